@@ -1,0 +1,200 @@
+"""An agent file's instructions and bindings."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from spacekit import limits
+from spacekit.definitions.content import check_misplaced
+from spacekit.definitions.document import Document
+from spacekit.definitions.findings import TOP, Location, Report
+from spacekit.definitions.names import AGENT, MEMORY
+from spacekit.definitions.nodes import Node
+from spacekit.definitions.settings import Settings, fold
+from spacekit.text import did_you_mean, digest
+
+Load = Literal["full", "relevant", "on-demand"]
+Mode = Literal["keyword", "semantic", "hybrid"]
+LOADS: tuple[Load, ...] = ("full", "relevant", "on-demand")
+MODES: tuple[Mode, ...] = ("keyword", "semantic", "hybrid")
+TOOLS = ("remember", "recall", "forget", "files")
+KEYS = ("description", "inputs", "memory", "model", "renamed_from", "spacekit")
+MEMORY_KEYS = ("read", "write", "tools")
+READ_KEYS = ("name", "load", "budget", "optional", "mode", "limit", "threshold", "fields")
+MAX_WEIGHT = 1000
+
+
+@dataclass(frozen=True)
+class Read:
+    """One memory of a read set, with its read options."""
+
+    name: str
+    load: Load = "full"
+    budget: int = 32_000
+    optional: bool = False
+    mode: Mode = "keyword"
+    limit: int = 3
+    threshold: float = 0.0
+    fields: tuple[tuple[str, float], ...] = ()
+    where: Location = field(default=TOP, compare=False, repr=False)
+
+
+@dataclass(frozen=True)
+class Agent:
+    """One `agents/<name>.agent.md`."""
+
+    name: str
+    description: str | None
+    inputs: tuple[str, ...]
+    model: str | None
+    reads: tuple[Read, ...]
+    write: str | None
+    tools: tuple[str, ...]
+    renamed_from: tuple[str, ...]
+    instructions: str = field(repr=False)
+    digest: str = field(compare=False)
+    """The SHA-256 of the whole file, with `\\n` line ends."""
+    locations: dict[str, Location] = field(compare=False, repr=False)
+    """Where `write` and `renamed_from` stand in the file."""
+
+    @property
+    def path(self) -> str:
+        return AGENT.path(self.name)
+
+    @property
+    def memories(self) -> tuple[str, ...]:
+        """The names of the read set, then the write set."""
+        names = [read.name for read in self.reads] + ([self.write] if self.write else [])
+        return tuple(dict.fromkeys(names))
+
+    def read_of(self, memory: str) -> Read | None:
+        return next((read for read in self.reads if read.name == memory), None)
+
+    def where(self, memory: str) -> Location:
+        """Where the file binds `memory`."""
+        read = self.read_of(memory)
+        return read.where if read else self.locations["write"]
+
+
+def read_agent(name: str, document: Document, report: Report) -> Agent:
+    settings = Settings(report, document.header, KEYS)
+    settings.read_ignore()
+    check_misplaced(document, ("memory", "inputs", "renamed_from"), report)
+    _check_indent(document.header, report)
+    inputs = settings.words("inputs")
+    memory = Settings(report, settings.node("memory"), MEMORY_KEYS, within="`memory:`")
+    reads, write = _reads(memory, inputs), _write(memory)
+    return Agent(
+        name=name,
+        description=settings.text("description"),
+        inputs=inputs,
+        model=settings.text("model"),
+        reads=reads,
+        write=write,
+        tools=_tools(memory, reads, write),
+        renamed_from=settings.renamed_from(AGENT),
+        instructions=document.body,
+        digest=digest(document.text),
+        locations={
+            "write": next((node.where for node in memory.items("write")), TOP),
+            "renamed_from": settings.where("renamed_from"),
+        },
+    )
+
+
+def _check_indent(header: Node, report: Report) -> None:
+    for key, pair in header.value.items() if isinstance(header.value, dict) else ():
+        if fold(key) in ("read", "write", "memories"):
+            message = f"'{key}' has no effect at the top level."
+            help = "Bindings go under `memory:`, as indented `read:` and `write:` lines."
+            report.add(pair.key, "mistyped-setting", message, help)
+
+
+def _reads(memory: Settings, inputs: tuple[str, ...]) -> tuple[Read, ...]:
+    reads: dict[str, Read] = {}
+    for node in memory.items("read"):
+        read = _read(memory, node, inputs)
+        if read and (earlier := reads.setdefault(read.name, read)) is not read:
+            message = f"'{read.name}' is read twice, here and on line {earlier.where.line}."
+            memory.report.add(read.where, "duplicate-key", message, "Keep one of them.")
+    return tuple(reads.values())
+
+
+def _read(memory: Settings, node: Node, inputs: tuple[str, ...]) -> Read | None:
+    if not isinstance(node.value, dict):
+        name = memory.file_name("read", node, MEMORY)
+        return Read(name, where=node.where) if name else None
+    options = Settings(memory.report, node, READ_KEYS, within="A `read` item")
+    if not (named := options.node("name")):
+        message, help = "This `read` item names no memory.", "Start it with `- name: MEMORY`."
+        memory.report.add(node.where, "bad-setting", message, help)
+        return None
+    budget = options.whole("budget", 0, limits.BUNDLE_BYTES)
+    read = Read(
+        name=options.file_name("name", named, MEMORY) or "",
+        load=options.choice("load", LOADS),
+        budget=Read.budget if budget is None else budget,
+        optional=options.flag("optional"),
+        mode=options.choice("mode", MODES),
+        limit=options.whole("limit", 1, limits.HITS) or Read.limit,
+        threshold=options.number("threshold", 1) or 0.0,
+        fields=_fields(options, inputs),
+        where=named.where,
+    )
+    return read if read.name else None
+
+
+def _fields(options: Settings, inputs: tuple[str, ...]) -> tuple[tuple[str, float], ...]:
+    if not (node := options.node("fields")):
+        return ()
+    if not isinstance(node.value, dict):
+        help = "Write it as `fields: {question: 1, product: 0.3}`."
+        options.reject("fields", "a mapping of inputs to weights", help)
+        return ()
+    weights = {}
+    for name, pair in node.value.items():
+        weights[name] = options.number(name, MAX_WEIGHT, pair.node)
+        if name not in inputs:
+            message = f"'fields' weighs '{name}', which is not one of this agent's inputs."
+            help = did_you_mean(name, inputs, "Declare it under `inputs:`.")
+            options.report.add(pair.key, "unknown-input", message, help)
+    if set(weights.values()) == {0}:
+        options.reject("fields", "more than zero for some input", "Raise one weight.")
+    return tuple((name, weight or 0.0) for name, weight in weights.items())
+
+
+def _write(memory: Settings) -> str | None:
+    targets = memory.items("write")
+    if len(targets) > 1:
+        memory.report.add(
+            targets[1].where,
+            "multiple-writes",
+            f"An agent writes to at most one memory, and this one names {len(targets)}.",
+            "Keep one write target. The others can be read.",
+        )
+    return memory.file_name("write", targets[0], MEMORY) if targets else None
+
+
+def _tools(memory: Settings, reads: tuple[Read, ...], write: str | None) -> tuple[str, ...]:
+    possible = {
+        "remember": bool(write),
+        "recall": bool(reads),
+        "forget": bool(write),
+        "files": bool(write or reads),
+    }
+    if not memory.node("tools"):
+        granted = {"remember", "recall"}
+    else:
+        granted = set()
+        for node in memory.items("tools"):
+            tool = memory.pick("tools", node, TOOLS)
+            if tool and not possible[tool]:
+                needs = "read" if tool == "recall" else "write"
+                message = f"The tool '{tool}' needs a {needs} set, and this agent has none."
+                help = f"Add `{needs}:`, or take the tool out."
+                memory.report.add(node.where, "bad-setting", message, help)
+            granted.add(tool or "")
+    for read in reads:
+        if read.load == "on-demand" and not granted & {"recall", "files"}:
+            message = f"'{read.name}' is loaded on demand, but the agent has no tool to read it."
+            memory.report.add(read.where, "bad-setting", message, "Add `recall` to `tools`.")
+    return tuple(tool for tool in TOOLS if tool in granted and possible[tool])

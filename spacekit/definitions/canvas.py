@@ -1,0 +1,90 @@
+"""A whole Space at one moment: every agent and memory, and the bindings between them."""
+
+from collections import defaultdict
+from dataclasses import asdict
+from typing import Any
+
+from spacekit.definitions.agent import Agent
+from spacekit.definitions.catalog import Catalog
+from spacekit.definitions.findings import Finding
+from spacekit.definitions.memory import Memory
+from spacekit.definitions.names import AGENT, MEMORY
+from spacekit.definitions.parser import Parsed
+
+
+class Canvas:
+    """Files with errors are here as far as they could be read, so do not run what it holds."""
+
+    def __init__(
+        self, memory_files: dict[str, Parsed[Memory]], agent_files: dict[str, Parsed[Agent]]
+    ) -> None:
+        self.memory_files, self.agent_files = memory_files, agent_files
+        self.memories = {name: file.draft for name, file in memory_files.items() if file.draft}
+        self.agents = {name: file.draft for name, file in agent_files.items() if file.draft}
+        self._readers: dict[str, list[str]] = defaultdict(list)
+        self._writers: dict[str, list[str]] = defaultdict(list)
+        for agent in self.agents.values():
+            for read in agent.reads:
+                self._readers[read.name].append(agent.name)
+            if agent.write:
+                self._writers[agent.write].append(agent.name)
+
+    @classmethod
+    def load(cls, catalog: Catalog, paths: list[str] | None = None) -> "Canvas":
+        paths = catalog.source.paths() if paths is None else paths
+        memories = sorted(filter(None, map(MEMORY.name_of, paths)))
+        agents = sorted(filter(None, map(AGENT.name_of, paths)))
+        return cls(
+            {name: memory for name in memories if (memory := catalog.parse_memory(name))},
+            {name: agent for name in agents if (agent := catalog.parse_agent(name))},
+        )
+
+    @property
+    def findings(self) -> list[Finding]:
+        """What each file shows by itself. Validation adds what lies between files."""
+        memories = [found for file in self.memory_files.values() for found in file.findings]
+        return [found for file in self.agent_files.values() for found in file.findings] + memories
+
+    def readers(self, memory: str) -> list[str]:
+        return self._readers.get(memory, [])
+
+    def writers(self, memory: str) -> list[str]:
+        return self._writers.get(memory, [])
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "agents": [
+                {"name": name, "description": agent.description, **bindings_of(agent)}
+                for name, agent in self.agents.items()
+            ],
+            "memories": [
+                {
+                    "name": name,
+                    **settings_of(memory),
+                    "readers": self.readers(name),
+                    "writers": self.writers(name),
+                }
+                for name, memory in self.memories.items()
+            ],
+        }
+
+
+def bindings_of(agent: Agent) -> dict[str, Any]:
+    reads = [asdict(read) | {"fields": dict(read.fields)} for read in agent.reads]
+    return {
+        "read": [{key: read[key] for key in read if key != "where"} for read in reads],
+        "write": agent.write,
+        "tools": list(agent.tools),
+    }
+
+
+def settings_of(memory: Memory) -> dict[str, Any]:
+    return {
+        "description": memory.description,
+        "scope": None if memory.scope is None else list(memory.scope),
+        "shared": memory.shared,
+        "retention_days": memory.retention_days,
+        "max_entries": memory.max_entries,
+        "kind": memory.kind,
+        "renamed_from": list(memory.renamed_from),
+    }

@@ -1,0 +1,118 @@
+"""Load the memories and agents of a source by name."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from spacekit.definitions.agent import Agent
+from spacekit.definitions.findings import DefinitionError, FileError, Finding
+from spacekit.definitions.memory import Memory
+from spacekit.definitions.names import AGENT, MEMORY, FileKind
+from spacekit.definitions.parser import Parsed, T, parse_agent, parse_memory
+from spacekit.definitions.source import Source
+from spacekit.errors import NotFoundError, SpacekitError
+from spacekit.text import did_you_mean, digest, one_line
+
+
+class Catalog:
+    """Each call reads the file as it is now, and parses it only if its content has changed."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self._parsed: dict[str, tuple[str, Parsed[Any]]] = {}
+
+    def names(self, kind: FileKind) -> list[str]:
+        return sorted(name for path in self.source.paths() if (name := kind.name_of(path)))
+
+    def parse_memory(self, name: str) -> Parsed[Memory] | None:
+        """None if there is no such file."""
+        return self._parse(MEMORY, name, parse_memory)
+
+    def parse_agent(self, name: str) -> Parsed[Agent] | None:
+        return self._parse(AGENT, name, parse_agent)
+
+    def memory(self, written: str) -> Memory:
+        """The memory that a caller named. Raises if it is missing or has errors."""
+        return self.require(MEMORY, written, self.parse_memory).value()
+
+    def agent(self, written: str) -> Agent:
+        return self.require(AGENT, written, self.parse_agent).value()
+
+    def require(
+        self, kind: FileKind, written: str, parse: Callable[[str], Parsed[T] | None]
+    ) -> Parsed[T]:
+        name = given_name(kind, written)
+        if parsed := parse(name):
+            return parsed
+        known = self.names(kind)
+        listed = f"It has: {', '.join(known[:20])}." if known else f"Create {kind.path(name)}."
+        raise NotFoundError(
+            f"There is no {kind.noun} '{name}' in {self.source.label}.",
+            did_you_mean(name, known, listed),
+        )
+
+    def bound(self, agent: Agent, name: str) -> Parsed[Memory]:
+        """A memory that `agent` binds. Raises if it is missing."""
+        if parsed := self.parse_memory(name):
+            return parsed
+        read = agent.read_of(name)
+        # Listing the Space costs more than a run, and an optional memory may be missed by each.
+        known = [] if read and read.optional else self.names(MEMORY)
+        raise DefinitionError([missing_memory(agent, name, known)])
+
+    def _parse(
+        self, kind: FileKind, name: str, parse: Callable[[str, bytes], Parsed[T]]
+    ) -> Parsed[T] | None:
+        path = kind.path(name)
+        try:
+            data = self.source.read(path)
+        except FileError as error:
+            return Parsed(None, (error.finding(path),))
+        if data is None:
+            self._parsed.pop(path, None)
+            return None
+        content, known = digest(data), self._parsed.get(path)
+        if known is None or known[0] != content:
+            known = self._parsed[path] = content, parse(name, data)
+        parsed: Parsed[T] = known[1]
+        if parsed.draft and (conflicts := self._rename_conflicts(kind, parsed.draft)):
+            return replace(parsed, findings=parsed.findings + conflicts)
+        return parsed
+
+    def _rename_conflicts(self, kind: FileKind, value: Memory | Agent) -> tuple[Finding, ...]:
+        return tuple(
+            Finding.at(
+                value.path,
+                value.locations["renamed_from"],
+                "rename-conflict",
+                f"'renamed_from' names '{old}', but {kind.path(old)} still exists.",
+                "Delete or rename that file, or take the name out of 'renamed_from'.",
+            )
+            for old in value.renamed_from
+            if self._exists(kind.path(old))
+        )
+
+    def _exists(self, path: str) -> bool:
+        try:
+            return self.source.read(path) is not None
+        except FileError:
+            return True
+
+
+def given_name(kind: FileKind, written: str) -> str:
+    """The name that a caller means by `written`."""
+    try:
+        return kind.name(str(written))
+    except FileError as error:
+        raise SpacekitError(one_line(error.message), error.help) from None
+
+
+def missing_memory(agent: Agent, name: str, known: list[str]) -> Finding:
+    create = f"Create {MEMORY.path(name)}, or take it out of the agent."
+    return Finding.at(
+        agent.path,
+        agent.where(name),
+        "missing-memory",
+        f"The memory '{name}' does not exist.",
+        did_you_mean(name, known, create),
+    )

@@ -1,0 +1,91 @@
+"""Checks on the text of a memory or agent file, apart from its settings."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from itertools import groupby, islice, pairwise
+
+from spacekit import credentials
+from spacekit.definitions.document import Document
+from spacekit.definitions.findings import Location, Report
+from spacekit.definitions.markdown import code_lines
+
+_MOST = 20
+"""Findings of one code in one file. More would only bury the rest."""
+
+# As typed, or as a word processor or a TOML habit would change it.
+_FENCE = re.compile(r"\s*([-–—]{2,}|[–—]|\+{3})\s*(ya?ml)?\s*$")
+_YAML_LINE = re.compile(r"\s*$|\s|#|- |[\w\"' -]+[:=]")
+
+
+def check_credentials(text: str, report: Report) -> None:
+    for found in islice(credentials.find(text), _MOST):
+        report.add(
+            Location.of(text, found.start),
+            "credential",
+            f"This looks like a real credential ({found.kind}).",
+            "Remove it and rotate it. In documentation, use a placeholder such as ${API_KEY}.",
+        )
+
+
+def check_conflicts(text: str, report: Report) -> None:
+    if "<<<<<<<" not in text and ">>>>>>>" not in text:
+        return
+    code = code_lines(text)
+    lines = [
+        (number, line[0])
+        for number, line in enumerate(text.split("\n"))
+        if re.match("<{7}( |$)|>{7} ", line) and number not in code
+    ]
+    starts = [number for number, mark in lines if mark == "<"]
+    for number in (starts or [number for number, _ in lines])[:_MOST]:
+        report.add(
+            Location(number + 1),
+            "conflict-marker",
+            "A merge conflict is not resolved.",
+            "Keep the right text, and delete the <<<<<<<, ======= and >>>>>>> lines.",
+        )
+
+
+def check_misplaced(document: Document, keys: tuple[str, ...], report: Report) -> None:
+    """Find a block of settings in the body. Ignoring its `scope` would mix users' entries."""
+    setting = _setting_pattern(keys)
+    if not setting.search("\n" + document.body):
+        return
+    lines = document.body.split("\n")
+    suspects = [
+        number
+        for block in _yaml_blocks(lines, at_top=document.body_line == 1)
+        for number in block
+        if setting.match("\n" + lines[number])
+    ]
+    code = code_lines(document.body) if suspects else set()
+    for number in [number for number in suspects if number not in code][:1]:
+        report.add(
+            Location(document.body_line + number),
+            "misplaced-settings",
+            "These settings are not in frontmatter at the top of the file, so they have no effect.",
+            "Put them first in the file, as `key: value` lines between two lines of `---`.",
+        )
+
+
+@cache
+def _setting_pattern(keys: tuple[str, ...]) -> re.Pattern[str]:
+    names = "|".join(key.replace("_", "[-_ ]?") for key in keys)
+    return re.compile(rf"\n {{0,3}}+(?i:{names}) ?[:=](?! ?\w+ \w+ \w)")  # Prose is no setting.
+
+
+def _yaml_blocks(lines: list[str], at_top: bool) -> Iterator[list[int]]:
+    """Runs of YAML-like lines between two fences, or between the file's start and a fence."""
+
+    def shape(number: int) -> str:
+        if _FENCE.match(lines[number]):
+            return "fence"
+        return "yaml" if _YAML_LINE.match(lines[number]) else "text"
+
+    runs = [(kind, list(numbers)) for kind, numbers in groupby(range(len(lines)), shape)]
+    before = "fence" if at_top else "text"
+    for (kind, numbers), (after, _) in pairwise(runs):
+        if kind == "yaml" and before == after == "fence":
+            yield numbers
+        before = kind

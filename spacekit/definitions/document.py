@@ -1,0 +1,81 @@
+"""Split a file's bytes into frontmatter and body."""
+
+import re
+from typing import NamedTuple
+
+from frontmatter.default_handlers import BaseHandler
+
+from spacekit.definitions.findings import FileError, Location
+from spacekit.definitions.nodes import Node, parse_yaml
+
+
+class Document(NamedTuple):
+    text: str
+    """The whole file, with `\\n` line ends and a final one."""
+    header: Node
+    """A mapping; empty if the file has no frontmatter."""
+    body: str
+    body_line: int
+
+
+class FrontmatterHandler(BaseHandler):
+    """Splits without losing a character, where the stock handler strips and guesses."""
+
+    FM_BOUNDARY = re.compile(r"\s*^-{3,}[^\S\n]*(?:#[^\n]*)?\n", re.MULTILINE)
+    _CLOSING = re.compile(r"\n-{3,}[^\S\n]*\n")
+
+    def span(self, text: str) -> tuple[int, int, int]:
+        """Where the YAML starts and ends, and where the body starts."""
+        opening = self.FM_BOUNDARY.match(text)
+        assert opening, "call detect() first"
+        closing = self._CLOSING.search(text, opening.end() - 1)
+        if not closing:
+            raise FileError(
+                "frontmatter",
+                "The frontmatter that opens here is never closed.",
+                "Add a line with `---` after the settings. For a rule at the top, write `***`.",
+                Location(text.count("\n", 0, opening.end())),
+            )
+        return opening.end(), closing.start() + 1, closing.end()
+
+    def split(self, text: str) -> tuple[str, str]:
+        start, end, body = self.span(text)
+        return text[start:end], text[body:]
+
+
+HANDLER = FrontmatterHandler()
+
+
+def decode(data: bytes) -> str:
+    """The text of a file, the same whichever line ends it was saved with."""
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise _not_utf8(error.object[: error.start].decode(errors="ignore")) from None
+    if "\0" in text:
+        raise _not_utf8(text.partition("\0")[0])
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return text if text.endswith("\n") or not text else text + "\n"
+
+
+def _not_utf8(good: str) -> FileError:
+    where = Location.of(good, len(good))
+    return FileError("encoding", "The file is not UTF-8 text.", "Save it as UTF-8.", where)
+
+
+def split(text: str) -> Document:
+    empty = Node({}, Location())
+    if not HANDLER.detect(text):
+        return Document(text, empty, text, 1)
+    yaml, body = HANDLER.split(text)
+    body_line = text.count("\n", 0, len(text) - len(body)) + 1
+    header = parse_yaml(yaml, body_line - 1 - yaml.count("\n"))
+    if header.value is not None and not isinstance(header.value, dict):
+        raise FileError(
+            "frontmatter",
+            "The block between the `---` lines is not a list of `key: value` settings.",
+            "Put a space after each colon. If this is body text, delete the first `---`.",
+            header.where,
+        )
+    return Document(text, header if header.value else empty, body, body_line)

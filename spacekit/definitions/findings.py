@@ -1,0 +1,125 @@
+"""A finding is one located problem in a file. Every output format renders this record."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, NamedTuple
+
+from spacekit.credentials import redact
+from spacekit.errors import SpacekitError
+from spacekit.text import one_line
+
+Severity = Literal["error", "warning"]
+
+
+class Code(NamedTuple):
+    severity: Severity
+    summary: str
+    ignorable: bool = True
+    """False where a run could not make sense of the file, so that what validates also runs."""
+
+
+def _fatal(summary: str) -> Code:
+    return Code("error", summary, ignorable=False)
+
+
+CODES = {
+    "unreadable": _fatal("The file cannot be read, or is not a regular file."),
+    "encoding": _fatal("The file is not UTF-8 text."),
+    "limit": _fatal("A file or its frontmatter is past a limit."),
+    "outside-space": _fatal("A name or a link leads out of the Space."),
+    "bad-name": _fatal("A name is empty or holds characters that a name cannot have."),
+    "frontmatter": _fatal("The frontmatter is unclosed, is not YAML, or is not a mapping."),
+    "duplicate-key": _fatal("A key is set twice."),
+    "bad-setting": _fatal("A setting has a value that it cannot take."),
+    "unknown-setting": _fatal("A key under `memory:` or `spacekit:` is not known."),
+    "multiple-writes": _fatal("An agent has more than one write target."),
+    "unknown-input": _fatal("`fields` weighs an input that the agent does not declare."),
+    "missing-memory": _fatal("An agent binds a memory that does not exist."),
+    "rename-conflict": _fatal("A name in `renamed_from` is still in use, or is claimed twice."),
+    "bad-example": _fatal("An item of a `kind: examples` memory is malformed."),
+    "misplaced-settings": Code("error", "Settings stand in the body, where they have no effect."),
+    "conflict-marker": Code("error", "The file holds an unresolved merge conflict."),
+    "credential": Code("error", "The file holds what looks like a real credential."),
+    "mistyped-setting": Code("warning", "A key is close to a setting's name, and has no effect."),
+    "bad-ignore": Code("warning", "`ignore` names a code that is unknown or cannot be silenced."),
+}
+
+
+class Location(NamedTuple):
+    line: int = 1
+    column: int = 1
+
+    @classmethod
+    def of(cls, text: str, offset: int) -> "Location":
+        return cls(text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset))
+
+
+TOP = Location()
+
+
+@dataclass(frozen=True, order=True)
+class Finding:
+    """A problem at `line` and `column` (both from 1) of `path`. It never holds a credential."""
+
+    path: str
+    line: int
+    column: int
+    code: str
+    severity: Severity
+    message: str
+    help: str
+
+    @classmethod
+    def at(cls, path: str, where: Location, code: str, message: str, help: str) -> "Finding":
+        message, help = one_line(redact(message)), one_line(redact(help))
+        return cls(path, *where, code, CODES[code].severity, message, help)
+
+    def as_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __str__(self) -> str:
+        return f"{one_line(self.path)}:{self.line}:{self.column}: {self.code}: {self.message}"
+
+
+class DefinitionError(SpacekitError):
+    """Memory or agent files have errors. `findings` lists them."""
+
+    def __init__(self, findings: Iterable[Finding]) -> None:
+        self.findings = tuple(findings)
+        *earlier, last = self.findings
+        lines = [f"{finding} {finding.help}" for finding in earlier]
+        super().__init__("\n".join([*lines, str(last)]), last.help)
+        self.args = (self.findings,)
+
+
+class FileError(Exception):
+    """A problem after which nothing more can be learned from a file. It becomes a finding."""
+
+    def __init__(self, code: str, message: str, help: str, where: Location = TOP) -> None:
+        self.code, self.message, self.help, self.where = code, message, help, where
+
+    def finding(self, path: str) -> Finding:
+        return Finding.at(path, self.where, self.code, self.message, self.help)
+
+
+def errors(findings: Iterable[Finding]) -> list[Finding]:
+    return [finding for finding in findings if finding.severity == "error"]
+
+
+class Report:
+    """Collects the findings of one file, less those that its author has silenced."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.ignore: frozenset[str] = frozenset()
+        self._findings: set[Finding] = set()
+
+    def add(self, where: Location, code: str, message: str, help: str) -> None:
+        self._findings.add(Finding.at(self.path, where, code, message, help))
+
+    def add_error(self, error: FileError) -> None:
+        self._findings.add(error.finding(self.path))
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return tuple(sorted(found for found in self._findings if found.code not in self.ignore))

@@ -1,0 +1,132 @@
+"""A Space as a folder on disk."""
+
+import errno
+import os
+import re
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+from spacekit.definitions.findings import FileError
+from spacekit.definitions.names import KINDS
+from spacekit.definitions.source import Origin, check_link_target, check_size
+from spacekit.errors import NotFoundError, SpacekitError
+
+_ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG)
+
+
+def is_space(folder: Path) -> bool:
+    return any(os.path.isdir(folder / kind.folder) for kind in KINDS)
+
+
+def find_space(start: Path) -> Path:
+    """The nearest Space at or above `start`."""
+    start = start.absolute()
+    for folder in (start, *start.parents):
+        if is_space(folder):
+            return folder
+    raise NotFoundError(
+        f"There is no Space at or above {start}: no folder there holds memory/ or agents/.",
+        "Pass --space PATH, or make one with `spacekit init`.",
+    )
+
+
+class FolderSource:
+    def __init__(self, root: Path) -> None:
+        self.root = Path(os.path.realpath(root))
+        self.label = str(self.root)
+
+    def read(self, path: str) -> bytes | None:
+        try:
+            target, status = self._follow(path)
+            if not stat.S_ISREG(status.st_mode):  # Opening a named pipe would block.
+                raise FileError(
+                    "unreadable", "This is not a regular file.", "Replace it with a Markdown file."
+                )
+            check_size(status.st_size)
+            with open(target, "rb", buffering=0) as file:
+                return file.readall()
+        except OSError as error:
+            if error.errno in _ABSENT:
+                return None
+            raise FileError(
+                "unreadable",
+                f"The file cannot be read: {error.strerror}.",
+                "Check its permissions, and those of its folders.",
+            ) from error
+
+    def _follow(self, path: str) -> tuple[str, os.stat_result]:
+        """Where `path` really is. Links are followed as long as they stay in the Space."""
+        target = self.label
+        for part in path.split("/"):
+            target += os.sep + part
+            status = os.lstat(target)
+            if stat.S_ISLNK(status.st_mode):
+                real = Path(os.path.realpath(target))
+                inside = real.is_relative_to(self.root)
+                check_link_target(real.relative_to(self.root).parts if inside else None)
+                if not os.path.exists(real):
+                    raise FileError(
+                        "unreadable", "The path is a broken link.", "Mend or delete the link."
+                    )
+                target, status = str(real), os.stat(real)
+        return target, status
+
+    def paths(self) -> list[str]:
+        return sorted(path for kind in KINDS for path in self.walk(kind.folder))
+
+    def walk(self, path: str, above: tuple[str, ...] = ()) -> Iterator[str]:
+        """`path` if it is a file or is refused, else the files below it."""
+        try:
+            target, status = self._follow(path)
+            if not stat.S_ISDIR(status.st_mode):
+                yield path
+            elif target not in above:  # A link back to a parent would never end.
+                with os.scandir(target) as listing:
+                    children = [(one.name, one.is_file(follow_symlinks=False)) for one in listing]
+                for name, is_file in children:
+                    if is_file:
+                        yield f"{path}/{name}"
+                    elif not name.startswith("."):
+                        yield from self.walk(f"{path}/{name}", (*above, target))
+        except FileError:
+            yield path
+        except OSError as error:
+            if error.errno not in _ABSENT:
+                raise SpacekitError(
+                    f"Cannot list {self.root / path}: {error.strerror}.", "Check its permissions."
+                ) from error
+
+    def origin(self) -> Origin:
+        return Origin(commit=_head_commit(self.label))
+
+    def close(self) -> None:
+        pass
+
+
+def _head_commit(folder: str) -> str | None:
+    """The commit that is checked out around `folder`, where git's plain files tell it.
+
+    Every run records this, and starting git would cost more than the rest of the run.
+    """
+    while not os.path.exists(git := os.path.join(folder, ".git")):
+        if folder == (folder := os.path.dirname(folder)):
+            return None
+    if os.path.isfile(git):  # A linked worktree or a submodule.
+        git = os.path.join(folder, _read(git).removeprefix("gitdir: "))
+    head = _read(git, "HEAD")
+    if head.startswith("ref: "):
+        ref, common = head.removeprefix("ref: "), os.path.join(git, _read(git, "commondir"))
+        head = _read(common, ref)
+        if not head:
+            before, found, _ = (_read(common, "packed-refs") + "\n").partition(f" {ref}\n")
+            head = before.rpartition("\n")[2] if found else ""
+    return head if re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", head) else None
+
+
+def _read(*parts: str) -> str:
+    try:
+        with open(os.path.join(*parts), "rb", buffering=0) as file:
+            return os.fsdecode(file.readall()).strip()
+    except OSError:
+        return ""

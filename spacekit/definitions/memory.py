@@ -1,0 +1,72 @@
+"""A memory file's settings and seed."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from spacekit import limits
+from spacekit.definitions.content import check_misplaced
+from spacekit.definitions.document import Document
+from spacekit.definitions.examples import Example, parse_examples
+from spacekit.definitions.findings import Location, Report
+from spacekit.definitions.names import MEMORY
+from spacekit.definitions.settings import Settings
+from spacekit.text import digest
+
+Kind = Literal["notes", "examples"]
+KINDS: tuple[Kind, ...] = ("notes", "examples")
+BEHAVIOUR_KEYS = ("scope", "shared", "retention_days", "max_entries", "kind", "renamed_from")
+KEYS = ("description", *BEHAVIOUR_KEYS, "spacekit")
+DEFAULT_MAX_ENTRIES = 10_000
+
+
+@dataclass(frozen=True)
+class Memory:
+    """One `memory/<name>.memory.md`."""
+
+    name: str
+    description: str | None
+    scope: tuple[str, ...] | None
+    """None if unset; empty if the author wrote `scope: []`."""
+    shared: bool
+    retention_days: int | None
+    max_entries: int
+    kind: Kind
+    renamed_from: tuple[str, ...]
+    seed: str = field(repr=False)
+    digest: str
+    """The SHA-256 of the seed."""
+    seed_line: int = field(compare=False)
+    """The line of the file on which the seed starts."""
+    examples: tuple[Example, ...] = field(compare=False, repr=False)
+    locations: dict[str, Location] = field(compare=False, repr=False)
+    """Where each setting stands in the file."""
+
+    @property
+    def path(self) -> str:
+        return MEMORY.path(self.name)
+
+
+def read_memory(name: str, document: Document, report: Report) -> Memory:
+    settings = Settings(report, document.header, KEYS)
+    settings.read_ignore()
+    check_misplaced(document, BEHAVIOUR_KEYS, report)
+    if "scope" in settings and not settings.node("scope"):
+        help = "Name a context key, or write `scope: []` if all callers share the entries."
+        report.add(settings.where("scope"), "bad-setting", "'scope' has no value.", help)
+    kind = settings.choice("kind", KINDS)
+    body, line = document.body, document.body_line
+    return Memory(
+        name=name,
+        description=settings.text("description"),
+        scope=settings.words("scope") if "scope" in settings else None,
+        shared=settings.flag("shared"),
+        retention_days=settings.whole("retention_days", 1, limits.RETENTION_DAYS),
+        max_entries=settings.whole("max_entries", 1, limits.MAX_ENTRIES) or DEFAULT_MAX_ENTRIES,
+        kind=kind,
+        renamed_from=settings.renamed_from(MEMORY),
+        seed=body,
+        digest=digest(body),
+        seed_line=line,
+        examples=parse_examples(body, line, report) if kind == "examples" else (),
+        locations={key: settings.where(key) for key in KEYS if key in settings},
+    )

@@ -1,0 +1,75 @@
+"""How names and paths of memories and agents map to each other."""
+
+import re
+from typing import NamedTuple
+
+from spacekit import limits
+from spacekit.definitions.findings import FileError
+
+STATE_FOLDER = ".spacekit"
+
+_FORBIDDEN = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+class FileKind(NamedTuple):
+    """Memories or agents: where their files live and how they are named."""
+
+    noun: str
+    folder: str
+    suffix: str
+
+    def path(self, name: str) -> str:
+        return f"{self.folder}/{name}{self.suffix}"
+
+    def name_of(self, path: str) -> str | None:
+        """The name that the file at `path` defines, or None if it is not loaded as this kind."""
+        if (
+            path.startswith(self.folder + "/")
+            and path.endswith(self.suffix)
+            and not is_litter(path)
+        ):
+            return path[len(self.folder) + 1 : -len(self.suffix)]
+        return None
+
+    def name(self, written: str) -> str:
+        """The name meant by `notes`, `notes.memory.md` or `memory/notes.memory.md`."""
+        name = written.replace("\\", "/").removeprefix("./")
+        if name.endswith(self.suffix):
+            name = name.removesuffix(self.suffix).removeprefix(self.folder + "/")
+        parts = name.split("/")
+        if ".." in parts or re.match("/|[A-Za-z]:/", name):
+            raise FileError(
+                "outside-space",
+                f"The name '{written}' leads out of {self.folder}/.",
+                f"Give the path below {self.folder}/, such as 'billing/refunds'.",
+            )
+        if (
+            "" in parts
+            or is_litter(name)
+            or _FORBIDDEN.search(name)
+            or len(name) > limits.NAME_CHARACTERS
+        ):
+            raise FileError(
+                "bad-name",
+                f"'{written[:80]}' cannot name a {self.noun} file.",
+                f"Use 1 to {limits.NAME_CHARACTERS} printable characters, and start no part of "
+                "the name with a dot.",
+            )
+        return name
+
+
+MEMORY = FileKind("memory", "memory", ".memory.md")
+AGENT = FileKind("agent", "agents", ".agent.md")
+KINDS = (MEMORY, AGENT)
+
+
+def is_litter(path: str) -> bool:
+    """Hidden files, and the swap, backup and lock files of editors and merge tools."""
+    name = path.rpartition("/")[2]
+    return (
+        path.startswith(".")
+        or "/." in path
+        or name.startswith("~$")
+        or (name.startswith("#") and name.endswith("#"))
+        or name.endswith(("~", ".swp", ".swo", ".swx", ".bak", ".orig", ".rej", ".tmp", "___"))
+    )

@@ -1,0 +1,53 @@
+"""The one parser. Runs, validation, packing and the watcher all read files through it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from spacekit.definitions.agent import Agent, read_agent
+from spacekit.definitions.content import check_conflicts, check_credentials
+from spacekit.definitions.document import Document, decode, split
+from spacekit.definitions.findings import DefinitionError, FileError, Finding, Report, errors
+from spacekit.definitions.memory import Memory, read_memory
+from spacekit.definitions.names import AGENT, MEMORY
+
+T = TypeVar("T", Memory, Agent)
+
+
+@dataclass(frozen=True)
+class Parsed(Generic[T]):
+    """What one file gave."""
+
+    draft: T | None
+    """The value as far as it could be read, with defaults for bad settings. Never run it."""
+    findings: tuple[Finding, ...]
+    ignore: frozenset[str] = frozenset()
+
+    def value(self) -> T:
+        """The value, if the file has no errors."""
+        if found := errors(self.findings):
+            raise DefinitionError(found)
+        assert self.draft is not None
+        return self.draft
+
+
+def parse_memory(name: str, data: bytes) -> Parsed[Memory]:
+    return _parse(name, data, Report(MEMORY.path(name)), read_memory)
+
+
+def parse_agent(name: str, data: bytes) -> Parsed[Agent]:
+    return _parse(name, data, Report(AGENT.path(name)), read_agent)
+
+
+def _parse(
+    name: str, data: bytes, report: Report, read: Callable[[str, Document, Report], T]
+) -> Parsed[T]:
+    draft = None
+    try:
+        text = decode(data)
+        check_credentials(text, report)
+        check_conflicts(text, report)
+        draft = read(name, split(text), report)
+    except FileError as error:
+        report.add_error(error)
+    return Parsed(draft, report.findings, report.ignore)

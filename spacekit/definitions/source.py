@@ -1,0 +1,50 @@
+"""The seam between definitions and wherever their bytes are kept."""
+
+from typing import NamedTuple, Protocol
+
+from spacekit import limits
+from spacekit.definitions.findings import FileError
+from spacekit.definitions.names import STATE_FOLDER
+
+
+class Origin(NamedTuple):
+    """Which version of a Space a source holds, as far as that is known."""
+
+    commit: str | None = None
+    bundle: str | None = None
+
+
+class Source(Protocol):
+    """The files of one Space. Paths are relative to the Space and use `/`."""
+
+    label: str
+    """How messages name this source."""
+
+    def read(self, path: str) -> bytes | None:
+        """The file's content, or None if there is none. Raises FileError if it is refused."""
+
+    def paths(self) -> list[str]:
+        """Every file below `memory/` and `agents/`, sorted."""
+
+    def origin(self) -> Origin: ...
+
+    def close(self) -> None: ...
+
+
+def check_size(size: int) -> None:
+    if size > limits.FILE_BYTES:
+        raise FileError(
+            "limit",
+            f"The file has {size:,} bytes, past the limit of 5 MB.",
+            "Split it into several memories.",
+        )
+
+
+def check_link_target(parts: tuple[str, ...] | None) -> None:
+    """Refuse a link whose target, as `parts` below the Space, is outside (None) or private."""
+    if parts is None or {STATE_FOLDER, ".git"} & set(parts):
+        raise FileError(
+            "outside-space",
+            "The path is a link that leads out of the Space.",
+            "Move the target into the Space, or replace the link with a copy.",
+        )

@@ -1,0 +1,40 @@
+"""Every expected failure is one of these. Each says what failed, where, and what to do."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class SpacekitError(Exception):
+    """An expected failure. `message` says what failed and where; `help` says what to do."""
+
+    def __init__(self, message: str, help: str = "") -> None:
+        super().__init__(message, help)
+        self.message = message
+        self.help = help
+
+    def __str__(self) -> str:
+        return f"{self.message} {self.help}".rstrip()
+
+
+class NotFoundError(SpacekitError):
+    """Nothing has the given name or id."""
+
+
+class RefusedError(SpacekitError):
+    """A call broke a rule, and nothing was changed."""
+
+
+class StoreError(SpacekitError):
+    """The store cannot be reached, read or written."""
+
+
+@contextmanager
+def needs_extra(extra: str, feature: str) -> Iterator[None]:
+    """Turn a failed import in the block into one line that says how to install `extra`."""
+    try:
+        yield
+    except ImportError as error:
+        raise SpacekitError(
+            f"{feature} needs the '{extra}' extra (cannot import {error.name}).",
+            f'Install it from a checkout of spacekit: pip install ".[{extra}]"',
+        ) from error

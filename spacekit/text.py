@@ -1,0 +1,54 @@
+"""Small rules about text that every layer shares."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable
+
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+canonical_json = json.JSONEncoder(sort_keys=True, separators=(",", ":"), allow_nan=False).encode
+"""Equal values give equal ASCII text, so the result can be compared and stored anywhere."""
+
+
+def digest(data: bytes | str) -> str:
+    """The SHA-256 of `data`, in hexadecimal."""
+    return hashlib.sha256(data.encode() if isinstance(data, str) else data).hexdigest()
+
+
+def storable(text: str) -> bool:
+    """Whether every store can hold `text`: it has no NUL and no lone surrogate."""
+    return not _UNSTORABLE.search(text)
+
+
+def visible(text: str) -> str:
+    """Spell out control characters, so that a terminal shows them and does not obey them."""
+    return _CONTROLS.sub(
+        lambda found: found[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n")
+    )
+
+
+def one_line(text: str) -> str:
+    """Like `visible`, with line breaks spelled out too."""
+    return visible(text).replace("\n", "\\n")
+
+
+def count(number: int, singular: str, plural: str = "") -> str:
+    """`1 entry`, `2,000 entries`."""
+    return f"{number:,} {singular if number == 1 else plural or singular + 's'}"
+
+
+def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """The choice that `word` most likely is a misspelling of."""
+    import difflib
+
+    by_folded = {choice.casefold(): choice for choice in choices}
+    matches = difflib.get_close_matches(word.casefold()[:256], by_folded, 1, cutoff)
+    return by_folded[matches[0]] if matches else None
+
+
+def did_you_mean(word: str, choices: Iterable[str], otherwise: str) -> str:
+    """Advice for a wrong name: the nearest choice if there is one."""
+    match = nearest(word, choices)
+    return f"Did you mean '{match}'?" if match else otherwise
