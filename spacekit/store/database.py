@@ -1,0 +1,78 @@
+"""What a driver provides: transactions that run portable SQL with `?` placeholders."""
+
+from collections.abc import Iterable, Mapping, Sequence, Sized
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+from spacekit.text import canonical_json
+
+Values = Sequence[Any]
+
+
+class Transaction(Protocol):
+    for_update: str
+    """Append to a SELECT to hold its rows against other writers until the commit."""
+
+    def run(self, sql: str, values: Values = ()) -> list[Any]:
+        """Run one statement and return its rows."""
+
+    def many(self, sql: str, rows: Iterable[Values]) -> None: ...
+
+
+class Database(Protocol):
+    """Safe to share between threads. It connects and migrates on first use.
+
+    Every failure is a StoreError. A thread holds one transaction at a time.
+    """
+
+    label: str
+    """How messages name the store. It holds no password."""
+
+    def read(self) -> AbstractContextManager[Transaction]:
+        """A short transaction that sees one consistent state."""
+
+    def write(self) -> AbstractContextManager[Transaction]:
+        """A transaction that is durable when the block ends, and undone if the block raises."""
+
+    def close(self) -> None: ...
+
+
+def marks(values: Sized) -> str:
+    """The placeholders of `IN (...)` or `VALUES (...)`."""
+    return ",".join("?" * len(values))
+
+
+def insert_into(table: str, columns: Sequence[str]) -> str:
+    return f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks(columns)})"
+
+
+class Conditions:
+    """Builds a WHERE clause from the filters that were given."""
+
+    def __init__(self) -> None:
+        self._clauses: list[str] = []
+        self.values: list[Any] = []
+
+    def add(self, clause: str, *values: Any) -> None:
+        """Add `clause`, unless one of its values is None."""
+        if None not in values:
+            self._clauses.append(clause)
+            self.values += values
+
+    def among(self, column: str, choices: Sequence[Any]) -> None:
+        """Require one of `choices`, if there are any."""
+        if choices:
+            self.add(f"{column} IN ({marks(choices)})", *choices)
+
+    def holds(self, column: str, pairs: Mapping[str, str]) -> None:
+        """Require a stored context or scope to have exactly these values, whatever else it has.
+
+        A quote inside canonical JSON text is escaped and a key starts with a word character, so
+        a pair that follows `{` or `,` cannot be part of another key or value.
+        """
+        for key, value in pairs.items():
+            pair = canonical_json({key: value})[1:-1]
+            self.add(f"(instr({column}, ?) > 0 OR instr({column}, ?) > 0)", "{" + pair, "," + pair)
+
+    def __str__(self) -> str:
+        return " AND ".join(self._clauses) or "TRUE"

@@ -1,0 +1,75 @@
+"""Read entries and their history."""
+
+import heapq
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+from spacekit.store.database import Transaction, marks
+from spacekit.store.overlays import Overlay
+from spacekit.store.rows import COLUMNS, HISTORY_FIELDS, Ended, Row
+
+Version = tuple[str, int]
+"""An entry's id and version number: how traces and sessions refer to text without copying it."""
+
+LIVE = "(expires IS NULL OR expires > ?)"
+SELECT_HISTORY = f"SELECT {', '.join(HISTORY_FIELDS)} FROM history"
+
+_PAGE = 200
+
+
+def newest(tx: Transaction, overlays: Sequence[Overlay]) -> Iterator[Row]:
+    """The live entries of counted overlays, newest first, fetched as they are consumed."""
+    streams = [_newest(tx, overlay) for overlay in overlays]
+    return heapq.merge(*streams, key=lambda row: row.position, reverse=True)
+
+
+def _newest(tx: Transaction, overlay: Overlay) -> Iterator[Row]:
+    left, before = overlay.live, (overlay.position + 1, "")
+    while left > 0:  # Asking for no more than is live spares a scan of the expired rest.
+        records = tx.run(
+            f"SELECT {COLUMNS} FROM entries WHERE overlay = ? AND (position, id) < (?, ?) "
+            f"AND {LIVE} ORDER BY position DESC, id DESC LIMIT ?",
+            (overlay.id, *before, overlay.counted_at, min(left, _PAGE)),
+        )
+        if not records:
+            return
+        yield from map(Row._make, records)
+        left, before = left - len(records), records[-1][1:3]
+
+
+def in_slot(tx: Transaction, slot: int) -> list[Row]:
+    """Entries, expired ones too, that may be the same as another with this slot."""
+    sql = f"SELECT {COLUMNS} FROM entries WHERE slot = ?"
+    return [Row._make(record) for record in tx.run(sql, (slot,))]
+
+
+def current(tx: Transaction, ids: Collection[str]) -> dict[str, Row]:
+    """The current version of each entry that has one, expired or not."""
+    rows = map(Row._make, _by_ids(tx, f"SELECT {COLUMNS} FROM entries", ids))
+    return {row.id: row for row in rows}
+
+
+def history(tx: Transaction, ids: Collection[str]) -> list[Ended]:
+    """The earlier versions of these entries, oldest first."""
+    found = map(ended, _by_ids(tx, SELECT_HISTORY, ids))
+    return sorted(found, key=lambda past: (past.row.id, past.row.version))
+
+
+def ended(record: Sequence[Any]) -> Ended:
+    return Ended(Row._make(record[:-3]), *record[-3:])
+
+
+def versions(tx: Transaction, wanted: Collection[Version]) -> dict[Version, Row]:
+    """Those of the versions that have not been erased or pruned."""
+    found = {(id, row.version): row for id, row in current(tx, {id for id, _ in wanted}).items()}
+    for version in set(wanted) - found.keys():
+        sql = f"SELECT {COLUMNS} FROM history WHERE id = ? AND version = ?"
+        found.update((version, Row._make(record)) for record in tx.run(sql, version))
+    return found
+
+
+def _by_ids(tx: Transaction, select: str, ids: Collection[str]) -> Iterator[Any]:
+    listed = list(ids)
+    for start in range(0, len(listed), 500):
+        batch = listed[start : start + 500]
+        yield from tx.run(f"{select} WHERE id IN ({marks(batch)})", batch)

@@ -1,0 +1,81 @@
+"""Change entries. Every change goes through a ledger, which keeps the overlays' totals true."""
+
+from collections.abc import Sequence
+from types import TracebackType
+
+from spacekit.store import overlays
+from spacekit.store.database import Transaction, insert_into
+from spacekit.store.overlays import Overlay
+from spacekit.store.rows import HISTORY_FIELDS, Address, Ended, Row
+
+_INSERT = insert_into("entries", Row._fields)
+_ARCHIVE = insert_into("history", HISTORY_FIELDS)
+
+
+class Ledger:
+    """Use as a context manager inside a write transaction. Hold an overlay before changing it."""
+
+    def __init__(self, tx: Transaction, now: int) -> None:
+        self.tx = tx
+        self.now = now
+        self._held: dict[int, Overlay] = {}
+
+    def __enter__(self) -> "Ledger":
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: object, traceback: TracebackType | None
+    ) -> None:
+        if kind is None:
+            for overlay in self._held.values():
+                overlay.save(self.tx)
+
+    def hold(self, addresses: Sequence[Address], *, create: bool = False) -> list[Overlay]:
+        """Lock those of the overlays that exist. With `create`, the first is sure to."""
+        found = overlays.find(self.tx, addresses, lock=True)
+        while create and not (found and found[0].address == addresses[0]):
+            overlays.create(self.tx, addresses[0])
+            found = overlays.find(self.tx, addresses, lock=True)
+        return [self._count(overlay) for overlay in found]
+
+    def hold_id(self, id: int) -> Overlay | None:
+        overlay = self._held.get(id) or overlays.by_id(self.tx, id, lock=True)
+        return self._count(overlay) if overlay else None
+
+    def _count(self, overlay: Overlay) -> Overlay:
+        overlay = self._held.setdefault(overlay.id, overlay)
+        overlay.count_to(self.tx, self.now)
+        return overlay
+
+    def append(self, row: Row, replacing: Row | None = None, how: str = "replaced") -> Row:
+        """Store `row` as its overlay's newest entry. The version it replaces goes to history."""
+        if replacing:
+            self._delete(replacing)
+            self.archive(Ended(replacing, self.now, row.run, how))
+            # An undo can leave a higher version in history than the current one.
+            [(last,)] = self.tx.run("SELECT max(version) FROM history WHERE id = ?", (row.id,))
+            row = row._replace(version=last + 1)
+        last = max(overlay.position for overlay in self._held.values())
+        row = row._replace(position=max(last + 1, self.now))
+        self._insert(row)
+        return row
+
+    def archive(self, past: Ended) -> None:
+        self.tx.run(_ARCHIVE, (*past.row, *past[1:]))
+
+    def _insert(self, row: Row) -> None:
+        self.tx.run(_INSERT, row)
+        overlay = self._total(row, +1)
+        overlay.position = max(overlay.position, row.position)
+        overlay.last_expiry = max(overlay.last_expiry, row.expires or 0)
+
+    def _delete(self, row: Row) -> None:
+        self.tx.run("DELETE FROM entries WHERE id = ?", (row.id,))
+        self._total(row, -1)
+
+    def _total(self, row: Row, sign: int) -> Overlay:
+        overlay = self._held[row.overlay]
+        if row.live(self.now):
+            overlay.live += sign
+            overlay.characters += sign * row.characters
+        return overlay

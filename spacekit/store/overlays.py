@@ -1,0 +1,82 @@
+"""Overlays, and the running totals that keep the cost of a write flat."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from spacekit.store.database import Transaction, insert_into, marks
+from spacekit.store.rows import Address
+
+SELECT = (
+    "SELECT id, position, epoch, live, characters, counted_at, last_expiry, "
+    f"{', '.join(Address._fields)} FROM overlays"
+)
+_CREATE = insert_into("overlays", ("id", "address", *Address._fields)) + " ON CONFLICT DO NOTHING"
+
+
+class Overlay:
+    """One overlay's record, as read in a transaction."""
+
+    def __init__(self, record: Sequence[Any]) -> None:
+        self.id: int = record[0]
+        self.position: int = record[1]
+        """That of the latest write."""
+        self.epoch: int = record[2]
+        """Grows with each change that rows past an earlier `position` would not reveal."""
+        self.live: int = record[3]
+        self.characters: int = record[4]
+        self.counted_at: int = record[5]
+        """`live` and `characters` total the entries that had not expired at this time."""
+        self.last_expiry: int = record[6]
+        self.address = Address._make(record[7:])
+
+    def count_to(self, tx: Transaction, now: int) -> int:
+        """Bring the totals to `now`. Returns how many entries that had to look at."""
+        low, high = sorted((self.counted_at, now))
+        number = 0
+        if low < min(high, self.last_expiry):
+            [(number, characters)] = tx.run(
+                "SELECT count(*), coalesce(sum(length(text) + coalesce(length(key), 0)), 0) "
+                "FROM entries WHERE overlay = ? AND expires > ? AND expires <= ?",
+                (self.id, low, high),
+            )
+            sign = -1 if now == high else 1  # Clocks go back, and differ between machines.
+            self.live += sign * number
+            self.characters += sign * characters
+        self.counted_at = now
+        return int(number)
+
+    def save(self, tx: Transaction) -> None:
+        tx.run(
+            "UPDATE overlays SET position = ?, epoch = ?, live = ?, characters = ?, "
+            "counted_at = ?, last_expiry = ? WHERE id = ?",
+            (
+                self.position,
+                self.epoch,
+                self.live,
+                self.characters,
+                self.counted_at,
+                self.last_expiry,
+                self.id,
+            ),
+        )
+
+
+def find(tx: Transaction, addresses: Sequence[Address], *, lock: bool = False) -> list[Overlay]:
+    """Those of the overlays that exist, in the order given."""
+    records = tx.run(
+        f"{SELECT} WHERE address IN ({marks(addresses)}) ORDER BY address"
+        + (tx.for_update if lock else ""),
+        [address.digest() for address in addresses],
+    )
+    return sorted(map(Overlay, records), key=lambda overlay: addresses.index(overlay.address))
+
+
+def by_id(tx: Transaction, id: int, *, lock: bool = False) -> Overlay | None:
+    records = tx.run(f"{SELECT} WHERE id = ?" + (tx.for_update if lock else ""), (id,))
+    return Overlay(records[0]) if records else None
+
+
+def create(tx: Transaction, address: Address) -> None:
+    # A random id is never used again, so nothing cached about an erased overlay can match.
+    tx.run(_CREATE, (int.from_bytes(os.urandom(8)) >> 1, address.digest(), *address))

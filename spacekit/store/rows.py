@@ -1,0 +1,72 @@
+"""The stored form of overlays and entries."""
+
+import hashlib
+from typing import NamedTuple
+
+from spacekit.text import digest
+
+SHARED = ""
+"""The owner of an overlay that all agents of an instance see."""
+
+
+class Address(NamedTuple):
+    """Which overlay is meant. Every part is compared exactly."""
+
+    instance: str
+    memory: str
+    owner: str
+    scope: str
+    """The scope's keys and values, as canonical JSON."""
+    notebook: str = ""
+
+    def digest(self) -> str:
+        """Stands for the address in an index, where the parts could be too long."""
+        return digest("\0".join(self))
+
+
+class Row(NamedTuple):
+    """One version of an entry. It never changes; a later write moves it to history."""
+
+    overlay: int
+    position: int
+    """Grows with each write to the overlay, and keeps close to the time of the write."""
+    id: str
+    version: int
+    slot: int
+    agent: str
+    key: str | None
+    text: str
+    written: int
+    expires: int | None
+    run: str
+    agent_digest: str | None
+    source_commit: str | None
+    context: str
+    """The writing run's context and session, so that erasure finds the row without a trace."""
+    actor: str | None
+
+    @property
+    def characters(self) -> int:
+        return len(self.text) + len(self.key or "")
+
+    def live(self, now: int) -> bool:
+        return self.expires is None or self.expires > now
+
+
+class Ended(NamedTuple):
+    """A version in history, with when it ended, in which run, and how."""
+
+    row: Row
+    time: int
+    run: str
+    how: str
+
+
+COLUMNS = ", ".join(Row._fields)
+HISTORY_FIELDS = (*Row._fields, "ended", "ended_by", "ended_how")
+
+
+def slot_of(overlay: int, agent: str, key: str | None, text: str) -> int:
+    """A hash of what makes two writes the same entry: writer and key, or else writer and text."""
+    identity = f"{overlay}\0{agent}\0{key or ''}\0{'' if key else text}"
+    return int.from_bytes(hashlib.blake2b(identity.encode(), digest_size=8).digest(), signed=True)

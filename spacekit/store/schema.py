@@ -1,0 +1,77 @@
+"""The tables, as a list of migrations. A released migration is never edited; add another.
+
+Times are microseconds since the epoch. `{serial}` and `{clustered}` are filled in by the driver.
+"""
+
+from collections.abc import Mapping
+
+from spacekit.errors import StoreError
+from spacekit.store.database import Transaction
+
+_ENTRY = """
+    overlay BIGINT NOT NULL, position BIGINT NOT NULL, id TEXT NOT NULL, version INTEGER NOT NULL,
+    slot BIGINT NOT NULL, agent TEXT NOT NULL, key TEXT, text TEXT NOT NULL,
+    written BIGINT NOT NULL, expires BIGINT, run TEXT NOT NULL, agent_digest TEXT,
+    source_commit TEXT, context TEXT NOT NULL, actor TEXT"""
+
+MIGRATIONS = [
+    f"""
+    CREATE TABLE overlays (
+        id BIGINT PRIMARY KEY, address TEXT NOT NULL UNIQUE,
+        instance TEXT NOT NULL, memory TEXT NOT NULL, owner TEXT NOT NULL, scope TEXT NOT NULL,
+        notebook TEXT NOT NULL,
+        position BIGINT NOT NULL DEFAULT 0, epoch BIGINT NOT NULL DEFAULT 0,
+        live BIGINT NOT NULL DEFAULT 0, characters BIGINT NOT NULL DEFAULT 0,
+        counted_at BIGINT NOT NULL DEFAULT 0, last_expiry BIGINT NOT NULL DEFAULT 0
+    ) {{clustered}};
+    CREATE INDEX overlays_by_memory ON overlays (instance, memory, id);
+
+    CREATE TABLE entries ({_ENTRY}, PRIMARY KEY (overlay, position, id)) {{clustered}};
+    CREATE UNIQUE INDEX entries_by_id ON entries (id);
+    CREATE INDEX entries_by_slot ON entries (slot);
+    CREATE INDEX entries_by_expiry ON entries (overlay, expires) WHERE expires IS NOT NULL;
+
+    CREATE TABLE history (
+        {_ENTRY}, ended BIGINT NOT NULL, ended_by TEXT NOT NULL, ended_how TEXT NOT NULL,
+        PRIMARY KEY (id, version)
+    );
+    CREATE INDEX history_by_overlay ON history (overlay, position);
+
+    CREATE TABLE runs (
+        n {{serial}}, id TEXT NOT NULL UNIQUE, instance TEXT NOT NULL, agent TEXT, actor TEXT,
+        context TEXT NOT NULL, session TEXT, started BIGINT NOT NULL, finished BIGINT, status TEXT,
+        erased INTEGER NOT NULL
+    );
+    CREATE INDEX runs_by_start ON runs (instance, started, n);
+    CREATE INDEX runs_by_finish ON runs (instance, finished);
+
+    CREATE TABLE events (
+        run TEXT NOT NULL, seq INTEGER NOT NULL, type TEXT NOT NULL, time BIGINT NOT NULL,
+        data TEXT NOT NULL, refs TEXT, PRIMARY KEY (run, seq)
+    ) {{clustered}};
+
+    CREATE TABLE texts (
+        instance TEXT NOT NULL, digest TEXT NOT NULL, used BIGINT NOT NULL, body TEXT NOT NULL,
+        PRIMARY KEY (instance, digest)
+    )
+    """,
+]
+
+
+def is_current(version: int, label: str) -> bool:
+    """Whether a store at `version` needs no migration. One from a newer release is refused."""
+    if version > len(MIGRATIONS):
+        raise StoreError(
+            f"The store {label} has schema version {version}, from a newer release of spacekit; "
+            f"this one reads up to version {len(MIGRATIONS)}. It was left untouched.",
+            "Upgrade spacekit.",
+        )
+    return version == len(MIGRATIONS)
+
+
+def migrate(tx: Transaction, version: int, dialect: Mapping[str, str]) -> int:
+    """Apply what follows `version`. The caller holds a lock, and records the result in `tx`."""
+    for migration in MIGRATIONS[version:]:
+        for statement in migration.format_map(dialect).split(";"):
+            tx.run(statement)
+    return len(MIGRATIONS)

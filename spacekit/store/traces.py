@@ -1,0 +1,109 @@
+"""Runs and their events."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from spacekit.store.database import Conditions, Transaction, insert_into
+
+
+class RunRow(NamedTuple):
+    """An agent's run, or one thing that a person (`actor`) did to the store."""
+
+    id: str
+    instance: str
+    agent: str | None
+    actor: str | None
+    context: str
+    session: str | None
+    started: int
+    finished: int | None = None
+    status: str | None = None
+    erased: int = 0
+
+
+class EventRow(NamedTuple):
+    run: str
+    seq: int
+    type: str
+    time: int
+    data: str
+    """The event's own fields as JSON, less the text of entries."""
+    refs: str | None
+    """Where that text and the prompt's parts are kept, as JSON. Erasure then has one target."""
+
+
+class RunFilter(NamedTuple):
+    agent: str | None = None
+    context: Mapping[str, str] = {}
+    session: str | None = None
+    since: int | None = None
+    until: int | None = None
+
+
+_RUN_COLUMNS = ", ".join(RunRow._fields)
+_INSERT_RUN = insert_into("runs", RunRow._fields)
+_INSERT_EVENT = insert_into("events", EventRow._fields)
+
+
+def open_run(tx: Transaction, run: RunRow) -> None:
+    tx.run(_INSERT_RUN, run)
+
+
+def finish_run(tx: Transaction, id: str, now: int, status: str) -> None:
+    tx.run("UPDATE runs SET finished = ?, status = ? WHERE id = ?", (now, status, id))
+
+
+def append(tx: Transaction, events: Iterable[EventRow]) -> None:
+    tx.many(_INSERT_EVENT, events)
+
+
+def last_seq(tx: Transaction, run: str) -> int:
+    return int(tx.run("SELECT coalesce(max(seq), 0) FROM events WHERE run = ?", (run,))[0][0])
+
+
+def get_run(tx: Transaction, instance: str, id: str) -> RunRow | None:
+    sql = f"SELECT {_RUN_COLUMNS} FROM runs WHERE id = ? AND instance = ?"
+    return next(map(RunRow._make, tx.run(sql, (id, instance))), None)
+
+
+def events_of(tx: Transaction, run: str, after: int = 0) -> list[EventRow]:
+    sql = f"SELECT {', '.join(EventRow._fields)} FROM events WHERE run = ? AND seq > ? ORDER BY seq"
+    return [EventRow._make(record) for record in tx.run(sql, (run, after))]
+
+
+def event_counts(tx: Transaction, run: str) -> dict[str, int]:
+    return dict(tx.run("SELECT type, count(*) FROM events WHERE run = ? GROUP BY type", (run,)))
+
+
+def _matching(instance: str, wanted: RunFilter) -> Conditions:
+    where = Conditions()
+    where.add("instance = ?", instance)
+    where.add("agent = ?", wanted.agent)
+    where.add("session = ?", wanted.session)
+    where.add("started >= ?", wanted.since)
+    where.add("started < ?", wanted.until)
+    where.holds("context", wanted.context)
+    return where
+
+
+def runs(
+    tx: Transaction, instance: str, wanted: RunFilter, limit: int, offset: int = 0
+) -> list[RunRow]:
+    """Matching runs, newest first."""
+    where = _matching(instance, wanted)
+    sql = f"SELECT {_RUN_COLUMNS} FROM runs WHERE {where} ORDER BY started DESC, n DESC"
+    records = tx.run(f"{sql} LIMIT ? OFFSET ?", (*where.values, limit, offset))
+    return [RunRow._make(record) for record in records]
+
+
+def active(tx: Transaction, instance: str, wanted: RunFilter, since: int) -> dict[RunRow, int]:
+    """Matching runs that are open or have finished after `since`, each with its last `seq`."""
+    where = _matching(instance, wanted)
+    select = (
+        f"SELECT (SELECT max(seq) FROM events WHERE run = runs.id), {_RUN_COLUMNS} "
+        f"FROM runs WHERE {where} AND finished"
+    )
+    records = tx.run(
+        f"{select} IS NULL UNION ALL {select} > ?", [*where.values, *where.values, since]
+    )
+    return {RunRow._make(record[1:]): record[0] or 0 for record in records}
