@@ -1,0 +1,3 @@
+from spacekit.cli import main
+
+main()

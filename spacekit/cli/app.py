@@ -1,0 +1,81 @@
+"""The table of commands, and the one error boundary."""
+
+import io
+import logging
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from spacekit import __version__
+from spacekit.cli.output import note
+from spacekit.errors import SpacekitError
+
+# Name: (group in the help, module, function or Typer app). Only the one in use is imported.
+COMMANDS = {
+    "list": ("Author", "canvas", "list_"),
+    "prompt": ("Run", "running", "prompt"),
+    "remember": ("Run", "running", "remember"),
+    "show": ("Inspect", "show", "show"),
+    "trace": ("Inspect", "trace", "trace"),
+}
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"spacekit {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Git-native Markdown memory for LLM agents.
+
+    Options follow the command. Example: spacekit prompt support --context contract_id=88
+    """
+
+
+def build(names: Sequence[str] = tuple(COMMANDS)) -> typer.Typer:
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_root)
+    for name in names:
+        group, module, attribute = COMMANDS[name]
+        command = getattr(import_module(f"spacekit.cli.{module}"), attribute)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name, rich_help_panel=group)
+        else:
+            app.command(name, rich_help_panel=group)(command)
+    return app
+
+
+class _WarningHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(f"{record.levelname.lower()}: {record.getMessage()}")
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
+    logger = logging.getLogger("spacekit")
+    logger.handlers, logger.propagate = [_WarningHandler()], False
+    named = [name for name in sys.argv[1:2] if name in COMMANDS]
+    try:
+        build(named or tuple(COMMANDS))(prog_name="spacekit")
+    except SpacekitError as error:
+        note(f"error: {error.message}" + (f"\nhelp: {error.help}" if error.help else ""))
+        sys.exit(1)
+    except OSError as error:
+        note(f"error: {error.filename or 'the system refused'}: {error.strerror or error}")
+        sys.exit(1)

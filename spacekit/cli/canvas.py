@@ -1,0 +1,46 @@
+"""`list`: who reads and who writes what."""
+
+import typer
+
+from spacekit.cli import options as opt
+from spacekit.cli.output import note, print_json, say, table
+from spacekit.definitions.findings import errors
+
+
+def list_(space: opt.SpaceOption = None, as_json: opt.JsonOption = False) -> None:
+    """List the agents and memories, with who reads and who writes what.
+
+    Example: spacekit list --space sample_space
+    """
+    with opt.open_space(space, ":memory:") as opened:
+        canvas = opened.canvas()
+    if as_json:
+        print_json(canvas.as_dict())
+    else:
+        table(
+            ["AGENT", "READS", "WRITES"],
+            (
+                [name, _joined([read.name for read in agent.reads]), agent.write or "-"]
+                for name, agent in canvas.agents.items()
+            ),
+        )
+        say()
+        table(
+            ["MEMORY", "SCOPE", "READ BY", "WRITTEN BY"],
+            (
+                [
+                    name,
+                    _joined([*(memory.scope or ()), *["(shared)"] * memory.shared]),
+                    _joined(canvas.readers(name)),
+                    _joined(canvas.writers(name)),
+                ]
+                for name, memory in canvas.memories.items()
+            ),
+        )
+    if found := errors(canvas.findings):
+        note("\n".join(f"error: {finding}" for finding in found))
+        raise typer.Exit(1)
+
+
+def _joined(names: list[str]) -> str:
+    return ", ".join(names) or "-"

@@ -1,0 +1,73 @@
+"""Options that many commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from spacekit.definitions.folder import find_space
+from spacekit.space import Space
+
+AgentArgument = Annotated[str, typer.Argument(metavar="AGENT", help="The agent's name.")]
+MemoryArgument = Annotated[str, typer.Argument(metavar="MEMORY", help="The memory's name.")]
+
+SpaceOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--space",
+        envvar="SPACEKIT_SPACE",
+        metavar="PATH",
+        help="The Space. By default the nearest one at or above the current folder.",
+    ),
+]
+StoreOption = Annotated[
+    str | None,
+    typer.Option(
+        "--store",
+        envvar="SPACEKIT_STORE",
+        metavar="PATH-or-URL",
+        help="The store. By default .spacekit/store.db in the Space.",
+    ),
+]
+InstanceOption = Annotated[
+    str,
+    typer.Option("--instance", envvar="SPACEKIT_INSTANCE", metavar="NAME", help="The deployment."),
+]
+ContextOption = Annotated[
+    list[str] | None,
+    typer.Option("--context", metavar="KEY=VALUE", help="A value to scope by. Repeatable."),
+]
+InputOption = Annotated[
+    list[str] | None,
+    typer.Option("--input", metavar="KEY=VALUE", help="One of the run's inputs. Repeatable."),
+]
+SessionOption = Annotated[
+    str | None, typer.Option("--session", metavar="ID", help="The conversation's id.")
+]
+AgentOption = Annotated[
+    str | None, typer.Option("--agent", metavar="NAME", help="Only this agent.")
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+LimitOption = Annotated[int, typer.Option("--limit", min=1, metavar="N", help="The most to show.")]
+OffsetOption = Annotated[
+    int, typer.Option("--offset", min=0, metavar="N", help="How many to skip.")
+]
+
+
+def space_path(space: Path | None) -> Path:
+    return space or find_space(Path.cwd())
+
+
+def open_space(space: Path | None, store: str | None = None, instance: str = "default") -> Space:
+    return Space.open(space_path(space), store, instance)
+
+
+def pairs(given: list[str] | None, option: str = "--context") -> dict[str, str]:
+    found: dict[str, str] = {}
+    for item in given or ():
+        key, equals, value = item.partition("=")
+        if not (key and equals):
+            raise typer.BadParameter("write it as KEY=VALUE.", param_hint=option)
+        if found.setdefault(key, value) != value:
+            raise typer.BadParameter(f"{key!r} is given two values.", param_hint=option)
+    return found

@@ -1,0 +1,73 @@
+"""Print results. Users' text is never markup, and never drives the terminal."""
+
+import json
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from functools import cache
+from typing import TYPE_CHECKING
+
+from spacekit.credentials import redact
+from spacekit.text import one_line, visible
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+Part = str | tuple[str, str]
+"""Text, or text with a rich style."""
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value), flush=True)
+
+
+def print_exact(text: str) -> None:
+    """Text that another program may consume: byte for byte, unless a terminal would get it."""
+    sys.stdout.write(visible(text) if sys.stdout.isatty() else text)
+    sys.stdout.flush()
+
+
+def note(text: str) -> None:
+    print(visible(redact(text)), file=sys.stderr, flush=True)
+
+
+@cache
+def console() -> "Console":
+    from rich.console import Console
+
+    return Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def say(*parts: Part) -> None:
+    """Print one line, in colour if it goes to a terminal."""
+    styled = [(part, "") if isinstance(part, str) else part for part in parts]
+    if not sys.stdout.isatty():
+        print("".join(visible(text) for text, _ in styled), flush=True)
+        return
+    from rich.text import Text
+
+    console().print(Text.assemble(*((visible(text), style) for text, style in styled)))
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Aligned columns that are never cut, so that ids and names can be copied."""
+    from rich.cells import cell_len
+
+    lines = [list(headers), *([one_line(cell) for cell in row] for row in rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    for number, line in enumerate(lines):
+        padded = (cell + " " * (w - cell_len(cell)) for cell, w in zip(line, widths, strict=True))
+        say(("  ".join(padded).rstrip(), "" if number else "bold"))
+
+
+def indented(text: str, by: int = 4) -> str:
+    """Every line indented, so that none can pass for the command's own."""
+    return "\n".join(" " * by + line for line in visible(text).split("\n"))
+
+
+def moment(time: datetime) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%SZ")
+
+
+def key_values(pairs: Mapping[str, object]) -> str:
+    return " ".join(one_line(f"{key}={value}") for key, value in pairs.items())

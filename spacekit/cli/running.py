@@ -1,0 +1,113 @@
+"""Commands that are a run of their own."""
+
+import json
+import sys
+from typing import Annotated, Any
+
+import typer
+
+from spacekit.cli import options as opt
+from spacekit.cli.output import print_exact, print_json, say
+from spacekit.errors import SpacekitError
+from spacekit.runtime.writing import Remembered
+
+
+def prompt(
+    agent: opt.AgentArgument,
+    context: opt.ContextOption = None,
+    inputs: opt.InputOption = None,
+    session: opt.SessionOption = None,
+    space: opt.SpaceOption = None,
+    store: opt.StoreOption = None,
+    instance: opt.InstanceOption = "default",
+    as_json: opt.JsonOption = False,
+) -> None:
+    """Print an agent's prompt: its instructions, the protocol and its memory.
+
+    Example: spacekit prompt support --context contract_id=88
+    """
+    given = opt.pairs(context), opt.pairs(inputs, "--input")
+    with opt.open_space(space, store, instance) as opened:
+        run = opened.run(agent, *given, session=session)
+        run.close()
+    if as_json:
+        print_json({"run": run.id, "prompt": run.prompt, "events": run.events})
+    else:
+        print_exact(run.prompt)
+
+
+def remember(
+    agent: opt.AgentArgument,
+    text: Annotated[
+        str | None, typer.Argument(metavar="[TEXT]", help="The fact. By default standard input.")
+    ] = None,
+    key: Annotated[
+        str | None, typer.Option(metavar="K", help="Replace the entry that has this key.")
+    ] = None,
+    replaces: Annotated[str | None, typer.Option(metavar="ID", help="Replace this entry.")] = None,
+    many: Annotated[
+        str | None,
+        typer.Option(
+            "--from",
+            metavar="FILE",
+            help='JSON Lines of {"text", "key"} or of strings, kept all or none. - is stdin.',
+        ),
+    ] = None,
+    context: opt.ContextOption = None,
+    inputs: opt.InputOption = None,
+    session: opt.SessionOption = None,
+    space: opt.SpaceOption = None,
+    store: opt.StoreOption = None,
+    instance: opt.InstanceOption = "default",
+    as_json: opt.JsonOption = False,
+) -> None:
+    """Keep a fact in an agent's write set.
+
+    Example: spacekit remember support "Prefers email." --key contact --context contract_id=88
+    """
+    if many and (text, key, replaces) != (None, None, None):
+        raise typer.BadParameter("it takes no TEXT, --key or --replaces.", param_hint="--from")
+    if not many and text is None and sys.stdin.isatty():
+        raise typer.BadParameter("give it as an argument or on standard input.", param_hint="TEXT")
+    given = opt.pairs(context), opt.pairs(inputs, "--input")
+    items = _json_lines(many) if many else []
+    fact = "" if many else read_text("-") if text in (None, "-") else str(text)
+    with (
+        opt.open_space(space, store, instance) as opened,
+        opened.run(agent, *given, session=session, prompt=False) as run,
+    ):
+        results = run.remember_many(items) if many else [run.remember(fact, key, replaces)]
+    if as_json:
+        fields = [_fields(result) for result in results]
+        print_json({"run": run.id, **({"results": fields} if many else fields[0])})
+        return
+    for result in results:
+        say(f"{result.outcome} {result.entry.id} in {run.agent.write}")
+
+
+def _fields(result: Remembered) -> dict[str, Any]:
+    entry = result.entry.as_dict()
+    return {"outcome": result.outcome, "entry": entry, "warnings": result.warnings}
+
+
+def read_text(path: str) -> str:
+    """The text of a file, or of standard input for `-`."""
+    try:
+        with open(0 if path == "-" else path, encoding="utf-8-sig", closefd=path != "-") as file:
+            return file.read()
+    except UnicodeDecodeError:
+        name = "Standard input" if path == "-" else path
+        raise SpacekitError(f"{name} is not UTF-8 text.", "Save it as UTF-8.") from None
+
+
+def _json_lines(path: str) -> list[Any]:
+    items = []
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        try:
+            items += [json.loads(line)] if line.strip() else []
+        except (ValueError, RecursionError):
+            raise SpacekitError(
+                f"{path}:{number}: This line is not JSON, so nothing was remembered.",
+                'Write one object on each line, as {"text": "Prefers email.", "key": "contact"}.',
+            ) from None
+    return items

@@ -1,0 +1,84 @@
+"""Check what a caller says about a run: its instance, context, session and inputs."""
+
+import re
+from collections.abc import Mapping
+from numbers import Integral
+
+from spacekit import credentials, limits
+from spacekit.errors import RefusedError
+from spacekit.text import storable
+
+SESSION = "session"
+"""The scope key that stands for the session id."""
+
+
+def checked_name(what: str, value: object) -> str:
+    """`value` as a key, an instance name, a context value or the like. `88` is `"88"`."""
+    if not isinstance(value, str):
+        from uuid import UUID
+
+        if isinstance(value, bool) or not isinstance(value, Integral | UUID):
+            message = f"{what} must be text or a whole number, not {type(value).__name__}."
+            raise RefusedError(message, "Convert it to text.")
+    text = str.__str__(value) if isinstance(value, str) else str(value)  # An enum gives its value.
+    if not 0 < len(text) <= limits.NAME_CHARACTERS:
+        raise RefusedError(
+            f"{what} has {len(text):,} characters.",
+            f"Give it 1 to {limits.NAME_CHARACTERS} characters.",
+        )
+    check_text(what, text)
+    return text
+
+
+def optional_name(what: str, value: object) -> str | None:
+    """None and `""` count as missing."""
+    return None if value is None or value == "" else checked_name(what, value)
+
+
+def check_text(what: str, text: str) -> None:
+    """Refuse text that must not be stored. The message never repeats it."""
+    if not storable(text):
+        raise RefusedError(
+            f"{what} holds a NUL or a lone surrogate, so it is not valid text.",
+            "Remove that character, and pass the text as UTF-8.",
+        )
+    if found := credentials.first(text):
+        raise RefusedError(
+            f"{what} holds what looks like a credential ({found.kind}), and secrets are never "
+            "stored.",
+            "Leave the secret out. You can say where it is kept instead.",
+        )
+
+
+def checked_context(context: Mapping[str, object] | None) -> dict[str, str]:
+    """The context as text, without its missing values."""
+    if not isinstance(context, Mapping | None):
+        raise RefusedError("The context must be a mapping.", 'Pass context={"user": "7"}.')
+    checked = {}
+    for given, value in (context or {}).items():
+        key = checked_name("A context key", given)
+        if not re.match(r"\w", key):
+            message = f"The context key '{key}' does not start with a letter, a digit or _."
+            raise RefusedError(message, "Rename it.")
+        if text := optional_name(f"The context value of '{key}'", value):
+            checked[key] = text
+    return checked
+
+
+def checked_inputs(inputs: Mapping[str, object] | None) -> dict[str, str]:
+    """The inputs as text, without those that are None."""
+    if not isinstance(inputs, Mapping | None):
+        raise RefusedError("The inputs must be a mapping.", 'Pass inputs={"question": "..."}.')
+    return {
+        checked_name("An input's name", name): str(value)
+        for name, value in (inputs or {}).items()
+        if value is not None
+    }
+
+
+def checked_page(limit: int, offset: int, most: int = 10**9) -> tuple[int, int]:
+    for name, value, low, high in (("limit", limit, 1, most), ("offset", offset, 0, 10**9)):
+        if type(value) is not int or not low <= value <= high:
+            message = f"`{name}` must be a whole number from {low} to {high:,}."
+            raise RefusedError(message, "Pass another, or leave it out.")
+    return limit, offset

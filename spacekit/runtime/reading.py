@@ -1,0 +1,121 @@
+"""Decide what a prompt shows of each memory, and what the trace keeps of that."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from spacekit.definitions.agent import Agent, Read
+from spacekit.runtime import prompt
+from spacekit.runtime.bindings import Binding
+from spacekit.runtime.context import SESSION
+from spacekit.runtime.prompt import Block, Section
+from spacekit.store import entries, overlays
+from spacekit.store.database import Transaction
+from spacekit.store.overlays import Overlay
+from spacekit.store.rows import Row
+from spacekit.text import count, digest
+
+STATIC, SHARED, WRITTEN, FRESH = range(4)
+"""The ranks of sections."""
+
+_WORTH_SAVING = 100
+
+
+class Reading(NamedTuple):
+    """One memory as one run read it."""
+
+    section: Section
+    fields: dict[str, Any]
+    """Those of its event."""
+    event: str = "memory.read"
+
+
+class Reader:
+    """Reads overlays in one transaction, at one time."""
+
+    def __init__(self, tx: Transaction, agent: Agent, now: int) -> None:
+        self.tx, self.agent, self.now = tx, agent, now
+        self.behind: list[int] = []
+        """Overlays whose stored totals lag so far that saving them would spare later runs."""
+
+    def overlays(self, binding: Binding) -> list[Overlay]:
+        found = overlays.find(self.tx, binding.addresses)
+        for overlay in found:
+            if overlay.count_to(self.tx, self.now) > _WORTH_SAVING:
+                self.behind.append(overlay.id)
+        return found
+
+    def read(self, read: Read, binding: Binding) -> Reading:
+        found = self.overlays(binding)
+        shown = within_budget(entries.newest(self.tx, found), read.budget)[::-1]
+        omitted = sum(overlay.live for overlay in found) - len(shown)
+        seed = binding.memory.seed
+        notice = f"{count(omitted, 'older entry', 'older entries')} left out." if omitted else None
+        blocks = [Block(seed)] if seed.strip() else []
+        return reading_of(self.agent, read, binding, blocks, shown, omitted, notice)
+
+
+def within_budget(rows: Iterable[Row], budget: int) -> list[Row]:
+    """The first rows that fit. The very first needs room only for its text."""
+    kept: list[Row] = []
+    for row in rows:
+        if (prompt.cost(row.characters) if kept else len(row.text)) > budget:
+            break
+        kept.append(row)
+        budget -= prompt.cost(row.characters)
+    return kept
+
+
+def reading_of(
+    agent: Agent,
+    read: Read,
+    binding: Binding,
+    blocks: list[Block],
+    shown: list[Row],
+    omitted: int,
+    notice: str | None,
+) -> Reading:
+    memory = binding.memory
+    if read.load == "relevant" or SESSION in (memory.scope or ()):
+        rank = FRESH
+    else:
+        rank = WRITTEN if memory.name == agent.write else SHARED if memory.shared else STATIC
+    section = Section(
+        memory.name, rank, memory.description, tuple(blocks), tuple(shown), memory.shared, notice
+    )
+    fields = {"memory": memory.name, "load": read.load, "digest": memory.digest}
+    return Reading(section, fields | totals(section) | {"omitted": omitted})
+
+
+def totals(section: Section) -> dict[str, Any]:
+    rows = [entry for entry in section.entries if isinstance(entry, Row)]
+    texts = [block.text for block in section.blocks] + [row.text for row in rows]
+    return {
+        "shown": len(rows),
+        "entries": [row.id for row in rows],
+        "characters": sum(map(len, texts)),
+    }
+
+
+def failure(memory: str, reason: str, optional: bool) -> Reading:
+    notice = "This memory is missing or could not be read, so what it holds is unknown."
+    fields = {"memory": memory, "reason": reason, "optional": optional}
+    return Reading(Section(memory, STATIC, notice=notice), fields, "memory.read_failed")
+
+
+def refs_of(section: Section, bodies: dict[str, str]) -> dict[str, Any]:
+    """What it takes, beside its event, to render `section` again. Adds its texts to `bodies`."""
+    rows = [entry for entry in section.entries if isinstance(entry, Row)]
+    return {
+        "rank": section.rank,
+        "description": section.description,
+        "blocks": [[kept(block.text, bodies), *block[1:]] for block in section.blocks],
+        "versions": {row.id: row.version for row in rows if row.version > 1},
+        "shared": section.shared,
+        "notice": section.notice,
+    }
+
+
+def kept(text: str, bodies: dict[str, str]) -> str:
+    key = digest(text)
+    bodies[key] = text
+    return key

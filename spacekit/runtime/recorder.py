@@ -1,0 +1,108 @@
+"""Write a trace. An event commits in the same transaction as the change that it reports."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from spacekit.errors import StoreError
+from spacekit.runtime.instance import Instance, log
+from spacekit.runtime.stamps import iso, new_run_id, to_datetime
+from spacekit.store import traces
+from spacekit.store.database import Transaction
+from spacekit.store.traces import EventRow, RunRow
+from spacekit.text import canonical_json
+
+Event = dict[str, Any]
+Listener = Callable[[Event], object]
+
+
+def event_of(run: RunRow, row: EventRow, fields: Mapping[str, Any]) -> Event:
+    return {
+        "v": 1,
+        "type": row.type,
+        "run": run.id,
+        "seq": row.seq,
+        "time": iso(to_datetime(row.time)),
+        "instance": run.instance,
+        "agent": run.agent,
+        **fields,
+    }
+
+
+class Recorder:
+    """The trace of one run."""
+
+    def __init__(
+        self,
+        instance: Instance,
+        *,
+        agent: str | None = None,
+        actor: str | None = None,
+        context: Mapping[str, str] = {},
+        session: str | None = None,
+        listener: Listener | None = None,
+    ) -> None:
+        now, stored = instance.now(), canonical_json(context)
+        self.run = RunRow(new_run_id(now), instance.name, agent, actor, stored, session, now)
+        self.events: list[Event] = []
+        self.lock = threading.RLock()
+        self._instance = instance
+        self._listener = listener
+        self._pending: list[tuple[EventRow, Event]] = []
+        self._seq = 0
+        self._in_doubt = False
+
+    @contextmanager
+    def transaction(self) -> Iterator[Transaction]:
+        """A write transaction. Events added in the block commit with it, then reach listeners."""
+        with self.lock:
+            pending = self._pending = []
+            try:
+                with self._instance.database.write() as tx:
+                    if self._in_doubt:  # A commit can succeed though its answer is lost.
+                        self._seq, self._in_doubt = traces.last_seq(tx, self.run.id), False
+                    if not self._seq:
+                        traces.open_run(tx, self.run)
+                    yield tx
+                    traces.append(tx, [row for row, _ in pending])
+            except (StoreError, KeyboardInterrupt):
+                self._in_doubt = True
+                raise
+            self._seq += len(pending)
+            self.events += [event for _, event in pending]
+            for _, event in pending:
+                self._notify(event)
+
+    def add(
+        self,
+        type: str,
+        fields: Mapping[str, Any],
+        refs: Mapping[str, Any] | None = None,
+        referred: Mapping[str, Any] = {},
+    ) -> None:
+        """Add an event to the open transaction.
+
+        `referred` holds the fields that are not stored with it, because `refs` leads to them.
+        """
+        seq, now = self._seq + len(self._pending) + 1, self._instance.now()
+        stored_refs = None if refs is None else canonical_json(refs)
+        row = EventRow(self.run.id, seq, type, now, canonical_json(fields), stored_refs)
+        self._pending.append((row, event_of(self.run, row, {**fields, **referred})))
+
+    def record(self, type: str, fields: Mapping[str, Any]) -> None:
+        """Commit one event by itself."""
+        with self.transaction():
+            self.add(type, fields)
+
+    def finish(self, tx: Transaction, status: str, reason: str | None = None) -> None:
+        self.add("run.finished", {"status": status} | ({"reason": reason} if reason else {}))
+        traces.finish_run(tx, self.run.id, self._instance.now(), status)
+
+    def _notify(self, event: Event) -> None:
+        try:
+            if self._listener:
+                self._listener(event)
+        except Exception:  # noqa: BLE001
+            # The change is committed, so its caller must not hear of a failure.
+            log.exception("The on_event listener failed on %s.", event["type"])

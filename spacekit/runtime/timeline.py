@@ -1,0 +1,58 @@
+"""Events in words, for the terminal and the page alike."""
+
+from collections.abc import Mapping
+
+from spacekit.runtime.recorder import Event
+from spacekit.text import count, one_line
+
+_ENVELOPE = {"v", "type", "run", "seq", "time", "instance", "agent"}
+
+
+def is_failure(event: Event) -> bool:
+    return event["type"].endswith(("_failed", ".refused")) or event.get("status") == "failed"
+
+
+def tally(counts: Mapping[str, int]) -> str:
+    """`2 read, 1 remembered`."""
+    return ", ".join(
+        f"{number} {type.partition('.')[2].replace('_', ' ')}"
+        for type, number in sorted(counts.items())
+        if not type.startswith("run.")
+    )
+
+
+def describe(event: Event) -> list[str]:
+    """A headline, then any longer texts that belong below it."""
+    details = [event.get("text"), event.get("reason")]
+    details += [f"warning: {warning}" for warning in event.get("warnings", ())]
+    if event.get("erased"):
+        details.append("(text erased or pruned)")
+    return [one_line(_headline(event)), *filter(None, details)]
+
+
+def _headline(event: Event) -> str:
+    match event["type"]:
+        case "run.started":
+            source = event.get("bundle") or event.get("commit")
+            parts = [
+                f"run {event['run']} of {event['agent'] or event.get('actor')}",
+                f"instance {event['instance']}",
+                *(f"{key}={value}" for key, value in event.get("context", {}).items()),
+                event.get("session") and f"session {event['session']}",
+                source and f"source {source.removeprefix('sha256:')[:10]}",
+            ]
+            return ", ".join(filter(None, parts))
+        case "run.finished":
+            return str(event["status"])
+        case "memory.read":
+            return (
+                f"{event['memory']}: {count(event['shown'], 'entry', 'entries')} shown, "
+                f"{event['omitted']:,} left out, {count(event['characters'], 'character')}"
+            )
+        case "memory.read_failed" | "memory.refused":
+            return str(event["memory"] or "")
+        case "memory.remembered":
+            key = f" [{event['key']}]" if event["key"] else ""
+            return f"{event['memory']}: {event['outcome']} {event['entry']}{key}"
+    shown = event.keys() - _ENVELOPE - {"text", "reason", "erased"}
+    return ", ".join(f"{name} {event[name]}" for name in sorted(shown) if event[name] is not None)

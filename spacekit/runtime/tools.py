@@ -1,0 +1,136 @@
+"""The tools that a model is offered, and the checking of its calls."""
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from spacekit.definitions.agent import Agent
+from spacekit.definitions.memory import Memory
+from spacekit.errors import RefusedError
+
+if TYPE_CHECKING:
+    from spacekit.runtime.run import Run
+
+
+@dataclass(frozen=True)
+class Tool:
+    """A tool to offer to a model. `schema` is the JSON Schema of its arguments."""
+
+    name: str
+    description: str
+    schema: dict[str, Any]
+    read_only: bool = False
+
+
+class Reply(str):
+    """The text to give back to a model. `refused` tells whether the call was turned down."""
+
+    refused: bool
+
+    def __new__(cls, text: str, refused: bool = False) -> "Reply":
+        reply = super().__new__(cls, text)
+        reply.refused = refused
+        return reply
+
+
+def granted(agent: Agent, memories: Mapping[str, Memory]) -> list[Tool]:
+    return [_TOOLS[name][0](agent, memories) for name in agent.tools if name in _TOOLS]
+
+
+def parse_call(
+    offered: list[Tool], name: object, arguments: object
+) -> tuple[Callable[..., str], dict[str, Any]]:
+    """The function that serves a call, and its arguments as the tool's schema has them."""
+    tool = next((tool for tool in offered if tool.name == name), None)
+    if tool is None:
+        names = ", ".join(tool.name for tool in offered)
+        advice = f"Call one of: {names}." if names else "This agent has no memory tools."
+        raise RefusedError(f"There is no tool {_quoted(name)}.", advice)
+    return _TOOLS[tool.name][1], checked_arguments(tool, arguments)
+
+
+def checked_arguments(tool: Tool, arguments: object) -> dict[str, Any]:
+    properties, required = tool.schema["properties"], tool.schema["required"]
+    usage = ", ".join(name if name in required else f"{name}?" for name in properties)
+    advice = f"Call it again as {tool.name}({usage})."
+    if isinstance(arguments, str):
+        try:
+            arguments = json.loads(arguments.strip() or "{}")
+        except (ValueError, RecursionError):
+            raise RefusedError("The arguments are not valid JSON.", advice) from None
+    if not isinstance(arguments, Mapping | None):
+        raise RefusedError("The arguments must be a JSON object.", advice)
+    checked = {}
+    for name, value in (arguments or {}).items():
+        # Strict tool modes fill every optional argument, often with an empty value.
+        if value is None or (name not in required and _is_blank(value)):
+            continue
+        if name not in properties:
+            raise RefusedError(f"{tool.name} has no argument {_quoted(name)}.", advice)
+        checked[name] = _converted(name, value, properties[name]["type"], advice)
+    if missing := [name for name in required if name not in checked]:
+        raise RefusedError(f"{tool.name} needs `{missing[0]}`.", advice)
+    return checked
+
+
+def _is_blank(value: object) -> bool:
+    return value == [] or (isinstance(value, str) and not value.strip())
+
+
+def _converted(name: str, value: object, kind: str, advice: str) -> object:
+    if kind == "string" and (isinstance(value, str) or (name == "key" and type(value) is int)):
+        return value
+    is_scalar = isinstance(value, str | float) or (type(value) is int and abs(value) < 10**9)
+    if kind == "integer" and is_scalar and re.fullmatch(r"-?[0-9]{1,9}(\.0)?", str(value)):
+        return int(float(str(value)))
+    raise RefusedError(f"`{name}` must be {'an' if kind == 'integer' else 'a'} {kind}.", advice)
+
+
+def _quoted(name: object) -> str:
+    """A name that the model made up, if it is too plain to be a secret or a mark."""
+    plain = isinstance(name, str) and re.fullmatch("[A-Za-z_]{1,24}", name)
+    return f"'{name}'" if plain else "by that name"
+
+
+def schema_of(required: list[str], **properties: tuple[str, str]) -> dict[str, Any]:
+    return {
+        "type": "object",
+        "properties": {
+            name: {"type": kind, "description": description}
+            for name, (kind, description) in properties.items()
+        },
+        "required": required,
+        "additionalProperties": False,
+    }
+
+
+def _remember_tool(agent: Agent, memories: Mapping[str, Memory]) -> Tool:
+    memory = memories.get(agent.write or "")
+    purpose = f" What belongs there: {memory.description}" if memory and memory.description else ""
+    return Tool(
+        "remember",
+        f"Keep one lasting fact in the memory '{agent.write}' for later runs.{purpose}",
+        schema_of(
+            ["text"],
+            text=("string", "The fact, worded to make sense on its own. No secrets."),
+            key=("string", "A short name for its subject. The same key replaces the earlier fact."),
+            replaces=("string", "The id of an entry that this fact corrects."),
+        ),
+    )
+
+
+def _remember(run: "Run", **arguments: Any) -> str:
+    result = run.remember(**arguments)
+    said = {
+        "added": "Remembered as entry {}.",
+        "duplicate": "Already remembered as entry {} (duplicate).",
+        "replaced": "Replaced entry {}.",
+    }[result.outcome]
+    return " ".join([said.format(result.entry.id), *result.warnings])
+
+
+_TOOLS: dict[str, tuple[Callable[[Agent, Mapping[str, Memory]], Tool], Callable[..., str]]] = {
+    "remember": (_remember_tool, _remember),
+}

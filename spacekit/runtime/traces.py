@@ -1,0 +1,173 @@
+"""Read traces back: `space.traces`."""
+
+import json
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from spacekit.definitions.catalog import given_name
+from spacekit.definitions.names import AGENT
+from spacekit.errors import NotFoundError
+from spacekit.runtime.context import checked_context, checked_page, optional_name
+from spacekit.runtime.entry import jsonable
+from spacekit.runtime.instance import Instance
+from spacekit.runtime.recorder import Event, event_of
+from spacekit.runtime.stamps import SECOND, from_datetime, is_id, to_datetime
+from spacekit.store import entries, traces
+from spacekit.store.database import Transaction
+from spacekit.store.traces import EventRow, RunFilter, RunRow
+
+_CLOCK_SLACK = 120 * SECOND
+"""How far a writer's clock, or its commit, may lag and still be followed."""
+
+
+@dataclass(frozen=True)
+class RunSummary:
+    """One line of a list of runs."""
+
+    id: str
+    agent: str | None
+    actor: str | None
+    """Set, in place of `agent`, where a person changed the store."""
+    context: dict[str, str]
+    session: str | None
+    started: datetime
+    status: str
+    """`ok`, `failed`, `cancelled`, or `open` if it is running or its process died."""
+    counts: dict[str, int]
+    """How many events it has of each type."""
+
+    def as_dict(self) -> dict[str, Any]:
+        return {"run": self.id} | jsonable(vars(self))
+
+
+class Traces:
+    """The traces of one instance."""
+
+    def __init__(self, instance: Instance) -> None:
+        self._instance = instance
+
+    def events(self, run: str | None = None) -> list[Event]:
+        """The events of a run, by default the latest."""
+        with self._instance.database.read() as tx:
+            row = require_run(tx, self._instance.name, run)
+            return hydrate(tx, row, traces.events_of(tx, row.id))
+
+    def runs(
+        self,
+        *,
+        agent: str | None = None,
+        context: Mapping[str, object] | None = None,
+        session: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        limit: int = 20,
+        offset: int = 0,
+    ) -> list[RunSummary]:
+        """The runs that match every given filter, newest first."""
+        wanted = _filter(agent, context, session)._replace(
+            since=from_datetime(since) if since else None,
+            until=from_datetime(until) if until else None,
+        )
+        with self._instance.database.read() as tx:
+            found = traces.runs(tx, self._instance.name, wanted, *checked_page(limit, offset))
+            return [_summary(tx, run) for run in found]
+
+    def follow(
+        self,
+        run: str | None = None,
+        *,
+        agent: str | None = None,
+        context: Mapping[str, object] | None = None,
+        session: str | None = None,
+        interval: float = 0.2,
+    ) -> Iterator[Event]:
+        """Yield events as any process commits them.
+
+        Given a run, this starts at its first event and ends with it. Otherwise it starts with the
+        latest matching run, and never ends.
+        """
+        batches = self._follow_run(run) if run else self._follow(_filter(agent, context, session))
+        for batch in batches:
+            yield from batch
+            time.sleep(interval)
+
+    def _follow_run(self, id: str) -> Iterator[list[Event]]:
+        seen, finished = 0, False
+        while not finished:
+            with self._instance.database.read() as tx:
+                run = require_run(tx, self._instance.name, id)
+                batch = hydrate(tx, run, traces.events_of(tx, id, seen))
+            seen, finished = batch[-1]["seq"] if batch else seen, run.finished is not None
+            yield batch
+
+    def _follow(self, wanted: RunFilter) -> Iterator[list[Event]]:
+        instance, seen, since = self._instance, None, self._instance.now()
+        while True:
+            now = instance.now()
+            with instance.database.read() as tx:
+                active = traces.active(tx, instance.name, wanted, since - _CLOCK_SLACK)
+                if seen is None:
+                    news = dict.fromkeys(traces.runs(tx, instance.name, wanted, 1), 0)
+                else:
+                    news = {r: seen.get(r.id, 0) for r in active if active[r] > seen.get(r.id, 0)}
+                batch = [
+                    event
+                    for run, after in news.items()
+                    for event in hydrate(tx, run, traces.events_of(tx, run.id, after))
+                ]
+            seen, since = {run.id: seq for run, seq in active.items()}, now
+            yield sorted(batch, key=lambda event: event["time"])
+
+
+def _filter(
+    agent: str | None, context: Mapping[str, object] | None, session: str | None
+) -> RunFilter:
+    name = given_name(AGENT, agent) if agent else None
+    return RunFilter(name, checked_context(context), optional_name("The session id", session))
+
+
+def require_run(tx: Transaction, instance: str, id: str | None) -> RunRow:
+    if id is None:
+        if latest := traces.runs(tx, instance, RunFilter(), 1):
+            return latest[0]
+        message = f"The instance '{instance}' has no runs yet."
+        raise NotFoundError(message, "Start one with `spacekit prompt AGENT`.")
+    if is_id(id) and (run := traces.get_run(tx, instance, id)):
+        return run
+    raise NotFoundError(
+        f"The instance '{instance}' has no run with that id.",
+        "`spacekit trace --list` shows recent runs.",
+    )
+
+
+def hydrate(tx: Transaction, run: RunRow, rows: list[EventRow]) -> list[Event]:
+    """Stored events, with the text of their entries filled in where it still exists."""
+    events = [event_of(run, row, json.loads(row.data)) for row in rows]
+    quoting = [
+        (event, (event["entry"], json.loads(row.refs)["version"]))
+        for event, row in zip(events, rows, strict=True)
+        if row.refs and "entry" in event
+    ]
+    found = entries.versions(tx, [version for _, version in quoting])
+    for event, version in quoting:
+        if entry := found.get(version):
+            event.update(text=entry.text, key=entry.key)
+        else:
+            event.update(text=None, key=None, erased=True)
+    return events
+
+
+def _summary(tx: Transaction, run: RunRow) -> RunSummary:
+    return RunSummary(
+        id=run.id,
+        agent=run.agent,
+        actor=run.actor,
+        context=json.loads(run.context),
+        session=run.session,
+        started=to_datetime(run.started),
+        status=run.status or "open",
+        counts=traces.event_counts(tx, run.id),
+    )
