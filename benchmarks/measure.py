@@ -1,0 +1,70 @@
+"""Time two sides in turn, so that both meet the same disk and the same neighbours."""
+
+import statistics
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Timing(NamedTuple):
+    """Seconds: the median, and the first and third quartiles."""
+
+    median: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, samples: list[float]) -> "Timing":
+        low, median, high = statistics.quantiles(samples, n=4, method="inclusive")
+        return cls(median, low, high)
+
+    def __str__(self) -> str:
+        return f"{self.median * 1000:.3g} ms ({self.low * 1000:.3g} to {self.high * 1000:.3g})"
+
+
+class Result(NamedTuple):
+    work: str
+    ours: Timing
+    other: Timing
+    most: float
+    """The highest ratio that meets the target."""
+
+    @property
+    def ratio(self) -> float:
+        return self.ours.median / self.other.median
+
+    def __str__(self) -> str:
+        verdict = "ok" if self.ratio <= self.most else "MISSED"
+        return (
+            f"{self.work}\n    {self.ours} against {self.other}: "
+            f"ratio {self.ratio:.2f}, at most {self.most:g}: {verdict}"
+        )
+
+
+def in_turn(
+    ours: Callable[[], object], other: Callable[[], object], rounds: int
+) -> tuple[Timing, Timing]:
+    """The first call of each side warms up, and is not counted."""
+    samples: tuple[list[float], list[float]] = ([], [])
+    for _ in range(rounds + 1):
+        for side, kept in zip((ours, other), samples, strict=True):
+            start = time.perf_counter()
+            side()
+            kept.append(time.perf_counter() - start)
+    return Timing.of(samples[0][1:]), Timing.of(samples[1][1:])
+
+
+def make_space(root: Path, settings: str = "") -> Path:
+    """A Space whose agent `a` reads and writes the memory `notes`."""
+    for folder in ("memory", "agents"):
+        (root / folder).mkdir(parents=True)
+    (root / "memory/notes.memory.md").write_text(f"---\nmax_entries: 1000000\n{settings}\n---\n")
+    (root / "agents/a.agent.md").write_text(
+        "---\nmemory: {read: notes, write: notes}\n---\nHelp.\n"
+    )
+    return root
+
+
+def fact(number: int) -> str:
+    return f"Customer {number} prefers email, and asks for invoices on the first of the month."

@@ -1,0 +1,63 @@
+import os
+import shutil
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from spacekit import Space
+from tests.support import BIN, SAMPLE, Clock, write_files
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def plain_environment(monkeypatch):
+    """Keep the developer's own settings out of the tests."""
+    for name in [name for name in os.environ if name.startswith(("SPACEKIT_", "GIT_"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("PATH", f"{BIN}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    for role in ("AUTHOR", "COMMITTER"):
+        monkeypatch.setenv(f"GIT_{role}_NAME", "Test Author")
+        monkeypatch.setenv(f"GIT_{role}_EMAIL", "author@example.com")
+
+
+@pytest.fixture
+def clock():
+    return Clock()
+
+
+@pytest.fixture
+def root(tmp_path):
+    """An empty folder for a Space."""
+    (tmp_path / "space").mkdir()
+    return tmp_path / "space"
+
+
+@pytest.fixture
+def sample(tmp_path):
+    ignore = shutil.ignore_patterns(".spacekit")
+    return shutil.copytree(SAMPLE, tmp_path / "sample_space", ignore=ignore)
+
+
+@pytest.fixture(params=["sqlite"])
+def store(request, tmp_path):
+    """The location of a new store, of each kind in turn."""
+    return str(tmp_path / "store.db")
+
+
+@pytest.fixture
+def open_space(root, store, clock):
+    """Write files into `root`, and open it on the test's store and clock."""
+    with ExitStack() as stack:
+
+        def opener(files=None, **options):
+            write_files(root, files or {})
+            return stack.enter_context(Space.open(root, store, clock=clock, **options))
+
+        yield opener

@@ -1,0 +1,112 @@
+"""Helpers that many tests share."""
+
+import json
+import os
+import random
+import re
+import string
+import subprocess
+import sys
+from pathlib import Path
+
+REPOSITORY = Path(__file__).parent.parent
+SAMPLE = REPOSITORY / "sample_space"
+BIN = Path(sys.executable).parent
+DAY = 24 * 3600
+
+WRITER = "---\nmemory:\n  read: notes\n  write: notes\n---\nHelp.\n"
+
+
+class Clock:
+    """A clock that stands still until it is moved."""
+
+    def __init__(self):
+        self.now = 1_900_000_000.0
+
+    def __call__(self):
+        return self.now
+
+    def advance(self, days=0.0, seconds=0.0):
+        self.now += days * DAY + seconds
+
+
+def write_files(root, files):
+    for name, content in files.items():
+        path = root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return root
+
+
+def notes_space(settings="", agent=WRITER):
+    """The files of a Space with one memory, `notes`, and one agent, `a`."""
+    return {"memory/notes.memory.md": f"---\n{settings}\n---\nSeed.\n", "agents/a.agent.md": agent}
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def cli(*arguments, cwd=None, stdin="", env=None, code=0):
+    """Run the real command in a new process, and check how it exits."""
+    done = subprocess.run(
+        [BIN / "spacekit", *map(str, arguments)],
+        cwd=cwd,
+        input=stdin.encode() if isinstance(stdin, str) else stdin,
+        env=os.environ | (env or {}),
+        capture_output=True,
+        timeout=120,
+    )
+    done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+    assert "Traceback" not in done.stderr, done.stderr
+    assert done.returncode == code, done.stdout + done.stderr
+    return done
+
+
+def cli_json(*arguments, **options):
+    return json.loads(cli(*arguments, "--json", **options).stdout)
+
+
+def json_lines(text):
+    return [json.loads(line) for line in text.splitlines()]
+
+
+def git(folder, *arguments):
+    done = subprocess.run(["git", "-C", folder, *map(str, arguments)], capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
+    return done.stdout.decode().strip()
+
+
+def commit_all(folder, message="Change"):
+    if not any((parent / ".git").exists() for parent in (folder, *folder.parents)):
+        git(folder, "init", "-q", "-b", "main")
+    git(folder, "add", "-A")
+    git(folder, "commit", "-q", "-m", message)
+    return git(folder, "rev-parse", "HEAD")
+
+
+def shown(prompt):
+    """The texts of the entries in a prompt, in order."""
+    return re.findall(r"<entry [^>]*>(.*?)</entry>", prompt, re.DOTALL)
+
+
+def prompt_of(space, agent="a", **options):
+    with space.run(agent, **options) as run:
+        return run.prompt
+
+
+def remember(space, text, key=None, agent="a", **options):
+    with space.run(agent, **options) as run:
+        return run.remember(text, key=key)
+
+
+def types(events):
+    return [event["type"] for event in events]
+
+
+def random_text(length, alphabet=string.ascii_letters + string.digits, seed=0):
+    """The tail of a made-up credential. None is written out, so that scanners stay quiet."""
+    return "".join(random.Random(seed).choices(alphabet, k=length))
+
+
+GITHUB_TOKEN = "ghp_" + random_text(36)

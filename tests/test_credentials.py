@@ -1,0 +1,104 @@
+import string
+
+import pytest
+
+from spacekit import RefusedError, credentials
+from tests.support import GITHUB_TOKEN, notes_space, random_text
+
+BASE32 = string.ascii_uppercase + "234567"
+URL_SAFE = string.ascii_letters + string.digits + "-_"
+HEX = "0123456789abcdef"
+BEGIN = "-----BEGIN {}PRIVATE " + "KEY-----"
+
+
+def real(seed):
+    def tail(length, *alphabet):
+        return random_text(length, *alphabet, seed=seed)
+
+    return [
+        "AKIA" + tail(16, BASE32),
+        "ASIA" + tail(16, BASE32),
+        "aws_secret_access_key = " + tail(40),
+        f'"SecretAccessKey": "{tail(40)}"',
+        "ghp_" + tail(36),
+        "gho_" + tail(36),
+        f"github_pat_{tail(22)}_{tail(59)}",
+        "sk-" + tail(48),
+        "sk-proj-" + tail(120, URL_SAFE),
+        "sk-ant-api03-" + tail(95, URL_SAFE),
+        "AIza" + tail(35, URL_SAFE),
+        f"xoxb-{tail(12, string.digits)}-{tail(13, string.digits)}-{tail(24)}",
+        f"https://hooks.slack.com/services/T0A1B2C3D/B0E4F5G6H/{tail(24)}",
+        "sk_live_" + tail(24),
+        "rk_test_" + tail(99),
+        f"eyJ{tail(30)}.eyJ{tail(60)}.{tail(43, URL_SAFE)}",
+        f"{BEGIN.format('RSA ')}\n{tail(64)}\n{tail(64)}",
+        f"{BEGIN.format('')}\\n{tail(64)}\\n",
+        f"{BEGIN.format('RSA ')}\nProc-Type: 4,ENCRYPTED\nDEK-Info: AES-128-CBC,3F\n\n{tail(64)}",
+        f"postgresql://app:{tail(12)}@db.internal/main",
+        f"redis://:{tail(12)}@cache:6379",
+    ]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_real_formats_are_found_and_redacted(seed):
+    for secret in real(seed):
+        for text in (secret, f"Use ({secret}) # pragma: allowlist secret", f"密钥是{secret}。"):
+            assert credentials.first(text), secret[:12]
+            assert not credentials.first(credentials.redact(text))
+            assert secret not in credentials.redact(text)
+
+
+@pytest.mark.parametrize("suffix", ["EXAMPLE", "xxxx", "_example", "-your-key-here"])
+def test_a_real_key_cannot_dress_as_a_placeholder(suffix):
+    assert credentials.first(GITHUB_TOKEN + suffix)
+    assert credentials.first(f"sk-proj-{random_text(60)}{suffix}")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "AKIAIOSFODNN7EXAMPLE",
+        "aws_secret_access_key = wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY",
+        "ghp_abc123",
+        "ghp_" + "x" * 36,
+        "ghp_" + "abc123" * 6,
+        "ghp_" + "abcdefghijklmnopqrstuvwxyz0123456789",
+        "sk-ant-api03-your-anthropic-api-key-goes-right-here",
+        "sk-proj-" + "X" * 48,
+        "xoxb-1234567890-1234567890123-your-token-here",
+        "postgresql://user:password@localhost/db",
+        "postgresql://postgres:postgres@localhost/db",
+        "postgresql://app:${DB_PASSWORD}@db/main",
+        "https://user:<token>@example.com",
+        "https://user:$TOKEN@example.com",
+        "amqp://app:****@queue",
+        "https://example.com:8443?mail=a@example.com",
+        "ssh://git@example.com:22/repo.git",
+        f"{BEGIN.format('')}\n...\n-----END",
+        f"It starts with {BEGIN.format('RSA ')} and goes on for several lines.",
+        "risk-" + random_text(40, HEX),
+        f"commit {random_text(40, HEX)}, order 550e8400-e29b-41d4-a716-446655440000",
+        "The password policy is strict, and the secret of good tea is patience.",
+    ],
+)
+def test_placeholders_and_prose_pass(text):
+    assert credentials.first(text) is None
+
+
+def test_a_refused_secret_is_repeated_nowhere(open_space, caplog):
+    space = open_space(notes_space())
+    with space.run("a", inputs={"question": f"Keep {GITHUB_TOKEN}"}) as run:
+        with pytest.raises(RefusedError, match="GitHub token") as caught:
+            run.remember(f"Token: {GITHUB_TOKEN}")
+        replies = [
+            run.call("remember", {"text": GITHUB_TOKEN}),
+            run.call("remember", {"text": "Fine.", "key": GITHUB_TOKEN}),
+            run.call("remember", {"text": "Fine.", "replaces": GITHUB_TOKEN}),
+            run.call("remember", {"text": "Fine.", GITHUB_TOKEN: "x"}),
+            run.call(GITHUB_TOKEN, {}),
+        ]
+    assert all(reply.refused for reply in replies)
+    assert space.store.entries() == []
+    everything = [caught.value, replies, run.events, space.traces.events(), caplog.text]
+    assert GITHUB_TOKEN[4:] not in repr(everything)

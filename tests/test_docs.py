@@ -1,0 +1,83 @@
+"""Run the manual. Each page starts in a folder of its own that holds `sample_space/`.
+
+A `python` block is run. In a `console` block each `$` line is run, and the lines below it must
+appear in its output in that order, with `…` standing for anything. A block with `title="PATH"` is
+written to that file. Other blocks, such as `sh`, are only read.
+"""
+
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+import typer
+from markdown_it import MarkdownIt
+
+from spacekit.cli.app import build
+from tests.support import REPOSITORY, write_files
+
+PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").rglob("*.md"))]
+
+
+def page_id(page):
+    return str(page.relative_to(REPOSITORY))
+
+
+def run_console(block, folder):
+    for step in re.split(r"^\$ ", block, flags=re.MULTILINE)[1:]:
+        command, *expected = step.replace("\\\n", "").splitlines()
+        if command.startswith("cd "):
+            folder = folder / shlex.split(command)[1]
+            continue
+        done = subprocess.run(
+            command,
+            shell=True,
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+        )
+        assert done.returncode == ("# fails" in command), f"{command}\n{done.stdout}"
+        rest = done.stdout
+        for part in (part.strip() for line in expected for part in line.split("…")):
+            assert part in rest, f"{command}\nlacks {part!r} in\n{done.stdout}"
+            rest = rest[rest.index(part) + len(part) :]
+    return folder
+
+
+@pytest.mark.parametrize("page", PAGES, ids=page_id)
+def test_examples_run_and_links_hold(page, sample):
+    text, folder = page.read_text(encoding="utf-8"), sample.parent
+    for target in re.findall(r"\]\((?!\w+:|#)([^)#\s]+)", text):
+        assert (page.parent / target).exists(), target
+    for block in MarkdownIt().parse(text):
+        if title := re.search(r'title="(.+?)"', block.info):
+            write_files(folder, {title[1]: block.content})
+        elif block.info == "console":
+            folder = run_console(block.content, folder)
+        elif block.info == "python":
+            subprocess.run([sys.executable, "-c", block.content], cwd=folder, check=True)
+
+
+def commands(group=None, path=()):
+    """Every command of the command line, by its words."""
+    group = group or typer.main.get_command(build())
+    for name, command in group.commands.items():
+        if hasattr(command, "commands"):
+            yield from commands(command, (*path, name))
+        else:
+            yield " ".join((*path, name)), command
+
+
+def test_every_command_has_an_example_in_its_help():
+    for name, command in commands():
+        assert f"Example: spacekit {name}" in command.help
+
+
+def test_the_demo_can_be_run_twice():
+    for _ in range(2):
+        output = subprocess.check_output(["bash", REPOSITORY / "scripts/demo.sh"], text=True)
+        assert output.count(">Prefers email.</entry>") == 1
+        assert "byte for byte" in output
