@@ -1,0 +1,157 @@
+"""The git repository around a Space, reached through git's own commands.
+
+GitPython's object and index readers fail on SHA-256 repositories and on index version 4, so only
+its command wrapper is used.
+"""
+
+import os
+import re
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from subprocess import PIPE
+from typing import Any
+
+from spacekit.errors import NotFoundError, SpacekitError
+from spacekit.text import one_line
+
+
+class NoRepositoryError(SpacekitError):
+    """There is no git program, or the folder is in no repository."""
+
+
+class Repository:
+    """The repository that holds `folder`. The folder itself need not exist any more."""
+
+    def __init__(self, folder: Path) -> None:
+        self.root = Path(os.path.realpath(folder))
+        self._environment = {"GIT_LITERAL_PATHSPECS": "1", **_hook_environment(self.root)}
+        self.top = next(one for one in (self.root, *self.root.parents) if os.path.isdir(one))
+        status, output, problem = self._execute("rev-parse", "--show-toplevel")
+        self.top = Path(os.path.realpath(os.fsdecode(output.removesuffix(b"\n"))))
+        if status or not self.root.is_relative_to(self.top):
+            said = f" Git says: {one_line(problem)}" if problem else ""
+            raise NoRepositoryError(
+                f"{self.root} is not in a git repository.{said}",
+                "Run `git init` and commit the Space, or pass the path of a clone.",
+            )
+        self.prefix = "".join(f"{part}/" for part in self.root.relative_to(self.top).parts)
+        """What git puts before a path of the Space: empty, or ending in `/`."""
+
+    def run(self, *arguments: str) -> bytes:
+        """The output of a git command, started at the top of the work tree."""
+        status, output, problem = self._execute(*arguments)
+        if status:
+            raise SpacekitError(
+                f"`git {arguments[0]}` failed in {self.top}: {one_line(problem)}",
+                "Check the repository with `git status` and `git fsck`.",
+            )
+        return output
+
+    def find_commit(self, ref: str) -> str | None:
+        """The id of the commit that `ref` names, if there is one."""
+        if ref.startswith("-") or not re.fullmatch("[^\0\ud800-\udfff]{1,1024}", ref):
+            return None
+        # Two steps, since a suffix would become part of the pattern in a ref such as `:/fix`.
+        for suffix in ("", "^{commit}"):
+            status, output, _ = self._execute("rev-parse", "--verify", "--quiet", ref + suffix)
+            ref = os.fsdecode(output).strip()
+            if status or not re.fullmatch("[0-9a-f]+", ref):
+                return None
+        return ref
+
+    def commit(self, ref: str) -> str:
+        if found := self.find_commit(ref):
+            return found
+        if ref == "HEAD":
+            raise NotFoundError(f"{self.top} has no commit yet.", "Commit the Space first.")
+        raise NotFoundError(
+            f"'{one_line(ref[:80])}' names no commit in {self.top}.",
+            "Give a branch, a tag or a commit id. A shallow clone may need `git fetch` first.",
+        )
+
+    def start(self, *arguments: str) -> Any:
+        """A running git command, with pipes for its input and output."""
+        return self._call(arguments, as_process=True, istream=PIPE)
+
+    def _execute(self, *arguments: str) -> tuple[int, bytes, str]:
+        status, output, problem = self._call(
+            arguments,
+            with_extended_output=True,
+            with_exceptions=False,
+            stdout_as_string=False,
+            strip_newline_in_stdout=False,
+        )
+        return status, output, problem
+
+    def _call(self, arguments: tuple[str, ...], **options: Any) -> Any:
+        missing = NoRepositoryError(
+            "This needs the git program, and there is none on PATH.", "Install git."
+        )
+        try:
+            from git import Git, GitCommandNotFound
+        except ImportError as error:  # GitPython looks for git while it is imported.
+            raise missing from error
+        try:
+            command = [Git.GIT_PYTHON_GIT_EXECUTABLE, *arguments]
+            return Git(self.top).execute(command, env=self._environment, **options)
+        except GitCommandNotFound as error:
+            raise missing from error
+
+
+def _hook_environment(root: Path) -> dict[str, str]:
+    """Restate the variables that git gives a hook, so that they hold in any folder."""
+    found = {
+        name: os.path.abspath(value)
+        for name in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+        # If a hook has changed folder, git itself finds a relative index from the top.
+        if (value := os.environ.get(name)) and os.path.exists(value)
+    }
+    if "GIT_DIR" in os.environ and "GIT_WORK_TREE" not in os.environ:
+        # With GIT_DIR alone, git takes the folder it starts in for the top of the work tree.
+        top = next((one for one in (root, *root.parents) if os.path.exists(one / ".git")), None)
+        found["GIT_WORK_TREE"] = str(top or Path.cwd())
+        if top:
+            found["GIT_DIR"] = str(top / ".git")
+    return found
+
+
+class Blobs:
+    """Reads any number of objects through two lasting processes. Safe between threads."""
+
+    def __init__(self, repository: Repository) -> None:
+        self._repository = repository
+        self._lock = threading.Lock()
+        self._processes: dict[str, Any] = {}
+        self._owner = os.getpid()
+
+    def read(self, id: str, check_size: Callable[[int], None]) -> bytes:
+        """The object's content, unless `check_size` raises on its size."""
+        if self._owner != os.getpid():  # A forked child must not share its parent's pipes.
+            self._lock, self._processes, self._owner = threading.Lock(), {}, os.getpid()
+        with self._lock:
+            check_size(self._ask("--batch-check", id)[0])
+            return self._ask("--batch", id)[1]
+
+    def _ask(self, mode: str, id: str) -> tuple[int, bytes]:
+        # Put back only after a whole answer, so that an interrupted one cannot pass for the next.
+        process = self._processes.pop(mode, None) or self._repository.start("cat-file", mode)
+        try:
+            process.stdin.write(f"{id}\n".encode())
+            process.stdin.flush()
+            _, _, written = process.stdout.readline().split()
+            size = int(written)
+            wanted = size + 1 if mode == "--batch" else 0
+            if len(data := process.stdout.read(wanted)) != wanted:
+                raise EOFError
+        except (OSError, ValueError, EOFError) as error:
+            raise SpacekitError(
+                f"Git cannot read the object {id} in {self._repository.top}.",
+                "Check the repository with `git fsck`, or clone it again.",
+            ) from error
+        self._processes[mode] = process
+        return size, data[:-1]
+
+    def close(self) -> None:
+        with self._lock:
+            self._processes.clear()  # GitPython ends and reaps a process once it is dropped.
