@@ -1,0 +1,202 @@
+"""Validate a Space and write it as a bundle whose bytes depend only on its files and commit."""
+
+import os
+import secrets
+import stat
+import zipfile
+from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from spacekit.authoring.validation import validate
+from spacekit.definitions.bundle import BundleSource
+from spacekit.definitions.canvas import bindings_of
+from spacekit.definitions.catalog import Catalog
+from spacekit.definitions.findings import DefinitionError, FileError, Finding, errors
+from spacekit.definitions.folder import FolderSource
+from spacekit.definitions.git import NoRepositoryError, RefSource
+from spacekit.definitions.manifest import MANIFEST, Manifest, check_limits, is_packable, quoted
+from spacekit.definitions.names import AGENT, KINDS
+from spacekit.definitions.source import Origin, Source
+from spacekit.errors import NotFoundError, RefusedError, SpacekitError
+from spacekit.text import digest
+
+
+@dataclass(frozen=True)
+class Packed(Manifest):
+    """The manifest of a new bundle, with the warnings that validation gave."""
+
+    warnings: tuple[Finding, ...]
+
+
+def pack(catalog: Catalog, output: Path) -> Packed:
+    """Write the bundle to `output`. On any error, what was at `output` stays as it was."""
+    _check_output(catalog.source, output)
+    pinned = _PinnedSource(catalog.source)
+    checked = Catalog(pinned)
+    findings = validate(checked)
+    if found := errors(findings):
+        raise DefinitionError(found)
+    _check_paths(pinned)
+    bindings = {name: bindings_of(checked.agent(name)) for name in checked.names(AGENT)}
+    commit, dirty = _provenance(catalog.source, pinned.digests)
+    packed = Packed(pinned.digests, bindings, commit, dirty, tuple(findings))
+    _write(output, packed, pinned)
+    return packed
+
+
+class _PinnedSource:
+    """A source held to the content it first had, so that what is validated is what is packed.
+
+    Paths match exactly, as they will in the bundle, even where the disk ignores letter case.
+    """
+
+    def __init__(self, source: Source) -> None:
+        self._source, self.label = source, source.label
+        self._paths = source.paths()
+        self.digests: dict[str, str] = {}
+        self.refused: dict[str, FileError] = {}
+        loaded = [path for path in self._paths if _is_loaded(path)]
+        check_limits(self.label, files=len(loaded))
+        size = 0
+        for path in loaded:
+            try:
+                data = _content(source, path)
+            except FileError as error:
+                self.refused[path] = error
+                continue
+            if data is None:
+                raise self._changed(path)
+            size += len(data)
+            check_limits(self.label, size=size)
+            self.digests[path] = digest(data)
+
+    def read(self, path: str) -> bytes | None:
+        if path in self.refused:
+            raise self.refused[path]
+        if path in self.digests:
+            return self.content(path)
+        return None if _is_loaded(path) else self._source.read(path)
+
+    def content(self, path: str) -> bytes:
+        try:
+            data = _content(self._source, path)
+        except FileError as error:
+            raise self._changed(path) from error
+        if data is None or digest(data) != self.digests[path]:
+            raise self._changed(path)
+        return data
+
+    def _changed(self, path: str) -> RefusedError:
+        return RefusedError(
+            f"{quoted(path)} changed while {self.label} was being packed.",
+            "Pack again, or pack a commit with --ref.",
+        )
+
+    def paths(self) -> list[str]:
+        return list(self._paths)
+
+    def others(self) -> Iterable[str]:
+        return self._source.others()
+
+    def origin(self) -> Origin:
+        return self._source.origin()
+
+    def close(self) -> None:
+        pass
+
+
+def _is_loaded(path: str) -> bool:
+    return any(kind.name_of(path) for kind in KINDS)
+
+
+def _content(source: Source, path: str) -> bytes | None:
+    """With the line ends that the parser reads anyway, since checkouts differ in them."""
+    data = source.read(path)
+    return data and data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+
+
+def _check_output(source: Source, output: Path) -> None:
+    advice = "Name a file outside memory/ and agents/, such as dist/space.zip."
+    if os.path.exists(output) and not os.path.isfile(output):
+        raise RefusedError(f"Cannot write a bundle to {output}: it is not a regular file.", advice)
+    place = Path(os.path.realpath(output.parent))
+    authored = isinstance(source, FolderSource | RefSource) and any(
+        place.is_relative_to(os.path.realpath(source.root / kind.folder)) for kind in KINDS
+    )
+    if authored or output.suffix.lower() == ".md":
+        raise RefusedError(f"A bundle at {output} would stand among the authors' files.", advice)
+
+
+def _check_paths(pinned: _PinnedSource) -> None:
+    if pinned.refused:
+        raise DefinitionError(error.finding(path) for path, error in pinned.refused.items())
+    if not pinned.digests:
+        raise RefusedError(
+            f"{pinned.label} has no memory and no agent to pack.",
+            "Check the path, or start one with `spacekit new`.",
+        )
+    for path in pinned.digests:
+        if not is_packable(path):
+            raise RefusedError(
+                f"{quoted(path)} cannot be a path in a bundle.",
+                "Rename it, with no backslash and no control character.",
+            )
+
+
+def _provenance(source: Source, digests: dict[str, str]) -> tuple[str | None, bool | None]:
+    """The source commit, and whether the packed files differ from it."""
+    if isinstance(source, BundleSource):
+        return source.manifest.commit, source.manifest.dirty
+    if not isinstance(source, FolderSource):
+        return source.origin().commit, False
+    try:
+        head = RefSource(source.root, "HEAD")
+    except (NoRepositoryError, NotFoundError):
+        return None, None
+    with closing(head):
+        return head.origin().commit, not _holds(head, digests)
+
+
+def _holds(source: Source, digests: dict[str, str]) -> bool:
+    """Compares content, because `git status` misses ignored files and the targets of links."""
+    if set(filter(_is_loaded, source.paths())) != digests.keys():
+        return False
+    try:
+        return all(digest(_content(source, path) or b"") == digests[path] for path in digests)
+    except FileError:
+        return False
+
+
+def _write(output: Path, manifest: Manifest, pinned: _PinnedSource) -> None:
+    encoded = manifest.encode()
+    check_limits(pinned.label, index=len(encoded))
+    temporary = output.with_name(f".spacekit-{secrets.token_hex(8)}.tmp")
+    try:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with open(temporary, "xb") as file:
+                with zipfile.ZipFile(file, "w") as archive:
+                    archive.writestr(_entry(MANIFEST), encoded)
+                    for path in sorted(manifest.files):
+                        archive.writestr(_entry(path), pinned.content(path))
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(temporary, output)
+        finally:
+            temporary.unlink(missing_ok=True)
+    except OSError as error:
+        raise SpacekitError(
+            f"Cannot write the bundle {output}: {error.strerror}.",
+            "Check that its folder is writable and that the disk has room.",
+        ) from error
+
+
+def _entry(path: str) -> zipfile.ZipInfo:
+    """Nothing here comes from the machine. Deflated bytes would vary with the zlib build."""
+    entry = zipfile.ZipInfo(path, date_time=(1980, 1, 1, 0, 0, 0))
+    entry.compress_type = zipfile.ZIP_STORED
+    entry.create_system = 3  # Unix, which gives the mode its meaning.
+    entry.external_attr = (stat.S_IFREG | 0o644) << 16
+    return entry

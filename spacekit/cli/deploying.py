@@ -1,0 +1,62 @@
+"""`pack` and `verify`: make a bundle, and check one."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from spacekit.cli import options as opt
+from spacekit.cli.output import note, print_json, say
+from spacekit.definitions.bundle import BundleSource
+from spacekit.definitions.manifest import Manifest
+from spacekit.space import Space
+from spacekit.text import count, one_line
+
+
+def pack(
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="Where to write the bundle.")
+    ],
+    ref: Annotated[
+        str | None,
+        typer.Option("--ref", metavar="REF", help="Pack this commit, not the working tree."),
+    ] = None,
+    space: opt.SpaceOption = None,
+    as_json: opt.JsonOption = False,
+) -> None:
+    """Validate the Space, then write its memories and agents as one reproducible file.
+
+    Example: spacekit pack --space sample_space -o dist/space.zip
+    """
+    with Space.open(opt.space_path(space), ":memory:", ref=ref) as opened:
+        packed = opened.pack(output)
+    for finding in packed.warnings:
+        note(f"warning: {finding} {finding.help}")
+    _report("Packed", output, packed, as_json)
+
+
+def verify(
+    bundle: Annotated[Path, typer.Argument(metavar="FILE", help="The bundle.")],
+    digest: Annotated[
+        str | None,
+        typer.Option("--digest", metavar="SHA256", help="Refuse a bundle with any other digest."),
+    ] = None,
+    as_json: opt.JsonOption = False,
+) -> None:
+    """Check every file of a bundle against its digest.
+
+    Example: spacekit verify dist/space.zip
+    """
+    with closing(BundleSource(bundle, digest)) as source:
+        _report("Verified", bundle, source.manifest, as_json)
+
+
+def _report(done: str, path: Path, manifest: Manifest, as_json: bool) -> None:
+    if as_json:
+        print_json({"path": str(path), **manifest.as_dict()})
+        return
+    say((done, "green"), f" {one_line(str(path))}: {count(len(manifest.files), 'file')}")
+    say(f"digest  {manifest.digest}")
+    changes = (", with uncommitted changes" if manifest.dirty else "", "yellow")
+    say(f"commit  {manifest.commit or 'none'}", changes)
