@@ -70,6 +70,16 @@ class Repository:
             "Give a branch, a tag or a commit id. A shallow clone may need `git fetch` first.",
         )
 
+    def merge_base(self, one: str, other: str) -> str:
+        """The commit at which the histories of two commit ids parted."""
+        status, output, _ = self._execute("merge-base", one, other)
+        if status:
+            raise NotFoundError(
+                f"The commits {one[:10]} and {other[:10]} share no history in {self.top}.",
+                "In a shallow clone, run `git fetch --unshallow`. Or give two refs, with no `...`.",
+            )
+        return output.decode().strip()
+
     def start(self, *arguments: str) -> Any:
         """A running git command, with pipes for its input and output."""
         return self._call(arguments, as_process=True, istream=PIPE)

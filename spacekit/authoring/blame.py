@@ -1,0 +1,94 @@
+"""Who wrote each line of a seed."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import chain, islice, repeat
+from pathlib import Path
+from typing import Any
+
+from spacekit.definitions.catalog import Catalog
+from spacekit.definitions.folder import FolderSource
+from spacekit.definitions.git import RefSource
+from spacekit.definitions.repository import Repository
+from spacekit.definitions.source import Source
+from spacekit.errors import RefusedError
+
+_Stamp = tuple[str | None, str | None, datetime | None]
+_UNCOMMITTED: _Stamp = (None, None, None)
+
+
+@dataclass(frozen=True)
+class SeedLine:
+    """One line of a seed. `commit`, `author` and `date` are None if it is not committed."""
+
+    line: int
+    """Its number in the file."""
+    text: str
+    commit: str | None
+    author: str | None
+    date: datetime | None
+
+    @property
+    def committed(self) -> bool:
+        return self.commit is not None
+
+    def as_dict(self) -> dict[str, Any]:
+        date = self.date and self.date.isoformat().replace("+00:00", "Z")
+        return vars(self) | {"date": date, "committed": self.committed}
+
+
+def blame(catalog: Catalog, name: str) -> list[SeedLine]:
+    """The last commit to change each line of a memory's seed. A link is blamed by its target."""
+    memory = catalog.memory(name)
+    stamps = chain(_stamps(_porcelain(catalog.source, memory.path)), repeat(_UNCOMMITTED))
+    lines = zip(
+        memory.seed.split("\n")[:-1], islice(stamps, memory.seed_line - 1, None), strict=False
+    )
+    return [
+        SeedLine(number, text, *stamp)
+        for number, (text, stamp) in enumerate(lines, memory.seed_line)
+    ]
+
+
+def _porcelain(source: Source, path: str) -> bytes:
+    """Git's account of the file, or nothing if git has never seen it."""
+    command = ("blame", "--porcelain", "--no-textconv", "--encoding=UTF-8")
+    if isinstance(source, RefSource):
+        repository, commit = Repository(source.root), str(source.origin().commit)
+        return repository.run(*command, commit, "--", f"{repository.prefix}{source.resolve(path)}")
+    if not isinstance(source, FolderSource):
+        raise RefusedError(
+            f"{source.label} has no git history.", "Run `spacekit blame` in a clone of the Space."
+        )
+    target = Path(os.path.realpath(source.root / path))
+    repository = Repository(target.parent)
+    path = repository.prefix + target.name
+    if repository.find_commit("HEAD") and repository.run("ls-files", "--", path):
+        return repository.run(*command, "--", path)
+    return b""
+
+
+def _stamps(porcelain: bytes) -> Iterator[_Stamp]:
+    """One for each line as the parser counts them: it also ends a line at a lone `\\r`."""
+    commit, authors, dates = "", {}, {}
+    for line in porcelain.decode(errors="replace").split("\n"):
+        key, _, value = line.partition(" ")
+        if line.startswith("\t"):
+            stamp = (commit, authors[commit], dates[commit]) if commit.strip("0") else _UNCOMMITTED
+            yield from repeat(stamp, 1 + line.removesuffix("\r").count("\r"))
+        elif key == "author":
+            authors[commit] = value
+        elif key == "author-time":
+            dates[commit] = _date(value)
+        elif re.fullmatch("[0-9a-f]{40,64}", key):
+            commit = key
+
+
+def _date(seconds: str) -> datetime | None:
+    try:
+        return datetime.fromtimestamp(int(seconds), UTC)
+    except (ValueError, OverflowError, OSError):  # Git stores any number as a commit's time.
+        return None

@@ -1,0 +1,105 @@
+"""`diff` and `blame`: what changed, and who changed it."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from spacekit.authoring.blame import SeedLine
+from spacekit.authoring.diff_forms import as_markdown, as_text
+from spacekit.cli import options as opt
+from spacekit.cli.output import note, print_exact, print_json, say
+from spacekit.cli.show import print_entry
+from spacekit.text import one_line
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    MARKDOWN = "markdown"
+
+
+def diff(
+    old: Annotated[
+        str, typer.Argument(metavar="[REF]", help="The older commit, or a range: main...HEAD.")
+    ] = "HEAD",
+    new: Annotated[
+        str | None,
+        typer.Argument(metavar="[REF]", help="The newer commit. By default the work tree."),
+    ] = None,
+    form: Annotated[Format | None, typer.Option("--format", help="How to print it.")] = None,
+    markdown: Annotated[
+        bool, typer.Option("--markdown", help="Print Markdown, for a pull request.")
+    ] = False,
+    space: opt.SpaceOption = None,
+    as_json: opt.JsonOption = False,
+) -> None:
+    """Say what a change means: for memories, bindings, prompts and deployed entries.
+
+    Example: spacekit diff main...HEAD --markdown
+    """
+    forms = {form, Format.JSON if as_json else None, Format.MARKDOWN if markdown else None} - {None}
+    if len(forms) > 1:
+        raise typer.BadParameter("choose one of --format, --json and --markdown.")
+    with opt.open_space(space, ":memory:") as opened:
+        found = opened.diff(old, new)
+    if Format.JSON in forms:
+        print_json(found.as_dict())
+    else:
+        print_exact(as_markdown(found) if Format.MARKDOWN in forms else as_text(found))
+
+
+def blame(
+    name: opt.MemoryArgument,
+    agent: opt.AgentOption = None,
+    context: opt.ContextOption = None,
+    limit: opt.LimitOption = 100,
+    offset: opt.OffsetOption = 0,
+    space: opt.SpaceOption = None,
+    store: opt.StoreOption = None,
+    instance: opt.InstanceOption = "default",
+    as_json: opt.JsonOption = False,
+) -> None:
+    """Show the commit behind each line of a seed, and the run behind each entry.
+
+    Example: spacekit blame customer-notes
+    """
+    with opt.open_space(space, store, instance) as opened:
+        memory, lines = opened.memory(name), opened.blame(name)
+        found = opened.store.entries(
+            memory=name, agent=agent, context=opt.pairs(context), limit=limit + 1, offset=offset
+        )
+    entries, more = found[:limit][::-1], len(found) > limit
+    if as_json:
+        print_json(
+            {
+                "memory": memory.name,
+                "path": memory.path,
+                "seed": [line.as_dict() for line in lines],
+                "entries": [entry.as_dict() for entry in entries],
+                "more": more,
+            }
+        )
+        return
+    say(("Seed", "bold"), (f" ({memory.path})", "dim"))
+    _print_seed(lines)
+    say(("\nEntries", "bold"), (f" (instance {instance})", "dim"))
+    for entry in entries:
+        print_entry(entry)
+    if not entries:
+        say("(none)")
+    if more:
+        note(f"There are older entries. Pass --offset {offset + limit} for the next page.")
+
+
+def _print_seed(lines: list[SeedLine]) -> None:
+    if not lines:
+        say("(empty)")
+        return
+    authors = {line.author: one_line(line.author or "")[:40] for line in lines}
+    width, digits = max(map(len, authors.values())), len(str(lines[-1].line))
+    for line in lines:
+        commit = line.commit[:10] if line.commit else "uncommitted"
+        date = line.date.date().isoformat() if line.date else ""
+        about = f" {authors[line.author]:{width}}  {date:10}  {line.line:{digits}}  "
+        say((f"{commit:11}", "cyan"), (about, "dim"), line.text)
