@@ -73,7 +73,9 @@ def _porcelain(source: Source, path: str) -> bytes:
 
 def _stamps(porcelain: bytes) -> Iterator[_Stamp]:
     """One for each line as the parser counts them: it also ends a line at a lone `\\r`."""
-    commit, authors, dates = "", {}, {}
+    commit = ""
+    authors: dict[str, str] = {}
+    dates: dict[str, datetime | None] = {}
     for line in porcelain.decode(errors="replace").split("\n"):
         key, _, value = line.partition(" ")
         if line.startswith("\t"):

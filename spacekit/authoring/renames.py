@@ -92,7 +92,7 @@ def _heirs(
         yield value, after.get(renames.get(name, name)) or claimed.get(name)
 
 
-def _lost_names(old: T, new: T, what: str) -> Iterator[Stranded]:
+def _lost_names(old: Memory | Agent, new: Memory | Agent, what: str) -> Iterator[Stranded]:
     kept = (new.name, *new.renamed_from)
     if lost := [name for name in (old.name, *old.renamed_from) if name not in kept]:
         names = ", ".join(f"'{name}'" for name in lost)
