@@ -1,21 +1,34 @@
 """`list`: who reads and who writes what."""
 
+from typing import Annotated
+
 import typer
 
+from spacekit.authoring.mermaid import mermaid
 from spacekit.cli import options as opt
-from spacekit.cli.output import note, print_json, say, table
+from spacekit.cli.output import note, print_exact, print_json, say, table
 from spacekit.definitions.findings import errors
 
 
-def list_(space: opt.SpaceOption = None, as_json: opt.JsonOption = False) -> None:
+def list_(
+    as_mermaid: Annotated[
+        bool, typer.Option("--mermaid", help="Print a Mermaid flowchart, for a README.")
+    ] = False,
+    space: opt.SpaceOption = None,
+    as_json: opt.JsonOption = False,
+) -> None:
     """List the agents and memories, with who reads and who writes what.
 
     Example: spacekit list --space sample_space
     """
+    if as_json and as_mermaid:
+        raise typer.BadParameter("it cannot be combined with --json.", param_hint="--mermaid")
     with opt.open_space(space, ":memory:") as opened:
         canvas = opened.canvas()
     if as_json:
         print_json(canvas.as_dict())
+    elif as_mermaid:
+        print_exact(mermaid(canvas))
     else:
         table(
             ["AGENT", "READS", "WRITES"],

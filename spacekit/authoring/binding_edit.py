@@ -1,0 +1,75 @@
+"""Change the bindings in an agent file's text."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+from spacekit.authoring.yaml_edit import Route, Span, UneditableError, YamlText
+from spacekit.definitions.document import HANDLER
+from spacekit.definitions.findings import FileError
+from spacekit.definitions.names import MEMORY
+from spacekit.definitions.settings import fold
+
+_READ, _WRITE = ("memory", "read"), ("memory", "write")
+
+
+class Bindings:
+    """The text of one agent file, as it is being edited."""
+
+    def __init__(self, text: str) -> None:
+        text = text if HANDLER.detect(text) else "---\n---\n" + text
+        start, end, _ = HANDLER.span(text)
+        self._before, self._after = text[:start], text[end:]
+        self._yaml = YamlText(text[start:end])
+
+    @property
+    def text(self) -> str:
+        return self._before + self._yaml.text + self._after
+
+    def read(self, memory: str, options: Mapping[str, object], reset: bool) -> None:
+        """Bind `memory` for reading. An option of None goes back to its default."""
+        yaml = self._yaml
+        if not self._find(_READ, memory):
+            yaml.append(_READ, memory)
+        for key, value in options.items():
+            if value is not None:
+                if self._item(memory)[1].kind != "mapping":
+                    yaml.make_list(_READ)
+                    yaml.make_mapping(self._item(memory)[0], "name")
+                yaml.set((*self._item(memory)[0], key), value)
+        route, item = self._item(memory)
+        kept = {"name", *(key for key, value in options.items() if value is not None)}
+        present = [child.key for child in item.children if fold(child.key) not in kept]
+        dropped = [key for key in present if reset or fold(key) in options]
+        for key in dropped:
+            yaml.remove((*route, key))
+        if dropped:
+            yaml.unwrap(route)
+
+    def write(self, memory: str) -> None:
+        span = self._yaml.find(*_WRITE)
+        single = span and span.kind == "list" and len(span.children) == 1
+        self._yaml.set((*_WRITE, 0) if single else _WRITE, memory)
+
+    def unbind(self, memory: str, read: bool, write: bool) -> bool:
+        """Whether there was such a binding."""
+        before = self._yaml.text
+        for route in [_READ] * read + [_WRITE] * write:
+            while found := self._find(route, memory):
+                self._yaml.remove(found[0])
+        return self._yaml.text != before
+
+    def _item(self, memory: str) -> tuple[Route, Span]:
+        if not (found := self._find(_READ, memory)):
+            raise UneditableError
+        return found
+
+    def _find(self, route: Route, memory: str) -> tuple[Route, Span] | None:
+        if not (span := self._yaml.find(*route)):
+            return None
+        listed = [((*route, index), item) for index, item in enumerate(span.children)]
+        for at, item in listed if span.kind == "list" else [(route, span)]:
+            named = next((one for one in item.children if fold(one.key) == "name"), item)
+            with suppress(FileError):
+                if named.kind == "scalar" and MEMORY.name(named.value) == memory:
+                    return at, item
+        return None

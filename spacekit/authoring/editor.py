@@ -1,0 +1,320 @@
+"""Edit the files of a Space. Each edit is validated first, and is written atomically."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from spacekit.authoring import changes, intake
+from spacekit.authoring.binding_edit import Bindings
+from spacekit.authoring.changes import Change, Edit
+from spacekit.authoring.example_edit import checked_metadata, with_example, without_example
+from spacekit.authoring.files import encode_like, locked
+from spacekit.authoring.scaffold import new_file
+from spacekit.authoring.yaml_edit import UneditableError
+from spacekit.definitions.agent import READ_KEYS, Agent
+from spacekit.definitions.canvas import Canvas
+from spacekit.definitions.catalog import Catalog, given_name
+from spacekit.definitions.document import decode
+from spacekit.definitions.examples import Example
+from spacekit.definitions.findings import DefinitionError, Finding, errors
+from spacekit.definitions.folder import FolderSource
+from spacekit.definitions.memory import Memory
+from spacekit.definitions.names import AGENT, MEMORY, FileKind
+from spacekit.definitions.parser import Parsed, T, parse_agent, parse_memory
+from spacekit.errors import NotFoundError, RefusedError
+from spacekit.text import did_you_mean
+
+
+class Editor:
+    """An edit that would add an error is refused. One that leaves or mends an error is not."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+
+    def new_memory(
+        self,
+        name: str,
+        *,
+        description: str | None = None,
+        scope: Sequence[str] | None = None,
+        shared: bool = False,
+        retention_days: int | None = None,
+        kind: str | None = None,
+        seed: str = "",
+    ) -> Edit:
+        settings = {
+            "description": description,
+            "scope": scope,
+            "shared": shared or None,
+            "retention_days": retention_days,
+            "kind": kind,
+        }
+        return self._create(MEMORY, name, new_file(settings, seed))
+
+    def new_agent(
+        self, name: str, *, description: str | None = None, instructions: str = ""
+    ) -> Edit:
+        return self._create(AGENT, name, new_file({"description": description}, instructions))
+
+    def delete_memory(self, name: str) -> Edit:
+        """Delete the file of a memory that no agent binds. Its entries stay in the store."""
+        with self._editing() as folder:
+            self._catalog.require(MEMORY, name, self._catalog.parse_memory)
+            name, canvas = given_name(MEMORY, name), Canvas.load(self._catalog)
+            if users := sorted({*canvas.readers(name), *canvas.writers(name)}):
+                raise RefusedError(
+                    f"The memory '{name}' is bound by {', '.join(users)}.", "Detach it first."
+                )
+            path = MEMORY.path(name)
+            change = {path: Change(changes.current(folder, path), None)}
+            changes.check(folder, change)
+            changes.write(folder, change)
+        return Edit(name, path, "deleted")
+
+    def add(self, paths: Iterable[str | os.PathLike[str]], name: str | None = None) -> list[Edit]:
+        """Copy Markdown files and folders in, byte for byte. If one is refused, none is copied."""
+        planned: dict[str, Change] = {}
+        edits: dict[str, Edit] = {}
+        with self._editing() as folder:
+            for given in paths:
+                for file, kind, to in intake.candidates(Path(given), name, folder.root):
+                    path, data = kind.path(to), intake.content(file)
+                    old = changes.current(folder, path)
+                    change = planned.setdefault(path, Change(old, data))
+                    if change.new != data or old not in (None, data):
+                        raise RefusedError(
+                            f"{file} would replace {path}, which has other content.",
+                            "Give it another name with --name. Nothing was written.",
+                        )
+                    notes = intake.settings_notes(kind, to, data)
+                    edits[path] = Edit(to, path, change.outcome, notes)
+            warnings = changes.check(folder, planned)
+            changes.write(folder, planned)
+        for found in warnings:
+            # That no agent reads a file which has just arrived is no news.
+            if (edit := edits.get(found.path)) and not found.code.startswith("unused"):
+                edits[found.path] = edit._replace(notes=edit.notes + _notes([found]))
+        return list(edits.values())
+
+    def attach(
+        self,
+        agent: str,
+        memory: str,
+        *,
+        read: bool | None = None,
+        write: bool = False,
+        replace: bool = False,
+        options: Mapping[str, object] | None = None,
+        reset: bool = False,
+        expected_digest: str | None = None,
+    ) -> Edit:
+        """Bind an existing memory: for reading, unless only `write` is asked for.
+
+        `replace` allows `write` to displace another write target. `options` sets read options,
+        where None restores the default; `reset` restores all that are not given.
+        `expected_digest` is the `Agent.digest` that the caller saw.
+        """
+        options = dict(options or {})
+        if unknown := [key for key in options if key not in READ_KEYS[1:]]:
+            help = did_you_mean(unknown[0], READ_KEYS[1:], f"Use {', '.join(READ_KEYS[1:])}.")
+            raise RefusedError(f"'{unknown[0]}' is not a read option.", help)
+        read = not write if read is None else read
+        with self._editing() as folder:
+            old, before = self._agent(folder, agent, expected_digest)
+            self._catalog.require(MEMORY, memory, self._catalog.parse_memory)
+            name = given_name(MEMORY, memory)
+            if not read and (options or reset) and not before.read_of(name):
+                raise RefusedError(
+                    f"Read options were given, but '{before.name}' would not read '{name}'.",
+                    "Pass --read as well, or read=True in Python.",
+                )
+            if write and before.write not in (None, name) and not replace:
+                raise RefusedError(
+                    f"'{before.name}' already writes to '{before.write}', and can write to one "
+                    "memory only.",
+                    "To change that, pass --replace, or replace=True in Python.",
+                )
+            bindings = Bindings(decode(old))
+            if read or options or reset:
+                bindings.read(name, options, reset)
+            if write and before.write != name:
+                bindings.write(name)
+            expected = bool(read or before.read_of(name)), name if write else before.write
+            edit = self._rebind(folder, old, before, bindings, name, expected)
+        if write and not expected[0]:
+            note = f"'{before.name}' writes to '{name}' but does not read it. Add --read for both."
+            return edit._replace(notes=(note, *edit.notes))
+        return edit
+
+    def detach(
+        self,
+        agent: str,
+        memory: str,
+        *,
+        read: bool = True,
+        write: bool = True,
+        expected_digest: str | None = None,
+    ) -> Edit:
+        """Take a memory, which need not exist, out of the read set, the write set or both."""
+        with self._editing() as folder:
+            old, before = self._agent(folder, agent, expected_digest)
+            name, bindings = given_name(MEMORY, memory), Bindings(decode(old))
+            reads, writes = bool(before.read_of(name)), before.write == name
+            if not (bindings.unbind(name, read, write) or (read and reads) or (write and writes)):
+                verb = "bind" if read == write else "read" if read else "write to"
+                others = [other for other in before.memories if other != name]
+                raise NotFoundError(
+                    f"'{before.name}' does not {verb} '{name}'.",
+                    did_you_mean(name, others, "`spacekit list` shows its bindings."),
+                )
+            expected = reads and not read, None if write and writes else before.write
+            return self._rebind(folder, old, before, bindings, name, expected)
+
+    def examples(self, memory: str) -> tuple[Example, ...]:
+        """The items of a `kind: examples` memory. This also works on a bundle or a ref."""
+        return _of_examples(self._catalog.memory(memory)).examples
+
+    def add_example(
+        self,
+        memory: str,
+        key: str,
+        text: str,
+        *,
+        type: str | None = None,
+        feedback_id: str | None = None,
+        description: str | None = None,
+        metadata: Mapping[str, object] | str | None = None,
+    ) -> Edit:
+        """Add an item, or update the one with this key. A setting of None stays, and "" goes."""
+        given: dict[str, object] = {
+            "type": type,
+            "feedback_id": feedback_id,
+            "description": description,
+            "metadata": metadata if metadata in (None, "") else checked_metadata(metadata),
+        }
+        settings = {name: value for name, value in given.items() if value is not None}
+        key = key.strip()
+        text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip().lstrip("\n")
+        with self._editing() as folder:
+            old, before, items = self._examples(folder, memory)
+            new = encode_like(old, with_example(decode(old), items.get(key), key, text, settings))
+            parsed = parse_memory(before.name, new)
+            found = {item.key: item for item in parsed.draft.examples} if parsed.draft else {}
+            texts = {name: item.text for name, item in items.items()} | {key: text}
+            if parsed.draft and {name: item.text for name, item in found.items()} != texts:
+                raise RefusedError(
+                    f"The example would not read back from {before.path} as one item.",
+                    "Give a key of one line. In the text, use ### for headings and close each "
+                    "code fence.",
+                )
+            if found and found[key].metadata != (given["metadata"] or found[key].metadata):
+                raise RefusedError(
+                    "The metadata would not read back as given.",
+                    "Keep it within 64 KB and 32 levels, and put very long numbers in quotes.",
+                )
+            return _save(folder, before, Change(old, new))
+
+    def remove_example(self, memory: str, key: str) -> Edit:
+        with self._editing() as folder:
+            old, before, items = self._examples(folder, memory)
+            if not (item := items.get(key.strip())):
+                raise NotFoundError(
+                    f"There is no example '{key}' in {before.path}.",
+                    did_you_mean(key, items, "`spacekit example list` shows the keys."),
+                )
+            new = encode_like(old, without_example(decode(old), item))
+            return _save(folder, before, Change(old, new))
+
+    @contextmanager
+    def _editing(self) -> Iterator[FolderSource]:
+        source = self._catalog.source
+        if not isinstance(source, FolderSource):
+            raise RefusedError(
+                f"{source.label} is read-only: a bundle or a git ref cannot be edited.",
+                "Open the Space's folder instead.",
+            )
+        try:
+            with locked(source.root):
+                yield source
+        except UneditableError:
+            raise RefusedError(
+                "The YAML uses an alias, a merge key or a layout that this edit cannot keep.",
+                "Nothing was written. Make the change in a text editor.",
+            ) from None
+        except OSError as error:
+            raise RefusedError(
+                f"Cannot change {error.filename or source.label}: {error.strerror}.",
+                "Check the path and its permissions.",
+            ) from error
+
+    def _create(self, kind: FileKind, name: str, data: bytes) -> Edit:
+        with self._editing() as folder:
+            name = given_name(kind, name)
+            path = kind.path(name)
+            if changes.current(folder, path) is not None:
+                raise RefusedError(f"{path} already exists.", "Edit it, or choose another name.")
+            changes.check(folder, {path: Change(None, data)})
+            changes.write(folder, {path: Change(None, data)})
+        return Edit(name, path, "created")
+
+    def _agent(self, folder: FolderSource, written: str, digest: str | None) -> tuple[bytes, Agent]:
+        found = _draft(self._catalog.require(AGENT, written, self._catalog.parse_agent))
+        data = changes.current(folder, found.path) or b""
+        agent = _draft(parse_agent(found.name, data))
+        if digest not in (None, agent.digest):
+            raise changes.changed_meanwhile(agent.path)
+        return data, agent
+
+    def _examples(
+        self, folder: FolderSource, written: str
+    ) -> tuple[bytes, Memory, dict[str, Example]]:
+        found = _draft(self._catalog.require(MEMORY, written, self._catalog.parse_memory))
+        data = changes.current(folder, found.path) or b""
+        memory = _of_examples(_draft(parse_memory(found.name, data)))
+        return data, memory, {item.key: item for item in memory.examples}
+
+    def _rebind(
+        self,
+        folder: FolderSource,
+        old: bytes,
+        before: Agent,
+        bindings: Bindings,
+        name: str,
+        expected: tuple[bool, str | None],
+    ) -> Edit:
+        """Save, if the parser agrees that `name` is read or not and the write target is right."""
+        new = encode_like(old, bindings.text)
+        if after := parse_agent(before.name, new).draft:
+            others = [[read for read in one.reads if read.name != name] for one in (before, after)]
+            # Of several write targets the parser gives the first, so the next may surface.
+            surfaced = expected[1] is None and before.write == name and after.write != name
+            found = bool(after.read_of(name)), None if surfaced else after.write
+            if found != expected or others[0] != others[1]:
+                raise UneditableError
+        return _save(folder, before, Change(old, new))
+
+
+def _save(folder: FolderSource, file: Agent | Memory, change: Change) -> Edit:
+    warnings = changes.check(folder, {file.path: change})
+    changes.write(folder, {file.path: change})
+    return Edit(file.name, file.path, change.outcome, _notes(warnings))
+
+
+def _draft(parsed: Parsed[T]) -> T:
+    if parsed.draft is None:
+        raise DefinitionError(errors(parsed.findings))
+    return parsed.draft
+
+
+def _of_examples(memory: Memory) -> Memory:
+    if memory.kind != "examples":
+        raise RefusedError(
+            f"The memory '{memory.name}' does not hold examples.",
+            "Set `kind: examples` in it, or run `spacekit new memory NAME --kind examples`.",
+        )
+    return memory
+
+
+def _notes(warnings: Iterable[Finding]) -> tuple[str, ...]:
+    return tuple(f"{finding} {finding.help}" for finding in warnings)

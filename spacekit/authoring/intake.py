@@ -1,0 +1,81 @@
+"""Find and name the existing Markdown files that `add` brings in."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from spacekit.definitions import agent, memory
+from spacekit.definitions.catalog import given_name
+from spacekit.definitions.document import decode, split
+from spacekit.definitions.findings import DefinitionError, FileError
+from spacekit.definitions.names import AGENT, KINDS, MEMORY, FileKind, is_litter
+from spacekit.definitions.settings import fold
+from spacekit.definitions.source import check_size
+from spacekit.errors import NotFoundError, RefusedError
+
+_SUFFIX = re.compile(r"(\.memory|\.agent)?\.(md|mdc|mdx|markdown)$", re.IGNORECASE)
+
+
+def candidates(path: Path, name: str | None, root: Path) -> list[tuple[Path, FileKind, str]]:
+    """Each Markdown file at or below `path`, with what it would become in the Space `root`."""
+    if path.is_dir():
+        folder = path.resolve()
+        prefix = name or ("" if folder == root else folder.name.lstrip("."))
+        named = [
+            (path / below, f"{prefix}/{_SUFFIX.sub('', below)}".lstrip("/"))
+            for below in _markdown_below(folder, root)
+        ]
+    elif path.is_file() and _SUFFIX.search(path.name):
+        named = [(path, name or _SUFFIX.sub("", path.name).lstrip("."))]
+    else:
+        named = []
+    if not named:
+        raise NotFoundError(
+            f"There is no Markdown file to add at {path}.",
+            "Give a file whose name ends in .md, or a folder that holds some.",
+        )
+    kinds = [AGENT if file.name.endswith(AGENT.suffix) else MEMORY for file, _ in named]
+    return [
+        (file, kind, given_name(kind, to)) for (file, to), kind in zip(named, kinds, strict=True)
+    ]
+
+
+def _markdown_below(folder: Path, root: Path) -> Iterator[str]:
+    def refuse(error: OSError) -> None:
+        raise RefusedError(f"Cannot list {error.filename}: {error.strerror}.", "Check its mode.")
+
+    own = {root / kind.folder for kind in KINDS}
+    for parent, folders, files in os.walk(folder, onerror=refuse):
+        folders[:] = sorted(
+            name
+            for name in folders
+            if not is_litter(name) and name != "node_modules" and Path(parent, name) not in own
+        )
+        for name in sorted(files):
+            if _SUFFIX.search(name) and not is_litter(name) and Path(parent, name).is_file():
+                yield Path(parent, name).relative_to(folder).as_posix()
+
+
+def content(file: Path) -> bytes:
+    try:
+        check_size(file.stat().st_size)
+        return file.read_bytes()
+    except FileError as error:
+        raise DefinitionError([error.finding(str(file))]) from None
+    except OSError as error:
+        raise RefusedError(f"Cannot read {file}: {error.strerror}.", "Check its mode.") from error
+
+
+def settings_notes(kind: FileKind, name: str, data: bytes) -> tuple[str, ...]:
+    """Point out keys that were the author's own and are now settings."""
+    try:
+        header = split(decode(data)).header.value
+    except FileError:  # Only a file that was already here, unchanged, can be broken.
+        return ()
+    settings = {fold(key) for key in (memory.KEYS if kind == MEMORY else agent.KEYS)}
+    return tuple(
+        f"{kind.path(name)}:{pair.key.line}: '{key}' now acts as a setting."
+        for key, pair in (header.items() if isinstance(header, dict) else ())
+        if fold(key) in settings
+    )

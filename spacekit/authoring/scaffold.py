@@ -1,0 +1,82 @@
+"""The text of new files, and a first Space."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from spacekit.authoring.files import write_atomically
+from spacekit.authoring.yaml_edit import inline
+from spacekit.definitions.folder import FolderSource
+from spacekit.definitions.names import AGENT, KINDS, MEMORY
+from spacekit.errors import RefusedError
+
+FIRST_AGENT = "assistant"
+
+HOOK_CONFIG = """\
+repos:
+  - repo: local
+    hooks:
+      - id: spacekit-validate
+        name: spacekit validate
+        entry: spacekit validate --staged
+        language: system
+        pass_filenames: false
+        always_run: true
+"""
+
+_FIRST_FILES = {
+    MEMORY.path("house-style"): """\
+---
+description: How to write answers
+---
+Lead with the answer. Use short sentences, and say so when you do not know.
+""",
+    MEMORY.path("notes"): """\
+---
+description: Lasting facts and preferences learned while working
+# All callers share these entries. For one set for each user, write `scope: user`.
+scope: []
+---
+When two notes disagree, trust the newer one.
+""",
+    AGENT.path(FIRST_AGENT): """\
+---
+description: Answers questions and remembers what it learns
+memory:
+  read:
+    - house-style
+    - notes
+  write: notes
+---
+Answer the user's questions. Remember what will still be useful next time.
+""",
+}
+
+
+def new_file(settings: Mapping[str, object], body: str) -> bytes:
+    """A file with the settings that are not None."""
+    lines = [f"{key}: {inline(value)}\n" for key, value in settings.items() if value is not None]
+    text = f"---\n{''.join(lines)}---\n{body}"
+    return (text if text.endswith("\n") else text + "\n").encode(errors="surrogatepass")
+
+
+def init_space(folder: Path) -> list[str]:
+    """Make a small working Space in `folder`, and return the paths of its files."""
+    source = FolderSource(folder)
+    taken = [path for path in source.paths() if any(kind.name_of(path) for kind in KINDS)]
+    taken += [path for path in _FIRST_FILES if os.path.lexists(folder / path)]
+    if taken:
+        raise RefusedError(
+            f"{source.root} is already a Space: it holds {taken[0]}. Nothing was written.",
+            "Add to it with `spacekit new`, or give another folder.",
+        )
+    for kind in KINDS:
+        if kind.folder in source.paths():
+            raise RefusedError(
+                f"{source.root / kind.folder} is not a folder of this Space. Nothing was written.",
+                "Move it away, or give another folder.",
+            )
+    for path, text in _FIRST_FILES.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(folder / path, text.encode())
+    return list(_FIRST_FILES)

@@ -1,0 +1,216 @@
+"""Commands that make and change memory and agent files."""
+
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from spacekit.cli import options as opt
+from spacekit.cli.output import note, print_json, say
+from spacekit.definitions.agent import Load, Mode
+from spacekit.definitions.memory import Kind
+from spacekit.store.location import default_path
+
+if TYPE_CHECKING:
+    from spacekit.authoring.changes import Edit
+    from spacekit.authoring.editor import Editor
+
+
+@contextmanager
+def editor(space: Path | None) -> Iterator["Editor"]:
+    with opt.open_space(space, ":memory:") as opened:
+        yield opened.edit
+
+
+def report(edit: "Edit", as_json: bool) -> None:
+    if as_json:
+        print_json(edit.as_dict())
+        return
+    say(f"{edit.outcome} {edit.path}")
+    for text in edit.notes:
+        note(f"note: {text}")
+
+
+def init(
+    path: Annotated[
+        Path | None, typer.Argument(metavar="[PATH]", help="By default the current folder.")
+    ] = None,
+    space: Annotated[
+        Path | None,
+        typer.Option("--space", envvar="SPACEKIT_SPACE", metavar="PATH", help="The same as PATH."),
+    ] = None,
+    as_json: opt.JsonOption = False,
+) -> None:
+    """Make a small working Space. Nothing is overwritten.
+
+    Example: spacekit init my-space
+    """
+    from spacekit.authoring.scaffold import FIRST_AGENT, HOOK_CONFIG, init_space
+
+    folder = (path or space or Path()).expanduser()
+    files, root = init_space(folder), folder.resolve()
+    store = str(default_path(root))
+    if as_json:
+        print_json({"space": str(root), "files": files, "store": store, "hook": HOOK_CONFIG})
+        return
+    for file in files:
+        say(f"created {folder / file}")
+    say(f"\nRuntime memory will live in {store}, which git ignores.")
+    say("\nTo check each commit, put this in .pre-commit-config.yaml and run `pre-commit install`:")
+    say("\n" + HOOK_CONFIG)
+    where = "" if folder == Path() else f" --space {shlex.quote(str(folder))}"
+    say(f"Next: spacekit prompt {FIRST_AGENT}{where}")
+
+
+def new(
+    what: Annotated[Literal["memory", "agent"], typer.Argument(metavar="memory|agent")],
+    name: Annotated[str, typer.Argument(metavar="NAME", help="Such as billing/refunds.")],
+    description: Annotated[str | None, typer.Option(metavar="TEXT", help="What it is for.")] = None,
+    text: Annotated[str, typer.Option(help="The seed or the instructions.")] = "",
+    scope: Annotated[
+        list[str] | None, typer.Option(metavar="KEY", help="A memory's context key. Repeatable.")
+    ] = None,
+    shared: Annotated[
+        bool, typer.Option("--shared", help="Let agents see each other's entries.")
+    ] = False,
+    retention_days: Annotated[
+        int | None, typer.Option(metavar="N", help="How long a memory's entries live.")
+    ] = None,
+    kind: Annotated[Kind | None, typer.Option(help="What a memory holds.")] = None,
+    space: opt.SpaceOption = None,
+    as_json: opt.JsonOption = False,
+) -> None:
+    """Start a memory or an agent file.
+
+    Example: spacekit new memory customer-notes --scope contract_id
+    """
+    if what == "agent" and (scope or shared or kind or retention_days is not None):
+        raise typer.BadParameter("--scope, --shared, --retention-days and --kind are for a memory.")
+    with editor(space) as edit:
+        if what == "agent":
+            made = edit.new_agent(name, description=description, instructions=text)
+        else:
+            made = edit.new_memory(
+                name,
+                description=description,
+                scope=scope or None,
+                shared=shared,
+                retention_days=retention_days,
+                kind=kind,
+                seed=text,
+            )
+    report(made, as_json)
+
+
+def add(
+    paths: Annotated[
+        list[Path], typer.Argument(metavar="PATH...", help="Markdown files or folders.")
+    ],
+    name: Annotated[
+        str | None, typer.Option("--name", metavar="NAME", help="Another name for the one PATH.")
+    ] = None,
+    space: opt.SpaceOption = None,
+    as_json: opt.JsonOption = False,
+) -> None:
+    """Copy existing Markdown into the Space, with its bytes unchanged.
+
+    Example: spacekit add AGENTS.md docs/notes
+    """
+    if name and len(paths) > 1:
+        raise typer.BadParameter("it takes a single PATH.", param_hint="--name")
+    with editor(space) as edit:
+        added = edit.add(paths, name)
+    if as_json:
+        print_json({"files": [one.as_dict() for one in added]})
+        return
+    for one in added:
+        report(one, as_json=False)
+
+
+def attach(
+    agent: opt.AgentArgument,
+    memory: opt.MemoryArgument,
+    write: Annotated[bool, typer.Option("--write", help="Make it the write target.")] = False,
+    read: Annotated[bool, typer.Option("--read", help="With --write: read it too.")] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="With --write: displace another write target.")
+    ] = False,
+    load: Annotated[Load | None, typer.Option(help="How it reaches the prompt.")] = None,
+    budget: Annotated[
+        int | None, typer.Option(metavar="N", help="Characters of entries in the prompt.")
+    ] = None,
+    optional: Annotated[
+        bool | None, typer.Option("--optional/--required", help="Whether runs go on without it.")
+    ] = None,
+    mode: Annotated[Mode | None, typer.Option(help="How matches are found.")] = None,
+    limit: Annotated[int | None, typer.Option(metavar="N", help="The most matches.")] = None,
+    threshold: Annotated[
+        float | None, typer.Option(metavar="SCORE", help="The least score, from 0 to 1.")
+    ] = None,
+    fields: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--field", "--fields", metavar="INPUT=WEIGHT", help="An input's weight. Repeatable."
+        ),
+    ] = None,
+    reset: Annotated[
+        bool, typer.Option("--reset", help="Restore the read options that are not given.")
+    ] = False,
+    space: opt.SpaceOption = None,
+    as_json: opt.JsonOption = False,
+) -> None:
+    """Add a memory to an agent's read set, change its read options, or write to it.
+
+    Example: spacekit attach support customer-notes --read --write
+    """
+    if replace and not write:
+        raise typer.BadParameter("it needs --write.", param_hint="--replace")
+    given = {
+        "load": load,
+        "budget": budget,
+        "optional": optional,
+        "mode": mode,
+        "limit": limit,
+        "threshold": threshold,
+        "fields": _weights(fields) or None,
+    }
+    options = {key: value for key, value in given.items() if value is not None}
+    with editor(space) as edit:
+        done = edit.attach(
+            agent,
+            memory,
+            read=read or None,
+            write=write,
+            replace=replace,
+            options=options,
+            reset=reset,
+        )
+    report(done, as_json)
+
+
+def _weights(fields: list[str] | None) -> dict[str, float]:
+    try:
+        weights = {key: float(value) for key, value in opt.pairs(fields, "--field").items()}
+    except ValueError:
+        raise typer.BadParameter("a weight is a number.", param_hint="--field") from None
+    return {key: int(value) if value.is_integer() else value for key, value in weights.items()}
+
+
+def detach(
+    agent: opt.AgentArgument,
+    memory: opt.MemoryArgument,
+    read: Annotated[bool, typer.Option("--read", help="Only stop reading it.")] = False,
+    write: Annotated[bool, typer.Option("--write", help="Only stop writing to it.")] = False,
+    space: opt.SpaceOption = None,
+    as_json: opt.JsonOption = False,
+) -> None:
+    """Take a memory out of an agent's read and write sets. Its file and entries stay.
+
+    Example: spacekit detach support house-style
+    """
+    with editor(space) as edit:
+        done = edit.detach(agent, memory, read=read or not write, write=write or not read)
+    report(done, as_json)

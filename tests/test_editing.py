@@ -1,0 +1,154 @@
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import yaml
+
+from spacekit import SpacekitError
+from spacekit.authoring.editor import Editor
+from spacekit.authoring.files import write_atomically
+from spacekit.authoring.validation import validate
+from spacekit.definitions.catalog import Catalog
+from spacekit.definitions.folder import FolderSource
+from tests.support import GITHUB_TOKEN, cli, cli_json, snapshot, write_files
+
+AGENT = "agents/x.agent.md"
+
+
+@pytest.fixture
+def edit(root):
+    write_files(root, {f"memory/{name}.memory.md": "Seed.\n" for name in ("a", "b", "no", "007")})
+    return Editor(Catalog(FolderSource(root)))
+
+
+def agent_file(header, end="\n"):
+    return f"\ufeff---\n{header}\n---\nBody  \n---\nend".replace("\n", end).encode()
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("on: é😀 # c", "on: é😀 # c\nmemory:\n  read:\n    - b"),
+        ("Memory:\n    Read: [no,  007] # c", "Memory:\n    Read: [no,  007, b] # c"),
+        ("memory:\n  read:\n  - 'a' # c\nz: 1", "memory:\n  read:\n  - 'a' # c\n  - b\nz: 1"),
+        ("memory: {write: a}", "memory: {write: a, read: [b]}"),
+        ("memory:\n  read: [\n    a,\n  ]", "memory:\n  read: [\n    a,\n    b,\n  ]"),
+        ("d: |\n  # e\n\n# c", "d: |\n  # e\nmemory:\n  read:\n    - b\n\n# c"),
+    ],
+)
+def test_attach_is_minimal_and_detach_undoes_it(edit, root, before, after, end):
+    write_files(root, {AGENT: agent_file(before, end)})
+    assert edit.attach("x", "b").outcome == "changed"
+    assert (root / AGENT).read_bytes() == agent_file(after, end)
+    assert edit.attach("x", "memory/b.memory.md").outcome == "unchanged"
+    edit.detach("x", "b")
+    assert (root / AGENT).read_bytes() == agent_file(before, end)
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "memory: # c",
+        "memory:\n  read: # c\n  write: a",
+        "memory:\n  read: a # c",
+        "memory:\n  read: b # c",
+        "memory:\n  read: [] # c",
+        "memory:\n  read: ~ # c",
+        "memory:\n  read: # c\n    name: a\n    limit: 9",
+        "memory:\n  read:\n    - limit: 9 # c\n      name: b\n    - a",
+        "memory:\n  read: [a, # c\n    {name: b, limit: 9}]",
+        "{memory: {read: a}} # c",
+    ],
+)
+def test_read_options_are_set_and_reset_in_any_layout(edit, root, header):
+    write_files(root, {AGENT: agent_file("inputs: q\n" * (header[0] != "{") + header)})
+    catalog = Catalog(FolderSource(root))
+    edit.attach("x", "b", options={"budget": 5, "optional": True})
+    edit.attach("x", "b", options={"budget": 6, "optional": None})
+    read = catalog.agent("x").read_of("b")
+    assert (read.budget, read.optional) == (6, False)
+    edit.attach("x", "b", reset=True)
+    read = catalog.agent("x").read_of("b")
+    assert (read.budget, read.limit) == (32_000, 3)
+    edit.detach("x", "b")
+    assert not catalog.agent("x").read_of("b")
+    assert b"# c" in (root / AGENT).read_bytes()
+
+
+def test_refused_edits_write_nothing(edit, root):
+    aliased = "---\nd: &d {read: [a]}\nmemory:\n  <<: *d\n---\n"
+    write_files(root, {AGENT: agent_file("memory:\n  write: a"), "agents/y.agent.md": aliased})
+    before = snapshot(root)
+    for attempt, message in [
+        (lambda: edit.attach("x", "absent"), "no memory"),
+        (lambda: edit.attach("x", "b", write=True), "--replace"),
+        (lambda: edit.attach("x", "b", options={"fields": {"q": 1}}), "unknown-input"),
+        (lambda: edit.attach("x", "b", expected_digest="0"), "has changed"),
+        (lambda: edit.attach("y", "b"), "merge key"),
+        (lambda: edit.detach("x", "b"), "does not bind"),
+        (lambda: edit.delete_memory("a"), "bound by x, y"),
+        (lambda: edit.new_memory("a"), "exists"),
+        (lambda: edit.new_memory("A"), "leave errors"),
+        (lambda: edit.new_memory("../c"), "leads out"),
+        (lambda: edit.new_memory("c", seed=GITHUB_TOKEN), "credential"),
+    ]:
+        with pytest.raises(SpacekitError, match=message):
+            attempt()
+    assert snapshot(root) == before
+    edit.delete_memory("b")
+    assert not (root / "memory/b.memory.md").exists()
+
+
+def test_detach_mends_a_file(edit, root):
+    write_files(root, {AGENT: agent_file("memory:\n  read: [gone, lost]\n  write: [a, b]")})
+    edit.detach("x", "gone")
+    edit.detach("x", "a")
+    assert (root / AGENT).read_bytes() == agent_file("memory:\n  read: [lost]\n  write: [b]")
+
+
+def test_edits_at_once_are_all_kept(edit, root):
+    write_files(root, {AGENT: "Help.\n"})
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda name: edit.attach("x", name), ["a", "b", "no", "007"]))
+    assert len(Catalog(FolderSource(root)).agent("x").reads) == 4
+
+
+def test_a_write_keeps_mode_and_link_and_survives_a_failure(root, monkeypatch):
+    target, link = write_files(root, {"t": "old"}) / "t", root / "link"
+    target.chmod(0o640)
+    link.symlink_to("t")
+    write_atomically(link, b"new")
+    assert link.is_symlink() and target.stat().st_mode & 0o777 == 0o640
+    monkeypatch.setattr(os, "fsync", lambda _: os.close(-1))
+    with pytest.raises(SpacekitError, match="Cannot write"):
+        write_atomically(link, b"lost")
+    assert snapshot(root) == {target: b"new", link: b"new"}
+
+
+def test_add_copies_bytes_and_points_out_settings(edit, root, tmp_path):
+    data = b"---\r\nScope: team\r\n---\r\nText"
+    write_files(tmp_path, {"in/sub/n.md": data, "in/.hidden.md": "", "in/z.md": GITHUB_TOKEN})
+    with pytest.raises(SpacekitError, match="credential"):
+        edit.add([tmp_path / "in"])
+    assert not (root / "memory/in").exists()
+    (tmp_path / "in/z.md").unlink()
+    [added] = edit.add([tmp_path / "in"])
+    assert (root / "memory/in/sub/n.memory.md").read_bytes() == data
+    assert "'Scope' now acts as a setting" in added.notes[0]
+    with pytest.raises(SpacekitError, match="would replace"):
+        edit.add([tmp_path / "in/sub/n.md"], name="a")
+
+
+def test_init_gives_a_clean_space_that_runs(root):
+    made = cli_json("init", cwd=root)
+    assert yaml.safe_load(made["hook"])["repos"][0]["hooks"][0]["id"] == "spacekit-validate"
+    assert validate(Catalog(FolderSource(root))) == []
+    assert not cli("remember", "assistant", "Likes tea.", cwd=root).stderr
+    assert "Likes tea." in cli("prompt", "assistant", cwd=root).stdout
+    assert "already a Space" in cli("init", root, code=1).stderr
+    cli("new", "memory", 'q"<b>', cwd=root)
+    done = cli("attach", "assistant", 'q"<b>', "--write", "--replace", cwd=root)
+    assert "does not read it" in done.stderr
+    chart = cli("list", "--mermaid", cwd=root).stdout
+    assert 'm2[("q#34;#60;b#62;")]' in chart and "a0 ==>|write| m2" in chart
