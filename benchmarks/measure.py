@@ -1,10 +1,14 @@
 """Time two sides in turn, so that both meet the same disk and the same neighbours."""
 
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
+
+SPACEKIT = str(Path(sys.executable).parent / "spacekit")
 
 
 class Timing(NamedTuple):
@@ -53,6 +57,21 @@ def in_turn(
             side()
             kept.append(time.perf_counter() - start)
     return Timing.of(samples[0][1:]), Timing.of(samples[1][1:])
+
+
+def peak_megabytes(command: list[str], folder: Path) -> tuple[float, float]:
+    """The seconds and the peak memory of one command.
+
+    A small process starts it, because a child inherits the peak of its parent.
+    """
+    program = (
+        "import resource, subprocess, sys, time; start = time.perf_counter();"
+        "subprocess.run(sys.argv[1:], check=True, capture_output=True);"
+        "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    output = subprocess.check_output([sys.executable, "-c", program, *command], cwd=folder)
+    seconds, peak = map(float, output.split())
+    return seconds, peak / (1024**2 if sys.platform == "darwin" else 1024)
 
 
 def make_space(root: Path, settings: str = "") -> Path:

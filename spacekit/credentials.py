@@ -35,7 +35,9 @@ _KEY_LINES = (
 _AWS_SECRET = r"(?i:[_ -]?access[_ -]?key)[\"'\s:=>]{1,12}([A-Za-z0-9/+]{40,})"
 _RULES = (
     _Rule("private key", "PRIVATE KEY", r"(?: BLOCK)?-----" + _KEY_LINES, 20),
-    _Rule(_URL, "://", r"[^\s:/@]{0,256}+:([^\s/\"`]{1,256})@(?=[\w\[<${%])", 0),
+    _Rule(_URL, "://", r"[^\s:/]{0,256}+:([^\s\"`]{1,256}?)@(?=[\w\[<${%][^\s/@]{0,256}+(?!@))", 0),
+    _Rule(_URL, "assword=", r"(?<=[?&;][Pp]assword=)([^\s&;\"'`]{1,256})", 0),
+    _Rule("token in a URL", "://", r"([A-Za-z0-9]{32,256}+)@(?=\w)", 20),
     _Rule("JSON Web Token", "eyJ", r"[\w-]{8,}+\.[\w-]{3,}+\.([\w-]{20,})", 14),
     _Rule("AWS access key", "AKIA", r"([A-Z0-9]{16,})", 9),
     _Rule("AWS access key", "ASIA", r"([A-Z2-7]{16})(?![A-Z0-9])", 9),
@@ -60,8 +62,8 @@ _RULES = (
     _Rule("Hugging Face token", "hf_", r"([A-Za-z]{34})\b", 22),
     _Rule("npm token", "npm_", r"([A-Za-z0-9]{36})\b", 22),
 )
-# These prefixes end ordinary words ("task-", "high_") or recur inside a token ("eyJ").
-_STARTS_A_WORD = {"eyJ": r"\w-", "sk-": "A-Za-z0-9", "gh": "A-Za-z0-9", "ASIA": "A-Za-z0-9"}
+# These prefixes end ordinary words ("task-") or recur inside a token ("eyJ").
+_STARTS_A_WORD = {"eyJ": r"\w-", "sk-": "A-Za-z0-9", "ASIA": "A-Za-z0-9"}
 
 _FILLER = (
     "example|sample|placeholder|redacted|replace|changeme|insert|dummy|fake|your|here|secret"
@@ -69,7 +71,7 @@ _FILLER = (
 )
 _URL_FILLER = (
     f"{_FILLER}|passwd|pass|pwd|pw|postgresql|postgres|mysql|redis|mongo|guest|admin|root|user"
-    "|test|demo|change|strong|secure|super|some|the|app|dev|api|key|foo|bar|abc|db|my|me"
+    "|test|demo|change|strong|secure|super|some|the|app|dev|api|key|foo|bar|abc|db|my|me|goes"
 )
 
 
@@ -79,7 +81,7 @@ def find(text: str) -> Iterator[Credential]:
         if rule.prefix in text:
             for match in _pattern(rule).finditer(text):
                 if _is_password(match[1]) if rule.kind == _URL else _is_random(match[1], rule):
-                    start = match.start(1) if rule.kind == _URL else match.start()
+                    start = match.start(1) if rule.kind.endswith("URL") else match.start()
                     yield Credential(rule.kind, start, match.end(1))
 
 
@@ -88,11 +90,11 @@ def first(text: str) -> Credential | None:
 
 
 def redact(text: str) -> str:
-    """`text` with each credential replaced by its kind."""
+    """`text` with each credential replaced by `[redacted]`."""
     parts, done = [], 0
     for found in sorted(find(text), key=lambda found: found.start):
         if found.start >= done:
-            parts += [text[done : found.start], f"[redacted {found.kind}]"]
+            parts += [text[done : found.start], "[redacted]"]
         done = max(done, found.end)
     return "".join([*parts, text[done:]])
 
@@ -101,8 +103,9 @@ def redact(text: str) -> str:
 def _pattern(rule: _Rule) -> re.Pattern[str]:
     prefix = re.escape(rule.prefix)
     # The look-behind follows the prefix, so that `re` can skip from one prefix to the next.
-    before = _STARTS_A_WORD.get(rule.prefix)
-    return re.compile(prefix + (f"(?<![{before}]{prefix})" if before else "") + rule.rest, re.ASCII)
+    if before := _STARTS_A_WORD.get(rule.prefix):  # An escape, as in pasted JSON, ends a word too.
+        prefix += rf"(?:(?<![{before}]{prefix})|(?<=\\[nrt]{prefix})|(?<=%\w\w{prefix}))"
+    return re.compile(prefix + rule.rest, re.ASCII)
 
 
 def _is_random(secret: str, rule: _Rule) -> bool:
@@ -115,9 +118,13 @@ def _is_random(secret: str, rule: _Rule) -> bool:
 
 
 def _is_password(password: str) -> bool:
-    variable = r"\$\{.*\}|\$\(.*\)|\$[A-Za-z_]+|\$env:\w+|#?\{.*\}|<.*>|\[.*\]|%\w+%|%(\(\w+\))?s"
-    port_then_more = r"\d{1,5}[?#,;)'].*"
-    if re.fullmatch(f"{variable}|{port_then_more}|[A-Z]+(_[A-Z]+)+", password):
+    variable = (
+        r"\$\{.*\}|\$\(.*\)|\$[A-Z_][A-Z0-9_]*|\$[a-z_]+|\$env:\w+|#?\{.*\}|<.*>|\[.*\]|%\w+%"
+        r"|%(\(\w+\))?s|[A-Z]+(_[A-Z]+)+"
+    )
+    # In `https://host:8443/@scope`, what follows the colon is a port.
+    port_then_more = rf"([0-9]{{1,5}}|(?i:port)|{variable})[/?,;)'].*"
+    if re.fullmatch(f"{variable}|{port_then_more}", password):
         return False
     rest = re.sub(rf"{_URL_FILLER}|x{{3,}}|[-_.*…•!]", "", password, flags=re.IGNORECASE)
     return len(password) > 1 and rest not in "1234567890"

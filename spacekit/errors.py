@@ -23,6 +23,9 @@ class NotFoundError(SpacekitError):
 class RefusedError(SpacekitError):
     """A call broke a rule, and nothing was changed."""
 
+    item: int | None = None
+    """Which item of a batch broke it, from 1."""
+
 
 class StoreError(SpacekitError):
     """The store cannot be reached, read or written."""

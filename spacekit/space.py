@@ -9,17 +9,27 @@ from typing import TYPE_CHECKING
 
 from spacekit.definitions.agent import Agent
 from spacekit.definitions.catalog import Catalog
-from spacekit.definitions.folder import FolderSource, is_space
+from spacekit.definitions.findings import DefinitionError, Finding, errors
+from spacekit.definitions.folder import is_space
+from spacekit.definitions.location import source_at
 from spacekit.definitions.memory import Memory
+from spacekit.definitions.names import AGENT
 from spacekit.errors import NotFoundError, RefusedError
 from spacekit.runtime.context import SESSION, checked_context, checked_inputs, optional_name
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.opening import Request
+from spacekit.runtime.reading import seed_prompt_size
 from spacekit.runtime.recorder import Listener
 from spacekit.runtime.run import Run
+from spacekit.store import schema
 from spacekit.store.location import database_at
 
 if TYPE_CHECKING:
+    from spacekit.authoring.blame import SeedLine
+    from spacekit.authoring.diff import Diff
+    from spacekit.authoring.editor import Editor
+    from spacekit.authoring.pack import Packed
+    from spacekit.authoring.watch import Watcher
     from spacekit.definitions.canvas import Canvas
     from spacekit.runtime.traces import Traces
     from spacekit.runtime.upkeep import Upkeep
@@ -40,21 +50,26 @@ class Space:
         store: str | os.PathLike[str] | None = None,
         instance: str = "default",
         *,
+        ref: str | None = None,
+        digest: str | None = None,
         clock: Callable[[], float] | None = None,
     ) -> "Space":
-        """Open the Space in the folder `path`. The store is reached on first use.
+        """Open the Space in the folder or bundle `path`. The store is reached on first use.
 
-        `store` is a SQLite file or `":memory:"`; by default `.spacekit/store.db` in the Space.
+        `store` is a SQLite file or `":memory:"`; for a folder, by default `.spacekit/store.db`.
+        `ref` takes the files from a git commit. `digest` is the one that a bundle must have.
         `clock` returns seconds since the epoch, as `time.time` does.
         """
-        folder = Path(os.path.expanduser(path))
-        if not is_space(folder):
+        location = Path(os.path.realpath(os.path.expanduser(path)))
+        folder = None if location.is_file() else location
+        database = database_at(store, folder)
+        source = source_at(location, ref=ref, digest=digest)
+        if folder and not (is_space(folder) if ref is None else source.paths()):
+            source.close()
             raise NotFoundError(
-                f"{folder} is not a Space: it is not a folder that holds memory/ or agents/.",
+                f"{source.label} is not a Space: it is no bundle, and holds no memory/ or agents/.",
                 "Check the path, or make a Space with `spacekit init`.",
             )
-        source = FolderSource(folder)
-        database = database_at(store, source.root)
         return cls(Instance(instance, Catalog(source), database, clock or (lambda: time.time())))
 
     @property
@@ -82,8 +97,10 @@ class Space:
                 f"'{SESSION}' stands for the session id, so it cannot be a context key.",
                 "Pass --session ID, or session=... in Python.",
             )
+        parsed = self._catalog.require(AGENT, agent, self._catalog.parse_agent)
         request = Request(
-            agent=self._catalog.agent(agent),
+            agent=parsed.value(),
+            warnings=parsed.findings,
             context=checked,
             inputs=checked_inputs(inputs),
             session=optional_name("The session id", session),
@@ -104,6 +121,53 @@ class Space:
         from spacekit.definitions.canvas import Canvas
 
         return Canvas.load(self._catalog)
+
+    def validate(self) -> list[Finding]:
+        """Every error and warning in the Space's files."""
+        from spacekit.authoring.validation import validate
+
+        return validate(self._catalog)
+
+    def check(self) -> None:
+        """Raise now what a first request would: an error in any file, or a store out of reach."""
+        if found := errors(self.validate()):
+            raise DefinitionError(found)
+        with self._instance.database.write() as tx:
+            schema.touch(tx)
+
+    def watch(self, *, poll: bool = False) -> "Watcher":
+        """Reports on the Space's files: one at the start, then one after each change."""
+        from spacekit.authoring.watch import Watcher
+
+        return Watcher(self._catalog, poll)
+
+    def diff(self, old: str = "HEAD", new: str | None = None) -> "Diff":
+        """What the change from one git ref to another, or to the work tree, means for agents."""
+        from spacekit.authoring.diff import diff
+
+        folder = getattr(self._catalog.source, "root", None)
+        if folder is None:
+            raise RefusedError("A bundle has no history.", "Compare refs in the Space's folder.")
+        return diff(folder, old, new, prompt_size=seed_prompt_size)
+
+    def blame(self, memory: str) -> "list[SeedLine]":
+        """The commit, author and date of each line of a seed."""
+        from spacekit.authoring.blame import blame
+
+        return blame(self._catalog, memory)
+
+    def pack(self, output: str | os.PathLike[str]) -> "Packed":
+        """Validate the Space, then write it to `output` as a reproducible bundle."""
+        from spacekit.authoring.pack import pack
+
+        return pack(self._catalog, Path(output))
+
+    @cached_property
+    def edit(self) -> "Editor":
+        """Make small, validated changes to the Space's files."""
+        from spacekit.authoring.editor import Editor
+
+        return Editor(self._catalog)
 
     @cached_property
     def traces(self) -> "Traces":

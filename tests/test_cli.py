@@ -39,6 +39,8 @@ def test_text_from_standard_input_and_files(tmp_path):
     path = tmp_path / "facts.jsonl"
     path.write_text('{"text": "One.", "key": "k"}\n\n"Two."\n{"text": \n')
     assert "facts.jsonl:4" in cli("remember", "support", "--from", path, *CONTRACT, code=1).stderr
+    path.write_text('"One."\n\n""\n')
+    assert "facts.jsonl:3" in cli("remember", "support", "--from", path, *CONTRACT, code=1).stderr
     path.write_text('{"text": "One.", "key": "k"}\n\n"Two."\n')
     results = cli_json("remember", "support", "--from", path, *CONTRACT)["results"]
     assert [result["outcome"] for result in results] == ["added", "added"]
@@ -70,6 +72,7 @@ def test_show_and_list():
         (["remember", "reviewer", "Fact.", *CONTRACT], 1, "no write set"),
         (["remember", "support", GITHUB_TOKEN, *CONTRACT], 1, "credential"),
         (["remember", "support", "--from", "none.jsonl", *CONTRACT], 1, "none.jsonl"),
+        (["show", "customer-notes", "--context", "contract_id="], 1, "empty"),
         (["trace", "nothing"], 1, "no run with that id"),
         (["trce"], 2, "trace"),
     ],

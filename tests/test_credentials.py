@@ -37,6 +37,13 @@ def real(seed):
         f"{BEGIN.format('RSA ')}\nProc-Type: 4,ENCRYPTED\nDEK-Info: AES-128-CBC,3F\n\n{tail(64)}",
         f"postgresql://app:{tail(12)}@db.internal/main",
         f"redis://:{tail(12)}@cache:6379",
+        f"postgres://me@corp.com:{tail(12)}@db/main",
+        f"postgres://me:x{tail(5)}/@{tail(5)}@db/main",
+        f"postgres://me:12#{tail(8)}@db/main",
+        f"jdbc:postgresql://db/main?user=a&password={tail(12)}",
+        f"https://{tail(40, HEX)}@github.com/x",
+        "one\\nghp_" + tail(36),
+        "k%3Dsk-" + tail(48),
     ]
 
 
@@ -72,6 +79,10 @@ def test_a_real_key_cannot_dress_as_a_placeholder(suffix):
         "postgresql://app:${DB_PASSWORD}@db/main",
         "https://user:<token>@example.com",
         "https://user:$TOKEN@example.com",
+        "postgres://u:$DB_PASS1@db",
+        "postgres://user:your_password_goes_here@db",
+        "jdbc:postgresql://db/main?user=a&password=secret",
+        "http://localhost:5173/@vite/client and http://localhost:${PORT}/@scope/name",
         "amqp://app:****@queue",
         "https://example.com:8443?mail=a@example.com",
         "ssh://git@example.com:22/repo.git",

@@ -33,6 +33,7 @@ def only(parsed):
     "text",
     [
         "\ufeff" + CLEAN,
+        "\ufeff\ufeff\u200b" + CLEAN,
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         "\n  \n" + CLEAN,
@@ -95,6 +96,8 @@ def test_scalars_are_spelled_as_typed(written):
         ("```yaml\n---\nscope: user\n---\n```\n", None),
         (f"```\n{CONFLICT}```\n", None),
         ("Title\n=======\n", None),
+        ("# Project\n\n---\n\nScope: internal tools\n\n---\n", None),
+        ("---\n# scope: user\n---\nText\n", "Text\n"),
     ],
 )
 def test_a_valid_body_is_kept_whole(text, seed):
@@ -107,6 +110,9 @@ def test_a_valid_body_is_kept_whole(text, seed):
     [
         ("# Notes\n\n---\nscope: user\n---\ntext", "misplaced-settings", (4, 1), "top of the file"),
         ("scope: user\n---\ntext", "misplaced-settings", (1, 1), "top of the file"),
+        ("# Notes\n---\nscope: user\n\ntext here", "misplaced-settings", (3, 1), "top"),
+        ('# Notes\n\n---\n"scope": user\n---\n', "misplaced-settings", (4, 1), "top"),
+        ("---\n\n# Safety\n\n## Boil\n\n---\nbody", "frontmatter", (2, 1), "body text"),
         ("—\nscope: user\n—\ntext", "misplaced-settings", (2, 1), "---"),
         ('+++\nscope = "user"\n+++\n', "misplaced-settings", (2, 1), "---"),
         (" ---\n scope: user\n ---\n", "misplaced-settings", (2, 1), "---"),

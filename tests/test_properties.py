@@ -26,7 +26,9 @@ def test_text_comes_back_exactly_and_forges_no_mark(open_space):
         [entry] = space.store.entries(context=context)
         assert (entry.text, entry.key) == (text.strip(), key)
         prompt = prompt_of(space, context=context)
-        marks = re.findall(r"<\s*(/?\s*(?:memory|seed|entries|entry|notice))", prompt, re.I)
+        marks = re.findall(
+            r"<\s*(/?\s*(?:memory|seed|entries|entry|notice))(?![.@-]?\w)", prompt, re.I
+        )
         assert " ".join(marks) == "memory seed /seed entries entry /entry /entries /memory"
         assert re.search(r'<entry id="\w+" date="[-\d]+"( key="[^">\n]+")?>', prompt)
         assert "\x1b" not in prompt

@@ -317,3 +317,27 @@ def test_entries_expire_and_a_duplicate_starts_again(open_space, clock):
     clock.advance(days=6)
     with space.run("a") as run:
         assert (shown(run.prompt), run.events[1]["omitted"]) == (["Old."], 0)
+
+
+def test_a_replacement_leaves_no_duplicate(open_space):
+    space = open_space(notes_space())
+    with space.run("a") as run:
+        first, second = run.remember_many(["One.", "Two."])
+        run.remember("One.", replaces=second.entry.id)
+    assert [entry.id for entry in space.store.entries()] == [second.entry.id]
+    assert run.events[-3]["entry"] == first.entry.id
+
+
+def test_mistyped_settings_warn_the_run(open_space):
+    agent = "---\ninput: q\nmemory: {read: notes}\n---\n"
+    with open_space(notes_space("scop: user", agent)).run("a") as run:
+        assert [warning.split(". ")[-1] for warning in run.warnings] == [
+            "Did you mean 'inputs'?",
+            "Did you mean 'scope'?",
+        ]
+
+
+def test_a_misnamed_file_is_pointed_out(open_space):
+    space = open_space({"agents/a.agent.md": READER, "memory/notes.memory.md.txt": ""})
+    with pytest.raises(DefinitionError, match=r"notes\.memory\.md\.txt is not loaded"):
+        space.run("a")

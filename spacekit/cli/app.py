@@ -15,7 +15,19 @@ from spacekit.errors import SpacekitError
 
 # Name: (group in the help, module, function or Typer app). Only the one in use is imported.
 COMMANDS = {
+    "init": ("Author", "editing", "init"),
+    "new": ("Author", "editing", "new"),
+    "add": ("Author", "editing", "add"),
+    "attach": ("Author", "editing", "attach"),
+    "detach": ("Author", "editing", "detach"),
+    "example": ("Author", "examples", "app"),
     "list": ("Author", "canvas", "list_"),
+    "validate": ("Author", "checking", "validate"),
+    "watch": ("Author", "checking", "watch"),
+    "diff": ("Author", "history", "diff"),
+    "blame": ("Author", "history", "blame"),
+    "pack": ("Deploy", "deploying", "pack"),
+    "verify": ("Deploy", "deploying", "verify"),
     "prompt": ("Run", "running", "prompt"),
     "remember": ("Run", "running", "remember"),
     "show": ("Inspect", "show", "show"),

@@ -8,7 +8,7 @@ import typer
 
 from spacekit.cli import options as opt
 from spacekit.cli.output import print_exact, print_json, say
-from spacekit.errors import SpacekitError
+from spacekit.errors import RefusedError, SpacekitError
 from spacekit.runtime.writing import Remembered
 
 
@@ -70,13 +70,19 @@ def remember(
     if not many and text is None and sys.stdin.isatty():
         raise typer.BadParameter("give it as an argument or on standard input.", param_hint="TEXT")
     given = opt.pairs(context), opt.pairs(inputs, "--input")
-    items = _json_lines(many) if many else []
+    items = _json_lines(many) if many else {}
     fact = "" if many else read_text("-") if text in (None, "-") else str(text)
     with (
         opt.open_space(space, store, instance) as opened,
         opened.run(agent, *given, session=session, prompt=False) as run,
     ):
-        results = run.remember_many(items) if many else [run.remember(fact, key, replaces)]
+        try:
+            results = (
+                run.remember_many(items.values()) if many else [run.remember(fact, key, replaces)]
+            )
+        except RefusedError as error:
+            where = f"{many}:{list(items)[error.item - 1]}: " if error.item else ""
+            raise RefusedError(where + error.message, error.help) from None
     if as_json:
         fields = [_fields(result) for result in results]
         print_json({"run": run.id, **({"results": fields} if many else fields[0])})
@@ -100,11 +106,13 @@ def read_text(path: str) -> str:
         raise SpacekitError(f"{name} is not UTF-8 text.", "Save it as UTF-8.") from None
 
 
-def _json_lines(path: str) -> list[Any]:
-    items = []
+def _json_lines(path: str) -> dict[int, Any]:
+    """The values by line number."""
+    items = {}
     for number, line in enumerate(read_text(path).split("\n"), 1):
         try:
-            items += [json.loads(line)] if line.strip() else []
+            if line.strip():
+                items[number] = json.loads(line)
         except (ValueError, RecursionError):
             raise SpacekitError(
                 f"{path}:{number}: This line is not JSON, so nothing was remembered.",

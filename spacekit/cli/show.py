@@ -26,6 +26,9 @@ def show(
         found = opened.store.entries(
             memory=name, agent=agent, context=opt.pairs(context), limit=limit + 1, offset=offset
         )
+    if not found and (unknown := opt.pairs(context).keys() - set(memory.scope or ())):
+        scope = ", ".join(memory.scope or ["nothing"])
+        note(f"warning: '{memory.name}' is scoped by {scope}, not by {', '.join(sorted(unknown))}.")
     entries, more = found[:limit][::-1], len(found) > limit
     if as_json:
         print_json(

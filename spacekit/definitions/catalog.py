@@ -7,7 +7,7 @@ from typing import Any
 from spacekit.definitions.agent import Agent
 from spacekit.definitions.findings import DefinitionError, FileError, Finding
 from spacekit.definitions.memory import Memory
-from spacekit.definitions.names import AGENT, MEMORY, FileKind
+from spacekit.definitions.names import AGENT, MEMORY, FileKind, is_litter
 from spacekit.definitions.parser import Parsed, T, parse_agent, parse_memory
 from spacekit.definitions.source import Source
 from spacekit.errors import NotFoundError, SpacekitError
@@ -19,7 +19,7 @@ class Catalog:
 
     def __init__(self, source: Source) -> None:
         self.source = source
-        self._parsed: dict[str, tuple[str, Parsed[Any]]] = {}
+        self._parsed: dict[str, Parsed[Any]] = {}
 
     def names(self, kind: FileKind) -> list[str]:
         return sorted(name for path in self.source.paths() if (name := kind.name_of(path)))
@@ -57,8 +57,14 @@ class Catalog:
             return parsed
         read = agent.read_of(name)
         # Listing the Space costs more than a run, and an optional memory may be missed by each.
-        known = [] if read and read.optional else self.names(MEMORY)
-        raise DefinitionError([missing_memory(agent, name, known)])
+        paths = [] if read and read.optional else self.source.paths()
+        finding = missing_memory(agent, name, list(filter(None, map(MEMORY.name_of, paths))))
+        stem = f"{MEMORY.folder}/{name}."
+        for path in paths:
+            if path.startswith(stem) and not MEMORY.name_of(path) and not is_litter(path):
+                help = f"{one_line(path)} is not loaded. Rename it to {MEMORY.path(name)}."
+                finding = replace(finding, help=help)
+        raise DefinitionError([finding])
 
     def _parse(
         self, kind: FileKind, name: str, parse: Callable[[str, bytes], Parsed[T]]
@@ -72,9 +78,9 @@ class Catalog:
             self._parsed.pop(path, None)
             return None
         content, known = digest(data), self._parsed.get(path)
-        if known is None or known[0] != content:
-            known = self._parsed[path] = content, parse(name, data)
-        parsed: Parsed[T] = known[1]
+        if known is None or known.digest != content:
+            known = self._parsed[path] = replace(parse(name, data), digest=content)
+        parsed: Parsed[T] = known
         if parsed.draft and (conflicts := self._rename_conflicts(kind, parsed.draft)):
             return replace(parsed, findings=parsed.findings + conflicts)
         return parsed

@@ -65,18 +65,20 @@ def check_misplaced(document: Document, keys: tuple[str, ...], report: Report) -
             Location(document.body_line + number),
             "misplaced-settings",
             "These settings are not in frontmatter at the top of the file, so they have no effect.",
-            "Put them first in the file, as `key: value` lines between two lines of `---`.",
+            "Put them first in the file, between two lines of `---`. If they are only text, put "
+            "them in a code fence or set `spacekit: {ignore: [misplaced-settings]}`.",
         )
 
 
 @cache
 def _setting_pattern(keys: tuple[str, ...]) -> re.Pattern[str]:
     names = "|".join(key.replace("_", "[-_ ]?") for key in keys)
-    return re.compile(rf"\n {{0,3}}+(?i:{names}) ?[:=](?! ?\w+ \w+ \w)")  # Prose is no setting.
+    not_prose = "(?! ?[A-Za-z]++ [A-Za-z])"
+    return re.compile(rf"\n {{0,3}}+[\"']?(?i:{names})[\"']? ?[:=]{not_prose}")
 
 
 def _yaml_blocks(lines: list[str], at_top: bool) -> Iterator[list[int]]:
-    """Runs of YAML-like lines between two fences, or between the file's start and a fence."""
+    """Runs of YAML-like lines that are fenced as frontmatter would be, if only on one side."""
 
     def shape(number: int) -> str:
         if _FENCE.match(lines[number]):
@@ -85,7 +87,9 @@ def _yaml_blocks(lines: list[str], at_top: bool) -> Iterator[list[int]]:
 
     runs = [(kind, list(numbers)) for kind, numbers in groupby(range(len(lines)), shape)]
     before = "fence" if at_top else "text"
-    for (kind, numbers), (after, _) in pairwise(runs):
-        if kind == "yaml" and before == after == "fence":
+    for (kind, numbers), (after, _) in pairwise([*runs, ("text", [])]):
+        # Prose after a rule leaves a blank line, or starts with a capital.
+        unclosed = lines[numbers[0]][:1].islower()
+        if kind == "yaml" and before == "fence" and (after == "fence" or unclosed):
             yield numbers
         before = kind

@@ -49,7 +49,7 @@ HANDLER = FrontmatterHandler()
 def decode(data: bytes) -> str:
     """The text of a file, the same whichever line ends it was saved with."""
     try:
-        text = data.decode("utf-8-sig")
+        text = data.decode().lstrip("\ufeff\u200b")
     except UnicodeDecodeError as error:
         raise _not_utf8(error.object[: error.start].decode(errors="ignore")) from None
     if "\0" in text:
@@ -71,7 +71,9 @@ def split(text: str) -> Document:
     yaml, body = HANDLER.split(text)
     body_line = text.count("\n", 0, len(text) - len(body)) + 1
     header = parse_yaml(yaml, body_line - 1 - yaml.count("\n"))
-    if header.value is not None and not isinstance(header.value, dict):
+    # YAML takes headings for comments. Spaced out or nested, they are text between two rules.
+    headings = header.value is None and re.search(r"^##+ |\A\n+# ", yaml, re.MULTILINE)
+    if headings or not isinstance(header.value, dict | None):
         raise FileError(
             "frontmatter",
             "The block between the `---` lines is not a list of `key: value` settings.",

@@ -37,11 +37,19 @@ CODES = {
     "missing-memory": _fatal("An agent binds a memory that does not exist."),
     "rename-conflict": _fatal("A name in `renamed_from` is still in use, or is claimed twice."),
     "bad-example": _fatal("An item of a `kind: examples` memory is malformed."),
+    "name-collision": _fatal("Two names differ only in letter case or Unicode form."),
     "misplaced-settings": Code("error", "Settings stand in the body, where they have no effect."),
     "conflict-marker": Code("error", "The file holds an unresolved merge conflict."),
     "credential": Code("error", "The file holds what looks like a real credential."),
     "mistyped-setting": Code("warning", "A key is close to a setting's name, and has no effect."),
     "bad-ignore": Code("warning", "`ignore` names a code that is unknown or cannot be silenced."),
+    "not-loaded": Code("warning", "A file looks like a memory or agent, but is not loaded.", False),
+    "missing-optional": Code("warning", "An agent reads an optional memory that does not exist."),
+    "unused-memory": Code("warning", "No agent reads or writes a memory."),
+    "never-read": Code("warning", "A memory is written, but no agent reads it."),
+    "not-shared": Code("warning", "One agent reads what another writes, and `shared` is unset."),
+    "large-prompt": Code("warning", "Instructions and seeds pass 200,000 characters in a prompt."),
+    "personal-data": Code("warning", "An example holds an e-mail address or a card number."),
 }
 
 

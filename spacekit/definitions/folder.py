@@ -13,18 +13,21 @@ from spacekit.definitions.source import Origin, check_link_target, check_size
 from spacekit.errors import NotFoundError, SpacekitError
 
 _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG)
+NOT_AUTHORED = ("node_modules", "site-packages", "__pycache__")
 
 
 def is_space(folder: Path) -> bool:
     return any(os.path.isdir(folder / kind.folder) for kind in KINDS)
 
 
+def nearest_space(start: Path) -> Path | None:
+    """The nearest Space at or above `start`, which is absolute."""
+    return next(filter(is_space, (start, *start.parents)), None)
+
+
 def find_space(start: Path) -> Path:
-    """The nearest Space at or above `start`."""
-    start = start.absolute()
-    for folder in (start, *start.parents):
-        if is_space(folder):
-            return folder
+    if folder := nearest_space(start):
+        return folder
     raise NotFoundError(
         f"There is no Space at or above {start}: no folder there holds memory/ or agents/.",
         "Pass --space PATH, or make one with `spacekit init`.",
@@ -96,6 +99,13 @@ class FolderSource:
                 raise SpacekitError(
                     f"Cannot list {self.root / path}: {error.strerror}.", "Check its permissions."
                 ) from error
+
+    def others(self) -> Iterator[str]:
+        for folder, folders, files in os.walk(self.label):
+            prefix = Path(folder).relative_to(self.root).as_posix() + "/"
+            skipped = NOT_AUTHORED + (tuple(k.folder for k in KINDS) if prefix == "./" else ())
+            folders[:] = [name for name in folders if name[0] != "." and name not in skipped]
+            yield from (prefix.removeprefix("./") + name for name in files)
 
     def origin(self) -> Origin:
         return Origin(commit=_head_commit(self.label))

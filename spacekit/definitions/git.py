@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from spacekit.definitions.findings import FileError
-from spacekit.definitions.folder import _NOT_AUTHORED
+from spacekit.definitions.folder import NOT_AUTHORED
 from spacekit.definitions.names import KINDS
 from spacekit.definitions.repository import Blobs, NoRepositoryError, Repository
 from spacekit.definitions.source import Origin, check_link_target, check_size
@@ -117,7 +117,7 @@ class _GitSource:
         own = {kind.folder for kind in KINDS}
         for path, item in self._items.items():
             parts = path.split("/")
-            skipped = any(name.startswith(".") or name in _NOT_AUTHORED for name in parts[:-1])
+            skipped = any(name.startswith(".") or name in NOT_AUTHORED for name in parts[:-1])
             if not (skipped or parts[0] in own or item.mode == _SUBMODULE):
                 yield path
 

@@ -22,6 +22,8 @@ class Parsed(Generic[T]):
     """The value as far as it could be read, with defaults for bad settings. Never run it."""
     findings: tuple[Finding, ...]
     ignore: frozenset[str] = frozenset()
+    digest: str = ""
+    """Of the file's bytes, where a catalog read them."""
 
     def value(self) -> T:
         """The value, if the file has no errors."""

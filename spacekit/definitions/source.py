@@ -1,5 +1,6 @@
 """The seam between definitions and wherever their bytes are kept."""
 
+from collections.abc import Iterable
 from typing import NamedTuple, Protocol
 
 from spacekit import limits
@@ -25,6 +26,12 @@ class Source(Protocol):
 
     def paths(self) -> list[str]:
         """Every file below `memory/` and `agents/`, sorted."""
+
+    def others(self) -> Iterable[str]:
+        """The other files at any depth, to find misplaced files and further Spaces among them.
+
+        A source may leave out what is hidden or is not the authors' own, such as `node_modules`.
+        """
 
     def origin(self) -> Origin: ...
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from spacekit.definitions.agent import Agent
-from spacekit.definitions.findings import DefinitionError
+from spacekit.definitions.findings import DefinitionError, Finding
 from spacekit.definitions.memory import Memory
 from spacekit.errors import RefusedError
 from spacekit.runtime.context import SESSION
@@ -27,17 +27,21 @@ class Bindings(NamedTuple):
     bound: dict[str, Binding]
     failed: dict[str, DefinitionError]
     """The memories that are missing or have errors."""
+    warnings: list[Finding]
+    """Those of the memories' files."""
 
 
 def bind_all(instance: Instance, agent: Agent, context: Mapping[str, str]) -> Bindings:
     """Load the agent's memories. Raises if `context` lacks a key that one of them needs."""
-    bindings = Bindings({}, {})
+    bindings = Bindings({}, {}, [])
     for name in agent.memories:
         try:
-            memory = instance.catalog.bound(agent, name).value()
+            parsed = instance.catalog.bound(agent, name)
+            memory = parsed.value()
         except DefinitionError as error:
             bindings.failed[name] = error
         else:
+            bindings.warnings.extend(parsed.findings)
             bindings.bound[name] = bind(instance.name, agent, memory, context)
     return bindings
 

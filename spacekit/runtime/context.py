@@ -65,6 +65,14 @@ def checked_context(context: Mapping[str, object] | None) -> dict[str, str]:
     return checked
 
 
+def checked_filter(context: Mapping[str, object] | None) -> dict[str, str]:
+    """Values to match. Dropping an empty one, as a run does, would match everybody."""
+    checked = checked_context(context)
+    if len(checked) < len(context or {}):
+        raise RefusedError("A context value to match is empty.", "Give it, or leave its key out.")
+    return checked
+
+
 def checked_inputs(inputs: Mapping[str, object] | None) -> dict[str, str]:
     """The inputs as text, without those that are None."""
     if not isinstance(inputs, Mapping | None):

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 
 from spacekit.definitions.catalog import Catalog
-from spacekit.errors import SpacekitError
+from spacekit.errors import SpacekitError, StoreError
 from spacekit.runtime.context import checked_name
 from spacekit.runtime.stamps import SECOND
 from spacekit.store.database import Database
@@ -14,24 +14,31 @@ log = logging.getLogger("spacekit")
 
 class Instance:
     def __init__(
-        self, name: str, catalog: Catalog, database: Database, clock: Callable[[], float]
+        self, name: str, catalog: Catalog, database: Database | None, clock: Callable[[], float]
     ) -> None:
         self.name = checked_name("The instance name", name)
         self.catalog = catalog
-        self._database: Database | None = database
+        self._database = database
+        self._closed = False
         self._clock = clock
 
     @property
     def database(self) -> Database:
-        if self._database is None:
+        if self._closed:
             raise SpacekitError("This Space is closed.", "Use it inside its `with` block.")
+        if self._database is None:
+            raise StoreError(
+                "A bundle has no default store, since a container would lose it unnoticed.",
+                "Pass --store PATH-or-URL, set SPACEKIT_STORE, or pass store=... in Python. "
+                "The store :memory: keeps nothing.",
+            )
         return self._database
 
     def now(self) -> int:
         return round(self._clock() * SECOND)
 
     def close(self) -> None:
-        database, self._database = self._database, None
-        if database:
-            database.close()
-            self.catalog.source.close()
+        self._closed = True
+        self.catalog.source.close()
+        if self._database:
+            self._database.close()

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from spacekit.credentials import redact
 from spacekit.definitions.agent import Agent
-from spacekit.definitions.findings import DefinitionError
+from spacekit.definitions.findings import DefinitionError, Finding
 from spacekit.definitions.source import Origin
 from spacekit.errors import SpacekitError, StoreError
 from spacekit.runtime import prompt
@@ -26,6 +26,8 @@ class Request(NamedTuple):
     inputs: Mapping[str, str]
     session: str | None
     origin: Origin
+    warnings: tuple[Finding, ...]
+    """Those of the agent's file."""
 
     @property
     def scope_context(self) -> dict[str, str]:
@@ -51,7 +53,7 @@ class Opening:
     def __init__(self, instance: Instance, request: Request, recorder: Recorder) -> None:
         self._instance, self._request, self._recorder = instance, request, recorder
         self._behind: list[int] = []
-        self.bindings = Bindings({}, {})
+        self.bindings = Bindings({}, {}, [])
         self.warnings: list[str] = []
 
     def start(self, with_prompt: bool) -> Layout | None:
@@ -73,6 +75,8 @@ class Opening:
         if required := [name for name in failed if not self._optional(name)]:
             raise DefinitionError(found for name in required for found in failed[name].findings)
         self._refuse_unbuilt()
+        found = [*self._request.warnings, *self.bindings.warnings]
+        self.warnings += [f"{finding} {finding.help}" for finding in found]
         self.warnings += [
             f"The optional memory '{name}' was not read: {error}" for name, error in failed.items()
         ]

@@ -20,7 +20,8 @@ MARK_CHARACTERS = 60
 
 # Anything that a model could take for one of the marks, however it is spaced or cased.
 _GAP = r"[\s/\\／\xad\u200b-\u200f\u2060\ufeff]*+"
-_MARK = re.compile(rf"[<＜﹤](?={_GAP}(?:memory|seed|entr(?:y|ies)|notice|example))", re.IGNORECASE)
+_NAMES = "memory|seed|entry|entries|notice|example"
+_MARK = re.compile(rf"[<＜﹤](?={_GAP}(?:{_NAMES})(?![.@-]?\w))", re.IGNORECASE)
 
 
 class Block(NamedTuple):

@@ -1,9 +1,10 @@
 """Decide what a prompt shows of each memory, and what the trace keeps of that."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from spacekit.definitions.agent import Agent, Read
+from spacekit.definitions.memory import Memory
 from spacekit.runtime import prompt
 from spacekit.runtime.bindings import Binding
 from spacekit.runtime.context import SESSION
@@ -48,10 +49,23 @@ class Reader:
         found = self.overlays(binding)
         shown = within_budget(entries.newest(self.tx, found), read.budget)[::-1]
         omitted = sum(overlay.live for overlay in found) - len(shown)
-        seed = binding.memory.seed
         notice = f"{count(omitted, 'older entry', 'older entries')} left out." if omitted else None
-        blocks = [Block(seed)] if seed.strip() else []
-        return reading_of(self.agent, read, binding, blocks, shown, omitted, notice)
+        memory = binding.memory
+        return reading_of(self.agent, read, memory, whole_seed(memory), shown, omitted, notice)
+
+
+def whole_seed(memory: Memory) -> list[Block]:
+    return [Block(memory.seed)] if memory.seed.strip() else []
+
+
+def seed_prompt_size(agent: Agent, memories: Mapping[str, Memory]) -> int:
+    """The characters of the agent's prompt before any entries or matches are added."""
+    sections = [
+        reading_of(agent, read, memory, whole_seed(memory) * (read.load == "full")).section
+        for read in agent.reads
+        if (memory := memories.get(read.name))
+    ]
+    return len(prompt.render(agent.instructions, prompt.protocol(agent), sections))
 
 
 def within_budget(rows: Iterable[Row], budget: int) -> list[Row]:
@@ -68,13 +82,12 @@ def within_budget(rows: Iterable[Row], budget: int) -> list[Row]:
 def reading_of(
     agent: Agent,
     read: Read,
-    binding: Binding,
-    blocks: list[Block],
-    shown: list[Row],
-    omitted: int,
-    notice: str | None,
+    memory: Memory,
+    blocks: Iterable[Block] = (),
+    shown: Iterable[Row] = (),
+    omitted: int = 0,
+    notice: str | None = None,
 ) -> Reading:
-    memory = binding.memory
     if read.load == "relevant" or SESSION in (memory.scope or ()):
         rank = FRESH
     else:

@@ -159,12 +159,15 @@ class Run:
             for number, fact in enumerate(facts, 1):
                 with _numbered(number if numbered else None):
                     results.append(self._write(writer, fact))
-        self._warn(results[-1].warnings)
+        self._warn(warning for result in results for warning in result.warnings)
         return results
 
     def _write(self, writer: Writer, fact: Fact) -> Remembered:
-        entry, outcome = writer.remember(fact)
+        entry, outcome, twin = writer.remember(fact)
         memory = writer.binding.memory
+        if twin:
+            fields = {"memory": memory.name, "entry": twin.id}
+            self._recorder.add("memory.forgotten", fields)
         warnings = self._sharing_warning(memory) + self._budget_warning(writer, fact)
         self._recorder.add(
             "memory.remembered",
@@ -213,4 +216,6 @@ def _numbered(number: int | None) -> Iterator[None]:
         if number is None:
             raise
         message = f"Nothing was remembered, because of item {number}. {error.message}"
-        raise RefusedError(message, error.help) from None
+        refusal = RefusedError(message, error.help)
+        refusal.item = number
+        raise refusal from None

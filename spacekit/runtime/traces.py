@@ -10,7 +10,7 @@ from typing import Any
 from spacekit.definitions.catalog import given_name
 from spacekit.definitions.names import AGENT
 from spacekit.errors import NotFoundError
-from spacekit.runtime.context import checked_context, checked_page, optional_name
+from spacekit.runtime.context import checked_filter, checked_page, optional_name
 from spacekit.runtime.entry import jsonable
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.recorder import Event, event_of
@@ -126,7 +126,7 @@ def _filter(
     agent: str | None, context: Mapping[str, object] | None, session: str | None
 ) -> RunFilter:
     name = given_name(AGENT, agent) if agent else None
-    return RunFilter(name, checked_context(context), optional_name("The session id", session))
+    return RunFilter(name, checked_filter(context), optional_name("The session id", session))
 
 
 def require_run(tx: Transaction, instance: str, id: str | None) -> RunRow:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from spacekit.definitions.catalog import given_name
 from spacekit.definitions.names import AGENT, MEMORY
-from spacekit.runtime.context import checked_context, checked_page
+from spacekit.runtime.context import checked_filter, checked_page
 from spacekit.runtime.entry import Entry, entry_of
 from spacekit.runtime.instance import Instance
 from spacekit.store import listing
@@ -28,7 +28,7 @@ class Upkeep:
         wanted = listing.EntryFilter(
             memories=self._names_of(memory) if memory else (),
             agent=given_name(AGENT, agent) if agent else None,
-            scope=checked_context(context),
+            scope=checked_filter(context),
             live_at=instance.now(),
         )
         with instance.database.read() as tx:

@@ -100,9 +100,13 @@ class Writer:
     def characters(self) -> int:
         return sum(overlay.characters for overlay in self.overlays.values())
 
-    def remember(self, fact: Fact) -> tuple[Entry, Outcome]:
+    def remember(self, fact: Fact) -> tuple[Entry, Outcome, Row | None]:
+        """Also returns the entry that had to go, if a replacement made it a duplicate."""
         old = self._target(fact)
         key = fact.key or (old.key if old else None)
+        twin = self.same(None, fact.text) if old and not key and old.text != fact.text else None
+        if twin:
+            self.forget(twin)
         outcome: Outcome = "added"
         if old:
             outcome = "duplicate" if (old.text, old.key) == (fact.text, key) else "replaced"
@@ -110,7 +114,10 @@ class Writer:
             self._check_room()
         how = "renewed" if outcome == "duplicate" else "replaced"
         row = self.ledger.append(self._row(fact.text, key, old), old, how)
-        return entry_of(row, self.overlays[row.overlay].address), outcome
+        return entry_of(row, self.overlays[row.overlay].address), outcome, twin
+
+    def forget(self, row: Row) -> None:
+        self.ledger.remove(row, self.provenance.run, "forgotten")
 
     def same(self, key: str | None, text: str = "") -> Row | None:
         """This writer's live entry with that key or, given no key, with that text and no key."""

@@ -60,6 +60,12 @@ class Ledger:
         self._insert(row)
         return row
 
+    def remove(self, row: Row, run: str, how: str) -> None:
+        """Move an entry to history with nothing in its place."""
+        self._delete(row)
+        self.archive(Ended(row, self.now, run, how))
+        self._held[row.overlay].epoch += 1
+
     def archive(self, past: Ended) -> None:
         self.tx.run(_ARCHIVE, (*past.row, *past[1:]))
 

@@ -14,10 +14,10 @@ def default_path(space: Path) -> Path:
     return space / STATE_FOLDER / "store.db"
 
 
-def database_at(store: str | os.PathLike[str] | None, folder: Path) -> Database:
-    """Nothing is opened or created until the first transaction."""
+def database_at(store: str | os.PathLike[str] | None, folder: Path | None) -> Database | None:
+    """Nothing is opened until the first transaction. Only a `folder` has a default store."""
     if store is None:
-        return SqliteDatabase(str(default_path(folder)), own_folder=True)
+        return SqliteDatabase(str(default_path(folder)), own_folder=True) if folder else None
     location = os.fspath(store)
     if not location or re.match(r"\w[\w+.-]+://", location):
         raise StoreError(

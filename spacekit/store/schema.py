@@ -75,3 +75,8 @@ def migrate(tx: Transaction, version: int, dialect: Mapping[str, str]) -> int:
         for statement in migration.format_map(dialect).split(";"):
             tx.run(statement)
     return len(MIGRATIONS)
+
+
+def touch(tx: Transaction) -> None:
+    """Fail if the store cannot be written to. Nothing is changed."""
+    tx.run("DELETE FROM texts WHERE FALSE")

@@ -1,0 +1,63 @@
+"""The cost of validating and watching. The texts come from a folder of real Markdown files."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Iterator
+from itertools import count, cycle, islice
+from pathlib import Path
+
+import frontmatter
+
+from benchmarks.measure import SPACEKIT, Result, in_turn, peak_megabytes
+from spacekit import Space
+
+
+def real_space(root: Path, samples: list[Path], files: int) -> Path:
+    """`files` memories, each made different, and an agent for every ten of them."""
+    for folder in ("memory", "agents"):
+        (root / folder).mkdir(parents=True)
+    for number, sample in enumerate(islice(cycle(samples), files)):
+        (root / f"memory/m{number}.memory.md").write_bytes(sample.read_bytes() + b"\n%d\n" % number)
+    for start in range(0, files, 10):
+        read = json.dumps([f"m{number}" for number in range(start, min(start + 10, files))])
+        (root / f"agents/a{start}.agent.md").write_text(f"---\nmemory:\n  read: {read}\n---\n")
+    return root
+
+
+def validating(scratch: Path, samples: list[Path]) -> Iterator[Result | str]:
+    root = real_space(scratch, samples, 1000)
+
+    def ours() -> None:
+        with Space.open(root) as space:
+            space.validate()
+
+    def bare() -> None:
+        for path in root.glob("*/*.md"):
+            frontmatter.load(str(path))
+
+    title = "validate of 1,000 real files, against a bare frontmatter.load"
+    yield Result(f"{title}, in one process", *in_turn(ours, bare, rounds=7), most=4)
+    program = "import frontmatter, glob; [frontmatter.load(p) for p in glob.glob('*/*.md')]"
+    command = [SPACEKIT, "validate", "--json"]
+    timings = in_turn(
+        lambda: subprocess.run(command, cwd=root, check=True, capture_output=True),
+        lambda: subprocess.run([sys.executable, "-c", program], cwd=root, check=True),
+        rounds=7,
+    )
+    yield Result(f"{title}, each in a new process", *timings, most=4)
+    yield f"    peak memory {peak_megabytes(command, root)[1]:.0f} MB, at most 150"
+
+
+def watching(scratch: Path, samples: list[Path]) -> Iterator[Result]:
+    roots = [real_space(scratch / str(files), samples, files) for files in (1000, 10)]
+    edits = count()
+    with Space.open(roots[0]).watch() as large, Space.open(roots[1]).watch() as small:
+
+        def save(root: Path, watcher) -> None:
+            (root / "memory/m0.memory.md").write_text(f"Edit {next(edits)}.")
+            watcher.next()
+
+        large.next(), small.next()
+        timings = in_turn(lambda: save(roots[0], large), lambda: save(roots[1], small), rounds=15)
+    yield Result("From a save to watch's report, 1,000 files against 10", *timings, most=2)

@@ -1,0 +1,35 @@
+"""Examples are often pasted from real tickets, and they ship to every deployment."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from spacekit.definitions.findings import Finding, Location
+from spacekit.definitions.memory import Memory
+
+_PATTERN = re.compile(
+    r"(?<![\w.+-])(?P<email>[\w.+-]{1,64}+@(?:[A-Za-z0-9-]{1,63}+\.){1,8}[A-Za-z]{2,24})"
+    r"|(?<![\w.-])(?P<card>[2-6][0-9]{3}(?:[ -]?[0-9]{4}){3}|3[0-9]{3}[ -]?[0-9]{6}[ -]?[0-9]{5})"
+    r"(?![\w-])"
+)
+_MOST = 20
+
+
+def personal_data(memory: Memory) -> Iterator[Finding]:
+    if memory.kind != "examples":
+        return
+    found = (one for one in _PATTERN.finditer(memory.seed) if one["email"] or _luhn(one["card"]))
+    for match in islice(found, _MOST):
+        line, column = Location.of(memory.seed, match.start())
+        yield Finding.at(
+            memory.path,
+            Location(memory.seed_line + line - 1, column),
+            "personal-data",
+            f"An example holds {'an e-mail address' if match['email'] else 'a card number'}.",
+            "Replace it with a placeholder such as [customer]: seeds ship to every deployment.",
+        )
+
+
+def _luhn(number: str) -> bool:
+    digits = [int(digit) for digit in reversed(number) if digit.isdigit()]
+    return (sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])) % 10 == 0

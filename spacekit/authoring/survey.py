@@ -1,0 +1,85 @@
+"""Validate every Space that a folder stands for: on disk, in the git index or at a ref."""
+
+import os
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+from pathlib import Path
+
+from spacekit import credentials
+from spacekit.authoring.strays import space_of
+from spacekit.authoring.validation import validate
+from spacekit.definitions.catalog import Catalog
+from spacekit.definitions.document import decode
+from spacekit.definitions.findings import FileError, Finding
+from spacekit.definitions.folder import is_space, nearest_space
+from spacekit.definitions.location import source_at
+from spacekit.definitions.source import Source
+from spacekit.errors import NotFoundError
+
+_WHOLE_FILE = ("unused-memory", "never-read", "not-shared", "not-loaded", "name-collision")
+
+
+@dataclass
+class Survey:
+    spaces: list[Path] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    """Paths start from the current folder if the Space is below it, else from the Space."""
+    excerpts: dict[Finding, str] = field(default_factory=dict)
+    """The line that a finding points at, where it helps and is safe to show."""
+
+
+def survey(path: Path | None, *, staged: bool = False, ref: str | None = None) -> Survey:
+    """Check the Space at `path`, or else those below it.
+
+    Without a path, that is the nearest Space; or, at a repository's root or outside any Space,
+    every one at or below the current folder.
+    """
+    here, result = Path.cwd(), Survey()
+    if path is None and not (here / ".git").exists():
+        path = nearest_space(here)
+    if path and (path.is_file() or is_space(path)):
+        result.spaces = [path]
+    else:
+        result.spaces = _discover(path or here, staged, ref)
+    for space in result.spaces:
+        real = Path(os.path.realpath(space))
+        below = real.is_relative_to(here) and real != here and not real.is_file()
+        with closing(source_at(space, ref=ref, staged=staged)) as source:
+            _check(source, f"{real.relative_to(here).as_posix()}/" if below else "", result)
+    result.findings = sorted(set(result.findings))
+    return result
+
+
+def _discover(folder: Path, staged: bool, ref: str | None) -> list[Path]:
+    with closing(source_at(folder, ref=ref, staged=staged)) as source:
+        own = source.paths()
+        prefixes = {space_of(path) for path in (*own, *source.others())}
+    spaces = [folder / prefix for prefix in sorted(p for p in prefixes if p is not None)]
+    if not spaces and (own or is_space(folder)):
+        return [folder]
+    if not spaces and not staged:  # A commit that holds no Space has nothing to block.
+        raise NotFoundError(
+            f"There is no Space at or below {folder}" + (f" in {ref}." if ref else "."),
+            "Pass --space PATH, or make one with `spacekit init`.",
+        )
+    return spaces
+
+
+def _check(source: Source, prefix: str, result: Survey) -> None:
+    for path, group in groupby(validate(Catalog(source)), lambda finding: finding.path):
+        found = [replace(finding, path=prefix + path) for finding in group]
+        result.findings += found
+        located = [finding for finding in found if finding.code not in _WHOLE_FILE]
+        if located and not any(finding.code == "personal-data" for finding in located):
+            lines = _safe_lines(source, path)
+            result.excerpts |= {f: lines[f.line - 1] for f in located if f.line <= len(lines)}
+
+
+def _safe_lines(source: Source, path: str) -> list[str]:
+    """None of a file with a credential: a secret may span lines."""
+    try:
+        text = decode(source.read(path) or b"")
+    except FileError:
+        return []
+    return [] if credentials.first(text) else text.split("\n")

@@ -1,0 +1,130 @@
+"""Check a whole Space: each file through the parser that runs use, then what lies between files."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from spacekit.authoring.personal_data import personal_data
+from spacekit.authoring.strays import misplaced, unloaded
+from spacekit.definitions.agent import Agent
+from spacekit.definitions.canvas import Canvas
+from spacekit.definitions.catalog import Catalog, missing_memory
+from spacekit.definitions.findings import TOP, FileError, Finding, errors
+from spacekit.definitions.memory import Memory
+from spacekit.definitions.names import AGENT, MEMORY, FileKind
+
+LARGE_PROMPT = 200_000
+"""Characters of instructions and seeds: about 50,000 tokens, paid for on every turn."""
+
+_SUGGESTIONS = 50
+"""Each costs a pass over all names, so a Space with very many bad bindings gets only this many."""
+
+
+def validate(catalog: Catalog) -> list[Finding]:
+    """All findings of one Space, in order of path and line."""
+    paths = catalog.source.paths()
+    found = check_canvas(Canvas.load(catalog, paths))
+    return sorted([*found, *unloaded(catalog.source, paths), *misplaced(catalog.source.others())])
+
+
+def check_canvas(canvas: Canvas) -> list[Finding]:
+    ignored = {MEMORY.path(name): file.ignore for name, file in canvas.memory_files.items()}
+    ignored |= {AGENT.path(name): file.ignore for name, file in canvas.agent_files.items()}
+    between = [
+        *_names(MEMORY, canvas.memory_files),
+        *_names(AGENT, canvas.agent_files),
+        *_claims(canvas.memories.values()),
+        *_claims(canvas.agents.values()),
+        *_missing(canvas),
+        *(found for agent in canvas.agents.values() for found in _size(canvas, agent)),
+        *(found for memory in canvas.memories.values() for found in personal_data(memory)),
+    ]
+    # What a broken agent binds is unknown, so advice on use could be wrong.
+    if not any(errors(file.findings) for file in canvas.agent_files.values()):
+        between += [found for memory in canvas.memories.values() for found in _use(canvas, memory)]
+    return canvas.findings + [found for found in between if found.code not in ignored[found.path]]
+
+
+def _names(kind: FileKind, names: Iterable[str]) -> Iterator[Finding]:
+    seen: dict[str, str] = {}
+    for name in names:
+        path = kind.path(name)
+        try:
+            if kind.name(name) != name:
+                raise FileError("bad-name", "No binding can name this file.", "Rename it.")
+        except FileError as error:
+            yield error.finding(path)
+        other = seen.setdefault(unicodedata.normalize("NFD", name).casefold(), path)
+        if other != path:
+            message = f"This name and {other} are the same file on macOS and Windows."
+            help = "Rename one: they differ only in letter case or Unicode form."
+            yield Finding.at(path, TOP, "name-collision", message, help)
+
+
+def _claims(values: Iterable[Memory | Agent]) -> Iterator[Finding]:
+    """Two heirs to one name would see, and could change, the same entries."""
+    heirs: dict[str, str] = {}
+    for value in values:
+        for old in value.renamed_from:
+            if (other := heirs.setdefault(old, value.path)) != value.path:
+                message = f"{other} also says that it was renamed from '{old}'."
+                where = value.locations["renamed_from"]
+                yield Finding.at(value.path, where, "rename-conflict", message, "Keep it in one.")
+
+
+def _missing(canvas: Canvas) -> Iterator[Finding]:
+    heirs = {old: name for name, memory in canvas.memories.items() for old in memory.renamed_from}
+    absent = [
+        (agent, name)
+        for agent in canvas.agents.values()
+        for name in agent.memories
+        if name not in canvas.memory_files
+    ]
+    for number, (agent, name) in enumerate(absent):
+        known = list(canvas.memory_files) if number < _SUGGESTIONS else []
+        finding, read = missing_memory(agent, name, known), agent.read_of(name)
+        if name in heirs:
+            finding = replace(finding, help=f"It was renamed. Bind '{heirs[name]}' instead.")
+        if read and read.optional and name != agent.write:
+            message = f"The optional memory '{name}' does not exist, so each run will warn."
+            finding = Finding.at(agent.path, read.where, "missing-optional", message, finding.help)
+        yield finding
+
+
+def _use(canvas: Canvas, memory: Memory) -> Iterator[Finding]:
+    readers, writers = canvas.readers(memory.name), canvas.writers(memory.name)
+    if not readers and not writers:
+        name = memory.name if re.fullmatch(r"\w[\w./-]*", memory.name) else "MEMORY"
+        help = f"Bind it with `spacekit attach AGENT {name}`, or delete it."
+        yield Finding.at(memory.path, TOP, "unused-memory", "No agent uses this memory.", help)
+    elif not readers:
+        message = f"'{writers[0]}' writes to this memory, but no agent reads it."
+        help = "Writing does not imply reading. Add it to an agent's `read`."
+        yield Finding.at(memory.path, TOP, "never-read", message, help)
+    elif "shared" not in memory.locations:
+        pairs = ((reader, writer) for writer in writers for reader in readers if reader != writer)
+        if pair := next(pairs, None):
+            message = f"'{pair[0]}' reads this memory, but will not see what '{pair[1]}' remembers."
+            help = "Set `shared: true` to show it, or `shared: false` if that is meant."
+            yield Finding.at(memory.path, TOP, "not-shared", message, help)
+
+
+def _size(canvas: Canvas, agent: Agent) -> Iterator[Finding]:
+    seeds = {
+        read.name: len(canvas.memories[read.name].seed)
+        for read in agent.reads
+        if read.load == "full" and read.name in canvas.memories
+    }
+    size = len(agent.instructions) + sum(seeds.values())
+    if size > LARGE_PROMPT:
+        largest = max(seeds, key=seeds.__getitem__, default=None)
+        yield Finding.at(
+            agent.path,
+            agent.where(largest) if largest else TOP,
+            "large-prompt",
+            f"The instructions and seeds come to {size:,} characters in every prompt.",
+            f"Read large memories such as '{largest}' with `load: relevant` or `load: on-demand`."
+            if largest
+            else "Move reference text into a memory with `load: on-demand`.",
+        )

@@ -1,0 +1,197 @@
+"""Report on a Space at the start, and again after each change."""
+
+import math
+import os
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from spacekit.authoring.cues import EVERYTHING, Cues
+from spacekit.authoring.strays import misplaced, unloaded
+from spacekit.authoring.validation import check_canvas
+from spacekit.definitions.canvas import Canvas
+from spacekit.definitions.catalog import Catalog
+from spacekit.definitions.findings import Finding
+from spacekit.definitions.folder import FolderSource
+from spacekit.definitions.names import AGENT, KINDS, MEMORY, is_litter
+from spacekit.errors import SpacekitError
+
+SETTLE = 0.15
+"""Seconds of quiet that end a burst, such as a branch switch."""
+LONGEST_BURST = 3.0
+TICK = 0.5
+
+
+@dataclass(frozen=True)
+class Change:
+    path: str
+    change: Literal["added", "changed", "removed"]
+
+
+@dataclass(frozen=True)
+class WatchReport:
+    changes: tuple[Change, ...]
+    """Empty in the first report."""
+    agents: tuple[str, ...]
+    """Those that the changes affect. In the first report, all."""
+    findings: tuple[Finding, ...]
+    """All of the Space's findings, not only new ones."""
+
+    def as_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+class _State(NamedTuple):
+    canvas: Canvas
+    paths: list[str]
+    digests: dict[str, str]
+    findings: tuple[Finding, ...]
+
+
+class Watcher:
+    """Iterate over it for reports, or call `next`. Any thread may close it."""
+
+    def __init__(self, catalog: Catalog, poll: bool = False) -> None:
+        if not isinstance(catalog.source, FolderSource):
+            message = f"{catalog.source.label} never changes, so there is nothing to watch."
+            raise SpacekitError(message, "Watch the Space's folder instead.")
+        self._catalog, self._source = catalog, catalog.source
+        self._cues = Cues(poll)
+        self._lock = threading.RLock()
+        self._closed = False
+        self._reported: _State | None = None
+        self._links: dict[Path, list[str]] = {}
+        self._folders: dict[Path, bool] = {}
+        self._misplaced: list[Finding] = []
+        self._scan_seconds = 0.0
+
+    def next(self, timeout: float | None = None) -> WatchReport | None:
+        """The next report, or None once it is closed or after `timeout` seconds."""
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        with self._lock:
+            while not self._closed:
+                before = self._reported
+                state = self._wait(before, deadline) if before else self._look_everywhere()
+                self._reported = state
+                if before is None:
+                    return WatchReport((), tuple(state.canvas.agent_files), state.findings)
+                if state[2:] != before[2:]:
+                    return _report(before, state)
+                if time.monotonic() >= deadline:
+                    break
+        return None
+
+    def close(self) -> None:
+        self._closed = True
+        self._cues.wake()
+        with self._lock:
+            self._cues.stop()
+
+    def __iter__(self) -> Iterator[WatchReport]:
+        return iter(self.next, None)
+
+    def __enter__(self) -> "Watcher":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _wait(self, before: _State, deadline: float) -> _State:
+        pause = max(TICK, 10 * self._scan_seconds) if self._cues.polling else TICK
+        cue = self._cues.get(min(pause, deadline - time.monotonic()))
+        if self._closed:
+            return before
+        if self._cues.polling:
+            return self._poll(before)
+        if cue is None:  # No watch can tell that the Space's own folder is back.
+            same = self._wanted_folders() == self._folders
+            return before if same else self._look_everywhere()
+        cues, end = {cue}, time.monotonic() + LONGEST_BURST
+        while time.monotonic() < end and (cue := self._cues.get(SETTLE)):
+            cues.add(cue)
+        return self._follow(cues, before)
+
+    def _poll(self, before: _State) -> _State:
+        state, end = self._look_everywhere(), time.monotonic() + LONGEST_BURST
+        while state[2:] != before[2:] and time.monotonic() < end:
+            time.sleep(SETTLE)
+            before, state = state, self._look_everywhere()
+        return state
+
+    def _follow(self, cues: set[Path], before: _State) -> _State:
+        """Read only the files that were cued, unless the Space has changed its shape."""
+        root = self._source.root
+        cued = {cue.relative_to(root).as_posix() for cue in cues if cue.is_relative_to(root)}
+        relevant = {path for path in cued if not is_litter(path)}
+        reshaped = (
+            EVERYTHING in cues
+            or any(misplaced(path for path in relevant if "/" not in path))
+            or any(os.path.islink(root / path) for path in relevant)
+            or _authored(self._source.paths()) != before.paths
+        )
+        if reshaped:
+            return self._look_everywhere()
+        relevant.update(link for cue in cues for link in self._links.get(cue, ()))
+        if relevant.isdisjoint(before.paths):
+            return before
+        memories, agents = dict(before.canvas.memory_files), dict(before.canvas.agent_files)
+        for path in relevant:
+            if (name := MEMORY.name_of(path)) and (memory := self._catalog.parse_memory(name)):
+                memories[name] = memory
+            if (name := AGENT.name_of(path)) and (agent := self._catalog.parse_agent(name)):
+                agents[name] = agent
+        return self._state(Canvas(memories, agents), before.paths)
+
+    def _look_everywhere(self) -> _State:
+        start, root = time.monotonic(), self._source.root
+        if not self._cues.polling:
+            self._links = {}
+            for path in self._source.paths():
+                real = Path(os.path.realpath(root / path))
+                if real != root / path and real.is_relative_to(root):
+                    self._links.setdefault(real, []).append(path)
+            self._folders = self._wanted_folders()
+            self._cues.listen(self._folders)  # Before reading, so that no change falls between.
+        self._misplaced = list(misplaced(self._source.others()))
+        paths = _authored(self._source.paths())
+        state = self._state(Canvas.load(self._catalog, paths), paths)
+        self._scan_seconds = time.monotonic() - start
+        return state
+
+    def _wanted_folders(self) -> dict[Path, bool]:
+        root = self._source.root
+        folders = dict.fromkeys([root, *(target.parent for target in self._links)], False)
+        folders |= {Path(os.path.realpath(root / kind.folder)): True for kind in KINDS}
+        return {
+            folder: deep
+            for folder, deep in folders.items()
+            if folder.is_relative_to(root) and os.path.isdir(folder)
+        }
+
+    def _state(self, canvas: Canvas, paths: list[str]) -> _State:
+        digests = {MEMORY.path(name): file.digest for name, file in canvas.memory_files.items()}
+        digests |= {AGENT.path(name): file.digest for name, file in canvas.agent_files.items()}
+        extra = unloaded(self._source, (path for path in paths if path not in digests))
+        findings = sorted([*check_canvas(canvas), *extra, *self._misplaced])
+        return _State(canvas, paths, digests, tuple(findings))
+
+
+def _authored(paths: list[str]) -> list[str]:
+    return [path for path in paths if not is_litter(path)]
+
+
+def _report(before: _State, after: _State) -> WatchReport:
+    old, new = before.digests, after.digests
+    changes = tuple(
+        Change(path, "added" if path not in old else "removed" if path not in new else "changed")
+        for path in sorted(old.keys() | new.keys())
+        if old.get(path) != new.get(path)
+    )
+    agents = {name for change in changes if (name := AGENT.name_of(change.path))}
+    for memory in filter(None, (MEMORY.name_of(change.path) for change in changes)):
+        for canvas in (before.canvas, after.canvas):
+            agents.update(canvas.readers(memory), canvas.writers(memory))
+    return WatchReport(changes, tuple(sorted(agents)), after.findings)

@@ -1,0 +1,107 @@
+"""`validate` and `watch`."""
+
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from spacekit.authoring.survey import survey
+from spacekit.cli import options as opt
+from spacekit.cli.output import note, print_json, say
+from spacekit.definitions.findings import Finding, errors
+from spacekit.text import count, one_line, visible
+
+_EXCERPT = 160
+
+
+class Format(StrEnum):
+    text = "text"
+    json = "json"
+    github = "github"
+    sarif = "sarif"
+
+
+def validate(
+    format: Annotated[Format, typer.Option(help="How to print the findings.")] = Format.text,
+    strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
+    staged: Annotated[bool, typer.Option("--staged", help="Check the git index.")] = False,
+    ref: Annotated[str | None, typer.Option("--ref", metavar="REF", help="Check a commit.")] = None,
+    space: opt.SpaceOption = None,
+    as_json: opt.JsonOption = False,
+) -> None:
+    """Check a Space's files. At a repository's root, check every Space below.
+
+    Example: spacekit validate --staged
+    """
+    if staged and ref is not None:
+        raise typer.BadParameter("it cannot go with --ref.", param_hint="--staged")
+    result = survey(space, staged=staged, ref=ref)
+    findings = result.findings
+    if as_json or format is Format.json:
+        print_json({"findings": [finding.as_dict() for finding in findings]})
+    elif format is Format.text:
+        print_findings(findings, result.excerpts)
+        note(f"{_tally(findings)} in {count(len(result.spaces), 'Space')}.")
+    else:
+        from spacekit.authoring import formats
+
+        if format is Format.sarif:
+            print_json(formats.sarif(findings))
+        else:
+            for finding in findings:
+                print(formats.github_annotation(finding))
+    if findings if strict else errors(findings):
+        raise typer.Exit(1)
+
+
+def watch(
+    poll: Annotated[
+        bool, typer.Option("--poll", help="Poll, for network folders and containers.")
+    ] = False,
+    space: opt.SpaceOption = None,
+    as_json: opt.JsonOption = False,
+) -> None:
+    """Report each change: what changed, which agents that affects, and the findings.
+
+    Example: spacekit watch --json
+    """
+    with (
+        suppress(KeyboardInterrupt),
+        opt.open_space(space, ":memory:") as opened,
+        opened.watch(poll=poll) as watcher,
+    ):
+        for report in watcher:
+            if as_json:
+                print_json(report.as_dict())
+                continue
+            say((time.strftime("%H:%M:%S  "), "dim"), (_tally(report.findings), "bold"))
+            for change in report.changes:
+                say(f"  {change.change} {one_line(change.path)}")
+            if report.agents:
+                say(f"  {'affects' if report.changes else 'agents:'} {', '.join(report.agents)}")
+            print_findings(report.findings, {})
+
+
+def print_findings(findings: Sequence[Finding], excerpts: Mapping[Finding, str]) -> None:
+    for finding in findings:
+        colour = "bold red" if finding.severity == "error" else "bold yellow"
+        say(
+            (f"{one_line(finding.path)}:{finding.line}:{finding.column}: ", "bold"),
+            (f"{finding.severity}[{finding.code}]", colour),
+            f" {finding.message}",
+        )
+        line = excerpts.get(finding, "").replace("\t", " ")
+        if line.strip() and len(line) <= _EXCERPT:
+            say((f"{finding.line:>6} | ", "dim"), line)
+            say(("       | ", "dim"), " " * len(visible(line[: finding.column - 1])), ("^", colour))
+        say(("  help: ", "cyan"), finding.help)
+
+
+def _tally(findings: Sequence[Finding]) -> str:
+    wrong = len(errors(findings))
+    if not findings:
+        return "No findings"
+    return f"{count(wrong, 'error')} and {count(len(findings) - wrong, 'warning')}"
