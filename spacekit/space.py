@@ -14,6 +14,7 @@ from spacekit.definitions.folder import is_space
 from spacekit.definitions.location import source_at
 from spacekit.definitions.memory import Memory
 from spacekit.definitions.names import AGENT
+from spacekit.definitions.source import NoFiles
 from spacekit.errors import NotFoundError, RefusedError
 from spacekit.runtime.context import SESSION, checked_context, checked_inputs, optional_name
 from spacekit.runtime.instance import Instance
@@ -71,6 +72,12 @@ class Space:
                 "Check the path, or make a Space with `spacekit init`.",
             )
         return cls(Instance(instance, Catalog(source), database, clock or (lambda: time.time())))
+
+    @classmethod
+    def open_store(cls, store: str | os.PathLike[str], instance: str = "default") -> "Space":
+        """Open a store without the files of its Space, to read traces or to look after it."""
+        database = database_at(store, None)
+        return cls(Instance(instance, Catalog(NoFiles()), database, lambda: time.time()))
 
     @property
     def instance(self) -> str:

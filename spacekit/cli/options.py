@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from spacekit.definitions.folder import find_space
+from spacekit.definitions.folder import find_space, nearest_space
 from spacekit.space import Space
 
 AgentArgument = Annotated[str, typer.Argument(metavar="AGENT", help="The agent's name.")]
@@ -47,6 +47,19 @@ SessionOption = Annotated[
 AgentOption = Annotated[
     str | None, typer.Option("--agent", metavar="NAME", help="Only this agent.")
 ]
+NotebookOption = Annotated[
+    str | None, typer.Option("--notebook", metavar="ID", help="Use this notebook's entries.")
+]
+ActorOption = Annotated[
+    str | None,
+    typer.Option(
+        "--actor",
+        envvar="SPACEKIT_ACTOR",
+        metavar="NAME",
+        help="Who does this, for the trace. By default the system's user name.",
+    ),
+]
+YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 LimitOption = Annotated[int, typer.Option("--limit", min=1, metavar="N", help="The most to show.")]
 OffsetOption = Annotated[
@@ -60,6 +73,13 @@ def space_path(space: Path | None) -> Path:
 
 def open_space(space: Path | None, store: str | None = None, instance: str = "default") -> Space:
     return Space.open(space_path(space), store, instance)
+
+
+def open_store(space: Path | None, store: str | None, instance: str = "default") -> Space:
+    """For commands that need no files: given a store, they work outside any Space too."""
+    if store and not space and not nearest_space(Path.cwd()):
+        return Space.open_store(store, instance)
+    return open_space(space, store, instance)
 
 
 def pairs(given: list[str] | None, option: str = "--context") -> dict[str, str]:

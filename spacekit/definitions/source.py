@@ -38,6 +38,26 @@ class Source(Protocol):
     def close(self) -> None: ...
 
 
+class NoFiles:
+    """The source of a store that was opened by itself."""
+
+    label = "a store that was opened without its Space"
+
+    def read(self, path: str) -> None:
+        return None
+
+    def paths(self) -> list[str]:
+        return []
+
+    others = paths
+
+    def origin(self) -> Origin:
+        return Origin()
+
+    def close(self) -> None:
+        pass
+
+
 def check_size(size: int) -> None:
     if size > limits.FILE_BYTES:
         raise FileError(

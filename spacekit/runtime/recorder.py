@@ -40,17 +40,16 @@ class Recorder:
         agent: str | None = None,
         actor: str | None = None,
         context: Mapping[str, str] = {},
-        session: str | None = None,
         listener: Listener | None = None,
     ) -> None:
         now, stored = instance.now(), canonical_json(context)
-        self.run = RunRow(new_run_id(now), instance.name, agent, actor, stored, session, now)
+        self.run = RunRow(new_run_id(now), instance.name, agent, actor, stored, now)
         self.events: list[Event] = []
         self.lock = threading.RLock()
         self._instance = instance
         self._listener = listener
         self._pending: list[tuple[EventRow, Event]] = []
-        self._seq = 0
+        self._seq = self._flushed = 0
         self._in_doubt = False
 
     @contextmanager
@@ -58,6 +57,7 @@ class Recorder:
         """A write transaction. Events added in the block commit with it, then reach listeners."""
         with self.lock:
             pending = self._pending = []
+            self._flushed = 0
             try:
                 with self._instance.database.write() as tx:
                     if self._in_doubt:  # A commit can succeed though its answer is lost.
@@ -65,7 +65,7 @@ class Recorder:
                     if not self._seq:
                         traces.open_run(tx, self.run)
                     yield tx
-                    traces.append(tx, [row for row, _ in pending])
+                    self._flush(tx)
             except (StoreError, KeyboardInterrupt):
                 self._in_doubt = True
                 raise
@@ -85,10 +85,16 @@ class Recorder:
 
         `referred` holds the fields that are not stored with it, because `refs` leads to them.
         """
+        if self.run.actor:
+            fields = {**fields, "actor": self.run.actor}
         seq, now = self._seq + len(self._pending) + 1, self._instance.now()
         stored_refs = None if refs is None else canonical_json(refs)
         row = EventRow(self.run.id, seq, type, now, canonical_json(fields), stored_refs)
         self._pending.append((row, event_of(self.run, row, {**fields, **referred})))
+
+    def _flush(self, tx: Transaction) -> None:
+        traces.append(tx, [row for row, _ in self._pending[self._flushed :]])
+        self._flushed = len(self._pending)
 
     def record(self, type: str, fields: Mapping[str, Any]) -> None:
         """Commit one event by itself."""
@@ -97,6 +103,7 @@ class Recorder:
 
     def finish(self, tx: Transaction, status: str, reason: str | None = None) -> None:
         self.add("run.finished", {"status": status} | ({"reason": reason} if reason else {}))
+        self._flush(tx)
         traces.finish_run(tx, self.run.id, self._instance.now(), status)
 
     def _notify(self, event: Event) -> None:

@@ -29,8 +29,7 @@ class Run:
         self._recorder = Recorder(
             instance,
             agent=request.agent.name,
-            context=request.context,
-            session=request.session,
+            context=request.scope_context,
             listener=on_event,
         )
         self.id: str = self._recorder.run.id

@@ -10,7 +10,7 @@ from typing import Any
 from spacekit.definitions.catalog import given_name
 from spacekit.definitions.names import AGENT
 from spacekit.errors import NotFoundError
-from spacekit.runtime.context import checked_filter, checked_page, optional_name
+from spacekit.runtime.context import SESSION, checked_filter, checked_page
 from spacekit.runtime.entry import jsonable
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.recorder import Event, event_of
@@ -126,7 +126,9 @@ def _filter(
     agent: str | None, context: Mapping[str, object] | None, session: str | None
 ) -> RunFilter:
     name = given_name(AGENT, agent) if agent else None
-    return RunFilter(name, checked_filter(context), optional_name("The session id", session))
+    return RunFilter(
+        name, checked_filter({**(context or {}), **({SESSION: session} if session else {})})
+    )
 
 
 def require_run(tx: Transaction, instance: str, id: str | None) -> RunRow:
@@ -161,12 +163,13 @@ def hydrate(tx: Transaction, run: RunRow, rows: list[EventRow]) -> list[Event]:
 
 
 def _summary(tx: Transaction, run: RunRow) -> RunSummary:
+    context = json.loads(run.context)
     return RunSummary(
         id=run.id,
         agent=run.agent,
         actor=run.actor,
-        context=json.loads(run.context),
-        session=run.session,
+        session=context.pop(SESSION, None),
+        context=context,
         started=to_datetime(run.started),
         status=run.status or "open",
         counts=traces.event_counts(tx, run.id),

@@ -34,6 +34,12 @@ class Database(Protocol):
     def write(self) -> AbstractContextManager[Transaction]:
         """A transaction that is durable when the block ends, and undone if the block raises."""
 
+    def snapshot(self) -> AbstractContextManager[Transaction]:
+        """Like `read`, for a long job: it holds up no other thread or process."""
+
+    def scrub(self) -> None:
+        """Remove what is left of deleted rows from the store's files, where the driver can."""
+
     def close(self) -> None: ...
 
 

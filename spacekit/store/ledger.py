@@ -5,6 +5,7 @@ from types import TracebackType
 
 from spacekit.store import overlays
 from spacekit.store.database import Transaction, insert_into
+from spacekit.store.entries import LIVE
 from spacekit.store.overlays import Overlay
 from spacekit.store.rows import HISTORY_FIELDS, Address, Ended, Row
 
@@ -49,16 +50,27 @@ class Ledger:
 
     def append(self, row: Row, replacing: Row | None = None, how: str = "replaced") -> Row:
         """Store `row` as its overlay's newest entry. The version it replaces goes to history."""
+        position = max(self.now, *(overlay.position + 1 for overlay in self._held.values()))
         if replacing:
             self._delete(replacing)
             self.archive(Ended(replacing, self.now, row.run, how))
-            # An undo can leave a higher version in history than the current one.
-            [(last,)] = self.tx.run("SELECT max(version) FROM history WHERE id = ?", (row.id,))
-            row = row._replace(version=last + 1)
-        last = max(overlay.position for overlay in self._held.values())
-        row = row._replace(position=max(last + 1, self.now))
+        row = row._replace(position=position, version=position if replacing else 1)
         self._insert(row)
         return row
+
+    def restore(self, row: Row) -> None:
+        """Make a version that is not in `entries` the current one, in its old place."""
+        self.tx.run("DELETE FROM history WHERE id = ? AND version = ?", (row.id, row.version))
+        self._insert(row)
+        self._held[row.overlay].epoch += 1
+
+    def recount(self, overlay: Overlay) -> None:
+        """Set the totals right after rows were changed in bulk, behind the ledger's back."""
+        [(overlay.live, overlay.characters)] = self.tx.run(
+            f"SELECT {overlays.TOTALS} FROM entries WHERE overlay = ? AND {LIVE}",
+            (overlay.id, self.now),
+        )
+        overlay.epoch += 1
 
     def remove(self, row: Row, run: str, how: str) -> None:
         """Move an entry to history with nothing in its place."""

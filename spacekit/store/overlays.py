@@ -11,6 +11,7 @@ SELECT = (
     "SELECT id, position, epoch, live, characters, counted_at, last_expiry, "
     f"{', '.join(Address._fields)} FROM overlays"
 )
+TOTALS = "count(*), coalesce(sum(length(text) + coalesce(length(key), 0)), 0)"
 _CREATE = insert_into("overlays", ("id", "address", *Address._fields)) + " ON CONFLICT DO NOTHING"
 
 
@@ -36,8 +37,7 @@ class Overlay:
         number = 0
         if low < min(high, self.last_expiry):
             [(number, characters)] = tx.run(
-                "SELECT count(*), coalesce(sum(length(text) + coalesce(length(key), 0)), 0) "
-                "FROM entries WHERE overlay = ? AND expires > ? AND expires <= ?",
+                f"SELECT {TOTALS} FROM entries WHERE overlay = ? AND expires > ? AND expires <= ?",
                 (self.id, low, high),
             )
             sign = -1 if now == high else 1  # Clocks go back, and differ between machines.

@@ -32,6 +32,7 @@ class Row(NamedTuple):
     """Grows with each write to the overlay, and keeps close to the time of the write."""
     id: str
     version: int
+    """1 at first, then the position of the write, so that no number is ever used again."""
     slot: int
     agent: str
     key: str | None

@@ -9,7 +9,7 @@ from spacekit.errors import StoreError
 from spacekit.store.database import Transaction
 
 _ENTRY = """
-    overlay BIGINT NOT NULL, position BIGINT NOT NULL, id TEXT NOT NULL, version INTEGER NOT NULL,
+    overlay BIGINT NOT NULL, position BIGINT NOT NULL, id TEXT NOT NULL, version BIGINT NOT NULL,
     slot BIGINT NOT NULL, agent TEXT NOT NULL, key TEXT, text TEXT NOT NULL,
     written BIGINT NOT NULL, expires BIGINT, run TEXT NOT NULL, agent_digest TEXT,
     source_commit TEXT, context TEXT NOT NULL, actor TEXT"""
@@ -39,7 +39,7 @@ MIGRATIONS = [
 
     CREATE TABLE runs (
         n {{serial}}, id TEXT NOT NULL UNIQUE, instance TEXT NOT NULL, agent TEXT, actor TEXT,
-        context TEXT NOT NULL, session TEXT, started BIGINT NOT NULL, finished BIGINT, status TEXT,
+        context TEXT NOT NULL, started BIGINT NOT NULL, finished BIGINT, status TEXT,
         erased INTEGER NOT NULL
     );
     CREATE INDEX runs_by_start ON runs (instance, started, n);
@@ -53,7 +53,24 @@ MIGRATIONS = [
     CREATE TABLE texts (
         instance TEXT NOT NULL, digest TEXT NOT NULL, used BIGINT NOT NULL, body TEXT NOT NULL,
         PRIMARY KEY (instance, digest)
-    )
+    );
+
+    CREATE TABLE sessions (
+        id TEXT PRIMARY KEY, instance TEXT NOT NULL, agent TEXT NOT NULL, context TEXT NOT NULL,
+        started BIGINT NOT NULL, used BIGINT NOT NULL, snapshot TEXT
+    );
+    CREATE INDEX sessions_by_use ON sessions (instance, used);
+
+    CREATE TABLE messages (
+        session TEXT NOT NULL, seq BIGINT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (session, seq)
+    );
+
+    CREATE TABLE notebooks (
+        id TEXT PRIMARY KEY, instance TEXT NOT NULL, agent TEXT NOT NULL, memory TEXT NOT NULL,
+        scope TEXT NOT NULL, context TEXT NOT NULL, key TEXT, label TEXT, created BIGINT NOT NULL,
+        expires BIGINT NOT NULL, agent_digest TEXT, source_commit TEXT, claim TEXT UNIQUE
+    );
+    CREATE INDEX notebooks_by_expiry ON notebooks (instance, expires)
     """,
 ]
 

@@ -4,7 +4,7 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -55,7 +55,7 @@ def _transaction(connection: apsw.Connection, begin: str) -> Iterator[Transactio
 
 
 class SqliteDatabase:
-    def __init__(self, path: str, *, own_folder: bool = False) -> None:
+    def __init__(self, path: str, own_folder: bool = False) -> None:
         """With `own_folder`, the file's folder is made too, private and ignored by git."""
         self.label = path if path == IN_MEMORY else os.path.abspath(os.path.expanduser(path))
         self._own_folder = own_folder
@@ -69,6 +69,22 @@ class SqliteDatabase:
     def write(self) -> AbstractContextManager[Transaction]:
         return self._begin("BEGIN IMMEDIATE")
 
+    @contextmanager
+    def snapshot(self) -> Iterator[Transaction]:
+        own = self if self.label == IN_MEMORY else SqliteDatabase(self.label, self._own_folder)
+        try:
+            with own.read() as tx:
+                yield tx
+        finally:
+            if own is not self:
+                own.close()
+
+    def scrub(self) -> None:
+        # `secure_delete` misses the copies that a page split leaves behind, so rebuild the file.
+        with self._connected() as connection:
+            connection.execute("VACUUM")
+            _retry_busy(lambda: connection.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE))
+
     def close(self) -> None:
         with self._lock:
             if self._connection:
@@ -77,11 +93,15 @@ class SqliteDatabase:
 
     @contextmanager
     def _begin(self, begin: str) -> Iterator[Transaction]:
+        with self._connected() as connection, _transaction(connection, begin) as tx:
+            yield tx
+
+    @contextmanager
+    def _connected(self) -> Iterator[apsw.Connection]:
         with self._lock:
             try:
                 self._connection = self._connection or self._connect()
-                with _transaction(self._connection, begin) as tx:
-                    yield tx
+                yield self._connection
             except apsw.Error as error:
                 raise self._failure(error) from error
 
@@ -98,7 +118,7 @@ class SqliteDatabase:
             connection.set_busy_handler(_wait)
             with _transaction(connection, "BEGIN") as tx:  # Look before changing anything.
                 current = schema.is_current(self._version(tx), self.label)
-            _use_wal(connection)
+            _retry_busy(lambda: connection.pragma("journal_mode", "WAL"))
             connection.pragma("synchronous", "FULL")
             connection.pragma("secure_delete", "ON")
             connection.pragma("journal_size_limit", 16 * 1024 * 1024)
@@ -151,12 +171,12 @@ def _wait(attempts: int) -> bool:
     return attempts < BUSY_SECONDS / 0.002
 
 
-def _use_wal(connection: apsw.Connection) -> None:
-    """The first switch to WAL can fail as busy without asking the busy handler."""
+def _retry_busy(step: Callable[[], object]) -> None:
+    """The first switch to WAL, and a checkpoint, can fail without asking the busy handler."""
     deadline = time.monotonic() + BUSY_SECONDS
     while True:
         try:
-            connection.pragma("journal_mode", "WAL")
+            step()
             return
         except apsw.BusyError:
             if time.monotonic() > deadline:

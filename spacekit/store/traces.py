@@ -1,9 +1,11 @@
 """Runs and their events."""
 
+import json
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from spacekit.store.database import Conditions, Transaction, insert_into
+from spacekit.text import canonical_json
 
 
 class RunRow(NamedTuple):
@@ -14,7 +16,7 @@ class RunRow(NamedTuple):
     agent: str | None
     actor: str | None
     context: str
-    session: str | None
+    """With the session id under the key `session`."""
     started: int
     finished: int | None = None
     status: str | None = None
@@ -35,11 +37,14 @@ class EventRow(NamedTuple):
 class RunFilter(NamedTuple):
     agent: str | None = None
     context: Mapping[str, str] = {}
-    session: str | None = None
+    entry: str | None = None
+    people: bool | None = None
     since: int | None = None
     until: int | None = None
 
 
+_PRIVATE: dict[str, object] = {"context": {}, "inputs": {}}
+_PRIVATE |= dict.fromkeys(("session", "query", "reason"))
 _RUN_COLUMNS = ", ".join(RunRow._fields)
 _INSERT_RUN = insert_into("runs", RunRow._fields)
 _INSERT_EVENT = insert_into("events", EventRow._fields)
@@ -50,7 +55,19 @@ def open_run(tx: Transaction, run: RunRow) -> None:
 
 
 def finish_run(tx: Transaction, id: str, now: int, status: str) -> None:
-    tx.run("UPDATE runs SET finished = ?, status = ? WHERE id = ?", (now, status, id))
+    sql = "UPDATE runs SET finished = ?, status = ? WHERE id = ? RETURNING erased"
+    if tx.run(sql, (now, status, id)) == [(1,)]:  # It went on after it was erased.
+        redact(tx, id)
+
+
+def redact(tx: Transaction, id: str) -> None:
+    """Keep that a run happened, and drop all that its caller or model said."""
+    tx.run("UPDATE runs SET context = '{}', erased = 1 WHERE id = ?", (id,))
+    for event in events_of(tx, id):
+        data = json.loads(event.data)
+        if blanks := {name: blank for name, blank in _PRIVATE.items() if data.get(name)}:
+            values = (canonical_json(data | blanks | {"erased": True}), id, event.seq)
+            tx.run("UPDATE events SET data = ? WHERE run = ? AND seq = ?", values)
 
 
 def append(tx: Transaction, events: Iterable[EventRow]) -> None:
@@ -79,7 +96,11 @@ def _matching(instance: str, wanted: RunFilter) -> Conditions:
     where = Conditions()
     where.add("instance = ?", instance)
     where.add("agent = ?", wanted.agent)
-    where.add("session = ?", wanted.session)
+    if wanted.entry is not None:
+        mentions = "EXISTS (SELECT 1 FROM events WHERE run = runs.id AND instr(data, ?) > 0)"
+        where.add(mentions, f'"{wanted.entry}"')
+    if wanted.people is not None:
+        where.add("actor IS NOT NULL" if wanted.people else "actor IS NULL")
     where.add("started >= ?", wanted.since)
     where.add("started < ?", wanted.until)
     where.holds("context", wanted.context)

@@ -1,0 +1,69 @@
+"""The records of notebooks. Their entries are in an overlay like any other."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from spacekit.store.database import Conditions, Transaction, insert_into
+from spacekit.store.rows import Address
+
+
+class NotebookRow(NamedTuple):
+    id: str
+    instance: str
+    agent: str
+    memory: str
+    scope: str
+    context: str
+    key: str | None
+    label: str | None
+    created: int
+    expires: int
+    agent_digest: str | None
+    source_commit: str | None
+    claim: str | None
+    """Unique among notebooks: a hash of the key and all that the notebook is bound to."""
+
+    @property
+    def address(self) -> Address:
+        return Address(self.instance, self.memory, self.agent, self.scope, self.id)
+
+
+_SELECT = f"SELECT {', '.join(NotebookRow._fields)} FROM notebooks"
+
+
+def select(tx: Transaction, where: Conditions, rest: str = "") -> list[NotebookRow]:
+    records = tx.run(f"{_SELECT} WHERE {where} {rest}", where.values)
+    return [NotebookRow._make(record) for record in records]
+
+
+def get(tx: Transaction, instance: str, id: str, *, lock: bool = False) -> NotebookRow | None:
+    where = Conditions()
+    where.add("id = ? AND instance = ?", id, instance)
+    return next(iter(select(tx, where, tx.for_update if lock else "")), None)
+
+
+def claimed(tx: Transaction, claims: list[str], now: int) -> NotebookRow | None:
+    """The live notebook that holds one of the claims."""
+    where = Conditions()
+    where.among("claim", claims)
+    where.add("expires > ?", now)
+    return next(iter(select(tx, where, "ORDER BY created")), None) if claims else None
+
+
+def create(tx: Transaction, notebook: NotebookRow) -> bool:
+    """False if a live notebook holds its claim."""
+    release = "UPDATE notebooks SET claim = NULL WHERE claim = ? AND expires <= ?"
+    tx.run(release, (notebook.claim, notebook.created))
+    sql = insert_into("notebooks", NotebookRow._fields)
+    return bool(tx.run(f"{sql} ON CONFLICT DO NOTHING RETURNING id", notebook))
+
+
+def matching(
+    tx: Transaction, instance: str, agents: tuple[str, ...], context: Mapping[str, str]
+) -> list[NotebookRow]:
+    """Newest first, expired ones too."""
+    where = Conditions()
+    where.add("instance = ?", instance)
+    where.among("agent", agents)
+    where.holds("context", context)
+    return select(tx, where, "ORDER BY created DESC, id")

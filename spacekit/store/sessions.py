@@ -1,0 +1,66 @@
+"""Sessions and their messages."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from spacekit.store.database import Transaction, insert_into, marks
+
+
+class SessionRow(NamedTuple):
+    id: str
+    instance: str
+    agent: str
+    context: str
+    """With the session id under the key `session`."""
+    started: int
+    used: int
+    snapshot: str | None = None
+    """What its first prompt showed, as JSON that refers to texts and entries."""
+
+
+_COLUMNS = ", ".join(SessionRow._fields)
+
+
+def get(tx: Transaction, id: str) -> SessionRow | None:
+    records = tx.run(f"SELECT {_COLUMNS} FROM sessions WHERE id = ?", (id,))
+    return SessionRow._make(records[0]) if records else None
+
+
+def enter(tx: Transaction, session: SessionRow) -> SessionRow:
+    """Create the session, or note its use. Returns it as it is stored."""
+    sql = insert_into("sessions", SessionRow._fields)
+    upsert = f"{sql} ON CONFLICT (id) DO UPDATE SET used = excluded.used RETURNING {_COLUMNS}"
+    return SessionRow._make(tx.run(upsert, session)[0])
+
+
+def set_snapshot(tx: Transaction, id: str, snapshot: str) -> None:
+    tx.run("UPDATE sessions SET snapshot = ? WHERE id = ?", (snapshot, id))
+
+
+def append(tx: Transaction, session: SessionRow, bodies: Sequence[str], now: int) -> bool:
+    """False if the session is gone. The update also makes other writers wait their turn."""
+    if not tx.run(
+        "UPDATE sessions SET used = ? WHERE id = ? AND started = ? AND context = ? RETURNING id",
+        (now, session.id, session.started, session.context),
+    ):
+        return False
+    [(last,)] = tx.run(
+        "SELECT coalesce(max(seq), 0) FROM messages WHERE session = ?", (session.id,)
+    )
+    rows = [(session.id, seq, body) for seq, body in enumerate(bodies, last + 1)]
+    tx.many(insert_into("messages", ("session", "seq", "body")), rows)
+    return True
+
+
+def messages(tx: Transaction, session: SessionRow) -> list[str]:
+    records = tx.run(
+        "SELECT body FROM messages JOIN sessions ON id = session "
+        "WHERE id = ? AND started = ? AND context = ? ORDER BY seq",
+        (session.id, session.started, session.context),
+    )
+    return [body for (body,) in records]
+
+
+def delete(tx: Transaction, ids: Sequence[str]) -> None:
+    tx.run(f"DELETE FROM sessions WHERE id IN ({marks(ids)})", ids)
+    tx.run(f"DELETE FROM messages WHERE session IN ({marks(ids)})", ids)
