@@ -8,6 +8,7 @@ demo: $(VENV)/base.stamp
 	@PATH="$(abspath $(BIN)):$$PATH" bash scripts/demo.sh
 
 test: $(VENV)/dev.stamp
+	@bash scripts/need-programs.sh $(VENV)
 	$(BIN)/pytest -n auto $(ARGS)
 
 lint: $(VENV)/dev.stamp

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from spacekit import Space
+from tests.postgres import Server
 from tests.support import BIN, SAMPLE, Clock, write_files
 
 settings.register_profile(
@@ -45,9 +46,18 @@ def sample(tmp_path):
     return shutil.copytree(SAMPLE, tmp_path / "sample_space", ignore=ignore)
 
 
-@pytest.fixture(params=["sqlite"])
+@pytest.fixture(scope="session")
+def postgres():
+    """This process's PostgreSQL server. A test that stops it starts it again."""
+    with Server() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
 def store(request, tmp_path):
     """The location of a new store, of each kind in turn."""
+    if request.param == "postgres":
+        return request.getfixturevalue("postgres").new_store()
     return str(tmp_path / "store.db")
 
 

@@ -5,9 +5,12 @@ import re
 from pathlib import Path
 
 from spacekit.definitions.names import STATE_FOLDER
-from spacekit.errors import StoreError
+from spacekit.errors import StoreError, needs_extra
 from spacekit.store.database import Database
 from spacekit.store.sqlite import SqliteDatabase
+
+# A path is printed in messages, so a mistyped URL, which may hold a password, must not pass as one.
+_LIKE_A_URL = re.compile(r"\w\w://|^\W*postgres(ql)?(:|//)|\w\w:[^\\]*@|password\s*=", re.I)
 
 
 def default_path(space: Path) -> Path:
@@ -19,8 +22,13 @@ def database_at(store: str | os.PathLike[str] | None, folder: Path | None) -> Da
     if store is None:
         return SqliteDatabase(str(default_path(folder)), own_folder=True) if folder else None
     location = os.fspath(store)
-    if not location or re.match(r"\w[\w+.-]+://", location):
+    if location.startswith(("postgresql://", "postgres://")):
+        with needs_extra("postgres", "A PostgreSQL store"):
+            from spacekit.store.postgres import PostgresDatabase
+        return PostgresDatabase(location)
+    if not location or _LIKE_A_URL.search(location):
         raise StoreError(
-            "The store is not a file's path.", "Pass a path such as store.db, or :memory:."
+            "The store is not a file's path or a PostgreSQL URL.",
+            "Pass a path such as store.db, postgresql://USER@HOST/DATABASE, or :memory:.",
         )
     return SqliteDatabase(location)

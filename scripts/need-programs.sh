@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# Install the programs that the tests run, where they are missing.
+# Debian's packages need root. conda-forge's go into the virtual environment, which is $1.
+set -euo pipefail
+venv=${1:-.venv}
+
+has() { command -v "$1" >/dev/null; }
+
+# install NAME: the package has this name in both collections.
+install() {
+    echo "Installing $1 for the tests." >&2
+    if [ "$(id -u)" = 0 ] && has apt-get; then
+        apt-get update -qq
+        DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$1"
+    elif has micromamba; then
+        micromamba create --quiet --yes --prefix "$(cd "$venv" && pwd)/$1" \
+            --override-channels --channel conda-forge "$1"
+    else
+        echo "The tests need $1. Install it with your package manager, or install micromamba." >&2
+        exit 1
+    fi
+}
+
+has initdb || compgen -G "/usr/lib/postgresql/*/bin/initdb" >/dev/null ||
+    [ -x "$venv/postgresql/bin/initdb" ] || install postgresql
