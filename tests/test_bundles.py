@@ -383,3 +383,9 @@ def test_a_bundle_of_format_1_keeps_opening(store):
         remember(space, "Likes tea.")
         prompt = prompt_of(space)
     assert "Seed." in prompt and shown(prompt) == ["Likes tea."]
+
+
+def test_pack_never_replaces_the_default_store(sample):
+    cli("remember", "support", "A fact.", "--context", "contract_id=1", cwd=sample)
+    assert "runtime memory" in cli("pack", "-o", ".spacekit/store.db", cwd=sample, code=1).stderr
+    assert "A fact." in cli("prompt", "support", "--context", "contract_id=1", cwd=sample).stdout

@@ -155,3 +155,21 @@ def test_the_command(space, root):
     assert "- renamed `notes` to `facts`" in cli("diff", "--markdown", cwd=root).stdout
     assert "names no commit" in cli("diff", "nope", cwd=root, code=1).stderr
     cli("diff", "--json", "--format", "markdown", cwd=root, code=2)
+
+
+@pytest.mark.parametrize("setting", ["scope: user", "shared: true"])
+def test_the_remedy_for_a_changed_setting(space, root, setting):
+    write_files(root, notes_space(setting))
+    [warning] = space.diff().warnings
+    assert warning.help.startswith("Revert the change.")
+    assert warning.help.split("`")[1::2] == [
+        "spacekit store list --memory notes",
+        "spacekit remember --from",
+        "spacekit store erase",
+    ]
+
+
+def test_a_secret_in_a_binding_stays_out_of_the_json(space, root):
+    write_files(root, {AGENT: WRITER.replace("notes", GITHUB_TOKEN)})
+    report = str(space.diff().as_dict())
+    assert "[redacted]" in report and GITHUB_TOKEN not in report

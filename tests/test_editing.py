@@ -4,13 +4,21 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import yaml
 
-from spacekit import SpacekitError
+from spacekit import Space, SpacekitError
 from spacekit.authoring.editor import Editor
 from spacekit.authoring.files import write_atomically
 from spacekit.authoring.validation import validate
 from spacekit.definitions.catalog import Catalog
 from spacekit.definitions.folder import FolderSource
-from tests.support import GITHUB_TOKEN, cli, cli_json, snapshot, write_files
+from tests.support import (
+    GITHUB_TOKEN,
+    cli,
+    cli_json,
+    commit_all,
+    notes_space,
+    snapshot,
+    write_files,
+)
 
 AGENT = "agents/x.agent.md"
 
@@ -152,3 +160,50 @@ def test_init_gives_a_clean_space_that_runs(root):
     assert "does not read it" in done.stderr
     chart = cli("list", "--mermaid", cwd=root).stdout
     assert 'm2[("q#34;#60;b#62;")]' in chart and "a0 ==>|write| m2" in chart
+
+
+@pytest.mark.parametrize("kind", ["bundle", "ref"])
+def test_a_bundle_or_a_ref_cannot_be_edited(root, tmp_path, kind):
+    commit_all(write_files(root, notes_space("kind: examples") | {"more.md": "More.\n"}))
+    bundle = tmp_path / "space.zip"
+    cli("pack", "-o", bundle, cwd=root)
+    before = snapshot(tmp_path)
+    path, ref = (bundle, None) if kind == "bundle" else (root, "HEAD")
+    with Space.open(path, ":memory:", ref=ref) as space:
+        for method, *arguments in [
+            ("new_memory", "m"),
+            ("new_agent", "b"),
+            ("delete_memory", "notes"),
+            ("add", [root / "more.md"]),
+            ("attach", "a", "notes"),
+            ("detach", "a", "notes"),
+            ("add_example", "notes", "k", "Text."),
+            ("remove_example", "notes", "k"),
+        ]:
+            with pytest.raises(SpacekitError, match="is read-only"):
+                getattr(space.edit, method)(*arguments)
+        assert space.edit.examples("notes") == ()
+    assert snapshot(tmp_path) == before
+
+
+def test_adding_the_spaces_own_folder_doubles_nothing(edit, root):
+    write_files(root, {"memory/sub/plain.md": "One.\n"} | notes_space("scope: user"))
+    added = edit.add([root / "memory", root / "agents"])
+    assert [one.path for one in added if one.outcome != "unchanged"] == [
+        "memory/sub/plain.memory.md"
+    ]
+    assert not any(one.notes for one in added)
+
+
+def test_list_prints_warnings_on_stderr(root):
+    done = cli("list", cwd=write_files(root, notes_space("scop: user")))
+    assert "warning: memory/notes.memory.md:2:1: mistyped-setting" in done.stderr
+    assert "Did you mean 'scope'?" in done.stderr and "warning" not in done.stdout
+
+
+@pytest.mark.parametrize("form", [[], ["--json"], ["--mermaid"]])
+def test_list_echoes_no_secret(root, form):
+    agent = f"---\nmemory: {{read: {GITHUB_TOKEN}, write: {GITHUB_TOKEN}}}\n---\n"
+    write_files(root, notes_space(f"description: Use {GITHUB_TOKEN}", agent))
+    done = cli("list", *form, cwd=root, code=1)
+    assert "redacted" in done.stdout and GITHUB_TOKEN not in done.stdout + done.stderr

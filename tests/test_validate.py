@@ -214,3 +214,19 @@ def test_every_code_is_documented():
     for name, code in CODES.items():
         silenced = "yes" if code.ignorable else "no"
         assert f"| `{name}` | {code.severity} | {silenced} | {code.summary} |" in page
+
+
+@pytest.mark.parametrize("source", [[], ["--staged"], ["--ref", "HEAD"]])
+def test_spaces_may_stand_in_a_folder_called_agents_or_memory(root, source):
+    for folder in ("agents/bot", "memory/desk"):
+        write_files(root / folder, notes_space())
+    commit_all(root)
+    assert "No findings in 2 Spaces" in cli("validate", *source, cwd=root).stderr
+
+
+def test_a_space_that_git_does_not_hold_is_no_pass(root):
+    commit_all(write_files(root, {"README.md": ""}))
+    write_files(root / "new", notes_space())
+    assert "no Space" in cli("validate", "--ref", "HEAD", cwd=root / "new", code=1).stderr
+    assert "no Space" in cli("validate", "--staged", "--space", "typo", cwd=root, code=1).stderr
+    cli("validate", "--staged", "--space", "new", cwd=root)

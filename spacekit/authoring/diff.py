@@ -7,8 +7,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from spacekit.authoring.redaction import redacted
 from spacekit.authoring.renames import Stranded, find_renames, marks_of, stranded
-from spacekit.credentials import redact
 from spacekit.definitions.agent import Agent
 from spacekit.definitions.canvas import Canvas, bindings_of, settings_of
 from spacekit.definitions.catalog import Catalog, missing_memory
@@ -88,7 +88,7 @@ class Diff:
 
     def as_dict(self) -> dict[str, Any]:
         warnings = [warning._asdict() for warning in self.warnings]
-        return asdict(self) | {"warnings": warnings, "changed": self.changed}
+        return dict(redacted(asdict(self) | {"warnings": warnings, "changed": self.changed}))
 
 
 def diff(
@@ -201,16 +201,10 @@ def _content(value: Memory | Agent | None) -> tuple[str, dict[str, Any]]:
 
 def _settings(old: Mapping[str, Any], new: Mapping[str, Any]) -> tuple[Setting, ...]:
     return tuple(
-        Setting(key, _shown(old[key]), _shown(new[key]))
+        Setting(key, redacted(old[key]), redacted(new[key]))
         for key in new
         if key in old and old[key] != new[key]
     )
-
-
-def _shown(value: Any) -> Any:
-    if isinstance(value, list | tuple):
-        return [_shown(item) for item in value]
-    return redact(value) if isinstance(value, str) else value
 
 
 def _bindings(

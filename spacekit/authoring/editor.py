@@ -87,7 +87,7 @@ class Editor:
                             f"{file} would replace {path}, which has other content.",
                             "Give it another name with --name. Nothing was written.",
                         )
-                    notes = intake.settings_notes(kind, to, data)
+                    notes = intake.settings_notes(kind, to, data) if old is None else ()
                     edits[path] = Edit(to, path, change.outcome, notes)
             warnings = changes.check(folder, planned)
             changes.write(folder, planned)

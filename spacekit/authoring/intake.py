@@ -21,7 +21,7 @@ def candidates(path: Path, name: str | None, root: Path) -> list[tuple[Path, Fil
     """Each Markdown file at or below `path`, with what it would become in the Space `root`."""
     if path.is_dir():
         folder = path.resolve()
-        prefix = name or ("" if folder == root else folder.name.lstrip("."))
+        prefix = name or _prefix(folder, root)
         named = [
             (path / below, f"{prefix}/{_SUFFIX.sub('', below)}".lstrip("/"))
             for below in _markdown_below(folder, root)
@@ -39,6 +39,14 @@ def candidates(path: Path, name: str | None, root: Path) -> list[tuple[Path, Fil
     return [
         (file, kind, given_name(kind, to)) for (file, to), kind in zip(named, kinds, strict=True)
     ]
+
+
+def _prefix(folder: Path, root: Path) -> str:
+    """Files that are in the Space's own folders keep their names, so none is doubled."""
+    for kind in KINDS:
+        if folder.is_relative_to(root / kind.folder):
+            return "/".join(folder.relative_to(root / kind.folder).parts)
+    return "" if folder == root else folder.name.lstrip(".")
 
 
 def _markdown_below(folder: Path, root: Path) -> Iterator[str]:
@@ -71,7 +79,7 @@ def settings_notes(kind: FileKind, name: str, data: bytes) -> tuple[str, ...]:
     """Point out keys that were the author's own and are now settings."""
     try:
         header = split(decode(data)).header.value
-    except FileError:  # Only a file that was already here, unchanged, can be broken.
+    except FileError:  # Validation refuses the file, and says why.
         return ()
     settings = {fold(key) for key in (memory.KEYS if kind == MEMORY else agent.KEYS)}
     return tuple(

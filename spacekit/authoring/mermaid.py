@@ -2,6 +2,7 @@
 
 import re
 
+from spacekit.credentials import redact
 from spacekit.definitions.canvas import Canvas
 
 
@@ -25,4 +26,4 @@ def mermaid(canvas: Canvas) -> str:
 
 def _label(name: str) -> str:
     """Entity codes keep a name from being read as Mermaid, Markdown or HTML."""
-    return re.sub(r"[^\w /.-]|(?<![^\W_])_", lambda found: f"#{ord(found[0])};", name)
+    return re.sub(r"[^\w /.-]|(?<![^\W_])_", lambda found: f"#{ord(found[0])};", redact(name))

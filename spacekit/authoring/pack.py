@@ -17,7 +17,7 @@ from spacekit.definitions.findings import DefinitionError, FileError, Finding, e
 from spacekit.definitions.folder import FolderSource
 from spacekit.definitions.git import NoRepositoryError, RefSource
 from spacekit.definitions.manifest import MANIFEST, Manifest, check_limits, is_packable, quoted
-from spacekit.definitions.names import AGENT, KINDS
+from spacekit.definitions.names import AGENT, KINDS, STATE_FOLDER
 from spacekit.definitions.source import Origin, Source
 from spacekit.errors import NotFoundError, RefusedError, SpacekitError
 from spacekit.text import digest
@@ -122,6 +122,11 @@ def _check_output(source: Source, output: Path) -> None:
     if os.path.exists(output) and not os.path.isfile(output):
         raise RefusedError(f"Cannot write a bundle to {output}: it is not a regular file.", advice)
     place = Path(os.path.realpath(output.parent))
+    if place.name == STATE_FOLDER:
+        raise RefusedError(
+            f"A bundle at {output} could replace a store: {STATE_FOLDER}/ holds runtime memory.",
+            "Name a file elsewhere, such as dist/space.zip.",
+        )
     authored = isinstance(source, FolderSource | RefSource) and any(
         place.is_relative_to(os.path.realpath(source.root / kind.folder)) for kind in KINDS
     )

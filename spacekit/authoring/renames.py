@@ -1,5 +1,6 @@
 """Tell which files were renamed, and which stored entries a change would leave behind."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
@@ -106,8 +107,9 @@ def _lost_names(old: Memory | Agent, new: Memory | Agent, what: str) -> Iterator
 
 def _moved_overlays(old: Memory, new: Memory) -> Iterator[Stranded]:
     remedy = (
-        "Keep the setting and start a new memory beside it, or move the entries: "
-        "`spacekit store export`, edit the file, then `spacekit store import`."
+        "Revert the change. Or see the old entries with "
+        f"`spacekit store list --memory {shlex.quote(old.name)}`, remember the wanted ones again "
+        "with `spacekit remember --from`, then delete the old ones with `spacekit store erase`."
     )
     if set(old.scope or ()) != set(new.scope or ()):
         was, now = (" and ".join(one.scope or ()) or "nothing" for one in (old, new))

@@ -24,6 +24,20 @@ def space_of(path: str) -> str | None:
     return None
 
 
+def spaces_among(paths: Iterable[str]) -> set[str]:
+    """The folders, as `space_of` gives them, of the Spaces that the files belong to.
+
+    `agents/bot/agents/a.agent.md` belongs to `agents/bot/` if that has memories of its own.
+    """
+    outermost = {path: space for path in paths if (space := space_of(path)) is not None}
+    known, spaces = set(outermost.values()), set()
+    for path, space in outermost.items():
+        folder = next(kind.folder for kind in KINDS if path.endswith(kind.suffix))
+        inner = path[: f"/{path}".rfind(f"/{folder}/")]
+        spaces.add(inner if inner in known else space)
+    return spaces
+
+
 def unloaded(source: Source, paths: Iterable[str]) -> Iterator[Finding]:
     """Check the files below `memory/` and `agents/` that define nothing."""
     for path in paths:

@@ -7,7 +7,7 @@ from itertools import groupby
 from pathlib import Path
 
 from spacekit import credentials
-from spacekit.authoring.strays import space_of
+from spacekit.authoring.strays import spaces_among
 from spacekit.authoring.validation import validate
 from spacekit.definitions.catalog import Catalog
 from spacekit.definitions.document import decode
@@ -16,6 +16,7 @@ from spacekit.definitions.folder import is_space, nearest_space
 from spacekit.definitions.location import source_at
 from spacekit.definitions.source import Source
 from spacekit.errors import NotFoundError
+from spacekit.text import one_line
 
 _WHOLE_FILE = ("unused-memory", "never-read", "not-shared", "not-loaded", "name-collision")
 
@@ -42,10 +43,15 @@ def survey(path: Path | None, *, staged: bool = False, ref: str | None = None) -
         result.spaces = [path]
     else:
         result.spaces = _discover(path or here, staged, ref)
+    # A commit that holds no Space has nothing to block, but a mistyped path must not pass.
+    if not result.spaces and (not staged or (path and not path.exists())):
+        raise _no_space(path or here, ref)
     for space in result.spaces:
         real = Path(os.path.realpath(space))
         below = real.is_relative_to(here) and real != here and not real.is_file()
         with closing(source_at(space, ref=ref, staged=staged)) as source:
+            if ref is not None and not source.paths():
+                raise _no_space(space, ref)
             _check(source, f"{real.relative_to(here).as_posix()}/" if below else "", result)
     result.findings = sorted(set(result.findings))
     return result
@@ -54,16 +60,17 @@ def survey(path: Path | None, *, staged: bool = False, ref: str | None = None) -
 def _discover(folder: Path, staged: bool, ref: str | None) -> list[Path]:
     with closing(source_at(folder, ref=ref, staged=staged)) as source:
         own = source.paths()
-        prefixes = {space_of(path) for path in (*own, *source.others())}
-    spaces = [folder / prefix for prefix in sorted(p for p in prefixes if p is not None)]
-    if not spaces and (own or is_space(folder)):
+        prefixes = spaces_among((*own, *source.others()))
+    if not prefixes and (own or is_space(folder)):
         return [folder]
-    if not spaces and not staged:  # A commit that holds no Space has nothing to block.
-        raise NotFoundError(
-            f"There is no Space at or below {folder}" + (f" in {ref}." if ref else "."),
-            "Pass --space PATH, or make one with `spacekit init`.",
-        )
-    return spaces
+    return [folder / prefix for prefix in sorted(prefixes)]
+
+
+def _no_space(folder: Path, ref: str | None) -> NotFoundError:
+    return NotFoundError(
+        f"There is no Space at or below {folder}" + (f" in {one_line(ref)}." if ref else "."),
+        "Pass --space PATH, or make one with `spacekit init`.",
+    )
 
 
 def _check(source: Source, prefix: str, result: Survey) -> None:

@@ -5,8 +5,10 @@ from typing import Annotated
 import typer
 
 from spacekit.authoring.mermaid import mermaid
+from spacekit.authoring.redaction import redacted
 from spacekit.cli import options as opt
 from spacekit.cli.output import note, print_exact, print_json, say, table
+from spacekit.credentials import redact
 from spacekit.definitions.findings import errors
 
 
@@ -26,14 +28,14 @@ def list_(
     with opt.open_space(space, ":memory:") as opened:
         canvas = opened.canvas()
     if as_json:
-        print_json(canvas.as_dict())
+        print_json(redacted(canvas.as_dict()))
     elif as_mermaid:
         print_exact(mermaid(canvas))
     else:
         table(
             ["AGENT", "READS", "WRITES"],
             (
-                [name, _joined([read.name for read in agent.reads]), agent.write or "-"]
+                [name, _joined([read.name for read in agent.reads]), redact(agent.write or "-")]
                 for name, agent in canvas.agents.items()
             ),
         )
@@ -50,10 +52,11 @@ def list_(
                 for name, memory in canvas.memories.items()
             ),
         )
-    if found := errors(canvas.findings):
-        note("\n".join(f"error: {finding}" for finding in found))
+    for finding in sorted(canvas.findings):
+        note(f"{finding.severity}: {finding} {finding.help}")
+    if errors(canvas.findings):
         raise typer.Exit(1)
 
 
 def _joined(names: list[str]) -> str:
-    return ", ".join(names) or "-"
+    return redact(", ".join(names)) or "-"
