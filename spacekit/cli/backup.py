@@ -1,0 +1,119 @@
+"""`store export` and `store import`: back a store up, restore it, or move it."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Annotated, TextIO
+
+import typer
+
+from spacekit.cli import options as opt
+from spacekit.cli.output import note, print_json, say
+from spacekit.cli.progress import progress
+from spacekit.errors import RefusedError, SpacekitError
+from spacekit.runtime.records import FORMAT
+from spacekit.text import count, one_line
+
+
+def export(
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Where to write. By default stdout."),
+    ] = None,
+    only_instance: Annotated[
+        bool, typer.Option("--only-instance", help="Leave out every instance but --instance.")
+    ] = False,
+    space: opt.SpaceOption = None,
+    store: opt.StoreOption = None,
+    instance: opt.InstanceOption = "default",
+    as_json: opt.JsonOption = False,
+) -> None:
+    """Write a consistent copy of the whole store as JSON Lines, while writers go on.
+
+    Example: spacekit store export -o backup.jsonl
+    """
+    path = None if output == Path("-") else output
+    # A display would draw over the records if both went to the terminal.
+    shown = progress("Exporting") if path or not sys.stdout.isatty() else nullcontext()
+    with (
+        _whole_file(path) if path else nullcontext(sys.stdout) as file,
+        opt.open_store(space, store, instance) as opened,
+        shown as report,
+    ):
+        counts = opened.store.export(file, only_instance=only_instance, progress=report)
+    if not path:
+        note(f"Exported {_summary(counts)}.")
+    elif as_json:
+        print_json({"path": str(path), **counts})
+    else:
+        say(("Exported", "green"), f" {_summary(counts)} to {one_line(str(path))}.")
+
+
+def import_(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="An export, or - for stdin.")],
+    actor: opt.ActorOption = None,
+    space: opt.SpaceOption = None,
+    store: opt.StoreOption = None,
+    instance: opt.InstanceOption = "default",
+    as_json: opt.JsonOption = False,
+) -> None:
+    """Add an export to the store: all of it or nothing, and nothing twice.
+
+    Example: spacekit store import backup.jsonl --store restored.db
+    """
+    with (
+        nullcontext(sys.stdin.buffer) if file == "-" else open(file, "rb") as raw,
+        opt.open_store(space, store, instance) as opened,
+        progress("Importing") as report,
+    ):
+        # Bad bytes get through as surrogates, so that the refusal names their own line.
+        lines = (line.decode(errors="surrogateescape") for line in raw)
+        counts = opened.store.import_(lines, actor=actor, progress=report)
+    if as_json:
+        print_json(counts)
+        return
+    say(("Imported", "green"), f" {_summary(counts)}.")
+    if counts["skipped"]:
+        say(f"Skipped {count(counts['skipped'], 'record')} that the store already had.")
+
+
+def _summary(counts: Mapping[str, int]) -> str:
+    parts = [count(counts["entries"], "entry", "entries")]
+    parts += [count(counts["history"], "earlier version")]
+    parts += [count(counts[f"{kind}s"], kind) for kind in ("run", "session", "notebook")]
+    return ", ".join(parts)
+
+
+@contextmanager
+def _whole_file(path: Path) -> Iterator[TextIO]:
+    """A private file that takes the place of `path` only if the block ends well."""
+    target = Path(os.path.realpath(path))
+    try:
+        if target.exists() and not _replaceable(target):  # It could be the store itself.
+            message = f"{path} exists and is not an export. It was left untouched."
+            raise RefusedError(message, "Pass another name, or leave -o out to write to stdout.")
+        descriptor, temporary = tempfile.mkstemp(".tmp", ".spacekit-", target.parent)
+        try:
+            with open(descriptor, "w", encoding="utf-8", newline="\n") as file:
+                yield file
+                file.flush()
+                os.fsync(descriptor)
+            os.replace(temporary, target)
+        finally:
+            Path(temporary).unlink(missing_ok=True)
+    except OSError as error:
+        raise SpacekitError(
+            f"Cannot write {path}: {error.strerror}.",
+            "Check that its folder exists, is writable and has room.",
+        ) from error
+
+
+def _replaceable(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        start = file.readline(100)
+    return not start or FORMAT.encode() in start

@@ -1,0 +1,145 @@
+"""Read a whole store as portable rows, and add such rows to another.
+
+A row is a dict of columns, less what only one store could use: overlay ids, slots, totals and run
+numbers. Every driver sorts text by its bytes, so the order is the same on all stores.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from spacekit.store import traces
+from spacekit.store.database import Transaction, marks
+from spacekit.store.notebooks import NotebookRow
+from spacekit.store.rows import HISTORY_FIELDS, Address, Row
+from spacekit.store.sessions import SessionRow
+from spacekit.store.traces import EventRow, RunRow
+
+Fields = dict[str, Any]
+
+PAGE = 200
+COLUMNS: dict[str, tuple[str, ...]] = {
+    "overlays": (*Address._fields, "position"),
+    "entries": tuple(name for name in Row._fields if name not in ("overlay", "slot")),
+    "history": tuple(name for name in HISTORY_FIELDS if name not in ("overlay", "slot")),
+    "runs": RunRow._fields,
+    "events": EventRow._fields,
+    "texts": ("instance", "digest", "used", "body"),
+    "sessions": SessionRow._fields,
+    "messages": ("session", "seq", "body"),
+    "notebooks": NotebookRow._fields,
+}
+
+_SMALL_PAGES = {"texts": 4, "messages": 32, "sessions": 32}
+"""For the tables whose rows can be large."""
+
+
+def rows(tx: Transaction, only: str | None = None) -> Iterator[tuple[str, Fields]]:
+    """Each row with its table, of one instance or of all. Rows follow the row that owns them."""
+    for overlay in _paged(tx, "overlays", {}, ("address",), hidden=("id",)):
+        # Filtered here: the index by instance has another order, and each page would sort anew.
+        if only in (None, overlay["instance"]):
+            within = {"overlay": overlay.pop("id")}
+            address = {name: overlay[name] for name in Address._fields}
+            yield "overlays", overlay
+            for table in ("entries", "history"):
+                order = ("position", "id") if table == "entries" else ("position", "id", "version")
+                yield from ((table, address | row) for row in _paged(tx, table, within, order))
+    for instance in [only] if only else _instances(tx):
+        within = {"instance": instance}
+        for run in _paged(tx, "runs", within, ("started", "n")):
+            yield "runs", run
+            yield from (("events", row) for row in _paged(tx, "events", {"run": run["id"]}))
+        yield from (("texts", row) for row in _paged(tx, "texts", within, ("digest",)))
+        for session in _paged(tx, "sessions", within, ("used", "id")):
+            yield "sessions", session
+            said = _paged(tx, "messages", {"session": session["id"]})
+            yield from (("messages", row) for row in said)
+        yield from (
+            ("notebooks", row) for row in _paged(tx, "notebooks", within, ("expires", "id"))
+        )
+
+
+def _instances(tx: Transaction) -> list[str]:
+    tables = ("runs", "texts", "sessions", "notebooks")
+    sql = " UNION ".join(f"SELECT DISTINCT instance FROM {table}" for table in tables)
+    return sorted(name for (name,) in tx.run(sql))
+
+
+def _paged(
+    tx: Transaction,
+    table: str,
+    within: Fields,
+    order: Sequence[str] = ("seq",),
+    hidden: Sequence[str] = (),
+) -> Iterator[Fields]:
+    """The rows that have the values `within`. The columns of `order` tell any two apart."""
+    names, key, size = (*COLUMNS[table], *hidden), ", ".join(order), _SMALL_PAGES.get(table, PAGE)
+    where = " AND ".join(f"{name} = ?" for name in within) or "TRUE"
+    select = f"SELECT {', '.join(names)}, {key} FROM {table} WHERE {where}"
+    rest, last = "", ()
+    while True:
+        page = tx.run(f"{select}{rest} ORDER BY {key} LIMIT {size}", (*within.values(), *last))
+        yield from (dict(zip(names, record, strict=False)) for record in page)
+        if len(page) < size:
+            return
+        rest, last = f" AND ({key}) > ({marks(order)})", page[-1][len(names) :]
+
+
+def add(
+    tx: Transaction, table: str, columns: Sequence[str], records: Sequence[Sequence[Any]]
+) -> list[Any]:
+    """Insert the records that clash with none. Returns the first column of each of those."""
+    if not records:
+        return []
+    values = ",".join([f"({marks(columns)})"] * len(records))
+    sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES {values} ON CONFLICT DO NOTHING"
+    flat = [value for record in records for value in record]
+    return [first for (first,) in tx.run(f"{sql} RETURNING {columns[0]}", flat)]
+
+
+class Adder:
+    """Adds the rows of every table but those of overlays and their entries."""
+
+    def __init__(self, tx: Transaction) -> None:
+        self.tx = tx
+        self.added: Counter[str] = Counter()
+
+    def add(self, table: str, batch: Sequence[Fields]) -> list[Any]:
+        columns = COLUMNS[table]
+        new = add(self.tx, table, columns, [[row[name] for name in columns] for row in batch])
+        self.added[table] += len(new)
+        return new
+
+    def traces(self, runs: Sequence[Fields], events: Sequence[Fields]) -> None:
+        """A run that an earlier copy caught while it was open gets the rest of its trace."""
+        new = set(self.add("runs", runs))
+        self.tx.many(
+            "UPDATE runs SET finished = ?, status = ? WHERE id = ? AND finished IS NULL",
+            [(run["finished"], run["status"], run["id"]) for run in runs if run["id"] not in new],
+        )
+        if grown := list(set(self.add("events", events)) - new):
+            sql = f"SELECT id FROM runs WHERE erased = 1 AND id IN ({marks(grown)})"
+            for (id,) in self.tx.run(sql, grown):
+                traces.redact(self.tx, id)
+
+    def text(self, row: Fields) -> None:
+        if not self.add("texts", [row]):  # Pruning goes by `used`, and added runs need the text.
+            sql = "UPDATE texts SET used = ? WHERE instance = ? AND digest = ? AND used < ?"
+            self.tx.run(sql, (row["used"], row["instance"], row["digest"], row["used"]))
+
+    def session(self, row: Fields) -> bool:
+        """False if the store has another conversation under this id."""
+        if self.add("sessions", [row]):
+            return True
+        identity = ("id", "instance", "agent", "context", "started")
+        sql = (
+            "UPDATE sessions SET used = CASE WHEN used < ? THEN ? ELSE used END "
+            f"WHERE {' AND '.join(f'{name} = ?' for name in identity)} RETURNING id"
+        )
+        return bool(self.tx.run(sql, (row["used"], row["used"], *(row[n] for n in identity))))
+
+    def notebook(self, row: Fields) -> None:
+        """Where one of the store's notebooks has the same key, the key goes on finding that one."""
+        if not self.add("notebooks", [row]):
+            self.add("notebooks", [row | {"claim": None}])
