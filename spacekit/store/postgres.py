@@ -8,6 +8,7 @@ import time
 import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from contextvars import ContextVar
 from functools import lru_cache
 from itertools import chain, count, islice
 from typing import Any, Self
@@ -61,7 +62,9 @@ _ADVICE = {
     "55P03": f"Another process has held it for {BUSY_SECONDS} seconds. Try again.",
 }
 
-# The pool's threads would print each failure that the caller gets as a StoreError.
+# psycopg's pipelines and pool would print failures that the caller gets as a StoreError.
+_in_pipeline = ContextVar("in_pipeline", default=False)
+logging.getLogger("psycopg").addFilter(lambda _: not _in_pipeline.get())
 logging.getLogger("psycopg.pool").addFilter(
     lambda record: _POOL_NAME not in f"{record.threadName} {record.args}"
 )
@@ -110,7 +113,11 @@ class _Transaction:
         rest = iter(rows)
         first = list(islice(rest, 2))
         if len(first) > 1:
-            self._cursor.executemany(_translate(sql), chain(first, rest))
+            token = _in_pipeline.set(True)
+            try:
+                self._cursor.executemany(_translate(sql), chain(first, rest))
+            finally:
+                _in_pipeline.reset(token)
         elif first:  # A pipeline costs more than it saves.
             self.run(sql, first[0])
 
