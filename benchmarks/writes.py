@@ -1,6 +1,8 @@
 """The cost of a write and of a run, against their floors."""
 
+import time
 from collections.abc import Iterator
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -26,10 +28,14 @@ def durable_remember(scratch: Path) -> Iterator[Result]:
     yield Result("One durable remember, against a bare SQLite insert", *timings, most=2)
 
 
-def filled(root: Path, entries: int) -> Space:
-    space = Space.open(make_space(root))
-    with space.run("a") as run:
-        run.remember_many(map(fact, range(entries)))
+def filled(root: Path, entries: int, half_expired: bool) -> Space:
+    late = [-2 * 24 * 3600]
+    settings = "retention_days: 1" if half_expired else ""
+    space = Space.open(make_space(root, settings), clock=lambda: time.time() + late[0])
+    for half in (range(entries // 2), range(entries // 2, entries)):
+        with space.run("a") as run:
+            run.remember_many(map(fact, half))
+        late[0] = 0
     return space
 
 
@@ -40,6 +46,11 @@ def flat_cost(scratch: Path) -> Iterator[Result]:
         with space.run("a") as run:
             run.remember(next(facts))
 
-    with filled(scratch / "large", 100_000) as large, filled(scratch / "small", 1000) as small:
-        timings = in_turn(lambda: turn(large), lambda: turn(small), rounds=200)
-    yield Result("A run and one remember, 100,000 entries against 1,000", *timings, most=1.5)
+    for expired, remark in ((False, ""), (True, ", half of them expired")):
+        with (
+            filled(scratch / f"large{expired}", 100_000, expired) as large,
+            filled(scratch / f"small{expired}", 1000, expired) as small,
+        ):
+            timings = in_turn(partial(turn, large), partial(turn, small), rounds=200)
+        title = f"A run and one remember, 100,000 entries against 1,000{remark}"
+        yield Result(title, *timings, most=1.5)

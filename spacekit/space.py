@@ -13,14 +13,12 @@ from spacekit.definitions.findings import DefinitionError, Finding, errors
 from spacekit.definitions.folder import is_space
 from spacekit.definitions.location import source_at
 from spacekit.definitions.memory import Memory
-from spacekit.definitions.names import AGENT
 from spacekit.definitions.source import NoFiles
 from spacekit.errors import NotFoundError, RefusedError
-from spacekit.runtime.context import SESSION, checked_context, checked_inputs, optional_name
 from spacekit.runtime.instance import Instance
-from spacekit.runtime.opening import Request
 from spacekit.runtime.reading import seed_prompt_size
 from spacekit.runtime.recorder import Listener
+from spacekit.runtime.request import request_for
 from spacekit.runtime.run import Run
 from spacekit.store import schema
 from spacekit.store.location import database_at
@@ -32,6 +30,7 @@ if TYPE_CHECKING:
     from spacekit.authoring.pack import Packed
     from spacekit.authoring.watch import Watcher
     from spacekit.definitions.canvas import Canvas
+    from spacekit.runtime.notebooks import Notebooks
     from spacekit.runtime.traces import Traces
     from spacekit.runtime.upkeep import Upkeep
 
@@ -57,7 +56,7 @@ class Space:
     ) -> "Space":
         """Open the Space in the folder or bundle `path`. The store is reached on first use.
 
-        `store` is a SQLite file or `":memory:"`; for a folder, by default `.spacekit/store.db`.
+        `store` is a SQLite file, a PostgreSQL URL or `":memory:"`. A folder has a default one.
         `ref` takes the files from a git commit. `digest` is the one that a bundle must have.
         `clock` returns seconds since the epoch, as `time.time` does.
         """
@@ -90,29 +89,18 @@ class Space:
         inputs: Mapping[str, object] | None = None,
         *,
         session: str | None = None,
+        notebook: str | None = None,
         on_event: Listener | None = None,
         prompt: bool = True,
     ) -> Run:
         """Start a run of `agent`, on its files as they are now.
 
-        `context` holds the values that memories are scoped by. `on_event` is called with each
-        event once it is committed. With `prompt=False` the run only serves calls.
+        `context` holds the values that memories are scoped by. Runs with one `session` id continue
+        a conversation. A `notebook` takes the place of the usual overlay on the write set.
+        `on_event` gets each event once it is committed. With `prompt=False` the run only serves
+        calls.
         """
-        checked = checked_context(context)
-        if SESSION in checked:
-            raise RefusedError(
-                f"'{SESSION}' stands for the session id, so it cannot be a context key.",
-                "Pass --session ID, or session=... in Python.",
-            )
-        parsed = self._catalog.require(AGENT, agent, self._catalog.parse_agent)
-        request = Request(
-            agent=parsed.value(),
-            warnings=parsed.findings,
-            context=checked,
-            inputs=checked_inputs(inputs),
-            session=optional_name("The session id", session),
-            origin=self._catalog.source.origin(),
-        )
+        request = request_for(self._catalog, agent, context, inputs, session, notebook)
         return Run(self._instance, request, prompt, on_event)
 
     def agent(self, name: str) -> Agent:
@@ -189,6 +177,13 @@ class Space:
         from spacekit.runtime.upkeep import Upkeep
 
         return Upkeep(self._instance)
+
+    @cached_property
+    def notebooks(self) -> "Notebooks":
+        """This instance's notebooks."""
+        from spacekit.runtime.notebooks import Notebooks
+
+        return Notebooks(self._instance)
 
     def close(self) -> None:
         self._instance.close()

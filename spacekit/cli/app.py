@@ -32,6 +32,9 @@ COMMANDS = {
     "remember": ("Run", "running", "remember"),
     "show": ("Inspect", "show", "show"),
     "trace": ("Inspect", "trace", "trace"),
+    "replay": ("Inspect", "trace", "replay"),
+    "store": ("Maintain", "store", "app"),
+    "notebook": ("Maintain", "notebooks", "app"),
 }
 
 

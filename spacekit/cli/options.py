@@ -1,12 +1,20 @@
 """Options that many commands share."""
 
+import re
+import sys
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import typer
 
+from spacekit.cli.output import note
 from spacekit.definitions.folder import find_space, nearest_space
+from spacekit.errors import RefusedError
 from spacekit.space import Space
+
+T = TypeVar("T")
 
 AgentArgument = Annotated[str, typer.Argument(metavar="AGENT", help="The agent's name.")]
 MemoryArgument = Annotated[str, typer.Argument(metavar="MEMORY", help="The memory's name.")]
@@ -91,3 +99,45 @@ def pairs(given: list[str] | None, option: str = "--context") -> dict[str, str]:
         if found.setdefault(key, value) != value:
             raise typer.BadParameter(f"{key!r} is given two values.", param_hint=option)
     return found
+
+
+def age(written: str) -> timedelta:
+    """`90d`, `12h`, `30m`, `45s` or `2w`. A bare number is days."""
+    if not (match := re.fullmatch(r"([0-9]{1,5}) ?(s|m|h|d|w|days?|)", written.strip().lower())):
+        raise typer.BadParameter(f"{written!r} is not an age such as 90d or 12h.")
+    units = {"s": "seconds", "m": "minutes", "h": "hours", "w": "weeks"}
+    return timedelta(**{units.get(match[2], "days"): int(match[1])})
+
+
+def time(written: str | None) -> datetime | None:
+    """An ISO date or time, or an age."""
+    if written is None:
+        return None
+    try:
+        if re.fullmatch(r"[0-9]+ ?[a-z]+", written):
+            return datetime.now(UTC) - age(written)
+        return datetime.fromisoformat(written)
+    except (ValueError, OverflowError):
+        message = f"{written!r} is not a time such as 2031-04-05, 2031-04-05T14:30 or 2h."
+        raise typer.BadParameter(message) from None
+
+
+def paged(fetch: Callable[..., list[T]], limit: int, offset: int, what: str) -> list[T]:
+    """One page, with a note if there is another."""
+    found = fetch(limit=limit + 1, offset=offset)
+    if len(found) > limit:
+        note(f"There are more {what}. Pass --offset {offset + limit} for the next page.")
+    return found[:limit]
+
+
+def confirm(plan: Callable[[], str], yes: bool) -> None:
+    """Show what a command will do and ask, unless --yes was given."""
+    if yes:
+        return
+    note(plan())
+    print("Go ahead? [y/N] ", end="", file=sys.stderr, flush=True)
+    answer = sys.stdin.readline()
+    if not sys.stdin.isatty():
+        note("")
+    if answer.strip().lower() not in ("y", "yes"):
+        raise RefusedError("Nothing was changed.", "Answer y, or pass --yes.")

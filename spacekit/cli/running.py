@@ -17,6 +17,7 @@ def prompt(
     context: opt.ContextOption = None,
     inputs: opt.InputOption = None,
     session: opt.SessionOption = None,
+    notebook: opt.NotebookOption = None,
     space: opt.SpaceOption = None,
     store: opt.StoreOption = None,
     instance: opt.InstanceOption = "default",
@@ -28,7 +29,7 @@ def prompt(
     """
     given = opt.pairs(context), opt.pairs(inputs, "--input")
     with opt.open_space(space, store, instance) as opened:
-        run = opened.run(agent, *given, session=session)
+        run = opened.run(agent, *given, session=session, notebook=notebook)
         run.close()
     if as_json:
         print_json({"run": run.id, "prompt": run.prompt, "events": run.events})
@@ -56,6 +57,7 @@ def remember(
     context: opt.ContextOption = None,
     inputs: opt.InputOption = None,
     session: opt.SessionOption = None,
+    notebook: opt.NotebookOption = None,
     space: opt.SpaceOption = None,
     store: opt.StoreOption = None,
     instance: opt.InstanceOption = "default",
@@ -74,7 +76,7 @@ def remember(
     fact = "" if many else read_text("-") if text in (None, "-") else str(text)
     with (
         opt.open_space(space, store, instance) as opened,
-        opened.run(agent, *given, session=session, prompt=False) as run,
+        opened.run(agent, *given, session=session, notebook=notebook, prompt=False) as run,
     ):
         try:
             results = (

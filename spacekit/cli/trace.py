@@ -1,12 +1,23 @@
-"""`trace`: what happened in a run."""
+"""`trace` and `replay`: what happened in a run."""
 
+from collections.abc import Iterable
 from contextlib import suppress
-from typing import Annotated
+from functools import partial
+from typing import Annotated, Any
 
 import typer
 
 from spacekit.cli import options as opt
-from spacekit.cli.output import indented, key_values, moment, print_json, say, table
+from spacekit.cli.output import (
+    indented,
+    key_values,
+    moment,
+    note,
+    print_exact,
+    print_json,
+    say,
+    table,
+)
 from spacekit.runtime.recorder import Event
 from spacekit.runtime.timeline import describe, is_failure, tally
 from spacekit.runtime.traces import RunSummary
@@ -20,24 +31,73 @@ def trace(
     follow: Annotated[
         bool, typer.Option("--follow", "-f", help="Keep printing events as they happen.")
     ] = False,
+    agent: opt.AgentOption = None,
+    context: opt.ContextOption = None,
+    session: opt.SessionOption = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="TIME", help="From a date or time (UTC), or an age as 2h.")
+    ] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="Before this time.")] = None,
+    entry: Annotated[
+        str | None, typer.Option(metavar="ID", help="Runs that wrote, saw or recalled this entry.")
+    ] = None,
     limit: opt.LimitOption = 20,
+    offset: opt.OffsetOption = 0,
     space: opt.SpaceOption = None,
     store: opt.StoreOption = None,
     instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
 ) -> None:
-    """Show a run's reads, writes and refusals as a timeline.
+    """Show a run's reads, writes and refusals as a timeline. Filters show each run that matches.
 
-    Example: spacekit trace --list
+    Example: spacekit trace --list --context contract_id=88 --since 2d
     """
-    if listing and (run or follow):
-        raise typer.BadParameter("it takes no RUN or --follow.", param_hint="--list")
-    with opt.open_space(space, store, instance) as opened, suppress(KeyboardInterrupt):
-        if listing:
-            _print_runs(opened.traces.runs(limit=limit), as_json)
-            return
-        for event in opened.traces.follow(run) if follow else opened.traces.events(run):
+    who: dict[str, Any] = {"agent": agent, "context": opt.pairs(context), "session": session}
+    past: dict[str, Any] = {"since": opt.time(since), "until": opt.time(until), "entry": entry}
+    filtered = any([*who.values(), *past.values()])
+    if run and (listing or filtered):
+        raise typer.BadParameter("it takes no --list and no filters.", param_hint="RUN")
+    if follow and (listing or any(past.values())):
+        raise typer.BadParameter("it looks only ahead, at events.", param_hint="--follow")
+    with opt.open_store(space, store, instance) as opened, suppress(KeyboardInterrupt):
+        traces = opened.traces
+        events: Iterable[Event] = ()
+        if follow:
+            events = traces.follow(run, **who)
+        elif listing or filtered:
+            runs = opt.paged(partial(traces.runs, **who, **past), limit, offset, "runs")
+            if listing:
+                _print_runs(runs, as_json)
+            else:
+                events = (event for one in reversed(runs) for event in traces.events(one.id))
+        else:
+            events = traces.events(run)
+        for event in events:
             print_json(event) if as_json else print_event(event)
+
+
+def replay(
+    run: Annotated[str, typer.Argument(metavar="RUN", help="A run's id.")],
+    space: opt.SpaceOption = None,
+    store: opt.StoreOption = None,
+    instance: opt.InstanceOption = "default",
+    as_json: opt.JsonOption = False,
+) -> None:
+    """Print the exact prompt of a past run, then its events.
+
+    Example: spacekit replay 1maqb929h7g68ybz
+    """
+    with opt.open_store(space, store, instance) as opened:
+        past = opened.traces.replay(run)
+    if as_json:
+        print_json(past.as_dict())
+    else:
+        print_exact(past.prompt or "(This run built no prompt.)\n")
+        say(("\nEvents", "bold"))
+        for event in past.events:
+            print_event(event)
+    if not past.complete:
+        note("warning: The replay is not complete: some of its text was erased or pruned.")
 
 
 def print_event(event: Event) -> None:

@@ -48,4 +48,7 @@ def action(instance: Instance, actor: str | None, dry_run: bool = False) -> Iter
         yield Action(recorder.run.id, name, tx, ledger, recorder)
         if dry_run:
             raise _DryRunError
-        traces.finish_run(tx, recorder.run.id, instance.now(), "ok")
+        if recorder.has_pending:
+            traces.finish_run(tx, recorder.run.id, instance.now(), "ok")
+        else:
+            traces.delete(tx, [recorder.run.id])

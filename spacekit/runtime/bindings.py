@@ -6,9 +6,14 @@ from typing import NamedTuple
 from spacekit.definitions.agent import Agent
 from spacekit.definitions.findings import DefinitionError, Finding
 from spacekit.definitions.memory import Memory
-from spacekit.errors import RefusedError
+from spacekit.errors import NotFoundError, RefusedError
 from spacekit.runtime.context import SESSION
 from spacekit.runtime.instance import Instance
+from spacekit.runtime.request import Request
+from spacekit.runtime.stamps import is_id, iso, to_datetime
+from spacekit.store import notebooks
+from spacekit.store.database import Transaction
+from spacekit.store.notebooks import NotebookRow
 from spacekit.store.rows import SHARED, Address
 from spacekit.text import canonical_json
 
@@ -21,6 +26,7 @@ class Binding(NamedTuple):
     """New entries go to the first. The others hold entries from before a rename."""
     writers: tuple[str, ...]
     """The agent's name, then its earlier names."""
+    notebook: NotebookRow | None = None
 
 
 class Bindings(NamedTuple):
@@ -31,8 +37,9 @@ class Bindings(NamedTuple):
     """Those of the memories' files."""
 
 
-def bind_all(instance: Instance, agent: Agent, context: Mapping[str, str]) -> Bindings:
-    """Load the agent's memories. Raises if `context` lacks a key that one of them needs."""
+def bind_all(instance: Instance, request: Request) -> Bindings:
+    """Load the agent's memories. Raises if the context lacks a key that one of them needs."""
+    agent, context = request.agent, request.scope_context
     bindings = Bindings({}, {}, [])
     for name in agent.memories:
         try:
@@ -43,7 +50,52 @@ def bind_all(instance: Instance, agent: Agent, context: Mapping[str, str]) -> Bi
         else:
             bindings.warnings.extend(parsed.findings)
             bindings.bound[name] = bind(instance.name, agent, memory, context)
+    if request.notebook and (usual := bindings.bound.get(write_target(agent))):
+        with instance.database.read() as tx:
+            notebook = live_notebook(tx, instance.name, request.notebook, instance.now())
+        bindings.bound[usual.memory.name] = _bind_notebook(usual, notebook)
     return bindings
+
+
+def write_target(agent: Agent) -> str:
+    if agent.write is None:
+        raise RefusedError(
+            f"The agent '{agent.name}' has no write set.",
+            f"Name a memory under `memory: write:` in {agent.path}.",
+        )
+    return agent.write
+
+
+def require_notebook(tx: Transaction, instance: str, id: str, *, lock: bool = False) -> NotebookRow:
+    if is_id(id) and (notebook := notebooks.get(tx, instance, id, lock=lock)):
+        return notebook
+    raise NotFoundError(
+        f"The instance '{instance}' has no notebook with that id.",
+        "It may have expired or been deleted. `spacekit notebook list` shows the live ones.",
+    )
+
+
+def live_notebook(
+    tx: Transaction, instance: str, id: str, now: int, *, lock: bool = False
+) -> NotebookRow:
+    notebook = require_notebook(tx, instance, id, lock=lock)
+    if notebook.expires <= now:
+        message = f"The notebook {id} expired at {iso(to_datetime(notebook.expires))}."
+        raise RefusedError(message, "Make another with `spacekit notebook create`.")
+    return notebook
+
+
+def _bind_notebook(usual: Binding, notebook: NotebookRow) -> Binding:
+    same = {
+        "agent": notebook.agent in usual.writers,
+        "memory": notebook.memory in (address.memory for address in usual.addresses),
+        "scope value": notebook.scope == usual.addresses[0].scope,
+    }
+    for part in same:
+        if not same[part]:
+            message = f"The notebook {notebook.id} belongs to another {part}."
+            raise RefusedError(message, f"Use it with the {part} that it was created for.")
+    return usual._replace(addresses=(notebook.address,), notebook=notebook)
 
 
 def bind(instance: str, agent: Agent, memory: Memory, context: Mapping[str, str]) -> Binding:

@@ -31,7 +31,6 @@ class Entry:
     commit: str | None
     actor: str | None
     """The person who wrote this version, if no agent did."""
-    version: int
 
     def as_dict(self) -> dict[str, Any]:
         return jsonable(vars(self))
@@ -59,5 +58,4 @@ def entry_of(row: Row, address: Address) -> Entry:
         run=row.run,
         commit=row.source_commit,
         actor=row.actor,
-        version=row.version,
     )

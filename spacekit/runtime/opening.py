@@ -1,50 +1,23 @@
 """The start of a run: bind the agent's memories, read them, and record all that at once."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from spacekit.credentials import redact
-from spacekit.definitions.agent import Agent
-from spacekit.definitions.findings import DefinitionError, Finding
-from spacekit.definitions.source import Origin
+from spacekit.definitions.agent import Read
+from spacekit.definitions.findings import DefinitionError
 from spacekit.errors import SpacekitError, StoreError
 from spacekit.runtime import prompt
 from spacekit.runtime.bindings import Bindings, bind_all
-from spacekit.runtime.context import SESSION
 from spacekit.runtime.instance import Instance
-from spacekit.runtime.reading import Reader, Reading, failure, kept, refs_of
+from spacekit.runtime.layout import Layout, Packer
+from spacekit.runtime.reading import Reader, Reading, failure, is_fresh
 from spacekit.runtime.recorder import Recorder
-from spacekit.store import texts
+from spacekit.runtime.request import Request
+from spacekit.runtime.sessions import Beginning, check_owner, snapshot_of
+from spacekit.store import sessions, texts
+from spacekit.store.database import Transaction
 from spacekit.store.ledger import Ledger
-
-
-class Request(NamedTuple):
-    """What a caller asked for, once it has been checked."""
-
-    agent: Agent
-    context: Mapping[str, str]
-    inputs: Mapping[str, str]
-    session: str | None
-    origin: Origin
-    warnings: tuple[Finding, ...]
-    """Those of the agent's file."""
-
-    @property
-    def scope_context(self) -> dict[str, str]:
-        """What scopes are resolved from: the context, and the session id under its own key."""
-        return {**self.context, **({SESSION: self.session} if self.session else {})}
-
-
-class Layout(NamedTuple):
-    """The parts of a prompt."""
-
-    instructions: str
-    protocol: str
-    readings: list[Reading]
-
-    def render(self) -> str:
-        sections = (reading.section for reading in self.readings)
-        return prompt.render(self.instructions, self.protocol, sections)
+from spacekit.store.sessions import SessionRow
 
 
 class Opening:
@@ -53,24 +26,26 @@ class Opening:
     def __init__(self, instance: Instance, request: Request, recorder: Recorder) -> None:
         self._instance, self._request, self._recorder = instance, request, recorder
         self._behind: list[int] = []
+        self._continued = False
         self.bindings = Bindings({}, {}, [])
+        self.session: SessionRow | None = None
         self.warnings: list[str] = []
 
     def start(self, with_prompt: bool) -> Layout | None:
         try:
             self._bind()
             layout = self._read() if with_prompt else None
+            self._record(layout)
         except StoreError:
             raise
         except SpacekitError as error:
             self._record(None, error)
             raise
-        self._record(layout)
         return layout
 
     def _bind(self) -> None:
         agent = self._request.agent
-        self.bindings = bind_all(self._instance, agent, self._request.scope_context)
+        self.bindings = bind_all(self._instance, self._request)
         failed = self.bindings.failed
         if required := [name for name in failed if not self._optional(name)]:
             raise DefinitionError(found for name in required for found in failed[name].findings)
@@ -88,7 +63,7 @@ class Opening:
 
     def _refuse_unbuilt(self) -> None:
         agent = self._request.agent
-        unbuilt = [f"the tool '{tool}'" for tool in agent.tools if tool in ("forget", "files")]
+        unbuilt = [f"the tool '{tool}'" for tool in agent.tools if tool == "files"]
         unbuilt += [f"load: {read.load}" for read in agent.reads if read.load != "full"]
         unbuilt += [f"mode: {read.mode}" for read in agent.reads if read.mode != "keyword"]
         if unbuilt:
@@ -103,47 +78,72 @@ class Opening:
         return failure(name, str(self.bindings.failed[name]), self._optional(name))
 
     def _read(self) -> Layout:
-        agent, bound = self._request.agent, self.bindings.bound
+        agent = self._request.agent
         with self._instance.database.read() as tx:
             reader = Reader(tx, agent, self._instance.now())
-            readings = [
-                reader.read(read, bound[read.name])
-                if read.name in bound
-                else self._failure(read.name)
-                for read in agent.reads
-            ]
+            layout = self._continue(tx, reader)
+            self._continued = layout is not None
+            if layout is None:
+                readings = [self._read_afresh(reader, read) for read in agent.reads]
+                layout = Layout(agent.instructions, prompt.protocol(agent), readings)
         self._behind = reader.behind
-        return Layout(agent.instructions, prompt.protocol(agent), readings)
+        return layout
+
+    def _read_afresh(self, reader: Reader, read: Read) -> Reading:
+        binding = self.bindings.bound.get(read.name)
+        return reader.read(read, binding) if binding else self._failure(read.name)
+
+    def _continue(self, tx: Transaction, reader: Reader) -> Layout | None:
+        """The prompt of a session that has had one before."""
+        request = self._request
+        row = sessions.get(tx, request.session) if request.session else None
+        if not row or not row.snapshot:
+            return None
+        check_owner(row, self._instance.name, request)
+        beginning, readings = Beginning(tx, row, reader.now), []
+        for read in request.agent.reads:
+            binding = self.bindings.bound.get(read.name)
+            if not binding or is_fresh(read, binding.memory):
+                readings.append(self._read_afresh(reader, read))
+            elif beginning.had((read.name, *binding.memory.renamed_from)):
+                readings.append(beginning.reading(binding) or self._read_afresh(reader, read))
+        layout = Layout(beginning.instructions, prompt.protocol(request.agent), readings)
+        return layout if beginning.whole else None
 
     def _record(self, layout: Layout | None, error: SpacekitError | None = None) -> None:
-        recorder, now = self._recorder, self._instance.now()
-        bodies: dict[str, str] = {}
+        recorder, now, packer = self._recorder, self._instance.now(), Packer()
         with recorder.transaction() as tx:
-            if layout:
-                refs = {
-                    "format": prompt.FORMAT,
-                    "instructions": kept(layout.instructions, bodies),
-                    "protocol": kept(layout.protocol, bodies),
-                }
-                recorder.add("run.started", self._started(), refs)
-                for reading in layout.readings:
-                    recorder.add(reading.event, reading.fields, refs_of(reading.section, bodies))
-                texts.keep(tx, self._instance.name, bodies, now)
-            else:
-                recorder.add("run.started", self._started())
-                for reading in map(self._failure, self.bindings.failed):
-                    recorder.add(reading.event, reading.fields)
             with Ledger(tx, now) as ledger:
                 for overlay in sorted(self._behind):
                     ledger.hold_id(overlay)
+            recorder.add("run.started", self._started(), packer.head(layout) if layout else None)
+            for reading in layout.readings if layout else map(self._failure, self.bindings.failed):
+                refs = packer.section(reading.section) if layout else None
+                recorder.add(reading.event, reading.fields, refs)
             if error:
                 recorder.finish(tx, "failed", redact(str(error)))
+            elif self._request.session:
+                self._enter_session(tx, self._request.session, layout, packer)
+            texts.keep(tx, self._instance.name, packer.bodies, now)
+
+    def _enter_session(
+        self, tx: Transaction, id: str, layout: Layout | None, packer: Packer
+    ) -> None:
+        instance, run = self._instance, self._recorder.run
+        agent, now = self._request.agent.name, run.started
+        self.session = sessions.enter(
+            tx, SessionRow(id, instance.name, agent, run.context, now, now)
+        )
+        check_owner(self.session, instance.name, self._request)
+        if layout and not self._continued:
+            sessions.set_snapshot(tx, id, snapshot_of(layout, self.bindings.bound, packer))
 
     def _started(self) -> dict[str, Any]:
         request = self._request
         return {
             "context": dict(request.context),
             "session": request.session,
+            "notebook": request.notebook,
             "inputs": {name: redact(value) for name, value in request.inputs.items()},
             "commit": request.origin.commit,
             "bundle": request.origin.bundle,

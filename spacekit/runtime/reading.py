@@ -13,7 +13,7 @@ from spacekit.store import entries, overlays
 from spacekit.store.database import Transaction
 from spacekit.store.overlays import Overlay
 from spacekit.store.rows import Row
-from spacekit.text import count, digest
+from spacekit.text import count
 
 STATIC, SHARED, WRITTEN, FRESH = range(4)
 """The ranks of sections."""
@@ -79,6 +79,11 @@ def within_budget(rows: Iterable[Row], budget: int) -> list[Row]:
     return kept
 
 
+def is_fresh(read: Read, memory: Memory) -> bool:
+    """Whether it is read again for each run of a session."""
+    return read.load == "relevant" or SESSION in (memory.scope or ())
+
+
 def reading_of(
     agent: Agent,
     read: Read,
@@ -88,7 +93,7 @@ def reading_of(
     omitted: int = 0,
     notice: str | None = None,
 ) -> Reading:
-    if read.load == "relevant" or SESSION in (memory.scope or ()):
+    if is_fresh(read, memory):
         rank = FRESH
     else:
         rank = WRITTEN if memory.name == agent.write else SHARED if memory.shared else STATIC
@@ -113,22 +118,3 @@ def failure(memory: str, reason: str, optional: bool) -> Reading:
     notice = "This memory is missing or could not be read, so what it holds is unknown."
     fields = {"memory": memory, "reason": reason, "optional": optional}
     return Reading(Section(memory, STATIC, notice=notice), fields, "memory.read_failed")
-
-
-def refs_of(section: Section, bodies: dict[str, str]) -> dict[str, Any]:
-    """What it takes, beside its event, to render `section` again. Adds its texts to `bodies`."""
-    rows = [entry for entry in section.entries if isinstance(entry, Row)]
-    return {
-        "rank": section.rank,
-        "description": section.description,
-        "blocks": [[kept(block.text, bodies), *block[1:]] for block in section.blocks],
-        "versions": {row.id: row.version for row in rows if row.version > 1},
-        "shared": section.shared,
-        "notice": section.notice,
-    }
-
-
-def kept(text: str, bodies: dict[str, str]) -> str:
-    key = digest(text)
-    bodies[key] = text
-    return key

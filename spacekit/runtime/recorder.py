@@ -92,6 +92,10 @@ class Recorder:
         row = EventRow(self.run.id, seq, type, now, canonical_json(fields), stored_refs)
         self._pending.append((row, event_of(self.run, row, {**fields, **referred})))
 
+    @property
+    def has_pending(self) -> bool:
+        return bool(self._pending)
+
     def _flush(self, tx: Transaction) -> None:
         traces.append(tx, [row for row, _ in self._pending[self._flushed :]])
         self._flushed = len(self._pending)

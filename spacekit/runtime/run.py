@@ -2,21 +2,29 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
 from types import TracebackType
 
 from spacekit.credentials import redact
 from spacekit.definitions.agent import Agent
-from spacekit.definitions.memory import Memory
-from spacekit.errors import RefusedError, SpacekitError
-from spacekit.runtime import prompt, tools
-from spacekit.runtime.bindings import Binding
+from spacekit.errors import NotFoundError, RefusedError, SpacekitError
+from spacekit.runtime import tools
+from spacekit.runtime.bindings import write_target
+from spacekit.runtime.entry import Entry
 from spacekit.runtime.instance import Instance, log
-from spacekit.runtime.opening import Opening, Request
+from spacekit.runtime.opening import Opening
 from spacekit.runtime.recorder import Event, Listener, Recorder
+from spacekit.runtime.request import Request
+from spacekit.runtime.sessions import Session
 from spacekit.runtime.tools import Reply, Tool
-from spacekit.runtime.writing import Fact, Provenance, Remembered, Writer, checked_fact, fact_from
-from spacekit.store.ledger import Ledger
-from spacekit.text import canonical_json, one_line
+from spacekit.runtime.write_set import WriteSet, numbered
+from spacekit.runtime.writing import (
+    Remembered,
+    checked_fact,
+    checked_key,
+    fact_from,
+)
+from spacekit.text import one_line
 
 
 class Run:
@@ -37,13 +45,12 @@ class Run:
         self.warnings: list[str] = []
         """What the caller should know. Each is also logged to `spacekit`, and traced."""
         self._finished = False
-        self._provenance = Provenance(
-            self.id, self.agent.digest, request.origin.commit, canonical_json(request.scope_context)
-        )
         opening = Opening(instance, request, self._recorder)
         layout = opening.start(with_prompt)
         self._bindings = opening.bindings
         self._prompt = layout.render() if layout else None
+        self.session = Session(instance, opening.session) if opening.session else None
+        """The conversation's messages, if the run was given a session id."""
         self._warn(opening.warnings)
 
     @property
@@ -74,7 +81,7 @@ class Run:
             with self._traced_refusal(self.agent.write if name != "recall" else None):
                 handler, checked = tools.parse_call(self.tools, name, arguments)
             return Reply(handler(self, **checked))
-        except RefusedError as error:
+        except (RefusedError, NotFoundError) as error:
             return Reply(redact(f"Refused: {error}"), refused=True)
 
     def remember(
@@ -82,18 +89,40 @@ class Run:
     ) -> Remembered:
         """Keep one fact in the write set. It replaces the entry with this `key` or that id."""
         with self._traced_refusal(self.agent.write):
-            return self._remember([checked_fact(text, key, replaces)])[0]
+            write_set, fact = self._write_set, checked_fact(text, key, replaces)
+            with write_set.writer() as writer:
+                result = write_set.remember(writer, fact)
+        self._warn(result.warnings)
+        return result
 
     def remember_many(self, items: Iterable[str | Mapping[str, object]]) -> list[Remembered]:
         """Keep all of the facts or none. An item is a text, or `remember`'s arguments."""
         with self._traced_refusal(self.agent.write):
             if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
                 raise RefusedError("remember_many takes a list.", "For one fact, call remember.")
-            facts = []
+            write_set, facts, results = self._write_set, [], []
             for number, item in enumerate(items, 1):
-                with _numbered(number):
+                with numbered(number):
                     facts.append(fact_from(item))
-            return self._remember(facts, numbered=True)
+            if facts:
+                with write_set.writer() as writer:
+                    for number, fact in enumerate(facts, 1):
+                        with numbered(number):
+                            results.append(write_set.remember(writer, fact))
+        self._warn(warning for result in results for warning in result.warnings)
+        return results
+
+    def forget(self, id: str | None = None, key: str | None = None) -> Entry:
+        """Move one of the agent's own entries in its write set to history."""
+        with self._traced_refusal(self.agent.write):
+            if bool(id) == bool(key := checked_key(key)):
+                raise RefusedError("forget takes either `id` or `key`.", "Pass exactly one.")
+            with self._write_set.writer() as writer:
+                row = writer.own(id, "pass its `key`") if id else writer.same(key)
+                if not row:
+                    message = "None of your entries has that key."
+                    raise RefusedError(message, "Use a key or an id that your memory shows.")
+                return self._write_set.forget(writer, row)
 
     def close(self, error: BaseException | None = None) -> None:
         """Finish the run, as failed or cancelled if `error` ended it. Later calls do nothing."""
@@ -132,89 +161,20 @@ class Run:
                 raise SpacekitError(message, "Make the call inside its `with` block.")
             try:
                 yield
-            except RefusedError as error:
+            except (RefusedError, NotFoundError) as error:
                 fields = {"memory": memory, "reason": redact(error.message)}
                 self._recorder.record("memory.refused", fields)
                 raise
 
-    def _write_binding(self) -> Binding:
-        name = self.agent.write
-        if name is None:
-            raise RefusedError(
-                f"The agent '{self.agent.name}' has no write set.",
-                f"Name a memory under `memory: write:` in {self.agent.path}.",
-            )
+    @cached_property
+    def _write_set(self) -> WriteSet:
+        name = write_target(self.agent)
         if error := self._bindings.failed.get(name):
             raise RefusedError(f"The memory '{name}' cannot be used: {error.message}", error.help)
-        return self._bindings.bound[name]
-
-    def _remember(self, facts: list[Fact], numbered: bool = False) -> list[Remembered]:
-        binding = self._write_binding()
-        results: list[Remembered] = []
-        if not facts:
-            return results
-        with self._recorder.transaction() as tx, Ledger(tx, self._instance.now()) as ledger:
-            writer = Writer(ledger, binding, self._provenance)
-            for number, fact in enumerate(facts, 1):
-                with _numbered(number if numbered else None):
-                    results.append(self._write(writer, fact))
-        self._warn(warning for result in results for warning in result.warnings)
-        return results
-
-    def _write(self, writer: Writer, fact: Fact) -> Remembered:
-        entry, outcome, twin = writer.remember(fact)
-        memory = writer.binding.memory
-        if twin:
-            fields = {"memory": memory.name, "entry": twin.id}
-            self._recorder.add("memory.forgotten", fields)
-        warnings = self._sharing_warning(memory) + self._budget_warning(writer, fact)
-        self._recorder.add(
-            "memory.remembered",
-            {"memory": memory.name, "entry": entry.id, "outcome": outcome, "warnings": warnings},
-            {"version": entry.version},
-            {"text": entry.text, "key": entry.key},
-        )
-        return Remembered(entry, outcome, tuple(warnings))
-
-    def _sharing_warning(self, memory: Memory) -> list[str]:
-        if memory.scope is not None or not self._request.context:
-            return []
-        return [
-            f"The memory '{memory.name}' has no scope, so all callers share its entries, whatever "
-            f"their context. In {memory.path}, set `scope: {next(iter(self._request.context))}` "
-            "to keep them apart, or `scope: []` if sharing is meant."
-        ]
-
-    def _budget_warning(self, writer: Writer, fact: Fact) -> list[str]:
-        read = self.agent.read_of(writer.binding.memory.name)
-        if not read or read.load != "full":
-            return []
-        if len(fact.text) > read.budget:
-            lost = "this entry alone is longer, so no entries will be shown"
-        elif writer.live > 1 and prompt.cost(writer.characters, writer.live) > read.budget:
-            lost = "the oldest entries are left out"
-        else:
-            return []
-        return [
-            f"The entries of '{read.name}' are past the prompt's budget of {read.budget:,} "
-            f"characters: {lost}. They stay stored."
-        ]
+        return WriteSet(self._instance, self._request, self._bindings.bound[name], self._recorder)
 
     def _warn(self, warnings: Iterable[str]) -> None:
         for warning in warnings:
             if warning not in self.warnings:
                 self.warnings.append(warning)
                 log.warning("%s", one_line(warning))
-
-
-@contextmanager
-def _numbered(number: int | None) -> Iterator[None]:
-    try:
-        yield
-    except RefusedError as error:
-        if number is None:
-            raise
-        message = f"Nothing was remembered, because of item {number}. {error.message}"
-        refusal = RefusedError(message, error.help)
-        refusal.item = number
-        raise refusal from None

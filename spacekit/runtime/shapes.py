@@ -1,7 +1,7 @@
 """The form that readers of traces and sessions rely on in stored JSON, for checking an import.
 
 A shape is a type, a function that judges a value, `[shape]` for a list, or a dict of the fields
-of an object. A field whose name ends in `?` may be absent or null; others may be there too.
+of an object. A field whose name ends in `?` may be null. Other fields may be there too.
 """
 
 from collections.abc import Callable, Mapping
@@ -24,7 +24,9 @@ def _fits(value: Any, shape: Any) -> bool:
 def _fault(value: Mapping[str, Any], shape: Mapping[str, Any]) -> str | None:
     for field, inner in shape.items():
         name = field.removesuffix("?")
-        if not (_fits(value.get(name), inner) or (name != field and value.get(name) is None)):
+        if name not in value:
+            return name
+        if not (_fits(value[name], inner) or (name != field and value[name] is None)):
             return name
     return None
 
@@ -49,8 +51,8 @@ def _block(value: Any) -> bool:
     return False
 
 
-_PROMPT = {"format": _number, "instructions": _text, "protocol": _text}
-_SECTION = {
+_PROMPT: dict[str, Any] = {"format": _number, "instructions": _text, "protocol": _text}
+_SECTION: dict[str, Any] = {
     "rank": _number,
     "description?": str,
     "blocks": [_block],
@@ -58,21 +60,31 @@ _SECTION = {
     "shared": bool,
     "notice?": str,
 }
-_READ = {"memory": str, "shown": _number, "omitted": _number, "characters": _number}
+_READ: dict[str, Any] = {"memory": str, "shown": _number, "omitted": _number, "characters": _number}
+_READ |= {"entries": [is_id]}
+_SNAPSHOT = {
+    "instructions": _text,
+    "names": [str],
+    "kept": [{"address": str, "fields": _READ, "refs": _SECTION}],
+}
 
-_COMMON = {"text?": str, "reason?": str, "entry?": is_id}
+_COMMON: dict[str, Any] = {
+    "text?": str,
+    "reason?": str,
+    "entry": is_id,
+    "warnings": [str],
+    "counts": _each(int),
+}
+"""Checked in any event that has them."""
 _DATA: dict[str, dict[str, Any]] = {
     "run.started": {"context": _each(str), "session?": str, "commit?": str, "bundle?": str},
     "run.finished": {"status": str},
-    "memory.read": {**_READ, "entries": [is_id]},
+    "memory.read": _READ,
     "memory.read_failed": {"memory": str},
     "memory.refused": {"memory?": str},
     "memory.remembered": {"memory": str, "entry": is_id, "outcome": str},
-}
-_REFS: dict[str, dict[str, Any]] = {
-    "run.started": _PROMPT,
-    "memory.read": _SECTION,
-    "memory.read_failed": _SECTION,
+    "memory.edited": {"entry": is_id},
+    "memory.forgotten": {"entry": is_id},
 }
 _NEED_REFS = ("memory.read", "memory.remembered")
 
@@ -80,21 +92,21 @@ _NEED_REFS = ("memory.read", "memory.remembered")
 def event_fault(event: Mapping[str, Any]) -> str | None:
     """The path of the first field of `data` or `refs` that a reader would trip over."""
     type, data, refs = event["type"], event["data"], event["refs"]
-    shape = _COMMON | _DATA.get(type, {}) | ({"warnings": [str]} if "warnings" in data else {})
-    if name := _absent(data, _DATA.get(type, {})) or _fault(data, shape):
+    shape = {field: inner for field, inner in _COMMON.items() if field.removesuffix("?") in data}
+    if "counts" in data:
+        shape["actor"] = str
+    if type.startswith("memory.read") and (refs or "entries" in data):  # A part of the prompt.
+        shape |= {"memory": str} | ({"entries": [is_id]} if "entries" in data else {})
+    if name := _fault(data, shape | _DATA.get(type, {})):
         return f"data.{name}"
     if shadowed := data.keys() & {"v", "type", "seq", "time"}:
         return f"data.{min(shadowed)}"
     if refs is None:
         return "refs" if type in _NEED_REFS else None
-    shape = _REFS.get(type, {}) | ({"version": _number} if "entry" in data else {})
-    name = _absent(refs, shape) or _fault(refs, shape)
+    shape = _SECTION if type.startswith("memory.read") else _PROMPT if type == "run.started" else {}
+    name = _fault(refs, shape | ({"version": _number} if "entry" in data else {}))
     return f"refs.{name}" if name else None
 
 
-def _absent(value: Mapping[str, Any], shape: Mapping[str, Any]) -> str | None:
-    return next((name for field in shape if (name := field.removesuffix("?")) not in value), None)
-
-
 def is_snapshot(value: Any) -> bool:
-    return isinstance(value, dict)
+    return _fits(value, _SNAPSHOT)

@@ -21,6 +21,11 @@ def tally(counts: Mapping[str, int]) -> str:
     )
 
 
+def counted(counts: Mapping[str, int]) -> str:
+    """`entries: 3, runs: 1`, or `nothing`."""
+    return ", ".join(f"{kind}: {n:,}" for kind, n in counts.items() if n) or "nothing"
+
+
 def describe(event: Event) -> list[str]:
     """A headline, then any longer texts that belong below it."""
     details = [event.get("text"), event.get("reason")]
@@ -54,5 +59,7 @@ def _headline(event: Event) -> str:
         case "memory.remembered":
             key = f" [{event['key']}]" if event["key"] else ""
             return f"{event['memory']}: {event['outcome']} {event['entry']}{key}"
+        case "store.erased" | "store.pruned" | "store.imported" if "counts" in event:
+            return f"{counted(event['counts'])}, by {event['actor']}"
     shown = event.keys() - _ENVELOPE - {"text", "reason", "erased"}
     return ", ".join(f"{name} {event[name]}" for name in sorted(shown) if event[name] is not None)

@@ -131,6 +131,19 @@ def _remember(run: "Run", **arguments: Any) -> str:
     return " ".join([said.format(result.entry.id), *result.warnings])
 
 
+def _forget_tool(agent: Agent, memories: Mapping[str, Memory]) -> Tool:
+    return Tool(
+        "forget",
+        f"Drop one of your entries in the memory '{agent.write}'. Pass either its id or its key.",
+        schema_of([], id=("string", "The entry's id."), key=("string", "The entry's key.")),
+    )
+
+
+def _forget(run: "Run", **arguments: Any) -> str:
+    return f"Forgot entry {run.forget(**arguments).id}."
+
+
 _TOOLS: dict[str, tuple[Callable[[Agent, Mapping[str, Memory]], Tool], Callable[..., str]]] = {
     "remember": (_remember_tool, _remember),
+    "forget": (_forget_tool, _forget),
 }

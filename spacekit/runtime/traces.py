@@ -10,9 +10,11 @@ from typing import Any
 from spacekit.definitions.catalog import given_name
 from spacekit.definitions.names import AGENT
 from spacekit.errors import NotFoundError
+from spacekit.runtime import prompt
 from spacekit.runtime.context import SESSION, checked_filter, checked_page
 from spacekit.runtime.entry import jsonable
 from spacekit.runtime.instance import Instance
+from spacekit.runtime.layout import Unpacker
 from spacekit.runtime.recorder import Event, event_of
 from spacekit.runtime.stamps import SECOND, from_datetime, is_id, to_datetime
 from spacekit.store import entries, traces
@@ -43,6 +45,19 @@ class RunSummary:
         return {"run": self.id} | jsonable(vars(self))
 
 
+@dataclass(frozen=True)
+class Replay:
+    run: str
+    prompt: str | None
+    """None if the run built no prompt."""
+    events: list[Event]
+    complete: bool
+    """False if any of its text has been erased or pruned."""
+
+    def as_dict(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+
 class Traces:
     """The traces of one instance."""
 
@@ -55,6 +70,16 @@ class Traces:
             row = require_run(tx, self._instance.name, run)
             return hydrate(tx, row, traces.events_of(tx, row.id))
 
+    def replay(self, run: str) -> Replay:
+        """The exact prompt and events of a past run, with gaps where text has been deleted."""
+        with self._instance.database.read() as tx:
+            row = require_run(tx, self._instance.name, run)
+            stored = traces.events_of(tx, row.id)
+            events, unpacker = hydrate(tx, row, stored), Unpacker(tx, row.instance)
+            text = _prompt(unpacker, events, stored)
+        gaps = unpacker.lacks_text or unpacker.lacks_entry or any("erased" in e for e in events)
+        return Replay(row.id, text, events, complete=not gaps)
+
     def runs(
         self,
         *,
@@ -63,11 +88,19 @@ class Traces:
         session: str | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
+        entry: str | None = None,
+        people: bool | None = None,
         limit: int = 20,
         offset: int = 0,
     ) -> list[RunSummary]:
-        """The runs that match every given filter, newest first."""
+        """The runs that match every given filter, newest first.
+
+        `entry` finds the runs that wrote, were shown or recalled it. `people` picks only people's
+        actions (True) or only agents' runs (False).
+        """
         wanted = _filter(agent, context, session)._replace(
+            entry=entry if entry is None or is_id(entry) else "-",
+            people=people,
             since=from_datetime(since) if since else None,
             until=from_datetime(until) if until else None,
         )
@@ -160,6 +193,20 @@ def hydrate(tx: Transaction, run: RunRow, rows: list[EventRow]) -> list[Event]:
         else:
             event.update(text=None, key=None, erased=True)
     return events
+
+
+def _prompt(unpacker: Unpacker, events: list[Event], stored: list[EventRow]) -> str | None:
+    parts = [
+        (event, json.loads(row.refs)) for event, row in zip(events, stored, strict=True) if row.refs
+    ]
+    if not parts or parts[0][0]["type"] != "run.started":
+        return None
+    head = parts[0][1]
+    sections = [
+        unpacker.section(*part) for part in parts if part[0]["type"].startswith("memory.read")
+    ]
+    instructions, protocol = unpacker.texts([head["instructions"], head["protocol"]])
+    return prompt.render(instructions, protocol, sections)
 
 
 def _summary(tx: Transaction, run: RunRow) -> RunSummary:

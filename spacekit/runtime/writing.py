@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from spacekit import limits
 from spacekit.errors import RefusedError
-from spacekit.runtime.bindings import Binding
+from spacekit.runtime.bindings import Binding, live_notebook
 from spacekit.runtime.context import check_text, optional_name
 from spacekit.runtime.entry import Entry, entry_of
 from spacekit.runtime.stamps import DAY, is_id, new_id
@@ -90,6 +90,8 @@ class Writer:
 
     def __init__(self, ledger: Ledger, binding: Binding, provenance: Provenance) -> None:
         self.ledger, self.binding, self.provenance = ledger, binding, provenance
+        if notebook := binding.notebook:  # It may have gone since the run started.
+            live_notebook(ledger.tx, notebook.instance, notebook.id, ledger.now, lock=True)
         self.overlays = {held.id: held for held in ledger.hold(binding.addresses, create=True)}
 
     @property
@@ -100,21 +102,24 @@ class Writer:
     def characters(self) -> int:
         return sum(overlay.characters for overlay in self.overlays.values())
 
-    def remember(self, fact: Fact) -> tuple[Entry, Outcome, Row | None]:
-        """Also returns the entry that had to go, if a replacement made it a duplicate."""
+    def entry(self, row: Row) -> Entry:
+        return entry_of(row, self.overlays[row.overlay].address)
+
+    def remember(self, fact: Fact) -> tuple[Row, Outcome]:
         old = self._target(fact)
         key = fact.key or (old.key if old else None)
-        twin = self.same(None, fact.text) if old and not key and old.text != fact.text else None
-        if twin:
-            self.forget(twin)
         outcome: Outcome = "added"
         if old:
             outcome = "duplicate" if (old.text, old.key) == (fact.text, key) else "replaced"
         else:
             self._check_room()
         how = "renewed" if outcome == "duplicate" else "replaced"
-        row = self.ledger.append(self._row(fact.text, key, old), old, how)
-        return entry_of(row, self.overlays[row.overlay].address), outcome, twin
+        return self.ledger.append(self._row(fact.text, key, old), old, how), outcome
+
+    def twin(self, fact: Fact) -> Row | None:
+        """The entry that a replacement by id would make a duplicate, and that must go first."""
+        old = self._target(fact) if fact.replaces and not fact.key else None
+        return self.same(None, fact.text) if old and not old.key and old.text != fact.text else None
 
     def forget(self, row: Row) -> None:
         self.ledger.remove(row, self.provenance.run, "forgotten")
@@ -168,4 +173,6 @@ class Writer:
         agent = old.agent if old else self.binding.writers[0]
         id, slot = old.id if old else new_id(), slot_of(overlay, agent, key, text)
         expires = now + days * DAY if days else None
+        if notebook := self.binding.notebook:
+            expires = min(expires or notebook.expires, notebook.expires)
         return Row(overlay, 0, id, 1, slot, agent, key, text, now, expires, *self.provenance)

@@ -1,11 +1,12 @@
 """What a driver provides: transactions that run portable SQL with `?` placeholders."""
 
-from collections.abc import Iterable, Mapping, Sequence, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from spacekit.text import canonical_json
 
+T = TypeVar("T")
 Values = Sequence[Any]
 
 
@@ -46,6 +47,11 @@ class Database(Protocol):
 def marks(values: Sized) -> str:
     """The placeholders of `IN (...)` or `VALUES (...)`."""
     return ",".join("?" * len(values))
+
+
+def batches(values: Sequence[T]) -> Iterator[Sequence[T]]:
+    """Pieces that are small enough for one `IN (...)`."""
+    return (values[start : start + 500] for start in range(0, len(values), 500))
 
 
 def insert_into(table: str, columns: Sequence[str]) -> str:

@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from spacekit.store.database import Transaction, marks
+from spacekit.store.database import Transaction, batches, marks
 from spacekit.store.overlays import Overlay
 from spacekit.store.rows import COLUMNS, HISTORY_FIELDS, Ended, Row
 
@@ -43,6 +43,15 @@ def in_slot(tx: Transaction, slot: int) -> list[Row]:
     return [Row._make(record) for record in tx.run(sql, (slot,))]
 
 
+def rival(tx: Transaction, row: Row, now: int) -> Row | None:
+    """Another live entry with `row`'s writer and key or, if it has no key, its text."""
+    for other in in_slot(tx, row.slot):
+        alike = (other.overlay, other.agent, other.key) == (row.overlay, row.agent, row.key)
+        if alike and (row.key or other.text == row.text) and other.live(now) and other.id != row.id:
+            return other
+    return None
+
+
 def current(tx: Transaction, ids: Collection[str]) -> dict[str, Row]:
     """The current version of each entry that has one, expired or not."""
     rows = map(Row._make, _by_ids(tx, f"SELECT {COLUMNS} FROM entries", ids))
@@ -69,7 +78,5 @@ def versions(tx: Transaction, wanted: Collection[Version]) -> dict[Version, Row]
 
 
 def _by_ids(tx: Transaction, select: str, ids: Collection[str]) -> Iterator[Any]:
-    listed = list(ids)
-    for start in range(0, len(listed), 500):
-        batch = listed[start : start + 500]
+    for batch in batches(list(ids)):
         yield from tx.run(f"{select} WHERE id IN ({marks(batch)})", batch)

@@ -1,37 +1,94 @@
-"""Find entries across overlays, for people who look after a store."""
+"""Find overlays and entries across an instance, for people who look after a store."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from spacekit.store.database import Conditions, Transaction
+from spacekit.store.database import Conditions, Transaction, Values
 from spacekit.store.entries import LIVE
-from spacekit.store.rows import Address, Row
+from spacekit.store.overlays import SELECT, Overlay
+from spacekit.store.rows import HISTORY_FIELDS, Address, Ended, Row
+
+_PAGE = 500
 
 
-class EntryFilter(NamedTuple):
+class Selection(NamedTuple):
+    """Entries of one instance that match every given filter."""
+
+    instance: str
     memories: tuple[str, ...] = ()
-    agent: str | None = None
-    scope: Mapping[str, str] = {}
+    agents: tuple[str, ...] = ()
+    """Writers."""
+    context: Mapping[str, str] = {}
+    """Matches what is scoped to these values, and what a run that had them wrote."""
+    address: Address | None = None
+    entry: str | None = None
+    run: str | None = None
+    text: str | None = None
     live_at: int | None = None
 
+    def conditions(self) -> Conditions:
+        """Over `overlays o` joined to `entries e` or `history e`."""
+        where = Conditions()
+        where.add("o.instance = ?", self.instance)
+        where.among("o.memory", self.memories)
+        where.among("e.agent", self.agents)
+        # A writer's context holds its overlay's scope, so this covers both ways to match.
+        where.holds("e.context", self.context)
+        where.add("o.address = ?", self.address and self.address.digest())
+        where.add("e.id = ?", self.entry)
+        where.add("e.run = ?", self.run)
+        where.add("instr(lower(e.text || ' ' || coalesce(e.key, '')), lower(?)) > 0", self.text)
+        where.add(LIVE, self.live_at)
+        return where
 
-_COLUMNS = ", ".join([*(f"e.{name}" for name in Row._fields), *Address._fields])
+
+def joined(table: str) -> str:
+    return f"overlays o JOIN {table} e ON e.overlay = o.id"
 
 
-def page(
-    tx: Transaction, instance: str, wanted: EntryFilter, limit: int, offset: int
-) -> list[tuple[Row, Address]]:
+def page(tx: Transaction, wanted: Selection, limit: int, offset: int) -> list[tuple[Row, Address]]:
     """Matching entries, newest first."""
-    where = Conditions()
-    where.add("instance = ?", instance)
-    where.among("memory", wanted.memories)
-    where.holds("scope", wanted.scope)
-    where.add("agent = ?", wanted.agent)
-    where.add(LIVE, wanted.live_at)
+    found = _page(tx, "entries", Row._fields, wanted.conditions(), limit, offset)
+    return [(Row._make(record), address) for record, address in found]
+
+
+def gone(
+    tx: Transaction, wanted: Selection, limit: int, offset: int
+) -> list[tuple[Ended, Address]]:
+    """The last version of each matching entry that was forgotten or undone, newest first."""
+    where = wanted.conditions()
+    where.add("NOT EXISTS (SELECT 1 FROM entries WHERE id = e.id)")
+    where.add("e.version = (SELECT max(version) FROM history WHERE id = e.id)")
+    found = _page(tx, "history", HISTORY_FIELDS, where, limit, offset)
+    return [(Ended(Row._make(record[:-3]), *record[-3:]), address) for record, address in found]
+
+
+def _page(
+    tx: Transaction, table: str, fields: tuple[str, ...], where: Conditions, limit: int, offset: int
+) -> list[tuple[Values, Address]]:
+    columns = ", ".join([*(f"e.{name}" for name in fields), *Address._fields])
     records = tx.run(
-        f"SELECT {_COLUMNS} FROM overlays o JOIN entries e ON e.overlay = o.id WHERE {where} "
+        f"SELECT {columns} FROM {joined(table)} WHERE {where} "
         "ORDER BY e.position DESC, e.id DESC LIMIT ? OFFSET ?",
         (*where.values, limit, offset),
     )
-    split = len(Row._fields)
-    return [(Row._make(record[:split]), Address._make(record[split:])) for record in records]
+    return [(record[: len(fields)], Address._make(record[len(fields) :])) for record in records]
+
+
+def overlays_of(
+    tx: Transaction, instance: str, memories: tuple[str, ...] = (), scope: Mapping[str, str] = {}
+) -> Iterator[Overlay]:
+    """An instance's overlays, in a stable order, fetched as they are consumed."""
+    after: tuple[str | None, int | None] = (None, None)
+    while True:
+        where = Conditions()
+        where.add("instance = ?", instance)
+        where.among("memory", memories)
+        where.add("(memory, id) > (?, ?)", *after)
+        where.holds("scope", scope)
+        records = tx.run(f"{SELECT} WHERE {where} ORDER BY memory, id LIMIT {_PAGE}", where.values)
+        yield from map(Overlay, records)
+        if len(records) < _PAGE:
+            return
+        last = Overlay(records[-1])
+        after = (last.address.memory, last.id)

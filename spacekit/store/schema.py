@@ -70,7 +70,13 @@ MIGRATIONS = [
         scope TEXT NOT NULL, context TEXT NOT NULL, key TEXT, label TEXT, created BIGINT NOT NULL,
         expires BIGINT NOT NULL, agent_digest TEXT, source_commit TEXT, claim TEXT UNIQUE
     );
-    CREATE INDEX notebooks_by_expiry ON notebooks (instance, expires)
+    CREATE INDEX notebooks_by_expiry ON notebooks (instance, expires);
+
+    CREATE TABLE vectors (
+        instance TEXT NOT NULL, entry TEXT NOT NULL, model TEXT NOT NULL, digest TEXT NOT NULL,
+        data BYTEA NOT NULL
+    );
+    CREATE UNIQUE INDEX vectors_by_entry ON vectors (entry, model, digest, instance)
     """,
 ]
 

@@ -26,6 +26,13 @@ def load(tx: Transaction, instance: str, digests: Collection[str]) -> dict[str, 
     return _select(tx, "body", instance, digests)
 
 
+def drop_unused(tx: Transaction, instance: str, cutoff: int) -> None:
+    """Call once the runs from before `cutoff` are gone, apart from those that ended after it."""
+    [(oldest,)] = tx.run("SELECT min(started) FROM runs WHERE instance = ?", (instance,))
+    unused = min(cutoff, oldest or cutoff) - STALE
+    tx.run("DELETE FROM texts WHERE instance = ? AND used < ?", (instance, unused))
+
+
 def _select(
     tx: Transaction, column: str, instance: str, digests: Collection[str]
 ) -> dict[str, str]:

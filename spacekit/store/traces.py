@@ -1,10 +1,10 @@
 """Runs and their events."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from spacekit.store.database import Conditions, Transaction, insert_into
+from spacekit.store.database import Conditions, Transaction, insert_into, marks
 from spacekit.text import canonical_json
 
 
@@ -56,7 +56,10 @@ def open_run(tx: Transaction, run: RunRow) -> None:
 
 def finish_run(tx: Transaction, id: str, now: int, status: str) -> None:
     sql = "UPDATE runs SET finished = ?, status = ? WHERE id = ? RETURNING erased"
-    if tx.run(sql, (now, status, id)) == [(1,)]:  # It went on after it was erased.
+    found = tx.run(sql, (now, status, id))
+    if not found:  # It was deleted while it ran, and must leave nothing that erasure cannot find.
+        delete(tx, [id])
+    elif found[0][0]:
         redact(tx, id)
 
 
@@ -68,6 +71,11 @@ def redact(tx: Transaction, id: str) -> None:
         if blanks := {name: blank for name, blank in _PRIVATE.items() if data.get(name)}:
             values = (canonical_json(data | blanks | {"erased": True}), id, event.seq)
             tx.run("UPDATE events SET data = ? WHERE run = ? AND seq = ?", values)
+
+
+def delete(tx: Transaction, ids: Sequence[str]) -> None:
+    tx.run(f"DELETE FROM runs WHERE id IN ({marks(ids)})", ids)
+    tx.run(f"DELETE FROM events WHERE run IN ({marks(ids)})", ids)
 
 
 def append(tx: Transaction, events: Iterable[EventRow]) -> None:

@@ -1,0 +1,257 @@
+"""`store`: look after runtime memory."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, Any
+
+import typer
+
+from spacekit.cli import backup
+from spacekit.cli import options as opt
+from spacekit.cli.output import indented, key_values, note, print_json, say, table
+from spacekit.cli.progress import progress
+from spacekit.cli.running import read_text
+from spacekit.cli.show import print_entry
+from spacekit.runtime.corrections import Undone
+from spacekit.runtime.timeline import counted
+from spacekit.runtime.upkeep import OverlaySummary, Upkeep
+from spacekit.text import count
+
+app = typer.Typer(help="List, correct, erase, back up and restore entries.", no_args_is_help=True)
+
+EntryArgument = Annotated[str, typer.Argument(metavar="ID", help="The entry's id.")]
+MemoryOption = Annotated[str | None, typer.Option(metavar="NAME", help="Only this memory.")]
+DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Only say what it would do.")]
+
+
+@app.command("list")
+def list_(
+    memory: MemoryOption = None,
+    agent: opt.AgentOption = None,
+    context: opt.ContextOption = None,
+    run: Annotated[str | None, typer.Option(metavar="ID", help="Last written by this run.")] = None,
+    text: Annotated[str | None, typer.Option(help="With this in the text or key.")] = None,
+    history: Annotated[
+        bool, typer.Option("--history", help="Add earlier versions, and forgotten entries.")
+    ] = False,
+    unclaimed: Annotated[
+        bool, typer.Option("--unclaimed", help="List the overlays that no run can reach instead.")
+    ] = False,
+    limit: opt.LimitOption = 100,
+    offset: opt.OffsetOption = 0,
+    space: opt.SpaceOption = None,
+    store: opt.StoreOption = None,
+    instance: opt.InstanceOption = "default",
+    as_json: opt.JsonOption = False,
+) -> None:
+    """List an instance's live entries, newest first.
+
+    Example: spacekit store list --context contract_id=88 --history
+    """
+    place: dict[str, Any] = {"memory": memory, "context": opt.pairs(context)}
+    filters = place | {"agent": agent, "run": run, "text": text}
+    with opt.open_store(space, store, instance) as opened:
+        upkeep = opened.store
+        lost = partial(upkeep.overlays, **place, unclaimed=True)
+        if unclaimed:
+            _print_overlays(opt.paged(lost, limit, offset, "overlays"), as_json)
+            return
+        _print_entries(upkeep, filters, history, (limit, offset), as_json)
+        for first in lost(limit=1):
+            note(
+                f"warning: Some entries are unclaimed, as in '{first.memory}': {first.unclaimed}. "
+                "`spacekit store list --unclaimed` lists them."
+            )
+
+
+def _print_entries(
+    upkeep: Upkeep, filters: dict[str, Any], history: bool, page: tuple[int, int], as_json: bool
+) -> None:
+    live = opt.paged(partial(upkeep.entries, **filters), *page, "entries")
+    gone = (
+        opt.paged(partial(upkeep.removed, **filters), *page, "removed entries") if history else []
+    )
+    ids = [entry.id for entry in live] + [past.entry.id for past in gone]
+    pasts = {id: upkeep.history(id) if history else [] for id in ids}
+    if as_json:
+        versions = [past.as_dict() for id in ids for past in pasts[id]]
+        listed = {"entries": [entry.as_dict() for entry in live]}
+        print_json(listed | ({"history": versions} if history else {}))
+        return
+    current = {entry.id: entry for entry in live}
+    for id in ids:
+        if id in current:
+            print_entry(current[id], current[id].memory)
+        for past in reversed(pasts[id]):
+            print_entry(past.entry, f"({past.how} by run {past.ended_by})", past.entry.memory)
+    if not ids:
+        note("No entries match.")
+
+
+def _print_overlays(overlays: list[OverlaySummary], as_json: bool) -> None:
+    if as_json:
+        print_json({"overlays": [overlay.as_dict() for overlay in overlays]})
+        return
+    table(
+        ["MEMORY", "OWNER", "SCOPE", "ENTRIES", "UNCLAIMED BECAUSE"],
+        (
+            [o.memory, o.owner or "(shared)", key_values(o.scope), str(o.entries), str(o.unclaimed)]
+            for o in overlays
+        ),
+    )
+
+
+@app.command()
+def edit(
+    id: EntryArgument,
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="The new text. - is standard input.")],
+    actor: opt.ActorOption = None,
+    space: opt.SpaceOption = None,
+    store: opt.StoreOption = None,
+    instance: opt.InstanceOption = "default",
+    as_json: opt.JsonOption = False,
+) -> None:
+    """Change one entry's text. The old text goes to history.
+
+    Example: spacekit store edit gebr8f0ahbae "Prefers a call."
+    """
+    with opt.open_store(space, store, instance) as opened:
+        entry = opened.store.edit(id, read_text("-") if text == "-" else text, actor=actor)
+    print_json({"entry": entry.as_dict()}) if as_json else say(f"edited {id} in {entry.memory}")
+
+
+@app.command()
+def forget(
+    id: EntryArgument,
+    yes: opt.YesOption = False,
+    actor: opt.ActorOption = None,
+    space: opt.SpaceOption = None,
+    store: opt.StoreOption = None,
+    instance: opt.InstanceOption = "default",
+    as_json: opt.JsonOption = False,
+) -> None:
+    """Move one entry to history, where no run sees it.
+
+    Example: spacekit store forget gebr8f0ahbae
+    """
+    with opt.open_store(space, store, instance) as opened:
+        step = partial(opened.store.forget, id, actor=actor)
+        opt.confirm(lambda: f"This will forget:\n{indented(step(dry_run=True).text)}", yes)
+        entry = step()
+    print_json({"entry": entry.as_dict()}) if as_json else say(f"forgot {id} in {entry.memory}")
+
+
+@app.command()
+def undo(
+    run: Annotated[str, typer.Argument(metavar="RUN", help="The run's id.")],
+    dry_run: DryRunOption = False,
+    yes: opt.YesOption = False,
+    actor: opt.ActorOption = None,
+    space: opt.SpaceOption = None,
+    store: opt.StoreOption = None,
+    instance: opt.InstanceOption = "default",
+    as_json: opt.JsonOption = False,
+) -> None:
+    """Take back all that one run wrote, except what has been changed since.
+
+    Example: spacekit store undo 1maqb929h7g68ybz
+    """
+    with opt.open_store(space, store, instance) as opened:
+        step = partial(opened.store.undo, run, actor=actor)
+        opt.confirm(lambda: _undone(step(dry_run=True), True), yes or dry_run)
+        undone = step(dry_run=dry_run)
+    print_json(undone.as_dict()) if as_json else say(_undone(undone, dry_run))
+
+
+def _undone(undone: Undone, planned: bool) -> str:
+    verbs = (
+        ("would remove", "would restore", "would leave")
+        if planned
+        else ("removed", "restored", "left")
+    )
+    changed = count(len(undone.removed) + len(undone.restored), "entry", "entries")
+    lines = [f"{'Would undo' if planned else 'Undid'} run {undone.run}: {changed}."]
+    lines += [f"{verbs[0]} {id}" for id in undone.removed]
+    lines += [f"{verbs[1]} {id}" for id in undone.restored]
+    return "\n  ".join(lines + [f"{verbs[2]} {id}: {why}" for id, why in undone.left.items()])
+
+
+@app.command()
+def erase(
+    context: opt.ContextOption = None,
+    entry: Annotated[str | None, typer.Option(metavar="ID", help="Only this entry.")] = None,
+    memory: MemoryOption = None,
+    agent: opt.AgentOption = None,
+    everything: Annotated[bool, typer.Option("--all", help="The whole instance.")] = False,
+    dry_run: DryRunOption = False,
+    yes: opt.YesOption = False,
+    actor: opt.ActorOption = None,
+    space: opt.SpaceOption = None,
+    store: opt.StoreOption = None,
+    instance: opt.InstanceOption = "default",
+    as_json: opt.JsonOption = False,
+) -> None:
+    """Delete for good all that belongs to a context, an entry, a memory, an agent or the instance.
+
+    Example: spacekit store erase --context user=7
+    """
+    with opt.open_store(space, store, instance) as opened:
+        step = partial(
+            opened.store.erase,
+            context=opt.pairs(context),
+            entry=entry,
+            memory=memory,
+            agent=agent,
+            everything=everything,
+            actor=actor,
+        )
+        _delete("erase", step, instance, dry_run, yes, as_json)
+
+
+@app.command()
+def prune(
+    older_than: Annotated[
+        str | None, typer.Option(metavar="AGE", help="Also delete older traces and sessions: 90d.")
+    ] = None,
+    dry_run: DryRunOption = False,
+    yes: opt.YesOption = False,
+    actor: opt.ActorOption = None,
+    space: opt.SpaceOption = None,
+    store: opt.StoreOption = None,
+    instance: opt.InstanceOption = "default",
+    as_json: opt.JsonOption = False,
+) -> None:
+    """Delete an instance's expired entries and notebooks.
+
+    Example: spacekit store prune --older-than 90d --dry-run
+    """
+    age = None if older_than is None else opt.age(older_than)
+    with opt.open_store(space, store, instance) as opened:
+
+        def step(dry_run: bool) -> dict[str, int]:
+            with progress("Pruning") as advance:
+                prune = opened.store.prune
+                return prune(older_than=age, actor=actor, dry_run=dry_run, progress=advance)
+
+        _delete("prune", step, instance, dry_run, yes, as_json)
+
+
+def _delete(
+    verb: str,
+    step: Callable[..., dict[str, int]],
+    instance: str,
+    dry_run: bool,
+    yes: bool,
+    as_json: bool,
+) -> None:
+    def said(counts: dict[str, int], planned: bool) -> str:
+        start = f"Would {verb}" if planned else f"{verb.capitalize()}d"
+        return f"{start} in the instance '{instance}': {counted(counts)}."
+
+    opt.confirm(lambda: said(step(dry_run=True), True), yes or dry_run)
+    counts = step(dry_run=dry_run)
+    print_json({"counts": counts, "dry_run": dry_run}) if as_json else say(said(counts, dry_run))
+
+
+app.command("export")(backup.export)
+app.command("import")(backup.import_)

@@ -1,0 +1,130 @@
+"""A person's changes to entries: edit, forget and undo."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from spacekit.errors import NotFoundError, RefusedError
+from spacekit.runtime.actions import Action
+from spacekit.runtime.entry import Entry, entry_of
+from spacekit.runtime.stamps import is_id
+from spacekit.runtime.traces import hydrate, require_run
+from spacekit.runtime.writing import checked_text
+from spacekit.store import entries, traces
+from spacekit.store.overlays import Overlay
+from spacekit.store.rows import Ended, Row, slot_of
+
+_WRITES = ("memory.remembered", "memory.forgotten", "memory.edited")
+
+
+@dataclass(frozen=True)
+class Undone:
+    """What taking back one run did, by entry id."""
+
+    run: str
+    removed: list[str] = field(default_factory=list)
+    restored: list[str] = field(default_factory=list)
+    left: dict[str, str] = field(default_factory=dict)
+    """The entries that were left alone, each with the reason."""
+
+    def as_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def _hold(act: Action, instance: str, id: str) -> tuple[Row, Overlay]:
+    """A live entry of this instance, read again once no one else can change it."""
+    seen = entries.current(act.tx, [id]).get(id) if is_id(id) else None
+    overlay = act.ledger.hold_id(seen.overlay) if seen else None
+    if overlay and overlay.address.instance == instance:
+        row = entries.current(act.tx, [id]).get(id)
+        if row and row.live(act.ledger.now):
+            return row, overlay
+    raise NotFoundError(
+        f"The instance '{instance}' has no live entry with that id.",
+        "`spacekit store list` shows the ids.",
+    )
+
+
+def edit(act: Action, instance: str, id: str, text: str) -> Entry:
+    """The entry keeps its writer's context, so that erasing that context still finds it."""
+    text, now = checked_text(text), act.ledger.now
+    old, overlay = _hold(act, instance, id)
+    renews = old.expires and not overlay.address.notebook
+    row = old._replace(
+        text=text,
+        slot=slot_of(old.overlay, old.agent, old.key, text),
+        written=now,
+        expires=now + old.expires - old.written if old.expires and renews else old.expires,
+        run=act.id,
+        actor=act.actor,
+    )
+    if twin := entries.rival(act.tx, row, now):
+        raise RefusedError(f"Entry {twin.id} already has that text.", f"Forget entry {id} instead.")
+    row = act.ledger.append(row, old, "edited")
+    fields = {"memory": overlay.address.memory, "entry": id}
+    act.recorder.add(
+        "memory.edited", fields, {"version": row.version}, {"text": text, "key": row.key}
+    )
+    return entry_of(row, overlay.address)
+
+
+def forget(act: Action, instance: str, id: str) -> Entry:
+    row, overlay = _hold(act, instance, id)
+    act.ledger.remove(row, act.id, "forgotten")
+    act.recorder.add("memory.forgotten", {"memory": overlay.address.memory, "entry": id})
+    return entry_of(row, overlay.address)
+
+
+def undo(act: Action, instance: str, run: str) -> Undone:
+    tx, result = act.tx, Undone(run)
+    target = require_run(tx, instance, run or "-")
+    events = hydrate(tx, target, traces.events_of(tx, run))
+    ids = list(dict.fromkeys(event["entry"] for event in events if event["type"] in _WRITES))
+    rows = [*entries.current(tx, ids).values(), *(past.row for past in entries.history(tx, ids))]
+    for overlay in sorted({row.overlay for row in rows}):
+        act.ledger.hold_id(overlay)
+    current, pasts = entries.current(tx, ids), {id: list[Ended]() for id in ids}
+    for past in entries.history(tx, ids):
+        pasts[past.row.id].append(past)
+
+    # First clear away all that the run wrote, so that what returns finds its key free.
+    returning = {}
+    for id in ids:
+        if reason := _changed_since(run, current.get(id), pasts[id]):
+            result.left[id] = reason
+            continue
+        if id in current:
+            act.ledger.remove(current[id], act.id, "undone")
+        if before := [past.row for past in pasts[id] if past.run == run != past.row.run]:
+            returning[id] = before[-1]
+        elif id in current:
+            result.removed.append(id)
+    for id, row in returning.items():
+        if rival := entries.rival(tx, row, act.ledger.now):
+            result.left[id] = f"it was remembered again as entry {rival.id}"
+            if id in current:
+                act.ledger.restore(current[id])
+        else:
+            act.ledger.restore(row)
+            result.restored.append(id)
+    fields = {"removed": result.removed, "restored": result.restored, "left": list(result.left)}
+    act.recorder.add("store.undone", {"undone": run, **fields})
+    return result
+
+
+def _changed_since(run: str, current: Row | None, pasts: list[Ended]) -> str | None:
+    """Why the run's change to this entry is no longer the last one."""
+    if current and current.run == run:
+        return None
+    if any(past.row.run == run and past.how == "undone" for past in pasts):
+        return "it is already undone"
+    if current:
+        later = current.written >= max((past.time for past in pasts if past.run == run), default=0)
+        known = any(run in (past.run, past.row.run) for past in pasts)
+        if not (later and known):
+            return "it is already as it was before"
+        return f"{current.actor or 'run ' + current.run} wrote it later"
+    if not pasts:
+        return "it was erased or pruned"
+    # An undone version no longer counts: the one below it was current again afterwards.
+    last = next((past for past in reversed(pasts) if past.how != "undone"), pasts[-1])
+    return None if last.run == run else f"run {last.run} removed it later"

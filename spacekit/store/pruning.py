@@ -1,0 +1,119 @@
+"""Delete what has expired or aged, one short transaction at a time."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from spacekit.store import erasure, notebooks, sessions, texts, traces
+from spacekit.store.database import Conditions, Database, Transaction, batches, marks
+from spacekit.store.ledger import Ledger
+from spacekit.store.listing import joined
+
+KINDS = ("entries", "history", "notebooks", "runs", "sessions")
+BATCH = 500
+
+# The copy that a duplicate left behind has the live entry's text, so only replays need it.
+_STALE = (
+    "e.expires <= ? AND (e.ended_how <> 'renewed' "
+    "OR NOT EXISTS (SELECT 1 FROM entries c WHERE c.id = e.id AND c.text = e.text))"
+)
+_WITH_ITS_ENTRY = "EXISTS (SELECT 1 FROM entries c WHERE c.id = e.id AND c.expires <= ?)"
+
+
+class Pruning(NamedTuple):
+    instance: str
+    now: int
+    cutoff: int | None
+    """Runs and sessions from before this time go too."""
+
+    def preview(self, tx: Transaction) -> dict[str, int]:
+        """What `run` would delete."""
+        now, cutoff = self.now, -1 if self.cutoff is None else self.cutoff
+        queries = {
+            "entries": (joined("entries"), "e.expires <= ?", now),
+            "history": (joined("history"), f"(({_STALE}) OR {_WITH_ITS_ENTRY})", now, now),
+            "notebooks": ("notebooks", "expires <= ?", now),
+            "runs": ("runs", "started < ? AND coalesce(finished, 0) < ?", cutoff, cutoff),
+            "sessions": ("sessions", "used < ?", cutoff),
+        }
+        return {
+            kind: tx.run(
+                f"SELECT count(*) FROM {tables} WHERE instance = ? AND {condition}",
+                (self.instance, *values),
+            )[0][0]
+            for kind, (tables, condition, *values) in queries.items()
+        }
+
+    def run(self, database: Database) -> Iterator[dict[str, int]]:
+        """Yields what each transaction deleted, once it has committed."""
+        yield from self._entries(database)
+        while gone := self._notebooks(database):
+            yield from gone
+        if self.cutoff is not None:
+            yield from self._aged(database, self.cutoff)
+
+    def _entries(self, database: Database) -> Iterator[dict[str, int]]:
+        with database.read() as tx:
+            sql = "SELECT id FROM overlays WHERE instance = ? AND last_expiry > 0 ORDER BY address"
+            waiting = [(id, -1) for (id,) in tx.run(sql, (self.instance,))][::-1]
+        while waiting:
+            counts = {"entries": 0, "history": 0}
+            with database.write() as tx, Ledger(tx, self.now) as ledger:
+                work = 0
+                while waiting and work < BATCH:
+                    id, after = waiting.pop()
+                    scanned, resume = self._step(ledger, id, after, counts)
+                    waiting += [] if resume is None else [(id, resume)]
+                    work += 10 + scanned
+            yield counts
+
+    def _step(
+        self, ledger: Ledger, id: int, after: int, counts: dict[str, int]
+    ) -> tuple[int, int | None]:
+        """One batch of one overlay. Returns its size, and where in history to go on, if at all."""
+        tx = ledger.tx
+        if not (overlay := ledger.hold_id(id)):
+            return 0, None
+        # The totals already leave out what has expired.
+        sql = f"SELECT id FROM entries WHERE overlay = ? AND expires <= ? LIMIT {BATCH}"
+        if ids := [entry for (entry,) in tx.run(sql, (id, self.now))]:
+            for table in counts:
+                sql = f"DELETE FROM {table} WHERE id IN ({marks(ids)}) RETURNING id"
+                counts[table] += len(tx.run(sql, ids))
+            erasure.drop_derived(tx, ids)
+            overlay.epoch += 1
+            return len(ids), after
+        stale = tx.run(
+            f"SELECT id, version, position FROM history e WHERE overlay = ? AND position >= ? "
+            f"AND {_STALE} ORDER BY position LIMIT {BATCH}",
+            (id, after, self.now),
+        )
+        tx.many("DELETE FROM history WHERE id = ? AND version = ?", [row[:2] for row in stale])
+        erasure.drop_derived(tx, [row[0] for row in stale])
+        counts["history"] += len(stale)
+        erasure.drop_if_empty(tx, id)
+        return len(stale), stale[-1][2] if len(stale) == BATCH else None
+
+    def _notebooks(self, database: Database) -> list[dict[str, int]]:
+        where = Conditions()
+        where.add("instance = ? AND expires <= ?", self.instance, self.now)
+        with database.write() as tx:
+            expired = notebooks.select(tx, where, "ORDER BY expires LIMIT 50" + tx.for_update)
+            return [erasure.drop_notebook(tx, notebook) for notebook in expired]
+
+    def _aged(self, database: Database, cutoff: int) -> Iterator[dict[str, int]]:
+        aged = {
+            "runs": (traces.delete, "started < ? AND coalesce(finished, 0) < ?", (cutoff, cutoff)),
+            "sessions": (sessions.delete, "used < ?", (cutoff,)),
+        }
+        for table, (delete, condition, values) in aged.items():
+            sql = f"SELECT id FROM {table} WHERE instance = ? AND {condition} LIMIT {BATCH}"
+            more = True
+            while more:
+                with database.write() as tx:
+                    ids = [id for (id,) in tx.run(sql + tx.for_update, (self.instance, *values))]
+                    for batch in batches(ids):
+                        delete(tx, batch)
+                more = len(ids) == BATCH
+                yield {table: len(ids)}
+        with database.write() as tx:
+            texts.drop_unused(tx, self.instance, cutoff)

@@ -1,0 +1,301 @@
+"""Listing, correcting, undoing, replaying, pruning and erasing, on every store."""
+
+import io
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+
+from spacekit import NotFoundError, RefusedError
+from spacekit.runtime import prompt
+from tests.support import (
+    GITHUB_TOKEN,
+    WRITER,
+    cli,
+    cli_json,
+    json_lines,
+    notes_space,
+    prompt_of,
+    remember,
+    shown,
+    write_files,
+)
+
+FORGETTER = "---\nmemory: {read: notes, write: notes, tools: [remember, forget]}\n---\n"
+SEVEN, EIGHT = {"user": "7"}, {"user": "8"}
+
+
+def texts(entries):
+    return [entry.text for entry in entries]
+
+
+def everything(space):
+    space.store.export(copy := io.StringIO())
+    return copy.getvalue()
+
+
+def test_listing_filters_and_pages(open_space):
+    space = open_space(notes_space("scope: user") | {"agents/b.agent.md": WRITER})
+    first = remember(space, "Likes 100% tea.", context=SEVEN).entry
+    remember(space, "Likes coffee.", "drink", context=EIGHT)
+    remember(space, "Is new.", agent="b", context=SEVEN)
+    listed = space.store.entries
+    assert texts(listed(context=SEVEN)) == ["Is new.", "Likes 100% tea."]
+    assert texts(listed(agent="a", limit=1, offset=1)) == ["Likes 100% tea."]
+    assert texts(listed(text="DRINK")) == ["Likes coffee."]
+    assert listed(text="%") == listed(run=first.run) == [first]
+    assert listed(memory="other") == open_space(instance="other").store.entries() == []
+
+
+@pytest.mark.parametrize(
+    ("files", "reason"),
+    [
+        (notes_space("scope: user"), "scope has changed"),
+        (notes_space("shared: true"), "`shared` has changed"),
+        ({"agents/a.agent.md": "No memory."}, "no longer binds"),
+    ],
+)
+def test_unclaimed_entries_are_pointed_out(open_space, files, reason):
+    space = open_space(notes_space())
+    remember(space, "Fact.")
+    assert space.store.overlays(unclaimed=True) == []
+    [overlay] = open_space(files).store.overlays(unclaimed=True)
+    assert reason in overlay.unclaimed and overlay.entries == 1
+
+
+def test_edit_and_forget_are_events_with_their_actor(open_space, monkeypatch):
+    space = open_space(notes_space())
+    entry = remember(space, "Tea.", "drink").entry
+    with pytest.raises(RefusedError, match="credential"):
+        space.store.edit(entry.id, GITHUB_TOKEN)
+    with pytest.raises(NotFoundError):
+        open_space(instance="other").store.forget(entry.id)
+    edited = space.store.edit(entry.id, "Coffee.", actor="kim")
+    assert (edited.id, edited.key, edited.actor) == (entry.id, "drink", "kim")
+    [event] = space.traces.events()
+    assert (event["type"], event["actor"], event["text"]) == ("memory.edited", "kim", "Coffee.")
+    monkeypatch.setenv("SPACEKIT_ACTOR", "lee")
+    space.store.forget(entry.id)
+    assert space.traces.events()[0]["actor"] == "lee"
+    history = [(past.entry.text, past.how) for past in space.store.history(entry.id)]
+    assert history == [("Tea.", "edited"), ("Coffee.", "forgotten")]
+    assert [past.entry.text for past in space.store.removed()] == ["Coffee."]
+    assert shown(prompt_of(space)) == []
+
+
+def test_the_forget_tool_stays_in_its_own_overlay(open_space):
+    files = notes_space("scope: user\nshared: true", FORGETTER) | {"agents/b.agent.md": WRITER}
+    space = open_space(files)
+    others = [
+        remember(space, "Of b.", agent="b", context=SEVEN),
+        remember(space, "Of 8.", context=EIGHT),
+    ]
+    with space.run("a", SEVEN) as run:
+        plain = run.remember_many(["Plain.", {"text": "Keyed.", "key": "k"}])[0].entry
+        for arguments in [{}, {"key": "none"}, *({"id": one.entry.id} for one in others)]:
+            assert run.call("forget", arguments).refused
+        assert "Forgot" in run.call("forget", {"id": plain.id, "key": ""})
+        assert "Forgot" in run.call("forget", {"key": "k"})
+    assert sorted(texts(space.store.entries())) == ["Of 8.", "Of b."]
+    assert space.run("b", SEVEN).call("forget", {"id": others[0].entry.id}).refused
+
+
+def test_traces_filter_and_find_who_saw_an_entry(open_space, clock):
+    space = open_space(notes_space("scope: user"))
+    entry = remember(space, "Bad fact.", context=SEVEN).entry
+    clock.advance(days=1)
+    saw, other = space.run("a", SEVEN, session="s"), space.run("a", EIGHT)
+
+    def found(**filters):
+        return [run.id for run in space.traces.runs(**filters)]
+
+    assert found(entry=entry.id) == found(context=SEVEN) == [saw.id, entry.run]
+    assert found(session="s") == [saw.id]
+    assert found(since=datetime.fromtimestamp(clock(), UTC), agent="a") == [other.id, saw.id]
+    assert found(until=datetime.fromtimestamp(clock(), UTC)) == [entry.run]
+
+
+def test_undo_takes_back_one_run(open_space, clock):
+    space = open_space(notes_space("retention_days: 10"))
+    with space.run("a") as run:
+        run.remember_many(
+            [{"text": "Tea.", "key": "drink"}, "Repeated.", {"text": "X.", "key": "x"}]
+        )
+    before = prompt_of(space)
+    clock.advance(days=2)
+    with space.run("a") as bad:
+        added = bad.remember("Added.").entry
+        bad.remember_many([{"text": "Gin.", "key": "drink"}, {"text": "Rum.", "key": "drink"}])
+        bad.remember("Repeated.")
+        bad.forget(key="x")
+        bad.remember("A new X.", key="x")
+        bad.forget(bad.remember("Fleeting.").entry.id)
+    assert len(space.store.undo(bad.id, dry_run=True).restored) == 3
+    assert prompt_of(space) != before
+    undone = space.store.undo(bad.id)
+    assert added.id in undone.removed and undone.left == {}
+    assert prompt_of(space) == before
+    again = space.store.undo(bad.id)
+    assert (again.removed, again.restored, prompt_of(space)) == ([], [], before)
+    clock.advance(days=8)
+    assert shown(prompt_of(space)) == []
+
+
+def test_undo_leaves_what_was_changed_since(open_space):
+    space = open_space(notes_space())
+    remember(space, "Old.", "gone")
+    with space.run("a") as bad:
+        again, edited, dropped = (r.entry for r in bad.remember_many(["Again.", "Edit.", "Drop."]))
+        bad.forget(key="gone")
+    later = remember(space, "Again.").entry.run
+    remember(space, "New.", "gone")
+    space.store.edit(edited.id, "Edited.", actor="kim")
+    space.store.forget(dropped.id)
+    undone = space.store.undo(bad.id)
+    assert (undone.removed, undone.restored, len(undone.left)) == ([], [], 4)
+    assert later in undone.left[again.id] and "kim" in undone.left[edited.id]
+    assert shown(prompt_of(space)) == ["Again.", "New.", "Edited."]
+
+
+def test_replay_survives_changes_and_upgrades(open_space, monkeypatch):
+    space = open_space(notes_space())
+    kept, gone = remember(space, "Tea.", "k").entry, remember(space, "Private.").entry
+    with space.run("a") as run:
+        run.remember("Coffee.", key="k")
+    space.store.forget(kept.id)
+    space = open_space({"memory/notes.memory.md": "Other.", "agents/a.agent.md": "Other."})
+    monkeypatch.setattr(prompt, "protocol", lambda agent: "Reworded.")
+    replay = space.traces.replay(run.id)
+    assert (replay.prompt, replay.events, replay.complete) == (run.prompt, run.events, True)
+    space.store.erase(entry=gone.id)
+    replay = space.traces.replay(run.id)
+    assert not replay.complete and shown(replay.prompt) == ["Tea.", ""]
+    assert f'<entry id="{gone.id}" missing=' in replay.prompt
+
+
+def test_a_run_costs_no_copy_of_its_prompt(open_space):
+    space = open_space(notes_space() | {"memory/notes.memory.md": "A long seed. " * 10_000})
+    for _ in range(10):
+        prompt_of(space)
+    assert len(everything(space)) < 1.2 * len(space.memory("notes").seed)
+
+
+def test_prune(open_space, clock):
+    space = open_space(notes_space("retention_days: 10"))
+    with space.run("a", session="s") as old:
+        old.remember_many([{"text": f"Expired {n}.", "key": str(n % 600)} for n in range(700)])
+        old.forget(old.remember("Expired and forgotten.").entry.id)
+        old.remember("Renewed.")
+    notebook = space.notebooks.create("a", retention_days=1)
+    remember(space, "Expired in a notebook.", notebook=notebook.id)
+    clock.advance(days=9)
+    remember(space, "Renewed.")
+    clock.advance(days=1)
+    expected = {"entries": 601, "history": 101, "notebooks": 1, "runs": 0, "sessions": 0}
+    assert space.store.prune(dry_run=True) == expected
+    assert (
+        space.store.prune(progress=lambda done: remember(space, "Written meanwhile.")) == expected
+    )
+    assert "Expired" not in everything(space)
+    assert not space.traces.replay(old.id).complete
+    assert shown(prompt_of(space)) == ["Renewed.", "Written meanwhile."]
+    counts = space.store.prune(older_than=timedelta(days=5))
+    assert (counts["runs"], counts["sessions"]) == (3, 1)
+    assert all(space.traces.replay(run.id).complete for run in space.traces.runs(limit=3))
+
+
+def test_erasing_a_user_leaves_no_byte_and_harms_no_one(open_space, store):
+    agent = "---\nmemory: {read: [notes, common], write: common}\n---\n"
+    files = {"memory/common.memory.md": "---\nscope: []\n---\n", "agents/b.agent.md": agent}
+    space, them = open_space(notes_space("scope: user") | files), {"user": "zqx-user"}
+    remember(space, "Eight's own.", context=EIGHT)
+    remember(space, "Eight's tip.", "tip", agent="b", context=EIGHT)
+    remember(space, "Look-alike.", context={"user": "ZQX-user"})
+    remember(open_space(instance="other"), "Elsewhere.", context={"user": "7"})
+    with space.run("a", them, {"question": "zqx question"}, session="zqx-session") as run:
+        for number in range(300):
+            run.remember(f"zqx fact {number} " * 9, key=f"zqx key {number % 200}")
+        run.session.append("zqx message")
+    notebook = space.notebooks.create("a", them, label="zqx label")
+    remember(space, "zqx noted", context=them, notebook=notebook.id)
+    remember(space, "zqx covers the tip", "tip", agent="b", context=them)
+    space.store.edit(remember(space, "zqx tpyo", agent="b", context=them).entry.id, "zqx typo")
+    witness = space.run("b", EIGHT)
+    assert "zqx" in witness.prompt
+
+    counts = space.store.erase(context=them)
+
+    assert counts == {"entries": 203, "history": 101, "notebooks": 1, "sessions": 1, "runs": 4}
+    assert space.traces.events()[0]["counts"] == counts
+    assert "zqx" not in everything(space)
+    if "://" not in store:
+        assert not any(b"zqx" in file.read_bytes() for file in Path(store).parent.glob("store.db*"))
+    assert not space.traces.replay(witness.id).complete and not space.traces.replay(run.id).complete
+    assert sorted(texts(space.store.entries())) == ["Eight's own.", "Eight's tip.", "Look-alike."]
+    assert shown(prompt_of(space, "b", context=EIGHT)) == ["Eight's tip."]
+    assert set(space.store.erase(context=them).values()) == {0}
+
+
+def test_a_run_that_outlives_its_erasure_is_redacted_when_it_ends(open_space):
+    space = open_space(notes_space("scope: user"))
+    with space.run("a", SEVEN) as run:
+        space.store.erase(context=SEVEN)
+        run.call("zqx", {})
+    assert "zqx" not in everything(space)
+
+
+@pytest.mark.parametrize(
+    ("target", "left"),
+    [({"memory": "notes"}, []), ({"agent": "a"}, ["Of b."]), ({"everything": True}, [])],
+)
+def test_erasing_a_memory_an_agent_or_the_instance(open_space, target, left):
+    space = open_space(notes_space("shared: true") | {"agents/b.agent.md": WRITER})
+    other = open_space(instance="other")
+    for where, agent in ((space, "a"), (space, "b"), (other, "a")):
+        remember(where, f"Of {agent}.", agent=agent)
+    space.store.erase(**target)
+    assert shown(prompt_of(space)) == left
+    assert shown(prompt_of(other)) == ["Of a."]
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        {},
+        {"context": {}},
+        {"context": {"user": ""}},
+        {"entry": ""},
+        {"everything": True, "agent": "a"},
+    ],
+)
+def test_erase_never_guesses_its_target(open_space, target):
+    with pytest.raises(RefusedError):
+        open_space(notes_space()).store.erase(**target)
+
+
+def test_the_commands_show_and_ask(root, store, tmp_path, monkeypatch):
+    monkeypatch.chdir(write_files(root, notes_space("scope: user")))
+    monkeypatch.setenv("SPACEKIT_STORE", store)
+    user = ("--context", "user=7")
+    notebook = cli_json("notebook", "create", "a", "--label", "Move", *user)["id"]
+    written = cli_json("remember", "a", "Tea.", *user)
+    id, read = written["entry"]["id"], cli_json("prompt", "a", *user)
+    cli("store", "edit", id, "Coffee.", "--actor", "kim")
+    asking = {
+        "Coffee.": ["store", "forget", id],
+        "kim wrote it later": ["store", "undo", written["run"]],
+        "entries: 1": ["store", "erase", *user],
+        "nothing": ["store", "prune"],
+        "'Move'": ["notebook", "delete", notebook],
+    }
+    for says, command in asking.items():
+        assert says in cli(*command, stdin="n\n", code=1).stderr
+    listed = cli("store", "list", "--history").stdout
+    assert listed.index("Coffee.") < listed.index("(edited by run") < listed.index("Tea.")
+    monkeypatch.chdir(tmp_path)  # A store needs no Space.
+    assert cli_json("replay", read["run"]) == read | {"complete": True}
+    seen = json_lines(cli("trace", "--entry", id, "--list", "--json").stdout)
+    assert [run["actor"] for run in seen] == ["kim", None, None]
+    assert "notebooks: 1" in cli("store", "erase", *user, stdin="y\n").stdout
+    assert "nothing" in cli("store", "erase", *user, "--yes").stdout
+    assert cli_json("replay", read["run"])["complete"] is False
