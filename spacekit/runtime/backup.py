@@ -69,7 +69,7 @@ def import_store(
                     progress(done)
             counts = loader.finish()
             counts["skipped"] = done - sum(counts.values())
-            act.recorder.add("store.imported", counts)
+            act.recorder.add("store.imported", {"counts": counts})
     except _LineError as error:
         line, message, help = error.args
         raise RefusedError(

@@ -150,7 +150,7 @@ _FIELDS: dict[str, dict[str, Field]] = {
         "started": _TIME,
         "used": _TIME,
         "snapshot": _field(
-            "what a session began with", shapes.is_snapshot, canonical_json, json.loads
+            "what a session began with", shapes.is_snapshot, to_line, json.loads
         ).or_null(),
     },
     "messages": {"session": _NAME, "seq": _SEQ, "body": Field("JSON", to_line, json.loads)},
@@ -208,7 +208,8 @@ def _loaded(kind: str, name: str, field: Field, record: Fields) -> Any:
     try:
         return field.load(record[name])
     except RefusedError as error:
-        raise RefusedError(f"This {kind}'s `{name}` is refused. {error.message}", ADVICE) from None
+        message = f"This {kind}'s `{name}` is refused. {error.message}"
+        raise RefusedError(message, error.help) from None
     except (TypeError, ValueError, OverflowError, RecursionError):
         raise RefusedError(f"This {kind}'s `{name}` must be {field.expected}.", ADVICE) from None
 
