@@ -5,6 +5,7 @@ from spacekit.definitions.findings import DefinitionError, Finding
 from spacekit.definitions.memory import Memory
 from spacekit.errors import NotFoundError, RefusedError, SpacekitError, StoreError
 from spacekit.runtime.entry import Entry
+from spacekit.runtime.hit import Hit
 from spacekit.runtime.run import Run
 from spacekit.runtime.tools import Tool
 from spacekit.runtime.writing import Remembered
@@ -17,6 +18,7 @@ __all__ = [
     "DefinitionError",
     "Entry",
     "Finding",
+    "Hit",
     "Memory",
     "NotFoundError",
     "RefusedError",

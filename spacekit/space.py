@@ -20,6 +20,7 @@ from spacekit.runtime.reading import seed_prompt_size
 from spacekit.runtime.recorder import Listener
 from spacekit.runtime.request import request_for
 from spacekit.runtime.run import Run
+from spacekit.search.embedder import EmbedderChoice
 from spacekit.store import schema
 from spacekit.store.location import database_at
 
@@ -52,12 +53,14 @@ class Space:
         *,
         ref: str | None = None,
         digest: str | None = None,
+        embedder: EmbedderChoice = None,
         clock: Callable[[], float] | None = None,
     ) -> "Space":
         """Open the Space in the folder or bundle `path`. The store is reached on first use.
 
         `store` is a SQLite file, a PostgreSQL URL or `":memory:"`. A folder has a default one.
         `ref` takes the files from a git commit. `digest` is the one that a bundle must have.
+        `embedder` is the model of semantic search: a name, a folder, or your own object.
         `clock` returns seconds since the epoch, as `time.time` does.
         """
         location = Path(os.path.realpath(os.path.expanduser(path)))
@@ -70,7 +73,8 @@ class Space:
                 f"{source.label} is not a Space: it is no bundle, and holds no memory/ or agents/.",
                 "Check the path, or make a Space with `spacekit init`.",
             )
-        return cls(Instance(instance, Catalog(source), database, clock or (lambda: time.time())))
+        clock = clock or (lambda: time.time())
+        return cls(Instance(instance, Catalog(source), database, clock, embedder))
 
     @classmethod
     def open_store(cls, store: str | os.PathLike[str], instance: str = "default") -> "Space":
@@ -124,11 +128,16 @@ class Space:
         return validate(self._catalog)
 
     def check(self) -> None:
-        """Raise now what a first request would: an error in any file, or a store out of reach."""
+        """Raise now what a first request would: a bad file, or a store or model out of reach."""
         if found := errors(self.validate()):
             raise DefinitionError(found)
         with self._instance.database.write() as tx:
             schema.touch(tx)
+        agents = self.canvas().agents.values()
+        if any(read.mode != "keyword" for agent in agents for read in agent.reads):
+            from spacekit.search.vectors import embed
+
+            embed(self._instance.embedder, ["Is the model ready?"])
 
     def watch(self, *, poll: bool = False) -> "Watcher":
         """Reports on the Space's files: one at the start, then one after each change."""

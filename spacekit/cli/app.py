@@ -30,6 +30,7 @@ COMMANDS = {
     "verify": ("Deploy", "deploying", "verify"),
     "prompt": ("Run", "running", "prompt"),
     "remember": ("Run", "running", "remember"),
+    "recall": ("Run", "recall", "recall"),
     "show": ("Inspect", "show", "show"),
     "trace": ("Inspect", "trace", "trace"),
     "replay": ("Inspect", "trace", "replay"),

@@ -2,25 +2,37 @@
 
 import logging
 from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from spacekit.definitions.catalog import Catalog
 from spacekit.errors import SpacekitError, StoreError
 from spacekit.runtime.context import checked_name
 from spacekit.runtime.stamps import SECOND
+from spacekit.search.embedder import Embedder, EmbedderChoice, embedder_for
 from spacekit.store.database import Database
+
+if TYPE_CHECKING:
+    from spacekit.runtime.corpora import Corpora
 
 log = logging.getLogger("spacekit")
 
 
 class Instance:
     def __init__(
-        self, name: str, catalog: Catalog, database: Database | None, clock: Callable[[], float]
+        self,
+        name: str,
+        catalog: Catalog,
+        database: Database | None,
+        clock: Callable[[], float],
+        embedder: EmbedderChoice = None,
     ) -> None:
         self.name = checked_name("The instance name", name)
         self.catalog = catalog
         self._database = database
         self._closed = False
         self._clock = clock
+        self._embedder = embedder
 
     @property
     def database(self) -> Database:
@@ -33,6 +45,16 @@ class Instance:
                 "The store :memory: keeps nothing.",
             )
         return self._database
+
+    @cached_property
+    def embedder(self) -> Embedder:
+        return embedder_for(self._embedder)
+
+    @cached_property
+    def corpora(self) -> "Corpora":
+        from spacekit.runtime.corpora import Corpora
+
+        return Corpora()
 
     def now(self) -> int:
         return round(self._clock() * SECOND)

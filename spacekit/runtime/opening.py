@@ -64,8 +64,6 @@ class Opening:
     def _refuse_unbuilt(self) -> None:
         agent = self._request.agent
         unbuilt = [f"the tool '{tool}'" for tool in agent.tools if tool == "files"]
-        unbuilt += [f"load: {read.load}" for read in agent.reads if read.load != "full"]
-        unbuilt += [f"mode: {read.mode}" for read in agent.reads if read.mode != "keyword"]
         if unbuilt:
             message = f"{agent.path} uses {unbuilt[0]}, which this release does not have."
             raise SpacekitError(message, "Take the setting out.")
@@ -87,7 +85,21 @@ class Opening:
                 readings = [self._read_afresh(reader, read) for read in agent.reads]
                 layout = Layout(agent.instructions, prompt.protocol(agent), readings)
         self._behind = reader.behind
-        return layout
+        return layout._replace(readings=[self._searched(reading) for reading in layout.readings])
+
+    def _searched(self, reading: Reading) -> Reading:
+        """A search may wait for a model, so it runs outside the transaction of the other reads."""
+        agent, name = self._request.agent, reading.section.memory
+        if reading.fields.get("load") != "relevant" or not (read := agent.read_of(name)):
+            return reading
+        from spacekit.runtime.recall import relevant
+
+        binding, inputs, live = (
+            self.bindings.bound[name],
+            self._request.inputs,
+            reading.fields["omitted"],
+        )
+        return relevant(self._instance, agent, read, binding, inputs, live)
 
     def _read_afresh(self, reader: Reader, read: Read) -> Reading:
         binding = self.bindings.bound.get(read.name)

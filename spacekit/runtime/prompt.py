@@ -56,9 +56,9 @@ def render(instructions: str, protocol: str, sections: Iterable[Section]) -> str
     return "\n".join(part for part in (instructions, protocol, *map(section_text, ordered)) if part)
 
 
-def section_text(section: Section) -> str:
-    attributes = _attributes([("name", section.memory), ("description", section.description)])
-    parts = [f"<memory{attributes}>\n"]
+def section_text(section: Section, score: str | None = None) -> str:
+    about = ("name", section.memory), ("description", section.description), ("score", score)
+    parts = [f"<memory{_attributes(about)}>\n"]
     parts += [
         f"<{block.tag}{_attributes(block.attributes)}>\n{block.text}</{block.tag}>\n"
         for block in section.blocks

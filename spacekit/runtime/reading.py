@@ -46,7 +46,13 @@ class Reader:
         return found
 
     def read(self, read: Read, binding: Binding) -> Reading:
+        """A memory with `load: relevant` is only counted here, and searched afterwards."""
         found = self.overlays(binding)
+        if read.load != "full":
+            how = "`recall`" if "recall" in self.agent.tools else "your file tool"
+            live = sum(overlay.live for overlay in found)
+            advice = f"Not shown. Use {how} to read or search it."
+            return reading_of(self.agent, read, binding.memory, omitted=live, notice=advice)
         shown = within_budget(entries.newest(self.tx, found), read.budget)[::-1]
         omitted = sum(overlay.live for overlay in found) - len(shown)
         notice = f"{count(omitted, 'older entry', 'older entries')} left out." if omitted else None
@@ -95,6 +101,8 @@ def reading_of(
 ) -> Reading:
     if is_fresh(read, memory):
         rank = FRESH
+    elif read.load == "on-demand":
+        rank = STATIC
     else:
         rank = WRITTEN if memory.name == agent.write else SHARED if memory.shared else STATIC
     section = Section(

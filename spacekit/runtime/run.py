@@ -4,19 +4,21 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from types import TracebackType
+from typing import TYPE_CHECKING
 
 from spacekit.credentials import redact
-from spacekit.definitions.agent import Agent
-from spacekit.errors import NotFoundError, RefusedError, SpacekitError
+from spacekit.definitions.agent import Agent, Mode
+from spacekit.errors import NotFoundError, RefusedError, SpacekitError, StoreError
 from spacekit.runtime import tools
 from spacekit.runtime.bindings import write_target
 from spacekit.runtime.entry import Entry
+from spacekit.runtime.hit import Hit
 from spacekit.runtime.instance import Instance, log
 from spacekit.runtime.opening import Opening
 from spacekit.runtime.recorder import Event, Listener, Recorder
 from spacekit.runtime.request import Request
 from spacekit.runtime.sessions import Session
-from spacekit.runtime.tools import Reply, Tool
+from spacekit.runtime.tools import RECALL_LIMIT, Reply, Tool
 from spacekit.runtime.write_set import WriteSet, numbered
 from spacekit.runtime.writing import (
     Remembered,
@@ -25,6 +27,9 @@ from spacekit.runtime.writing import (
     fact_from,
 )
 from spacekit.text import one_line
+
+if TYPE_CHECKING:
+    from spacekit.runtime.searching import Match
 
 
 class Run:
@@ -112,6 +117,25 @@ class Run:
         self._warn(warning for result in results for warning in result.warnings)
         return results
 
+    def recall(
+        self,
+        query: str | None = None,
+        limit: int = RECALL_LIMIT,
+        mode: Mode | None = None,
+        *,
+        memory: str | None = None,
+        offset: int = 0,
+        threshold: float | None = None,
+    ) -> list[Hit]:
+        """Search the seeds and live entries of the read set, or of one `memory` in it.
+
+        With no query, this pages through them. `mode` and `threshold` are by default those that
+        the agent reads each memory with.
+        """
+        return [
+            match.hit() for match in self._recall(query, memory, limit, offset, mode, threshold)
+        ]
+
     def forget(self, id: str | None = None, key: str | None = None) -> Entry:
         """Move one of the agent's own entries in its write set to history."""
         with self._traced_refusal(self.agent.write):
@@ -161,10 +185,45 @@ class Run:
                 raise SpacekitError(message, "Make the call inside its `with` block.")
             try:
                 yield
-            except (RefusedError, NotFoundError) as error:
+            except StoreError:
+                raise
+            except SpacekitError as error:
                 fields = {"memory": memory, "reason": redact(error.message)}
                 self._recorder.record("memory.refused", fields)
                 raise
+
+    def _recall(
+        self,
+        query: str | None,
+        memory: str | None,
+        limit: int,
+        offset: int,
+        mode: Mode | None = None,
+        threshold: float | None = None,
+    ) -> "list[Match]":
+        from spacekit.runtime.recall import recall
+
+        with self._traced_refusal(None):
+            matches = recall(
+                self._instance,
+                self.agent,
+                self._bindings,
+                query=query,
+                memory=memory,
+                limit=limit,
+                offset=offset,
+                mode=mode,
+                threshold=threshold,
+            )
+            hits = [match.hit().traced() for match in matches]
+            fields = {
+                "query": query and redact(query),
+                "memory": memory,
+                "mode": mode,
+                "hits": hits,
+            }
+            self._recorder.record("memory.recalled", fields)
+        return matches
 
     @cached_property
     def _write_set(self) -> WriteSet:

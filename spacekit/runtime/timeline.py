@@ -28,7 +28,10 @@ def counted(counts: Mapping[str, int]) -> str:
 
 def describe(event: Event) -> list[str]:
     """A headline, then any longer texts that belong below it."""
-    details = [event.get("text"), event.get("reason")]
+    details = [event.get("text"), event.get("reason"), event.get("notice")]
+    details += [
+        f"{hit['score']:.2f}  {hit['id']} in {hit['memory']}" for hit in event.get("hits", ())
+    ]
     details += [f"warning: {warning}" for warning in event.get("warnings", ())]
     if event.get("erased"):
         details.append("(text erased or pruned)")
@@ -56,6 +59,9 @@ def _headline(event: Event) -> str:
             )
         case "memory.read_failed" | "memory.refused":
             return str(event["memory"] or "")
+        case "memory.recalled":
+            asked = f'"{event["query"]}"' if event.get("query") else "(no query)"
+            return f"{asked}: {count(len(event.get('hits', ())), 'hit')}"
         case "memory.remembered":
             key = f" [{event['key']}]" if event["key"] else ""
             return f"{event['memory']}: {event['outcome']} {event['entry']}{key}"

@@ -13,6 +13,9 @@ from spacekit.errors import RefusedError
 if TYPE_CHECKING:
     from spacekit.runtime.run import Run
 
+RECALL_LIMIT = 5
+_MOST_RESULTS = 50
+
 
 @dataclass(frozen=True)
 class Tool:
@@ -131,6 +134,27 @@ def _remember(run: "Run", **arguments: Any) -> str:
     return " ".join([said.format(result.entry.id), *result.warnings])
 
 
+def _recall_tool(agent: Agent, memories: Mapping[str, Memory]) -> Tool:
+    schema = schema_of(
+        [],
+        query=("string", "What to look for, in plain words. Leave it out to page through it all."),
+        memory=("string", f"Only this memory: {', '.join(read.name for read in agent.reads)}."),
+        limit=("integer", f"The most results, up to {_MOST_RESULTS}. By default {RECALL_LIMIT}."),
+        offset=("integer", "How many results to skip."),
+    )
+    description = "Search your memory, both what your authors wrote and what was remembered."
+    return Tool("recall", description, schema, read_only=True)
+
+
+def _recall(
+    run: "Run", query: str | None = None, memory: str | None = None, limit: int = 0, offset: int = 0
+) -> str:
+    from spacekit.runtime.recall import reply
+
+    limit = min(limit or RECALL_LIMIT, _MOST_RESULTS)  # A strict tool mode may fill in 0.
+    return reply(run._recall(query, memory, limit, offset), limit, offset, bool(query))
+
+
 def _forget_tool(agent: Agent, memories: Mapping[str, Memory]) -> Tool:
     return Tool(
         "forget",
@@ -145,5 +169,6 @@ def _forget(run: "Run", **arguments: Any) -> str:
 
 _TOOLS: dict[str, tuple[Callable[[Agent, Mapping[str, Memory]], Tool], Callable[..., str]]] = {
     "remember": (_remember_tool, _remember),
+    "recall": (_recall_tool, _recall),
     "forget": (_forget_tool, _forget),
 }

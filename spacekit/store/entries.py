@@ -80,3 +80,15 @@ def versions(tx: Transaction, wanted: Collection[Version]) -> dict[Version, Row]
 def _by_ids(tx: Transaction, select: str, ids: Collection[str]) -> Iterator[Any]:
     for batch in batches(list(ids)):
         yield from tx.run(f"{select} WHERE id IN ({marks(batch)})", batch)
+
+
+def written_after(tx: Transaction, overlay: int, position: int, now: int) -> list[Row]:
+    """The live entries past `position`, oldest first."""
+    sql = f"SELECT {COLUMNS} FROM entries WHERE overlay = ? AND position > ? AND {LIVE}"
+    records = tx.run(f"{sql} ORDER BY position, id", (overlay, position, now))
+    return list(map(Row._make, records))
+
+
+def written_until(tx: Transaction, overlay: int, position: int, now: int) -> set[Version]:
+    sql = f"SELECT id, version FROM entries WHERE overlay = ? AND position <= ? AND {LIVE}"
+    return set(tx.run(sql, (overlay, position, now)))

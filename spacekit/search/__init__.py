@@ -1,0 +1,1 @@
+"""Passages and ranking. It knows nothing of stores or runs."""

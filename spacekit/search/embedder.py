@@ -1,0 +1,41 @@
+"""What spacekit needs of an embedding model."""
+
+import os
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, Protocol
+
+from spacekit.errors import SpacekitError
+
+
+class Embedder(Protocol):
+    """It may also have `embed_queries(texts)`, and `fits(text)` to tell what its window holds."""
+
+    @property
+    def name(self) -> str:
+        """Vectors are kept under this name, so change it whenever the model changes."""
+
+    def embed(self, texts: Sequence[str]) -> Any:
+        """One vector for each text: a list of lists of numbers, or an array."""
+
+
+EmbedderChoice = Embedder | str | os.PathLike[str] | None
+
+
+def embedder_for(choice: EmbedderChoice) -> Embedder:
+    """Nothing is loaded or downloaded until the result is used."""
+    if choice is None or isinstance(choice, str | os.PathLike):
+        return _onnx(os.fspath(choice or os.getenv("SPACEKIT_EMBEDDER") or ""))
+    if not callable(getattr(choice, "embed", None)) or "name" not in dir(choice):
+        raise SpacekitError(
+            "The embedder must have a `name` and an `embed(texts)` method.",
+            "Pass such an object, a model's name, or its folder.",
+        )
+    return choice
+
+
+@cache
+def _onnx(model: str) -> Embedder:
+    from spacekit.search.onnx import DEFAULT_MODEL, OnnxEmbedder
+
+    return OnnxEmbedder(model or DEFAULT_MODEL)

@@ -1,0 +1,149 @@
+"""A local sentence-embedding model in ONNX form."""
+
+import hashlib
+import json
+import os
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from spacekit.errors import SpacekitError, needs_extra
+
+if TYPE_CHECKING:
+    from spacekit.search.vectors import Matrix
+
+DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+
+_WEIGHTS = ("onnx/model.onnx", "model.onnx")
+_POOLING = "1_Pooling/config.json"
+_BATCH = 32
+
+
+class _Loaded(NamedTuple):
+    name: str
+    session: Any
+    tokenizer: Any
+    window: int
+    first_token_pooling: bool
+
+
+class OnnxEmbedder:
+    """`model` is a folder, or a name on the Hugging Face hub. It is loaded on first use.
+
+    Some models expect a prefix on each text, such as `query: ` and `passage: `.
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str] = DEFAULT_MODEL,
+        query_prefix: str = "",
+        prefix: str = "",
+    ) -> None:
+        self._model = os.fspath(model)
+        self._query_prefix, self._prefix = query_prefix, prefix
+        self._lock = threading.Lock()
+        self._loaded: _Loaded | None = None
+
+    @property
+    def name(self) -> str:
+        """Stands for the model's content, so that a name and a folder share their vectors."""
+        return self._load().name
+
+    def embed(self, texts: Sequence[str]) -> "Matrix":
+        return self._encode([self._prefix + text for text in texts])
+
+    def embed_queries(self, texts: Sequence[str]) -> "Matrix":
+        return self._encode([self._query_prefix + text for text in texts])
+
+    def fits(self, text: str) -> bool:
+        loaded, longer = self._load(), max(self._prefix, self._query_prefix, key=len)
+        tokens = loaded.tokenizer.encode(longer + text, padding=None, truncation=None)
+        return len(tokens) <= loaded.window
+
+    def _encode(self, texts: list[str]) -> "Matrix":
+        import numpy as np
+
+        loaded = self._load()
+        encoded = [
+            e.ids for e in loaded.tokenizer.encode_batch(texts, padding=None, truncation=None)
+        ]
+        order = sorted(range(len(texts)), key=lambda index: len(encoded[index]))  # Less padding.
+        batches = []
+        for start in range(0, len(order), _BATCH):
+            batch = [encoded[index] for index in order[start : start + _BATCH]]
+            mask = np.arange(len(batch[-1])) < np.array([len(row) for row in batch])[:, None]
+            ids = np.zeros(mask.shape, np.int64)
+            ids[mask] = np.concatenate(batch)
+            given = {"input_ids": ids, "attention_mask": mask.astype(np.int64)}
+            feed = {one.name: given.get(one.name, ids * 0) for one in loaded.session.get_inputs()}
+            output = loaded.session.run(None, feed)[0]
+            if output.ndim == 3:
+                summed = (output * mask[:, :, None]).sum(axis=1)  # The length is normalised later.
+                output = output[:, 0] if loaded.first_token_pooling else summed
+            batches.append(output)
+        vectors: Matrix = np.concatenate(batches)[np.argsort(order)]
+        return vectors
+
+    def _load(self) -> _Loaded:
+        with self._lock:
+            if self._loaded is None:
+                os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # It is on by default.
+                os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+                with needs_extra("semantic", "Semantic search"):
+                    import onnxruntime
+                    import tokenizers
+
+                    try:
+                        self._loaded = self._read(self._folder(), onnxruntime, tokenizers)
+                    except ImportError:
+                        raise
+                    except Exception as error:  # The three libraries share no narrower base.
+                        raise SpacekitError(
+                            f"Cannot load the embedding model '{self._model}': "
+                            f"{str(error).partition(chr(10))[0]}",
+                            "Set SPACEKIT_EMBEDDER to a folder with tokenizer.json and model.onnx, "
+                            "or to a model on the Hugging Face hub while you are online.",
+                        ) from error
+            return self._loaded
+
+    def _read(self, folder: Path, onnxruntime: Any, tokenizers: Any) -> _Loaded:
+        weights = next(
+            (folder / n for n in _WEIGHTS if (folder / n).exists()), folder / "model.onnx"
+        )
+        vocabulary = (folder / "tokenizer.json").read_text(encoding="utf-8")
+        pooling = (
+            json.loads((folder / _POOLING).read_bytes()) if (folder / _POOLING).exists() else {}
+        )
+        with weights.open("rb") as file:
+            content = hashlib.file_digest(file, "sha256")
+        content.update(f"{vocabulary}{pooling}{self._prefix}".encode())
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        return _Loaded(
+            name=f"onnx:{content.hexdigest()[:16]}",
+            session=onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"]),
+            tokenizer=tokenizers.Tokenizer.from_str(vocabulary).compile(),
+            window=(json.loads(vocabulary).get("truncation") or {}).get("max_length", 256),
+            first_token_pooling=bool(pooling.get("pooling_mode_cls_token")),
+        )
+
+    def _folder(self) -> Path:
+        if os.path.isdir(self._model) or self._model.startswith((".", os.sep)):
+            return Path(self._model)
+        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+        from huggingface_hub.errors import EntryNotFoundError
+
+        for name in _WEIGHTS:  # A model that is here is used as it is, with no call to the hub.
+            if isinstance(cached := try_to_load_from_cache(self._model, name), str):
+                return Path(cached.removesuffix(os.path.normpath(name)))
+        folder = Path(hf_hub_download(self._model, "tokenizer.json")).parent
+        with suppress(EntryNotFoundError):
+            hf_hub_download(self._model, _POOLING)
+        try:  # The weights come last, so that having them means having the rest.
+            hf_hub_download(self._model, _WEIGHTS[0])
+        except EntryNotFoundError:
+            hf_hub_download(self._model, _WEIGHTS[1])
+        return folder

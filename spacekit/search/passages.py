@@ -1,0 +1,100 @@
+"""Split a seed into the pieces that search can return."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+from spacekit.definitions.examples import Example
+from spacekit.definitions.markdown import blocks
+from spacekit.definitions.memory import Memory
+
+TARGET = 700
+"""Blocks under one heading are joined up to this many characters."""
+MOST = 2400
+"""A longer block is split."""
+
+
+class Passage(NamedTuple):
+    """Lines `line` to `end_line` of a memory's file."""
+
+    text: str
+    headings: tuple[str, ...]
+    line: int
+    end_line: int
+    example: Example | None = None
+
+    @property
+    def searched(self) -> str:
+        """What a query is matched against."""
+        about = self.example.description if self.example else None
+        return "\n".join(filter(None, (*self.headings, about, self.text)))
+
+
+def passages(memory: Memory) -> list[Passage]:
+    """Examples stay whole. Any text before the first one is split like notes."""
+    lines = memory.seed.split("\n")
+    if memory.examples:
+        lines = lines[: memory.examples[0].line - memory.seed_line]
+    notes = [
+        part._replace(line=part.line + memory.seed_line, end_line=part.end_line + memory.seed_line)
+        for passage in _sections(lines, title_counts=not memory.examples)
+        for part in _shortened(passage)
+    ]
+    return notes + [Passage(e.text, (e.key,), e.line, e.end_line, e) for e in memory.examples]
+
+
+def _sections(lines: list[str], title_counts: bool) -> Iterator[Passage]:
+    """Every line that is no heading lands in a passage, whatever the parser makes of it."""
+    tokens = blocks("\n".join(lines))
+    starts: dict[int, tuple[int, int, str] | None] = {0: None}
+    for index, token in enumerate(tokens):
+        if token.map and token.type == "heading_open" and not token.level:
+            starts[token.map[0]] = int(token.tag[1]), token.map[1], tokens[index + 1].content[:200]
+        elif token.map and (not token.level or (token.level, token.type) == (1, "list_item_open")):
+            starts[token.map[0]] = None
+    trail: dict[int, str] = {}
+    first, size, bare = 0, 0, None
+    for start, end in pairwise([*starts, len(lines)]):
+        heading, length = starts[start], sum(map(len, lines[start:end]))
+        if heading or size + length > TARGET:
+            if passage := _trimmed(lines, first, start, tuple(trail.values())):
+                bare = None
+                yield passage
+            first, size = start, 0
+        if heading:
+            level, first, title = heading
+            if bare and level <= max(trail):  # A heading with nothing below it is the text itself.
+                yield bare
+            trail = {above: text for above, text in trail.items() if above < level}
+            bare = _trimmed(lines, start, first, tuple(trail.values()))
+            trail[level] = title
+        else:
+            size += length
+    if last := _trimmed(lines, first, len(lines), tuple(trail.values())) or (title_counts and bare):
+        yield last
+
+
+def _trimmed(lines: list[str], start: int, end: int, headings: tuple[str, ...]) -> Passage | None:
+    if not (filled := [number for number in range(start, end) if lines[number].strip()]):
+        return None
+    return Passage("\n".join(lines[filled[0] : filled[-1] + 1]), headings, filled[0], filled[-1])
+
+
+def _shortened(passage: Passage) -> Iterator[Passage]:
+    line = passage.line
+    for text in split_text(passage.text, MOST):
+        body = text.rstrip("\n")
+        if body.strip():
+            yield Passage(body, passage.headings, line, line + body.count("\n"))
+        line += text.count("\n")
+
+
+def split_text(text: str, most: int) -> Iterator[str]:
+    """Pieces of at most `most` characters that add up to `text`, cut where it hurts least."""
+    start = 0
+    while len(text) - start > most:
+        cuts = (text.rfind(gap, start + most // 2, start + most) for gap in ("\n", ". ", " "))
+        end = next((cut + 1 for cut in cuts if cut >= 0), start + most)
+        yield text[start:end]
+        start = end
+    yield text[start:]

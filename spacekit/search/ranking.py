@@ -1,0 +1,59 @@
+"""From the scores of a row of texts to the best few."""
+
+import heapq
+import math
+from itertools import compress, count, repeat
+from operator import ge
+
+_REACH = 2
+_LENT = 0.5
+_FULL_CORRELATION = 0.15
+_ENOUGH = 50
+"""With fewer texts than this, a correlation is mostly chance."""
+
+
+def best(scores: list[float], most: int, in_order: bool) -> list[tuple[float, int]]:
+    """The highest totals above zero, each with its place. Of equals, the later wins.
+
+    Entries that were written next to each other are often about the same thing. So where texts
+    are `in_order`, each gains a share of the best score among its neighbours.
+    """
+    if not scores:
+        return []
+    share = _LENT * _cohesion(scores) if in_order and len(scores) >= _ENOUGH else 0.0
+    floor = max(heapq.nlargest(most, scores)[-1] / (1 + share) - 1e-12, 1e-9)
+    strong = list(compress(count(), map(ge, scores, repeat(floor))))[::-1]
+    strong.sort(key=scores.__getitem__, reverse=True)
+    if not share:
+        return [(scores[place], place) for place in strong[:most]]
+    top: list[tuple[float, int]] = []
+    seen = set()
+    for centre in strong:
+        if len(top) == most and scores[centre] * (1 + share) <= top[0][0]:
+            break  # Nothing around this one, or any weaker one, can get in.
+        for place in range(max(centre - _REACH, 0), min(centre + _REACH + 1, len(scores))):
+            if place not in seen:
+                seen.add(place)
+                around = (
+                    scores[max(place - _REACH, 0) : place] + scores[place + 1 : place + _REACH + 1]
+                )
+                item = (scores[place] + share * max(around), place)
+                heapq.heappush(top, item) if len(top) < most else heapq.heappushpop(top, item)
+    return sorted(top, reverse=True)
+
+
+def _cohesion(scores: list[float]) -> float:
+    """From 0 to 1: how much neighbouring scores correlate for this query.
+
+    It is near 0 for shuffled texts, which then gain nothing from their neighbours. It is the mean
+    autocorrelation at each lag, in Geary's form, which `math.dist` computes in C.
+    """
+    values, size = tuple(scores), len(scores)
+    variance = math.hypot(*values) ** 2 / size - (sum(values) / size) ** 2
+    if variance < 1e-9:
+        return 0.0
+    correlation = sum(
+        1 - math.dist(values[lag:] + values[:lag], values) ** 2 / (2 * size * variance)
+        for lag in range(1, _REACH + 1)
+    )
+    return min(max(correlation / _REACH / _FULL_CORRELATION, 0.0), 1.0)

@@ -1,0 +1,96 @@
+"""Texts as unit vectors, and their cosines with a query. Needs the `semantic` extra."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+from spacekit.errors import SpacekitError, needs_extra
+from spacekit.search.embedder import Embedder
+from spacekit.search.passages import split_text
+
+with needs_extra("semantic", "Semantic search"):
+    import numpy as np
+    from numpy.typing import NDArray
+
+Matrix: TypeAlias = NDArray[np.float32]
+
+_STORED = np.dtype("<f4")
+_PIECE = 400
+"""The most characters that are embedded at once. One vector blurs the facts of a longer text."""
+
+
+def embed(embedder: Embedder, texts: Sequence[str]) -> list[bytes]:
+    """The stored form of each text: a vector for each piece that fits the model's window."""
+    pieces = [list(_pieces(embedder, text, _PIECE)) for text in texts]
+    vectors = _unit(embedder, embedder.embed, [piece for text in pieces for piece in text])
+    ends = np.cumsum([len(text) for text in pieces])[:-1]
+    return [part.astype(_STORED).tobytes() for part in np.split(vectors, ends)]
+
+
+def embed_query(embedder: Embedder, fields: Sequence[tuple[str, float]]) -> Matrix:
+    """Its product with a unit vector is the weighted mean of the cosines with the texts."""
+    function = getattr(embedder, "embed_queries", embedder.embed)
+    parts = []
+    for text, share in fields:
+        readable = text.encode(errors="replace").decode()
+        total = _unit(embedder, function, list(_pieces(embedder, readable, _PIECE))).sum(axis=0)
+        parts.append(total * (share / max(float(np.linalg.norm(total)), 1e-12)))
+    return np.asarray(sum(parts), np.float32)
+
+
+def _pieces(embedder: Embedder, text: str, most: int) -> Iterator[str]:
+    fits = getattr(embedder, "fits", None)
+    for piece in split_text(text, most):
+        if fits is None or len(piece) < 8 or fits(piece):
+            yield piece
+        else:
+            yield from _pieces(embedder, piece, len(piece) * 2 // 3)
+
+
+def _unit(embedder: Embedder, function: Callable[[list[str]], Any], texts: list[str]) -> Matrix:
+    vectors = np.asarray(function(texts), np.float32)
+    if vectors.ndim != 2 or len(vectors) != len(texts) or not np.isfinite(vectors).all():
+        message = f"The embedder '{embedder.name}' did not return one vector for each text."
+        raise SpacekitError(message, "Return a list of lists of numbers.")
+    unit: Matrix = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+    return unit
+
+
+class Vectors:
+    """The vectors of an index's slots, in the same order."""
+
+    def __init__(self, size: int) -> None:
+        self._matrix = np.empty((0, size), np.float32)
+        self._rows = 0
+        self._starts: list[int] = []
+
+    def __len__(self) -> int:
+        return len(self._starts)
+
+    @property
+    def footprint(self) -> int:
+        return self._matrix.nbytes
+
+    def add(self, stored: bytes | None) -> None:
+        """None stands for an empty slot."""
+        size = self._matrix.shape[1]
+        if stored and len(stored) % (size * _STORED.itemsize):
+            message = "The store has vectors of another size under this embedder's name."
+            raise SpacekitError(message, "Give the embedder a new name when its model changes.")
+        rows = np.frombuffer(stored, _STORED).reshape(-1, size) if stored else np.zeros((1, size))
+        end = self._rows + len(rows)
+        if end > len(self._matrix):
+            self._matrix = np.resize(self._matrix, (end * 3 // 2, size))
+        self._matrix[self._rows : end] = rows
+        self._starts.append(self._rows)
+        self._rows = end
+
+    def cosines(self, query: Matrix) -> list[float]:
+        """By slot, from 0 to 1: that of the text's best piece."""
+        if not self._starts:
+            return []
+        found = self._matrix[: self._rows] @ query
+        if self._rows > len(self._starts):
+            found = np.maximum.reduceat(found, self._starts)
+        # Rounding hides the noise that comes from which texts were embedded together.
+        cosines: list[float] = found.astype(np.float64).clip(0, 1).round(5).tolist()
+        return cosines

@@ -1,0 +1,271 @@
+"""Keyword recall and relevant loading, on every store."""
+
+import io
+
+import pytest
+
+from spacekit import RefusedError
+from spacekit.definitions.parser import parse_memory
+from spacekit.runtime import corpora
+from spacekit.search.passages import MOST, passages
+from tests.support import GITHUB_TOKEN, WRITER, cli, cli_json, notes_space, remember, shown
+
+OVEN = "the chef's wood-fired oven v3.2.1"
+TICKETS = """---
+kind: examples
+---
+## reset-router
+```yaml
+type: episodic
+feedback_id: 41
+description: The connection drops
+metadata: {product: router, steps: 3}
+```
+Hold the reset button for ten seconds.
+
+## refund
+Refund the invoice for the phone within five days.
+"""
+
+
+def reading(options, tools=""):
+    return (
+        "---\ninputs: [question, product]\n"
+        f"memory:\n  read: [{{name: notes, {options}}}]\n  write: notes\n{tools}---\n"
+    )
+
+
+def texts(hits):
+    return [hit.text for hit in hits]
+
+
+@pytest.mark.parametrize(
+    ("entry", "queries"),
+    [
+        (OVEN, ["chef's", "chef’s", "wood-fired", '"v3.2.1"', '"oven', "oven AND", "note:oven"]),
+        (OVEN, ["OVENS", "firing", "oven*", "NEAR(oven", "oven\0\ud800", "3.2.1"]),
+        ("我们每天喝绿茶和咖啡", ["绿茶", "茶"]),
+        ("毎朝コーヒーを飲みます", ["コーヒー", "ｺｰﾋｰ"]),
+        ("고객은 이메일을 선호합니다", ["이메일", "고객이"]),
+        ("ลูกค้าชอบดื่มชาเขียว", ["ชาเขียว"]),
+        ("ग्राहक को चाय पसंद है", ["चाय"]),
+        ("Café Müller, Straße", ["cafe muller", "strasse", "cafe\u0301"]),
+        ("Order #ORD-48213 is late", ["48213", "ord-48213"]),
+        ("To be or not to be", ["to be or not"]),
+    ],
+    ids=ascii,
+)
+def test_queries_find_their_entry(open_space, entry, queries):
+    with open_space(notes_space()).run("a") as run:
+        run.remember_many([entry, "Unrelated words, ORD-1 v9.", "别的东西"])
+        for query in queries:
+            assert texts(run.recall(query))[:1] == [entry], ascii(query)
+
+
+@pytest.mark.parametrize("query", ["the of and", "?!*", '"', "   ", "x" * 16_000], ids=len)
+def test_odd_queries_raise_nothing(open_space, query):
+    with open_space(notes_space()).run("a") as run:
+        assert not run.call("recall", {"query": query}).refused
+
+
+def test_an_identifier_matches_best_as_a_whole(open_space):
+    with open_space(notes_space()).run("a") as run:
+        run.remember_many(["Runs v3.2.1", "Runs v3.1.2"])
+        assert texts(run.recall("v3.2.1")) == ["Runs v3.2.1", "Runs v3.1.2"]
+
+
+def test_scores_mean_the_same_for_every_query(open_space):
+    with open_space(notes_space()).run("a") as run:
+        run.remember_many(["Prefers green tea.", "Owns a green bicycle.", "Pays by invoice."])
+        good, poor = run.recall("green tea")[0], run.recall("green submarine engine manual")[0]
+        assert 0 < poor.score < 0.3 < 0.6 < good.score < 1
+        assert good.parts["words"] == ["green", "tea"]
+        assert run.recall("green submarine engine manual", threshold=0.3) == []
+
+
+def test_others_entries_affect_neither_hits_nor_scores(open_space):
+    files = {"agents/b.agent.md": WRITER, "memory/other.memory.md": "Tea elsewhere."}
+    space, mine = open_space(notes_space("scope: user") | files), {"user": "7"}
+    remember(space, "Likes tea.", context=mine)
+    before = space.run("a", mine).recall("tea")
+    remember(space, "Tea, tea.", context={"user": "8"})
+    remember(space, "Tea of b.", agent="b", context=mine)
+    remember(open_space(instance="other"), "Tea abroad.", context=mine)
+    with space.run("a", mine) as run:
+        assert run.recall("tea") == before and len(before) == 1
+        with pytest.raises(RefusedError, match="not in the read set"):
+            run.recall("tea", memory="other")
+
+
+def test_recall_follows_every_change_from_elsewhere(open_space, clock):
+    run = open_space(notes_space("retention_days: 10")).run("a")
+    other = open_space()
+
+    def found():
+        hits = run.recall("tea", limit=10)
+        assert hits == open_space().run("a").recall("tea", limit=10)  # As from a new index.
+        return sorted(texts(hits))
+
+    assert found() == []
+    first, second = (remember(other, f"Tea {n}.", str(n)).entry for n in (1, 2))
+    assert found() == ["Tea 1.", "Tea 2."]
+    replaced = remember(other, "Coffee.", "1").entry
+    assert found() == ["Tea 2."]
+    other.store.undo(replaced.run)
+    other.store.forget(second.id)
+    assert found() == ["Tea 1."]
+    clock.advance(days=5)
+    remember(other, "Tea 3.")
+    other.store.erase(entry=first.id)
+    assert found() == ["Tea 3."]
+    clock.advance(days=10)
+    assert found() == []
+    clock.advance(days=-1)
+    assert found() == ["Tea 3."]
+
+
+def test_neighbours_help_only_where_entries_hang_together(open_space):
+    filler = [f"Filler number {n}." for n in range(60)]
+    topic = [
+        "We saw a concert.",
+        "It was in Lisbon.",
+        "The concert was loud.",
+        "Best concert ever.",
+    ]
+    with open_space(notes_space()).run("a") as run:
+        run.remember_many(filler + topic)
+        hit = next(hit for hit in run.recall("concert", limit=10) if "Lisbon" in hit.text)
+        assert hit.parts["keyword"] == 0 < hit.parts["neighbours"]
+    with open_space(instance="scattered").run("a") as run:
+        run.remember_many([t for n in range(4) for t in (topic[n], *filler[15 * n : 15 * n + 15])])
+        assert len(run.recall("concert", limit=10)) == 3
+
+
+def test_passages_keep_their_headings_lines_and_all_text():
+    body = "Intro.\n\n# A\n\n## B\n\nOne.\n\n```\n# no heading\n```\n\n## Bare\n\n## C\n"
+    body += "".join(f"- item {n}\n" for n in range(200)) + "\n" + "long " * 2000 + "\n"
+    text = "---\ndescription: x\n---\n" + body
+    found, lines = passages(parse_memory("m", text.encode()).value()), text.split("\n")
+    assert [passage[:4] for passage in found[:3]] == [
+        ("Intro.", (), 4, 4),
+        ("One.\n\n```\n# no heading\n```", ("A", "B"), 10, 14),
+        ("## Bare", ("A",), 16, 16),
+    ]
+    for passage in found:
+        assert len(passage.text) <= MOST
+        assert passage.text in "\n".join(lines[passage.line - 1 : passage.end_line])
+    words = " ".join(passage.text for passage in found[3:]).split()
+    assert words == body.partition("## C\n")[2].split()
+
+
+def test_paging_and_the_trace(open_space):
+    space = open_space(notes_space())
+    with space.run("a") as run:
+        run.remember_many(["One.", "Two </entry>."])
+        assert texts(run.recall(limit=2)) == ["Seed.", "One."]
+        assert texts(run.recall(memory="notes.memory.md", offset=2)) == ["Two </entry>."]
+        reply = run.call("recall", {"query": "", "memory": None, "limit": 3, "offset": 0})
+        assert shown(reply) == ["One.", "Two &lt;/entry>."] and "offset=3" in reply
+        [hit] = run.recall(f"one {GITHUB_TOKEN}")
+    event = space.traces.events()[-2]
+    assert (event["type"], event["query"]) == ("memory.recalled", "one [redacted]")
+    assert event["hits"] == [
+        {"id": hit.id, "memory": "notes", "source": "runtime", "score": hit.score}
+    ]
+
+
+def test_erasure_takes_queries_too(open_space):
+    space = open_space(notes_space("scope: user"))
+    with space.run("a", {"user": "7"}) as run:
+        run.remember("zqx fact", key="zqx")
+        run.recall("zqx")
+    space.store.erase(context={"user": "7"})
+    space.store.export(copy := io.StringIO())
+    assert "zqx" not in copy.getvalue()
+
+
+def relevant(space, **inputs):
+    with space.run("a", inputs=inputs, session="s") as run:
+        assert space.traces.replay(run.id).prompt == run.prompt
+    return run
+
+
+def test_relevant_examples_compete_with_entries(open_space):
+    files = {
+        "memory/notes.memory.md": TICKETS,
+        "agents/a.agent.md": reading("load: relevant, limit: 1"),
+    }
+    space = open_space(files)
+    run = relevant(space, question="My connection drops")
+    assert (
+        '<example key="reset-router" type="episodic" description="The connection drops">'
+        in run.prompt
+    )
+    assert "Hold the reset" in run.prompt and "Refund" not in run.prompt
+    [hit] = space.run("a").recall("connection")
+    assert (hit.key, hit.type, hit.feedback_id, hit.line) == ("reset-router", "episodic", "41", 4)
+    assert hit.metadata == {"product": "router", "steps": 3}
+    remember(space, "Connection drops: swap the cable.")
+    run = relevant(space, question="My connection drops")
+    assert (
+        shown(run.prompt) == ["Connection drops: swap the cable."] and "<example" not in run.prompt
+    )
+
+
+@pytest.mark.parametrize(
+    ("fields", "key"),
+    [("{question: 1, product: 0.3}", "reset-router"), ("{question: 0.3, product: 1}", "refund")],
+)
+def test_field_weights_decide(open_space, fields, key):
+    agent = reading(f"load: relevant, limit: 1, fields: {fields}")
+    space = open_space({"memory/notes.memory.md": TICKETS, "agents/a.agent.md": agent})
+    assert f'key="{key}"' in relevant(space, question="reset", product="phone").prompt
+
+
+@pytest.mark.parametrize(
+    ("inputs", "says"),
+    [
+        ({}, "no input"),
+        ({"question": " ?"}, "no input"),
+        ({"question": "seed of doubt and more"}, "Nothing here matches"),
+    ],
+)
+def test_an_empty_result_is_explained(open_space, inputs, says):
+    run = relevant(
+        open_space(notes_space(agent=reading("load: relevant, threshold: 0.6"))), **inputs
+    )
+    assert says in run.prompt and says in run.events[1]["notice"]
+    assert "Seed." not in run.prompt
+
+
+def test_on_demand_memory_is_only_listed(open_space):
+    space = open_space(notes_space("description: Old tickets", reading("load: on-demand")))
+    remember(space, "Fact.")
+    with space.run("a") as run:
+        assert (
+            "Old tickets" in run.prompt and "Seed." not in run.prompt and "Fact." not in run.prompt
+        )
+        assert run.events[1]["omitted"] == 1
+        assert "Seed." in run.call("recall", {"query": "seed", "memory": "notes"})
+
+
+def test_the_cache_is_bounded(open_space, monkeypatch):
+    monkeypatch.setattr(corpora, "CACHE_BYTES", 20_000)
+    space = open_space(notes_space("scope: user"))
+    for user in [*range(20), 0]:
+        with space.run("a", {"user": user}) as run:
+            run.remember(f"Tea for {user}.")
+            assert texts(run.recall("tea")) == [f"Tea for {user}."]
+    assert len(space._instance.corpora._kept) < 8
+
+
+def test_the_command(sample):
+    arguments = ("recall", "support", "refunds", "--context", "contract_id=88")
+    [hit] = cli_json(*arguments, cwd=sample)["hits"]
+    assert (hit["memory"], hit["source"], hit["headings"]) == (
+        "house-style",
+        "seed",
+        ["House style", "Refunds"],
+    )
+    assert "words refunds" in cli(*arguments, "--explain", cwd=sample).stdout
+    cli(*arguments, "--mode", "fuzzy", cwd=sample, code=2)

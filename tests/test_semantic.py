@@ -1,0 +1,99 @@
+"""Semantic and hybrid search: with the real default model, and with a counting stand-in."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from spacekit import Space, SpacekitError
+from spacekit.search.onnx import DEFAULT_MODEL, OnnxEmbedder
+from tests.support import cli_json, notes_space, remember, write_files
+
+SEMANTIC = "---\nmemory: {read: [{name: notes, mode: semantic}], write: notes}\n---\n"
+
+
+class Letters:
+    """Embeds a text as its counts of letters, and records what it was given."""
+
+    def __init__(self, name="letters"):
+        self.name, self.seen = name, []
+
+    def embed(self, texts):
+        self.seen += texts
+        return [[text.count(letter) for letter in "abcxyz"] for text in texts]
+
+
+def vectors_in(space):
+    with space._instance.database.read() as tx:
+        return tx.run("SELECT count(*) FROM vectors WHERE entry <> ''")[0][0]
+
+
+def test_each_text_is_embedded_once_and_erased_with_its_entry(open_space):
+    first, second, other = Letters(), Letters(), Letters("other")
+    space = open_space(notes_space("scope: user", SEMANTIC), embedder=first)
+    with space.run("a", {"user": "7"}) as run:
+        run.remember_many(["aab", "xyz"])
+        assert first.seen == []
+        assert [(hit.text, round(hit.score, 2)) for hit in run.recall("a")] == [("aab", 0.89)]
+    assert open_space(embedder=second).run("a", {"user": "7"}).recall("z")[0].text == "xyz"
+    assert second.seen == ["z"]
+    open_space(embedder=other).run("a", {"user": "7"}).recall("z")
+    assert sorted(other.seen) == ["Seed.", "aab", "xyz", "z"]
+    assert vectors_in(space) == 4
+    space.store.erase(context={"user": "7"})
+    assert vectors_in(space) == 0
+
+
+def test_a_replaced_entry_gets_a_new_vector(open_space):
+    with open_space(notes_space(agent=SEMANTIC), embedder=Letters()).run("a") as run:
+        for text, query in (("aaa", "a"), ("zzz", "z")):
+            run.remember(text, key="k")
+            assert [hit.text for hit in run.recall(query)] == [text]
+        assert run.recall("a") == []
+
+
+@pytest.mark.parametrize("mode", ["semantic", "hybrid"])
+def test_meaning_is_found_without_shared_words(open_space, mode):
+    filler = "The invoice total was carried over to the next quarter. " * 100
+    with open_space(notes_space()).run("a") as run:
+        run.remember_many(
+            ["Owns two dogs.", "Pays by invoice.", filler + "Is allergic to peanuts."]
+        )
+        assert run.recall("pets") == []
+        assert run.recall("pets", mode=mode)[0].text == "Owns two dogs."
+        assert run.recall("nut allergy", mode=mode)[0].text.endswith("peanuts."), "not cut"
+        assert run.recall("orbital mechanics", mode=mode, threshold=0.3) == []
+
+
+def test_a_model_runs_offline_from_a_read_only_folder(root, tmp_path):
+    folder = shutil.copytree(OnnxEmbedder(DEFAULT_MODEL)._folder(), tmp_path / "model")
+    for path in (folder, *folder.rglob("*")):
+        path.chmod(0o555)
+    write_files(root, notes_space(agent=SEMANTIC))
+    with Space.open(root, embedder=folder) as space:
+        space.check()
+        remember(space, "Owns two dogs.")
+    before, nowhere = sorted(folder.rglob("*")), tmp_path / "no-home"
+    env = {"SPACEKIT_EMBEDDER": str(folder), "HF_HUB_OFFLINE": "1"}
+    env |= dict.fromkeys(("HOME", "HF_HOME", "XDG_CACHE_HOME"), str(nowhere))
+    assert cli_json("recall", "a", "pets", cwd=root, env=env)["hits"][0]["text"] == "Owns two dogs."
+    assert sorted(folder.rglob("*")) == before and not nowhere.exists()
+
+
+def test_a_missing_model_fails_the_check(root, tmp_path):
+    space = Space.open(
+        write_files(root, notes_space(agent=SEMANTIC)), ":memory:", embedder=tmp_path
+    )
+    with pytest.raises(SpacekitError, match="Cannot load the embedding model"):
+        space.check()
+
+
+@pytest.mark.parametrize("module", ["numpy", "onnxruntime"])
+def test_a_missing_extra_is_an_error_and_no_downgrade(root, module):
+    program = f"import sys; sys.modules['{module}'] = None; from spacekit.cli import main; main()"
+    command = [sys.executable, "-c", program, "recall", "a", "seed"]
+    write_files(root, notes_space())
+    assert subprocess.run(command, cwd=root, capture_output=True).returncode == 0
+    done = subprocess.run([*command, "--mode", "hybrid"], cwd=root, capture_output=True)
+    assert done.returncode == 1 and b'pip install ".[semantic]"' in done.stderr
