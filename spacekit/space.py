@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,6 +20,7 @@ from spacekit.runtime.reading import seed_prompt_size
 from spacekit.runtime.recorder import Listener
 from spacekit.runtime.request import request_for
 from spacekit.runtime.run import Run
+from spacekit.runtime.tools import Tool, granted
 from spacekit.search.embedder import EmbedderChoice
 from spacekit.store import schema
 from spacekit.store.location import database_at
@@ -31,7 +32,9 @@ if TYPE_CHECKING:
     from spacekit.authoring.pack import Packed
     from spacekit.authoring.watch import Watcher
     from spacekit.definitions.canvas import Canvas
+    from spacekit.runtime.async_run import AsyncRun
     from spacekit.runtime.notebooks import Notebooks
+    from spacekit.runtime.tokens import Tokens
     from spacekit.runtime.traces import Traces
     from spacekit.runtime.upkeep import Upkeep
 
@@ -107,6 +110,29 @@ class Space:
         request = request_for(self._catalog, agent, context, inputs, session, notebook)
         return Run(self._instance, request, prompt, on_event)
 
+    def arun(
+        self,
+        agent: str,
+        context: Mapping[str, object] | None = None,
+        inputs: Mapping[str, object] | None = None,
+        *,
+        session: str | None = None,
+        notebook: str | None = None,
+        on_event: Listener | None = None,
+        prompt: bool = True,
+    ) -> "AsyncRun":
+        """`run` for asyncio: `async with space.arun(...) as run`. `on_event` runs in a thread."""
+        from spacekit.runtime.async_run import AsyncRun
+
+        start = partial(self.run, agent, context, inputs, session=session, notebook=notebook)
+        return AsyncRun(partial(start, on_event=on_event, prompt=prompt))
+
+    def tools(self, agent: str) -> list[Tool]:
+        """The tools that a run of `agent` would get, without starting one."""
+        found = self._catalog.agent(agent)
+        target = self._catalog.parse_memory(found.write) if found.write else None
+        return granted(found, target.draft if target else None)
+
     def agent(self, name: str) -> Agent:
         """One agent's definition. Raises if its file is missing or has errors."""
         return self._catalog.agent(name)
@@ -135,7 +161,8 @@ class Space:
             schema.touch(tx)
         agents = self.canvas().agents.values()
         if any(read.mode != "keyword" for agent in agents for read in agent.reads):
-            from spacekit.search.vectors import embed
+            from spacekit.runtime.tools import Tool, granted
+from spacekit.search.vectors import embed
 
             embed(self._instance.embedder, ["Is the model ready?"])
 
@@ -193,6 +220,13 @@ class Space:
         from spacekit.runtime.notebooks import Notebooks
 
         return Notebooks(self._instance)
+
+    @cached_property
+    def tokens(self) -> "Tokens":
+        """The bearer tokens of `spacekit mcp --http`."""
+        from spacekit.runtime.tokens import Tokens
+
+        return Tokens(self._instance)
 
     def close(self) -> None:
         self._instance.close()

@@ -9,6 +9,16 @@ from spacekit import Space
 from tests.postgres import Server
 from tests.support import BIN, SAMPLE, Clock, write_files
 
+# The libraries under test must not report anywhere, or look for updates.
+os.environ.update(
+    HF_HUB_DISABLE_TELEMETRY="1",
+    HF_HUB_DISABLE_UPDATE_CHECK="1",
+    LANGSMITH_TRACING="false",
+    OPENAI_AGENTS_DISABLE_TRACING="1",
+    ORT_DISABLE_TELEMETRY="1",
+    PYDANTIC_AI_NO_VERSION_CHECK="1",
+)
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
 )

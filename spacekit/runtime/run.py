@@ -73,8 +73,8 @@ class Run:
     @property
     def tools(self) -> list[Tool]:
         """The tools that the agent is granted, to offer to a model."""
-        memories = {name: binding.memory for name, binding in self._bindings.bound.items()}
-        return tools.granted(self.agent, memories)
+        target = self._bindings.bound.get(self.agent.write or "")
+        return tools.granted(self.agent, target.memory if target else None)
 
     def call(self, name: str, arguments: Mapping[str, object] | str | None = None) -> Reply:
         """Run a model's tool call, and return the text to give back to it.

@@ -153,7 +153,8 @@ def _cosines(instance: Instance, corpus: Corpus, vector: "Matrix") -> list[float
     embedder, database = instance.embedder, instance.database
     held = corpus.vectors = corpus.vectors or Vectors(len(vector))
     for items in batches(corpus.items[len(held) :]):
-        texts = [searched(item) if item else None for item in items]
+        # An entry's key is a label, often an id, and would only blur the meaning of its text.
+        texts = [item.text if isinstance(item, Row) else item and item.searched for item in items]
         keys = [
             (item.id if isinstance(item, Row) else "", digest(text)) if text else None
             for item, text in zip(items, texts, strict=True)

@@ -25,6 +25,7 @@ class Tool:
     description: str
     schema: dict[str, Any]
     read_only: bool = False
+    """If False, the tool can also replace or remove entries."""
 
 
 class Reply(str):
@@ -38,8 +39,9 @@ class Reply(str):
         return reply
 
 
-def granted(agent: Agent, memories: Mapping[str, Memory]) -> list[Tool]:
-    return [_TOOLS[name][0](agent, memories) for name in agent.tools if name in _TOOLS]
+def granted(agent: Agent, target: Memory | None) -> list[Tool]:
+    """`target` is the agent's write set, where it can be read."""
+    return [_TOOLS[name][0](agent, target) for name in agent.tools if name in _TOOLS]
 
 
 def parse_call(
@@ -109,9 +111,8 @@ def schema_of(required: list[str], **properties: tuple[str, str]) -> dict[str, A
     }
 
 
-def _remember_tool(agent: Agent, memories: Mapping[str, Memory]) -> Tool:
-    memory = memories.get(agent.write or "")
-    purpose = f" What belongs there: {memory.description}" if memory and memory.description else ""
+def _remember_tool(agent: Agent, target: Memory | None) -> Tool:
+    purpose = f" What belongs there: {target.description}" if target and target.description else ""
     return Tool(
         "remember",
         f"Keep one lasting fact in the memory '{agent.write}' for later runs.{purpose}",
@@ -134,7 +135,7 @@ def _remember(run: "Run", **arguments: Any) -> str:
     return " ".join([said.format(result.entry.id), *result.warnings])
 
 
-def _recall_tool(agent: Agent, memories: Mapping[str, Memory]) -> Tool:
+def _recall_tool(agent: Agent, target: Memory | None) -> Tool:
     schema = schema_of(
         [],
         query=("string", "What to look for, in plain words. Leave it out to page through it all."),
@@ -155,7 +156,7 @@ def _recall(
     return reply(run._recall(query, memory, limit, offset), limit, offset, bool(query))
 
 
-def _forget_tool(agent: Agent, memories: Mapping[str, Memory]) -> Tool:
+def _forget_tool(agent: Agent, target: Memory | None) -> Tool:
     return Tool(
         "forget",
         f"Drop one of your entries in the memory '{agent.write}'. Pass either its id or its key.",
@@ -167,7 +168,7 @@ def _forget(run: "Run", **arguments: Any) -> str:
     return f"Forgot entry {run.forget(**arguments).id}."
 
 
-_TOOLS: dict[str, tuple[Callable[[Agent, Mapping[str, Memory]], Tool], Callable[..., str]]] = {
+_TOOLS: dict[str, tuple[Callable[[Agent, Memory | None], Tool], Callable[..., str]]] = {
     "remember": (_remember_tool, _remember),
     "recall": (_recall_tool, _recall),
     "forget": (_forget_tool, _forget),

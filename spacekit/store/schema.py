@@ -76,7 +76,12 @@ MIGRATIONS = [
         instance TEXT NOT NULL, entry TEXT NOT NULL, model TEXT NOT NULL, digest TEXT NOT NULL,
         data BYTEA NOT NULL
     );
-    CREATE UNIQUE INDEX vectors_by_entry ON vectors (entry, model, digest, instance)
+    CREATE UNIQUE INDEX vectors_by_entry ON vectors (entry, model, digest, instance);
+
+    CREATE TABLE tokens (
+        id TEXT PRIMARY KEY, hash TEXT NOT NULL UNIQUE, instance TEXT NOT NULL, agent TEXT NOT NULL,
+        context TEXT NOT NULL, label TEXT, created BIGINT NOT NULL, expires BIGINT
+    )
     """,
 ]
 

@@ -1,0 +1,1 @@
+"""Adapters to MCP, agent frameworks and OpenTelemetry. They translate, and hold no rules."""
