@@ -1,0 +1,64 @@
+"""What the framework adapters share: from a framework's own run data to a spacekit run."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Generic, TypeAlias, TypeVar
+
+from spacekit.runtime.async_run import AsyncRun
+from spacekit.runtime.recorder import Listener
+from spacekit.runtime.run import Run
+from spacekit.space import Space
+
+D = TypeVar("D")
+T = TypeVar("T")
+
+Values: TypeAlias = Mapping[str, object] | Callable[[D], Mapping[str, object] | None] | None
+"""A context or inputs: fixed, or a function of the run data."""
+Id: TypeAlias = str | Callable[[D], str | None] | None
+"""A session or notebook id: fixed, or a function of the run data."""
+
+
+class Caller(Generic[D]):
+    """Starts runs of one agent. It keeps nothing between them, so concurrent runs may share it.
+
+    `context`, `inputs`, `session` and `notebook` are those of `Space.run`. Each is a fixed value,
+    or a plain function of the caller's run data.
+    """
+
+    def __init__(
+        self,
+        space: Space,
+        agent: str,
+        *,
+        context: Values[D] = None,
+        inputs: Values[D] = None,
+        session: Id[D] = None,
+        notebook: Id[D] = None,
+        on_event: Listener | None = None,
+    ) -> None:
+        self.space, self.agent = space, agent
+        self._context, self._inputs = context, inputs
+        self._session, self._notebook = session, notebook
+        self._on_event = on_event
+
+    def run(self, data: D, message: str | None = None) -> Run:
+        """Start a run. Without `inputs`, the user's latest `message` is the agent's first input."""
+        inputs = _resolved(self._inputs, data)
+        if self._inputs is None and message:
+            inputs = {next(iter(self.space.agent(self.agent).inputs), "message"): message}
+        return self.space.run(
+            self.agent,
+            _resolved(self._context, data),
+            inputs,
+            session=_resolved(self._session, data),
+            notebook=_resolved(self._notebook, data),
+            on_event=self._on_event,
+        )
+
+    def arun(self, data: D, message: str | None = None) -> AsyncRun:
+        """`run` for asyncio. All of it, the caller's functions too, happens in a worker thread."""
+        return AsyncRun(partial(self.run, data, message))
+
+
+def _resolved(value: T | Callable[[D], T], data: D) -> T:
+    return value(data) if callable(value) else value
