@@ -1,6 +1,7 @@
 """Listing, correcting, undoing, replaying, pruning and erasing, on every store."""
 
 import io
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 
 from spacekit import NotFoundError, RefusedError
 from spacekit.runtime import prompt
+from spacekit.store.location import database_at
 from tests.support import (
     GITHUB_TOKEN,
     WRITER,
@@ -34,10 +36,12 @@ def everything(space):
     return copy.getvalue()
 
 
-def test_listing_filters_and_pages(open_space):
+def test_listing_filters_and_pages(open_space, clock):
     space = open_space(notes_space("scope: user") | {"agents/b.agent.md": WRITER})
     first = remember(space, "Likes 100% tea.", context=SEVEN).entry
+    clock.advance(seconds=1)  # Overlays have no order within one instant.
     remember(space, "Likes coffee.", "drink", context=EIGHT)
+    clock.advance(seconds=1)
     remember(space, "Is new.", agent="b", context=SEVEN)
     listed = space.store.entries
     assert texts(listed(context=SEVEN)) == ["Is new.", "Likes 100% tea."]
@@ -299,3 +303,53 @@ def test_the_commands_show_and_ask(root, store, tmp_path, monkeypatch):
     assert "notebooks: 1" in cli("store", "erase", *user, stdin="y\n").stdout
     assert "nothing" in cli("store", "erase", *user, "--yes").stdout
     assert cli_json("replay", read["run"])["complete"] is False
+
+
+def test_a_mistyped_store_is_pointed_out_and_not_created(open_space, root, store):
+    space = open_space(notes_space())
+    for command in (["list"], ["prune", "--yes"], ["erase", "--context", "user=7", "--yes"]):
+        assert "There is no store at" in cli("store", *command, "--store", store, cwd=root).stderr
+    assert space.store.absent()
+    remember(space, "Fact.")
+    listed = cli("store", "list", "--store", store, cwd=root)
+    assert "Fact." in listed.stdout and not listed.stderr
+
+
+def test_a_missing_or_empty_store_does_not_replace_a_backup(open_space, root, store):
+    space, backup = open_space(notes_space()), root / "backup.jsonl"
+    cli("remember", "a", "Fact.", cwd=root)
+    cli("store", "export", "-o", backup, cwd=root)
+    good, export = backup.read_bytes(), ("store", "export", "-o", backup, "--store", store)
+    assert "There is no store at" in cli(*export, cwd=root, code=1).stderr
+    assert space.store.absent() and space.store.entries() == []
+    assert "nothing to export" in cli(*export, cwd=root, code=1).stderr
+    assert backup.read_bytes() == good
+
+
+def test_erasing_everything_takes_the_vectors_of_seeds(open_space, store):
+    with closing(database_at(store, None)) as database:
+        with database.write() as tx:
+            rows = [("default", b"1"), ("other", b"2")]
+            tx.many("INSERT INTO vectors VALUES (?, '', 'model', 'digest', ?)", rows)
+        open_space(notes_space()).store.erase(everything=True)
+        with database.read() as tx:
+            assert tx.run("SELECT instance FROM vectors") == [("other",)]
+
+
+def test_erasing_a_write_brings_back_what_it_covered_despite_an_undo(open_space):
+    space = open_space(notes_space("scope: []"))
+    remember(space, "Tea.", "drink", context=EIGHT)
+    space.store.undo(remember(space, "Mud.", "drink", context=EIGHT).entry.run)
+    remember(space, "Coffee.", "drink", context=SEVEN)
+    space.store.erase(context=SEVEN)
+    assert texts(space.store.entries()) == ["Tea."]
+
+
+def test_erasing_a_notebooks_maker_keeps_what_others_wrote_in_it(open_space):
+    space = open_space(notes_space("scope: []"))
+    id = space.notebooks.create("a", SEVEN, label="Zebra's move", key="Zebra").id
+    remember(space, "Zebra moves.", context=SEVEN, notebook=id)
+    remember(space, "Bring boxes.", context=EIGHT, notebook=id)
+    space.store.erase(context=SEVEN)
+    assert shown(prompt_of(space, context=EIGHT, notebook=id)) == ["Bring boxes."]
+    assert "Zebra" not in everything(space) and space.notebooks.list(context=SEVEN) == []

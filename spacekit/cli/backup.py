@@ -40,10 +40,13 @@ def export(
     shown = progress("Exporting") if path or not sys.stdout.isatty() else nullcontext()
     with (
         _whole_file(path) if path else nullcontext(sys.stdout) as file,
-        opt.open_store(space, store, instance) as opened,
+        opt.open_any_store(space, store, instance) as opened,
         shown as report,
     ):
         counts = opened.store.export(file, only_instance=only_instance, progress=report)
+        if path and not any(counts.values()) and path.exists() and path.stat().st_size:
+            message = f"There is nothing to export, so the earlier export {path} was kept."
+            raise RefusedError(message, "Check --store and --instance, or pass another name.")
     if not path:
         note(f"Exported {_summary(counts)}.")
     elif as_json:
@@ -66,7 +69,7 @@ def import_(
     """
     with (
         nullcontext(sys.stdin.buffer) if file == "-" else open(file, "rb") as raw,
-        opt.open_store(space, store, instance) as opened,
+        opt.open_any_store(space, store, instance) as opened,
         progress("Importing") as report,
     ):
         # Bad bytes get through as surrogates, so that the refusal names their own line.

@@ -84,6 +84,16 @@ def open_space(space: Path | None, store: str | None = None, instance: str = "de
 
 
 def open_store(space: Path | None, store: str | None, instance: str = "default") -> Space:
+    """Like `open_any_store`, but a mistyped store is pointed out, and is not created."""
+    if store:
+        with open_any_store(space, store, instance) as opened:
+            if absent := opened.store.absent():
+                note(f"warning: {absent} It is treated as empty. Check --store.")
+                store = ":memory:"
+    return open_any_store(space, store, instance)
+
+
+def open_any_store(space: Path | None, store: str | None, instance: str = "default") -> Space:
     """For commands that need no files: given a store, they work outside any Space too."""
     if store and not space and not nearest_space(Path.cwd()):
         return Space.open_store(store, instance)

@@ -59,7 +59,8 @@ def trace(
         raise typer.BadParameter("it takes no --list and no filters.", param_hint="RUN")
     if follow and (listing or any(past.values())):
         raise typer.BadParameter("it looks only ahead, at events.", param_hint="--follow")
-    with opt.open_store(space, store, instance) as opened, suppress(KeyboardInterrupt):
+    opener = opt.open_any_store if follow else opt.open_store  # The first run may be yet to come.
+    with opener(space, store, instance) as opened, suppress(KeyboardInterrupt):
         traces = opened.traces
         events: Iterable[Event] = ()
         if follow:

@@ -19,7 +19,7 @@ from spacekit.runtime.corrections import Undone
 from spacekit.runtime.entry import Entry, entry_of, jsonable
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.stamps import is_id, to_datetime
-from spacekit.store import entries, erasure, listing, overlays, pruning
+from spacekit.store import entries, erasure, listing, location, overlays, pruning
 from spacekit.store.database import Transaction
 from spacekit.store.listing import Selection
 from spacekit.store.rows import Address, Ended
@@ -65,6 +65,11 @@ class Upkeep:
 
     def __init__(self, instance: Instance) -> None:
         self._instance = instance
+
+    def absent(self) -> str | None:
+        """A sentence that says so, if the store has not been created. Asking does not create it."""
+        database = self._instance.database
+        return f"There is no store at {database.label}." if location.is_new(database) else None
 
     def entries(
         self,
@@ -216,6 +221,8 @@ class Upkeep:
         """Write a consistent copy of the whole store as JSON Lines. Returns the counts."""
         from spacekit.runtime.backup import export_store
 
+        if absent := self.absent():  # An empty copy could take the place of a good backup.
+            raise StoreError(f"{absent} Nothing was exported.", "Check --store and --space.")
         return export_store(self._instance, output, only_instance=only_instance, progress=progress)
 
     def import_(

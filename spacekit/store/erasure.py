@@ -20,7 +20,10 @@ def erase(ledger: Ledger, wanted: Selection) -> dict[str, int]:
         where = _owned(wanted)
         where.among("memory", wanted.memories)
         for notebook in notebooks.select(tx, where, "ORDER BY id" + tx.for_update):
-            counts.update(drop_notebook(tx, notebook))
+            if _holds_others(tx, notebook, wanted):
+                notebooks.disown(tx, notebook.id)
+            else:
+                counts.update(drop_notebook(tx, notebook))
     for id in _affected(tx, wanted):
         if overlay := ledger.hold_id(id):
             counts.update(_erase_in(ledger, overlay, wanted))
@@ -38,6 +41,17 @@ def _owned(wanted: Selection) -> Conditions:
     where.among("agent", wanted.agents)
     where.holds("context", wanted.context)
     return where
+
+
+def _holds_others(tx: Transaction, notebook: NotebookRow, wanted: Selection) -> bool:
+    """Whether callers with another context wrote in it, as a wider scope lets them."""
+    if not wanted.context:
+        return False
+    theirs = Conditions()
+    theirs.holds("e.context", wanted.context)
+    sql = f"SELECT 1 FROM {joined('entries')} WHERE o.address = ? AND NOT ({theirs}) LIMIT 1"
+    overlays.find(tx, [notebook.address], lock=True)
+    return bool(tx.run(sql, (notebook.address.digest(), *theirs.values)))
 
 
 def _affected(tx: Transaction, wanted: Selection) -> list[int]:
@@ -61,7 +75,8 @@ def _erase_in(ledger: Ledger, overlay: Overlay, wanted: Selection) -> dict[str, 
         erased[table] = [id for (id,) in tx.run(sql, where.values)]
     drop_derived(tx, erased["entries"] + erased["history"])
     # Where callers share an overlay, the erased write may have covered someone else's.
-    for past in {past.row.id: past for past in entries.history(tx, erased["entries"])}.values():
+    pasts = entries.history(tx, erased["entries"])
+    for past in {past.row.id: past for past in pasts if past.how != "undone"}.values():
         if past.how in ("replaced", "renewed") and not entries.rival(tx, past.row, ledger.now):
             ledger.restore(past.row)
     ledger.recount(overlay)
@@ -93,7 +108,8 @@ def _erase_conversations(tx: Transaction, wanted: Selection) -> dict[str, int]:
     else:
         for batch in batches(runs):
             traces.delete(tx, batch)
-        tx.run("DELETE FROM texts WHERE instance = ?", (wanted.instance,))
+        for table in ("texts", "vectors"):  # Those of seeds belong to no entry.
+            tx.run(f"DELETE FROM {table} WHERE instance = ?", (wanted.instance,))
     return {"sessions": len(ended), "runs": len(runs)}
 
 

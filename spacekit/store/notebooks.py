@@ -58,6 +58,12 @@ def create(tx: Transaction, notebook: NotebookRow) -> bool:
     return bool(tx.run(f"{sql} ON CONFLICT DO NOTHING RETURNING id", notebook))
 
 
+def disown(tx: Transaction, id: str) -> None:
+    """Drop all that its maker gave, and keep the notebook for the others who use it."""
+    blanks = "context = scope, label = NULL, key = NULL, claim = NULL"
+    tx.run(f"UPDATE notebooks SET {blanks} WHERE id = ?", (id,))
+
+
 def matching(
     tx: Transaction, instance: str, agents: tuple[str, ...], context: Mapping[str, str]
 ) -> list[NotebookRow]:

@@ -186,6 +186,10 @@ class PostgresDatabase:
 
     snapshot = read
 
+    def is_new(self) -> bool:
+        with self._connected(_READ) as connection:
+            return not self._version(_Transaction(connection))
+
     def scrub(self) -> None:
         """The server's own vacuum reuses the space of deleted rows."""
 

@@ -79,6 +79,16 @@ class SqliteDatabase:
             if own is not self:
                 own.close()
 
+    def is_new(self) -> bool:
+        if self.label == IN_MEMORY:
+            return False
+        try:
+            return not os.stat(self.label).st_size
+        except FileNotFoundError:  # A missing folder has its own error, at the first transaction.
+            return self._own_folder or os.path.isdir(os.path.dirname(self.label))
+        except OSError as error:
+            raise self._failure(error) from error
+
     def scrub(self) -> None:
         # `secure_delete` misses the copies that a page split leaves behind, so rebuild the file.
         with self._connected() as connection:
