@@ -161,8 +161,7 @@ class Space:
             schema.touch(tx)
         agents = self.canvas().agents.values()
         if any(read.mode != "keyword" for agent in agents for read in agent.reads):
-            from spacekit.runtime.tools import Tool, granted
-from spacekit.search.vectors import embed
+            from spacekit.search.vectors import embed
 
             embed(self._instance.embedder, ["Is the model ready?"])
 
