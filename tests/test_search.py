@@ -1,6 +1,7 @@
 """Keyword recall and relevant loading, on every store."""
 
 import io
+import time
 
 import pytest
 
@@ -8,6 +9,7 @@ from spacekit import RefusedError
 from spacekit.definitions.parser import parse_memory
 from spacekit.runtime import corpora
 from spacekit.search.passages import MOST, passages
+from spacekit.search.terms import terms
 from tests.support import GITHUB_TOKEN, WRITER, cli, cli_json, notes_space, remember, shown
 
 OVEN = "the chef's wood-fired oven v3.2.1"
@@ -122,6 +124,38 @@ def test_recall_follows_every_change_from_elsewhere(open_space, clock):
     assert found() == []
     clock.advance(days=-1)
     assert found() == ["Tea 3."]
+
+
+def test_an_entry_goes_when_its_replacement_expires_unseen(open_space, clock):
+    run = open_space(notes_space()).run("a")
+    run.remember("Old tea.", key="k")
+    run.remember("Renewed tea.")
+    run.remember("Lasting tea.")
+    assert len(run.recall("tea")) == 3
+    other = open_space(notes_space("retention_days: 1"))
+    remember(other, "New tea.", "k")
+    remember(other, "Renewed tea.")
+    clock.advance(days=2)
+    assert texts(run.recall("tea")) == ["Lasting tea."]
+
+
+@pytest.mark.parametrize("form", ["{}\n---\n\nBelow.\n", "# {}\nBelow.\n", "# {}\n# Next\n"])
+def test_a_long_heading_loses_no_text(open_space, form):
+    seed = form.format("word " * 60 + "zebra")
+    with open_space(notes_space() | {"memory/notes.memory.md": seed}).run("a") as run:
+        [hit] = run.recall("zebra")
+        assert "zebra" in hit.text and hit.line == 1
+
+
+def test_the_pieces_of_a_long_line_have_their_own_ids(open_space):
+    with open_space(notes_space() | {"memory/notes.memory.md": "long " * 1200}).run("a") as run:
+        assert [hit.id for hit in run.recall()] == ["notes:1", "notes:1.2", "notes:1.3"]
+
+
+def test_a_run_of_combining_marks_takes_linear_time():
+    start = time.process_time()
+    assert terms("tea" + "\u0301\u0316" * 100_000) == ["tea"]
+    assert time.process_time() - start < 5
 
 
 def test_neighbours_help_only_where_entries_hang_together(open_space):

@@ -3,6 +3,8 @@
 import shutil
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -51,6 +53,39 @@ def test_a_replaced_entry_gets_a_new_vector(open_space):
             run.remember(text, key="k")
             assert [hit.text for hit in run.recall(query)] == [text]
         assert run.recall("a") == []
+
+
+def test_embedding_one_users_entries_does_not_stop_other_users(open_space):
+    started, release = threading.Event(), threading.Event()
+
+    class Slow(Letters):
+        def embed(self, texts):
+            if "aaa" in texts:
+                started.set()
+                release.wait(30)
+            return super().embed(texts)
+
+    space = open_space(notes_space("scope: user", SEMANTIC), embedder=Slow())
+    first, second = (space.run("a", {"user": user}) for user in "12")
+    first.remember("aaa")
+    second.remember("zzz")
+    with ThreadPoolExecutor() as pool:
+        slow = pool.submit(first.recall, "a")
+        try:
+            assert started.wait(10)
+            assert pool.submit(second.recall, "z").result(10)[0].text == "zzz"
+        finally:
+            release.set()
+        assert slow.result()[0].text == "aaa"
+
+
+@pytest.mark.parametrize("returned", [[[1, [2]]], [[]], [["x"]], [{}], None], ids=repr)
+def test_a_broken_embedder_is_named(open_space, returned):
+    embedder = Letters()
+    embedder.embed = lambda texts: returned
+    run = open_space(notes_space(agent=SEMANTIC), embedder=embedder).run("a")
+    with pytest.raises(SpacekitError, match="'letters' did not return one vector"):
+        run.recall("a")
 
 
 @pytest.mark.parametrize("mode", ["semantic", "hybrid"])

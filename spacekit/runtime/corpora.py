@@ -46,7 +46,8 @@ class Corpus:
 
     @property
     def footprint(self) -> int:
-        return 2000 + self._text_bytes + (self.vectors.footprint if self.vectors else 0)
+        vectors = self.vectors  # Read once, since this needs no lock.
+        return 2000 + self._text_bytes + (vectors.footprint if vectors else 0)
 
     def follow_seed(self, memory: Memory) -> None:
         if self._source != (source := (memory.digest, memory.kind, memory.seed_line)):
@@ -71,7 +72,11 @@ class Corpus:
         if overlay.position > self._position:
             for row in entries.written_after(tx, overlay.id, self._position, now):
                 self._add_row(row)
-        self._source, self._position, self._epoch = overlay.id, overlay.position, overlay.epoch
+        self._position, self._epoch = overlay.position, overlay.epoch
+        overlay.count_to(tx, now)
+        if self.index.count > overlay.live:  # What replaced an entry has itself expired, unseen.
+            self._drop_missing(tx, overlay, now)
+        self._source = overlay.id
 
     def _drop_missing(self, tx: Transaction, overlay: Overlay, now: int) -> bool:
         """False if an entry has returned to its old place, which only a new index can give it."""

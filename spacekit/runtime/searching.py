@@ -58,7 +58,8 @@ class Match(NamedTuple):
                 name: getattr(example, name) for name in ("type", "description", "feedback_id")
             }
             more["metadata"] = copy.deepcopy(example.metadata)
-        id, key = f"{name}:{item.line}", example.key if example else None
+        id = f"{name}:{item.line}" + f".{item.piece}" * (item.piece > 1)
+        key = example.key if example else None
         return Hit(id, name, "seed", key, item.text, self.score, dict(self.parts), **more)
 
 
@@ -77,9 +78,9 @@ def search(instance: Instance, targets: Sequence[Target], fields: Fields, most: 
         from spacekit.search.vectors import embed_query
 
         vector = embed_query(instance.embedder, shares)
-    with _current(instance, targets) as parts:
+    with _current(instance, targets, 0 if vector is None else len(vector)) as parts:
         query = query_for(shares, [part.corpus.index for part in parts])
-        found = [match for part in parts for match in _rank(instance, part, query, vector, most)]
+        found = [match for part in parts for match in _rank(part, query, vector, most)]
     best = sorted(found, key=lambda match: -match.score)[:most]
     return [_explained(match, query) for match in best]
 
@@ -93,36 +94,53 @@ def browse(instance: Instance, targets: Sequence[Target], limit: int, offset: in
 
 
 @contextmanager
-def _current(instance: Instance, targets: Sequence[Target]) -> Iterator[list[_Part]]:
-    """The targets' corpora, up to date and held for this thread."""
+def _current(
+    instance: Instance, targets: Sequence[Target], dimensions: int = 0
+) -> Iterator[list[_Part]]:
+    """The targets' corpora, up to date and held for this thread.
+
+    Given the `dimensions` of the query's vector, those whose mode needs vectors have them.
+    """
     parts: dict[Hashable, _Part] = {}
     for target in targets:
         seed = target.binding.memory.name
         for key in (seed, *reversed(target.binding.addresses)):
             parts[key] = _Part(target, instance.corpora.get(key), key is seed)
     with ExitStack() as held:
-        for part in sorted(parts.values(), key=lambda part: id(part.corpus)):  # So none deadlock.
-            held.enter_context(part.corpus.lock)
         held.callback(instance.corpora.keep, {key: part.corpus for key, part in parts.items()})
-        for target in targets:
-            parts[target.binding.memory.name].corpus.follow_seed(target.binding.memory)
-        addresses = [address for target in targets for address in target.binding.addresses]
-        with instance.database.read() as tx:
-            stored = {o.address: o for some in batches(addresses) for o in overlays.find(tx, some)}
-            for address in addresses:
-                parts[address].corpus.follow_overlay(tx, stored.get(address), instance.now())
+        # Every user needs the seeds, so they are not held while one user's entries are prepared.
+        for seeds in (False, True):
+            group = [part for part in parts.values() if part.is_seed == seeds]
+            for part in sorted(group, key=lambda part: id(part.corpus)):  # So none deadlock.
+                held.enter_context(part.corpus.lock)
+            if seeds:
+                for part in group:
+                    part.corpus.follow_seed(part.target.binding.memory)
+            else:
+                _follow_overlays(instance, targets, parts)
+            for part in group:
+                if dimensions and part.target.mode != "keyword" and part.corpus.index.count:
+                    _embed(instance, part.corpus, dimensions)
         yield [part for part in parts.values() if part.corpus.index.count]
 
 
-def _rank(
-    instance: Instance, part: _Part, query: Query, vector: "Matrix | None", most: int
-) -> Iterator[Match]:
+def _follow_overlays(
+    instance: Instance, targets: Sequence[Target], parts: dict[Hashable, _Part]
+) -> None:
+    addresses = [address for target in targets for address in target.binding.addresses]
+    with instance.database.read() as tx:
+        stored = {o.address: o for some in batches(addresses) for o in overlays.find(tx, some)}
+        for address in addresses:
+            parts[address].corpus.follow_overlay(tx, stored.get(address), instance.now())
+
+
+def _rank(part: _Part, query: Query, vector: "Matrix | None", most: int) -> Iterator[Match]:
     (binding, mode, threshold), corpus = part.target, part.corpus
     signals = {}
     if mode != "semantic":
         signals["keyword"] = corpus.index.scores(query)
-    if mode != "keyword" and vector is not None:
-        signals["semantic"] = _cosines(instance, corpus, vector)
+    if mode != "keyword" and vector is not None and corpus.vectors:
+        signals["semantic"] = corpus.vectors.cosines(vector)
     items = corpus.items
     if corpus.index.count < len(items):
         alive = corpus.index.alive
@@ -146,12 +164,12 @@ def _explained(match: Match, query: Query) -> Match:
     return match._replace(parts=match.parts | {"words": query.matched(searched(match.item))})
 
 
-def _cosines(instance: Instance, corpus: Corpus, vector: "Matrix") -> list[float]:
+def _embed(instance: Instance, corpus: Corpus, dimensions: int) -> None:
     """Embeds what has no stored vector yet. That happens here, so `remember` waits for no model."""
     from spacekit.search.vectors import Vectors, embed
 
     embedder, database = instance.embedder, instance.database
-    held = corpus.vectors = corpus.vectors or Vectors(len(vector))
+    held = corpus.vectors = corpus.vectors or Vectors(dimensions)
     for items in batches(corpus.items[len(held) :]):
         # An entry's key is a label, often an id, and would only blur the meaning of its text.
         texts = [item.text if isinstance(item, Row) else item and item.searched for item in items]
@@ -170,4 +188,3 @@ def _cosines(instance: Instance, corpus: Corpus, vector: "Matrix") -> list[float
                 vectors.save(tx, instance.name, embedder.name, new)
         for key in keys:
             held.add(stored[key] if key else None)
-    return held.cosines(vector)

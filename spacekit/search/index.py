@@ -15,7 +15,7 @@ _UNSEEN = 10
 
 
 class Index:
-    """Texts by slot, in the order in which they were added. A removed text leaves its slot empty."""
+    """Texts by slot, in the order that they were added. A removed text leaves its slot empty."""
 
     def __init__(self) -> None:
         self.alive: list[bool] = []

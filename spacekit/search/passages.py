@@ -12,6 +12,8 @@ TARGET = 700
 """Blocks under one heading are joined up to this many characters."""
 MOST = 2400
 """A longer block is split."""
+_TITLE = 200
+"""The most of a heading that the passages below it repeat."""
 
 
 class Passage(NamedTuple):
@@ -22,6 +24,8 @@ class Passage(NamedTuple):
     line: int
     end_line: int
     example: Example | None = None
+    piece: int = 1
+    """Tells apart the passages that start on one long line."""
 
     @property
     def searched(self) -> str:
@@ -49,7 +53,7 @@ def _sections(lines: list[str], title_counts: bool) -> Iterator[Passage]:
     starts: dict[int, tuple[int, int, str] | None] = {0: None}
     for index, token in enumerate(tokens):
         if token.map and token.type == "heading_open" and not token.level:
-            starts[token.map[0]] = int(token.tag[1]), token.map[1], tokens[index + 1].content[:200]
+            starts[token.map[0]] = int(token.tag[1]), token.map[1], tokens[index + 1].content
         elif token.map and (not token.level or (token.level, token.type) == (1, "list_item_open")):
             starts[token.map[0]] = None
     trail: dict[int, str] = {}
@@ -67,7 +71,9 @@ def _sections(lines: list[str], title_counts: bool) -> Iterator[Passage]:
                 yield bare
             trail = {above: text for above, text in trail.items() if above < level}
             bare = _trimmed(lines, start, first, tuple(trail.values()))
-            trail[level] = title
+            trail[level] = title[:_TITLE]
+            if len(title) > _TITLE:  # Often a paragraph above `---`. It is kept as text too.
+                first, size = start, length
         else:
             size += length
     if last := _trimmed(lines, first, len(lines), tuple(trail.values())) or (title_counts and bare):
@@ -81,12 +87,12 @@ def _trimmed(lines: list[str], start: int, end: int, headings: tuple[str, ...]) 
 
 
 def _shortened(passage: Passage) -> Iterator[Passage]:
-    line = passage.line
+    line, piece = passage.line, 1
     for text in split_text(passage.text, MOST):
         body = text.rstrip("\n")
         if body.strip():
-            yield Passage(body, passage.headings, line, line + body.count("\n"))
-        line += text.count("\n")
+            yield Passage(body, passage.headings, line, line + body.count("\n"), piece=piece)
+        line, piece = line + text.count("\n"), 1 if "\n" in text else piece + 1
 
 
 def split_text(text: str, most: int) -> Iterator[str]:

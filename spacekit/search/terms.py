@@ -4,9 +4,11 @@ import re
 import threading
 import unicodedata
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, Literal
 
 import apsw
+
+from spacekit.search.passages import MOST, split_text
 
 _HAN = "\u3005\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
 _HANGUL = "\uac00-\ud7af"
@@ -48,8 +50,13 @@ def query_terms(text: str) -> dict[str, str]:
 def _words(text: str) -> list[str]:
     if text.isascii():
         return _ASCII_WORD.findall(text.lower())
-    bare = _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold())
-    return _compiled(_WORD).findall(unicodedata.normalize("NFC", bare).translate(_PLAIN_LETTERS))
+    bare = _ACCENTS.sub("", _normalized("NFKD", text).casefold())
+    return _compiled(_WORD).findall(_normalized("NFC", bare).translate(_PLAIN_LETTERS))
+
+
+def _normalized(form: Literal["NFC", "NFKD"], text: str) -> str:
+    """In pieces, because the time to order a run of combining marks grows with its square."""
+    return "".join(unicodedata.normalize(form, piece) for piece in split_text(text, MOST))
 
 
 @cache

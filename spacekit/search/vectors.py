@@ -47,8 +47,13 @@ def _pieces(embedder: Embedder, text: str, most: int) -> Iterator[str]:
 
 
 def _unit(embedder: Embedder, function: Callable[[list[str]], Any], texts: list[str]) -> Matrix:
-    vectors = np.asarray(function(texts), np.float32)
-    if vectors.ndim != 2 or len(vectors) != len(texts) or not np.isfinite(vectors).all():
+    returned = function(texts)
+    try:
+        vectors = np.asarray(returned, np.float32)
+    except (TypeError, ValueError):
+        vectors = np.empty(0, np.float32)
+    shaped = vectors.ndim == 2 and vectors.size and len(vectors) == len(texts)
+    if not shaped or not np.isfinite(vectors).all():
         message = f"The embedder '{embedder.name}' did not return one vector for each text."
         raise SpacekitError(message, "Return a list of lists of numbers.")
     unit: Matrix = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
