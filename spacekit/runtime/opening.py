@@ -49,7 +49,6 @@ class Opening:
         failed = self.bindings.failed
         if required := [name for name in failed if not self._optional(name)]:
             raise DefinitionError(found for name in required for found in failed[name].findings)
-        self._refuse_unbuilt()
         found = [*self._request.warnings, *self.bindings.warnings]
         self.warnings += [f"{finding} {finding.help}" for finding in found]
         self.warnings += [
@@ -60,13 +59,6 @@ class Opening:
                 f"The agent '{agent.name}' has no input {' or '.join(sorted(extra))}, so it is "
                 f"not used. Its inputs are {', '.join(agent.inputs)}."
             )
-
-    def _refuse_unbuilt(self) -> None:
-        agent = self._request.agent
-        unbuilt = [f"the tool '{tool}'" for tool in agent.tools if tool == "files"]
-        if unbuilt:
-            message = f"{agent.path} uses {unbuilt[0]}, which this release does not have."
-            raise SpacekitError(message, "Take the setting out.")
 
     def _optional(self, name: str) -> bool:
         read = self._request.agent.read_of(name)

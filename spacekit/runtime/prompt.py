@@ -23,6 +23,10 @@ _GAP = r"[\s/\\／\xad\u200b-\u200f\u2060\ufeff]*+"
 _NAMES = "memory|seed|entry|entries|notice|example"
 _MARK = re.compile(rf"[<＜﹤](?={_GAP}(?:{_NAMES})(?![.@-]?\w))", re.IGNORECASE)
 
+_DO_NOT_KEEP = (
+    "Do not keep secrets, needless personal data, passing status, or what a tool can read."
+)
+
 
 class Block(NamedTuple):
     """Text from a seed: all of it, a passage, or an example."""
@@ -116,10 +120,15 @@ def protocol(agent: Agent) -> str:
         lines += [
             f"Call `remember` to keep a lasting fact, preference or decision in '{agent.write}': "
             "one for each call, worded to make sense on its own.",
-            "Do not keep secrets, needless personal data, passing status, or what a tool can read.",
+            _DO_NOT_KEEP,
             "To correct a fact, remember it again with the same `key`, or with `replaces` set to "
             "the old entry's id.",
         ]
     if "forget" in agent.tools:
         lines.append("Call `forget` to drop an entry that is wrong or no longer wanted.")
+    if "files" in agent.tools:
+        lines.append("Your memory's file tool shows the seeds, read-only, in /memories/seeds.")
+    if "files" in agent.tools and agent.write:
+        lines.append("Keep lasting notes in other files under /memories.")
+        lines += [_DO_NOT_KEEP] * ("remember" not in agent.tools)
     return "\n".join(lines) + "\n"

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from types import TracebackType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from spacekit.credentials import redact
 from spacekit.definitions.agent import Agent, Mode
@@ -224,6 +224,16 @@ class Run:
             }
             self._recorder.record("memory.recalled", fields)
         return matches
+
+    def _files(self, arguments: Mapping[str, Any]) -> str:
+        from spacekit.runtime.files import Files
+
+        parts = self._instance, self.agent, self._bindings, self._recorder
+        files = Files(*parts, write_set=lambda: self._write_set)
+        with self._traced_refusal(self.agent.write):
+            reply = files.call(**arguments)
+        self._warn(files.warnings)
+        return " ".join([reply, *dict.fromkeys(files.warnings)])
 
     @cached_property
     def _write_set(self) -> WriteSet:

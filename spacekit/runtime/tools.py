@@ -41,7 +41,7 @@ class Reply(str):
 
 def granted(agent: Agent, target: Memory | None) -> list[Tool]:
     """`target` is the agent's write set, where it can be read."""
-    return [_TOOLS[name][0](agent, target) for name in agent.tools if name in _TOOLS]
+    return [_TOOLS[name][0](agent, target) for name in agent.tools]
 
 
 def parse_call(
@@ -70,7 +70,7 @@ def checked_arguments(tool: Tool, arguments: object) -> dict[str, Any]:
     checked = {}
     for name, value in (arguments or {}).items():
         # Strict tool modes fill every optional argument, often with an empty value.
-        if value is None or (name not in required and _is_blank(value)):
+        if value is None or (name not in required and _is_blank(name, value)):
             continue
         if name not in properties:
             raise RefusedError(f"{tool.name} has no argument {_quoted(name)}.", advice)
@@ -80,17 +80,22 @@ def checked_arguments(tool: Tool, arguments: object) -> dict[str, Any]:
     return checked
 
 
-def _is_blank(value: object) -> bool:
-    return value == [] or (isinstance(value, str) and not value.strip())
+def _is_blank(name: object, value: object) -> bool:
+    """White space counts only in the text of a file."""
+    if isinstance(value, str) and name not in ("old_str", "new_str", "insert_text"):
+        return not value.strip()
+    return value in ("", [])
 
 
 def _converted(name: str, value: object, kind: str, advice: str) -> object:
     if kind == "string" and (isinstance(value, str) or (name == "key" and type(value) is int)):
         return value
+    if kind == "array" and isinstance(value, list):
+        return [_converted(name, item, "integer", advice) for item in value]
     is_scalar = isinstance(value, str | float) or (type(value) is int and abs(value) < 10**9)
     if kind == "integer" and is_scalar and re.fullmatch(r"-?[0-9]{1,9}(\.0)?", str(value)):
         return int(float(str(value)))
-    raise RefusedError(f"`{name}` must be {'an' if kind == 'integer' else 'a'} {kind}.", advice)
+    raise RefusedError(f"`{name}` must be {'a' if kind == 'string' else 'an'} {kind}.", advice)
 
 
 def _quoted(name: object) -> str:
@@ -168,8 +173,35 @@ def _forget(run: "Run", **arguments: Any) -> str:
     return f"Forgot entry {run.forget(**arguments).id}."
 
 
+def _files_tool(agent: Agent, target: Memory | None) -> Tool:
+    schema = schema_of(
+        ["command"],
+        command=("string", "What to do."),
+        path=("string", "A file or directory in /memories. For all commands but rename."),
+        view_range=("array", "view: the first and last line; -1 is the end."),
+        file_text=("string", "create: the text of the new file."),
+        old_str=("string", "str_replace: text that occurs exactly once."),
+        new_str=("string", "str_replace: what takes its place."),
+        insert_line=("integer", "insert: the line to insert after; 0 is the start."),
+        insert_text=("string", "insert: the text to insert."),
+        old_path=("string", "rename: the file or directory to move."),
+        new_path=("string", "rename: where it goes."),
+    )
+    changes = ["create", "str_replace", "insert", "delete", "rename"] * bool(agent.write)
+    schema["properties"]["command"]["enum"] = ["view", *changes]
+    schema["properties"]["view_range"]["items"] = {"type": "integer"}
+    own = " Other files are your own notes, kept for later runs." * bool(agent.write)
+    description = f"Your memory as files under /memories. /memories/seeds is read-only.{own}"
+    return Tool("files", description, schema, read_only=not agent.write)
+
+
+def _files(run: "Run", **arguments: Any) -> str:
+    return run._files(arguments)
+
+
 _TOOLS: dict[str, tuple[Callable[[Agent, Memory | None], Tool], Callable[..., str]]] = {
     "remember": (_remember_tool, _remember),
     "recall": (_recall_tool, _recall),
     "forget": (_forget_tool, _forget),
+    "files": (_files_tool, _files),
 }

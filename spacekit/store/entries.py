@@ -92,3 +92,9 @@ def written_after(tx: Transaction, overlay: int, position: int, now: int) -> lis
 def written_until(tx: Transaction, overlay: int, position: int, now: int) -> set[Version]:
     sql = f"SELECT id, version FROM entries WHERE overlay = ? AND position <= ? AND {LIVE}"
     return set(tx.run(sql, (overlay, position, now)))
+
+
+def keyed_from(tx: Transaction, overlay: int, prefix: str, now: int) -> list[Row]:
+    """The live entries whose key starts with `prefix`."""
+    sql = f"SELECT {COLUMNS} FROM entries WHERE overlay = ? AND instr(key, ?) = 1 AND {LIVE}"
+    return list(map(Row._make, tx.run(f"{sql} ORDER BY position", (overlay, prefix, now))))

@@ -1,0 +1,65 @@
+"""A run's `files` tool as Anthropic's own memory tool, for the SDK's tool runner."""
+
+from collections.abc import Mapping
+from typing import Any, cast
+
+from spacekit.errors import SpacekitError, needs_extra
+from spacekit.runtime.async_run import AsyncRun
+from spacekit.runtime.run import Run
+from spacekit.runtime.tools import Reply
+
+with needs_extra("anthropic", "The Anthropic memory tool"):
+    from anthropic.lib.tools import BetaAbstractMemoryTool, BetaAsyncAbstractMemoryTool, ToolError
+
+
+class MemoryTool(BetaAbstractMemoryTool):
+    """Pass it in the `tools` of `client.beta.messages.tool_runner`, within the run's block."""
+
+    def __init__(self, run: Run, **options: Any) -> None:
+        super().__init__(**options)
+        self._run = _granted(run)
+
+    def call(self, input: object) -> str:
+        return _result(self._run.call("files", _arguments(input)))
+
+    def view(self, command: object) -> str:
+        return self.call(command)
+
+    create = str_replace = insert = delete = rename = view
+
+
+class AsyncMemoryTool(BetaAsyncAbstractMemoryTool):
+    """`MemoryTool` for the asynchronous client."""
+
+    def __init__(self, run: AsyncRun, **options: Any) -> None:
+        super().__init__(**options)
+        _granted(run.sync)
+        self._run = run
+
+    async def call(self, input: object) -> str:
+        return _result(await self._run.call("files", _arguments(input)))
+
+    async def view(self, command: object) -> str:
+        return await self.call(command)
+
+    create = str_replace = insert = delete = rename = view
+
+
+def _granted(run: Run) -> Run:
+    if "files" not in run.agent.tools:
+        message = f"The agent '{run.agent.name}' is not granted the `files` tool."
+        raise SpacekitError(message, f"Add it to `memory: tools:` in {run.agent.path}.")
+    return run
+
+
+def _arguments(command: Any) -> Mapping[str, object]:
+    """The runner passes the model's own JSON, and `execute` passes the SDK's typed command."""
+    return cast(
+        "Mapping[str, object]", command.to_dict() if hasattr(command, "to_dict") else command
+    )
+
+
+def _result(reply: Reply) -> str:
+    if reply.refused:
+        raise ToolError(str(reply))
+    return str(reply)
