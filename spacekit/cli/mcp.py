@@ -1,0 +1,91 @@
+"""`mcp`: serve an agent's memory to MCP clients."""
+
+import json
+from typing import Annotated
+
+import typer
+
+from spacekit.cli import options as opt
+from spacekit.errors import needs_extra
+from spacekit.runtime.tokens import Caller
+
+
+def mcp(
+    agent: Annotated[
+        str | None,
+        typer.Argument(metavar="[AGENT]", help="The agent. With --http, by default any token's."),
+    ] = None,
+    context: opt.ContextOption = None,
+    session: opt.SessionOption = None,
+    notebook: opt.NotebookOption = None,
+    print_config: Annotated[
+        bool, typer.Option("--print-config", help="Print a client's configuration, and stop.")
+    ] = False,
+    http: Annotated[
+        bool, typer.Option("--http", help="Serve over HTTP, to the holders of tokens.")
+    ] = False,
+    host: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Listen here. By default 127.0.0.1.")
+    ] = None,
+    port: Annotated[
+        int | None,
+        typer.Option(min=0, max=65535, metavar="N", help="By default 8765. 0 picks a free one."),
+    ] = None,
+    allowed_host: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A name that clients reach the server by. Repeatable."),
+    ] = None,
+    allowed_origin: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ORIGIN", help="An Origin header to accept. Repeatable."),
+    ] = None,
+    space: opt.SpaceOption = None,
+    store: opt.StoreOption = None,
+    instance: opt.InstanceOption = "default",
+) -> None:
+    """Serve an agent's memory over MCP, on standard input and output or over HTTP.
+
+    Example: spacekit mcp support --context contract_id=88 --print-config
+    """
+    if http:
+        _refuse(
+            "with --http, each token decides this.",
+            {"--context": context, "--session": session, "--notebook": notebook},
+        )
+        if print_config:
+            raise typer.BadParameter("it does not go with --http.", param_hint="--print-config")
+        if host == "":  # The system would take it for every address.
+            raise typer.BadParameter("it is empty.", param_hint="--host")
+        with needs_extra("mcp", "spacekit mcp"):
+            from spacekit.integrations import mcp_http
+        with opt.open_space(space, store, instance) as opened:
+            mcp_http.serve(
+                opened,
+                agent,
+                host=host or "127.0.0.1",
+                port=8765 if port is None else port,
+                allowed_hosts=allowed_host or (),
+                allowed_origins=allowed_origin or (),
+                on_ready=lambda url: print(url, flush=True),
+            )
+        return
+    allowed = {"--allowed-host": allowed_host, "--allowed-origin": allowed_origin}
+    _refuse("it needs --http.", {"--host": host, "--port": port, **allowed})
+    if agent is None:
+        raise typer.BadParameter("name the agent to serve, or pass --http.", param_hint="AGENT")
+    caller = Caller(agent, opt.pairs(context), session, notebook)
+    with opt.open_space(space, store, instance) as opened:
+        if print_config:
+            from spacekit.integrations.mcp_config import client_config
+
+            print(json.dumps(client_config(opened, caller, opt.space_path(space), store), indent=2))
+        else:
+            with needs_extra("mcp", "spacekit mcp"):
+                from spacekit.integrations.mcp import serve
+            serve(opened, caller)
+
+
+def _refuse(reason: str, options: dict[str, object]) -> None:
+    for name, value in options.items():
+        if value not in (None, []):
+            raise typer.BadParameter(reason, param_hint=name)

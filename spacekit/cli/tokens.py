@@ -1,0 +1,96 @@
+"""`token`: the bearer tokens of `mcp --http`."""
+
+from typing import Annotated
+
+import typer
+
+from spacekit.cli import options as opt
+from spacekit.cli.output import key_values, moment, note, print_json, say, table
+from spacekit.runtime.context import SESSION
+from spacekit.runtime.tokens import Token
+
+app = typer.Typer(
+    no_args_is_help=True,
+    help="Manage the bearer tokens of mcp --http.\n\nExample: spacekit token list",
+)
+
+
+@app.command()
+def create(
+    agent: opt.AgentArgument,
+    context: opt.ContextOption = None,
+    session: opt.SessionOption = None,
+    expires: Annotated[
+        str | None,
+        typer.Option(metavar="AGE", help="How long it lasts, as 90d or 12h. By default for ever."),
+    ] = None,
+    label: Annotated[str | None, typer.Option(metavar="TEXT", help="What it is for.")] = None,
+    actor: opt.ActorOption = None,
+    space: opt.SpaceOption = None,
+    store: opt.StoreOption = None,
+    instance: opt.InstanceOption = "default",
+    as_json: opt.JsonOption = False,
+) -> None:
+    """Make a token for one agent and context, and print it, this once.
+
+    Example: spacekit token create support --context contract_id=88 --expires 90d
+    """
+    life = None if expires is None else opt.age(expires)
+    with opt.open_space(space, store, instance) as opened:
+        made = opened.tokens.create(
+            agent, opt.pairs(context), session=session, expires=life, label=label, actor=actor
+        )
+    if as_json:
+        print_json(made.as_dict())
+    else:
+        print(made.token, flush=True)
+        note(f"The token is not shown again. Its id is {made.id}. Expires: {_expiry(made)}.")
+
+
+@app.command("list")
+def list_(
+    agent: opt.AgentOption = None,
+    context: opt.ContextOption = None,
+    space: opt.SpaceOption = None,
+    store: opt.StoreOption = None,
+    instance: opt.InstanceOption = "default",
+    as_json: opt.JsonOption = False,
+) -> None:
+    """List the tokens, newest first, without their secrets.
+
+    Example: spacekit token list --agent support
+    """
+    with opt.open_store(space, store, instance) as opened:
+        tokens = opened.tokens.list(agent, opt.pairs(context))
+    if as_json:
+        print_json({"tokens": [token.as_dict() for token in tokens]})
+    else:
+        table(["ID", "AGENT", "CONTEXT", "CREATED", "EXPIRES", "LABEL"], map(_cells, tokens))
+
+
+@app.command()
+def revoke(
+    id: Annotated[str, typer.Argument(metavar="ID", help="The token's id.")],
+    actor: opt.ActorOption = None,
+    space: opt.SpaceOption = None,
+    store: opt.StoreOption = None,
+    instance: opt.InstanceOption = "default",
+    as_json: opt.JsonOption = False,
+) -> None:
+    """Revoke a token. Every server refuses its next call.
+
+    Example: spacekit token revoke 7m2kq0c9x4ta
+    """
+    with opt.open_store(space, store, instance) as opened:
+        token = opened.tokens.revoke(id, actor=actor)
+    print_json(token.as_dict()) if as_json else say(f"revoked {token.id} of {token.agent}")
+
+
+def _cells(token: Token) -> list[str]:
+    context = key_values(token.context | ({SESSION: token.session} if token.session else {}))
+    label = token.label or ""
+    return [token.id, token.agent, context, moment(token.created), _expiry(token), label]
+
+
+def _expiry(token: Token) -> str:
+    return moment(token.expires) + " (expired)" * token.expired if token.expires else "never"

@@ -1,0 +1,53 @@
+"""The configuration with which an MCP client starts the stdio server, from any folder."""
+
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from spacekit.runtime.instance import log
+from spacekit.runtime.tokens import Caller
+from spacekit.space import Space
+
+_SECRET = re.compile("password|secret|scram_")
+
+
+def client_config(space: Space, caller: Caller, path: Path, store: str | None) -> dict[str, Any]:
+    """`path` and `store` are what `space` was opened with."""
+    request = caller.checked(space._instance)
+    space._instance.database  # noqa: B018  Raises for a bundle without a store.
+    options = [
+        ("--space", _absolute(path)),
+        ("--store", store and _shareable(store)),
+        ("--instance", space.instance),
+        *(("--context", f"{key}={value}") for key, value in request.context.items()),
+        ("--session", request.session),
+        ("--notebook", request.notebook),
+    ]
+    # -P keeps the client's working folder off the import path.
+    arguments = ["-P", "-m", "spacekit", "mcp", request.agent.name]
+    arguments += [part for name, value in options if value for part in (name, value)]
+    name = "spacekit-" + request.agent.name.replace("/", "-")
+    return {"mcpServers": {name: {"command": sys.executable, "args": arguments}}}
+
+
+def _absolute(path: str | Path) -> str:
+    return os.path.abspath(os.path.expanduser(path))
+
+
+def _shareable(store: str) -> str:
+    """The store as it may stand in a file that is often committed."""
+    if not store.startswith(("postgresql://", "postgres://")):
+        return store if store == ":memory:" else _absolute(store)
+    # The driver has accepted the URL, so no @, / or ? stands bare in its password.
+    base, _, query = store.partition("?")
+    kept = [pair for pair in query.split("&") if not _SECRET.search(unquote(pair.split("=")[0]))]
+    public = re.sub(r"(://[^:@/]*):[^@/]*@", r"\1@", base) + "?" + "&".join(kept)
+    if public != f"{base}?{query}":
+        log.warning(
+            "The store's password is left out. Put it in ~/.pgpass, or give the server PGPASSWORD "
+            "in the client's `env`."
+        )
+    return public.removesuffix("?")

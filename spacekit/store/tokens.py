@@ -1,0 +1,46 @@
+"""The records of bearer tokens. A token itself is never stored, only its hash."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from spacekit.store.database import Conditions, Transaction, insert_into
+
+
+class TokenRow(NamedTuple):
+    id: str
+    hash: str
+    instance: str
+    agent: str
+    context: str
+    label: str | None
+    created: int
+    expires: int | None
+
+
+_COLUMNS = ", ".join(TokenRow._fields)
+
+
+def create(tx: Transaction, token: TokenRow) -> None:
+    tx.run(insert_into("tokens", TokenRow._fields), token)
+
+
+def with_hash(tx: Transaction, hash: str) -> TokenRow | None:
+    records = tx.run(f"SELECT {_COLUMNS} FROM tokens WHERE hash = ?", (hash,))
+    return next(map(TokenRow._make, records), None)
+
+
+def matching(
+    tx: Transaction, instance: str, agents: tuple[str, ...], context: Mapping[str, str]
+) -> list[TokenRow]:
+    """Newest first, expired ones too."""
+    where = Conditions()
+    where.add("instance = ?", instance)
+    where.among("agent", agents)
+    where.holds("context", context)
+    sql = f"SELECT {_COLUMNS} FROM tokens WHERE {where} ORDER BY created DESC, id"
+    return [TokenRow._make(record) for record in tx.run(sql, where.values)]
+
+
+def delete(tx: Transaction, instance: str, id: str) -> TokenRow | None:
+    sql = f"DELETE FROM tokens WHERE id = ? AND instance = ? RETURNING {_COLUMNS}"
+    return next(map(TokenRow._make, tx.run(sql, (id, instance))), None)
