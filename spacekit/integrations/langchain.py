@@ -1,0 +1,234 @@
+"""Middleware that gives a LangChain agent its memory."""
+
+import _thread
+import asyncio
+import threading
+import weakref
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from functools import partial
+from typing import Annotated, Any, NotRequired, Self
+
+from spacekit.errors import SpacekitError, needs_extra
+from spacekit.integrations.caller import Caller, Id, Values
+from spacekit.runtime.recorder import Listener
+from spacekit.runtime.run import Run
+from spacekit.runtime.tools import Reply, Tool
+from spacekit.space import Space
+
+with needs_extra("langchain", "The LangChain middleware"):
+    from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
+    from langchain.agents.middleware.types import PrivateStateAttr, ToolCallRequest
+    from langchain_core.messages import HumanMessage, SystemMessage, ToolMessage
+    from langchain_core.tools import BaseTool, ToolException
+    from langgraph.channels import UntrackedValue
+    from langgraph.errors import GraphBubbleUp
+    from langgraph.runtime import Runtime
+    from langgraph.types import Command
+
+__all__ = ["SpaceMiddleware"]
+
+_Answer = ToolMessage | Command[Any]
+
+
+class _Slot(dict[str, Any]):
+    """Holds the run of one invocation. To code that serialises the state, it is an empty dict."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()  # Tool calls run side by side, and one may end the run.
+        self._run: Run | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, ()
+
+    def open(self, start: Callable[[], Run]) -> Run:
+        with self._lock:
+            if self._run is None:
+                self._run = start()
+                self._finalizer = weakref.finalize(self, _abandon, self._run)
+                self._finalizer.atexit = False
+            return self._run
+
+    def call(self, start: Callable[[], Run], name: str, arguments: Mapping[str, object]) -> Reply:
+        with self._lock:
+            return self.open(start).call(name, arguments)
+
+    def finish(self, error: BaseException | None = None) -> None:
+        if isinstance(error, GraphBubbleUp):  # An interrupt or a handover is no failure.
+            error = asyncio.CancelledError()
+        with self._lock:
+            run, self._run = self._run, None
+            if run:
+                self._finalizer.detach()
+                run.__exit__(None, error, None)
+
+    @contextmanager
+    def step(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            self.finish(error)
+            raise
+
+    @asynccontextmanager
+    async def astep(self) -> AsyncIterator[None]:
+        try:
+            yield
+        except (Exception, asyncio.CancelledError) as error:
+            await asyncio.shield(asyncio.to_thread(self.finish, error))
+            raise
+
+
+def _abandon(run: Run) -> None:
+    """Finish a run whose invocation ended where middleware is not told."""
+    # The collector may call this on the event loop, or while a lock of the store or of
+    # `threading` is held. A bare thread starts without waiting for any of them.
+    _thread.start_new_thread(run.__exit__, (None, asyncio.CancelledError(), None))
+
+
+class _SlotChannel(UntrackedValue[Any]):
+    """Gives each invocation a new slot, a resumed one too, and keeps it out of checkpoints."""
+
+    def from_checkpoint(self, checkpoint: Any) -> Self:
+        channel = super().from_checkpoint(checkpoint)
+        channel.value = _Slot()
+        return channel
+
+    def update(self, values: Sequence[Any]) -> bool:
+        return False
+
+
+class _State(AgentState[Any]):
+    spacekit: NotRequired[Annotated[Any, _SlotChannel, PrivateStateAttr]]
+
+
+class _MemoryTool(BaseTool):
+    serve: Callable[[Mapping[str, object]], Reply]
+
+    def _to_args_and_kwargs(
+        self, tool_input: str | dict[str, Any], tool_call_id: str | None
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        # As keywords, an argument that a model named `self` would end the run.
+        return (tool_input,), {}
+
+    def _run(self, arguments: Mapping[str, object]) -> str:
+        reply = self.serve(arguments)
+        if reply.refused:
+            raise ToolException(str(reply))
+        return str(reply)
+
+
+class SpaceMiddleware(AgentMiddleware[Any, Any, Any]):
+    """Adds the prompt and tools of `agent`. Each invocation is one run.
+
+    `context`, `inputs`, `session` and `notebook` are those of `Space.run`. Each is a fixed value,
+    or a function of what was passed as `invoke(..., context=...)`.
+    """
+
+    state_schema = _State
+
+    def __init__(
+        self,
+        space: Space,
+        agent: str,
+        *,
+        context: Values[Any] = None,
+        inputs: Values[Any] = None,
+        session: Id[Any] = None,
+        notebook: Id[Any] = None,
+        on_event: Listener | None = None,
+    ) -> None:
+        self._caller: Caller[Any] = Caller(
+            space,
+            agent,
+            context=context,
+            inputs=inputs,
+            session=session,
+            notebook=notebook,
+            on_event=on_event,
+        )
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ModelResponse[Any]:
+        with _slot(request.state).step():
+            return handler(self._with_memory(request))
+
+    async def awrap_model_call(
+        self,
+        request: ModelRequest[Any],
+        handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
+    ) -> ModelResponse[Any]:
+        async with _slot(request.state).astep():
+            return await handler(await asyncio.to_thread(self._with_memory, request))
+
+    def wrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _Answer]
+    ) -> _Answer:
+        with _slot(request.state).step():
+            return handler(self._with_tool(request))
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[_Answer]]
+    ) -> _Answer:
+        async with _slot(request.state).astep():
+            return await handler(await asyncio.to_thread(self._with_tool, request))
+
+    def after_agent(self, state: Any, runtime: Runtime[Any]) -> None:
+        _slot(state).finish()
+
+    async def aafter_agent(self, state: Any, runtime: Runtime[Any]) -> None:
+        await asyncio.to_thread(_slot(state).finish)
+
+    def _with_memory(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
+        run, tools = self._open(request.state, request.runtime.context)
+        for own in request.tools:
+            if isinstance(own, BaseTool) and own.name in tools:
+                raise SpacekitError(
+                    f"Both your agent and '{run.agent.name}' have a tool called '{own.name}'.",
+                    "Rename yours, or leave it out of `memory.tools` in the agent's file.",
+                )
+        return request.override(
+            system_message=_extended(request.system_message, run.prompt),
+            tools=[*request.tools, *tools.values()],
+        )
+
+    def _with_tool(self, request: ToolCallRequest) -> ToolCallRequest:
+        if request.tool is not None:
+            return request
+        _, tools = self._open(request.state, request.runtime.context)
+        tool = tools.get(request.tool_call["name"])
+        return request.override(tool=tool) if tool else request
+
+    def _open(self, state: Any, data: object) -> tuple[Run, dict[str, BaseTool]]:
+        """The invocation's run, started on first use since resuming skips `before_agent`."""
+        said = (m.text for m in reversed(state["messages"]) if isinstance(m, HumanMessage))
+        slot, start = _slot(state), partial(self._caller.run, data, next(said, None))
+        run = slot.open(start)
+        return run, {
+            tool.name: _tool(tool, partial(slot.call, start, tool.name)) for tool in run.tools
+        }
+
+
+def _slot(state: Any) -> _Slot:
+    slot: _Slot = state["spacekit"]
+    return slot
+
+
+def _tool(tool: Tool, serve: Callable[[Mapping[str, object]], Reply]) -> BaseTool:
+    return _MemoryTool(
+        name=tool.name,
+        description=tool.description,
+        args_schema=tool.schema,
+        handle_tool_error=True,
+        serve=serve,
+    )
+
+
+def _extended(own: SystemMessage | None, prompt: str) -> SystemMessage:
+    """The caller's instructions come first: they change less often than memory does."""
+    if own is None or not own.content:
+        return SystemMessage(prompt)
+    if isinstance(own.content, str):
+        return own.model_copy(update={"content": f"{own.content}\n\n{prompt}"})
+    return own.model_copy(update={"content": [*own.content, {"type": "text", "text": prompt}]})

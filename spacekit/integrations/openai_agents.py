@@ -1,0 +1,167 @@
+"""Instructions and tools that give an agent of the OpenAI Agents SDK its memory."""
+
+import asyncio
+from contextlib import AsyncExitStack, ExitStack
+from contextvars import ContextVar
+from functools import partial
+from types import TracebackType
+from typing import Any, TypeVar
+
+from spacekit.errors import SpacekitError, needs_extra
+from spacekit.integrations.caller import Caller, Id, Values
+from spacekit.runtime.async_run import AsyncRun
+from spacekit.runtime.recorder import Listener
+from spacekit.space import Space
+
+with needs_extra("openai-agents", "The adapter for the OpenAI Agents SDK"):
+    from agents import Agent, FunctionTool, RunContextWrapper, UserError
+
+__all__ = ["MemoryRuns", "with_memory"]
+
+D = TypeVar("D")
+
+_block: "ContextVar[MemoryRuns | None]" = ContextVar("spacekit_memory_runs", default=None)
+
+
+def with_memory(
+    base: Agent[D],
+    space: Space,
+    agent: str,
+    *,
+    context: Values[D] = None,
+    inputs: Values[D] = None,
+    session: Id[D] = None,
+    notebook: Id[D] = None,
+    on_event: Listener | None = None,
+) -> Agent[D]:
+    """A copy of `base` that also has the prompt and tools of `agent`. Run it in `MemoryRuns()`.
+
+    `context`, `inputs`, `session` and `notebook` are those of `Space.run`. Each is a fixed value,
+    or a function of what was passed as `Runner.run(..., context=...)`.
+    """
+    caller: Caller[D] = Caller(
+        space,
+        agent,
+        context=context,
+        inputs=inputs,
+        session=session,
+        notebook=notebook,
+        on_event=on_event,
+    )
+
+    async def instructions(wrapper: RunContextWrapper[D], running: Agent[D]) -> str:
+        run = await _run_of(caller, wrapper)
+        own = await running.clone(instructions=base.instructions).get_system_prompt(wrapper)
+        return f"{own}\n\n{run.prompt}" if own else run.prompt
+
+    async def call(name: str, wrapper: RunContextWrapper[D], arguments: str) -> str:
+        run = await _run_of(caller, wrapper)
+        return str(await run.call(name, arguments))
+
+    tools = list(base.tools)
+    for tool in space.tools(agent):
+        if any(own.name == tool.name for own in base.tools):
+            raise SpacekitError(
+                f"Both your agent and '{agent}' have a tool called '{tool.name}'.",
+                "Rename yours, or leave it out of `memory.tools` in the agent's file.",
+            )
+        # A strict schema would make the model fill in every optional argument.
+        serve = partial(call, tool.name)
+        tools.append(
+            FunctionTool(tool.name, tool.description, tool.schema, serve, strict_json_schema=False)
+        )
+    return base.clone(instructions=instructions, tools=tools)
+
+
+class MemoryRuns:
+    """A `with` or `async with` block that finishes the runs which were started inside it.
+
+    The SDK has no hook for a run that fails, is cancelled or pauses, so the block stands in.
+    """
+
+    def __init__(self) -> None:
+        self._runs: dict[tuple[int, ...], tuple[object, AsyncRun]] = {}
+        self._starting: dict[tuple[int, ...], asyncio.Lock] = {}
+        self._is_open = False
+
+    def __enter__(self) -> None:
+        if self._is_open:
+            raise SpacekitError("This MemoryRuns is in use.", "Make a new one for each block.")
+        self._is_open, self._token = True, _block.set(self)
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        cause = _unwrapped(error)
+        with ExitStack() as stack:
+            for run in self._leave():
+                stack.callback(run.sync.__exit__, kind, cause, traceback)
+        if cause and cause is not error:
+            raise cause from cause.__cause__
+
+    async def __aenter__(self) -> None:
+        self.__enter__()
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        cause = _unwrapped(error)
+        async with AsyncExitStack() as stack:
+            for run in self._leave():
+                stack.push_async_callback(run.close, cause)
+        if cause and cause is not error:
+            raise cause from cause.__cause__
+
+    def _leave(self) -> list[AsyncRun]:
+        runs = [run for _, run in self._runs.values()]
+        self._is_open, self._runs, self._starting = False, {}, {}
+        _block.reset(self._token)
+        return runs
+
+    async def _run(self, caller: Caller[D], wrapper: RunContextWrapper[D]) -> AsyncRun:
+        # Tools get a copy of the wrapper. What it shares with the original names the SDK's run,
+        # and is kept so that no other object can get the same id.
+        owners = (caller, wrapper.usage, wrapper.context)
+        key = tuple(map(id, owners))
+        async with self._starting.setdefault(key, asyncio.Lock()):
+            if key not in self._runs:
+                run = await caller.arun(wrapper.context, _latest_message(wrapper.turn_input))
+                if not self._is_open:
+                    await run.close(asyncio.CancelledError())
+                    raise _outside(caller)
+                self._runs[key] = owners, run
+            return self._runs[key][1]
+
+
+async def _run_of(caller: Caller[D], wrapper: RunContextWrapper[D]) -> AsyncRun:
+    block = _block.get()
+    if block is None or not block._is_open:
+        raise _outside(caller)
+    return await block._run(caller, wrapper)
+
+
+def _outside(caller: Caller[D]) -> SpacekitError:
+    return SpacekitError(
+        f"The agent with the memory of '{caller.agent}' ran outside a MemoryRuns block.",
+        "Call the Runner, and read its stream, inside `async with MemoryRuns():`.",
+    )
+
+
+def _unwrapped(error: BaseException | None) -> BaseException | None:
+    """The SDK wraps a tool's exception, which would hide a failure of the store."""
+    if isinstance(error, UserError) and isinstance(error.__cause__, SpacekitError):
+        return error.__cause__
+    return error
+
+
+def _latest_message(items: list[Any]) -> str | None:
+    content = next((item["content"] for item in reversed(items) if item.get("role") == "user"), "")
+    if isinstance(content, str):
+        return content
+    return "\n".join(part["text"] for part in content if part.get("type") == "input_text")
