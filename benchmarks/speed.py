@@ -8,7 +8,13 @@ from pathlib import Path
 
 from benchmarks import files, writes
 
-BENCHMARKS = [writes.durable_remember, writes.flat_cost, files.validating, files.watching]
+BENCHMARKS = [
+    writes.durable_remember,
+    writes.flat_cost,
+    writes.postgres_writers,
+    files.validating,
+    files.watching,
+]
 
 
 def main() -> None:

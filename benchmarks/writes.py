@@ -1,5 +1,6 @@
 """The cost of a write and of a run, against their floors."""
 
+import multiprocessing
 import time
 from collections.abc import Iterator
 from functools import partial
@@ -8,8 +9,11 @@ from pathlib import Path
 
 import apsw
 
-from benchmarks.measure import Result, fact, in_turn, make_space
+from benchmarks.measure import Result, Timing, fact, in_turn, make_space
 from spacekit import Space
+from tests.postgres import durable_server
+
+_WRITES = 500
 
 
 def durable_remember(scratch: Path) -> Iterator[Result]:
@@ -54,3 +58,45 @@ def flat_cost(scratch: Path) -> Iterator[Result]:
             timings = in_turn(partial(turn, large), partial(turn, small), rounds=200)
         title = f"A run and one remember, 100,000 entries against 1,000{remark}"
         yield Result(title, *timings, most=1.5)
+
+
+def _postgres_worker(job: tuple[str, Path, int, bool]) -> tuple[float, float]:
+    """When one process began and ended its writes, each to an overlay of its own."""
+    import psycopg
+
+    url, root, worker, bare = job
+    facts = [fact(time.time_ns() + number) for number in range(_WRITES + 1)]
+    with (
+        psycopg.connect(url.partition("?")[0], autocommit=True) as connection,
+        Space.open(root, url) as space,
+        space.run("a", {"user": worker}) as run,
+    ):
+        insert = partial(connection.execute, "INSERT INTO facts (text) VALUES (%s)")
+        write = (lambda text: insert((text,))) if bare else run.remember
+        write(facts.pop())
+        _barrier.wait()
+        start = time.monotonic()
+        for text in facts:
+            write(text)
+        return start, time.monotonic()
+
+
+def _share(barrier) -> None:
+    global _barrier
+    _barrier = barrier
+
+
+def postgres_writers(scratch: Path) -> Iterator[Result]:
+    root, samples = make_space(scratch / "space", "scope: user"), {False: [], True: []}
+    with (
+        durable_server() as server,
+        multiprocessing.Pool(8, _share, (multiprocessing.Barrier(8),)) as pool,
+    ):
+        url = server.new_store()
+        server.sql("CREATE TABLE facts (id BIGSERIAL PRIMARY KEY, text TEXT)")
+        for bare in (False, True) * 5:
+            jobs = [(url, root, worker, bare) for worker in range(8)]
+            starts, ends = zip(*pool.map(_postgres_worker, jobs, chunksize=1), strict=True)
+            samples[bare].append((max(ends) - min(starts)) / (8 * _WRITES))
+    title = "One remember on PostgreSQL from eight processes, against a bare committed insert"
+    yield Result(title, Timing.of(samples[False]), Timing.of(samples[True]), most=2)

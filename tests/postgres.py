@@ -43,7 +43,17 @@ def unprivileged():
     return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
 
 
+def durable_server():
+    """With PostgreSQL's own defaults, for measuring."""
+    return Server(
+        {name: SETTINGS[name] for name in ("listen_addresses", "unix_socket_directories")}
+    )
+
+
 class Server:
+    def __init__(self, settings=SETTINGS):
+        self.settings = settings
+
     def __enter__(self):
         self.folder = Path(tempfile.mkdtemp(prefix="spacekit-postgres-"))
         self.password = secrets.token_hex(12)
@@ -75,7 +85,7 @@ class Server:
             return cursor.fetchall() if cursor.description else None
 
     def start(self):
-        settings = [f"--{name}={value}" for name, value in SETTINGS.items()]
+        settings = [f"--{name}={value}" for name, value in self.settings.items()]
         self.process = self._spawn("postgres", "-D", "data", "-p", str(self.port), *settings)
         deadline = time.monotonic() + 60
         while True:

@@ -47,11 +47,11 @@ def test_the_store_behaves_as_its_model(open_space, clock):
                 new
             )
 
-        @rule(user=USERS, text=TEXTS, key=KEYS)
-        def remember(self, user, text, key):
+        @rule(user=USERS, text=TEXTS, key=KEYS, with_prompt=st.booleans())
+        def remember(self, user, text, key, with_prompt):
             live = self.live(user)
             old = next((f for f in live if f.key == key and (key or f.text == text)), None)
-            with self.space.run("a", {"user": user}, prompt=False) as run:
+            with self.space.run("a", {"user": user}, prompt=with_prompt) as run:
                 if not old and len(live) >= MOST:
                     with pytest.raises(RefusedError, match="full"):
                         run.remember(text, key)

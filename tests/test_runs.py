@@ -341,3 +341,20 @@ def test_a_misnamed_file_is_pointed_out(open_space):
     space = open_space({"agents/a.agent.md": READER, "memory/notes.memory.md.txt": ""})
     with pytest.raises(DefinitionError, match=r"notes\.memory\.md\.txt is not loaded"):
         space.run("a")
+
+
+@pytest.mark.parametrize("change", ["added", "forgotten", "expired", "erased"])
+def test_a_write_allows_for_what_changed_since_the_run_read(open_space, clock, change):
+    space = open_space(notes_space("max_entries: 3\nretention_days: 1"))
+    first = remember(space, "First.").entry
+    with space.run("a") as run:
+        {
+            "added": lambda: remember(space, "Other."),
+            "forgotten": lambda: space.store.forget(first.id),
+            "expired": lambda: clock.advance(days=1),
+            "erased": lambda: space.store.erase(memory="notes"),
+        }[change]()
+        refused = [run.call("remember", {"text": f"Fact {n}."}).refused for n in range(4)]
+    assert refused.count(False) == (1 if change == "added" else 3)
+    with space.run("a") as run:
+        assert (run.events[1]["shown"], run.events[1]["omitted"]) == (3, 0)

@@ -229,7 +229,9 @@ def test_erasing_a_user_leaves_no_byte_and_harms_no_one(open_space, store):
 
     counts = space.store.erase(context=them)
 
-    assert counts == {"entries": 203, "history": 101, "notebooks": 1, "sessions": 1, "runs": 4}
+    assert counts == {"entries": 203, "history": 101, "notebooks": 1, "sessions": 1, "runs": 4} | {
+        "tokens": 0
+    }
     assert space.traces.events()[0]["counts"] == counts
     assert "zqx" not in everything(space)
     if "://" not in store:

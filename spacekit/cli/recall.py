@@ -48,7 +48,7 @@ def recall(
         print_json({"run": run.id, "hits": [hit.as_dict() for hit in hits]})
         return
     for hit in hits:
-        _print_hit(hit, scored=bool(query), explain=explain)
+        _print_hit(hit, scored=bool(query and query.strip()), explain=explain)
     if not hits:
         note("Nothing matches.")
 

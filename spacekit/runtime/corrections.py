@@ -78,6 +78,9 @@ def undo(act: Action, instance: str, run: str) -> Undone:
     tx, result = act.tx, Undone(run)
     target = require_run(tx, instance, run or "-")
     events = hydrate(tx, target, traces.events_of(tx, run))
+    if target.actor and not any(event["type"] in _WRITES for event in events):
+        message = "Of what people do, only adding, editing and forgetting entries can be undone."
+        raise RefusedError(message, "Remember the facts again, or restore a backup.")
     ids = list(dict.fromkeys(event["entry"] for event in events if event["type"] in _WRITES))
     rows = [*entries.current(tx, ids).values(), *(past.row for past in entries.history(tx, ids))]
     for overlay in sorted({row.overlay for row in rows}):

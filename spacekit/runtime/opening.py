@@ -17,6 +17,8 @@ from spacekit.runtime.sessions import Beginning, check_owner, snapshot_of
 from spacekit.store import sessions, texts
 from spacekit.store.database import Transaction
 from spacekit.store.ledger import Ledger
+from spacekit.store.overlays import Overlay
+from spacekit.store.rows import Address
 from spacekit.store.sessions import SessionRow
 
 
@@ -30,6 +32,7 @@ class Opening:
         self.bindings = Bindings({}, {}, [])
         self.session: SessionRow | None = None
         self.warnings: list[str] = []
+        self.seen: dict[Address, Overlay] = {}
 
     def start(self, with_prompt: bool) -> Layout | None:
         try:
@@ -76,7 +79,7 @@ class Opening:
             if layout is None:
                 readings = [self._read_afresh(reader, read) for read in agent.reads]
                 layout = Layout(agent.instructions, prompt.protocol(agent), readings)
-        self._behind = reader.behind
+        self._behind, self.seen = reader.behind, reader.seen
         return layout._replace(readings=[self._searched(reading) for reading in layout.readings])
 
     def _searched(self, reading: Reading) -> Reading:

@@ -12,7 +12,7 @@ from spacekit.runtime.prompt import Block, Section
 from spacekit.store import entries, overlays
 from spacekit.store.database import Transaction
 from spacekit.store.overlays import Overlay
-from spacekit.store.rows import Row
+from spacekit.store.rows import Address, Row
 from spacekit.text import count
 
 STATIC, SHARED, WRITTEN, FRESH = range(4)
@@ -35,12 +35,14 @@ class Reader:
 
     def __init__(self, tx: Transaction, agent: Agent, now: int) -> None:
         self.tx, self.agent, self.now = tx, agent, now
+        self.seen: dict[Address, Overlay] = {}
         self.behind: list[int] = []
         """Overlays whose stored totals lag so far that saving them would spare later runs."""
 
     def overlays(self, binding: Binding) -> list[Overlay]:
         found = overlays.find(self.tx, binding.addresses)
         for overlay in found:
+            self.seen[overlay.address] = overlay
             if overlay.count_to(self.tx, self.now) > _WORTH_SAVING:
                 self.behind.append(overlay.id)
         return found

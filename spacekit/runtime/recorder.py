@@ -9,11 +9,13 @@ from spacekit.errors import StoreError
 from spacekit.runtime.instance import Instance, log
 from spacekit.runtime.stamps import iso, new_run_id, to_datetime
 from spacekit.store import traces
-from spacekit.store.database import Transaction
+from spacekit.store.database import Statement, Transaction
 from spacekit.store.traces import EventRow, RunRow
 from spacekit.text import canonical_json
 
 Event = dict[str, Any]
+NewEvent = tuple[str, Mapping[str, Any], Mapping[str, Any] | None, Mapping[str, Any]]
+"""The arguments of `Recorder.add`."""
 Listener = Callable[[Event], object]
 
 
@@ -69,10 +71,24 @@ class Recorder:
             except (StoreError, KeyboardInterrupt):
                 self._in_doubt = True
                 raise
-            self._seq += len(pending)
-            self.events += [event for _, event in pending]
-            for _, event in pending:
-                self._notify(event)
+            self._committed(pending)
+
+    def write_if(self, update: Statement, insert: Statement, event: NewEvent) -> bool:
+        """`Database.write_if`, with one event. Hold `lock`."""
+        if self._in_doubt:
+            return False
+        self._in_doubt, pending = True, self._numbered(self._seq + 1, *event)
+        inserts = insert, (traces.INSERT_EVENT, pending[0])
+        if done := self._instance.database.write_if(update, inserts):
+            self._in_doubt = False
+            self._committed([pending])
+        return done
+
+    def _committed(self, pending: list[tuple[EventRow, Event]]) -> None:
+        self._seq += len(pending)
+        self.events += [event for _, event in pending]
+        for _, event in pending:
+            self._notify(event)
 
     def add(
         self,
@@ -85,12 +101,23 @@ class Recorder:
 
         `referred` holds the fields that are not stored with it, because `refs` leads to them.
         """
+        seq = self._seq + len(self._pending) + 1
+        self._pending.append(self._numbered(seq, type, fields, refs, referred))
+
+    def _numbered(
+        self,
+        seq: int,
+        type: str,
+        fields: Mapping[str, Any],
+        refs: Mapping[str, Any] | None,
+        referred: Mapping[str, Any],
+    ) -> tuple[EventRow, Event]:
         if self.run.actor:
             fields = {**fields, "actor": self.run.actor}
-        seq, now = self._seq + len(self._pending) + 1, self._instance.now()
+        now = self._instance.now()
         stored_refs = None if refs is None else canonical_json(refs)
         row = EventRow(self.run.id, seq, type, now, canonical_json(fields), stored_refs)
-        self._pending.append((row, event_of(self.run, row, {**fields, **referred})))
+        return row, event_of(self.run, row, {**fields, **referred})
 
     @property
     def has_pending(self) -> bool:

@@ -52,7 +52,7 @@ class Run:
         self._finished = False
         opening = Opening(instance, request, self._recorder)
         layout = opening.start(with_prompt)
-        self._bindings = opening.bindings
+        self._bindings, self._seen = opening.bindings, opening.seen
         self._prompt = layout.render() if layout else None
         self.session = Session(instance, opening.session) if opening.session else None
         """The conversation's messages, if the run was given a session id."""
@@ -94,9 +94,7 @@ class Run:
     ) -> Remembered:
         """Keep one fact in the write set. It replaces the entry with this `key` or that id."""
         with self._traced_refusal(self.agent.write):
-            write_set, fact = self._write_set, checked_fact(text, key, replaces)
-            with write_set.writer() as writer:
-                result = write_set.remember(writer, fact)
+            result = self._write_set.remember_one(checked_fact(text, key, replaces))
         self._warn(result.warnings)
         return result
 
@@ -240,7 +238,9 @@ class Run:
         name = write_target(self.agent)
         if error := self._bindings.failed.get(name):
             raise RefusedError(f"The memory '{name}' cannot be used: {error.message}", error.help)
-        return WriteSet(self._instance, self._request, self._bindings.bound[name], self._recorder)
+        binding = self._bindings.bound[name]
+        seen = self._seen.get(binding.addresses[0])
+        return WriteSet(self._instance, self._request, binding, self._recorder, seen)
 
     def _warn(self, warnings: Iterable[str]) -> None:
         for warning in warnings:

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from spacekit.definitions.catalog import given_name
-from spacekit.definitions.names import AGENT
 from spacekit.errors import NotFoundError
 from spacekit.runtime import prompt
+from spacekit.runtime.claims import agent_names
 from spacekit.runtime.context import SESSION, checked_filter, checked_page
 from spacekit.runtime.entry import jsonable
 from spacekit.runtime.instance import Instance
@@ -98,7 +97,7 @@ class Traces:
         `entry` finds the runs that wrote, were shown or recalled it. `people` picks only people's
         actions (True) or only agents' runs (False).
         """
-        wanted = _filter(agent, context, session)._replace(
+        wanted = _filter(self._instance, agent, context, session)._replace(
             entry=entry if entry is None or is_id(entry) else "-",
             people=people,
             since=from_datetime(since) if since else None,
@@ -122,7 +121,11 @@ class Traces:
         Given a run, this starts at its first event and ends with it. Otherwise it starts with the
         latest matching run, and never ends.
         """
-        batches = self._follow_run(run) if run else self._follow(_filter(agent, context, session))
+        batches = (
+            self._follow_run(run)
+            if run
+            else self._follow(_filter(self._instance, agent, context, session))
+        )
         for batch in batches:
             yield from batch
             time.sleep(interval)
@@ -156,12 +159,10 @@ class Traces:
 
 
 def _filter(
-    agent: str | None, context: Mapping[str, object] | None, session: str | None
+    instance: Instance, agent: str | None, context: Mapping[str, object] | None, session: str | None
 ) -> RunFilter:
-    name = given_name(AGENT, agent) if agent else None
-    return RunFilter(
-        name, checked_filter({**(context or {}), **({SESSION: session} if session else {})})
-    )
+    values = {**(context or {}), **({SESSION: session} if session else {})}
+    return RunFilter(agent_names(instance.catalog, agent or None), checked_filter(values))
 
 
 def require_run(tx: Transaction, instance: str, id: str | None) -> RunRow:

@@ -19,7 +19,7 @@ from spacekit.runtime.corrections import Undone
 from spacekit.runtime.entry import Entry, entry_of, jsonable
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.stamps import is_id, to_datetime
-from spacekit.store import entries, erasure, listing, location, overlays, pruning
+from spacekit.store import entries, erasure, listing, overlays, pruning
 from spacekit.store.database import Transaction
 from spacekit.store.listing import Selection
 from spacekit.store.rows import Address, Ended
@@ -69,7 +69,7 @@ class Upkeep:
     def absent(self) -> str | None:
         """A sentence that says so, if the store has not been created. Asking does not create it."""
         database = self._instance.database
-        return f"There is no store at {database.label}." if location.is_new(database) else None
+        return f"There is no store at {database.label}." if database.is_new() else None
 
     def entries(
         self,

@@ -1,25 +1,33 @@
 """A run's changes to its write set, each with its event and its warnings."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from spacekit.errors import RefusedError
 from spacekit.runtime import prompt
 from spacekit.runtime.bindings import Binding
-from spacekit.runtime.entry import Entry
+from spacekit.runtime.entry import Entry, entry_of
 from spacekit.runtime.instance import Instance
-from spacekit.runtime.recorder import Recorder
+from spacekit.runtime.recorder import NewEvent, Recorder
 from spacekit.runtime.request import Request
-from spacekit.runtime.writing import Fact, Provenance, Remembered, Writer
-from spacekit.store.ledger import Ledger
+from spacekit.runtime.writing import Fact, Outcome, Provenance, Remembered, Writer, new_row
+from spacekit.store.ledger import Ledger, append_if_unchanged
+from spacekit.store.overlays import Overlay
 from spacekit.store.rows import Row
 from spacekit.text import canonical_json
 
 
 class WriteSet:
     def __init__(
-        self, instance: Instance, request: Request, binding: Binding, recorder: Recorder
+        self,
+        instance: Instance,
+        request: Request,
+        binding: Binding,
+        recorder: Recorder,
+        seen: Overlay | None = None,
     ) -> None:
+        """`seen` is the overlay as the run's prompt read it."""
+        self._seen = seen
         self._instance, self._binding, self._recorder = instance, binding, recorder
         self._memory = binding.memory
         self._read = request.agent.read_of(binding.memory.name)
@@ -36,45 +44,75 @@ class WriteSet:
     @contextmanager
     def writer(self) -> Iterator[Writer]:
         """One transaction, in which no one else can change the overlay."""
+        self._seen = None
         with self._recorder.transaction() as tx, Ledger(tx, self._instance.now()) as ledger:
-            yield Writer(ledger, self._binding, self._provenance)
+            writer = Writer(ledger, self._binding, self._provenance)
+            yield writer
+        self._seen = next(iter(writer.overlays.values()))
+
+    def remember_one(self, fact: Fact) -> Remembered:
+        if result := self._add_at_once(fact):
+            return result
+        with self.writer() as writer:
+            return self.remember(writer, fact)
 
     def remember(self, writer: Writer, fact: Fact) -> Remembered:
         if twin := writer.twin(fact):
             self.forget(writer, twin)
         row, outcome = writer.remember(fact)
-        warnings = self._sharing + self._budget_warning(writer, fact)
-        self._recorder.add(
+        warnings = self._warnings(writer.overlays.values(), fact)
+        self._recorder.add(*self._event(row, outcome, warnings))
+        return Remembered(writer.entry(row), outcome, tuple(warnings))
+
+    def _add_at_once(self, fact: Fact) -> Remembered | None:
+        """The usual case in one step: a new fact, in an overlay that is as the run last saw it."""
+        binding, overlay, self._seen = self._binding, self._seen, None
+        plain = len(binding.addresses) == len(binding.writers) == 1 and not binding.notebook
+        if not (overlay and plain) or fact.replaces or overlay.live >= self._memory.max_entries:
+            return None
+        row = new_row(binding, self._provenance, overlay.id, self._instance.now(), fact)
+        row, update, insert = append_if_unchanged(overlay, row)
+        warnings = self._warnings([overlay], fact)
+        if not self._recorder.write_if(update, insert, self._event(row, "added", warnings)):
+            return None
+        self._seen = overlay
+        return Remembered(entry_of(row, overlay.address), "added", tuple(warnings))
+
+    def _event(self, row: Row, outcome: Outcome, warnings: list[str]) -> NewEvent:
+        fields = {
+            "memory": self._memory.name,
+            "entry": row.id,
+            "outcome": outcome,
+            "warnings": warnings,
+        }
+        return (
             "memory.remembered",
-            {
-                "memory": self._memory.name,
-                "entry": row.id,
-                "outcome": outcome,
-                "warnings": warnings,
-            },
+            fields,
             {"version": row.version},
             {"text": row.text, "key": row.key},
         )
-        return Remembered(writer.entry(row), outcome, tuple(warnings))
 
     def forget(self, writer: Writer, row: Row) -> Entry:
         writer.forget(row)
         self._recorder.add("memory.forgotten", {"memory": self._memory.name, "entry": row.id})
         return writer.entry(row)
 
-    def _budget_warning(self, writer: Writer, fact: Fact) -> list[str]:
-        read = self._read
-        if not read or read.load != "full":
-            return []
+    def _warnings(self, overlays: Iterable[Overlay], fact: Fact) -> list[str]:
+        read, live, cost = self._read, 0, 0
+        for overlay in overlays:
+            live, cost = live + overlay.live, cost + prompt.cost(overlay.characters, overlay.live)
+        if not read or read.load != "full" or cost <= read.budget:
+            return [*self._sharing]
         if len(fact.text) > read.budget:
             lost = "this entry alone is longer, so no entries will be shown"
-        elif writer.live > 1 and prompt.cost(writer.characters, writer.live) > read.budget:
+        elif live > 1:
             lost = "the oldest entries are left out"
         else:
-            return []
+            return [*self._sharing]
         return [
+            *self._sharing,
             f"The entries of '{read.name}' are past the prompt's budget of {read.budget:,} "
-            f"characters: {lost}. They stay stored."
+            f"characters: {lost}. They stay stored.",
         ]
 
 

@@ -68,9 +68,10 @@ def checked_key(key: object) -> str | None:
 
 
 def checked_fact(text: object, key: object = None, replaces: object = None) -> Fact:
-    if key is not None and not (key := checked_key(key)):
+    checked = checked_key(key)
+    if key is not None and not checked:
         raise RefusedError("The key is empty.", "Give it 1 to 256 characters, or leave it out.")
-    return Fact(checked_text(text), checked_key(key), optional_name("`replaces`", replaces))
+    return Fact(checked_text(text), checked, optional_name("`replaces`", replaces))
 
 
 def fact_from(item: object) -> Fact:
@@ -83,6 +84,23 @@ def fact_from(item: object) -> Fact:
             'Write it as {"text": "Prefers email.", "key": "contact"}.',
         )
     return checked_fact(item["text"], checked_key(item.get("key")), item.get("replaces"))
+
+
+def new_row(
+    binding: Binding,
+    provenance: Provenance,
+    overlay: int,
+    now: int,
+    fact: Fact,
+    old: Row | None = None,
+) -> Row:
+    id, agent = (old.id, old.agent) if old else (new_id(), binding.writers[0])
+    days = binding.memory.retention_days
+    expires = now + days * DAY if days else None
+    if notebook := binding.notebook:
+        expires = min(expires or notebook.expires, notebook.expires)
+    slot = slot_of(overlay, agent, fact.key, fact.text)
+    return Row(overlay, 0, id, 1, slot, agent, fact.key, fact.text, now, expires, *provenance)
 
 
 class Writer:
@@ -98,10 +116,6 @@ class Writer:
     def live(self) -> int:
         return sum(overlay.live for overlay in self.overlays.values())
 
-    @property
-    def characters(self) -> int:
-        return sum(overlay.characters for overlay in self.overlays.values())
-
     def entry(self, row: Row) -> Entry:
         return entry_of(row, self.overlays[row.overlay].address)
 
@@ -114,7 +128,10 @@ class Writer:
         else:
             self._check_room()
         how = "renewed" if outcome == "duplicate" else "replaced"
-        return self.ledger.append(self._row(fact.text, key, old), old, how), outcome
+        # Replacing in place, under the names of the time, keeps the entry there for a rollback.
+        overlay, now = old.overlay if old else next(iter(self.overlays)), self.ledger.now
+        row = new_row(self.binding, self.provenance, overlay, now, fact._replace(key=key), old)
+        return self.ledger.append(row, old, how), outcome
 
     def twin(self, fact: Fact) -> Row | None:
         """The entry that a replacement by id would make a duplicate, and that must go first."""
@@ -165,14 +182,3 @@ class Writer:
                 "Replace an entry by its `key` or with `replaces`, forget one, or have the "
                 "author raise max_entries.",
             )
-
-    def _row(self, text: str, key: str | None, old: Row | None) -> Row:
-        now, days = self.ledger.now, self.binding.memory.retention_days
-        # Replacing in place, under the names of the time, keeps the entry there for a rollback.
-        overlay = old.overlay if old else next(iter(self.overlays))
-        agent = old.agent if old else self.binding.writers[0]
-        id, slot = old.id if old else new_id(), slot_of(overlay, agent, key, text)
-        expires = now + days * DAY if days else None
-        if notebook := self.binding.notebook:
-            expires = min(expires or notebook.expires, notebook.expires)
-        return Row(overlay, 0, id, 1, slot, agent, key, text, now, expires, *self.provenance)

@@ -8,6 +8,7 @@ from spacekit.text import canonical_json
 
 T = TypeVar("T")
 Values = Sequence[Any]
+Statement = tuple[str, Values]
 
 
 class Transaction(Protocol):
@@ -34,6 +35,16 @@ class Database(Protocol):
 
     def write(self) -> AbstractContextManager[Transaction]:
         """A transaction that is durable when the block ends, and undone if the block raises."""
+
+    def write_if(self, update: Statement, inserts: Sequence[Statement]) -> bool:
+        """A write transaction in one step: `update`, then, if it changed a row, `inserts`.
+
+        Each insert is one that `insert_into` made. After False the caller goes through `write`,
+        and must allow that the step was committed though its answer was lost.
+        """
+
+    def is_new(self) -> bool:
+        """Whether the first transaction would create the store. Asking does not."""
 
     def snapshot(self) -> AbstractContextManager[Transaction]:
         """Like `read`, for a long job: it holds up no other thread or process."""

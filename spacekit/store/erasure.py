@@ -10,7 +10,7 @@ from spacekit.store.listing import Selection, joined
 from spacekit.store.notebooks import NotebookRow
 from spacekit.store.overlays import Overlay
 
-KINDS = ("entries", "history", "notebooks", "sessions", "runs")
+KINDS = ("entries", "history", "notebooks", "sessions", "runs", "tokens")
 
 
 def erase(ledger: Ledger, wanted: Selection) -> dict[str, int]:
@@ -100,6 +100,7 @@ def _erase_conversations(tx: Transaction, wanted: Selection) -> dict[str, int]:
     ended = [id for (id,) in tx.run(f"SELECT id FROM sessions WHERE {where}", where.values)]
     for batch in batches(ended):
         sessions.delete(tx, batch)
+    tokens = tx.run(f"DELETE FROM tokens WHERE {where} RETURNING id", where.values)
     where.add("actor IS NULL")  # People's actions hold no text, and are the audit trail.
     runs = [id for (id,) in tx.run(f"SELECT id FROM runs WHERE {where}", where.values)]
     if wanted.agents or wanted.context:
@@ -110,7 +111,7 @@ def _erase_conversations(tx: Transaction, wanted: Selection) -> dict[str, int]:
             traces.delete(tx, batch)
         for table in ("texts", "vectors"):  # Those of seeds belong to no entry.
             tx.run(f"DELETE FROM {table} WHERE instance = ?", (wanted.instance,))
-    return {"sessions": len(ended), "runs": len(runs)}
+    return {"sessions": len(ended), "runs": len(runs), "tokens": len(tokens)}
 
 
 def drop_notebook(tx: Transaction, notebook: NotebookRow) -> dict[str, int]:

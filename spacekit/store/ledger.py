@@ -4,13 +4,18 @@ from collections.abc import Sequence
 from types import TracebackType
 
 from spacekit.store import overlays
-from spacekit.store.database import Transaction, insert_into
+from spacekit.store.database import Statement, Transaction, insert_into
 from spacekit.store.entries import LIVE
 from spacekit.store.overlays import Overlay
 from spacekit.store.rows import HISTORY_FIELDS, Address, Ended, Row
 
 _INSERT = insert_into("entries", Row._fields)
 _ARCHIVE = insert_into("history", HISTORY_FIELDS)
+_APPEND = (
+    f"{overlays.SAVE} AND position = ? AND epoch = ? "
+    "AND NOT EXISTS (SELECT 1 FROM entries WHERE slot = ?) "
+    "AND NOT EXISTS (SELECT 1 FROM entries WHERE overlay = ? AND expires > ? AND expires <= ?)"
+)
 
 
 class Ledger:
@@ -83,17 +88,22 @@ class Ledger:
 
     def _insert(self, row: Row) -> None:
         self.tx.run(_INSERT, row)
-        overlay = self._total(row, +1)
-        overlay.position = max(overlay.position, row.position)
-        overlay.last_expiry = max(overlay.last_expiry, row.expires or 0)
+        self._held[row.overlay].add(row)
 
     def _delete(self, row: Row) -> None:
         self.tx.run("DELETE FROM entries WHERE id = ?", (row.id,))
-        self._total(row, -1)
+        self._held[row.overlay].count(row, -1)
 
-    def _total(self, row: Row, sign: int) -> Overlay:
-        overlay = self._held[row.overlay]
-        if row.live(self.now):
-            overlay.live += sign
-            overlay.characters += sign * row.characters
-        return overlay
+
+def append_if_unchanged(overlay: Overlay, row: Row) -> tuple[Row, Statement, Statement]:
+    """`Ledger.append` of a new entry, for `Database.write_if`, without reading anything first.
+
+    `overlay` is how an earlier transaction left it, and is changed to how this one would. The
+    update holds only if nothing was written or has expired since, and no entry has the row's slot.
+    """
+    now, since, last = row.written, overlay.counted_at, overlay.position
+    row = row._replace(position=max(now, last + 1))
+    overlay.counted_at = now
+    overlay.add(row)
+    unchanged = (overlay.id, last, overlay.epoch, row.slot, overlay.id, *sorted((since, now)))
+    return row, (_APPEND, (*overlay.totals(), *unchanged)), (_INSERT, row)

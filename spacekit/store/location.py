@@ -3,7 +3,6 @@
 import os
 import re
 from pathlib import Path
-from typing import Protocol, cast
 
 from spacekit.definitions.names import STATE_FOLDER
 from spacekit.errors import StoreError, needs_extra
@@ -12,15 +11,6 @@ from spacekit.store.sqlite import SqliteDatabase
 
 # A path is printed in messages, so a mistyped URL, which may hold a password, must not pass as one.
 _LIKE_A_URL = re.compile(r"\w\w://|^\W*postgres(ql)?(:|//)|\w\w:[^\\]*@|password\s*=", re.I)
-
-
-class _Driver(Database, Protocol):
-    def is_new(self) -> bool: ...
-
-
-def is_new(database: Database) -> bool:
-    """Whether the first transaction would create the store. Asking does not."""
-    return cast(_Driver, database).is_new()
 
 
 def default_path(space: Path) -> Path:

@@ -5,13 +5,17 @@ from collections.abc import Sequence
 from typing import Any
 
 from spacekit.store.database import Transaction, insert_into, marks
-from spacekit.store.rows import Address
+from spacekit.store.rows import Address, Row
 
 SELECT = (
     "SELECT id, position, epoch, live, characters, counted_at, last_expiry, "
     f"{', '.join(Address._fields)} FROM overlays"
 )
 TOTALS = "count(*), coalesce(sum(length(text) + coalesce(length(key), 0)), 0)"
+SAVE = (
+    "UPDATE overlays SET position = ?, epoch = ?, live = ?, characters = ?, counted_at = ?, "
+    "last_expiry = ? WHERE id = ?"
+)
 _CREATE = insert_into("overlays", ("id", "address", *Address._fields)) + " ON CONFLICT DO NOTHING"
 
 
@@ -46,20 +50,28 @@ class Overlay:
         self.counted_at = now
         return int(number)
 
-    def save(self, tx: Transaction) -> None:
-        tx.run(
-            "UPDATE overlays SET position = ?, epoch = ?, live = ?, characters = ?, "
-            "counted_at = ?, last_expiry = ? WHERE id = ?",
-            (
-                self.position,
-                self.epoch,
-                self.live,
-                self.characters,
-                self.counted_at,
-                self.last_expiry,
-                self.id,
-            ),
+    def count(self, row: Row, sign: int) -> None:
+        if row.live(self.counted_at):
+            self.live += sign
+            self.characters += sign * row.characters
+
+    def add(self, row: Row) -> None:
+        self.count(row, +1)
+        self.position = max(self.position, row.position)
+        self.last_expiry = max(self.last_expiry, row.expires or 0)
+
+    def totals(self) -> tuple[int, ...]:
+        return (
+            self.position,
+            self.epoch,
+            self.live,
+            self.characters,
+            self.counted_at,
+            self.last_expiry,
         )
+
+    def save(self, tx: Transaction) -> None:
+        tx.run(SAVE, (*self.totals(), self.id))
 
 
 def find(tx: Transaction, addresses: Sequence[Address], *, lock: bool = False) -> list[Overlay]:

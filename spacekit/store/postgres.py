@@ -6,7 +6,7 @@ import re
 import threading
 import time
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from functools import lru_cache
@@ -21,7 +21,7 @@ from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
 
 from spacekit.errors import StoreError
 from spacekit.store import schema
-from spacekit.store.database import Transaction, Values
+from spacekit.store.database import Statement, Transaction, Values
 
 BUSY_SECONDS = 60
 POOL_SIZE = 10
@@ -97,6 +97,14 @@ def _translate(sql: str) -> str:
         return f"${next(numbers)}" if match[0] == "?" else match[1] or "strpos("
 
     return re.sub(r"('[^']*')|\?|\binstr\(", replace, sql)
+
+
+@lru_cache
+def _one_statement(update: str, *inserts: str) -> str:
+    """One round trip, where a transaction would take one for each statement and two more."""
+    *first, last = (re.sub(r"VALUES \((.*)\)", r"SELECT \1 FROM updated", sql) for sql in inserts)
+    steps = [f"updated AS ({update} RETURNING 1)", *(f"i{n} AS ({s})" for n, s in enumerate(first))]
+    return _translate(f"WITH {', '.join(steps)} {last}")
 
 
 class _Transaction:
@@ -186,6 +194,19 @@ class PostgresDatabase:
 
     snapshot = read
 
+    def write_if(self, update: Statement, inserts: Sequence[Statement]) -> bool:
+        if not self._checked:
+            return False
+        sql = _one_statement(update[0], *(sql for sql, _ in inserts))
+        values = [value for _, some in (update, *inserts) for value in some]
+        pool, connection = self._take()
+        try:
+            return psycopg.RawCursor(connection).execute(sql, values).rowcount == 1
+        except psycopg.Error:  # The caller's next step reconnects, or reports the fault.
+            return False
+        finally:
+            self._release(pool, connection)
+
     def is_new(self) -> bool:
         with self._connected(_READ) as connection:
             return not self._version(_Transaction(connection))
@@ -262,8 +283,9 @@ class PostgresDatabase:
 
     def _release(self, pool: _Pool, connection: _Connection) -> None:
         try:
-            with suppress(psycopg.Error):
-                connection.rollback()
+            if connection.pgconn.transaction_status != TransactionStatus.IDLE:
+                with suppress(psycopg.Error):
+                    connection.rollback()
         finally:
             if connection.pgconn.transaction_status != TransactionStatus.IDLE:
                 self._drop(pool)

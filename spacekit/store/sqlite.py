@@ -4,7 +4,7 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ import apsw
 
 from spacekit.errors import StoreError
 from spacekit.store import schema
-from spacekit.store.database import Transaction, Values
+from spacekit.store.database import Statement, Transaction, Values
 
 IN_MEMORY = ":memory:"
 BUSY_SECONDS = 60
@@ -78,6 +78,20 @@ class SqliteDatabase:
         finally:
             if own is not self:
                 own.close()
+
+    def write_if(self, update: Statement, inserts: Sequence[Statement]) -> bool:
+        with self._connected() as connection:
+            try:
+                connection.execute(f"BEGIN IMMEDIATE; {update[0]}", update[1])
+                if not connection.changes():
+                    return False
+                for sql, values in inserts:
+                    connection.execute(sql, values)
+                connection.execute("COMMIT")
+                return True
+            finally:
+                if connection.in_transaction:
+                    connection.execute("ROLLBACK")
 
     def is_new(self) -> bool:
         if self.label == IN_MEMORY:

@@ -35,7 +35,7 @@ class EventRow(NamedTuple):
 
 
 class RunFilter(NamedTuple):
-    agent: str | None = None
+    agents: tuple[str, ...] = ()
     context: Mapping[str, str] = {}
     entry: str | None = None
     people: bool | None = None
@@ -47,7 +47,7 @@ _PRIVATE: dict[str, object] = {"context": {}, "inputs": {}}
 _PRIVATE |= dict.fromkeys(("session", "query", "reason"))
 _RUN_COLUMNS = ", ".join(RunRow._fields)
 _INSERT_RUN = insert_into("runs", RunRow._fields)
-_INSERT_EVENT = insert_into("events", EventRow._fields)
+INSERT_EVENT = insert_into("events", EventRow._fields)
 
 
 def open_run(tx: Transaction, run: RunRow) -> None:
@@ -79,7 +79,7 @@ def delete(tx: Transaction, ids: Sequence[str]) -> None:
 
 
 def append(tx: Transaction, events: Iterable[EventRow]) -> None:
-    tx.many(_INSERT_EVENT, events)
+    tx.many(INSERT_EVENT, events)
 
 
 def last_seq(tx: Transaction, run: str) -> int:
@@ -103,7 +103,7 @@ def event_counts(tx: Transaction, run: str) -> dict[str, int]:
 def _matching(instance: str, wanted: RunFilter) -> Conditions:
     where = Conditions()
     where.add("instance = ?", instance)
-    where.add("agent = ?", wanted.agent)
+    where.among("agent", wanted.agents)
     if wanted.entry is not None:
         mentions = "EXISTS (SELECT 1 FROM events WHERE run = runs.id AND instr(data, ?) > 0)"
         where.add(mentions, f'"{wanted.entry}"')
