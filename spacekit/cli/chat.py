@@ -1,0 +1,133 @@
+"""`chat`: talk to an agent in the terminal."""
+
+import os
+import sys
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+from spacekit.cli.options import (
+    AgentArgument,
+    ContextOption,
+    InputOption,
+    InstanceOption,
+    NotebookOption,
+    SessionOption,
+    SpaceOption,
+    StoreOption,
+    open_space,
+    pairs,
+)
+from spacekit.cli.output import indented, note
+from spacekit.runtime.recorder import Event
+from spacekit.runtime.timeline import describe
+from spacekit.text import visible
+
+
+def chat(
+    agent: AgentArgument,
+    message: Annotated[
+        str | None, typer.Argument(metavar="[MESSAGE]", help="Send this one message, and end.")
+    ] = None,
+    message_option: Annotated[
+        str | None, typer.Option("--message", "-m", metavar="TEXT", help="The same as MESSAGE.")
+    ] = None,
+    model: Annotated[
+        str | None,
+        typer.Option("--model", metavar="PROVIDER:NAME", help="By default the agent's `model`."),
+    ] = None,
+    base_url: Annotated[
+        str | None,
+        typer.Option(
+            "--base-url",
+            metavar="URL",
+            help="An OpenAI-compatible server, which needs no key. By default OPENAI_BASE_URL.",
+        ),
+    ] = None,
+    context: ContextOption = None,
+    input: InputOption = None,
+    session: SessionOption = None,
+    notebook: NotebookOption = None,
+    space: SpaceOption = None,
+    store: StoreOption = None,
+    instance: InstanceOption = "default",
+) -> None:
+    """Talk to an agent, and watch it use its memory. Piped input gives one message a line.
+
+    Example: spacekit chat support --context contract_id=88 --model openai:gpt-5
+    """
+    if message is not None and message_option is not None:
+        raise typer.BadParameter("give the message once.", param_hint="--message")
+    single = message_option if message is None else message
+    if single is not None and not single.strip():
+        raise typer.BadParameter("it is empty.", param_hint="MESSAGE")
+    context_values, inputs = pairs(context), pairs(input, "--input")
+    os.environ.setdefault("PYDANTIC_AI_NO_VERSION_CHECK", "1")
+    os.environ.setdefault("PYDANTIC_AI_NO_BANNER", "1")
+    from spacekit.integrations.chat import Chat, ModelError
+
+    screen = _Screen()
+    with (
+        open_space(space, store, instance) as opened,
+        Chat(
+            opened,
+            agent,
+            model=model,
+            base_url=base_url,
+            context=context_values,
+            inputs=inputs,
+            session=session,
+            notebook=notebook,
+            on_event=screen.event,
+        ) as conversation,
+    ):
+        for text in _messages() if single is None else [single]:
+            try:
+                conversation.send(text, screen.write)
+            except ModelError as error:
+                if single is not None or not sys.stdin.isatty():
+                    raise
+                screen.end_line()
+                note(f"error: {error}")  # Ending here would lose the conversation so far.
+            finally:
+                screen.end_line()
+
+
+def _messages() -> Iterator[str]:
+    if not sys.stdin.isatty():
+        lines = (line.decode("utf-8-sig", "replace").strip() for line in sys.stdin.buffer)
+        yield from filter(None, lines)
+        return
+    note("Type a message. Ctrl-D ends the chat.")
+    while True:
+        print("> ", end="", file=sys.stderr, flush=True)
+        if not (line := sys.stdin.buffer.readline()):
+            note("")
+            return
+        if text := line.decode(sys.stdin.encoding, "replace").strip():
+            yield text
+
+
+class _Screen:
+    """Replies on stdout and events on stderr, never on one line."""
+
+    def __init__(self) -> None:
+        self._in_line = False
+
+    def write(self, text: str) -> None:
+        if text:
+            print(visible(text), end="", flush=True)
+            self._in_line = not text.endswith("\n")
+
+    def end_line(self) -> None:
+        if self._in_line:
+            self.write("\n")
+
+    def event(self, event: Event) -> None:
+        family, _, what = event["type"].partition(".")
+        if family == "memory":
+            self.end_line()
+            headline, *details = describe(event)
+            title = f"[{what.replace('_', ' ')}] {headline}".rstrip()
+            note("\n".join([title, *map(indented, details)]))

@@ -1,0 +1,212 @@
+"""A conversation between a person and an agent, through pydantic-ai."""
+
+import asyncio
+import json
+import os
+import re
+from collections.abc import AsyncIterable, Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from spacekit.credentials import redact
+from spacekit.errors import RefusedError, SpacekitError, needs_extra
+from spacekit.integrations.caller import Caller
+from spacekit.runtime.recorder import Listener
+from spacekit.space import Space
+from spacekit.text import storable
+
+with needs_extra("chat", "spacekit chat"):
+    from httpx2 import InvalidURL
+    from openai import OpenAIError
+    from pydantic import ValidationError
+    from pydantic_ai import Agent, RunContext, exceptions, messages
+    from pydantic_ai.models import Model, infer_model
+    from pydantic_ai.models.openai import OpenAIChatModel
+    from pydantic_ai.providers import infer_provider_class
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    from spacekit.integrations.pydantic_ai import RunToolset
+
+_OPENAI = re.compile("^openai(-chat)?:")
+_MOST_SAID = 300
+
+
+class ModelError(SpacekitError):
+    """The model did not finish a turn. The conversation can go on."""
+
+
+class Chat:
+    """Each `send` is one run. Use it in a `with` block."""
+
+    def __init__(
+        self,
+        space: Space,
+        agent: str,
+        *,
+        model: str | None = None,
+        base_url: str | None = None,
+        context: Mapping[str, object] | None = None,
+        inputs: Mapping[str, object] | None = None,
+        session: str | None = None,
+        notebook: str | None = None,
+        on_event: Listener | None = None,
+    ) -> None:
+        definition = space.agent(agent)
+        if not (name := model or definition.model):
+            raise SpacekitError(
+                f"The agent '{definition.name}' names no model.",
+                "Pass --model PROVIDER:NAME, or set `model:` in its file.",
+            )
+        self._model = _model_named(name, base_url)
+        self._caller: Caller[None] = Caller(
+            space,
+            agent,
+            context=context,
+            inputs=inputs or None,
+            session=session,
+            notebook=notebook,
+            on_event=on_event,
+        )
+        self._history: list[messages.ModelMessage] = []
+        self._runner = asyncio.Runner()  # One loop for all turns, as connections belong to it.
+
+    def send(self, message: str, on_text: Callable[[str], None]) -> None:
+        """Take one turn. `on_text` gets the reply piece by piece."""
+        if not storable(message):
+            raise RefusedError("The message is not text.", "Send it as UTF-8, with no NUL.")
+        try:
+            self._runner.run(self._turn(message, on_text))
+        except (exceptions.AgentRunError, exceptions.UserError, OpenAIError) as error:
+            raise _explained(error, self._model) from error
+
+    def __enter__(self) -> "Chat":
+        self._runner.run(self._model.__aenter__())
+        return self
+
+    def __exit__(self, *details: Any) -> None:
+        with self._runner:
+            self._runner.run(self._model.__aexit__(*details))
+
+    async def _turn(self, message: str, on_text: Callable[[str], None]) -> None:
+        async def stream(
+            ctx: RunContext[Any], events: AsyncIterable[messages.AgentStreamEvent]
+        ) -> None:
+            async for event in events:
+                match event:
+                    case messages.PartStartEvent(part=messages.TextPart(content=text)):
+                        on_text(text)
+                    case messages.PartDeltaEvent(delta=messages.TextPartDelta(content_delta=text)):
+                        on_text(text)
+
+        async with self._caller.arun(None, message) as run:
+            session = run.session
+            history = _loaded(await session.messages()) if session else self._history
+            agent = Agent(self._model, instructions=run.prompt, toolsets=[RunToolset(run)])
+            result = await agent.run(message, message_history=history, event_stream_handler=stream)
+            if session:
+                await session.extend(_to_store(result.new_messages()))
+            else:
+                self._history = result.all_messages()
+
+
+def _model_named(name: str, base_url: str | None) -> Model:
+    if not base_url and not _has_other_provider(name):
+        base_url = os.environ.get("OPENAI_BASE_URL")
+    if base_url and not re.fullmatch(r"(?i)https?://[^\s/]+\S*", base_url):
+        raise _bad_url()
+    try:
+        if not base_url:
+            return infer_model(name)
+        # Local servers speak Chat Completions, while `openai:` alone means the Responses API.
+        provider = OpenAIProvider(base_url, os.environ.get("OPENAI_API_KEY") or "none")
+        return OpenAIChatModel(_OPENAI.sub("", name), provider=provider)
+    except ImportError as error:
+        raise SpacekitError(f"The model '{name}' needs another package.", _short(error)) from error
+    except (exceptions.UserError, OpenAIError) as error:
+        if variable := re.search(r"\b[A-Z_]+_(KEY|TOKEN)\b", str(error)):
+            raise SpacekitError(
+                f"The model '{name}' needs a key in {variable[0]}.",
+                "Set that variable, or pass --base-url for a local server.",
+            ) from error
+        raise SpacekitError(
+            f"The model '{name}' cannot be used: {_short(error)}",
+            "Name it as PROVIDER:NAME, or pass --base-url for a local server.",
+        ) from error
+    except InvalidURL as error:
+        raise _bad_url() from error
+
+
+def _bad_url() -> SpacekitError:
+    return SpacekitError(
+        "The model server's address is not an HTTP URL.",
+        "Write --base-url or OPENAI_BASE_URL like http://localhost:11434/v1",
+    )
+
+
+def _has_other_provider(name: str) -> bool:
+    """A colon alone does not tell: local models have names such as `qwen3:8b`."""
+    if ":" not in name or _OPENAI.match(name):
+        return False
+    try:
+        with suppress(ImportError):
+            infer_provider_class(name.partition(":")[0])
+    except ValueError:
+        return False
+    return True
+
+
+def _explained(error: Exception, model: Model) -> ModelError:
+    where = f"The model '{model.model_name}' at {model.base_url or model.system}"
+    if isinstance(error, exceptions.ModelHTTPError):
+        said = error.body.get("message", error.body) if isinstance(error.body, dict) else error.body
+        key = "Check the API key."
+        by_status = {401: key, 403: key, 404: "Check --model and --base-url."}
+        return ModelError(
+            redact(f"{where} answered HTTP {error.status_code}: {_short(said or 'no reason')}"),
+            by_status.get(error.status_code, "Check the server, then send the message again."),
+        )
+    if isinstance(error, exceptions.ModelConnectionError):
+        advice = "Check that the server runs, and its address."
+        return ModelError(redact(f"{where} cannot be reached: {_short(error)}"), advice)
+    message = redact(f"{where} did not finish its reply: {_short(error)}")
+    return ModelError(message, "Send the message again, or try another --model.")
+
+
+def _short(said: object) -> str:
+    """A server's words on one line. Some quote the key that they turn down, whatever its form."""
+    text = str(said)
+    for name, value in os.environ.items():
+        if name.endswith("_API_KEY") and len(value) >= 8:
+            text = text.replace(value, "[redacted]")
+    text = " ".join(redact(text).split())
+    return text if len(text) <= _MOST_SAID else f"{text[:_MOST_SAID]}…"
+
+
+def _loaded(stored: list[Any]) -> list[messages.ModelMessage]:
+    try:
+        return messages.ModelMessagesTypeAdapter.validate_python(stored)
+    except ValidationError:
+        raise RefusedError(
+            "That session holds messages that `spacekit chat` did not write.",
+            "Use a new session id.",
+        ) from None
+
+
+def _to_store(new: list[messages.ModelMessage]) -> list[Any]:
+    dumped = messages.ModelMessagesTypeAdapter.dump_python(new, mode="json")
+    for message in dumped:
+        message.pop("instructions", None)  # A copy of the prompt would outlive a forgotten entry.
+        for part in message["parts"]:
+            if isinstance(part.get("args"), str):  # JSON's escapes could hide a credential.
+                with suppress(ValueError, RecursionError):
+                    if isinstance(arguments := json.loads(part["args"]), dict):
+                        part["args"] = json.dumps(_redacted(arguments))
+    return [_redacted(message) for message in dumped]
+
+
+def _redacted(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {redact(name): _redacted(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_redacted(item) for item in value]
+    return redact(value) if isinstance(value, str) else value
