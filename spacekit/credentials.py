@@ -60,6 +60,7 @@ _RULES = (
     _Rule("Stripe key", "k_test_", r"([A-Za-z0-9]{20,})", 14),
     _Rule("Stripe webhook secret", "whsec_", r"([A-Za-z0-9+/]{28,})", 16),
     _Rule("Hugging Face token", "hf_", r"([A-Za-z]{34})\b", 22),
+    _Rule("spacekit token", "spacekit_", r"([0-9a-z]{52})\b", 30),
     _Rule("npm token", "npm_", r"([A-Za-z0-9]{36})\b", 22),
 )
 # These prefixes end ordinary words ("task-") or recur inside a token ("eyJ").

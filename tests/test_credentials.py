@@ -22,6 +22,7 @@ def real(seed):
         f'"SecretAccessKey": "{tail(40)}"',
         "ghp_" + tail(36),
         "gho_" + tail(36),
+        "spacekit_" + tail(52).lower(),
         f"github_pat_{tail(22)}_{tail(59)}",
         "sk-" + tail(48),
         "sk-proj-" + tail(120, URL_SAFE),

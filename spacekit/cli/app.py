@@ -31,11 +31,14 @@ COMMANDS = {
     "prompt": ("Run", "running", "prompt"),
     "remember": ("Run", "running", "remember"),
     "recall": ("Run", "recall", "recall"),
+    "chat": ("Run", "chat", "chat"),
+    "mcp": ("Run", "mcp", "mcp"),
     "show": ("Inspect", "show", "show"),
     "trace": ("Inspect", "trace", "trace"),
     "replay": ("Inspect", "trace", "replay"),
     "store": ("Maintain", "store", "app"),
     "notebook": ("Maintain", "notebooks", "app"),
+    "token": ("Maintain", "tokens", "app"),
 }
 
 

@@ -1,18 +1,16 @@
 """MCP over HTTP. Each request stands alone, and its bearer token says whose it is."""
 
-import socket
 from collections.abc import Callable, Sequence
 from functools import partial
-from ipaddress import ip_address
 from typing import cast
 
-import uvicorn
 from anyio.to_thread import run_sync
 from mcp.server.transport_security import TransportSecurityMiddleware, TransportSecuritySettings
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from spacekit import serving
 from spacekit.errors import RefusedError, SpacekitError
 from spacekit.integrations.mcp import check_ready, server_for
 from spacekit.runtime.instance import log
@@ -20,7 +18,6 @@ from spacekit.runtime.tokens import Caller
 from spacekit.space import Space
 
 PATH = "/mcp"
-_LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 
 
 def application(
@@ -33,10 +30,10 @@ def application(
     caller_of = partial(_caller_of, space, None if agent is None else space.agent(agent).name)
     security = TransportSecuritySettings(
         allowed_hosts=[
-            form for name in (*_LOOPBACK, *allowed_hosts) for form in (name, f"{name}:*")
+            form for name in (*serving.LOOPBACK, *allowed_hosts) for form in (name, f"{name}:*")
         ],
         allowed_origins=[
-            *(f"http://{name}:*" for name in _LOOPBACK),
+            *(f"http://{name}:*" for name in serving.LOOPBACK),
             *(origin.removesuffix("/") for origin in allowed_origins),
         ],
     )
@@ -98,31 +95,6 @@ def serve(
     on_ready: Callable[[str], object],
 ) -> None:
     """Serve until a signal comes. `on_ready` gets the URL once connections are accepted."""
-    host = host.strip("[]")
-    name = f"[{host}]" if ":" in host else host
-    app = application(space, agent, [name, *allowed_hosts], allowed_origins)
+    app = application(space, agent, [serving.host_name(host), *allowed_hosts], allowed_origins)
     check_ready(space)
-    with _listen(host, port) as listener:
-        address, port = listener.getsockname()[:2]
-        on_ready(f"http://{name}:{port}{PATH}")
-        if not ip_address(address).is_loopback:
-            log.warning(
-                "Tokens cross the network unencrypted. Put a TLS proxy in front, and pass "
-                "--allowed-host for each name that clients use."
-            )
-        config = uvicorn.Config(
-            app, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=10
-        )
-        uvicorn.Server(config).run([listener])
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family)
-    except OSError as error:
-        message = f"Cannot listen on {host}, port {port}: {error.strerror}."
-        raise SpacekitError(message, "Pass another --host or --port; 0 picks a free one.") from None
-    # asyncio leaves Nagle's delay on for a socket that it did not make.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
+    serving.serve(app, host, port, lambda url: on_ready(url + PATH))

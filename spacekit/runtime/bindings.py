@@ -36,6 +36,12 @@ class Bindings(NamedTuple):
     warnings: list[Finding]
     """Those of the memories' files."""
 
+    def require(self, agent: Agent) -> None:
+        """Raise unless every memory that failed is an optional one."""
+        optional = {read.name for read in agent.reads if read.optional}
+        if required := [error for name, error in self.failed.items() if name not in optional]:
+            raise DefinitionError(found for error in required for found in error.findings)
+
 
 def bind_all(instance: Instance, request: Request) -> Bindings:
     """Load the agent's memories. Raises if the context lacks a key that one of them needs."""

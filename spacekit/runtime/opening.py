@@ -4,7 +4,6 @@ from typing import Any
 
 from spacekit.credentials import redact
 from spacekit.definitions.agent import Read
-from spacekit.definitions.findings import DefinitionError
 from spacekit.errors import SpacekitError, StoreError
 from spacekit.runtime import prompt
 from spacekit.runtime.bindings import Bindings, bind_all
@@ -50,8 +49,7 @@ class Opening:
         agent = self._request.agent
         self.bindings = bind_all(self._instance, self._request)
         failed = self.bindings.failed
-        if required := [name for name in failed if not self._optional(name)]:
-            raise DefinitionError(found for name in required for found in failed[name].findings)
+        self.bindings.require(agent)
         found = [*self._request.warnings, *self.bindings.warnings]
         self.warnings += [f"{finding} {finding.help}" for finding in found]
         self.warnings += [

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from spacekit.definitions.findings import DefinitionError
 from spacekit.errors import NotFoundError, RefusedError
 from spacekit.runtime.actions import action
 from spacekit.runtime.bindings import bind_all
@@ -40,10 +39,7 @@ class Caller(NamedTuple):
         request = request_for(
             instance.catalog, self.agent, self.context, None, self.session, self.notebook
         )
-        optional = {read.name for read in request.agent.reads if read.optional}
-        failed = bind_all(instance, request).failed
-        if required := [error for name, error in failed.items() if name not in optional]:
-            raise DefinitionError(found for error in required for found in error.findings)
+        bind_all(instance, request).require(request.agent)
         return request
 
 
