@@ -168,3 +168,8 @@ def test_a_terminal_outlives_a_model_error_and_ends_at_ctrl_d(command, server):
     assert (done.returncode, done.stdout) == (0, b"One\nThree\n")
     assert b"HTTP 400" in done.stderr
     assert server.said("user") == ["First", "Third"]
+
+
+def test_a_missing_context_key_is_named_before_any_turn(space, server):
+    with pytest.raises(SpacekitError, match="contract_id"):
+        Chat(space, "support", model="mock", base_url=server.url)

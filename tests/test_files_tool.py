@@ -198,3 +198,36 @@ def test_the_anthropic_tool_runner(open_space, model, converse):
 def test_the_memory_tool_must_be_granted(open_space):
     with pytest.raises(SpacekitError, match="not granted"):
         MemoryTool(open_space(notes_space()).run("a"))
+
+
+@pytest.mark.parametrize("viewed", [True, False])
+def test_a_rewrite_does_not_drop_an_edit_that_it_has_not_seen(open_space, clock, viewed):
+    space = open_space(notes_space(agent=AGENT))
+    files(space.run("a"), "create", "/memories/a.md", file_text="Untouched.")
+    files(space.run("a"), "create", file_text="one")
+    with space.run("a") as run, space.run("a") as other:
+        files(run, "view") if viewed else clock.advance(seconds=1)
+        files(other, "insert", insert_line=1, insert_text="two")
+        reply = files(run, "delete")
+        assert reply.refused and f"View {NOTES}" in reply
+        assert len(space.store.entries()) == 2
+        assert "two" in files(run, "view")
+        assert not files(run, "delete").refused
+        assert not files(run, "delete", "/memories/a.md").refused
+
+
+def test_an_edit_on_top_of_another_runs_says_so(open_space, clock):
+    space = open_space(notes_space(agent=AGENT))
+    with space.run("a") as run, space.run("a") as other:
+        clock.advance(seconds=1)
+        files(run, "create", file_text="one")
+        assert "Another run" in files(other, "insert", insert_line=0, insert_text="zero")
+        assert "Another run" not in files(other, "insert", insert_line=2, insert_text="two")
+        assert "Another run" in files(run, "rename", old_path=NOTES, new_path="/memories/b.md")
+
+
+def test_an_empty_file_is_refused_in_the_words_of_files(open_space):
+    with open_space(notes_space(agent=AGENT)).run("a") as run:
+        assert "cannot be empty" in files(run, "create", file_text="")
+        files(run, "create", file_text="one")
+        assert "remove it with delete" in files(run, "str_replace", old_str="one", new_str="")

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+import signal
 import subprocess
 from contextlib import asynccontextmanager, contextmanager
 from datetime import timedelta
@@ -250,3 +251,29 @@ def test_a_store_out_of_reach_is_not_a_wrong_token(root, postgres):
         finally:
             postgres.start()
     assert answer.status_code == 503 and "postgres" not in answer.text
+
+
+def test_ctrl_c_stops_a_server_that_waits_for_input(root):
+    write_files(root, notes_space())
+    pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+    with subprocess.Popen([BIN / "spacekit", "mcp", "a"], cwd=root, text=True, **pipes) as server:
+        print(json.dumps(HELLO), file=server.stdin, flush=True)
+        assert "result" in json.loads(server.stdout.readline())
+        server.send_signal(signal.SIGINT)
+        assert server.wait(10) == -signal.SIGINT
+
+
+def test_a_remote_caller_learns_nothing_from_a_failure(root, tmp_path):
+    async def story(url):
+        async with connected(url, token) as client:
+            (root / "agents/a.agent.md").rename(root / "agents/payroll.agent.md")
+            with pytest.raises(MCPError) as listing:
+                await client.list_tools()
+            return str(listing.value), await said(client, "recall", True)
+
+    with Space.open(write_files(root, FILES), tmp_path / "store.db") as space:
+        token = space.tokens.create("a", {"user": "1"})
+    with serving(root, tmp_path / "store.db") as url:
+        for text in asyncio.run(story(url)):
+            assert "log says why" in text and "payroll" not in text and str(root) not in text
+    assert "payroll" in (tmp_path / "server.log").read_text()

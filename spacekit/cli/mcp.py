@@ -1,6 +1,7 @@
 """`mcp`: serve an agent's memory to MCP clients."""
 
 import json
+import signal
 from typing import Annotated
 
 import typer
@@ -74,14 +75,17 @@ def mcp(
     if agent is None:
         raise typer.BadParameter("name the agent to serve, or pass --http.", param_hint="AGENT")
     caller = Caller(agent, opt.pairs(context), session, notebook)
+    # --print-config needs it too: a client would hide why the server does not start.
+    with needs_extra("mcp", "spacekit mcp"):
+        from spacekit.integrations.mcp import serve
     with opt.open_space(space, store, instance) as opened:
         if print_config:
             from spacekit.integrations.mcp_config import client_config
 
             print(json.dumps(client_config(opened, caller, opt.space_path(space), store), indent=2))
         else:
-            with needs_extra("mcp", "spacekit mcp"):
-                from spacekit.integrations.mcp import serve
+            # A KeyboardInterrupt would wait for the SDK's thread, which waits for the next line.
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
             serve(opened, caller)
 
 

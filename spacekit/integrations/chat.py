@@ -11,6 +11,7 @@ from typing import Any
 from spacekit.credentials import redact
 from spacekit.errors import RefusedError, SpacekitError, needs_extra
 from spacekit.integrations.caller import Caller
+from spacekit.runtime import tokens
 from spacekit.runtime.recorder import Listener
 from spacekit.space import Space
 from spacekit.text import storable
@@ -58,6 +59,8 @@ class Chat:
                 "Pass --model PROVIDER:NAME, or set `model:` in its file.",
             )
         self._model = _model_named(name, base_url)
+        # A missing context key is reported now, and not after the person has typed a message.
+        tokens.Caller(agent, context, session, notebook).checked(space._instance)
         self._caller: Caller[None] = Caller(
             space,
             agent,

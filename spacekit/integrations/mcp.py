@@ -32,14 +32,19 @@ INSTRUCTIONS = (
 )
 
 
-def server_for(space: Space, caller_of: Callable[[Context], Caller]) -> Server[Any]:
-    """`caller_of` is asked on each request, in a worker thread."""
+def server_for(
+    space: Space, caller_of: Callable[[Context], Caller], *, remote: bool = False
+) -> Server[Any]:
+    """`caller_of` is asked on each request, in a worker thread.
+
+    A `remote` caller is not told why the server failed, as that names paths, hosts and agents.
+    """
 
     async def list_tools(ctx: Context, _: object) -> types.ListToolsResult:
         try:
             tools = await run_sync(lambda: mcp_tools.offered(space, caller_of(ctx)))
         except SpacekitError as error:
-            raise MCPError(types.INTERNAL_ERROR, _reported(error)) from None
+            raise MCPError(types.INTERNAL_ERROR, _reported(error, remote)) from None
         return types.ListToolsResult(tools=[_described(tool) for tool in tools])
 
     async def call_tool(ctx: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
@@ -48,7 +53,7 @@ def server_for(space: Space, caller_of: Callable[[Context], Caller]) -> Server[A
                 lambda: mcp_tools.call(space, caller_of(ctx), params.name, params.arguments)
             )
         except SpacekitError as error:
-            replies = [Reply(_reported(error), refused=True)]
+            replies = [Reply(_reported(error, remote), refused=True)]
         return types.CallToolResult(
             content=[types.TextContent(type="text", text=str(reply)) for reply in replies],
             is_error=replies[0].refused,
@@ -80,11 +85,13 @@ def _described(tool: Tool) -> types.Tool:
     )
 
 
-def _reported(error: SpacekitError) -> str:
+def _reported(error: SpacekitError, remote: bool) -> str:
     """The text for the model. What it cannot put right is logged for the operator too."""
     if isinstance(error, RefusedError):
         return redact(f"Refused: {error}")
     log.error("%s", error)
+    if remote:
+        return "Failed: The server could not serve this call. Its operator's log says why."
     return redact(f"Failed: {error}")
 
 

@@ -39,7 +39,7 @@ def application(
     )
     # The token is checked again once the body has arrived, which may be long after the headers.
     inner = server_for(
-        space, lambda ctx: caller_of(cast(Request, ctx.request))
+        space, lambda ctx: caller_of(cast(Request, ctx.request)), remote=True
     ).streamable_http_app(
         streamable_http_path=PATH,
         json_response=True,

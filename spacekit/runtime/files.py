@@ -27,12 +27,13 @@ from spacekit.store.rows import Row
 SEEDS = f"{ROOT}/seeds"
 NEEDS = {
     "view": ("path",),
-    "create": ("path", "file_text"),
+    "create": ("path",),
     "str_replace": ("path", "old_str"),
     "insert": ("path", "insert_line", "insert_text"),
     "delete": ("path",),
     "rename": ("old_path", "new_path"),
 }
+_ALSO_CHANGED = "\nAnother run has also written there since you last looked. View it again."
 
 
 def checked_path(written: str) -> str:
@@ -82,7 +83,7 @@ class Files:
             case "view":
                 return self._view(path, given.get("view_range"))
             case "create":
-                return self._create(path, given["file_text"])
+                return self._create(path, given.get("file_text", ""))
             case "str_replace":
                 old, new = given["old_str"], given.get("new_str", "")
                 return self._edit(path, lambda text: file_text.replaced(text, old, new))
@@ -106,8 +107,10 @@ class Files:
             text, name = file_text.numbered(path, seeds[path].seed, lines), seeds[path].name
             hits.append({"id": name, "memory": name, "source": "seed"})
         elif path in own:
-            text = file_text.numbered(path, own[path].text, lines)
-            hits.append({"id": own[path].id, "memory": self._agent.write, "source": "runtime"})
+            row = own[path]
+            text = file_text.numbered(path, row.text, lines)
+            hit = {"id": row.id, "memory": self._agent.write, "source": "runtime"}
+            hits.append(hit | {"version": row.version})
         else:
             sizes = {
                 name: len(memory.seed) for name, memory in seeds.items() if _within(name, path)
@@ -140,11 +143,16 @@ class Files:
             if not (row := writer.same(path)):
                 raise _absent(path)
             self._keep(writer, change(row.text + "\n"), path)
-        return f"The file {path} has been edited."
+        return f"The file {path} has been edited." + _ALSO_CHANGED * self._is_unseen(row)
 
     def _delete(self, path: str) -> str:
         with self._changing(path) as writer:
-            for row in self._existing(writer, path).values():
+            for name, row in self._existing(writer, path).items():
+                if self._is_unseen(row):  # Deleting and creating is how a model rewrites a file.
+                    raise RefusedError(
+                        "Nothing was deleted: another run has written there since you last looked.",
+                        f"View {name}, then delete it if you still mean to.",
+                    )
                 self._write_set().forget(writer, row)
         return f"Successfully deleted {path}"
 
@@ -154,7 +162,22 @@ class Files:
             self._check_free(writer, new)
             for path, row in moved.items():
                 self._keep(writer, row.text, new + path.removeprefix(old), row.id)
-        return f"Successfully renamed {old} to {new}"
+        unseen = any(map(self._is_unseen, moved.values()))
+        return f"Successfully renamed {old} to {new}" + _ALSO_CHANGED * unseen
+
+    def _is_unseen(self, row: Row) -> bool:
+        """Whether another run wrote this version after this one viewed the file, or started."""
+        run = self._recorder.run
+        if row.run == run.id or not self._reads_own_files:
+            return False
+        viewed = [
+            hit["version"]
+            for event in self._recorder.events
+            if event.get("mode") == "files"
+            for hit in event["hits"]
+            if hit["id"] == row.id and hit["source"] == "runtime"
+        ]
+        return viewed[-1] != row.version if viewed else row.written > run.started
 
     @property
     def _reads_own_files(self) -> bool:
@@ -192,10 +215,13 @@ class Files:
             path if self._own(writer.ledger.tx, path) else next(filter(writer.same, folders), None)
         )
         if taken:
-            advice = "Change it with str_replace or insert, delete it first, or use another path."
+            advice = "View it and change it with str_replace or insert, or use another path."
             raise RefusedError(f"{taken} already exists.", advice)
 
     def _keep(self, writer: Writer, text: str, path: str, replaces: str | None = None) -> None:
+        if not text.strip():
+            advice = "Give it some text (`file_text` in create), or remove it with delete."
+            raise RefusedError("A file cannot be empty.", advice)
         self.warnings += (
             self._write_set().remember(writer, checked_fact(text, path, replaces)).warnings
         )
