@@ -23,3 +23,11 @@ install() {
 
 has initdb || compgen -G "/usr/lib/postgresql/*/bin/initdb" >/dev/null ||
     [ -x "$venv/postgresql/bin/initdb" ] || install postgresql
+
+if ! has chromium && ! has chromium-browser && ! has google-chrome; then
+    if [ "$(id -u)" = 0 ] && has apt-get; then
+        install chromium
+    else # conda-forge has no Chromium.
+        "$venv/bin/playwright" install chromium
+    fi
+fi

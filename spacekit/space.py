@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING
 from spacekit.definitions.agent import Agent
 from spacekit.definitions.catalog import Catalog
 from spacekit.definitions.findings import DefinitionError, Finding, errors
-from spacekit.definitions.folder import is_space
+from spacekit.definitions.folder import FolderSource, is_space
 from spacekit.definitions.location import source_at
 from spacekit.definitions.memory import Memory
 from spacekit.definitions.source import NoFiles
 from spacekit.errors import NotFoundError, RefusedError
 from spacekit.runtime.instance import Instance
+from spacekit.runtime.opening import Opening
 from spacekit.runtime.reading import seed_prompt_size
-from spacekit.runtime.recorder import Listener
+from spacekit.runtime.recorder import Listener, Recorder
 from spacekit.runtime.request import request_for
 from spacekit.runtime.run import Run
 from spacekit.runtime.tools import Tool, granted
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from spacekit.definitions.canvas import Canvas
     from spacekit.runtime.async_run import AsyncRun
     from spacekit.runtime.notebooks import Notebooks
+    from spacekit.runtime.overlay_view import OverlayView
     from spacekit.runtime.tokens import Tokens
     from spacekit.runtime.traces import Traces
     from spacekit.runtime.upkeep import Upkeep
@@ -89,6 +91,20 @@ class Space:
     def instance(self) -> str:
         return self._instance.name
 
+    @property
+    def label(self) -> str:
+        """Where the files come from."""
+        return self._catalog.source.label
+
+    @property
+    def editable(self) -> bool:
+        """False for a bundle or a git ref, whose files never change."""
+        return isinstance(self._catalog.source, FolderSource)
+
+    def for_instance(self, name: str) -> "Space":
+        """Another instance of this Space, in the same store. Close only the original."""
+        return self if name == self.instance else Space(self._instance.sibling(name))
+
     def run(
         self,
         agent: str,
@@ -126,6 +142,33 @@ class Space:
 
         start = partial(self.run, agent, context, inputs, session=session, notebook=notebook)
         return AsyncRun(partial(start, on_event=on_event, prompt=prompt))
+
+    def preview(
+        self,
+        agent: str,
+        context: Mapping[str, object] | None = None,
+        inputs: Mapping[str, object] | None = None,
+        *,
+        session: str | None = None,
+    ) -> str:
+        """The prompt that a run would get now. This starts no run, and leaves no trace."""
+        request = request_for(self._catalog, agent, context, inputs, session)
+        return Opening(self._instance, request, Recorder(self._instance)).preview().render()
+
+    def overlay(
+        self,
+        memory: str,
+        agent: str,
+        context: Mapping[str, object] | None = None,
+        *,
+        session: str | None = None,
+        notebook: str | None = None,
+    ) -> "OverlayView":
+        """The entries that `agent` has in `memory` for this context, to look at or change."""
+        from spacekit.runtime.overlay_view import OverlayView
+
+        request = request_for(self._catalog, agent, context, None, session, notebook)
+        return OverlayView(self._instance, request, memory)
 
     def tools(self, agent: str) -> list[Tool]:
         """The tools that a run of `agent` would get, without starting one."""

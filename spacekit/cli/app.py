@@ -36,6 +36,7 @@ COMMANDS = {
     "show": ("Inspect", "show", "show"),
     "trace": ("Inspect", "trace", "trace"),
     "replay": ("Inspect", "trace", "replay"),
+    "ui": ("Inspect", "ui", "ui"),
     "store": ("Maintain", "store", "app"),
     "notebook": ("Maintain", "notebooks", "app"),
     "token": ("Maintain", "tokens", "app"),

@@ -57,9 +57,7 @@ def bind_all(instance: Instance, request: Request) -> Bindings:
             bindings.warnings.extend(parsed.findings)
             bindings.bound[name] = bind(instance.name, agent, memory, context)
     if request.notebook and (usual := bindings.bound.get(write_target(agent))):
-        with instance.database.read() as tx:
-            notebook = live_notebook(tx, instance.name, request.notebook, instance.now())
-        bindings.bound[usual.memory.name] = _bind_notebook(usual, notebook)
+        bindings.bound[usual.memory.name] = bind_notebook(instance, usual, request.notebook)
     return bindings
 
 
@@ -91,7 +89,9 @@ def live_notebook(
     return notebook
 
 
-def _bind_notebook(usual: Binding, notebook: NotebookRow) -> Binding:
+def bind_notebook(instance: Instance, usual: Binding, id: str) -> Binding:
+    with instance.database.read() as tx:
+        notebook = live_notebook(tx, instance.name, id, instance.now())
     same = {
         "agent": notebook.agent in usual.writers,
         "memory": notebook.memory in (address.memory for address in usual.addresses),

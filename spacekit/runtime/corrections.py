@@ -7,13 +7,11 @@ from spacekit.errors import NotFoundError, RefusedError
 from spacekit.runtime.actions import Action
 from spacekit.runtime.entry import Entry, entry_of
 from spacekit.runtime.stamps import is_id
-from spacekit.runtime.traces import hydrate, require_run
+from spacekit.runtime.traces import WRITES, hydrate, require_run
 from spacekit.runtime.writing import checked_text
 from spacekit.store import entries, traces
 from spacekit.store.overlays import Overlay
 from spacekit.store.rows import Ended, Row, slot_of
-
-_WRITES = ("memory.remembered", "memory.forgotten", "memory.edited")
 
 
 @dataclass(frozen=True)
@@ -78,10 +76,10 @@ def undo(act: Action, instance: str, run: str) -> Undone:
     tx, result = act.tx, Undone(run)
     target = require_run(tx, instance, run or "-")
     events = hydrate(tx, target, traces.events_of(tx, run))
-    if target.actor and not any(event["type"] in _WRITES for event in events):
+    if target.actor and not any(event["type"] in WRITES for event in events):
         message = "Of what people do, only adding, editing and forgetting entries can be undone."
         raise RefusedError(message, "Remember the facts again, or restore a backup.")
-    ids = list(dict.fromkeys(event["entry"] for event in events if event["type"] in _WRITES))
+    ids = list(dict.fromkeys(event["entry"] for event in events if event["type"] in WRITES))
     rows = [*entries.current(tx, ids).values(), *(past.row for past in entries.history(tx, ids))]
     for overlay in sorted({row.overlay for row in rows}):
         act.ledger.hold_id(overlay)

@@ -56,6 +56,12 @@ class Instance:
 
         return Corpora()
 
+    def sibling(self, name: str) -> "Instance":
+        """Another instance of the same files in the same store. Do not close it."""
+        other = Instance(name, self.catalog, self._database, self._clock, self._embedder)
+        other.corpora = self.corpora
+        return other
+
     def now(self) -> int:
         return round(self._clock() * SECOND)
 

@@ -45,6 +45,11 @@ class Opening:
             raise
         return layout
 
+    def preview(self) -> Layout:
+        """What `start` would read. Nothing is recorded."""
+        self._bind()
+        return self._read()
+
     def _bind(self) -> None:
         agent = self._request.agent
         self.bindings = bind_all(self._instance, self._request)

@@ -38,6 +38,10 @@ def describe(event: Event) -> list[str]:
     return [one_line(_headline(event)), *filter(None, details)]
 
 
+def _by(event: Event) -> str:
+    return f", by {event['actor']}" if event.get("actor") else ""
+
+
 def _headline(event: Event) -> str:
     match event["type"]:
         case "run.started":
@@ -62,10 +66,14 @@ def _headline(event: Event) -> str:
         case "memory.recalled":
             asked = f'"{event["query"]}"' if event.get("query") else "(no query)"
             return f"{asked}: {count(len(event.get('hits', ())), 'hit')}"
+        case "memory.forgotten" | "memory.edited" if "memory" in event:
+            return f"{event['memory']}: {event['entry']}" + _by(event)
         case "memory.remembered":
             key = f" [{event['key']}]" if event["key"] else ""
-            return f"{event['memory']}: {event['outcome']} {event['entry']}{key}"
+            return f"{event['memory']}: {event['outcome']} {event['entry']}{key}" + _by(event)
         case "store.erased" | "store.pruned" | "store.imported" if "counts" in event:
-            return f"{counted(event['counts'])}, by {event['actor']}"
-    shown = event.keys() - _ENVELOPE - {"text", "reason", "erased"}
-    return ", ".join(f"{name} {event[name]}" for name in sorted(shown) if event[name] is not None)
+            return f"{counted(event['counts'])}" + _by(event)
+    shown = event.keys() - _ENVELOPE - {"text", "reason", "erased", "actor"}
+    values = {name: event[name] for name in sorted(shown) if event[name] is not None}
+    listed = (f"{name} {len(v) if isinstance(v, list) else v}" for name, v in values.items())
+    return ", ".join(listed) + _by(event)

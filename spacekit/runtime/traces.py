@@ -9,6 +9,7 @@ from typing import Any
 
 from spacekit.errors import NotFoundError
 from spacekit.runtime import prompt
+from spacekit.runtime.actions import action
 from spacekit.runtime.claims import agent_names
 from spacekit.runtime.context import SESSION, checked_filter, checked_page
 from spacekit.runtime.entry import jsonable
@@ -19,6 +20,9 @@ from spacekit.runtime.stamps import SECOND, from_datetime, is_id, to_datetime
 from spacekit.store import entries, traces
 from spacekit.store.database import Transaction
 from spacekit.store.traces import EventRow, RunFilter, RunRow
+from spacekit.text import digest
+
+WRITES = ("memory.remembered", "memory.forgotten", "memory.edited")
 
 _CLOCK_SLACK = 120 * SECOND
 """How far a writer's clock, or its commit, may lag and still be followed."""
@@ -39,6 +43,11 @@ class RunSummary:
     """`ok`, `failed`, `cancelled`, or `open` if it is running or its process died."""
     counts: dict[str, int]
     """How many events it has of each type."""
+
+    @property
+    def wrote(self) -> bool:
+        """Whether it changed entries, so that there may be something to undo."""
+        return not self.counts.keys().isdisjoint(WRITES)
 
     def as_dict(self) -> dict[str, Any]:
         return {"run": self.id} | jsonable(vars(self))
@@ -63,11 +72,16 @@ class Traces:
     def __init__(self, instance: Instance) -> None:
         self._instance = instance
 
-    def events(self, run: str | None = None) -> list[Event]:
+    def events(self, run: str | None = None, *, limit: int = 10**9, offset: int = 0) -> list[Event]:
         """The events of a run, by default the latest."""
         with self._instance.database.read() as tx:
             row = require_run(tx, self._instance.name, run)
-            return hydrate(tx, row, traces.events_of(tx, row.id))
+            limit, after = checked_page(limit, offset)
+            return hydrate(tx, row, traces.events_of(tx, row.id, after, limit))
+
+    def summary(self, run: str) -> RunSummary:
+        with self._instance.database.read() as tx:
+            return _summary(tx, require_run(tx, self._instance.name, run))
 
     def replay(self, run: str) -> Replay:
         """The exact prompt and events of a past run, with gaps where text has been deleted."""
@@ -106,6 +120,16 @@ class Traces:
         with self._instance.database.read() as tx:
             found = traces.runs(tx, self._instance.name, wanted, *checked_page(limit, offset))
             return [_summary(tx, run) for run in found]
+
+    def mark(self) -> str:
+        """A value that changes when the trace does. It is cheap enough to poll."""
+        with self._instance.database.read() as tx:
+            return digest(repr(traces.mark(tx, self._instance.name)))[:16]
+
+    def record_edit(self, path: str, outcome: str, *, actor: str | None = None) -> None:
+        """Note among people's actions that one of the Space's files was changed."""
+        with action(self._instance, actor) as act:
+            act.recorder.add("file.edited", {"path": path, "outcome": outcome})
 
     def follow(
         self,

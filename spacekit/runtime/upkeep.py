@@ -110,6 +110,11 @@ class Upkeep:
                 _past(*found) for found in listing.gone(tx, wanted, *checked_page(limit, offset))
             ]
 
+    def instances(self) -> list[str]:
+        """The names of all instances that have used this store."""
+        with self._instance.database.read() as tx:
+            return listing.instances(tx)
+
     def history(self, id: str) -> list[PastVersion]:
         """An entry's earlier versions, oldest first."""
         with self._instance.database.read() as tx:
@@ -246,9 +251,7 @@ class Upkeep:
             raise RefusedError("A filter is not an id, or not valid text.", "Check its spelling.")
         catalog = self._instance.catalog
         names = memory_names(catalog, memory), agent_names(catalog, agent)
-        return Selection(
-            self._instance.name, *names, checked_filter(context), None, entry, run, text
-        )
+        return Selection(self._instance.name, *names, checked_filter(context), (), entry, run, text)
 
     def _summaries(
         self, tx: Transaction, wanted: Selection, claims: Claims, only_unclaimed: bool

@@ -46,9 +46,12 @@ class WriteSet:
         """One transaction, in which no one else can change the overlay."""
         self._seen = None
         with self._recorder.transaction() as tx, Ledger(tx, self._instance.now()) as ledger:
-            writer = Writer(ledger, self._binding, self._provenance)
+            writer = self.writer_on(ledger)
             yield writer
         self._seen = next(iter(writer.overlays.values()))
+
+    def writer_on(self, ledger: Ledger) -> Writer:
+        return Writer(ledger, self._binding, self._provenance)
 
     def remember_one(self, fact: Fact) -> Remembered:
         if result := self._add_at_once(fact):

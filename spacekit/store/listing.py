@@ -20,7 +20,7 @@ class Selection(NamedTuple):
     """Writers."""
     context: Mapping[str, str] = {}
     """Matches what is scoped to these values, and what a run that had them wrote."""
-    address: Address | None = None
+    addresses: tuple[Address, ...] = ()
     entry: str | None = None
     run: str | None = None
     text: str | None = None
@@ -34,7 +34,7 @@ class Selection(NamedTuple):
         where.among("e.agent", self.agents)
         # A writer's context holds its overlay's scope, so this covers both ways to match.
         where.holds("e.context", self.context)
-        where.add("o.address = ?", self.address and self.address.digest())
+        where.among("o.address", [address.digest() for address in self.addresses])
         where.add("e.id = ?", self.entry)
         where.add("e.run = ?", self.run)
         where.add("instr(lower(e.text || ' ' || coalesce(e.key, '')), lower(?)) > 0", self.text)
@@ -92,3 +92,15 @@ def overlays_of(
             return
         last = Overlay(records[-1])
         after = (last.address.memory, last.id)
+
+
+def instances(tx: Transaction) -> list[str]:
+    """Steps from name to name along an index, so the cost is that of the answer."""
+    names = set()
+    for table in ("overlays", "runs"):
+        name = ""
+        while name := tx.run(f"SELECT min(instance) FROM {table} WHERE instance > ?", (name,))[0][
+            0
+        ]:
+            names.add(name)
+    return sorted(names)

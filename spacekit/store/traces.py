@@ -91,9 +91,9 @@ def get_run(tx: Transaction, instance: str, id: str) -> RunRow | None:
     return next(map(RunRow._make, tx.run(sql, (id, instance))), None)
 
 
-def events_of(tx: Transaction, run: str, after: int = 0) -> list[EventRow]:
+def events_of(tx: Transaction, run: str, after: int = 0, limit: int = 10**9) -> list[EventRow]:
     sql = f"SELECT {', '.join(EventRow._fields)} FROM events WHERE run = ? AND seq > ? ORDER BY seq"
-    return [EventRow._make(record) for record in tx.run(sql, (run, after))]
+    return [EventRow._make(record) for record in tx.run(f"{sql} LIMIT ?", (run, after, limit))]
 
 
 def event_counts(tx: Transaction, run: str) -> dict[str, int]:
@@ -136,3 +136,17 @@ def active(tx: Transaction, instance: str, wanted: RunFilter, since: int) -> dic
         f"{select} IS NULL UNION ALL {select} > ?", [*where.values, *where.values, since]
     )
     return {RunRow._make(record[1:]): record[0] or 0 for record in records}
+
+
+def mark(tx: Transaction, instance: str) -> tuple[object, ...]:
+    """Cheap figures that change when the instance's trace does, and so when its entries do."""
+    recent = "SELECT id FROM runs WHERE instance = ? {} LIMIT 200"
+    queries = [
+        "SELECT max(finished) FROM runs WHERE instance = ?",
+        *(
+            "SELECT sum((SELECT max(seq) FROM events WHERE run = some_runs.id)), max(id) "
+            f"FROM ({recent.format(which)}) some_runs"
+            for which in ("ORDER BY started DESC", "AND finished IS NULL")
+        ),
+    ]
+    return tuple(tx.run(sql, (instance,))[0] for sql in queries)

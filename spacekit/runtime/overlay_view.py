@@ -1,0 +1,80 @@
+"""One memory's overlay as one agent has it, for a person to look at and change."""
+
+from spacekit.definitions.agent import Mode
+from spacekit.errors import RefusedError
+from spacekit.runtime.actions import action
+from spacekit.runtime.bindings import Bindings, bind, bind_notebook
+from spacekit.runtime.context import check_text, checked_page
+from spacekit.runtime.entry import Entry, entry_of
+from spacekit.runtime.hit import Hit
+from spacekit.runtime.instance import Instance
+from spacekit.runtime.recall import recall
+from spacekit.runtime.request import Request
+from spacekit.runtime.write_set import WriteSet
+from spacekit.runtime.writing import Remembered, checked_fact
+from spacekit.store import entries, listing, overlays
+from spacekit.store.listing import Selection
+
+
+class OverlayView:
+    """Made by `Space.overlay`. Looking leaves no trace; each change is an action with its actor."""
+
+    def __init__(self, instance: Instance, request: Request, memory: str) -> None:
+        self._instance, self._request = instance, request
+        found = instance.catalog.memory(memory)
+        if found.name not in request.agent.memories:
+            message = f"The agent '{request.agent.name}' does not bind '{found.name}'."
+            raise RefusedError(message, "Choose an agent that reads or writes it.")
+        self._binding = bind(instance.name, request.agent, found, request.scope_context)
+        if request.notebook:
+            self._binding = bind_notebook(instance, self._binding, request.notebook)
+
+    def count(self) -> int:
+        """How many live entries it has."""
+        with self._instance.database.read() as tx:
+            found = overlays.find(tx, self._binding.addresses)
+            for overlay in found:
+                overlay.count_to(tx, self._instance.now())
+        return sum(overlay.live for overlay in found)
+
+    def entries(self, text: str | None = None, limit: int = 100, offset: int = 0) -> list[Entry]:
+        """Its live entries, newest first; with `text`, those that hold it."""
+        check_text("The text to find", text or "")
+        instance, addresses = self._instance, self._binding.addresses
+        wanted = Selection(instance.name, addresses=addresses, text=text, live_at=instance.now())
+        with instance.database.read() as tx:
+            page = listing.page(tx, wanted, *checked_page(limit, offset))
+        return [entry_of(row, address) for row, address in page]
+
+    def search(self, query: str, limit: int = 10, mode: Mode | None = None) -> list[Hit]:
+        """What the agent's `recall` would find in this memory."""
+        name = self._binding.memory.name
+        matches = recall(
+            self._instance,
+            self._request.agent,
+            Bindings({name: self._binding}, {}, []),
+            query=query,
+            memory=name,
+            limit=limit,
+            offset=0,
+            mode=mode,
+            threshold=None,
+        )
+        return [match.hit() for match in matches]
+
+    def add(self, text: str, key: str | None = None, *, actor: str | None = None) -> Remembered:
+        """Remember a fact on the agent's behalf, by the rules of `remember`."""
+        fact = checked_fact(text, key)
+        with action(self._instance, actor) as act:
+            write_set = WriteSet(self._instance, self._request, self._binding, act.recorder)
+            return write_set.remember(write_set.writer_on(act.ledger), fact)
+
+    def clear(self, *, actor: str | None = None) -> int:
+        """Forget every live entry, whoever wrote it. Returns how many. It can be undone."""
+        with action(self._instance, actor) as act:
+            write_set = WriteSet(self._instance, self._request, self._binding, act.recorder)
+            writer = write_set.writer_on(act.ledger)
+            rows = list(entries.newest(act.tx, list(writer.overlays.values())))
+            for row in rows:
+                write_set.forget(writer, row)
+        return len(rows)

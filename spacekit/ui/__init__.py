@@ -1,0 +1,1 @@
+"""The web page. It renders on the server, and holds no rules of its own."""

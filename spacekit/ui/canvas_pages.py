@@ -1,0 +1,148 @@
+"""The canvas, one agent's page, and the edits to files that they offer."""
+
+from collections import defaultdict
+from typing import Any
+
+from starlette.responses import Response
+
+from spacekit.authoring.changes import Edit
+from spacekit.definitions.agent import LOADS, MODES, Read
+from spacekit.definitions.findings import Finding
+from spacekit.definitions.names import AGENT, MEMORY
+from spacekit.errors import RefusedError
+from spacekit.ui import graph
+from spacekit.ui.visit import INPUT, Visit, attempt
+
+_MOST_DRAWN = 16
+"""With more memories or agents than this, a grid reads better than lines."""
+_MOST_BESIDE_AN_AGENT = 6
+"""More would push the agent's own settings off the screen."""
+
+
+def overview(v: Visit) -> dict[str, Any]:
+    findings: dict[str, list[Finding]] = defaultdict(list)
+    for finding in v.space.validate():
+        findings[finding.path].append(finding)
+    kinds = {"AGENT": AGENT, "MEMORY": MEMORY}
+    return {"canvas": v.space.canvas(), "findings": dict(findings), "layout": graph, **kinds}
+
+
+def canvas(v: Visit) -> Response:
+    shared = overview(v)
+    files, wanted = shared["canvas"], v.get("find").casefold()
+    bound = (name for agent in files.agents.values() for name in agent.memories)
+    memories = [name for name in sorted({*files.memory_files, *bound}) if wanted in name.casefold()]
+    agents = list(files.agent_files)
+    large = max(len(memories), len(agents)) > _MOST_DRAWN
+    as_grid = (v.get("view") or ("grid" if large else "graph")) == "grid"
+    drawn = None if as_grid else graph.lay_out(agents, files.agents.values(), memories)
+    return v.render("canvas", **shared, memories=memories, drawn=drawn)
+
+
+def agent(v: Visit) -> Response:
+    shared, name = overview(v), v.subject
+    files = shared["canvas"]
+    if not (found := files.agents.get(name)) and name not in files.agent_files:
+        v.space.agent(name)  # Raises, with the nearest name.
+    memories = list(found.memories) if found else []
+    scopes = (files.memories[m].scope or () for m in memories if m in files.memories)
+    keys = list(dict.fromkeys(key for scope in scopes for key in scope))
+    given = all(v.get(f"c.{key}") for key in keys)
+    return v.render(
+        "agent",
+        **shared,
+        name=name,
+        agent=found,
+        drawn=graph.lay_out([name], [found], memories)
+        if 0 < len(memories) <= _MOST_BESIDE_AN_AGENT
+        else None,
+        tools=attempt(lambda: v.space.tools(name)).value or [],
+        keys=keys,
+        prompt=attempt(lambda: v.space.preview(name, inputs=v.prefixed(INPUT), **v.caller()))
+        if given
+        else None,
+        loads=LOADS,
+        modes=MODES,
+    )
+
+
+def attach(v: Visit) -> Response:
+    return _edited(v, v.space.edit.attach(**_binding(v)))
+
+
+def set_options(v: Visit) -> Response:
+    """Only what the form changed is written, so the file's diff stays small."""
+    current = v.space.agent(v.get("agent")).read_of(v.get("memory")) or Read("")
+    given: dict[str, Any] = {
+        "load": v.get("load"),
+        "mode": v.get("mode"),
+        "optional": bool(v.get("optional")),
+        "fields": tuple((name, _number(text)) for name, text in v.prefixed(INPUT).items()),
+        **{name: _number(v.get(name)) for name in ("budget", "limit", "threshold") if v.get(name)},
+    }
+    options = {
+        name: None if value == getattr(Read, name) else dict(value) if name == "fields" else value
+        for name in ("load", "budget", "optional", "mode", "limit", "threshold", "fields")
+        if (value := given.get(name, getattr(Read, name))) != getattr(current, name)
+    }
+    return _edited(v, v.space.edit.attach(**_binding(v), options=options))
+
+
+def detach(v: Visit) -> Response:
+    return _edited(v, v.space.edit.detach(**_binding(v), write=False))
+
+
+def set_write(v: Visit) -> Response:
+    if v.get("memory"):
+        return _edited(v, v.space.edit.attach(**_binding(v), write=True, replace=True))
+    if not (target := v.space.agent(v.get("agent")).write):
+        return v.back("unchanged")
+    edit = v.space.edit.detach(v.get("agent"), target, read=False, expected_digest=v.get("digest"))
+    return _edited(v, edit)
+
+
+def create_memory(v: Visit) -> Response:
+    edit = v.space.edit.new_memory(
+        v.get("memory").strip(),
+        description=v.get("description").strip() or None,
+        scope=v.get("scope").replace(",", " ").split() or None,
+        shared=bool(v.get("shared")),
+        seed=v.get("seed"),
+    )
+    v.space.traces.record_edit(edit.path, edit.outcome, actor=v.link.name)
+    return v.redirect(v.memory_url(edit.name), "created")
+
+
+def delete_memory(v: Visit) -> Response:
+    name = v.get("memory")
+    if not v.get("confirmed"):
+        kept = sum(overlay.entries for overlay in v.space.store.overlays(memory=name, limit=10**6))
+        detail = f"Its {kept:,} runtime entries in this instance stay in the store, unclaimed."
+        return v.render(
+            "confirm",
+            question=f"Delete the file {MEMORY.path(name)}?",
+            details=[detail],
+            verb="Delete",
+        )
+    edit = v.space.edit.delete_memory(name)
+    v.space.traces.record_edit(edit.path, edit.outcome, actor=v.link.name)
+    return v.redirect(v.url("/"), "deleted")
+
+
+def _binding(v: Visit) -> dict[str, Any]:
+    return {"agent": v.get("agent"), "memory": v.get("memory"), "expected_digest": v.get("digest")}
+
+
+def _number(written: str) -> float:
+    try:
+        number = float(written)
+    except ValueError:
+        raise RefusedError("An option is not a number.", "Write it in digits, as 0.25.") from None
+    return int(number) if number.is_integer() else number
+
+
+def _edited(v: Visit, edit: Edit) -> Response:
+    if edit.outcome == "unchanged":
+        return v.back("unchanged")
+    v.space.traces.record_edit(edit.path, edit.outcome, actor=v.link.name)
+    return v.back("saved")

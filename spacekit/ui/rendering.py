@@ -1,0 +1,67 @@
+"""Templates, and Markdown that can be trusted no more than any other text."""
+
+import re
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from functools import lru_cache
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+from markupsafe import Markup, escape
+from starlette.responses import HTMLResponse
+
+from spacekit.runtime import timeline
+from spacekit.text import count, visible
+
+_LONGEST_RENDERED = 500_000
+
+
+class _Markdown(MarkdownIt):
+    def validateLink(self, url: str) -> bool:
+        """A relative link would lead into this page's own routes."""
+        return bool(re.match("https?://|mailto:", url, re.IGNORECASE))
+
+
+def _image(_: Any, tokens: Sequence[Token], index: int, *__: Any) -> str:
+    token = tokens[index]
+    return f'<span class="tag">image: {escape(token.content or token.attrs["src"])}</span>'
+
+
+def _cell(_: Any, tokens: Sequence[Token], index: int, *__: Any) -> str:
+    return f"<{tokens[index].tag}>"  # Without its inline style, which the page's policy forbids.
+
+
+@lru_cache(maxsize=16)
+def markdown(text: str) -> Markup:
+    """No raw HTML, no link that runs a script, and no image to fetch."""
+    if len(text) <= _LONGEST_RENDERED:
+        parser = _Markdown("js-default")
+        parser.add_render_rule("image", _image)
+        parser.add_render_rule("th_open", _cell)
+        parser.add_render_rule("td_open", _cell)
+        tokens = parser.parse(visible(text))
+        if all(token.level < parser.options["maxNesting"] - 2 for token in tokens):  # Else it cuts.
+            return Markup(parser.renderer.render(tokens, parser.options, {}))
+    return Markup('<pre class="wrap">{}</pre>').format(escape(visible(text)))
+
+
+def _moment(time: datetime) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S UTC")
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("spacekit.ui"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters.update(markdown=markdown, moment=_moment, counted=count, visible=visible)
+_TEMPLATES.globals.update(timeline=timeline)
+
+
+def render(template: str, values: Mapping[str, Any], status: int = 200) -> HTMLResponse:
+    html = _TEMPLATES.get_template(f"{template}.html").render(values)
+    return HTMLResponse(html.encode(errors="backslashreplace"), status)

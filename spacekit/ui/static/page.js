@@ -1,0 +1,115 @@
+// The page works without this script. It adds live updates, and keeps a form's text on an error.
+"use strict";
+
+const dialog = document.getElementById("dialog");
+const parse = (html) => new DOMParser().parseFromString(html, "text/html");
+
+// A form that someone has typed in is left as it is, with the file digest that it was made for.
+document.addEventListener("input", (event) => event.target.form?.toggleAttribute("data-dirty", true));
+const isDirty = (node) => node.matches?.("[data-dirty]");
+const holdsDirty = (node) => isDirty(node) || node.querySelector?.("[data-dirty]");
+// A form's controls can hide its properties, so these are read as attributes.
+const idOf = (node) => node.getAttribute?.("id") ?? "";
+const kindOf = (node) => `${node.nodeName} ${idOf(node)} ${node.getAttribute?.("action") ?? ""}`;
+
+/** Change `old` into `fresh`, keeping the nodes that stay, and so their focus and scroll. */
+function morph(old, fresh) {
+  if (isDirty(old) || old.isEqualNode(fresh)) return;
+  if (old.nodeType !== Node.ELEMENT_NODE) {
+    old.nodeValue = fresh.nodeValue;
+    return;
+  }
+  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    if (name === "open") continue;
+    if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+    else if (old.getAttribute(name) !== fresh.getAttribute(name)) old.setAttribute(name, fresh.getAttribute(name));
+  }
+  const spare = new Map();
+  for (const child of old.childNodes) {
+    const kind = kindOf(child);
+    if (!spare.has(kind)) spare.set(kind, []);
+    spare.get(kind).push(child);
+  }
+  const pairs = [...fresh.childNodes].map((child) => [spare.get(kindOf(child))?.shift(), child]);
+  for (const child of [...spare.values()].flat()) if (!holdsDirty(child)) child.remove();
+  // Only what is new is inserted, and only what is out of order is moved: moving drops the focus.
+  let previous = null;
+  for (const [kept, child] of pairs) {
+    const inPlace = kept && (!previous || previous.compareDocumentPosition(kept) & Node.DOCUMENT_POSITION_FOLLOWING);
+    const anchored = kept?.nodeType === Node.ELEMENT_NODE;
+    if (kept) morph(kept, child);
+    if (!inPlace || !anchored) old.insertBefore(kept ?? child, previous ? previous.nextSibling : old.firstChild);
+    previous = kept ?? child;
+  }
+}
+
+async function beat() {
+  const { body } = document;
+  let live = true;
+  try {
+    if (!document.hidden) {
+      const pulse = await fetch(body.dataset.pulseUrl);
+      live = pulse.ok;
+      if (live && (await pulse.text()) !== body.dataset.pulse) {
+        const fresh = parse(await (await fetch(location.href)).text());
+        live = Boolean(fresh.body.dataset.pulse);
+        if (live) {
+          for (const part of ["header.top", "main"]) morph(document.querySelector(part), fresh.querySelector(part));
+          body.dataset.pulse = fresh.body.dataset.pulse;
+        }
+      }
+    }
+  } catch {
+    live = false;
+  }
+  document.getElementById("offline").hidden = live;
+  setTimeout(beat, 1000);
+}
+
+function showProblem(form, problem) {
+  form.querySelector("[role=alert]")?.remove();
+  form.append(problem);
+  form.toggleAttribute("data-dirty", true);
+}
+
+document.addEventListener("submit", async (event) => {
+  const form = event.target;
+  if (form.getAttribute("method") !== "post") return;
+  event.preventDefault();
+  if (form.hasAttribute("aria-busy")) return;
+  form.setAttribute("aria-busy", "true");
+  try {
+    const body = new URLSearchParams(new FormData(form));
+    const response = await fetch(form.getAttribute("action"), { method: "POST", body });
+    if (response.redirected) return location.assign(response.url);
+    const answer = parse(await response.text());
+    if (!response.ok) return showProblem(form, answer.getElementById("problem").cloneNode(true));
+    dialog.replaceChildren(answer.getElementById("confirm"));
+    dialog.showModal();
+  } catch {
+    const problem = document.createElement("p");
+    Object.assign(problem, { className: "banner bad", role: "alert" });
+    problem.textContent = "The server did not answer, so this may not be saved. Check that spacekit ui is running.";
+    showProblem(form, problem);
+  } finally {
+    form.removeAttribute("aria-busy");
+  }
+});
+
+dialog.addEventListener("click", (event) => {
+  if (!event.target.closest("[data-cancel]")) return;
+  event.preventDefault();
+  dialog.close();
+});
+
+// Pointing at a node, or reaching it by keyboard, picks out its bindings.
+for (const type of ["pointerover", "focusin"]) {
+  document.addEventListener(type, (event) => {
+    const node = event.target.closest?.("[data-node]")?.dataset.node;
+    for (const edge of document.querySelectorAll(".edge[data-agent]")) {
+      edge.classList.toggle("faint", Boolean(node) && edge.dataset.agent !== node && edge.dataset.memory !== node);
+    }
+  });
+}
+
+if (document.body.dataset.pulseUrl) setTimeout(beat, 1000);

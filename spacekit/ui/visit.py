@@ -1,0 +1,106 @@
+"""One request, as the pages and actions see it."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Generic, NamedTuple, TypeVar
+from urllib.parse import quote, urlencode
+
+from starlette.responses import RedirectResponse, Response
+
+from spacekit.errors import RefusedError, SpacekitError
+from spacekit.runtime.context import SESSION
+from spacekit.space import Space
+from spacekit.ui.access import Link
+from spacekit.ui.rendering import render
+
+T = TypeVar("T")
+
+PAGE = 50
+CONTEXT, INPUT = "c.", "i."
+"""The prefixes of fields that hold a context value or an input."""
+
+
+class Page(NamedTuple, Generic[T]):
+    items: list[T]
+    number: int
+    more: bool
+
+
+class Attempt(NamedTuple, Generic[T]):
+    """A part of a page that may fail without taking the rest with it."""
+
+    value: T | None = None
+    error: SpacekitError | None = None
+
+
+def attempt(step: Callable[[], T]) -> Attempt[T]:
+    try:
+        return Attempt(step())
+    except SpacekitError as error:
+        return Attempt(error=error)
+
+
+class Visit:
+    def __init__(
+        self, home: Space, link: Link, path: str, subject: str, fields: Mapping[str, str]
+    ) -> None:
+        """`subject` is the agent, memory or run that the path names."""
+        self.link, self.path, self.subject, self.fields = link, path, subject, fields
+        self.pulse = ""
+        """Changes when anything that a page shows may have."""
+        self._home = home.instance
+        self.space = home.for_instance(fields.get("instance") or home.instance)
+
+    def get(self, name: str) -> str:
+        return self.fields.get(name, "")
+
+    def prefixed(self, prefix: str) -> dict[str, str]:
+        named = {k.removeprefix(prefix): v for k, v in self.fields.items() if k.startswith(prefix)}
+        return {name: value for name, value in named.items() if value}
+
+    def caller(self) -> dict[str, Any]:
+        """The `context` and `session` arguments of a run."""
+        context = self.prefixed(CONTEXT)
+        return {"session": context.pop(SESSION, None), "context": context}
+
+    def paged(self, fetch: Callable[..., list[T]]) -> Page[T]:
+        written = self.get("page") or "1"
+        if not (written.isdecimal() and len(written) < 8 and int(written)):
+            raise RefusedError("The page must be a number from 1.", "Go back to the first page.")
+        found = fetch(limit=PAGE + 1, offset=(int(written) - 1) * PAGE)
+        return Page(found[:PAGE], int(written), len(found) > PAGE)
+
+    def url(self, path: str, *given: Mapping[str, object], **more: object) -> str:
+        """A link within the instance. Empty values are left out."""
+        values: dict[str, object] = {}
+        if self.space.instance != self._home:
+            values["instance"] = self.space.instance
+        for some in (*given, more):
+            values.update(some)
+        query = urlencode(
+            {name: value for name, value in values.items() if value}, errors="replace"
+        )
+        return quote(path, errors="replace") + f"?{query}" * bool(query)
+
+    def here(self, **changes: object) -> str:
+        """This page with some fields changed."""
+        return self.url(self.path, self.fields, done=None, **changes)
+
+    def memory_url(self, memory: str, scope: Mapping[str, str] = {}, **more: object) -> str:
+        return self.url(f"/memories/{memory}", {CONTEXT + k: v for k, v in scope.items()}, **more)
+
+    def render(self, template: str, status: int = 200, **values: object) -> Response:
+        return render(template, {"v": self, **values}, status)
+
+    def redirect(self, url: str, done: str) -> Response:
+        """`done` names the message that the next page shows."""
+        return RedirectResponse(f"{url}{'&' if '?' in url else '?'}done={done}", 303)
+
+    @property
+    def came_from(self) -> str:
+        """The page that the form was on, which must be one of ours."""
+        url = self.get("back")
+        ours = url.startswith("/") and url[1:2] not in ("/", "\\") and url.isprintable()
+        return url if ours else self.url("/")
+
+    def back(self, done: str) -> Response:
+        return self.redirect(self.came_from, done)

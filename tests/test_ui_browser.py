@@ -1,0 +1,208 @@
+"""The page in real Chromium."""
+
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from spacekit import Space
+from tests.page import base_of, served
+from tests.support import cli, commit_all, git, remember, write_files
+
+CONTRACT = {"contract_id": "88"}
+NOTES = "/memories/customer-notes?c.contract_id=88"
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    found = map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))
+    expect.set_options(timeout=15_000)
+    with sync_playwright() as playwright:
+        path = next(filter(None, found), None)
+        yield playwright.chromium.launch(executable_path=path, args=[*QUIET, "--disable-quic"])
+
+
+@pytest.fixture
+def space(sample, store):
+    commit_all(sample)
+    with Space.open(sample, store) as space:
+        yield space
+
+
+@pytest.fixture
+def page(browser, space, sample, store):
+    with served("--space", sample, "--store", store) as (link, _):
+        with browser.new_context(base_url=base_of(link)) as context:
+            page, faults, requested = context.new_page(), [], []
+            page.on("pageerror", lambda error: faults.append(error))
+            page.on("console", lambda line: "Security Policy" in line.text and faults.append(line))
+            page.on("request", lambda request: requested.append(request.url))
+            page.goto(link)
+            yield page
+        assert faults == []
+        assert all(url.startswith(base_of(link)) for url in requested)
+
+
+def changed_lines(sample):
+    lines = git(sample, "diff", "-U0").splitlines()
+    return [line for line in lines if line[0] in "+-" and line[:3] not in ("+++", "---")]
+
+
+def confirm(page, question, verb):
+    expect(page.get_by_role("dialog")).to_contain_text(question)
+    page.get_by_role("dialog").get_by_role("button", name=verb).click()
+
+
+def test_binding_a_memory_is_a_small_diff(page, sample, space):
+    page.get_by_text("New memory").click()
+    page.get_by_label("Name").fill("prices")
+    page.get_by_role("button", name="Create memory").click()
+    expect(page.get_by_text("No agent uses this memory.").first).to_be_visible()
+    page.get_by_role("link", name="Canvas").click()
+    page.locator("[data-node='agent support']").click()
+    page.get_by_label("Memory to read").select_option("prices")
+    page.get_by_role("button", name="Add to read set").click()
+    expect(page.locator("#read-prices")).to_be_visible()
+    assert changed_lines(sample) == ["+    - prices"]
+
+    prices = page.locator("#read-prices")
+    prices.get_by_text("Options", exact=True).click()
+    prices.get_by_label("Load").select_option("relevant")
+    prices.get_by_label("Weight of question").fill("2")
+    prices.get_by_role("button", name="Save options").click()
+    expect(prices.locator(".tag")).to_have_text("relevant")
+    assert space.agent("support").read_of("prices").fields == (("question", 2),)
+    assert len(changed_lines(sample)) <= 4
+
+    page.get_by_role("button", name="Stop reading prices").click()
+    expect(prices).to_have_count(0)
+    assert changed_lines(sample) == []
+    page.goto("/memories/prices")
+    page.get_by_role("button", name="Delete memory").click()
+    confirm(page, "memory/prices.memory.md", "Delete")
+    expect(page.get_by_role("heading", name="Canvas")).to_be_visible()
+    assert git(sample, "status", "--porcelain") == ""
+    assert [run.actor for run in space.traces.runs()] == ["kim"] * 5
+
+
+def test_a_file_that_changed_meanwhile_is_not_overwritten(page, sample):
+    page.goto("/agents/support")
+    page.get_by_label("Memory to write to").select_option("house-style")
+    path = sample / "agents/support.agent.md"
+    path.write_text(text := path.read_text() + "Saved in an editor.\n")
+    expect(page.get_by_text("Saved in an editor.")).to_be_visible()
+    page.get_by_role("button", name="Set write target").click()
+    expect(page.get_by_role("alert")).to_contain_text("changed")
+    assert path.read_text() == text
+
+
+def test_edit_search_and_forget_an_entry(page, space):
+    entry = remember(space, "Prefers fax.", agent="support", context=CONTRACT).entry
+    page.goto(NOTES)
+    item = page.locator(f"#entry-{entry.id}")
+    item.get_by_text("Edit", exact=True).click()
+    item.get_by_label("Text").fill("Prefers email.")
+    item.get_by_role("button", name="Save entry").click()
+    expect(item).to_contain_text("History (1)")
+    page.get_by_label("What would support recall?").fill("emails")
+    page.keyboard.press("Enter")
+    [hit] = space.overlay("customer-notes", "support", CONTRACT).search("emails")
+    expect(page.locator("#search li")).to_contain_text(f"{hit.score:.2f} runtime Prefers email.")
+    item.get_by_role("button", name="Forget").click()
+    page.get_by_role("dialog").get_by_text("Cancel").click()
+    assert len(space.store.entries()) == 1
+    item.get_by_role("button", name="Forget").click()
+    confirm(page, "Prefers email.", "Forget")
+    expect(item).to_have_count(0)
+    page.get_by_role("link", name="Audit").click()
+    expect(page.locator("tbody tr")).to_contain_text(
+        ["kim memory.forgotten", "kim memory.edited"], use_inner_text=True
+    )
+    assert len(space.traces.runs(people=False)) == 1, "looking adds no runs"
+
+
+def test_follow_a_run_live_and_undo_it(page, space):
+    page.goto("/runs")
+    with space.run("support", CONTRACT) as run:
+        page.get_by_role("link", name=run.id).click()
+        expect(page.locator(".timeline li")).to_have_count(3)
+        run.remember("A bad fact.")
+        run.call("remember", {"text": ""})
+        expect(page.locator(".timeline li.bad")).to_contain_text("The text is empty.")
+    expect(page.locator(".timeline li").last).to_contain_text("run.finished")
+    page.get_by_role("button", name="Undo this run").click()
+    confirm(page, "1 entry that it added will go", "Undo")
+    expect(page.get_by_text("Undone.")).to_be_visible()
+    assert space.store.entries() == []
+    page.get_by_role("link", name="Replay the prompt").click()
+    assert page.locator("pre").text_content() == run.prompt
+
+
+def test_live_updates_keep_what_is_being_typed(page, space, sample, store):
+    entry = remember(space, "First.", agent="support", context=CONTRACT).entry
+    page.goto(NOTES)
+    item = page.locator(f"#entry-{entry.id}")
+    item.get_by_text("Edit", exact=True).click()
+    item.get_by_label("Text").fill("Half a sen")
+    cli(
+        "remember",
+        "support",
+        "Second.",
+        "--context",
+        "contract_id=88",
+        "--store",
+        store,
+        cwd=sample,
+    )
+    expect(page.locator("#entry-list > li").first).to_contain_text("Second.")
+    path = sample / "memory/customer-notes.memory.md"
+    path.write_text(path.read_text() + "\nA new line of the seed.\n")
+    expect(page.locator("#seed")).to_contain_text("A new line of the seed.")
+    page.keyboard.type("tence.")
+    expect(item.get_by_label("Text")).to_have_value("Half a sentence.")
+
+
+def test_adding_clearing_and_notebooks(page, space):
+    page.goto(NOTES)
+    page.get_by_label("Label").fill("Move")
+    page.get_by_role("button", name="Create notebook").click()
+    page.get_by_role("link", name="Move").click()
+    page.get_by_text("Add an entry").click()
+    page.get_by_label("New entry").fill("x" * 16_001)
+    page.get_by_role("button", name="Add entry").click()
+    expect(page.get_by_role("alert")).to_contain_text("16,000")
+    page.get_by_label("New entry").fill("Moves in May.")
+    page.get_by_role("button", name="Add entry").click()
+    expect(page.get_by_text("The entry was added.")).to_be_visible()
+    [entry] = space.store.entries()
+    assert (entry.actor, entry.notebook) == ("kim", space.notebooks.list()[0].id)
+    page.get_by_role("button", name="Clear overlay").click()
+    confirm(page, "Forget 1 entry in customer-notes?", "Clear overlay")
+    expect(page.get_by_text("The overlay was cleared.")).to_be_visible()
+    page.get_by_role("button", name="Delete notebook").click()
+    confirm(page, "Move and its 0 entries", "Delete")
+    expect(page.get_by_text("Deleted.")).to_be_visible()
+    assert space.notebooks.list() == []
+
+
+def test_markup_stays_text(page, space, sample):
+    markup = "\"'></textarea><b id=pwned>x</b><script>alert(1)</script>"
+    seed = f"{markup}\n\n![chart](https://example.com/x.png) [go](javascript:alert(1)) [do](/do)\n"
+    write_files(sample, {"memory/house-style.memory.md": seed + "\n| a |\n|--:|\n| b |\n"})
+    context = {"contract_id": markup}
+    with space.run("support", context, {"question": markup}, session=markup) as run:
+        run.remember_many([{"text": markup + "1", "key": markup}, {"text": markup, "key": markup}])
+        run.recall(markup)
+    space.notebooks.create("support", context, label=markup, actor=markup)
+    paths = ["/memories/house-style", "/memories/customer-notes", "/runs", "/audit"]
+    paths += [f"/memories/customer-notes?c.contract_id={markup}&q={markup}&text={markup}"]
+    paths += [
+        f"/runs/{run.id}",
+        f"/runs/{run.id}/replay",
+        f"/agents/support?c.contract_id={markup}",
+    ]
+    for path in paths:
+        page.goto(path)
+        assert markup in page.locator("main").inner_text(), path
+        assert page.locator("#pwned, main script, main img, .prose a").count() == 0, path
