@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+BENCH = .venv-bench
 
 .PHONY: demo test lint format bench pins
 
@@ -21,13 +22,17 @@ format: $(VENV)/dev.stamp
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
-bench: $(VENV)/dev.stamp
-	$(BIN)/python -m benchmarks.speed $(ARGS)
+bench: $(BENCH)/bench.stamp
+	bash scripts/need-programs.sh $(BENCH) postgresql
+	$(BENCH)/bin/python -m benchmarks.speed $(ARGS)
 
 # Rewrites the pinned versions from pyproject.toml.
 pins: $(VENV)/dev.stamp
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --group dev \
 		--no-header --no-annotate pyproject.toml -o requirements-dev.txt
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --group bench \
+		--extra postgres --extra semantic --constraint requirements-dev.txt \
+		--no-header --no-annotate pyproject.toml -o benchmarks/requirements.txt
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -38,4 +43,10 @@ $(VENV)/base.stamp: pyproject.toml requirements-dev.txt | $(BIN)/python
 
 $(VENV)/dev.stamp: $(VENV)/base.stamp
 	$(BIN)/pip install --quiet --requirement requirements-dev.txt
+	@touch $@
+
+# The peer lives only here.
+$(BENCH)/bench.stamp: pyproject.toml benchmarks/requirements.txt
+	$(PYTHON) -m venv $(BENCH)
+	$(BENCH)/bin/pip install --quiet --requirement benchmarks/requirements.txt --editable .
 	@touch $@

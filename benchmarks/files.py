@@ -1,7 +1,6 @@
 """The cost of validating and watching. The texts come from a folder of real Markdown files."""
 
 import json
-import subprocess
 import sys
 from collections.abc import Iterator
 from itertools import count, cycle, islice
@@ -9,7 +8,7 @@ from pathlib import Path
 
 import frontmatter
 
-from benchmarks.measure import SPACEKIT, Result, in_turn, peak_megabytes
+from benchmarks.measure import SPACEKIT, Result, command, in_turn, peak_megabytes
 from spacekit import Space
 
 
@@ -39,14 +38,11 @@ def validating(scratch: Path, samples: list[Path]) -> Iterator[Result | str]:
     title = "validate of 1,000 real files, against a bare frontmatter.load"
     yield Result(f"{title}, in one process", *in_turn(ours, bare, rounds=7), most=4)
     program = "import frontmatter, glob; [frontmatter.load(p) for p in glob.glob('*/*.md')]"
-    command = [SPACEKIT, "validate", "--json"]
-    timings = in_turn(
-        lambda: subprocess.run(command, cwd=root, check=True, capture_output=True),
-        lambda: subprocess.run([sys.executable, "-c", program], cwd=root, check=True),
-        rounds=7,
-    )
+    validate = [SPACEKIT, "validate", "--json"]
+    floor = command(sys.executable, "-c", program, folder=root)
+    timings = in_turn(command(*validate, folder=root), floor, rounds=7)
     yield Result(f"{title}, each in a new process", *timings, most=4)
-    yield f"    peak memory {peak_megabytes(command, root)[1]:.0f} MB, at most 150"
+    yield f"    peak memory {peak_megabytes(validate, root)[1]:.0f} MB, at most 150"
 
 
 def watching(scratch: Path, samples: list[Path]) -> Iterator[Result]:

@@ -5,6 +5,8 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
+from itertools import cycle
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,7 +26,8 @@ class Timing(NamedTuple):
         return cls(median, low, high)
 
     def __str__(self) -> str:
-        return f"{self.median * 1000:.3g} ms ({self.low * 1000:.3g} to {self.high * 1000:.3g})"
+        median, low, high = (f"{float(f'{value * 1000:.3g}'):g}" for value in self)
+        return f"{median} ms ({low} to {high})"
 
 
 class Result(NamedTuple):
@@ -42,7 +45,7 @@ class Result(NamedTuple):
         verdict = "ok" if self.ratio <= self.most else "MISSED"
         return (
             f"{self.work}\n    {self.ours} against {self.other}: "
-            f"ratio {self.ratio:.2f}, at most {self.most:g}: {verdict}"
+            f"ratio {self.ratio:.3g}, at most {self.most:g}: {verdict}"
         )
 
 
@@ -83,6 +86,23 @@ def make_space(root: Path, settings: str = "") -> Path:
         "---\nmemory: {read: notes, write: notes}\n---\nHelp.\n"
     )
     return root
+
+
+def real_texts(samples: list[Path], number: int) -> list[str]:
+    """Lines of prose from real files, each made different."""
+    lines = [
+        line.strip()
+        for sample in samples
+        for line in sample.read_text(encoding="utf-8").split("\n")
+        if 40 <= len(line.strip()) <= 300 and len(line.split()) > 5
+    ]
+    return [f"{line} ({n})" for n, line in zip(range(number), cycle(lines))]
+
+
+def command(*arguments: object, folder: Path) -> Callable[[], object]:
+    return partial(
+        subprocess.run, [*map(str, arguments)], cwd=folder, check=True, capture_output=True
+    )
 
 
 def fact(number: int) -> str:

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Install the programs that the tests run, where they are missing.
 # Debian's packages need root. conda-forge's go into the virtual environment, which is $1.
+# With "postgresql" as $2, the browser is left out.
 set -euo pipefail
 venv=${1:-.venv}
 
@@ -23,6 +24,7 @@ install() {
 
 has initdb || compgen -G "/usr/lib/postgresql/*/bin/initdb" >/dev/null ||
     [ -x "$venv/postgresql/bin/initdb" ] || install postgresql
+[ "${2:-}" != postgresql ] || exit 0
 
 if ! has chromium && ! has chromium-browser && ! has google-chrome; then
     if [ "$(id -u)" = 0 ] && has apt-get; then

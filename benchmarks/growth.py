@@ -1,0 +1,57 @@
+"""Time and peak memory of whole commands, at a usual size and at ten times that."""
+
+import subprocess
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.files import real_space
+from benchmarks.measure import SPACEKIT, make_space, peak_megabytes, real_texts
+from spacekit import Space
+
+
+def changed_repository(root: Path, samples: list[Path], files: int) -> Path:
+    """A Space in git, in which every tenth memory has changed since the commit."""
+    real_space(root, samples, files)
+    git = ["git", "-c", "user.name=Bench", "-c", "user.email=bench@example.com"]
+    for arguments in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "Seeds", "--no-gpg-sign"]):
+        subprocess.run([*git, *arguments], cwd=root, check=True)
+    for number in range(0, files, 10):
+        with (root / f"memory/m{number}.memory.md").open("a", encoding="utf-8") as file:
+            file.write("One more line.\n")
+    return root
+
+
+def half_expired(root: Path, samples: list[Path], entries: int) -> Path:
+    texts = real_texts(samples, entries)
+    make_space(root, "retention_days: 1")
+    for half, clock in ((texts[::2], lambda: time.time() - 2 * 86_400), (texts[1::2], time.time)):
+        with Space.open(root, clock=clock) as space:
+            for start in range(0, len(half), 100):
+                with space.run("a", prompt=False) as run:
+                    run.remember_many(half[start : start + 100])
+    return root
+
+
+def growth(scratch: Path, samples: list[Path]) -> Iterator[str]:
+    jobs = [
+        (changed_repository, 300, "files", ["validate", "pack -o out.zip", "diff"]),
+        (
+            half_expired,
+            10_000,
+            "entries",
+            ["recall a errors", "store export -o out.jsonl", "store prune -y"],
+        ),
+    ]
+    for prepare, usual, unit, commands in jobs:
+        roots = [prepare(scratch / f"{size}", samples, size) for size in (usual, 10 * usual)]
+        for words in commands:
+            (seconds, peak), (more_seconds, higher) = (
+                peak_megabytes([SPACEKIT, *words.split()], root) for root in roots
+            )
+            verdict = "ok" if more_seconds <= 10 * seconds and higher <= 10 * peak else "MISSED"
+            yield (
+                f"{words}, {usual:,} then {10 * usual:,} {unit}\n"
+                f"    {seconds:.2f} s then {more_seconds:.2f} s; "
+                f"{peak:.0f} MB then {higher:.0f} MB: {verdict}"
+            )

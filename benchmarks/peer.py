@@ -1,0 +1,100 @@
+"""Against LangGraph's SqliteStore, with the same texts and the same embedding model.
+
+As a program, this is the peer's new process: `python -m benchmarks.peer STORE QUERY`.
+"""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count, cycle
+from pathlib import Path
+
+from langgraph.store.base import PutOp
+from langgraph.store.sqlite import SqliteStore
+
+from benchmarks.measure import SPACEKIT, Result, command, fact, in_turn, make_space, real_texts
+from spacekit import Space
+from spacekit.search.embedder import embedder_for
+
+NAMESPACE = ("notes",)
+
+
+@contextmanager
+def peer_store(path: Path, *, embedding: bool) -> Iterator[SqliteStore]:
+    def embed(texts: list[str]) -> list[list[float]]:
+        return embedder_for(None).embed(texts).tolist()
+
+    index = {"dims": 384, "embed": embed, "fields": ["text"]} if embedding else None
+    with SqliteStore.from_conn_string(str(path), index=index) as store:
+        store.setup()
+        yield store
+
+
+def peer_put(scratch: Path) -> Iterator[Result]:
+    numbers = count()
+    with (
+        peer_store(scratch / "peer.db", embedding=False) as peer,
+        Space.open(make_space(scratch / "space")) as space,
+        space.run("a") as run,
+    ):
+        timings = in_turn(
+            lambda: run.remember(fact(next(numbers))),
+            lambda: peer.put(NAMESPACE, str(n := next(numbers)), {"text": fact(n)}),
+            rounds=2000,
+        )
+    yield Result("One durable remember, against the peer's put", *timings, most=1)
+
+
+@contextmanager
+def both(scratch: Path, texts: list[str]) -> Iterator[tuple[Space, SqliteStore]]:
+    with (
+        peer_store(scratch / "peer.db", embedding=True) as peer,
+        Space.open(make_space(scratch / "space")) as space,
+    ):
+        for start in range(0, len(texts), 500):
+            batch = enumerate(texts[start : start + 500], start)
+            peer.batch([PutOp(NAMESPACE, str(n), {"text": text}) for n, text in batch])
+        with space.run("a") as run:
+            run.remember_many(texts)
+        yield space, peer
+
+
+def queries_for(texts: list[str]) -> list[str]:
+    """The first eight words of texts from all over the set."""
+    return [" ".join(text.split()[:8]).lstrip("-") for text in texts[:: len(texts) // 100 + 1]]
+
+
+def warm_recall(scratch: Path, samples: list[Path]) -> Iterator[Result]:
+    texts = real_texts(samples, 10_000)
+    with both(scratch, texts) as (space, peer), space.run("a") as run:
+        for mode, most in (("keyword", 0.1), ("hybrid", 0.5)):
+            ours, theirs = cycle(queries_for(texts)), cycle(queries_for(texts))
+            timings = in_turn(
+                lambda: run.recall(next(ours), 10, mode),  # noqa: B023  Called within this turn.
+                lambda: peer.search(NAMESPACE, query=next(theirs), limit=10),  # noqa: B023
+                rounds=200,
+            )
+            title = f"Warm {mode} recall over 10,000 entries, against the peer's search"
+            yield Result(title, *timings, most=most)
+
+
+def cold_recall(scratch: Path, samples: list[Path]) -> Iterator[Result]:
+    texts = real_texts(samples, 1000)
+    query = queries_for(texts)[7]
+    with both(scratch, texts):
+        pass
+    checkout = Path(__file__).parent.parent
+    timings = in_turn(
+        command(SPACEKIT, "recall", "a", "--json", "--", query, folder=scratch / "space"),
+        command(
+            sys.executable, "-m", "benchmarks.peer", scratch / "peer.db", query, folder=checkout
+        ),
+        rounds=10,
+    )
+    title = "A new process and one keyword recall over 1,000 entries, against the peer's"
+    yield Result(title, *timings, most=1)
+
+
+if __name__ == "__main__":
+    with peer_store(Path(sys.argv[1]), embedding=True) as store:
+        print(store.search(NAMESPACE, query=sys.argv[2], limit=5))
