@@ -10,7 +10,7 @@ import pytest
 from spacekit import RefusedError, Space
 from spacekit.ui.app import ACTIONS, PAGES
 from tests.page import base_of, served
-from tests.support import remember, snapshot
+from tests.support import cli, remember, snapshot
 
 CONTRACT = {"contract_id": "88"}
 
@@ -143,3 +143,9 @@ def test_entries_are_paged_and_instances_kept_apart(sample):
     assert (
         set(re.findall(r"Fact (\d+)", last)) == set(map(str, range(20))) and "120 entries" in last
     )
+
+
+def test_a_store_that_did_not_exist_is_mentioned(sample, tmp_path):
+    # The host is refused after the store is opened, so the command ends by itself.
+    done = cli("ui", "--store", tmp_path / "typo.db", "--host", "", cwd=sample, code=1)
+    assert "There is no store at" in done.stderr

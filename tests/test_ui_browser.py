@@ -95,6 +95,26 @@ def test_a_file_that_changed_meanwhile_is_not_overwritten(page, sample):
     page.get_by_role("button", name="Set write target").click()
     expect(page.get_by_role("alert")).to_contain_text("changed")
     assert path.read_text() == text
+    with page.expect_navigation():
+        page.get_by_role("button", name="Discard this and reload").click()
+    page.get_by_label("Memory to write to").select_option("house-style")
+    page.get_by_role("button", name="Set write target").click()
+    expect(page.get_by_text("Saved to the agent's file")).to_be_visible()
+    assert "write: house-style" in path.read_text() and "Saved in an editor." in path.read_text()
+
+
+def test_a_count_that_is_out_of_date_is_asked_again(page, space):
+    remember(space, "First.", agent="support", context=CONTRACT)
+    page.goto(NOTES)
+    page.get_by_role("button", name="Clear overlay").click()
+    expect(page.get_by_role("dialog")).to_contain_text("Forget 1 entry")
+    remember(space, "Second.", agent="support", context=CONTRACT)
+    confirm(page, "Forget 1 entry", "Clear overlay")
+    expect(page.get_by_role("alert")).to_contain_text("nothing was done")
+    expect(page.get_by_text("Cancel")).to_be_focused()
+    assert len(space.store.entries()) == 2
+    confirm(page, "Forget 2 entries", "Clear overlay")
+    expect(page.get_by_text("The overlay was cleared.")).to_be_visible()
 
 
 def test_edit_search_and_forget_an_entry(page, space):

@@ -1,5 +1,6 @@
 """`ui`: the Space in a browser."""
 
+import sys
 import threading
 from contextlib import suppress
 from typing import Annotated
@@ -56,6 +57,8 @@ def ui(
             threading.Thread(target=webbrowser.open, args=[first.url(url)], daemon=True).start()
 
     with Space.open(opt.space_path(space), store, instance, ref=ref) as opened:
+        if store and (absent := opened.store.absent()):  # A mistyped path would look like no data.
+            print(one_line(f"{absent} An empty one is made."), file=sys.stderr)
         opened.traces.mark()  # A store that is out of reach is an error now, not on each page.
         app = application(opened, links, [serving.host_name(host), *(allowed_host or ())])
         with suppress(KeyboardInterrupt):

@@ -1,5 +1,7 @@
 """One memory's overlay as one agent has it, for a person to look at and change."""
 
+import json
+
 from spacekit.definitions.agent import Mode
 from spacekit.errors import RefusedError
 from spacekit.runtime.actions import action
@@ -14,6 +16,7 @@ from spacekit.runtime.write_set import WriteSet
 from spacekit.runtime.writing import Remembered, checked_fact
 from spacekit.store import entries, listing, overlays
 from spacekit.store.listing import Selection
+from spacekit.store.rows import SHARED
 
 
 class OverlayView:
@@ -28,6 +31,17 @@ class OverlayView:
         self._binding = bind(instance.name, request.agent, found, request.scope_context)
         if request.notebook:
             self._binding = bind_notebook(instance, self._binding, request.notebook)
+
+    def describe(self) -> str:
+        """Which overlay this is: `instance default, agent support, user 7`."""
+        address = self._binding.addresses[0]
+        parts = [
+            f"instance {address.instance}",
+            "all its agents" if address.owner == SHARED else f"agent {address.owner}",
+            *(f"{key} {value}" for key, value in json.loads(address.scope).items()),
+            address.notebook and f"notebook {address.notebook}",
+        ]
+        return ", ".join(filter(None, parts))
 
     def count(self) -> int:
         """How many live entries it has."""
@@ -64,6 +78,10 @@ class OverlayView:
 
     def add(self, text: str, key: str | None = None, *, actor: str | None = None) -> Remembered:
         """Remember a fact on the agent's behalf, by the rules of `remember`."""
+        agent, memory = self._request.agent, self._binding.memory.name
+        if agent.write != memory:
+            message = f"The agent '{agent.name}' does not write to '{memory}'."
+            raise RefusedError(message, "Choose an agent that does, or put the fact in the seed.")
         fact = checked_fact(text, key)
         with action(self._instance, actor) as act:
             write_set = WriteSet(self._instance, self._request, self._binding, act.recorder)

@@ -143,10 +143,23 @@ class Upkeep:
             found = self._summaries(tx, wanted, claims, unclaimed)
             return list(islice(found, offset, offset + limit))
 
-    def edit(self, id: str, text: str, *, actor: str | None = None) -> Entry:
-        """Change one entry's text. Its id and key stay, and the old text goes to history."""
+    def edit(
+        self, id: str, text: str, *, actor: str | None = None, expected_run: str | None = None
+    ) -> Entry:
+        """Change one entry's text. Its id and key stay, and the old text goes to history.
+
+        `expected_run` is the `Entry.run` that the caller saw. A later write is not overwritten.
+        """
         with action(self._instance, actor) as act:
-            return corrections.edit(act, self._instance.name, id, text)
+            entry = corrections.edit(act, self._instance.name, id, text)
+            # Checked afterwards, while the edit holds the entry. Raising takes the edit back.
+            if expected_run is not None and any(
+                past.run == act.id and past.row.run != expected_run
+                for past in entries.history(act.tx, [id])
+            ):
+                message = "The entry was changed while you were editing it, so nothing was saved."
+                raise RefusedError(message, "Copy your text, and edit the new version.")
+            return entry
 
     def forget(self, id: str, *, actor: str | None = None, dry_run: bool = False) -> Entry:
         """Move one entry to history. `undo` can bring it back; `erase` cannot be undone."""

@@ -9,6 +9,7 @@ from spacekit.store.overlays import SELECT, Overlay
 from spacekit.store.rows import HISTORY_FIELDS, Address, Ended, Row
 
 _PAGE = 500
+_MOST_FOLDED = 64
 
 
 class Selection(NamedTuple):
@@ -37,9 +38,22 @@ class Selection(NamedTuple):
         where.among("o.address", [address.digest() for address in self.addresses])
         where.add("e.id = ?", self.entry)
         where.add("e.run = ?", self.run)
-        where.add("instr(lower(e.text || ' ' || coalesce(e.key, '')), lower(?)) > 0", self.text)
+        if self.text:
+            _holds_text(where, self.text)
         where.add(LIVE, self.live_at)
         return where
+
+
+def _holds_text(where: Conditions, text: str) -> None:
+    """SQL's `lower` may know only ASCII, so the other letters of `text` are folded one by one."""
+    capitals = {c if c.isupper() else c.upper() for c in text if not c.isascii()}
+    pairs = [(c, c.lower()) for c in sorted(capitals) if c.isupper() and len(c + c.lower()) == 2]
+    folded, letters = "lower({})", list[str]()
+    for pair in pairs[:_MOST_FOLDED]:
+        folded = f"replace({folded}, ?, ?)"
+        letters += pair
+    stored = folded.format("e.text || ' ' || coalesce(e.key, '')")
+    where.add(f"instr({stored}, {folded.format('?')}) > 0", *letters, text, *letters)
 
 
 def joined(table: str) -> str:

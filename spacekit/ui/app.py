@@ -93,6 +93,7 @@ class _Site:
             visit = Visit(self._space, request.state.link, request.scope["path"], subject, fields)
             # Taken before the page is made, so that no change falls between the two.
             visit.pulse = f"{self._file_changes}-{visit.space.traces.mark()}"
+            visit.instances = visit.space.store.instances()
             return handler(visit)
         except SpacekitError as error:
             status = {NotFoundError: 404, StoreError: 503}.get(type(error), 400)

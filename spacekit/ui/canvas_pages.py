@@ -1,15 +1,18 @@
 """The canvas, one agent's page, and the edits to files that they offer."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import Any
 
 from starlette.responses import Response
 
 from spacekit.authoring.changes import Edit
-from spacekit.definitions.agent import LOADS, MODES, Read
+from spacekit.definitions.agent import LOADS, MODES, Agent, Read
 from spacekit.definitions.findings import Finding
+from spacekit.definitions.memory import Memory
 from spacekit.definitions.names import AGENT, MEMORY
 from spacekit.errors import RefusedError
+from spacekit.text import count
 from spacekit.ui import graph
 from spacekit.ui.visit import INPUT, Visit, attempt
 
@@ -25,6 +28,11 @@ def overview(v: Visit) -> dict[str, Any]:
         findings[finding.path].append(finding)
     kinds = {"AGENT": AGENT, "MEMORY": MEMORY}
     return {"canvas": v.space.canvas(), "findings": dict(findings), "layout": graph, **kinds}
+
+
+def renamed(among: Mapping[str, Agent | Memory], name: str) -> str | None:
+    """Today's name for an earlier one, which traces and overlays go on using."""
+    return next((one.name for one in among.values() if name in one.renamed_from), None)
 
 
 def canvas(v: Visit) -> Response:
@@ -43,7 +51,8 @@ def agent(v: Visit) -> Response:
     shared, name = overview(v), v.subject
     files = shared["canvas"]
     if not (found := files.agents.get(name)) and name not in files.agent_files:
-        v.space.agent(name)  # Raises, with the nearest name.
+        # Any other name raises, with the nearest one.
+        return v.moved(f"/agents/{renamed(files.agents, name) or v.space.agent(name).name}")
     memories = list(found.memories) if found else []
     scopes = (files.memories[m].scope or () for m in memories if m in files.memories)
     keys = list(dict.fromkeys(key for scope in scopes for key in scope))
@@ -115,15 +124,10 @@ def create_memory(v: Visit) -> Response:
 
 def delete_memory(v: Visit) -> Response:
     name = v.get("memory")
-    if not v.get("confirmed"):
-        kept = sum(overlay.entries for overlay in v.space.store.overlays(memory=name, limit=10**6))
-        detail = f"Its {kept:,} runtime entries in this instance stay in the store, unclaimed."
-        return v.render(
-            "confirm",
-            question=f"Delete the file {MEMORY.path(name)}?",
-            details=[detail],
-            verb="Delete",
-        )
+    kept = sum(overlay.entries for overlay in v.space.store.overlays(memory=name, limit=10**6))
+    detail = f"{count(kept, 'runtime entry', 'runtime entries')} in this instance will stay stored."
+    if ask := v.confirm(f"Delete the file {MEMORY.path(name)}?", [detail], "Delete"):
+        return ask
     edit = v.space.edit.delete_memory(name)
     v.space.traces.record_edit(edit.path, edit.outcome, actor=v.link.name)
     return v.redirect(v.url("/"), "deleted")

@@ -1,32 +1,43 @@
 """One memory's page, and the changes to entries and notebooks that it offers."""
 
 from functools import partial
+from math import ceil
 
 from starlette.responses import Response
 
-from spacekit.errors import RefusedError
+from spacekit.definitions.catalog import given_name
+from spacekit.definitions.names import MEMORY
 from spacekit.runtime.overlay_view import OverlayView
 from spacekit.text import count
-from spacekit.ui.canvas_pages import overview
-from spacekit.ui.visit import CONTEXT, Visit, attempt
+from spacekit.ui.canvas_pages import overview, renamed
+from spacekit.ui.visit import CONTEXT, PAGE, Visit, attempt
 
 
 def memory(v: Visit) -> Response:
     shared, name, space = overview(v), v.subject, v.space
     files = shared["canvas"]
     found = files.memories.get(name)
-    if name not in files.memory_files and not space.store.entries(memory=name, limit=1):
-        space.memory(name)  # Raises, with the nearest name.
     agents = list(dict.fromkeys([*files.writers(name), *files.readers(name)]))
+    if name not in files.memory_files and not agents:
+        if (current := renamed(files.memories, name) or given_name(MEMORY, name)) != name:
+            return v.moved(f"/memories/{current}")
+        if not space.store.entries(memory=name, limit=1):
+            space.memory(name)  # Raises, with the nearest name.
     agent, scope = v.get("agent") or next(iter(agents), ""), v.prefixed(CONTEXT)
-    complete = found and agent and all(key in scope for key in found.scope or ())
+    agent = renamed(files.agents, agent) or agent
+    # An unclaimed overlay is no agent's, so its entries are listed as they are stored.
+    complete = False
+    if found and not v.get("stored"):
+        scope = {key: scope[key] for key in found.scope or () if key in scope}
+        complete = bool(agent) and len(scope) == len(found.scope or ())
     chosen = attempt(partial(_overlay, v, name, agent)) if complete else None
     overlay, text = chosen and chosen.value, v.get("text") or None
     if overlay:
         page = v.paged(partial(overlay.entries, text))
     else:
         page = v.paged(partial(space.store.entries, memory=name, context=scope, text=text))
-    query = v.get("q").strip()
+    query, total = v.get("q").strip(), overlay.count() if overlay else None
+    names = (name, *(found.renamed_from if found else ()))
     return v.render(
         "memory",
         **shared,
@@ -36,12 +47,13 @@ def memory(v: Visit) -> Response:
         agent=agent,
         scope=scope,
         problem=chosen and chosen.error,
-        total=overlay.count() if overlay else None,
+        total=total,
+        last_page=ceil(total / PAGE) if total and not text else None,
         page=page,
         history={entry.id: space.store.history(entry.id) for entry in page.items},
         overlays=space.store.overlays(memory=name, limit=51),
         hits=attempt(lambda: overlay.search(query)) if overlay and query else None,
-        notebooks=[one for one in space.notebooks.list(context=scope) if one.memory == name],
+        notebooks=[one for one in space.notebooks.list(context=scope) if one.memory in names],
     )
 
 
@@ -56,37 +68,29 @@ def add_entry(v: Visit) -> Response:
 
 
 def edit_entry(v: Visit) -> Response:
-    current = v.space.store.entries(id=v.get("id"))
-    if current and current[0].run != v.get("seen"):
-        message = "The entry was changed while you were editing it, so nothing was saved."
-        raise RefusedError(message, "Copy your text, reload the page, and edit the new version.")
-    v.space.store.edit(v.get("id"), v.get("text"), actor=v.link.name)
+    v.space.store.edit(v.get("id"), v.get("text"), actor=v.link.name, expected_run=v.get("seen"))
     return v.back("edited")
 
 
 def forget_entry(v: Visit) -> Response:
-    entry = v.space.store.forget(v.get("id"), actor=v.link.name, dry_run=not v.get("confirmed"))
-    if v.get("confirmed"):
-        return v.back("forgotten")
-    question = f"Forget 1 entry, {entry.id}, in {entry.memory}?"
-    return v.render("confirm", question=question, details=[entry.text], verb="Forget")
+    forget = partial(v.space.store.forget, v.get("id"), actor=v.link.name)
+    entry = forget(dry_run=True)
+    if ask := v.confirm(f"Forget 1 entry, {entry.id}, in {entry.memory}?", [entry.text], "Forget"):
+        return ask
+    forget()
+    return v.back("forgotten")
 
 
 def clear_overlay(v: Visit) -> Response:
     overlay = _overlay(v, v.get("memory"), v.get("agent"))
-    if v.get("confirmed"):
-        overlay.clear(actor=v.link.name)
-        return v.back("cleared")
-    place = {"instance": v.space.instance, "agent": v.get("agent"), "notebook": v.get("notebook")}
-    target = ", ".join(
-        f"{k} {value}" for k, value in (place | v.prefixed(CONTEXT)).items() if value
-    )
-    return v.render(
-        "confirm",
-        question=f"Forget {count(overlay.count(), 'entry', 'entries')} in {v.get('memory')}?",
-        details=[f"This is the overlay of {target}.", "It can be undone from the audit list."],
-        verb="Clear overlay",
-    )
+    question = f"Forget {count(overlay.count(), 'entry', 'entries')} in {v.get('memory')}?"
+    target = f"This is the overlay of {overlay.describe()}."
+    if ask := v.confirm(
+        question, [target, "It can be undone from the audit list."], "Clear overlay"
+    ):
+        return ask
+    overlay.clear(actor=v.link.name)
+    return v.back("cleared")
 
 
 def create_notebook(v: Visit) -> Response:
@@ -102,9 +106,11 @@ def create_notebook(v: Visit) -> Response:
 
 
 def delete_notebook(v: Visit) -> Response:
-    gone = v.space.notebooks.delete(v.get("id"), actor=v.link.name, dry_run=not v.get("confirmed"))
-    if v.get("confirmed"):
-        return v.redirect(v.memory_url(gone.memory, gone.scope), "deleted")
-    held = count(gone.entries, "entry", "entries")
-    question = f"Delete the notebook {gone.label or gone.id} and its {held}?"
-    return v.render("confirm", question=question, details=["This cannot be undone."], verb="Delete")
+    delete = partial(v.space.notebooks.delete, v.get("id"), actor=v.link.name)
+    notebook = delete(dry_run=True)
+    held = count(notebook.entries, "entry", "entries")
+    question = f"Delete the notebook {notebook.label or notebook.id} and its {held}?"
+    if ask := v.confirm(question, ["This cannot be undone."], "Delete"):
+        return ask
+    delete()
+    return v.redirect(v.memory_url(notebook.memory, notebook.scope), "deleted")

@@ -12,6 +12,7 @@ from markdown_it.token import Token
 from markupsafe import Markup, escape
 from starlette.responses import HTMLResponse
 
+from spacekit.credentials import redact
 from spacekit.runtime import timeline
 from spacekit.text import count, visible
 
@@ -35,7 +36,8 @@ def _cell(_: Any, tokens: Sequence[Token], index: int, *__: Any) -> str:
 
 @lru_cache(maxsize=16)
 def markdown(text: str) -> Markup:
-    """No raw HTML, no link that runs a script, and no image to fetch."""
+    """No raw HTML, no link that runs a script, no image to fetch, and no credential."""
+    text = redact(text)
     if len(text) <= _LONGEST_RENDERED:
         parser = _Markdown("js-default")
         parser.add_render_rule("image", _image)
@@ -59,6 +61,7 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters.update(markdown=markdown, moment=_moment, counted=count, visible=visible)
+_TEMPLATES.filters.update(redacted=redact)
 _TEMPLATES.globals.update(timeline=timeline)
 
 

@@ -42,16 +42,18 @@ def replay(v: Visit) -> Response:
 
 
 def undo(v: Visit) -> Response:
-    plan = v.space.store.undo(v.get("run"), actor=v.link.name, dry_run=not v.get("confirmed"))
-    if v.get("confirmed"):
-        return v.back("undone" if plan.removed or plan.restored else "unchanged")
+    take_back = partial(v.space.store.undo, v.get("run"), actor=v.link.name)
+    plan = take_back(dry_run=True)
     details = [
         f"{count(len(plan.removed), 'entry', 'entries')} that it added will go, and "
         f"{len(plan.restored):,} that it replaced or forgot will return.",
         *[f"Entry {id} is left alone: {why}." for id, why in plan.left.items()][:_MOST_NAMED],
         *[f"In all, {len(plan.left):,} are left alone."] * (len(plan.left) > _MOST_NAMED),
     ]
-    return v.render("confirm", question=f"Undo run {plan.run}?", details=details, verb="Undo")
+    if ask := v.confirm(f"Undo run {plan.run}?", details, "Undo"):
+        return ask
+    done = take_back()
+    return v.back("undone" if done.removed or done.restored else "unchanged")
 
 
 def _day(written: str) -> datetime | None:

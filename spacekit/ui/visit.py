@@ -9,6 +9,7 @@ from starlette.responses import RedirectResponse, Response
 from spacekit.errors import RefusedError, SpacekitError
 from spacekit.runtime.context import SESSION
 from spacekit.space import Space
+from spacekit.text import digest
 from spacekit.ui.access import Link
 from spacekit.ui.rendering import render
 
@@ -47,6 +48,8 @@ class Visit:
         self.link, self.path, self.subject, self.fields = link, path, subject, fields
         self.pulse = ""
         """Changes when anything that a page shows may have."""
+        self.instances: list[str] = []
+        """Read beforehand, so that a page about a failed store does not need the store."""
         self._home = home.instance
         self.space = home.for_instance(fields.get("instance") or home.instance)
 
@@ -90,6 +93,17 @@ class Visit:
 
     def render(self, template: str, status: int = 200, **values: object) -> Response:
         return render(template, {"v": self, **values}, status)
+
+    def confirm(self, question: str, details: list[str], verb: str) -> Response | None:
+        """The question to ask, or None if it has been answered. An answer holds only for the words
+        that were shown, so a target or a count that has changed since is asked about again."""
+        asked = digest(ascii([question, details]))
+        if self.get("confirmed") == asked:
+            return None
+        return self.render("confirm", question=question, details=details, verb=verb, asked=asked)
+
+    def moved(self, path: str) -> Response:
+        return RedirectResponse(self.url(path, self.fields), 303)
 
     def redirect(self, url: str, done: str) -> Response:
         """`done` names the message that the next page shows."""

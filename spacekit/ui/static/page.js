@@ -68,8 +68,16 @@ async function beat() {
 
 function showProblem(form, problem) {
   form.querySelector("[role=alert]")?.remove();
+  // The form keeps the version that it was made for, so trying again cannot get past a later one.
+  if (form.querySelector("[name=digest], [name=seen]")) {
+    const reload = document.createElement("button");
+    Object.assign(reload, { type: "button", className: "link", textContent: "Discard this and reload" });
+    reload.addEventListener("click", () => location.reload());
+    problem.append(reload);
+  }
   form.append(problem);
   form.toggleAttribute("data-dirty", true);
+  problem.scrollIntoView({ block: "nearest" });
 }
 
 document.addEventListener("submit", async (event) => {
@@ -84,6 +92,7 @@ document.addEventListener("submit", async (event) => {
     if (response.redirected) return location.assign(response.url);
     const answer = parse(await response.text());
     if (!response.ok) return showProblem(form, answer.getElementById("problem").cloneNode(true));
+    dialog.close(); // A question that is asked again starts on Cancel again.
     dialog.replaceChildren(answer.getElementById("confirm"));
     dialog.showModal();
   } catch {

@@ -1,0 +1,168 @@
+"""What the pages show of files and stores that are not in order, and what they refuse."""
+
+import html
+import re
+
+import pytest
+from starlette.testclient import TestClient
+
+from spacekit import RefusedError, Space, StoreError
+from spacekit.runtime.upkeep import Upkeep
+from spacekit.ui.access import links_for
+from spacekit.ui.app import application
+from tests.support import GITHUB_TOKEN, notes_space, remember, write_files
+
+BASE = "http://127.0.0.1"
+NOTES = {"memory": "notes", "agent": "a"}
+
+
+def agent(memory, more=""):
+    return f"---\nmemory: {{read: [{memory}], write: {memory}}}\n{more}\n---\n"
+
+
+def client_of(space):
+    link, *_ = links = links_for("kim", [], False)
+    client = TestClient(application(space, links), BASE, headers={"origin": BASE})
+    client.get(link.url(BASE))
+    return client
+
+
+def follow(client, page, label):
+    """The page behind the first link whose text matches `label`."""
+    href = re.search(rf'href="([^"]*)"[^>]*>[^<]*{label}', page.text)[1]
+    return client.get(html.unescape(href))
+
+
+def answer(question):
+    """The fields that the confirming button sends."""
+    fields = re.findall(r'type="hidden" name="(.*?)" value="(.*?)"', question.text)
+    return {name: html.unescape(value) for name, value in fields}
+
+
+@pytest.fixture
+def space(root):
+    write_files(root, notes_space())
+    with Space.open(root) as space:
+        yield space
+
+
+def test_a_broken_or_missing_memory_says_what_to_do(space, root):
+    client = client_of(space)
+    write_files(root, notes_space("scope: ["))
+    assert "The YAML is not valid" in client.get("/memories/notes").text
+    (root / "memory/notes.memory.md").unlink()
+    assert "take the memory out of its agents" in client.get("/memories/notes").text
+    assert client.get("/memories/other").status_code == 404
+
+
+def test_a_credential_in_a_file_is_not_shown(space, root):
+    secret = f"description: {GITHUB_TOKEN}"
+    files = {
+        "memory/notes.memory.md": f"---\n{secret}\n---\n",
+        "agents/a.agent.md": agent("notes", secret),
+    }
+    write_files(root, {path: text + GITHUB_TOKEN for path, text in files.items()})
+    for page in map(client_of(space).get, ("/", "/agents/a", "/memories/notes")):
+        assert "[redacted]" in page.text and GITHUB_TOKEN[:20] not in page.text
+
+
+def test_links_follow_renames(space, root):
+    run = remember(space, "Kept.").entry.run
+    space.notebooks.create("a", label="Move")
+    (root / "memory/notes.memory.md").unlink()
+    (root / "agents/a.agent.md").unlink()
+    memory = "---\nrenamed_from: notes\n---\nThe new seed."
+    write_files(
+        root, {"memory/new.memory.md": memory, "agents/b.agent.md": agent("new", "renamed_from: a")}
+    )
+    client = client_of(space)
+    page = follow(client, client.get(f"/runs/{run}"), "Open the memory")
+    assert all(text in page.text for text in ("The new seed.", "Kept.", "Clear overlay"))
+    assert "Leave it" in (notebook := follow(client, page, "Move").text) and "alert" not in notebook
+    assert (
+        client.get("/agents/a").url.path == client.get("/agents/b.agent.md").url.path == "/agents/b"
+    )
+
+
+def test_a_run_leads_to_its_sessions_overlay(space, root):
+    write_files(root, notes_space("scope: session"))
+    run = remember(space, "Mine.", session="one", context={"user": "7"}).entry.run
+    remember(space, "Theirs.", session="two", context={"user": "7"})
+    client = client_of(space)
+    page = follow(client, client.get(f"/runs/{run}"), "Open the memory").text
+    assert "Mine." in page and "Theirs." not in page and "Clear overlay" in page
+
+
+def test_entries_from_before_a_change_of_scope_can_be_reached(space, root):
+    write_files(root, notes_space("scope: user"))
+    remember(space, "Older.", context={"user": "7"})
+    write_files(root, notes_space())
+    client = client_of(space)
+    assert "Older." in follow(client, client.get("/memories/notes"), "unclaimed").text
+
+
+def test_clearing_names_the_overlay_that_it_would_clear(space, root):
+    write_files(root, notes_space("shared: true"))
+    question = client_of(space).post("/do/clear-overlay", data=NOTES | {"c.user": "7"})
+    assert "overlay of instance default, all its agents." in question.text
+
+
+@pytest.mark.parametrize("action", ["clear-overlay", "delete-notebook", "forget-entry", "undo"])
+def test_an_answer_holds_only_for_what_was_asked(space, action):
+    client, notebook = client_of(space), space.notebooks.create("a").id
+    with space.run("a", notebook=notebook) as run:
+        entry = run.remember("First.", key="k").entry
+        id = entry.id if action == "forget-entry" else notebook
+        fields = NOTES | {"notebook": notebook, "id": id, "run": run.id}
+        question = client.post(f"/do/{action}", data=fields)
+        run.remember_many([{"text": "Second.", "key": "k"}, "Third."])
+    again = client.post(f"/do/{action}", data=answer(question))
+    assert "nothing was done" in again.text and len(space.store.entries()) == 2
+    client.post(f"/do/{action}", data=answer(again))
+    assert "Second." not in [entry.text for entry in space.store.entries()]
+
+
+def test_no_entry_is_added_as_an_agent_that_only_reads(space, root):
+    write_files(root, {"agents/a.agent.md": "---\nmemory: {read: notes}\n---\n"})
+    client = client_of(space)
+    assert "Add an entry" not in client.get("/memories/notes").text
+    assert client.post("/do/add-entry", data=NOTES | {"text": "New."}).status_code == 400
+    assert space.store.entries() == []
+
+
+def test_the_last_page_is_one_step_away(space):
+    with space.run("a") as run:
+        run.remember_many(f"Fact {number}." for number in range(151))
+    client = client_of(space)
+    assert "Fact 0." in follow(client, client.get("/memories/notes"), "Last page").text
+    assert "past the last page" in client.get("/memories/notes?page=5").text
+
+
+def test_a_store_that_fails_during_a_request_gives_advice(space, monkeypatch):
+    def gone(_):
+        raise StoreError("The store went away.", "Start it.")
+
+    client = client_of(space)
+    monkeypatch.setattr(Upkeep, "instances", gone)
+    assert (page := client.get("/runs")).status_code == 503 and "Start it." in page.text
+
+
+def test_an_edit_does_not_overwrite_a_later_write(open_space):
+    space = open_space(notes_space())
+    seen, later = (remember(space, text, "k").entry for text in ("First.", "Second."))
+    with pytest.raises(RefusedError, match="was changed"):
+        space.store.edit(seen.id, "Mine.", expected_run=seen.run)
+    assert space.store.entries() == [later]
+    assert space.store.edit(seen.id, "Mine.", expected_run=later.run).text == "Mine."
+
+
+def test_the_text_filter_ignores_case_beyond_ascii(open_space):
+    space = open_space(notes_space())
+    for text in ("Über die Straße", "живёт в Москве", "uber"):
+        remember(space, text)
+    found = {
+        text: [entry.text for entry in space.store.entries(text=text)]
+        for text in ("über", "STRAßE", "москве", "ЖИВЁТ")
+    }
+    assert list(found.values()) == [["Über die Straße"]] * 2 + [["живёт в Москве"]] * 2
+    assert space.store.entries(text="".join(map(chr, range(0xC0, 0x500)))) == []
