@@ -3,11 +3,16 @@
 As a program, this is the peer's new process: `python -m benchmarks.peer STORE QUERY`.
 """
 
+import sqlite3
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count, cycle
 from pathlib import Path
+
+# The peer's search is a SQLite extension, which many builds of Python cannot load.
+if not hasattr(sqlite3.Connection, "enable_load_extension"):
+    sys.modules["sqlite3"] = __import__("pysqlite3")
 
 from langgraph.store.base import PutOp
 from langgraph.store.sqlite import SqliteStore

@@ -1,5 +1,6 @@
 """What is particular to the SQLite store."""
 
+import shutil
 import stat
 from contextlib import closing
 
@@ -86,3 +87,14 @@ def test_a_failed_migration_changes_nothing(root, store, monkeypatch):
     monkeypatch.setattr(schema, "MIGRATIONS", [*released, "CREATE TABLE later (a INTEGER)"])
     with Space.open(root, store) as space:
         assert shown(prompt_of(space)) == ["Fact."]
+
+
+def test_a_store_that_was_deleted_acknowledges_no_write(root):
+    with Space.open(root) as space:
+        run = space.run("a")
+        shutil.rmtree(root / ".spacekit")
+        with Space.open(root) as other:
+            remember(other, "In the new store.")
+            with pytest.raises(StoreError, match="deleted or replaced"):
+                run.remember("Lost.")
+        assert shown(prompt_of(space)) == ["In the new store."]

@@ -20,12 +20,7 @@ from spacekit.runtime.request import Request
 from spacekit.runtime.sessions import Session
 from spacekit.runtime.tools import RECALL_LIMIT, Reply, Tool
 from spacekit.runtime.write_set import WriteSet, numbered
-from spacekit.runtime.writing import (
-    Remembered,
-    checked_fact,
-    checked_key,
-    fact_from,
-)
+from spacekit.runtime.writing import Remembered, checked_fact, checked_key, fact_from
 from spacekit.text import one_line
 
 if TYPE_CHECKING:
@@ -130,9 +125,7 @@ class Run:
         With no query, this pages through them. `mode` and `threshold` are by default those that
         the agent reads each memory with.
         """
-        return [
-            match.hit() for match in self._recall(query, memory, limit, offset, mode, threshold)
-        ]
+        return self._recall(query, memory, limit, offset, mode, threshold)[1]
 
     def forget(self, id: str | None = None, key: str | None = None) -> Entry:
         """Move one of the agent's own entries in its write set to history."""
@@ -198,7 +191,7 @@ class Run:
         offset: int,
         mode: Mode | None = None,
         threshold: float | None = None,
-    ) -> "list[Match]":
+    ) -> "tuple[list[Match], list[Hit]]":
         from spacekit.runtime.recall import recall
 
         with self._traced_refusal(None):
@@ -213,15 +206,15 @@ class Run:
                 mode=mode,
                 threshold=threshold,
             )
-            hits = [match.hit().traced() for match in matches]
+            hits = [match.hit() for match in matches]
             fields = {
                 "query": query and redact(query),
                 "memory": memory,
                 "mode": mode,
-                "hits": hits,
+                "hits": [hit.traced() for hit in hits],
             }
             self._recorder.record("memory.recalled", fields)
-        return matches
+        return matches, hits
 
     def _files(self, arguments: Mapping[str, Any]) -> str:
         from spacekit.runtime.files import Files

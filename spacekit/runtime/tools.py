@@ -158,7 +158,7 @@ def _recall(
     from spacekit.runtime.recall import reply
 
     limit = min(limit or RECALL_LIMIT, _MOST_RESULTS)  # A strict tool mode may fill in 0.
-    return reply(run._recall(query, memory, limit, offset), limit, offset, bool(query))
+    return reply(run._recall(query, memory, limit, offset)[0], limit, offset, bool(query))
 
 
 def _forget_tool(agent: Agent, target: Memory | None) -> Tool:

@@ -3,7 +3,7 @@
 import heapq
 import math
 from itertools import compress, count, repeat
-from operator import ge
+from operator import mul, sub
 
 _REACH = 2
 _LENT = 0.5
@@ -18,12 +18,9 @@ def best(scores: list[float], most: int, in_order: bool) -> list[tuple[float, in
     Entries that were written next to each other are often about the same thing. So where texts
     are `in_order`, each gains a share of the best score among its neighbours.
     """
-    if not scores:
-        return []
-    share = _LENT * _cohesion(scores) if in_order and len(scores) >= _ENOUGH else 0.0
-    floor = max(heapq.nlargest(most, scores)[-1] / (1 + share) - 1e-12, 1e-9)
-    strong = list(compress(count(), map(ge, scores, repeat(floor))))[::-1]
-    strong.sort(key=scores.__getitem__, reverse=True)
+    places = list(compress(count(), scores))  # Most texts share no word with the query.
+    share = _LENT * _cohesion(scores, places) if in_order and len(scores) >= _ENOUGH else 0.0
+    strong = sorted(reversed(places), key=scores.__getitem__, reverse=True)
     if not share:
         return [(scores[place], place) for place in strong[:most]]
     top: list[tuple[float, int]] = []
@@ -42,18 +39,21 @@ def best(scores: list[float], most: int, in_order: bool) -> list[tuple[float, in
     return sorted(top, reverse=True)
 
 
-def _cohesion(scores: list[float]) -> float:
-    """From 0 to 1: how much neighbouring scores correlate for this query.
+def _cohesion(scores: list[float], places: list[int]) -> float:
+    """From 0 to 1: how much neighbouring scores correlate. `places` are those that are not zero.
 
-    It is near 0 for shuffled texts, which then gain nothing from their neighbours. It is the mean
-    autocorrelation at each lag, in Geary's form, which `math.dist` computes in C.
+    It is the mean autocorrelation at each lag, with the ends joined. That is near 0 for shuffled
+    texts, which then gain nothing from their neighbours.
     """
-    values, size = tuple(scores), len(scores)
-    variance = math.hypot(*values) ** 2 / size - (sum(values) / size) ** 2
+    at, size = scores.__getitem__, len(scores)
+    values = list(map(at, places))
+    squared_mean = (sum(values) / size) ** 2
+    variance = math.hypot(*values) ** 2 / size - squared_mean
     if variance < 1e-9:
         return 0.0
-    correlation = sum(
-        1 - math.dist(values[lag:] + values[:lag], values) ** 2 / (2 * size * variance)
+    products = sum(
+        sum(map(mul, values, map(at, map(sub, places, repeat(lag)))))
         for lag in range(1, _REACH + 1)
     )
-    return min(max(correlation / _REACH / _FULL_CORRELATION, 0.0), 1.0)
+    correlation = (products / _REACH / size - squared_mean) / variance
+    return min(max(correlation / _FULL_CORRELATION, 0.0), 1.0)

@@ -61,6 +61,7 @@ class SqliteDatabase:
         self._own_folder = own_folder
         self._lock = threading.RLock()
         self._connection: apsw.Connection | None = None
+        self._file: int | None = None
         _DATABASES.add(self)
 
     def read(self) -> AbstractContextManager[Transaction]:
@@ -124,10 +125,21 @@ class SqliteDatabase:
     def _connected(self) -> Iterator[apsw.Connection]:
         with self._lock:
             try:
-                self._connection = self._connection or self._connect()
+                if self._connection and self._file != self._identity():
+                    self.close()  # A write would be acknowledged, and go to a file that is gone.
+                    message = f"The store {self.label} was deleted or replaced while it was in use."
+                    raise StoreError(message, "If that was meant, try again.")
+                if not self._connection:
+                    self._connection, self._file = self._connect(), self._identity()
                 yield self._connection
             except apsw.Error as error:
                 raise self._failure(error) from error
+
+    def _identity(self) -> int | None:
+        try:
+            return None if self.label == IN_MEMORY else os.stat(self.label).st_ino
+        except OSError:
+            return None
 
     def _failure(self, error: Exception) -> StoreError:
         reason = error.strerror if isinstance(error, OSError) else error
