@@ -22,6 +22,9 @@ MEMORY_KEYS = ("read", "write", "tools")
 READ_KEYS = ("name", "load", "budget", "optional", "mode", "limit", "threshold", "fields")
 MAX_WEIGHT = 1000
 
+_SUGGESTIONS = 5
+"""Each costs a pass over all inputs, so only a file's first errors get one."""
+
 
 @dataclass(frozen=True)
 class Read:
@@ -155,7 +158,8 @@ def _fields(options: Settings, inputs: tuple[str, ...]) -> tuple[tuple[str, floa
         weights[name] = options.number(name, MAX_WEIGHT, pair.node)
         if name not in inputs:
             message = f"'fields' weighs '{name}', which is not one of this agent's inputs."
-            help = did_you_mean(name, inputs, "Declare it under `inputs:`.")
+            near = inputs if options.report.fatal < _SUGGESTIONS else ()
+            help = did_you_mean(name, near, "Declare it under `inputs:`.")
             options.report.add(pair.key, "unknown-input", message, help)
     if set(weights.values()) == {0}:
         options.reject("fields", "more than zero for some input", "Raise one weight.")

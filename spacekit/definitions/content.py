@@ -14,7 +14,7 @@ _MOST = 20
 """Findings of one code in one file. More would only bury the rest."""
 
 # As typed, or as a word processor or a TOML habit would change it.
-_FENCE = re.compile(r"\s*([-–—]{2,}|[–—]|\+{3})\s*(ya?ml)?\s*$")
+_FENCE = re.compile(r"\s*+([-–—]{2,}+|[–—]|\+{3})\s*+(ya?ml)?\s*+$")
 _YAML_LINE = re.compile(r"\s*$|\s|#|- |[\w\"' -]+[:=]")
 
 

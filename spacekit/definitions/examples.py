@@ -5,9 +5,10 @@ import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from spacekit import limits
 from spacekit.definitions.findings import FileError, Location, Report
 from spacekit.definitions.markdown import blocks
-from spacekit.definitions.nodes import Node, parse_yaml
+from spacekit.definitions.nodes import Node, parse_sized
 from spacekit.definitions.settings import Settings
 
 if TYPE_CHECKING:
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 TYPES = ("episodic", "escalation")
 KEYS = ("type", "feedback_id", "description", "metadata")
 
+_MOST_ERRORS = 1000
+"""The examples that follow so many errors are not read. The file cannot be used either way."""
 _JSON_SCALAR = re.compile(r"true|false|-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
 
 
@@ -41,9 +44,16 @@ def parse_examples(body: str, body_line: int, report: Report) -> tuple[Example, 
     ]
     ends = [line for _, line in starts[1:]] + [len(lines)]
     examples: dict[str, Example] = {}
+    expanded = 0
     for (index, start), end in zip(starts, ends, strict=False):
         key, where = tokens[index + 1].content.strip(), Location(body_line + start)
-        settings, text_start = _settings(tokens[index + 3 : index + 4], body_line, report)
+        settings, text_start, size = _settings(tokens[index + 3 : index + 4], body_line, report)
+        if (expanded := expanded + size) > limits.FILE_BYTES:
+            message = "The `yaml` blocks are past the limit of 5 MB, aliases counted as expanded."
+            report.add(where, "limit", message, "Use fewer aliases, or split the file.")
+            break
+        if report.fatal > _MOST_ERRORS:
+            break
         text = "\n".join(lines[text_start or start + 1 : end]).strip("\n").rstrip()
         example = _example(key, text, settings, where.line, body_line + end - 1)
         if problem := _problem(example, examples.get(key)):
@@ -53,17 +63,19 @@ def parse_examples(body: str, body_line: int, report: Report) -> tuple[Example, 
     return tuple(examples.values())
 
 
-def _settings(following: list["Token"], body_line: int, report: Report) -> tuple[Settings, int]:
-    """The `yaml` block that opens an example, and the body line after it (0 without one)."""
-    node, after = None, 0
+def _settings(
+    following: list["Token"], body_line: int, report: Report
+) -> tuple[Settings, int, int]:
+    """The `yaml` block that opens an example, the body line after it (or 0), and its size."""
+    node, after, size = None, 0, 0
     for token in following:
         if token.type == "fence" and token.info.strip().lower() in ("yaml", "yml") and token.map:
             after = token.map[1]
             try:
-                node = parse_yaml(token.content, body_line + token.map[0] + 1)
+                node, size = parse_sized(token.content, body_line + token.map[0] + 1)
             except FileError as error:
                 report.add(error.where, "bad-example", error.message, error.help)
-    return Settings(report, node, KEYS, within="An example's `yaml` block"), after
+    return Settings(report, node, KEYS, within="An example's `yaml` block"), after, size
 
 
 def _example(key: str, text: str, settings: Settings, line: int, end_line: int) -> Example:

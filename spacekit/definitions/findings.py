@@ -120,13 +120,16 @@ class Report:
     def __init__(self, path: str) -> None:
         self.path = path
         self.ignore: frozenset[str] = frozenset()
+        self.fatal = 0
+        """How many errors have been added that cannot be silenced."""
         self._findings: set[Finding] = set()
 
     def add(self, where: Location, code: str, message: str, help: str) -> None:
+        self.fatal += CODES[code].severity == "error" and not CODES[code].ignorable
         self._findings.add(Finding.at(self.path, where, code, message, help))
 
     def add_error(self, error: FileError) -> None:
-        self._findings.add(error.finding(self.path))
+        self.add(error.where, error.code, error.message, error.help)
 
     @property
     def findings(self) -> tuple[Finding, ...]:

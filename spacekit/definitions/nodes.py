@@ -34,12 +34,21 @@ class _Built(NamedTuple):
 
 def parse_yaml(text: str, first_line: int) -> Node:
     """Parse `text`, which starts on `first_line` of its file."""
+    return parse_sized(text, first_line)[0]
+
+
+def parse_sized(text: str, first_line: int) -> tuple[Node, int]:
+    """Like `parse_yaml`, with the size of the values once aliases are expanded."""
     if len(text.encode()) > limits.FRONTMATTER_BYTES:
         raise _too_large(Location(first_line))
     try:
         return _Builder(text, first_line).document()
     except yaml.YAMLError as error:
         raise _explain(error, text, first_line) from None
+    except UnicodeDecodeError:  # libyaml decodes the % escapes of a tag without checking them.
+        message = "The YAML is not valid: a tag's % escapes are not UTF-8."
+        help = "If this is text that starts with !, put it in quotes."
+        raise FileError("frontmatter", message, help, Location(first_line)) from None
 
 
 class _Builder:
@@ -50,11 +59,11 @@ class _Builder:
         self._first_line = first_line
         self._anchors: dict[str, _Built] = {}
 
-    def document(self) -> Node:
+    def document(self) -> tuple[Node, int]:
         self._next()
         if isinstance(self._next(), yaml.StreamEndEvent):
-            return Node(None, Location(self._first_line))
-        node = self._build(self._next(), 0).node
+            return Node(None, Location(self._first_line)), 0
+        node, size, _ = self._build(self._next(), 0)
         self._next()
         if not isinstance(event := self._next(), yaml.StreamEndEvent):
             raise FileError(
@@ -63,7 +72,7 @@ class _Builder:
                 "Put `---` on a line of its own to close the frontmatter.",
                 self._where(event),
             )
-        return node
+        return node, size
 
     def _where(self, event: Any) -> Location:
         return Location(self._first_line + event.start_mark.line, event.start_mark.column + 1)
@@ -109,16 +118,18 @@ class _Builder:
 
 def _mapping(children: list[Node]) -> dict[str, Pair]:
     pairs: dict[str, Pair] = {}
-    merged: dict[str, Pair] = {}
+    bases: list[Node] = []
     for key, node in zip(children[::2], children[1::2], strict=True):
         name = key.value if isinstance(key.value, str) else f"(key at {key.where})"
         if name == "<<" and key.plain:
-            for other in node.value if isinstance(node.value, list) else [node]:
-                merged = (other.value if isinstance(other.value, dict) else {}) | merged
+            bases += node.value if isinstance(node.value, list) else [node]
         elif name in pairs:
             raise duplicate_key(name, pairs[name].key, key.where)
         else:
             pairs[name] = Pair(key.where, node)
+    merged: dict[str, Pair] = {}
+    for base in reversed(bases):  # The first one wins.
+        merged |= base.value if isinstance(base.value, dict) else {}
     return merged | pairs
 
 

@@ -1,5 +1,6 @@
 """Copy a whole store to JSON Lines, and add such a copy to a store."""
 
+import io
 import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -9,7 +10,7 @@ from spacekit.errors import RefusedError, SpacekitError
 from spacekit.runtime import records
 from spacekit.runtime.actions import Action, action
 from spacekit.runtime.instance import Instance, log
-from spacekit.runtime.records import ADVICE, TABLES, to_line
+from spacekit.runtime.records import ADVICE, LINE_CHARACTERS, TABLES, to_line
 from spacekit.store import transfer
 from spacekit.store.merging import Merger, MisplacedError
 from spacekit.store.rows import Address
@@ -35,7 +36,10 @@ def export_store(
         with instance.database.snapshot() as tx:
             output.write(to_line(records.HEADER) + "\n")
             for table, row in transfer.rows(tx, instance.name if only_instance else None):
-                output.write(to_line(records.record_of(table, row)) + "\n")
+                line = to_line(records.record_of(table, row))
+                output.write(line + "\n")
+                if len(line) > LINE_CHARACTERS:
+                    log.warning("Line %d is past the 64 MB that an import takes.", done + 2)
                 counts[table] += 1
                 done += 1
                 if progress and not done % PAGE:
@@ -94,6 +98,9 @@ class _Reader:
     """Checks an export from its header to its footer."""
 
     def __init__(self, lines: Iterable[str]) -> None:
+        if isinstance(lines, io.TextIOBase):  # Its own iterator would read a line of any length.
+            file, most = lines, LINE_CHARACTERS + len("\r\n")
+            lines = iter(lambda: file.readline(most), "")
         self._lines = iter(lines)
         self.line = 0
         self.characters = 0
@@ -137,6 +144,9 @@ class _Reader:
                     return None
                 if not isinstance(text, str):
                     raise RefusedError("It is not text.", "Open the file in text mode, as UTF-8.")
+                if len(text.removesuffix("\n").removesuffix("\r")) > LINE_CHARACTERS:
+                    advice = "Check that this is an export, with one record on each line."
+                    raise RefusedError("It is past the limit of 64 MB for a line.", advice)
                 if not (text := text.removeprefix("\ufeff").strip()):
                     continue
                 self.characters = len(text)

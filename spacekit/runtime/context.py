@@ -20,7 +20,8 @@ def checked_name(what: str, value: object) -> str:
         if isinstance(value, bool) or not isinstance(value, Integral | UUID):
             message = f"{what} must be text or a whole number, not {type(value).__name__}."
             raise RefusedError(message, "Convert it to text.")
-    text = str.__str__(value) if isinstance(value, str) else str(value)  # An enum gives its value.
+    # An enum gives its value.
+    text = str.__str__(value) if isinstance(value, str) else _as_text(what, value)
     if not 0 < len(text) <= limits.NAME_CHARACTERS:
         raise RefusedError(
             f"{what} has {len(text):,} characters.",
@@ -28,6 +29,13 @@ def checked_name(what: str, value: object) -> str:
         )
     check_text(what, text)
     return text
+
+
+def _as_text(what: str, value: object) -> str:
+    try:
+        return str(value)
+    except (ValueError, RecursionError):  # Python prints no number of thousands of digits.
+        raise RefusedError(f"{what} is too large to write out.", "Pass it as text.") from None
 
 
 def optional_name(what: str, value: object) -> str | None:
@@ -78,7 +86,7 @@ def checked_inputs(inputs: Mapping[str, object] | None) -> dict[str, str]:
     if not isinstance(inputs, Mapping | None):
         raise RefusedError("The inputs must be a mapping.", 'Pass inputs={"question": "..."}.')
     return {
-        checked_name("An input's name", name): str(value)
+        checked_name("An input's name", name): _as_text(f"The input '{name}'", value)
         for name, value in (inputs or {}).items()
         if value is not None
     }

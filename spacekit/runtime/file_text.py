@@ -12,8 +12,17 @@ _PAGE_CHARACTERS = 20_000
 _MOST_LISTED = 500
 
 
+def _with_lf(text: str) -> str:
+    """A view shows no line ends, so an edit must match whichever the text has."""
+    return text.replace("\r\n", "\n")
+
+
+def _lines(text: str) -> list[str]:
+    return _with_lf(text).removesuffix("\n").split("\n")
+
+
 def numbered(path: str, text: str, wanted: list[int] | None) -> str:
-    lines = text.removesuffix("\n").split("\n")
+    lines = _lines(text)
     if wanted and any(wanted) and len(wanted) != 2:  # A strict tool mode may fill in zeros.
         raise RefusedError("`view_range` must be [first, last].", "-1 stands for the last line.")
     first, last = wanted if wanted and any(wanted) else (1, -1)
@@ -44,6 +53,7 @@ def listing(folder: str, files: Mapping[str, int]) -> str:
 
 
 def replaced(text: str, old: str, new: str) -> str:
+    text, old, new = map(_with_lf, (text, old, new))
     if old not in text:
         advice = "View the file, since another run may have changed it, and copy the text exactly."
         raise RefusedError("No replacement was made: `old_str` is not in the file.", advice)
@@ -54,8 +64,8 @@ def replaced(text: str, old: str, new: str) -> str:
 
 
 def inserted(text: str, after: int, added: str) -> str:
-    lines = text.removesuffix("\n").split("\n")
+    lines = _lines(text)
     if not 0 <= after <= len(lines):
         advice = f"Give a line from 0 (the start) to {len(lines)} (the end)."
         raise RefusedError("`insert_line` is outside the file.", advice)
-    return "\n".join([*lines[:after], added.removesuffix("\n"), *lines[after:]])
+    return "\n".join([*lines[:after], *_lines(added), *lines[after:]])

@@ -21,6 +21,8 @@ from spacekit.text import canonical_json, digest, storable
 FORMAT = "spacekit-export"
 VERSION = 1
 HEADER = {"record": "header", "format": FORMAT, "version": VERSION}
+LINE_CHARACTERS = 64 * 1024 * 1024
+"""Room for the largest seed with every character escaped."""
 ADVICE = "Correct that line, or export the store again."
 
 to_line = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode

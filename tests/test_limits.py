@@ -1,0 +1,284 @@
+"""Each stated limit just below and just above, and text that could take quadratic time.
+
+The caps are several times what the work needs, and far below what quadratic growth would take.
+"""
+
+import io
+import json
+import multiprocessing
+import resource
+import sys
+import zipfile
+from contextlib import suppress
+
+import pytest
+
+from spacekit import Space, SpacekitError, credentials, limits
+from spacekit.definitions.content import check_misplaced
+from spacekit.definitions.document import split
+from spacekit.definitions.findings import FileError, Report, errors
+from spacekit.definitions.parser import parse_agent, parse_memory
+from spacekit.runtime import records
+from spacekit.runtime.prompt import defuse
+from spacekit.search.passages import passages
+from tests.stocked import exported
+from tests.support import WRITER, notes_space, prompt_of, remember, write_files
+
+MB = 1024 * 1024
+NOTES, AGENT = "memory/notes.memory.md", "agents/a.agent.md"
+EXAMPLES = "---\nkind: examples\n---\n"
+
+
+def under_caps(work, arguments, seconds):
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds))
+    if sys.platform == "linux":  # macOS takes no cap on memory.
+        resource.setrlimit(resource.RLIMIT_AS, (600 * MB, 600 * MB))
+    work(*arguments)
+
+
+def capped(work, *arguments, seconds=20):
+    """Call `work` in a new process, under a cap on memory and on CPU time."""
+    spawn = multiprocessing.get_context("spawn")
+    child = spawn.Process(target=under_caps, args=(work, arguments, seconds))
+    child.start()
+    child.join()
+    assert child.exitcode == 0
+
+
+def codes(findings):
+    return {finding.code for finding in errors(findings)}
+
+
+def header(yaml, parse=parse_memory):
+    return codes(parse("a", f"---\n{yaml}\n---\n".encode()).findings)
+
+
+def aliases(levels):
+    """YAML that grows tenfold with each level."""
+    lists = [f"k{n + 1}: &k{n + 1} [{', '.join([f'*k{n}'] * 10)}]" for n in range(levels)]
+    return "{" + ", ".join(["k0: &k0 x", *lists]) + "}"
+
+
+def file_sizes(root):
+    with Space.open(write_files(root, notes_space()), ":memory:") as space:
+        for path in (NOTES, AGENT):
+            start = WRITER if path == AGENT else ""
+            write_files(root, {path: (start + "Some text.\n" * MB)[: 5 * MB]})
+            assert not codes(space.validate())
+            assert len(prompt_of(space)) > 5 * MB
+            for size in (5 * MB + 1, 2048 * MB):
+                with (root / path).open("r+b") as file:
+                    file.truncate(size)
+                assert codes(space.validate()) == {"limit"}
+                with pytest.raises(SpacekitError, match="5 MB"):
+                    prompt_of(space)
+            write_files(root, notes_space())
+
+
+def test_the_size_of_a_file(root):
+    capped(file_sizes, root)
+
+
+def frontmatter_sizes():
+    assert not header("a: ".ljust(64 * 1024 - 1, "x"))
+    assert header("a: ".ljust(64 * 1024, "x")) == {"limit"}
+    assert not header("a: " + "[" * 31 + "]" * 31)
+    assert header("a: " + "[" * 32 + "]" * 32) == header("a: " + "[" * 60_000) == {"limit"}
+    deep = "a: &a " + "[" * 30 + "]" * 30
+    assert not header(deep + "\nb: [*a]")
+    assert header(deep + "\nb: [[*a]]") == {"limit"}
+    assert not header(aliases(4))
+    assert header(aliases(5)) == header(aliases(30)) == {"limit"}
+
+
+def test_the_size_and_depth_of_frontmatter():
+    capped(frontmatter_sizes)
+
+
+def crowded_settings():
+    inputs, fields = (", ".join(f"{word}{n}" for n in range(3000)) for word in ("in", "on"))
+    agent = f"inputs: [{inputs}]\nmemory: {{read: {{name: a, fields: {{{fields}}}}}}}"
+    assert "unknown-input" in header(agent, parse_agent)
+    blocks = (f"## {n}\n```yaml\nmetadata: {aliases(4)}\n```\nText.\n" for n in range(5000))
+    assert codes(parse_memory("a", "".join([EXAMPLES, *blocks]).encode()).findings) == {"limit"}
+    assert len(parse_memory("a", (EXAMPLES + "## A\n" * 5000).encode()).findings) < 1100
+
+
+def test_settings_cost_no_more_than_their_size():
+    capped(crowded_settings)
+
+
+@pytest.mark.parametrize(
+    ("yaml", "most", "parse"),
+    [
+        ("max_entries: %d", 1_000_000, parse_memory),
+        ("retention_days: %d", 36_500, parse_memory),
+        ("memory: {read: {name: a, limit: %d}}", 1_000, parse_agent),
+    ],
+)
+def test_the_range_of_a_setting(yaml, most, parse):
+    assert header(yaml % 1, parse) == header(yaml % most, parse) == set()
+    assert header(yaml % 0, parse) == header(yaml % (most + 1), parse) == {"bad-setting"}
+
+
+@pytest.fixture
+def space(root):
+    files = notes_space("scope: []\nmax_entries: 2\nretention_days: 36500")
+    with Space.open(write_files(root, files), ":memory:") as space:
+        yield space
+
+
+def test_the_length_and_number_of_entries(space):
+    with pytest.raises(SpacekitError, match="16,000"):
+        remember(space, "😀" * 16_001)
+    entry = remember(space, "😀" * 16_000).entry
+    assert (len(entry.text), (entry.expires - entry.time).days) == (16_000, 36_500)
+    remember(space, "The second.")
+    with pytest.raises(SpacekitError, match="max_entries"):
+        remember(space, "The third.")
+    assert len(space.store.entries()) == 2
+
+
+def test_the_hits_of_a_recall(space):
+    with space.run("a") as run:
+        assert run.recall("seed", limit=1000)
+        with pytest.raises(SpacekitError, match="1,000"):
+            run.recall("seed", limit=1001)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda space, name: remember(space, "A fact.", key=name),
+        lambda space, name: remember(space, "A fact.", session=name),
+        lambda space, name: remember(space, "A fact.", context={"user": name}),
+        lambda space, name: remember(space, "A fact.", context={name: "ann"}),
+        lambda space, name: remember(space.for_instance(name), "A fact."),
+    ],
+    ids=["key", "session", "context value", "context key", "instance"],
+)
+def test_the_length_of_a_name(space, use):
+    assert use(space, "é" * 256).outcome == "added"
+    with pytest.raises(SpacekitError, match="256"):
+        use(space, "é" * 257)
+
+
+def test_the_length_of_a_memorys_name():
+    assert not header("memory: {read: %s}" % ("a" * 256), parse_agent)
+    assert header("memory: {read: %s}" % ("a" * 257), parse_agent) == {"bad-name"}
+
+
+@pytest.mark.parametrize(("limit", "named"), [("BUNDLE_FILES", "files"), ("BUNDLE_BYTES", "1 GB")])
+def test_packing_and_opening_meet_the_same_limit(space, root, tmp_path, monkeypatch, limit, named):
+    """With the limits lowered, since a bundle of the real size takes a minute to make."""
+    sizes = [path.stat().st_size for path in root.rglob("*.md")]
+    most, bundle = len(sizes) if named == "files" else sum(sizes), tmp_path / "space.zip"
+    monkeypatch.setattr(limits, limit, most)
+    space.pack(bundle)
+    Space.open(bundle, ":memory:").close()
+    monkeypatch.setattr(limits, limit, most - 1)
+    with pytest.raises(SpacekitError, match=named):
+        space.pack(bundle)
+    with pytest.raises(SpacekitError, match=named):
+        Space.open(bundle, ":memory:")
+
+
+def declared_sizes(bundle):
+    for surplus, refusal in ((0, "does not match|is not JSON"), (1, "1 GB")):
+        with zipfile.ZipFile(bundle, "w") as archive:
+            archive.writestr("manifest.json", "")
+            for number in range(256):
+                archive.writestr(f"memory/{number}.memory.md", "")
+                archive.filelist[-1].file_size = 4 * MB + surplus * (number == 0)
+        with pytest.raises(SpacekitError, match=refusal):
+            Space.open(bundle, ":memory:")
+
+
+def test_a_bundle_is_refused_by_the_size_it_declares(tmp_path):
+    capped(declared_sizes, tmp_path / "space.zip")
+
+
+def long_lines(path):
+    head, *rest = (
+        json.dumps(records.HEADER),
+        json.dumps({"record": "footer", "counts": dict.fromkeys(records.TABLES, 0)}),
+    )
+    with Space.open_store(":memory:") as space:
+        for ending in ("\n", "\r\n"):
+            path.write_text(ending.join([head.ljust(64 * MB), *rest]), newline="")
+            with path.open(newline="") as file:
+                assert not any(space.store.import_(file).values())
+        with pytest.raises(SpacekitError, match=r"line 1\. .*64 MB"):
+            space.store.import_([head.ljust(64 * MB + 1), *rest])
+        with path.open("w+") as file, pytest.raises(SpacekitError, match="64 MB"):
+            file.truncate(2048 * MB)
+            space.store.import_(file)
+    path.unlink()
+
+
+def test_the_length_of_an_imported_line(tmp_path):
+    capped(long_lines, tmp_path / "export.jsonl")
+
+
+def test_an_export_warns_of_a_line_that_no_import_takes(space, monkeypatch, caplog):
+    monkeypatch.setattr("spacekit.runtime.backup.LINE_CHARACTERS", 10_000)
+    with space.run("a", session="chat") as run:
+        run.session.append("x" * 10_000)
+    text = exported(space)
+    number = len(text.splitlines()) - 1
+    assert f"Line {number} is past" in caplog.text
+    with pytest.raises(SpacekitError, match=f"line {number}"):
+        space.store.import_(io.StringIO(text))
+
+
+def fences(text):
+    with suppress(FileError):
+        split(text)
+
+
+def misplaced(text):
+    check_misplaced(split(f"Text.\nscope: a\n{text}"), ("scope",), Report(NOTES))
+
+
+def seed(text):
+    passages(parse_memory("a", f"{EXAMPLES}Text.\n\n{text}".encode()).value())
+
+
+def shapes(starts, units):
+    return [(start, unit) for start in starts for unit in units]
+
+
+GAPS = (" ", "\t", "\n", " \n")
+PREFIXES = sorted({rule.prefix for rule in credentials._RULES})
+OPENINGS = (
+    "PRIVATE KEY-----",
+    "://a:",
+    "?password=",
+    "ecret_access_key=",
+    "ghp_",
+    "xoxb-",
+    "eyJaaaaaaaa.",
+)
+REPETITIVE = {
+    credentials.redact: shapes([""], [p + gap for p in (*PREFIXES, *OPENINGS) for gap in ("", " ")])
+    + shapes(OPENINGS, (*GAPS, "a", "a@", "A" * 16 + "\n")),
+    defuse: shapes(["", "<"], (*GAPS, "<", "< ", "</", "/", "<entry", "\u200b")),
+    misplaced: shapes(["", "--", "-- yaml", "\nscope"], (*GAPS, "-", "a", "\nscope: a b")),
+    fences: shapes(["", "---", "---\n", "---\n---"], (*GAPS, "-", "\n--", "#", "\n--- a")),
+    seed: shapes(
+        [""],
+        ("> # a\nb\n", "> ```\nb\n", "[a\n", "|a" * 200 + "\n" + "|-" * 200 + "\na" * 300 + "\n\n"),
+    ),
+}
+"""For each check, how its texts start, and what they then repeat."""
+
+
+def repeat(check, size):
+    for start, unit in REPETITIVE[check]:
+        check(start + unit * (size // len(unit)) + "x\n")
+
+
+@pytest.mark.parametrize("check", REPETITIVE, ids=lambda check: check.__name__)
+def test_repetitive_text_takes_no_quadratic_time(check):
+    capped(repeat, check, 100_000)
