@@ -46,6 +46,12 @@ def check_canvas(canvas: Canvas) -> list[Finding]:
     return canvas.findings + [found for found in between if found.code not in ignored[found.path]]
 
 
+def check_bindings(canvas: Canvas) -> list[Finding]:
+    """Each file's own findings, and the bindings that lead nowhere."""
+    ignored = {AGENT.path(name): file.ignore for name, file in canvas.agent_files.items()}
+    return canvas.findings + [one for one in _missing(canvas) if one.code not in ignored[one.path]]
+
+
 def _names(kind: FileKind, names: Iterable[str]) -> Iterator[Finding]:
     seen: dict[str, str] = {}
     for name in names:

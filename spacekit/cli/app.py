@@ -2,6 +2,7 @@
 
 import io
 import logging
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -84,7 +85,17 @@ class _WarningHandler(logging.Handler):
         note(f"{record.levelname.lower()}: {record.getMessage()}")
 
 
+def _leave_ascii() -> None:
+    """Start again in UTF-8 mode, since in an ASCII locale Python cannot even name `café.memory.md`.
+
+    Python does the same by itself, unless it is told not to or the locale is not called C.
+    """
+    if sys.getfilesystemencoding() == "ascii":
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+
+
 def main() -> None:
+    _leave_ascii()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")

@@ -1,5 +1,6 @@
 """`store export` and `store import`: back a store up, restore it, or move it."""
 
+import io
 import os
 import sys
 import tempfile
@@ -73,7 +74,7 @@ def import_(
         progress("Importing") as report,
     ):
         # Bad bytes get through as surrogates, so that the refusal names their own line.
-        lines = (line.decode(errors="surrogateescape") for line in raw)
+        lines = io.TextIOWrapper(raw, "utf-8", "surrogateescape", newline="\n")
         counts = opened.store.import_(lines, actor=actor, progress=report)
     if as_json:
         print_json(counts)

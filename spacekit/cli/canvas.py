@@ -6,6 +6,7 @@ import typer
 
 from spacekit.authoring.mermaid import mermaid
 from spacekit.authoring.redaction import redacted
+from spacekit.authoring.validation import check_bindings
 from spacekit.cli import options as opt
 from spacekit.cli.output import note, print_exact, print_json, say, table
 from spacekit.credentials import redact
@@ -52,9 +53,10 @@ def list_(
                 for name, memory in canvas.memories.items()
             ),
         )
-    for finding in sorted(canvas.findings):
+    findings = sorted(check_bindings(canvas))
+    for finding in findings:
         note(f"{finding.severity}: {finding} {finding.help}")
-    if errors(canvas.findings):
+    if errors(findings):
         raise typer.Exit(1)
 
 

@@ -25,7 +25,7 @@ SpaceOption = Annotated[
         "--space",
         envvar="SPACEKIT_SPACE",
         metavar="PATH",
-        help="The Space. By default the nearest one at or above the current folder.",
+        help="The Space: a folder or a bundle. By default the nearest at or above this folder.",
     ),
 ]
 StoreOption = Annotated[
@@ -146,8 +146,8 @@ def confirm(plan: Callable[[], str], yes: bool) -> None:
         return
     note(plan())
     print("Go ahead? [y/N] ", end="", file=sys.stderr, flush=True)
-    answer = sys.stdin.readline()
+    answer = sys.stdin.buffer.readline()
     if not sys.stdin.isatty():
         note("")
-    if answer.strip().lower() not in ("y", "yes"):
+    if answer.strip().lower() not in (b"y", b"yes"):
         raise RefusedError("Nothing was changed.", "Answer y, or pass --yes.")

@@ -21,7 +21,8 @@ with needs_extra("chat", "spacekit chat"):
     from openai import OpenAIError
     from pydantic import ValidationError
     from pydantic_ai import Agent, RunContext, exceptions, messages
-    from pydantic_ai.models import Model, infer_model
+    from pydantic_ai.capabilities import AbstractCapability
+    from pydantic_ai.models import Model, ModelRequestContext, infer_model
     from pydantic_ai.models.openai import OpenAIChatModel
     from pydantic_ai.providers import infer_provider_class
     from pydantic_ai.providers.openai import OpenAIProvider
@@ -30,6 +31,9 @@ with needs_extra("chat", "spacekit chat"):
 
 _OPENAI = re.compile("^openai(-chat)?:")
 _MOST_SAID = 300
+_FIRST_HALF = re.compile("[\ud800-\udbff]\\Z")
+# The SDK does not check the shape of a streamed chunk, so an odd one fails wherever it is used.
+_ODD_REPLY = (AttributeError, LookupError, TypeError, ValueError)
 
 
 class ModelError(SpacekitError):
@@ -94,22 +98,61 @@ class Chat:
         async def stream(
             ctx: RunContext[Any], events: AsyncIterable[messages.AgentStreamEvent]
         ) -> None:
+            held = ""
             async for event in events:
                 match event:
-                    case messages.PartStartEvent(part=messages.TextPart(content=text)):
-                        on_text(text)
-                    case messages.PartDeltaEvent(delta=messages.TextPartDelta(content_delta=text)):
-                        on_text(text)
+                    case (
+                        messages.PartStartEvent(part=messages.TextPart(content=text))
+                        | messages.PartDeltaEvent(delta=messages.TextPartDelta(content_delta=text))
+                    ):
+                        text = held + text
+                        held = text[-1] if _FIRST_HALF.search(text) else ""
+                        on_text(_whole(text.removesuffix(held)))
+            if held:
+                on_text(_whole(held))
 
         async with self._caller.arun(None, message) as run:
             session = run.session
             history = _loaded(await session.messages()) if session else self._history
-            agent = Agent(self._model, instructions=run.prompt, toolsets=[RunToolset(run)])
-            result = await agent.run(message, message_history=history, event_stream_handler=stream)
+            agent = Agent(
+                self._model,
+                instructions=run.prompt,
+                toolsets=[RunToolset(run)],
+                capabilities=[_WholeCharacters()],
+            )
+            try:
+                result = await agent.run(
+                    message, message_history=history, event_stream_handler=stream
+                )
+            except _ODD_REPLY as error:
+                said = f"it sent something that cannot be read ({error})."
+                raise exceptions.UnexpectedModelBehavior(said) from error
             if session:
                 await session.extend(_to_store(result.new_messages()))
             else:
                 self._history = result.all_messages()
+
+
+class _WholeCharacters(AbstractCapability[Any]):
+    """A server may cut an emoji between its UTF-16 halves, which no later request could carry."""
+
+    async def after_model_request(
+        self,
+        ctx: RunContext[Any],
+        *,
+        request_context: ModelRequestContext,
+        response: messages.ModelResponse,
+    ) -> messages.ModelResponse:
+        for part in response.parts:
+            for field in ("content", "args"):
+                if isinstance(text := getattr(part, field, None), str):
+                    setattr(part, field, _whole(text))
+        return response
+
+
+def _whole(text: str) -> str:
+    """Join the halves of each character. One that has no partner becomes U+FFFD."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def _model_named(name: str, base_url: str | None) -> Model:
