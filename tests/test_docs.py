@@ -11,10 +11,11 @@ import subprocess
 import sys
 
 import pytest
-import typer
 from markdown_it import MarkdownIt
 
-from spacekit.cli.app import build
+from scripts import command_reference
+from scripts.command_reference import commands
+from spacekit import Space
 from tests.support import REPOSITORY, write_files
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").rglob("*.md"))]
@@ -22,6 +23,11 @@ PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").rglob("*.md"))]
 
 def page_id(page):
     return str(page.relative_to(REPOSITORY))
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
 def run_console(block, folder):
@@ -50,8 +56,10 @@ def run_console(block, folder):
 @pytest.mark.parametrize("page", PAGES, ids=page_id)
 def test_examples_run_and_links_hold(page, sample):
     text, folder = page.read_text(encoding="utf-8"), sample.parent
-    for target in re.findall(r"\]\((?!\w+:|#)([^)#\s]+)", text):
-        assert (page.parent / target).exists(), target
+    for target, anchor in re.findall(r"\]\((?!\w+:)([^)#\s]*)#?([^)\s]*)\)", text):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        assert not anchor or anchor in anchors(linked), f"{target}#{anchor}"
     for block in MarkdownIt().parse(text):
         if title := re.search(r'title="(.+?)"', block.info):
             write_files(folder, {title[1]: block.content})
@@ -61,14 +69,17 @@ def test_examples_run_and_links_hold(page, sample):
             subprocess.run([sys.executable, "-c", block.content], cwd=folder, check=True)
 
 
-def commands(group=None, path=()):
-    """Every command of the command line, by its words."""
-    group = group or typer.main.get_command(build())
-    for name, command in group.commands.items():
-        if hasattr(command, "commands"):
-            yield from commands(command, (*path, name))
-        else:
-            yield " ".join((*path, name)), command
+def test_the_command_reference_is_current_and_whole():
+    text = command_reference.PAGE.read_text(encoding="utf-8")
+    assert text == command_reference.page(), "Run `python -m scripts.command_reference`."
+    for name, _ in commands():
+        assert re.search(f"^### `{name}[ `]", text, re.MULTILINE), name
+
+
+def test_the_python_reference_names_all_of_a_space():
+    text = (REPOSITORY / "docs/runs.md").read_text(encoding="utf-8")
+    public = [name for name in dir(Space) if not name.startswith("_")]
+    assert [name for name in public if not re.search(rf"`(Space\.)?{name}[(`]", text)] == []
 
 
 def test_every_command_has_an_example_in_its_help():

@@ -1,0 +1,246 @@
+"""The public interface, as text. After adding to it, run `python -m tests.test_interface`.
+
+Signatures are read from the source, since `inspect` spells types differently in each Python.
+"""
+
+import ast
+import json
+import re
+import tempfile
+from contextlib import chdir, suppress
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+from typer.testing import CliRunner
+
+import spacekit
+from scripts.command_reference import commands, default, spelling
+from spacekit.cli.app import build
+from spacekit.definitions.findings import CODES
+from tests.support import REPOSITORY, commit_all, json_lines, write_files
+
+FIXTURE = REPOSITORY / "tests/fixtures/interface.txt"
+
+# What callers import from elsewhere than the top, and call or construct themselves.
+ENTRY_POINTS = {
+    "spacekit.integrations.anthropic": ["AsyncMemoryTool", "MemoryTool"],
+    "spacekit.integrations.langchain": ["SpaceMiddleware"],
+    "spacekit.integrations.openai_agents": ["MemoryRuns", "with_memory"],
+    "spacekit.integrations.otel": ["SpanListener"],
+    "spacekit.integrations.providers": ["anthropic_tools", "openai_tools"],
+    "spacekit.integrations.pydantic_ai": ["RunToolset", "SpaceMemory"],
+    "spacekit.search.onnx": ["OnnxEmbedder"],
+}
+PROTOCOLS = ("__enter__", "__aenter__", "__iter__", "__call__")
+# Members that public values carry for spacekit's own use.
+INTERNAL = re.compile(r"\b(Caller|Catalog|Location|agent_files|memory_files|traced)\b")
+# Mappings whose keys are the user's.
+OPEN = {"context", "scope", "inputs", "metadata", "fields"}
+
+
+@cache
+def tree(module):
+    return ast.parse(Path(find_spec(module).origin).read_bytes())
+
+
+def definition(module, name):
+    """The module and statement that define `name`, if spacekit does."""
+    for node in tree(module).body:
+        targets = map(ast.unparse, getattr(node, "targets", ()))
+        if name in (getattr(node, "name", None), *targets):
+            return module, node
+    for node in ast.walk(tree(module)):
+        ours = isinstance(node, ast.ImportFrom) and node.module.startswith("spacekit.")
+        if ours and name in (alias.name for alias in node.names):
+            return definition(node.module, name)
+    return None
+
+
+def text_of(node):
+    """An annotation, whether or not it was written in quotes."""
+    return node.value if isinstance(getattr(node, "value", None), str) else ast.unparse(node)
+
+
+def signature(node):
+    if any("property" in ast.unparse(decorator) for decorator in node.decorator_list):
+        return f"{node.name}: {text_of(node.returns)}"
+    arguments = ast.unparse(node.args).removeprefix("self").removeprefix(", ")
+    prefix = "async " * isinstance(node, ast.AsyncFunctionDef)
+    return f"{prefix}{node.name}({arguments}) -> {text_of(node.returns)}"
+
+
+def members(node, constructed):
+    """Each public member of a class, with the annotation of what it gives."""
+    special = (*PROTOCOLS, "__init__") if constructed else PROTOCOLS
+    for item in node.body:
+        if isinstance(item, ast.AnnAssign) and item.target.id[0] != "_":
+            yield f"{item.target.id}: {text_of(item.annotation)}", item.annotation
+        elif isinstance(item, ast.FunctionDef | ast.AsyncFunctionDef):
+            if item.name[0] != "_" or item.name in special:
+                yield signature(item), item.returns
+            if item.name == "__init__":
+                parts = [part for part in ast.walk(item) if isinstance(part, ast.Attribute)]
+                stored = {p.attr for p in parts if isinstance(p.ctx, ast.Store)}
+                yield from ((name, None) for name in sorted(stored) if name[0] != "_")
+
+
+def python_interface():
+    """The exported names, and every type that can be reached from them."""
+    imports = {"spacekit": spacekit.__all__} | ENTRY_POINTS
+    for module, names in imports.items():
+        yield f"from {module} import {', '.join(names)}"
+    pending = [definition(module, name) for module, names in imports.items() for name in names]
+    pending.append(definition("spacekit.runtime.sessions", "Session"))  # `run.session`
+    described = {}
+    for module, node in pending:
+        if node in described or ast.unparse(node).startswith("_"):
+            continue
+        if isinstance(node, ast.ClassDef):
+            found = members(node, module in ENTRY_POINTS)
+            found = [(line, kind) for line, kind in found if not INTERNAL.search(line)]
+            head = f"class {node.name}({', '.join(map(ast.unparse, node.bases))})"
+            fields = [line for line, _ in found if "(" not in line]
+            lines = [*fields, *sorted(line for line, _ in found if line not in fields)]
+            described[node] = "\n  ".join([head.removesuffix("()"), *lines])
+            given = [*node.bases, *(kind for _, kind in found if kind)]
+            used = (part for kind in given for part in ast.walk(ast.parse(text_of(kind))))
+            names = [part.id for part in used if isinstance(part, ast.Name)]
+            pending += filter(None, (definition(module, name) for name in names))
+        elif isinstance(node, ast.FunctionDef):
+            described[node] = f"def {signature(node)}"
+        elif "TypeVar" not in ast.unparse(node):
+            described[node] = ast.unparse(node)
+    yield from sorted(described.values())
+
+
+def command_line():
+    for name, command in sorted(commands()):
+        yield name
+        for one in command.params:
+            notes = [default(one) and f"= {default(one)}", one.envvar and f"${one.envvar}"]
+            notes += ["required" * one.required, "repeatable" * one.multiple]
+            yield "  " + " ".join(filter(None, [spelling(one), *notes]))
+
+
+def fields_of(value, path=""):
+    """The keys of each object within a JSON value, by the object's path."""
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from fields_of(item, f"{path}[]")
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            if "/" not in key:  # A manifest's files.
+                yield path, key
+            if key not in OPEN and key != "events":  # Events are listed on their own.
+                yield from fields_of(item, f"{path}.{key}")
+
+
+def shapes(values):
+    for name, value in sorted(values.items()):
+        found = {}
+        for path, key in fields_of(value):
+            found.setdefault(path.removeprefix("[]") or ".", set()).add(key)
+        yield name
+        yield from (f"  {path}: {' '.join(sorted(keys))}" for path, keys in sorted(found.items()))
+
+
+def use_everything():
+    """In the current folder: what each command prints with --json, and the events by type."""
+    printed, events, app = {}, {}, build()
+
+    def run(name, *arguments):
+        result = CliRunner().invoke(app, [*name.split(), *arguments, "--json"])
+        assert result.exit_code == 0, (name, result.output, result.exception)
+        values = json_lines(result.stdout)
+        printed.setdefault(name, []).extend(values)
+        return values[0]
+
+    run("init")
+    commit_all(Path.cwd())
+    run("new", "memory", "cases", "--kind", "examples")
+    run("example add", "cases", "tea", "Offer tea.", "--type", "escalation")
+    run("example add", "cases", "old", "Gone soon.")
+    run("example list", "cases")
+    run("example remove", "cases", "old")
+    write_files(Path(), {"more.md": "# More\nTea.\n", "facts.jsonl": json.dumps("Has tea.")})
+    run("add", "more.md")
+    run("attach", "assistant", "cases", "--load", "relevant")
+    run("attach", "assistant", "notes", "--budget", "900")
+    run("attach", "assistant", "more", "--optional")
+    run("detach", "assistant", "house-style")
+    run("new", "agent", "other")
+    run("list")
+    run("validate")
+    run("pack", "-o", "space.zip")
+    run("verify", "space.zip")
+    entry = run("remember", "assistant", "Likes tea.", "--key", "drink")["entry"]["id"]
+    last = run("remember --from facts.jsonl", "assistant")["run"]
+    run("recall", "assistant", "tea")
+    run("store edit", entry, "Likes green tea.")
+    run("show", "notes")
+    run("blame", "notes")
+    Path("memory/more.memory.md").unlink()
+    run("replay", run("prompt", "assistant", "--input", "question=tea", "--session", "s")["run"])
+    run("trace --list")
+    run("store list")
+    run("store list --history")
+    run("store forget", entry, "--yes")
+    run("store undo", last, "--yes")
+    notebook = run("notebook create", "assistant")["id"]
+    run("notebook list")
+    run("notebook delete", notebook, "--yes")
+    token = run("token create", "assistant")["id"]
+    run("token list")
+    run("token revoke", token)
+    run("store export", "-o", "copy.jsonl")
+    run("store import", "copy.jsonl")
+    run("store prune", "--yes")
+    with spacekit.Space.open(".") as space:
+        with suppress(spacekit.RefusedError), space.run("assistant") as failing:
+            failing.remember("Stays.")
+            failing.remember("")
+        space.traces.record_edit("memory/notes.memory.md", "changed")
+        write_files(Path(), {"memory/notes.memory.md": "---\nscope: user\n---\nChanged.\n"})
+        run("diff")
+        run("store list --unclaimed")
+        with space.watch() as watcher:
+            reports = iter(watcher)
+            next(reports)
+            write_files(Path(), {"memory/more.memory.md": "More.\n"})
+            printed["watch"] = [next(reports).as_dict()]
+        runs = space.traces.runs(limit=99)
+        traced = [event for one in runs for event in space.traces.events(one.id)]
+        run("store erase", "--all", "--yes")
+        traced += space.traces.events(space.traces.runs()[0].id)
+    for event in traced:
+        events.setdefault(event["type"], []).append(event)
+    return printed, events
+
+
+def interface():
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        printed, events = use_everything()
+    with_json = {n for n, c in commands() if any("--json" in one.opts for one in c.params)}
+    assert with_json == {name.partition(" --")[0] for name in printed}
+    sections = {
+        "Python": python_interface(),
+        "Commands": command_line(),
+        "Fields of --json": shapes(printed),
+        "Events": shapes(events),
+        "Finding codes": (f"{name} {code.severity}" for name, code in sorted(CODES.items())),
+    }
+    return "\n".join("\n".join([f"# {title}", *lines, ""]) for title, lines in sections.items())
+
+
+def test_the_public_interface_is_as_pinned():
+    assert interface() == FIXTURE.read_text(encoding="utf-8")
+
+
+def test_every_export_can_be_imported():
+    assert all(getattr(spacekit, name) for name in spacekit.__all__)
+    assert not hasattr(spacekit, "Nothing")
+
+
+if __name__ == "__main__":
+    FIXTURE.write_text(interface(), encoding="utf-8", newline="\n")
