@@ -18,11 +18,11 @@ def test_events_become_spans_under_the_callers_span(open_space, include_text):
     async def main():
         listener = SpanListener(provider, include_text=include_text)
         with provider.get_tracer("app").start_as_current_span("request"):
-            async with space.arun("a", {"user": "zqx1"}, session="zqx2", on_event=listener) as run:
-                entry = (await run.remember("zqx3", key="zqx4")).entry
-                await run.recall("zqx3 zqx5")
+            async with space.arun("a", {"user": "zqu1"}, session="zqu2", on_event=listener) as run:
+                entry = (await run.remember("zqu3", key="zqu4")).entry
+                await run.recall("zqu3 zqu5")
                 await run.forget(entry.id)
-                await run.call("zqx", {})
+                await run.call("zqu", {})
         return entry
 
     entry = asyncio.run(main())
@@ -38,4 +38,4 @@ def test_events_become_spans_under_the_callers_span(open_space, include_text):
     assert recalled.attributes["gen_ai.memory.record.count"] == 1
     assert not refused.status.is_ok
     exported = "".join(span.to_json() for span in spans)
-    assert [f"zqx{end}" in exported for end in ("1", "2", "3", "4", "5", "'")] == [include_text] * 6
+    assert [f"zqu{end}" in exported for end in ("1", "2", "3", "4", "5", "'")] == [include_text] * 6

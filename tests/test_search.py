@@ -211,11 +211,11 @@ def test_paging_and_the_trace(open_space):
 def test_erasure_takes_queries_too(open_space):
     space = open_space(notes_space("scope: user"))
     with space.run("a", {"user": "7"}) as run:
-        run.remember("zqx fact", key="zqx")
-        run.recall("zqx")
+        run.remember("zqu fact", key="zqu")
+        run.recall("zqu")
     space.store.erase(context={"user": "7"})
     space.store.export(copy := io.StringIO())
-    assert "zqx" not in copy.getvalue()
+    assert "zqu" not in copy.getvalue()
 
 
 def relevant(space, **inputs):

@@ -65,6 +65,11 @@ def test_an_unreachable_store_is_an_error(root, tmp_path, path):
         space.run("a")
 
 
+def test_a_path_that_is_not_utf8_is_an_error(root, tmp_path):
+    with pytest.raises(StoreError, match="not UTF-8"):
+        Space.open(root, tmp_path / "caf\udce9.db").run("a")
+
+
 def test_an_entry_and_its_event_commit_together(root, tmp_path):
     path = tmp_path / "store.db"
     with Space.open(root, path) as space, space.run("a") as run:

@@ -211,21 +211,21 @@ def test_prune(open_space, clock):
 def test_erasing_a_user_leaves_no_byte_and_harms_no_one(open_space, store):
     agent = "---\nmemory: {read: [notes, common], write: common}\n---\n"
     files = {"memory/common.memory.md": "---\nscope: []\n---\n", "agents/b.agent.md": agent}
-    space, them = open_space(notes_space("scope: user") | files), {"user": "zqx-user"}
+    space, them = open_space(notes_space("scope: user") | files), {"user": "zqu-user"}
     remember(space, "Eight's own.", context=EIGHT)
     remember(space, "Eight's tip.", "tip", agent="b", context=EIGHT)
-    remember(space, "Look-alike.", context={"user": "ZQX-user"})
+    remember(space, "Look-alike.", context={"user": "ZQU-user"})
     remember(open_space(instance="other"), "Elsewhere.", context={"user": "7"})
-    with space.run("a", them, {"question": "zqx question"}, session="zqx-session") as run:
+    with space.run("a", them, {"question": "zqu question"}, session="zqu-session") as run:
         for number in range(300):
-            run.remember(f"zqx fact {number} " * 9, key=f"zqx key {number % 200}")
-        run.session.append("zqx message")
-    notebook = space.notebooks.create("a", them, label="zqx label")
-    remember(space, "zqx noted", context=them, notebook=notebook.id)
-    remember(space, "zqx covers the tip", "tip", agent="b", context=them)
-    space.store.edit(remember(space, "zqx tpyo", agent="b", context=them).entry.id, "zqx typo")
+            run.remember(f"zqu fact {number} " * 9, key=f"zqu key {number % 200}")
+        run.session.append("zqu message")
+    notebook = space.notebooks.create("a", them, label="zqu label")
+    remember(space, "zqu noted", context=them, notebook=notebook.id)
+    remember(space, "zqu covers the tip", "tip", agent="b", context=them)
+    space.store.edit(remember(space, "zqu tpyo", agent="b", context=them).entry.id, "zqu typo")
     witness = space.run("b", EIGHT)
-    assert "zqx" in witness.prompt
+    assert "zqu" in witness.prompt
 
     counts = space.store.erase(context=them)
 
@@ -233,9 +233,9 @@ def test_erasing_a_user_leaves_no_byte_and_harms_no_one(open_space, store):
         "tokens": 0
     }
     assert space.traces.events()[0]["counts"] == counts
-    assert "zqx" not in everything(space)
+    assert "zqu" not in everything(space)
     if "://" not in store:
-        assert not any(b"zqx" in file.read_bytes() for file in Path(store).parent.glob("store.db*"))
+        assert not any(b"zqu" in file.read_bytes() for file in Path(store).parent.glob("store.db*"))
     assert not space.traces.replay(witness.id).complete and not space.traces.replay(run.id).complete
     assert sorted(texts(space.store.entries())) == ["Eight's own.", "Eight's tip.", "Look-alike."]
     assert shown(prompt_of(space, "b", context=EIGHT)) == ["Eight's tip."]
@@ -246,8 +246,8 @@ def test_a_run_that_outlives_its_erasure_is_redacted_when_it_ends(open_space):
     space = open_space(notes_space("scope: user"))
     with space.run("a", SEVEN) as run:
         space.store.erase(context=SEVEN)
-        run.call("zqx", {})
-    assert "zqx" not in everything(space)
+        run.call("zqu", {})
+    assert "zqu" not in everything(space)
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,8 @@ class WriteSet:
     ) -> None:
         """`seen` is the overlay as the run's prompt read it."""
         self._seen = seen
+        self._traced: set[str] = set()
+        """A warning is traced with the first write that causes it, and returned with each."""
         self._instance, self._binding, self._recorder = instance, binding, recorder
         self._memory = binding.memory
         self._read = request.agent.read_of(binding.memory.name)
@@ -44,10 +46,14 @@ class WriteSet:
     @contextmanager
     def writer(self) -> Iterator[Writer]:
         """One transaction, in which no one else can change the overlay."""
-        self._seen = None
-        with self._recorder.transaction() as tx, Ledger(tx, self._instance.now()) as ledger:
-            writer = self.writer_on(ledger)
-            yield writer
+        self._seen, traced = None, set(self._traced)
+        try:
+            with self._recorder.transaction() as tx, Ledger(tx, self._instance.now()) as ledger:
+                writer = self.writer_on(ledger)
+                yield writer
+        except BaseException:
+            self._traced = traced
+            raise
         self._seen = next(iter(writer.overlays.values()))
 
     def writer_on(self, ledger: Ledger) -> Writer:
@@ -65,6 +71,7 @@ class WriteSet:
         row, outcome = writer.remember(fact)
         warnings = self._warnings(writer.overlays.values(), fact)
         self._recorder.add(*self._event(row, outcome, warnings))
+        self._traced.update(warnings)
         return Remembered(writer.entry(row), outcome, tuple(warnings))
 
     def _add_at_once(self, fact: Fact) -> Remembered | None:
@@ -79,6 +86,7 @@ class WriteSet:
         if not self._recorder.write_if(update, insert, self._event(row, "added", warnings)):
             return None
         self._seen = overlay
+        self._traced.update(warnings)
         return Remembered(entry_of(row, overlay.address), "added", tuple(warnings))
 
     def _event(self, row: Row, outcome: Outcome, warnings: list[str]) -> NewEvent:
@@ -86,7 +94,7 @@ class WriteSet:
             "memory": self._memory.name,
             "entry": row.id,
             "outcome": outcome,
-            "warnings": warnings,
+            "warnings": [warning for warning in warnings if warning not in self._traced],
         }
         return (
             "memory.remembered",

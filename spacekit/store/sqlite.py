@@ -147,9 +147,14 @@ class SqliteDatabase:
         return StoreError(f"Cannot use the store {self.label}: {reason}.", advice)
 
     def _connect(self) -> apsw.Connection:
+        try:
+            name = os.fsencode(self.label).decode()  # SQLite takes UTF-8, whatever the locale.
+        except UnicodeError:
+            message = f"The path of the store {self.label!a} is not UTF-8."
+            raise StoreError(message, "Rename its folder, or set PYTHONUTF8=1.") from None
         if self.label != IN_MEMORY:
             self._create_file()
-        connection = apsw.Connection(self.label)
+        connection = apsw.Connection(name)
         try:
             connection.set_busy_handler(_wait)
             with _transaction(connection, "BEGIN") as tx:  # Look before changing anything.
