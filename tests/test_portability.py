@@ -106,3 +106,10 @@ for name in names:
     print(importlib.import_module(name).__name__)
 """
     assert "spacekit.store.sqlite" in python(code).split()
+
+
+def test_the_library_explains_a_name_that_the_locale_cannot_spell(sample):
+    program = "import spacekit; spacekit.Space.open('.').memory('caf\\xe9')"
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    done = subprocess.run([sys.executable, "-c", program], cwd=sample, env=ascii_only, stderr=-1)
+    assert b"DefinitionError" in done.stderr and b"PYTHONUTF8=1" in done.stderr

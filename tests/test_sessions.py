@@ -80,6 +80,8 @@ def test_messages_keep_their_order_and_values(open_space):
         run.session.extend(values)
         with pytest.raises(RefusedError, match="JSON"):
             run.session.extend(["fine", {1, 2}])
+        with pytest.raises(RefusedError, match="30 MB"):
+            run.session.append("x" * 30 * 1024 * 1024)
 
     def turn(number):
         with space.run("a", session="s") as run:

@@ -49,6 +49,9 @@ class FolderSource:
             check_size(status.st_size)
             with open(target, "rb", buffering=0) as file:
                 return file.readall()
+        except UnicodeEncodeError:
+            message = "This locale cannot spell the file's name."
+            raise FileError("unreadable", message, "Set PYTHONUTF8=1.") from None
         except OSError as error:
             if error.errno in _ABSENT:
                 return None

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from spacekit import limits
 from spacekit.errors import NotFoundError, RefusedError
 from spacekit.runtime.bindings import Binding
 from spacekit.runtime.instance import Instance
@@ -40,6 +41,9 @@ class Session:
         except (TypeError, ValueError, RecursionError) as error:
             message = f"A message is not a JSON value: {error}."
             raise RefusedError(message, "Pass dicts, lists, text, numbers or None.") from None
+        if any(len(body) > limits.MESSAGE_CHARACTERS for body in bodies):
+            message = "A message is past the limit of 30 MB as JSON."
+            raise RefusedError(message, "Keep large content elsewhere, and append a reference.")
         with self._instance.database.write() as tx:
             if not sessions.append(tx, self._row, bodies, self._instance.now()):
                 raise NotFoundError("The session was erased or pruned.", "Start a new run.")
