@@ -63,6 +63,7 @@ _RULES = (
     _Rule("spacekit token", "spacekit_", r"([0-9a-z]{52})\b", 30),
     _Rule("npm token", "npm_", r"([A-Za-z0-9]{36})\b", 22),
 )
+_PREFIXES = tuple({rule.prefix for rule in _RULES})
 # These prefixes end ordinary words ("task-") or recur inside a token ("eyJ").
 _STARTS_A_WORD = {"eyJ": r"\w-", "sk-": "A-Za-z0-9", "ASIA": "A-Za-z0-9"}
 
@@ -87,7 +88,7 @@ def find(text: str) -> Iterator[Credential]:
 
 
 def first(text: str) -> Credential | None:
-    return next(find(text), None)
+    return next(find(text), None) if any(map(text.__contains__, _PREFIXES)) else None
 
 
 def redact(text: str) -> str:

@@ -5,8 +5,9 @@ import json
 import re
 from collections.abc import Iterable
 
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+# Wide character classes are slow to compile, so `re` does that on first use and not at start-up.
+_CONTROLS = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+_SURROGATE = "[\ud800-\udfff]"
 
 canonical_json = json.JSONEncoder(sort_keys=True, separators=(",", ":"), allow_nan=False).encode
 """Equal values give equal ASCII text, so the result can be compared and stored anywhere."""
@@ -19,13 +20,15 @@ def digest(data: bytes | str) -> str:
 
 def storable(text: str) -> bool:
     """Whether every store can hold `text`: it has no NUL and no lone surrogate."""
-    return not _UNSTORABLE.search(text)
+    return "\0" not in text and (text.isascii() or not re.search(_SURROGATE, text))
 
 
 def visible(text: str) -> str:
     """Spell out control characters, so that a terminal shows them and does not obey them."""
-    return _CONTROLS.sub(
-        lambda found: found[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n")
+    return re.sub(
+        _CONTROLS,
+        lambda found: found[0].encode("unicode_escape").decode(),
+        text.replace("\r\n", "\n"),
     )
 
 

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 from spacekit.runtime.stamps import iso, to_datetime
@@ -42,6 +43,9 @@ def jsonable(fields: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+_scope = lru_cache(maxsize=256)(json.loads)
+
+
 def entry_of(row: Row, address: Address) -> Entry:
     return Entry(
         id=row.id,
@@ -50,7 +54,7 @@ def entry_of(row: Row, address: Address) -> Entry:
         time=to_datetime(row.written),
         expires=None if row.expires is None else to_datetime(row.expires),
         memory=address.memory,
-        scope=json.loads(address.scope),
+        scope=dict(_scope(address.scope)),
         owner=address.owner or None,
         notebook=address.notebook or None,
         agent=row.agent,

@@ -21,7 +21,7 @@ MARK_CHARACTERS = 60
 # Anything that a model could take for one of the marks, however it is spaced or cased.
 _GAP = r"[\s/\\／\xad\u200b-\u200f\u2060\ufeff]*+"
 _NAMES = "memory|seed|entry|entries|notice|example"
-_MARK = re.compile(rf"[<＜﹤](?={_GAP}(?:{_NAMES})(?![.@-]?\w))", re.IGNORECASE)
+_MARK = rf"(?i)[<＜﹤](?={_GAP}(?:{_NAMES})(?![.@-]?\w))"
 
 _DO_NOT_KEEP = (
     "Do not keep secrets, needless personal data, passing status, or what a tool can read."
@@ -87,7 +87,8 @@ def entry_text(entry: Row | str, shared: bool) -> str:
 
 def defuse(text: str) -> str:
     """Untrusted text, changed only where it could pass for a mark or drive a terminal."""
-    return _MARK.sub("&lt;", text if text.isprintable() else visible(text))
+    text = text if text.isprintable() else visible(text)
+    return text if text.isascii() and "<" not in text else re.sub(_MARK, "&lt;", text)
 
 
 def _attributes(pairs: Iterable[tuple[str, str | None]]) -> str:

@@ -14,8 +14,11 @@ from spacekit.store.traces import EventRow, RunRow
 from spacekit.text import canonical_json
 
 Event = dict[str, Any]
-NewEvent = tuple[str, Mapping[str, Any], Mapping[str, Any] | None, Mapping[str, Any]]
+Refs = Mapping[str, Any] | str | None
+"""A string is their JSON already."""
+NewEvent = tuple[str, Mapping[str, Any], Refs, Mapping[str, Any]]
 """The arguments of `Recorder.add`."""
+_Noted = tuple[EventRow, Mapping[str, Any]]
 Listener = Callable[[Event], object]
 
 
@@ -46,11 +49,11 @@ class Recorder:
     ) -> None:
         now, stored = instance.now(), canonical_json(context)
         self.run = RunRow(new_run_id(now), instance.name, agent, actor, stored, now)
-        self.events: list[Event] = []
         self.lock = threading.RLock()
         self._instance = instance
         self._listener = listener
-        self._pending: list[tuple[EventRow, Event]] = []
+        self._pending: list[_Noted] = []
+        self._done: list[_Noted] = []
         self._seq = self._flushed = 0
         self._in_doubt = False
 
@@ -84,17 +87,23 @@ class Recorder:
             self._committed([pending])
         return done
 
-    def _committed(self, pending: list[tuple[EventRow, Event]]) -> None:
+    def _committed(self, pending: list[_Noted]) -> None:
         self._seq += len(pending)
-        self.events += [event for _, event in pending]
-        for _, event in pending:
-            self._notify(event)
+        self._done += pending
+        if self._listener:
+            for noted in pending:
+                _notify(self._listener, event_of(self.run, *noted))
+
+    @property
+    def events(self) -> list[Event]:
+        """Those that are committed."""
+        return [event_of(self.run, *noted) for noted in self._done[:]]
 
     def add(
         self,
         type: str,
         fields: Mapping[str, Any],
-        refs: Mapping[str, Any] | None = None,
+        refs: Refs = None,
         referred: Mapping[str, Any] = {},
     ) -> None:
         """Add an event to the open transaction.
@@ -109,15 +118,15 @@ class Recorder:
         seq: int,
         type: str,
         fields: Mapping[str, Any],
-        refs: Mapping[str, Any] | None,
+        refs: Refs,
         referred: Mapping[str, Any],
-    ) -> tuple[EventRow, Event]:
+    ) -> _Noted:
         if self.run.actor:
             fields = {**fields, "actor": self.run.actor}
         now = self._instance.now()
-        stored_refs = None if refs is None else canonical_json(refs)
+        stored_refs = refs if refs is None or isinstance(refs, str) else canonical_json(refs)
         row = EventRow(self.run.id, seq, type, now, canonical_json(fields), stored_refs)
-        return row, event_of(self.run, row, {**fields, **referred})
+        return row, {**fields, **referred}
 
     @property
     def has_pending(self) -> bool:
@@ -137,10 +146,10 @@ class Recorder:
         self._flush(tx)
         traces.finish_run(tx, self.run.id, self._instance.now(), status)
 
-    def _notify(self, event: Event) -> None:
-        try:
-            if self._listener:
-                self._listener(event)
-        except Exception:  # noqa: BLE001
-            # The change is committed, so its caller must not hear of a failure.
-            log.exception("The on_event listener failed on %s.", event["type"])
+
+def _notify(listener: Listener, event: Event) -> None:
+    try:
+        listener(event)
+    except Exception:  # noqa: BLE001
+        # The change is committed, so its caller must not hear of a failure.
+        log.exception("The on_event listener failed on %s.", event["type"])

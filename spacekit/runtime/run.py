@@ -63,7 +63,7 @@ class Run:
     @property
     def events(self) -> list[Event]:
         """The trace so far."""
-        return list(self._recorder.events)
+        return self._recorder.events
 
     @property
     def tools(self) -> list[Tool]:

@@ -13,7 +13,7 @@ _BYTE_TO_DIGIT = (_DIGITS * 8).encode()
 
 
 def to_datetime(time: int) -> datetime:
-    return _EPOCH + timedelta(microseconds=time)
+    return _EPOCH + timedelta(0, 0, time)
 
 
 def from_datetime(moment: datetime) -> int:

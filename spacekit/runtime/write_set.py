@@ -99,7 +99,7 @@ class WriteSet:
         return (
             "memory.remembered",
             fields,
-            {"version": row.version},
+            f'{{"version":{row.version}}}',
             {"text": row.text, "key": row.key},
         )
 

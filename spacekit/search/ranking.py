@@ -20,7 +20,7 @@ def best(scores: list[float], most: int, in_order: bool) -> list[tuple[float, in
     """
     places = list(compress(count(), scores))  # Most texts share no word with the query.
     share = _LENT * _cohesion(scores, places) if in_order and len(scores) >= _ENOUGH else 0.0
-    strong = sorted(reversed(places), key=scores.__getitem__, reverse=True)
+    strong = sorted(places, key=scores.__getitem__)[::-1]
     if not share:
         return [(scores[place], place) for place in strong[:most]]
     top: list[tuple[float, int]] = []

@@ -10,7 +10,7 @@ from spacekit.store.database import Database
 from spacekit.store.sqlite import SqliteDatabase
 
 # A path is printed in messages, so a mistyped URL, which may hold a password, must not pass as one.
-_LIKE_A_URL = re.compile(r"\w\w://|^\W*postgres(ql)?(:|//)|\w\w:[^\\]*@|password\s*=", re.I)
+_LIKE_A_URL = r"(?i)\w\w://|^\W*postgres(ql)?(:|//)|\w\w:[^\\]*@|password\s*="
 
 
 def default_path(space: Path) -> Path:
@@ -26,7 +26,7 @@ def database_at(store: str | os.PathLike[str] | None, folder: Path | None) -> Da
         with needs_extra("postgres", "A PostgreSQL store"):
             from spacekit.store.postgres import PostgresDatabase
         return PostgresDatabase(location)
-    if not location or _LIKE_A_URL.search(location):
+    if not location or re.search(_LIKE_A_URL, location):
         raise StoreError(
             "The store is not a file's path or a PostgreSQL URL.",
             "Pass a path such as store.db, postgresql://USER@HOST/DATABASE, or :memory:.",

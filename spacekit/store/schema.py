@@ -26,7 +26,7 @@ MIGRATIONS = [
     ) {{clustered}};
     CREATE INDEX overlays_by_memory ON overlays (instance, memory, id);
 
-    CREATE TABLE entries ({_ENTRY}, PRIMARY KEY (overlay, position, id)) {{clustered}};
+    CREATE TABLE entries ({_ENTRY}, PRIMARY KEY (overlay, position, id));
     CREATE UNIQUE INDEX entries_by_id ON entries (id);
     CREATE INDEX entries_by_slot ON entries (slot);
     CREATE INDEX entries_by_expiry ON entries (overlay, expires) WHERE expires IS NOT NULL;

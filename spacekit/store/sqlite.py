@@ -81,18 +81,23 @@ class SqliteDatabase:
                 own.close()
 
     def write_if(self, update: Statement, inserts: Sequence[Statement]) -> bool:
-        with self._connected() as connection:
+        with self._lock:
             try:
-                connection.execute(f"BEGIN IMMEDIATE; {update[0]}", update[1])
-                if not connection.changes():
-                    return False
-                for sql, values in inserts:
-                    connection.execute(sql, values)
-                connection.execute("COMMIT")
-                return True
-            finally:
-                if connection.in_transaction:
-                    connection.execute("ROLLBACK")
+                connection = self._current()
+                try:
+                    cursor = connection.execute("BEGIN IMMEDIATE")
+                    cursor.execute(*update)
+                    if not connection.changes():
+                        return False
+                    for insert in inserts:
+                        cursor.execute(*insert)
+                    cursor.execute("COMMIT")
+                    return True
+                finally:
+                    if connection.in_transaction:
+                        connection.execute("ROLLBACK")
+            except apsw.Error as error:
+                raise self._failure(error) from error
 
     def is_new(self) -> bool:
         if self.label == IN_MEMORY:
@@ -125,15 +130,18 @@ class SqliteDatabase:
     def _connected(self) -> Iterator[apsw.Connection]:
         with self._lock:
             try:
-                if self._connection and self._file != self._identity():
-                    self.close()  # A write would be acknowledged, and go to a file that is gone.
-                    message = f"The store {self.label} was deleted or replaced while it was in use."
-                    raise StoreError(message, "If that was meant, try again.")
-                if not self._connection:
-                    self._connection, self._file = self._connect(), self._identity()
-                yield self._connection
+                yield self._current()
             except apsw.Error as error:
                 raise self._failure(error) from error
+
+    def _current(self) -> apsw.Connection:
+        if self._connection and self._file != self._identity():
+            self.close()  # A write would be acknowledged, and go to a file that is gone.
+            message = f"The store {self.label} was deleted or replaced while it was in use."
+            raise StoreError(message, "If that was meant, try again.")
+        if not self._connection:
+            self._connection, self._file = self._connect(), self._identity()
+        return self._connection
 
     def _identity(self) -> int | None:
         try:
@@ -157,6 +165,8 @@ class SqliteDatabase:
         connection = apsw.Connection(name)
         try:
             connection.set_busy_handler(_wait)
+            # A write touches six or so pages, and syncs each whole. This applies to a new file.
+            connection.pragma("page_size", 1024)
             with _transaction(connection, "BEGIN") as tx:  # Look before changing anything.
                 current = schema.is_current(self._version(tx), self.label)
             _retry_busy(lambda: connection.pragma("journal_mode", "WAL"))
