@@ -8,7 +8,7 @@ from pathlib import Path
 
 import frontmatter
 
-from benchmarks.measure import SPACEKIT, Result, command, in_turn, peak_megabytes
+from benchmarks.measure import SPACEKIT, Result, command, in_turn, peak_megabytes, verdict
 from spacekit import Space
 
 
@@ -17,7 +17,9 @@ def real_space(root: Path, samples: list[Path], files: int) -> Path:
     for folder in ("memory", "agents"):
         (root / folder).mkdir(parents=True)
     for number, sample in enumerate(islice(cycle(samples), files)):
-        (root / f"memory/m{number}.memory.md").write_bytes(sample.read_bytes() + b"\n%d\n" % number)
+        data = sample.read_bytes() + b"\n%d\n" % number
+        header = b"" if data.startswith(b"---") else b"---\ndescription: Sample\nscope: user\n---\n"
+        (root / f"memory/m{number}.memory.md").write_bytes(header + data)
     for start in range(0, files, 10):
         read = json.dumps([f"m{number}" for number in range(start, min(start + 10, files))])
         (root / f"agents/a{start}.agent.md").write_text(f"---\nmemory:\n  read: {read}\n---\n")
@@ -42,7 +44,8 @@ def validating(scratch: Path, samples: list[Path]) -> Iterator[Result | str]:
     floor = command(sys.executable, "-c", program, folder=root)
     timings = in_turn(command(*validate, folder=root), floor, rounds=7)
     yield Result(f"{title}, each in a new process", *timings, most=4)
-    yield f"    peak memory {peak_megabytes(validate, root)[1]:.0f} MB, at most 150"
+    _, peak = peak_megabytes(validate, root)
+    yield f"    peak memory {peak:.0f} MB, under 150: {verdict(peak < 150)}"
 
 
 def watching(scratch: Path, samples: list[Path]) -> Iterator[Result]:

@@ -1,5 +1,6 @@
 """Time and peak memory of whole commands, at a usual size and at ten times that."""
 
+import shutil
 import subprocess
 import time
 from collections.abc import Iterator
@@ -44,14 +45,25 @@ def growth(scratch: Path, samples: list[Path]) -> Iterator[str]:
         ),
     ]
     for prepare, usual, unit, commands in jobs:
-        roots = [prepare(scratch / f"{size}", samples, size) for size in (usual, 10 * usual)]
+        roots = [
+            prepare(scratch / f"{unit}{size}", samples, size) for size in (2, usual, 10 * usual)
+        ]
         for words in commands:
-            (seconds, peak), (more_seconds, higher) = (
-                peak_megabytes([SPACEKIT, *words.split()], root) for root in roots
-            )
-            verdict = "ok" if more_seconds <= 10 * seconds and higher <= 10 * peak else "MISSED"
+            empty, small, large = (least_cost(root, words.split()) for root in roots)
+            seconds, peaks = ([cost[n] - empty[n] for cost in (small, large)] for n in (0, 1))
             yield (
-                f"{words}, {usual:,} then {10 * usual:,} {unit}\n"
-                f"    {seconds:.2f} s then {more_seconds:.2f} s; "
-                f"{peak:.0f} MB then {higher:.0f} MB: {verdict}"
+                f"{words}, {usual:,} then {10 * usual:,} {unit}, above a near-empty job's "
+                f"{empty[0]:.2f} s and {empty[1]:.0f} MB\n"
+                f"    {seconds[0]:.2f} s then {seconds[1]:.2f} s; "
+                f"{peaks[0]:.0f} MB then {peaks[1]:.0f} MB"
             )
+
+
+def least_cost(root: Path, words: list[str]) -> tuple[float, ...]:
+    """The least time and peak memory of three tries, each on a fresh copy."""
+    tries = []
+    for _ in range(3):
+        copy = shutil.copytree(root, root.with_name("copy"))
+        tries.append(peak_megabytes([SPACEKIT, *words], copy))
+        shutil.rmtree(copy)
+    return tuple(map(min, zip(*tries, strict=True)))

@@ -34,19 +34,26 @@ class Result(NamedTuple):
     work: str
     ours: Timing
     other: Timing
-    most: float
-    """The highest ratio that meets the target."""
+    most: float | None = None
+    """The highest ratio that meets the target, if there is one."""
 
     @property
     def ratio(self) -> float:
         return self.ours.median / self.other.median
 
     def __str__(self) -> str:
-        verdict = "ok" if self.ratio <= self.most else "MISSED"
-        return (
-            f"{self.work}\n    {self.ours} against {self.other}: "
-            f"ratio {self.ratio:.3g}, at most {self.most:g}: {verdict}"
+        target = (
+            f"at most {self.most:g}: {verdict(self.ratio <= self.most)}"
+            if self.most
+            else "no target"
         )
+        return (
+            f"{self.work}\n    {self.ours} against {self.other}: ratio {self.ratio:.3g}, {target}"
+        )
+
+
+def verdict(met: bool) -> str:
+    return "ok" if met else "MISSED"
 
 
 def in_turn(

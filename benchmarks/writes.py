@@ -17,19 +17,26 @@ _WRITES = 500
 
 
 def durable_remember(scratch: Path) -> Iterator[Result]:
-    bare = apsw.Connection(str(scratch / "bare.db"))
-    bare.pragma("journal_mode", "WAL")
-    bare.pragma("synchronous", "FULL")
-    bare.execute("CREATE TABLE facts (id INTEGER PRIMARY KEY, text TEXT)")
     facts = map(fact, count())
-    with Space.open(make_space(scratch / "space")) as space, space.run("a") as run:
-        timings = in_turn(
-            lambda: run.remember(next(facts)),
-            lambda: bare.execute("INSERT INTO facts (text) VALUES (?)", (next(facts),)),
-            rounds=3000,
-        )
-    bare.close()
-    yield Result("One durable remember, against a bare SQLite insert", *timings, most=2)
+    cases = [
+        ("One durable remember, against a bare SQLite insert", None, 4096, 2),
+        ("The same, with the store's own page size for the bare insert", None, 1024, None),
+        ("A remember that replaces by key, against a bare SQLite insert", "key", 4096, None),
+    ]
+    for number, (title, key, page_size, most) in enumerate(cases):
+        bare = apsw.Connection(str(scratch / f"bare{number}.db"))
+        bare.execute(f"PRAGMA page_size = {page_size}; PRAGMA synchronous = FULL")
+        bare.pragma("journal_mode", "WAL")
+        bare.execute("CREATE TABLE facts (id INTEGER PRIMARY KEY, text TEXT)")
+        insert = partial(bare.execute, "INSERT INTO facts (text) VALUES (?)")
+        with Space.open(make_space(scratch / f"space{number}")) as space, space.run("a") as run:
+            timings = in_turn(
+                lambda key=key, run=run: run.remember(next(facts), key),
+                lambda insert=insert: insert((next(facts),)),
+                rounds=3000,
+            )
+        bare.close()
+        yield Result(title, *timings, most=most)
 
 
 def filled(root: Path, entries: int, half_expired: bool) -> Space:
@@ -98,5 +105,5 @@ def postgres_writers(scratch: Path) -> Iterator[Result]:
             jobs = [(url, root, worker, bare) for worker in range(8)]
             starts, ends = zip(*pool.map(_postgres_worker, jobs, chunksize=1), strict=True)
             samples[bare].append((max(ends) - min(starts)) / (8 * _WRITES))
-    title = "One remember on PostgreSQL from eight processes, against a bare committed insert"
+    title = "One remember on PostgreSQL from eight processes, an overlay each, against bare inserts"
     yield Result(title, Timing.of(samples[False]), Timing.of(samples[True]), most=2)

@@ -355,3 +355,13 @@ def test_erasing_a_notebooks_maker_keeps_what_others_wrote_in_it(open_space):
     space.store.erase(context=SEVEN)
     assert shown(prompt_of(space, context=EIGHT, notebook=id)) == ["Bring boxes."]
     assert "Zebra" not in everything(space) and space.notebooks.list(context=SEVEN) == []
+
+
+def test_a_write_does_not_bring_back_an_erased_run(open_space):
+    space = open_space(notes_space("scope: user"))
+    with space.run("a", SEVEN) as run:
+        run.remember("One.")
+        space.store.erase(everything=True)
+        run.remember("Two.")
+    assert space.traces.runs(people=False) == []
+    assert [event["seq"] for event in run.events] == [1, 2, 3, 4, 5]

@@ -54,6 +54,8 @@ class Recorder:
         self._listener = listener
         self._pending: list[_Noted] = []
         self._done: list[_Noted] = []
+        self._events: list[Event] = []
+        self._showing = threading.Lock()
         self._seq = self._flushed = 0
         self._in_doubt = False
 
@@ -66,7 +68,8 @@ class Recorder:
             try:
                 with self._instance.database.write() as tx:
                     if self._in_doubt:  # A commit can succeed though its answer is lost.
-                        self._seq, self._in_doubt = traces.last_seq(tx, self.run.id), False
+                        self._seq = max(self._seq, traces.last_seq(tx, self.run.id))
+                        self._in_doubt = False
                     if not self._seq:
                         traces.open_run(tx, self.run)
                     yield tx
@@ -97,7 +100,10 @@ class Recorder:
     @property
     def events(self) -> list[Event]:
         """Those that are committed."""
-        return [event_of(self.run, *noted) for noted in self._done[:]]
+        with self._showing:  # Not `lock`, which a write holds while it waits for the store.
+            new = self._done[len(self._events) :]
+            self._events += [event_of(self.run, *noted) for noted in new]
+            return list(self._events)
 
     def add(
         self,

@@ -145,8 +145,7 @@ class Writer:
         """This writer's live entry with that key or, given no key, with that text and no key."""
         for overlay, writer in product(self.overlays, self.binding.writers):
             for row in entries.in_slot(self.ledger.tx, slot_of(overlay, writer, key, text)):
-                alike = (row.overlay, row.agent, row.key) == (overlay, writer, key)
-                if alike and (key or row.text == text) and row.live(self.ledger.now):
+                if row.is_same(overlay, writer, key, text) and row.live(self.ledger.now):
                     return row
         return None
 

@@ -46,8 +46,8 @@ def in_slot(tx: Transaction, slot: int) -> list[Row]:
 def rival(tx: Transaction, row: Row, now: int) -> Row | None:
     """Another live entry with `row`'s writer and key or, if it has no key, its text."""
     for other in in_slot(tx, row.slot):
-        alike = (other.overlay, other.agent, other.key) == (row.overlay, row.agent, row.key)
-        if alike and (row.key or other.text == row.text) and other.live(now) and other.id != row.id:
+        same = other.is_same(row.overlay, row.agent, row.key, row.text)
+        if same and other.live(now) and other.id != row.id:
             return other
     return None
 

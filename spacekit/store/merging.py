@@ -114,6 +114,5 @@ def _age(row: Row) -> tuple[int, int, str]:
 def _clash(one: Row, other: Row) -> bool:
     """Whether one store would have made the later write replace the earlier."""
     earlier, later = sorted((one, other), key=_age)
-    alike = (one.overlay, one.agent, one.key) == (other.overlay, other.agent, other.key)
-    alike = alike and (one.key is not None or one.text == other.text)
+    alike = one.is_same(other.overlay, other.agent, other.key, other.text)
     return alike and one.id != other.id and earlier.live(later.written)

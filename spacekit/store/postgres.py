@@ -202,6 +202,8 @@ class PostgresDatabase:
         pool, connection = self._take()
         try:
             return psycopg.RawCursor(connection).execute(sql, values).rowcount == 1
+        except psycopg.errors.LockNotAvailable as error:  # Trying again would double the wait.
+            raise self._failure(_reason(error), _ADVICE["55P03"]) from None
         except psycopg.Error:  # The caller's next step reconnects, or reports the fault.
             return False
         finally:

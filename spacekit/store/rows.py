@@ -50,6 +50,11 @@ class Row(NamedTuple):
     def characters(self) -> int:
         return len(self.text) + len(self.key or "")
 
+    def is_same(self, overlay: int, agent: str, key: str | None, text: str) -> bool:
+        """Whether a write of that would repeat or replace this entry."""
+        alike = (self.overlay, self.agent, self.key) == (overlay, agent, key)
+        return alike and (bool(key) or self.text == text)
+
     def live(self, now: int) -> bool:
         return self.expires is None or self.expires > now
 
