@@ -54,6 +54,8 @@ def texts(hits):
         ("Café Müller, Straße", ["cafe muller", "strasse", "cafe\u0301"]),
         ("Order #ORD-48213 is late", ["48213", "ord-48213"]),
         ("To be or not to be", ["to be or not"]),
+        ("Bought two knives and went home", ["buy", "buying", "knife", "goes"]),
+        ("Will pay for the child", ["paid", "children"]),
     ],
     ids=ascii,
 )
@@ -74,6 +76,21 @@ def test_an_identifier_matches_best_as_a_whole(open_space):
     with open_space(notes_space()).run("a") as run:
         run.remember_many(["Runs v3.2.1", "Runs v3.1.2"])
         assert texts(run.recall("v3.2.1")) == ["Runs v3.2.1", "Runs v3.1.2"]
+
+
+@pytest.mark.parametrize("tail", ["", " in a café"])
+def test_a_sign_tells_languages_apart(open_space, tail):
+    with open_space(notes_space()).run("a") as run:
+        run.remember_many([f"Writes {name}{tail}." for name in ("C++", "C#", "C")])
+        for name in ("C++", "C#", "C"):
+            assert run.recall(name)[0].text == f"Writes {name}{tail}."
+
+
+def test_a_negated_verb_is_a_stop_word(open_space):
+    with open_space(notes_space()).run("a") as run:
+        run.remember_many(["Won a prize.", "Won’t call.", "Don pays."])
+        assert texts(run.recall("winning")) == ["Won a prize."]
+        assert texts(run.recall("don't call")) == ["Won’t call."]
 
 
 def test_scores_mean_the_same_for_every_query(open_space):

@@ -116,6 +116,15 @@ def test_a_model_runs_offline_from_a_read_only_folder(root, tmp_path):
     assert sorted(folder.rglob("*")) == before and not nowhere.exists()
 
 
+def test_a_cache_with_part_of_the_model_is_completed(root, tmp_path):
+    snapshot = OnnxEmbedder(DEFAULT_MODEL)._folder()
+    copy = shutil.copytree(snapshot.parents[1], tmp_path / "hub" / snapshot.parents[1].name)
+    (copy / "snapshots" / snapshot.name / "tokenizer.json").unlink()
+    write_files(root, notes_space(agent=SEMANTIC))
+    env = {"HF_HUB_CACHE": str(tmp_path / "hub")}
+    assert cli_json("recall", "a", "seeds", cwd=root, env=env)["hits"][0]["text"] == "Seed."
+
+
 def test_a_missing_model_fails_the_check(root, tmp_path):
     space = Space.open(
         write_files(root, notes_space(agent=SEMANTIC)), ":memory:", embedder=tmp_path

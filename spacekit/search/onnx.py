@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 
 _WEIGHTS = ("onnx/model.onnx", "model.onnx")
+_TOKENIZER = "tokenizer.json"
 _POOLING = "1_Pooling/config.json"
 _BATCH = 32
 
@@ -112,7 +113,7 @@ class OnnxEmbedder:
         weights = next(
             (folder / n for n in _WEIGHTS if (folder / n).exists()), folder / "model.onnx"
         )
-        vocabulary = (folder / "tokenizer.json").read_text(encoding="utf-8")
+        vocabulary = (folder / _TOKENIZER).read_text(encoding="utf-8")
         pooling = (
             json.loads((folder / _POOLING).read_bytes()) if (folder / _POOLING).exists() else {}
         )
@@ -136,10 +137,12 @@ class OnnxEmbedder:
         from huggingface_hub import hf_hub_download, try_to_load_from_cache
         from huggingface_hub.errors import EntryNotFoundError
 
-        for name in _WEIGHTS:  # A model that is here is used as it is, with no call to the hub.
-            if isinstance(cached := try_to_load_from_cache(self._model, name), str):
-                return Path(cached.removesuffix(os.path.normpath(name)))
-        folder = Path(hf_hub_download(self._model, "tokenizer.json")).parent
+        # A model that is here needs no call to the hub. Other programs may have cached part of it.
+        if isinstance(cached := try_to_load_from_cache(self._model, _TOKENIZER), str):
+            folder = Path(cached).parent
+            if any((folder / name).exists() for name in _WEIGHTS):
+                return folder
+        folder = Path(hf_hub_download(self._model, _TOKENIZER)).parent
         with suppress(EntryNotFoundError):
             hf_hub_download(self._model, _POOLING)
         try:  # The weights come last, so that having them means having the rest.

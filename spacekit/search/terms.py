@@ -1,13 +1,11 @@
 """Text to the terms that keyword search matches. A query is never anything but text."""
 
 import re
-import threading
 import unicodedata
 from functools import cache, lru_cache
-from typing import Any, Literal
+from typing import Literal
 
-import apsw
-
+from spacekit.search.english import STOP_WORDS, stem
 from spacekit.search.passages import MOST, split_text
 
 _HAN = "\u3005\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
@@ -15,21 +13,11 @@ _HANGUL = "\uac00-\ud7af"
 # Scripts written without spaces, or with attached endings: also kana, Thai, Lao, Myanmar and Khmer.
 _UNSPACED = f"{_HAN}{_HANGUL}\u3041-\u30fa\u30fc-\u30ff\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
 _LETTER = rf"(?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])"  # Indic vowel signs are not \w.
-_WORD = rf"[{_UNSPACED}]++|{_LETTER}++(?:[-_./:'’]{_LETTER}++){{0,16}}"
-_ASCII_WORD = re.compile(r"[a-z0-9]++(?:[-_./:'][a-z0-9]++){0,16}")
+_SIGN = r"(?:(?<=[a-z])(?:\+\+|#(?![a-z0-9])))?"  # As in C++ and C#.
+_WORD = rf"[{_UNSPACED}]++|{_LETTER}++(?:[-_./:'’]{_LETTER}++){{0,16}}{_SIGN}"
+_ASCII_WORD = re.compile(r"[a-z0-9]++(?:[-_./:'][a-z0-9]++){0,16}" + _SIGN)
 _ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\xad\u200b-\u200d]")
 _PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"})
-
-_STOP_WORDS = frozenset(
-    """a about after again all also am an and any are as at be because been before being both but by
-    can could d did do does doing during each for from had has have having he her here hers herself
-    him himself his how i if in into is it its itself just ll m me might more most must my myself no
-    nor not of on once only or other our ours re s shall she should so some such t than that the
-    their theirs them themselves then there these they this those through to too until ve very was
-    we were what when where which while who whom whose why will with would you your yours""".split()  # noqa: SIM905
-)
-
-_STEMMING = threading.Lock()
 
 
 def terms(text: str) -> list[str]:
@@ -43,8 +31,8 @@ def query_terms(text: str) -> dict[str, str]:
     Stop words count only if there is nothing else.
     """
     pieces = [piece for word in dict.fromkeys(_words(text)) for piece in _pieces(word)]
-    telling = [piece for piece in pieces if piece not in _STOP_WORDS]
-    return {_stem(piece): piece for piece in telling or pieces}
+    telling = [piece for piece in pieces if piece not in STOP_WORDS]
+    return {stem(piece): piece for piece in telling or pieces}
 
 
 def _words(text: str) -> list[str]:
@@ -66,12 +54,12 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 
 
 def _terms_of(word: str) -> tuple[str, ...]:
-    return _cached_terms(word) if len(word) <= 40 else tuple(map(_stem, _pieces(word)))
+    return _cached_terms(word) if len(word) <= 40 else tuple(map(stem, _pieces(word)))
 
 
 @lru_cache(maxsize=65_536)
 def _cached_terms(word: str) -> tuple[str, ...]:
-    return tuple(map(_stem, _pieces(word)))
+    return tuple(map(stem, _pieces(word)))
 
 
 def _pieces(word: str) -> list[str]:
@@ -81,28 +69,13 @@ def _pieces(word: str) -> list[str]:
         return [word[start : start + 2] for start in range(len(word) - 1)] + singles or [word]
     if word.isalpha() or word.isdigit():
         return [word]
+    if word.endswith(("n't", "n’t")):  # What comes before it is no word, or another: `won`.
+        return ["not"]
     parts = re.split("[-_./:'’]", word)
+    if word[-1] in "+#":
+        return [*_pieces(word.rstrip("+#")), parts[-1]]
     if not any(map(str.isdigit, word)):
         return parts
     # An identifier such as `v3.2.1` matches best as a whole, and still matches in part.
     parts += [piece for part in parts for piece in re.findall(r"\d+|\D{2,}", part)]
     return list(dict.fromkeys([word, *parts]))
-
-
-def _stem(word: str) -> str:
-    if not (word.isascii() and word.isalpha() and 2 < len(word) <= 40):
-        return word
-    with _STEMMING:
-        [stem] = _porter()(
-            word.encode(),
-            apsw.FTS5_TOKENIZE_DOCUMENT,
-            None,
-            include_offsets=False,
-            include_colocated=False,
-        )
-    return str(stem)
-
-
-@cache
-def _porter() -> Any:
-    return apsw.Connection(":memory:").fts5_tokenizer("porter", ["ascii"])
