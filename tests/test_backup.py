@@ -1,5 +1,6 @@
 """Export and import."""
 
+import gzip
 import io
 import json
 import os
@@ -76,6 +77,34 @@ def test_a_store_moves_and_comes_back_with_the_same_records(open_space, other, c
     with Space.open(root, ":memory:", clock=clock) as third:
         move(space, third)
         assert records(exported(third)) == records(exported(space))
+
+
+@pytest.mark.parametrize(
+    "target", [{"context": ANN}, {"agent": "a"}, {"memory": "notes"}, {"everything": True}]
+)
+def test_a_store_can_be_restored_after_any_upkeep(open_space, other, clock, target):
+    stock(other, clock)
+    with other.run("a", ANN) as run:
+        run.call("recall", {"query": "opens"})
+        run.call("remember", {"text": ""})
+    with pytest.raises(SpacekitError):
+        other.run("a")
+    other.tokens.revoke(other.tokens.create("a", ANN).id)
+    other.notebooks.delete(other.notebooks.create("a", ANN).id)
+    other.traces.record_edit("memory/notes.memory.md", "changed")
+    other.store.erase(entry=other.store.entries()[0].id)
+    other.store.erase(**target)
+    other.store.prune()
+    move(other, space := open_space())
+    assert records(exported(space)) == records(exported(other))
+
+
+def test_imported_history_is_pruned_when_it_expires(open_space, other, clock):
+    other.store.forget(remember(other, "Private.", context=ANN).entry.id)
+    move(other, space := open_space())
+    clock.advance(days=90)
+    assert space.store.prune()["history"] == 1
+    assert "Private." not in exported(space)
 
 
 def test_more_than_a_page_keeps_its_order_and_totals(open_space, other, clock):
@@ -287,6 +316,17 @@ def test_the_commands_move_a_store_outside_any_space(lines, store, tmp_path):
     damaged = piped.encode().replace(b"Opens at 9", b"Opens at \xff")
     done = cli("store", "import", "-", *source, stdin=damaged, cwd=tmp_path, code=1)
     assert "UTF-8" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "save", [lambda t: t.encode("utf-16"), lambda t: gzip.compress(t.encode())]
+)
+def test_an_export_that_is_no_longer_utf8_is_named_as_such(lines, other, tmp_path, save):
+    (file := tmp_path / "copy").write_bytes(save("\n".join(lines)))
+    done = cli("store", "import", file, "--store", "new.db", cwd=tmp_path, code=1)
+    assert "line 1. It is not UTF-8" in done.stderr
+    with file.open(encoding="utf-8") as text, pytest.raises(SpacekitError, match="not UTF-8"):
+        other.store.import_(text)
 
 
 def test_a_failed_export_leaves_every_file_as_it_was(tmp_path):

@@ -8,7 +8,8 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
-from spacekit import RefusedError
+from spacekit import RefusedError, Space
+from tests.stocked import exported, records
 from tests.support import DAY, notes_space, shown
 
 USERS = st.sampled_from(["7", "8"])
@@ -36,7 +37,11 @@ def test_the_store_behaves_as_its_model(open_space, clock):
             self.undoable = []  # The latest changes: run, user, and the facts before it.
 
         def teardown(self):
+            copy = exported(self.space, only_instance=True)
             self.space.close()
+            with Space.open_store(":memory:") as restored:
+                restored.store.import_(copy.splitlines())
+                assert records(exported(restored)) == records(copy)
 
         def live(self, user):
             return [fact for fact in self.facts[user] if fact.expires > clock()]

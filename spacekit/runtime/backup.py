@@ -114,7 +114,7 @@ class _Reader:
 
     def rows(self) -> Iterator[tuple[str, Fields]]:
         counts = dict.fromkeys(TABLES, 0)
-        unreadable = RefusedError("It is not a whole JSON object in UTF-8.", ADVICE)
+        unreadable = RefusedError("It is not a whole JSON object.", ADVICE)
         again = "Copy or export it again."
         try:
             while (record := self._next(unreadable)) is not None:
@@ -144,6 +144,8 @@ class _Reader:
                     return None
                 if not isinstance(text, str):
                     raise RefusedError("It is not text.", "Open the file in text mode, as UTF-8.")
+                if not storable(text):
+                    raise _not_utf8()
                 if len(text.removesuffix("\n").removesuffix("\r")) > LINE_CHARACTERS:
                     advice = "Check that this is an export, with one record on each line."
                     raise RefusedError("It is past the limit of 64 MB for a line.", advice)
@@ -154,11 +156,18 @@ class _Reader:
             except OSError as error:
                 message = f"It cannot be read: {error.strerror or error}."
                 raise RefusedError(message, "Check the file and its disk.") from None
+            except UnicodeError:
+                raise _not_utf8() from None
             except (ValueError, RecursionError):
                 raise unreadable from None
-            if not (isinstance(record, dict) and (text.isascii() or storable(text))):
+            if not isinstance(record, dict):
                 raise unreadable
             return record
+
+
+def _not_utf8() -> RefusedError:
+    advice = "Pass an export. If it was compressed or saved as UTF-16, unpack or convert it first."
+    return RefusedError("It is not UTF-8 text.", advice)
 
 
 class _Loader:

@@ -71,7 +71,7 @@ _SNAPSHOT = {
 _COMMON: dict[str, Any] = {
     "text?": str,
     "reason?": str,
-    "entry": is_id,
+    "entry?": is_id,
     "warnings": [str],
     "counts": _each(int),
 }
@@ -104,6 +104,8 @@ def event_fault(event: Mapping[str, Any]) -> str | None:
     if refs is None:
         return "refs" if type in _NEED_REFS else None
     shape = _SECTION if type.startswith("memory.read") else _PROMPT if type == "run.started" else {}
+    if "entry" in data and data["entry"] is None:  # `refs` would lead to its text.
+        return "data.entry"
     name = _fault(refs, shape | ({"version": _number} if "entry" in data else {}))
     return f"refs.{name}" if name else None
 

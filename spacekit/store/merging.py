@@ -90,6 +90,8 @@ class Merger:
         id = self._overlay.id
         slot = slot_of(id, fields["agent"], fields["key"], fields["text"])
         self.reach(max(fields["position"], fields["version"]))
+        # Of history too, since pruning passes over an overlay where nothing ever expires.
+        self._overlay.last_expiry = max(self._overlay.last_expiry, fields["expires"] or 0)
         return Row(overlay=id, slot=slot, **{n: fields[n] for n in transfer.COLUMNS["entries"]})
 
     def _check_place(self, rows: Sequence[Row]) -> None:
@@ -99,8 +101,6 @@ class Merger:
 
     def _insert(self, rows: Sequence[Row]) -> None:
         self._added["entries"] += len(transfer.add(self._tx, "entries", Row._fields, rows))
-        expiries = (row.expires or 0 for row in rows)
-        self._overlay.last_expiry = max([self._overlay.last_expiry, *expiries])
 
     def _archive(self, past: Sequence[Ended]) -> None:
         records = [(*one.row, *one[1:]) for one in past]
