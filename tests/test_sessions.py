@@ -96,6 +96,19 @@ def test_messages_keep_their_order_and_values(open_space):
     assert space.run("a").session is None
 
 
+def test_messages_that_would_not_come_back_are_refused(open_space):
+    session, nested = open_space(notes_space()).run("a", session="s").session, []
+    for one in ({"role": "user", "content": "Hi."}, "Hi.", b"Hi."):
+        with pytest.raises(RefusedError, match="append"):
+            session.extend(one)
+    for _ in range(199):
+        nested = [nested]
+    with pytest.raises(RefusedError, match="200 levels"):
+        session.append({"content": nested})
+    session.append(nested)
+    assert session.messages() == [nested]
+
+
 def test_a_notebook_stands_in_for_the_usual_overlay(open_space):
     space = open_space(notes_space("scope: user\nshared: true"))
     remember(space, "Usual.", context=USER)

@@ -38,9 +38,13 @@ class Bindings(NamedTuple):
 
     def require(self, agent: Agent) -> None:
         """Raise unless every memory that failed is an optional one."""
-        optional = {read.name for read in agent.reads if read.optional}
-        if required := [error for name, error in self.failed.items() if name not in optional]:
+        if required := [self.failed[name] for name in self.failed if not is_optional(agent, name)]:
             raise DefinitionError(found for error in required for found in error.findings)
+
+
+def is_optional(agent: Agent, memory: str) -> bool:
+    read = agent.read_of(memory)
+    return bool(read and read.optional)
 
 
 def bind_all(instance: Instance, request: Request) -> Bindings:

@@ -24,31 +24,30 @@ class Layout(NamedTuple):
         return prompt.render(self.instructions, self.protocol, sections)
 
 
-class Packer:
-    """Turns parts into references, and collects the texts that those refer to."""
+class References:
+    """A layout's parts as references, and the texts that those refer to."""
 
-    def __init__(self) -> None:
+    def __init__(self, layout: Layout) -> None:
         self.bodies: dict[str, str] = {}
+        self.head = {
+            "format": prompt.FORMAT,
+            "instructions": self._text(layout.instructions),
+            "protocol": self._text(layout.protocol),
+        }
+        self.readings = [(reading, self._section(reading.section)) for reading in layout.readings]
 
-    def text(self, text: str) -> str:
+    def _text(self, text: str) -> str:
         key = digest(text)
         self.bodies[key] = text
         return key
 
-    def head(self, layout: Layout) -> dict[str, Any]:
-        return {
-            "format": prompt.FORMAT,
-            "instructions": self.text(layout.instructions),
-            "protocol": self.text(layout.protocol),
-        }
-
-    def section(self, section: Section) -> dict[str, Any]:
+    def _section(self, section: Section) -> dict[str, Any]:
         """What it takes, beside the fields of its event, to render `section` again."""
         rows = [entry for entry in section.entries if isinstance(entry, Row)]
         return {
             "rank": section.rank,
             "description": section.description,
-            "blocks": [[self.text(block.text), *block[1:]] for block in section.blocks],
+            "blocks": [[self._text(block.text), *block[1:]] for block in section.blocks],
             "versions": {row.id: row.version for row in rows if row.version > 1},
             "shared": section.shared,
             "notice": section.notice,
@@ -56,7 +55,7 @@ class Packer:
 
 
 class Unpacker:
-    """The reverse of `Packer`. What is gone is marked as a gap."""
+    """The reverse of `References`. What is gone is marked as a gap."""
 
     def __init__(self, tx: Transaction, instance: str) -> None:
         self._tx, self._instance = tx, instance

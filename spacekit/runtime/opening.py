@@ -6,9 +6,9 @@ from spacekit.credentials import redact
 from spacekit.definitions.agent import Read
 from spacekit.errors import SpacekitError, StoreError
 from spacekit.runtime import prompt
-from spacekit.runtime.bindings import Bindings, bind_all
+from spacekit.runtime.bindings import Bindings, bind_all, is_optional
 from spacekit.runtime.instance import Instance
-from spacekit.runtime.layout import Layout, Packer
+from spacekit.runtime.layout import Layout, References
 from spacekit.runtime.reading import Reader, Reading, failure, is_fresh
 from spacekit.runtime.recorder import Recorder
 from spacekit.runtime.request import Request
@@ -26,7 +26,7 @@ class Opening:
 
     def __init__(self, instance: Instance, request: Request, recorder: Recorder) -> None:
         self._instance, self._request, self._recorder = instance, request, recorder
-        self._behind: list[int] = []
+        self._behind: list[Address] = []
         self._continued = False
         self.bindings = Bindings({}, {}, [])
         self.session: SessionRow | None = None
@@ -66,12 +66,9 @@ class Opening:
                 f"not used. Its inputs are {', '.join(agent.inputs)}."
             )
 
-    def _optional(self, name: str) -> bool:
-        read = self._request.agent.read_of(name)
-        return bool(read and read.optional)
-
     def _failure(self, name: str) -> Reading:
-        return failure(name, str(self.bindings.failed[name]), self._optional(name))
+        optional = is_optional(self._request.agent, name)
+        return failure(name, str(self.bindings.failed[name]), optional)
 
     def _read(self) -> Layout:
         agent = self._request.agent
@@ -121,32 +118,32 @@ class Opening:
         return layout if beginning.whole else None
 
     def _record(self, layout: Layout | None, error: SpacekitError | None = None) -> None:
-        recorder, now, packer = self._recorder, self._instance.now(), Packer()
+        recorder, now = self._recorder, self._instance.now()
+        references = References(layout) if layout else None
+        failures = ((self._failure(name), None) for name in self.bindings.failed)
         with recorder.transaction() as tx:
-            with Ledger(tx, now) as ledger:
-                for overlay in sorted(self._behind):
-                    ledger.hold_id(overlay)
-            recorder.add("run.started", self._started(), packer.head(layout) if layout else None)
-            for reading in layout.readings if layout else map(self._failure, self.bindings.failed):
-                refs = packer.section(reading.section) if layout else None
+            if self._behind:
+                with Ledger(tx, now) as ledger:
+                    ledger.hold(self._behind)
+            recorder.add("run.started", self._started(), references.head if references else None)
+            for reading, refs in references.readings if references else failures:
                 recorder.add(reading.event, reading.fields, refs)
             if error:
                 recorder.finish(tx, "failed", redact(str(error)))
-            elif self._request.session:
-                self._enter_session(tx, self._request.session, layout, packer)
-            texts.keep(tx, self._instance.name, packer.bodies, now)
+            elif id := self._request.session:
+                self._enter_session(tx, id)
+                if references and not self._continued:
+                    sessions.set_snapshot(tx, id, snapshot_of(references, self.bindings.bound))
+            if references:
+                texts.keep(tx, self._instance.name, references.bodies, now)
 
-    def _enter_session(
-        self, tx: Transaction, id: str, layout: Layout | None, packer: Packer
-    ) -> None:
+    def _enter_session(self, tx: Transaction, id: str) -> None:
         instance, run = self._instance, self._recorder.run
         agent, now = self._request.agent.name, run.started
         self.session = sessions.enter(
             tx, SessionRow(id, instance.name, agent, run.context, now, now)
         )
         check_owner(self.session, instance.name, self._request)
-        if layout and not self._continued:
-            sessions.set_snapshot(tx, id, snapshot_of(layout, self.bindings.bound, packer))
 
     def _started(self) -> dict[str, Any]:
         request = self._request

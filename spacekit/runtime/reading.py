@@ -36,7 +36,7 @@ class Reader:
     def __init__(self, tx: Transaction, agent: Agent, now: int) -> None:
         self.tx, self.agent, self.now = tx, agent, now
         self.seen: dict[Address, Overlay] = {}
-        self.behind: list[int] = []
+        self.behind: list[Address] = []
         """Overlays whose stored totals lag so far that saving them would spare later runs."""
 
     def overlays(self, binding: Binding) -> list[Overlay]:
@@ -44,7 +44,7 @@ class Reader:
         for overlay in found:
             self.seen[overlay.address] = overlay
             if overlay.count_to(self.tx, self.now) > _WORTH_SAVING:
-                self.behind.append(overlay.id)
+                self.behind.append(overlay.address)
         return found
 
     def read(self, read: Read, binding: Binding) -> Reading:

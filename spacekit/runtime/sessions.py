@@ -8,7 +8,7 @@ from spacekit import limits
 from spacekit.errors import NotFoundError, RefusedError
 from spacekit.runtime.bindings import Binding
 from spacekit.runtime.instance import Instance
-from spacekit.runtime.layout import Layout, Packer, Unpacker
+from spacekit.runtime.layout import References, Unpacker
 from spacekit.runtime.reading import FRESH, Reading, totals
 from spacekit.runtime.request import Request
 from spacekit.store import entries, sessions
@@ -16,6 +16,9 @@ from spacekit.store.database import Transaction
 from spacekit.store.rows import Row
 from spacekit.store.sessions import SessionRow
 from spacekit.text import canonical_json, count
+
+_MESSAGE_DEPTH = 200
+"""Python's stack bounds JSON, so a deeper message could be written and then never read."""
 
 
 class Session:
@@ -36,17 +39,31 @@ class Session:
 
     def extend(self, messages: Iterable[object]) -> None:
         """Add several JSON values: all or none, with no other run's between them."""
+        if isinstance(messages, str | bytes | Mapping) or not isinstance(messages, Iterable):
+            raise RefusedError("extend takes a list.", "For one message, call append.")
+        values = list(messages)
         try:
-            bodies = [json.dumps(message, allow_nan=False) for message in messages]
+            bodies = [json.dumps(value, allow_nan=False) for value in values]
         except (TypeError, ValueError, RecursionError) as error:
             message = f"A message is not a JSON value: {error}."
             raise RefusedError(message, "Pass dicts, lists, text, numbers or None.") from None
         if any(len(body) > limits.MESSAGE_CHARACTERS for body in bodies):
             message = "A message is past the limit of 30 MB as JSON."
             raise RefusedError(message, "Keep large content elsewhere, and append a reference.")
+        if _too_deep(values):
+            message = f"A message is nested past the limit of {_MESSAGE_DEPTH} levels."
+            raise RefusedError(message, "Append it as text.")
         with self._instance.database.write() as tx:
             if not sessions.append(tx, self._row, bodies, self._instance.now()):
                 raise NotFoundError("The session was erased or pruned.", "Start a new run.")
+
+
+def _too_deep(values: list[Any]) -> bool:
+    for _ in range(_MESSAGE_DEPTH + 1):
+        if not (nested := [value for value in values if isinstance(value, dict | list | tuple)]):
+            return False
+        values = [v for one in nested for v in (one.values() if isinstance(one, dict) else one)]
+    return True
 
 
 def check_owner(row: SessionRow, instance: str, request: Request) -> None:
@@ -64,20 +81,20 @@ def check_owner(row: SessionRow, instance: str, request: Request) -> None:
             )
 
 
-def snapshot_of(layout: Layout, bound: Mapping[str, Binding], packer: Packer) -> str:
+def snapshot_of(references: References, bound: Mapping[str, Binding]) -> str:
     """What later runs of the session are to show again."""
     kept = [
         {
             "address": bound[reading.section.memory].addresses[0].digest(),
             "fields": reading.fields,
-            "refs": packer.section(reading.section),
+            "refs": refs,
         }
-        for reading in layout.readings
+        for reading, refs in references.readings
         if reading.section.memory in bound and reading.section.rank != FRESH
     ]
-    names = [reading.section.memory for reading in layout.readings]
+    names = [reading.section.memory for reading, _ in references.readings]
     return json.dumps(
-        {"instructions": packer.text(layout.instructions), "names": names, "kept": kept}
+        {"instructions": references.head["instructions"], "names": names, "kept": kept}
     )
 
 
