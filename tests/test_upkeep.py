@@ -1,13 +1,15 @@
 """Listing, correcting, undoing, replaying, pruning and erasing, on every store."""
 
 import io
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
 
-from spacekit import NotFoundError, RefusedError
+from spacekit import NotFoundError, RefusedError, Space
 from spacekit.runtime import prompt
 from spacekit.store.location import database_at
 from tests.support import (
@@ -65,6 +67,14 @@ def test_unclaimed_entries_are_pointed_out(open_space, files, reason):
     assert space.store.overlays(unclaimed=True) == []
     [overlay] = open_space(files).store.overlays(unclaimed=True)
     assert reason in overlay.unclaimed and overlay.entries == 1
+
+
+def test_the_entries_of_a_spaces_last_memory_can_be_unclaimed(open_space, root):
+    space = open_space(notes_space())
+    remember(space, "Fact.")
+    (root / "memory/notes.memory.md").unlink()
+    [overlay] = space.store.overlays(unclaimed=True)
+    assert overlay.unclaimed == "there is no memory 'notes'"
 
 
 def test_edit_and_forget_are_events_with_their_actor(open_space, monkeypatch):
@@ -161,6 +171,63 @@ def test_undo_leaves_what_was_changed_since(open_space):
     assert shown(prompt_of(space)) == ["Again.", "New.", "Edited."]
 
 
+def test_undo_keeps_to_max_entries_and_can_be_finished_later(open_space):
+    space = open_space(notes_space("max_entries: 2"))
+    gone = remember(space, "Tea.", "drink").entry
+    remember(space, "Rice.", "food")
+    with space.run("a") as bad:
+        bad.remember("Gin.", key="drink")
+        bad.forget(key="drink")
+        bad.remember("Mud.", key="food")
+    filler = remember(space, "Filler.").entry
+    assert "max_entries is 2" in space.store.undo(bad.id).left[gone.id]
+    assert shown(prompt_of(space)) == ["Rice.", "Filler."]
+    space.store.forget(filler.id)
+    assert space.store.undo(bad.id).restored == [gone.id]
+    assert shown(prompt_of(space)) == ["Tea.", "Rice."]
+
+
+def test_undo_loses_nothing_to_a_limit_that_was_lowered(open_space):
+    space = open_space(notes_space())
+    remember(space, "Tea.", "drink")
+    remember(space, "Rice.")
+    bad = remember(space, "Gin.", "drink").entry.run
+    assert open_space(notes_space("max_entries: 1")).store.undo(bad).left == {}
+    assert shown(prompt_of(space)) == ["Tea.", "Rice."]
+
+
+@pytest.mark.parametrize("shared", ["true", "false"])
+def test_undo_sees_what_was_remembered_again_under_new_names(open_space, root, shared):
+    space = open_space(notes_space(f"shared: {shared}"))
+    old = remember(space, "Tea.", "drink").entry
+    with space.run("a") as bad:
+        bad.forget(key="drink")
+    for path in notes_space():
+        (root / path).unlink()
+    memory = f"---\nrenamed_from: notes\nshared: {shared}\n---\n"
+    agent = "---\nrenamed_from: a\nmemory: {read: facts, write: facts}\n---\n"
+    write_files(root, {"memory/facts.memory.md": memory, "agents/b.agent.md": agent})
+    new = remember(space, "Coffee.", "drink", "b").entry
+    assert new.id in space.store.undo(bad.id).left[old.id]
+    assert shown(prompt_of(space, "b")) == ["Coffee."]
+
+
+def test_nothing_that_an_undone_run_wrote_counts_again(open_space):
+    space = open_space(notes_space("scope: []"))
+    entry = remember(space, "Tea.", "drink", context=EIGHT).entry
+    with space.run("a", EIGHT) as bad:
+        bad.remember_many({"text": text, "key": "drink"} for text in ("Gin.", "Rum."))
+    space.store.undo(bad.id)
+    space.store.forget(entry.id)
+    assert [(past.entry.text, past.how) for past in space.store.removed()] == [
+        ("Tea.", "forgotten")
+    ]
+    assert space.store.undo(space.traces.runs(limit=1)[0].id).restored == [entry.id]
+    remember(space, "Coffee.", "drink", context=SEVEN)
+    space.store.erase(context=SEVEN)
+    assert texts(space.store.entries()) == ["Tea."]
+
+
 def test_replay_survives_changes_and_upgrades(open_space, monkeypatch):
     space = open_space(notes_space())
     kept, gone = remember(space, "Tea.", "k").entry, remember(space, "Private.").entry
@@ -208,6 +275,55 @@ def test_prune(open_space, clock):
     assert all(space.traces.replay(run.id).complete for run in space.traces.runs(limit=3))
 
 
+def test_prune_keeps_the_trace_of_a_long_run_that_still_writes(open_space, clock):
+    space = open_space(notes_space())
+    space.run("a")  # As if its process had died.
+    with space.run("a") as run:
+        clock.advance(days=9)
+        run.remember("Fresh.")
+        for dry_run in (True, False):
+            assert space.store.prune(older_than=timedelta(days=7), dry_run=dry_run)["runs"] == 1
+    replay = space.traces.replay(run.id)
+    assert (replay.prompt, replay.events) == (run.prompt, run.events)
+
+
+def test_an_interrupted_prune_is_traced(open_space, clock):
+    def interrupt(done):
+        raise KeyboardInterrupt
+
+    space = open_space(notes_space("retention_days: 1"))
+    remember(space, "Fact.")
+    clock.advance(days=1)
+    with pytest.raises(KeyboardInterrupt):
+        space.store.prune(progress=interrupt)
+    [event] = space.traces.events()
+    assert (event["type"], event["counts"]["entries"]) == ("store.pruned", 1)
+
+
+def test_a_run_locks_overlays_in_the_order_that_prune_does(root, postgres, clock):
+    names, store = [f"m{number}" for number in range(8)], postgres.new_store()
+    files = {"agents/all.agent.md": f"---\nmemory: {{read: [{', '.join(names)}]}}\n---\n"}
+    for name in names:
+        files[f"memory/{name}.memory.md"] = "---\nshared: true\nretention_days: 1\n---\n"
+        files[f"agents/{name}.agent.md"] = WRITER.replace("notes", name)
+    with (
+        Space.open(write_files(root, files), store, clock=clock) as space,
+        closing(database_at(store, None)) as database,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        for name in names:
+            space.run(name).remember_many(f"Fact {number}." for number in range(101))
+        clock.advance(days=1)
+        with database.write() as tx:
+            first, *rest = tx.run("SELECT id FROM overlays ORDER BY address")
+            tx.run("SELECT 1 FROM overlays WHERE id = ? FOR UPDATE", first)
+            started = pool.submit(prompt_of, space, "all")
+            while not (started.done() or postgres.sql("SELECT 1 FROM pg_locks WHERE NOT granted")):
+                time.sleep(0.01)
+            tx.many("SELECT 1 FROM overlays WHERE id = ? FOR UPDATE NOWAIT", rest)
+        assert shown(started.result()) == []
+
+
 def test_erasing_a_user_leaves_no_byte_and_harms_no_one(open_space, store):
     agent = "---\nmemory: {read: [notes, common], write: common}\n---\n"
     files = {"memory/common.memory.md": "---\nscope: []\n---\n", "agents/b.agent.md": agent}
@@ -247,6 +363,15 @@ def test_a_run_that_outlives_its_erasure_is_redacted_when_it_ends(open_space):
     with space.run("a", SEVEN) as run:
         space.store.erase(context=SEVEN)
         run.call("zqu", {})
+    assert "zqu" not in everything(space)
+
+
+def test_erasing_again_reaches_a_run_that_never_ended(open_space):
+    space = open_space(notes_space("scope: user"))
+    run = space.run("a", SEVEN)
+    space.store.erase(context=SEVEN)
+    run.recall("zqu")
+    space.store.erase(context=SEVEN)
     assert "zqu" not in everything(space)
 
 

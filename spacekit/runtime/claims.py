@@ -1,9 +1,12 @@
 """Match what is stored to the files as they are now."""
 
 import json
+from collections.abc import Mapping
 
+from spacekit.definitions.agent import Agent
 from spacekit.definitions.canvas import Canvas
 from spacekit.definitions.catalog import Catalog, given_name
+from spacekit.definitions.memory import Memory
 from spacekit.definitions.names import AGENT, MEMORY
 from spacekit.store.rows import SHARED, Address
 
@@ -23,8 +26,12 @@ def agent_names(catalog: Catalog, agent: str | None) -> tuple[str, ...]:
     return (name, *(parsed.draft.renamed_from if parsed and parsed.draft else ()))
 
 
+def _names(name: str, known: Mapping[str, Agent | Memory]) -> tuple[str, ...]:
+    return (one.name, *one.renamed_from) if (one := known.get(name)) else (name,)
+
+
 class Claims:
-    """Tells which overlays no run can reach any more."""
+    """What the files say of stored overlays, such as which no run can reach any more."""
 
     def __init__(self, canvas: Canvas) -> None:
         self._canvas = canvas
@@ -32,12 +39,30 @@ class Claims:
         self._memories = {name: one for one in memories for name in (*one.renamed_from, one.name)}
         self._agents = {name: one for one in agents for name in (*one.renamed_from, one.name)}
 
+    def max_entries(self, address: Address) -> int | None:
+        """None if no file says."""
+        memory = self._memories.get(address.memory)
+        return memory.max_entries if memory else None
+
+    def writers(self, agent: str) -> tuple[str, ...]:
+        """All the names that this agent has had."""
+        return _names(agent, self._agents)
+
+    def renamed(self, address: Address) -> list[Address]:
+        """The overlays that a run takes for one, because of renames. This one is among them."""
+        return [
+            address._replace(memory=memory, owner=owner)
+            for memory in _names(address.memory, self._memories)
+            for owner in self.writers(address.owner)
+        ]
+
     def unclaimed(self, address: Address) -> str | None:
         """Why nothing claims the overlay, or None if something does or that cannot be told."""
         canvas = self._canvas
         memory, agent = self._memories.get(address.memory), self._agents.get(address.owner)
         if not memory:
-            unknown = address.memory in canvas.memory_files or not canvas.memory_files
+            no_files = not (canvas.memory_files or canvas.agent_files)
+            unknown = no_files or address.memory in canvas.memory_files
             return None if unknown else f"there is no memory '{address.memory}'"
         if json.loads(address.scope).keys() != set(memory.scope or ()):
             return "the memory's scope has changed"

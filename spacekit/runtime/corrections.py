@@ -1,15 +1,17 @@
 """A person's changes to entries: edit, forget and undo."""
 
 from dataclasses import asdict, dataclass, field
+from itertools import product
 from typing import Any
 
 from spacekit.errors import NotFoundError, RefusedError
 from spacekit.runtime.actions import Action
+from spacekit.runtime.claims import Claims
 from spacekit.runtime.entry import Entry, entry_of
 from spacekit.runtime.stamps import is_id
 from spacekit.runtime.traces import WRITES, hydrate, require_run
 from spacekit.runtime.writing import checked_text
-from spacekit.store import entries, traces
+from spacekit.store import entries, overlays, traces
 from spacekit.store.overlays import Overlay
 from spacekit.store.rows import Ended, Row, slot_of
 
@@ -72,7 +74,38 @@ def forget(act: Action, instance: str, id: str) -> Entry:
     return entry_of(row, overlay.address)
 
 
-def undo(act: Action, instance: str, run: str) -> Undone:
+class _Places:
+    """Holds the overlays of some rows, and lets a row return only where `remember` would add it."""
+
+    def __init__(self, act: Action, claims: Claims, rows: list[Row]) -> None:
+        self._act, self._claims = act, claims
+        found = (overlays.by_id(act.tx, id) for id in {row.overlay for row in rows})
+        groups = {overlay.id: claims.renamed(overlay.address) for overlay in found if overlay}
+        addresses = list({address for group in groups.values() for address in group})
+        held = act.ledger.hold(addresses) if addresses else []
+        self._groups = {id: [one for one in held if one.address in groups[id]] for id in groups}
+        self._live_before = {id: self._live(id) for id in groups}
+
+    def _live(self, overlay: int) -> int:
+        return sum(one.live for one in self._groups[overlay])
+
+    def obstacle(self, row: Row) -> str | None:
+        """Why `row` cannot return."""
+        group, now = self._groups[row.overlay], self._act.ledger.now
+        for overlay, writer in product(group, self._claims.writers(row.agent)):
+            slot = slot_of(overlay.id, writer, row.key, row.text)
+            alias = row._replace(overlay=overlay.id, agent=writer, slot=slot)
+            if rival := entries.rival(self._act.tx, alias, now):
+                return f"it was remembered again as entry {rival.id}"
+        most = self._claims.max_entries(group[0].address)
+        # An overlay that is already past a lowered limit may get back what this undo took out.
+        full = most and self._live(row.overlay) >= max(most, self._live_before[row.overlay])
+        if full and row.live(now):
+            return f"max_entries is {most:,}, so make room and undo again"
+        return None
+
+
+def undo(act: Action, instance: str, run: str, claims: Claims) -> Undone:
     tx, result = act.tx, Undone(run)
     target = require_run(tx, instance, run or "-")
     events = hydrate(tx, target, traces.events_of(tx, run))
@@ -81,8 +114,7 @@ def undo(act: Action, instance: str, run: str) -> Undone:
         raise RefusedError(message, "Remember the facts again, or restore a backup.")
     ids = list(dict.fromkeys(event["entry"] for event in events if event["type"] in WRITES))
     rows = [*entries.current(tx, ids).values(), *(past.row for past in entries.history(tx, ids))]
-    for overlay in sorted({row.overlay for row in rows}):
-        act.ledger.hold_id(overlay)
+    places = _Places(act, claims, rows)
     current, pasts = entries.current(tx, ids), {id: list[Ended]() for id in ids}
     for past in entries.history(tx, ids):
         pasts[past.row.id].append(past)
@@ -97,19 +129,31 @@ def undo(act: Action, instance: str, run: str) -> Undone:
             act.ledger.remove(current[id], act.id, "undone")
         if before := [past.row for past in pasts[id] if past.run == run != past.row.run]:
             returning[id] = before[-1]
-        elif id in current:
+            continue
+        _undo_drafts(act, run, pasts[id])
+        if id in current:
             result.removed.append(id)
-    for id, row in returning.items():
-        if rival := entries.rival(tx, row, act.ledger.now):
-            result.left[id] = f"it was remembered again as entry {rival.id}"
+    # What takes the place of the run's own version has the first claim to the room.
+    for id in sorted(returning, key=lambda id: id not in current):
+        if reason := places.obstacle(returning[id]):
+            result.left[id] = reason
             if id in current:
                 act.ledger.restore(current[id])
         else:
-            act.ledger.restore(row)
+            _undo_drafts(act, run, pasts[id])
+            act.ledger.restore(returning[id])
             result.restored.append(id)
     fields = {"removed": result.removed, "restored": result.restored, "left": list(result.left)}
     act.recorder.add("store.undone", {"undone": run, **fields})
     return result
+
+
+def _undo_drafts(act: Action, run: str, pasts: list[Ended]) -> None:
+    """Mark the versions that the run both wrote and ended, or they would pass for the latest."""
+    for past in pasts:
+        if past.run == run == past.row.run:
+            act.ledger.restore(past.row)
+            act.ledger.remove(past.row, act.id, "undone")
 
 
 def _changed_since(run: str, current: Row | None, pasts: list[Ended]) -> str | None:

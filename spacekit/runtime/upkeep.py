@@ -135,10 +135,7 @@ class Upkeep:
     ) -> list[OverlaySummary]:
         """The overlays that hold live entries; with `unclaimed`, those that no run can reach."""
         checked_page(limit, offset)
-        wanted, claims = (
-            self._select(memory, None, context),
-            Claims(Canvas.load(self._instance.catalog)),
-        )
+        wanted, claims = self._select(memory, None, context), self._claims()
         with self._instance.database.read() as tx:
             found = self._summaries(tx, wanted, claims, unclaimed)
             return list(islice(found, offset, offset + limit))
@@ -169,8 +166,9 @@ class Upkeep:
 
     def undo(self, run: str, *, actor: str | None = None, dry_run: bool = False) -> Undone:
         """Take back all that one run wrote, except what has been changed since."""
+        claims = self._claims()
         with action(self._instance, actor, dry_run) as act:
-            undone = corrections.undo(act, self._instance.name, run)
+            undone = corrections.undo(act, self._instance.name, run, claims)
         return undone  # noqa: RET504
 
     def erase(
@@ -223,14 +221,16 @@ class Upkeep:
             with instance.database.snapshot() as tx:
                 return job.preview(tx)
         actor, counts = actor_name(actor), Counter[str]()
-        for batch in job.run(instance.database):
-            counts.update(batch)
-            if progress:
-                progress(counts.total())
-            time.sleep(0.005)  # Lets a waiting writer in.
-        totals = {kind: counts[kind] for kind in pruning.KINDS}
-        with action(instance, actor) as act:
-            act.recorder.add("store.pruned", {"counts": totals})
+        try:
+            for batch in job.run(instance.database):
+                counts.update(batch)
+                if progress:
+                    progress(counts.total())
+                time.sleep(0.005)  # Lets a waiting writer in.
+        finally:  # What an interrupted job has deleted is gone too.
+            totals = {kind: counts[kind] for kind in pruning.KINDS}
+            with action(instance, actor) as act:
+                act.recorder.add("store.pruned", {"counts": totals})
         return totals
 
     def export(
@@ -250,6 +250,9 @@ class Upkeep:
         from spacekit.runtime.backup import import_store
 
         return import_store(self._instance, lines, actor=actor, progress=progress)
+
+    def _claims(self) -> Claims:
+        return Claims(Canvas.load(self._instance.catalog))
 
     def _select(
         self,

@@ -104,7 +104,9 @@ def _erase_conversations(tx: Transaction, wanted: Selection) -> dict[str, int]:
     where.add("actor IS NULL")  # People's actions hold no text, and are the audit trail.
     runs = [id for (id,) in tx.run(f"SELECT id FROM runs WHERE {where}", where.values)]
     if wanted.agents or wanted.context:
-        for id in runs:
+        # A run that outlived an erasure has no context to be found by, and may have said more.
+        sql = "SELECT id FROM runs WHERE instance = ? AND finished IS NULL AND erased = 1"
+        for id in runs + [id for (id,) in tx.run(sql, (wanted.instance,))]:
             traces.redact(tx, id)
     else:
         for batch in batches(runs):

@@ -72,7 +72,9 @@ def gone(
     """The last version of each matching entry that was forgotten or undone, newest first."""
     where = wanted.conditions()
     where.add("NOT EXISTS (SELECT 1 FROM entries WHERE id = e.id)")
-    where.add("e.version = (SELECT max(version) FROM history WHERE id = e.id)")
+    # After an undo, the version below the undone ones was current again.
+    last = "ORDER BY ended_how = 'undone', version DESC LIMIT 1"
+    where.add(f"e.version = (SELECT version FROM history WHERE id = e.id {last})")
     found = _page(tx, "history", HISTORY_FIELDS, where, limit, offset)
     return [(Ended(Row._make(record[:-3]), *record[-3:]), address) for record, address in found]
 

@@ -17,6 +17,10 @@ _STALE = (
     "OR NOT EXISTS (SELECT 1 FROM entries c WHERE c.id = e.id AND c.text = e.text))"
 )
 _WITH_ITS_ENTRY = "EXISTS (SELECT 1 FROM entries c WHERE c.id = e.id AND c.expires <= ?)"
+# An open run may have died long ago, or may still be writing.
+_OLD_RUN = (
+    "started < ? AND coalesce(finished, (SELECT max(time) FROM events WHERE run = runs.id), 0) < ?"
+)
 
 
 class Pruning(NamedTuple):
@@ -32,7 +36,7 @@ class Pruning(NamedTuple):
             "entries": (joined("entries"), "e.expires <= ?", now),
             "history": (joined("history"), f"(({_STALE}) OR {_WITH_ITS_ENTRY})", now, now),
             "notebooks": ("notebooks", "expires <= ?", now),
-            "runs": ("runs", "started < ? AND coalesce(finished, 0) < ?", cutoff, cutoff),
+            "runs": ("runs", _OLD_RUN, cutoff, cutoff),
             "sessions": ("sessions", "used < ?", cutoff),
         }
         return {
@@ -102,7 +106,7 @@ class Pruning(NamedTuple):
 
     def _aged(self, database: Database, cutoff: int) -> Iterator[dict[str, int]]:
         aged = {
-            "runs": (traces.delete, "started < ? AND coalesce(finished, 0) < ?", (cutoff, cutoff)),
+            "runs": (traces.delete, _OLD_RUN, (cutoff, cutoff)),
             "sessions": (sessions.delete, "used < ?", (cutoff,)),
         }
         for table, (delete, condition, values) in aged.items():
