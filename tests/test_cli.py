@@ -75,12 +75,41 @@ def test_show_and_list():
         (["show", "customer-notes", "--context", "contract_id="], 1, "empty"),
         (["trace", "nothing"], 1, "no run with that id"),
         (["trce"], 2, "trace"),
+        (["store", "prune", "--older-than", "6M", "--yes"], 2, "months"),
+        (["store", "list", "--unclaimed", "--text", "tea"], 2, "--unclaimed"),
+        (["trace", "--since", "30m"], 0, "No runs match."),
+        (["trace", "--since", "2 Weeks"], 0, "No runs match."),
+        (["remember", "support", "--from", "-", *CONTRACT], 0, "holds no facts"),
     ],
 )
 def test_failures_go_to_stderr_with_advice(arguments, code, says):
     done = cli(*arguments, code=code)
     assert done.stdout == "" and says in done.stderr
     assert GITHUB_TOKEN not in done.stderr
+
+
+@pytest.mark.parametrize("pair", ["contract_id=88\r", "contract_id = 88", "contract_id= 88"])
+def test_stray_white_space_in_a_context_is_pointed_out(pair):
+    assert cli("remember", "support", "Prefers email.", *CONTRACT).stderr == ""
+    done = cli("store", "erase", "--context", pair, "--yes")
+    assert "nothing" in done.stdout and "white space" in done.stderr
+
+
+def test_unclaimed_entries_cannot_be_told_without_the_space(sample, tmp_path):
+    cli("remember", "support", "Prefers email.", *CONTRACT)
+    store = ("--store", sample / ".spacekit/store.db")
+    assert "--space" in cli("store", "list", "--unclaimed", *store, cwd=tmp_path, code=1).stderr
+
+
+def test_a_timeline_gives_the_date_and_the_notebook(sample, clock):
+    with spacekit.Space.open(sample, clock=clock) as space:
+        notebook = space.notebooks.create("support", {"contract_id": 88})
+        with space.run("support", {"contract_id": 88}, notebook=notebook.id) as run:
+            clock.advance(days=1)
+    for command in ("trace", "replay"):
+        printed = cli(command, run.id).stdout
+        parts = ("2030-03-17\n", f"notebook {notebook.id}", "2030-03-18\n", "run.finished")
+        assert sorted(parts, key=printed.index) == list(parts)
 
 
 def test_follow_prints_other_processes_events():

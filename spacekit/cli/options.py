@@ -108,24 +108,32 @@ def pairs(given: list[str] | None, option: str = "--context") -> dict[str, str]:
             raise typer.BadParameter("write it as KEY=VALUE.", param_hint=option)
         if found.setdefault(key, value) != value:
             raise typer.BadParameter(f"{key!r} is given two values.", param_hint=option)
+        if option == "--context" and (key, value) != (key.strip(), value.strip()):
+            note(f"warning: The white space in {item!r} counts: a context is compared exactly.")
     return found
 
 
 def age(written: str) -> timedelta:
-    """`90d`, `12h`, `30m`, `45s` or `2w`. A bare number is days."""
-    if not (match := re.fullmatch(r"([0-9]{1,5}) ?(s|m|h|d|w|days?|)", written.strip().lower())):
-        raise typer.BadParameter(f"{written!r} is not an age such as 90d or 12h.")
-    units = {"s": "seconds", "m": "minutes", "h": "hours", "w": "weeks"}
-    return timedelta(**{units.get(match[2], "days"): int(match[1])})
+    """`90d`, `2 weeks`, `12h`, `30min` or `45s`. A bare number is days."""
+    if match := re.fullmatch(r"([0-9]{1,5}) ?([a-z]*)", written.strip().lower()):
+        number, unit = int(match[1]), match[2]
+        if unit == "m":  # Taking months for minutes would prune nearly everything.
+            raise typer.BadParameter(
+                f"{written!r} could be minutes or months. Write {number}min or {number * 30}d."
+            )
+        for name in ("days", "weeks", "hours", "minutes", "seconds"):
+            if name.startswith(unit):
+                return timedelta(**{name: number})
+    raise typer.BadParameter(f"{written!r} is not an age such as 90d or 12h.")
 
 
 def time(written: str | None) -> datetime | None:
-    """An ISO date or time, or an age."""
+    """An ISO date or time, or an age. Looking harms nothing, so `30m` is minutes here."""
     if written is None:
         return None
     try:
-        if re.fullmatch(r"[0-9]+ ?[a-z]+", written):
-            return datetime.now(UTC) - age(written)
+        if re.fullmatch(r"[0-9]+ ?[A-Za-z]+", written):
+            return datetime.now(UTC) - age(re.sub(r"(?<=[0-9 ])m$", "min", written))
         return datetime.fromisoformat(written)
     except (ValueError, OverflowError):
         message = f"{written!r} is not a time such as 2031-04-05, 2031-04-05T14:30 or 2h."

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from spacekit.cli import options as opt
-from spacekit.cli.output import print_exact, print_json, say
+from spacekit.cli.output import note, print_exact, print_json, say
 from spacekit.errors import RefusedError, SpacekitError
 from spacekit.runtime.writing import Remembered
 
@@ -73,6 +73,8 @@ def remember(
         raise typer.BadParameter("give it as an argument or on standard input.", param_hint="TEXT")
     given = opt.pairs(context), opt.pairs(inputs, "--input")
     items = _json_lines(many) if many else {}
+    if many and not items:
+        note(f"warning: {_named(many)} holds no facts.")
     fact = "" if many else read_text("-") if text in (None, "-") else str(text)
     with (
         opt.open_space(space, store, instance) as opened,
@@ -104,8 +106,11 @@ def read_text(path: str) -> str:
         with open(0 if path == "-" else path, encoding="utf-8-sig", closefd=path != "-") as file:
             return file.read()
     except UnicodeDecodeError:
-        name = "Standard input" if path == "-" else path
-        raise SpacekitError(f"{name} is not UTF-8 text.", "Save it as UTF-8.") from None
+        raise SpacekitError(f"{_named(path)} is not UTF-8 text.", "Save it as UTF-8.") from None
+
+
+def _named(path: str) -> str:
+    return "Standard input" if path == "-" else path
 
 
 def _json_lines(path: str) -> dict[int, Any]:

@@ -21,12 +21,13 @@ def show(
 
     Example: spacekit show customer-notes --context contract_id=88
     """
+    given = opt.pairs(context)
     with opt.open_space(space, store, instance) as opened:
         memory = opened.memory(name)
         found = opened.store.entries(
-            memory=name, agent=agent, context=opt.pairs(context), limit=limit + 1, offset=offset
+            memory=name, agent=agent, context=given, limit=limit + 1, offset=offset
         )
-    if not found and (unknown := opt.pairs(context).keys() - set(memory.scope or ())):
+    if not found and (unknown := given.keys() - set(memory.scope or ())):
         scope = ", ".join(memory.scope or ["nothing"])
         note(f"warning: '{memory.name}' is scoped by {scope}, not by {', '.join(sorted(unknown))}.")
     entries, more = found[:limit][::-1], len(found) > limit

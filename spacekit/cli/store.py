@@ -50,6 +50,11 @@ def list_(
     """
     place: dict[str, Any] = {"memory": memory, "context": opt.pairs(context)}
     filters = place | {"agent": agent, "run": run, "text": text}
+    if unclaimed:
+        if agent or run or text or history:
+            message = "it filters only by --memory and --context."
+            raise typer.BadParameter(message, param_hint="--unclaimed")
+        space = opt.space_path(space)  # Only the files can tell what is claimed.
     with opt.open_store(space, store, instance) as opened:
         upkeep = opened.store
         lost = partial(upkeep.overlays, **place, unclaimed=True)

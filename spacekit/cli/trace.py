@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
+from itertools import groupby
 from typing import Annotated, Any
 
 import typer
@@ -67,14 +68,19 @@ def trace(
             events = traces.follow(run, **who)
         elif listing or filtered:
             runs = opt.paged(partial(traces.runs, **who, **past), limit, offset, "runs")
+            if not runs:
+                note("No runs match.")
             if listing:
                 _print_runs(runs, as_json)
             else:
                 events = (event for one in reversed(runs) for event in traces.events(one.id))
         else:
             events = traces.events(run)
-        for event in events:
-            print_json(event) if as_json else print_event(event)
+        if as_json:
+            for event in events:
+                print_json(event)
+        else:
+            _print_timeline(events)
 
 
 def replay(
@@ -95,18 +101,20 @@ def replay(
     else:
         print_exact(past.prompt or "(This run built no prompt.)\n")
         say(("\nEvents", "bold"))
-        for event in past.events:
-            print_event(event)
+        _print_timeline(past.events)
     if not past.complete:
         note("warning: The replay is not complete: some of its text was erased or pruned.")
 
 
-def print_event(event: Event) -> None:
-    headline, *details = describe(event)
-    style = "bold red" if is_failure(event) else "cyan"
-    say((event["time"][11:23] + "Z  ", "dim"), (f"{event['type']:<19} ", style), headline)
-    for detail in details:
-        say(indented(detail, 17))
+def _print_timeline(events: Iterable[Event]) -> None:
+    for date, of_one_day in groupby(events, key=lambda event: event["time"][:10]):
+        say((date, "dim"))
+        for event in of_one_day:
+            headline, *details = describe(event)
+            style = "bold red" if is_failure(event) else "cyan"
+            say((event["time"][11:23] + "Z  ", "dim"), (f"{event['type']:<19} ", style), headline)
+            for detail in details:
+                say(indented(detail, 17))
 
 
 def _print_runs(runs: list[RunSummary], as_json: bool) -> None:

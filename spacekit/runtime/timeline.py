@@ -51,6 +51,7 @@ def _headline(event: Event) -> str:
                 f"instance {event['instance']}",
                 *(f"{key}={value}" for key, value in event.get("context", {}).items()),
                 event.get("session") and f"session {event['session']}",
+                event.get("notebook") and f"notebook {event['notebook']}",
                 source and f"source {source.removeprefix('sha256:')[:10]}",
             ]
             return ", ".join(filter(None, parts))
