@@ -3,20 +3,25 @@ import copy
 import gc
 import json
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware, ModelRetryMiddleware
+from langchain.agents.middleware import HumanInTheLoopMiddleware, ModelRetryMiddleware, after_model
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, SystemMessage
 from langchain_core.messages.tool import tool_call
 from langchain_core.outputs import ChatGeneration, ChatResult
+from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.errors import GraphRecursionError
+from langgraph.graph import MessagesState, StateGraph
 from langgraph.types import Command, interrupt
 
 from spacekit import Space, SpacekitError
 from spacekit.errors import StoreError
+from spacekit.integrations import langchain_ending
 from spacekit.integrations.langchain import SpaceMiddleware
 from spacekit.runtime.run import Run
 from tests.support import GITHUB_TOKEN, shown, types, write_files
@@ -144,7 +149,7 @@ def test_a_model_failure_ends_the_run_unless_it_is_retried(memory, invoke, event
     retry = ModelRetryMiddleware(initial_delay=0, jitter=False)
     invoke(create_agent(Model(failures=1), middleware=[memory, retry]), HELLO)
     invoke(create_agent(Model(failures=1), middleware=[retry, memory]), HELLO)
-    assert statuses(events) == ["failed", "ok", "failed", "ok"]
+    assert statuses(events) == ["failed", "ok", "ok"]
 
 
 def test_a_cancelled_invocation_ends_its_run(memory, events):
@@ -188,22 +193,98 @@ def test_concurrent_customers_stay_apart_and_off_the_loop(space):
     assert threading.current_thread() not in threads
 
 
-def test_an_approved_call_is_served_after_resuming(space, invoke):
-    ended = threading.Event()
-    memory = SpaceMiddleware(
-        space,
-        "support",
-        context={"contract_id": "88"},
-        on_event=lambda event: event.get("status") == "cancelled" and ended.set(),
-    )
+def test_an_approved_call_is_served_after_resuming(memory, invoke, events):
     approval = HumanInTheLoopMiddleware({"remember": True})
     agent = create_agent(Model(), middleware=[memory, approval], checkpointer=InMemorySaver())
     assert invoke(agent, calling(REMEMBER))["__interrupt__"]
-    gc.collect()
-    assert ended.wait(10)
+    assert statuses(events) == ["cancelled"]
     resumed = invoke(agent, Command(resume={"decisions": [{"type": "approve"}]}))
     assert resumed["messages"][-2].text.startswith("Remembered")
     assert shown(invoke(agent, HELLO)["messages"][-1].text) == ["Prefers email."]
+
+
+def test_a_failure_between_calls_ends_the_run_at_once(memory, invoke, events):
+    @after_model
+    def guard(state, runtime):
+        raise PermissionError
+
+    with pytest.raises(PermissionError):
+        invoke(create_agent(Model(), middleware=[memory, guard]), HELLO)
+    short = create_agent(Model(), middleware=[memory]).with_config(recursion_limit=2)
+    with pytest.raises(GraphRecursionError):
+        invoke(short, calling(REMEMBER))
+    assert statuses(events) == ["failed", "failed"]
+
+
+def test_a_closed_stream_ends_its_run(memory, events):
+    async def main():
+        stream = agent.astream(calling(REMEMBER), context="88")
+        await anext(stream)
+        await stream.aclose()
+        assert statuses(events) == ["cancelled"] * 2
+
+    agent = create_agent(Model(), middleware=[memory])
+    stream = agent.stream(calling(REMEMBER), context="88")
+    next(stream)
+    stream.close()
+    assert statuses(events) == ["cancelled"]
+    asyncio.run(main())
+
+
+def test_a_run_spans_its_own_graph_when_graphs_nest(memory, invoke, events):
+    @tool
+    def ask():
+        """Ask a colleague."""
+        create_agent(Model(), middleware=[memory]).invoke(calling(REMEMBER), context="89")
+        return "Asked."
+
+    outer = StateGraph(MessagesState).set_entry_point("agent")
+    outer.add_node("agent", create_agent(Model(), [ask], middleware=[memory]))
+    invoke(outer.compile(), calling(("ask", {}), REMEMBER))
+    started = [event["context"] for event in events if event["type"] == "run.started"]
+    assert started == [{"contract_id": "88"}, {"contract_id": "89"}]
+    assert statuses(events) == ["ok", "ok"]
+
+
+def test_other_graphs_need_no_thread_and_leave_nothing_behind(memory, caplog):
+    async def step(state):
+        if state["messages"][0].text == "Fail.":
+            raise PermissionError
+        return {}
+
+    async def other():
+        closed = ThreadPoolExecutor()
+        closed.shutdown()
+        asyncio.get_running_loop().set_default_executor(closed)
+        graph = StateGraph(MessagesState).set_entry_point("step")
+        graph = graph.add_node("step", RunnableLambda(step)).compile()
+        await graph.ainvoke({"messages": "Pass."})
+        with pytest.raises(PermissionError):
+            await graph.ainvoke({"messages": "Fail."})
+
+    stream = create_agent(Model(), middleware=[memory]).stream(calling(REMEMBER), context="88")
+    next(stream)
+    asyncio.run(other())
+    stream.close()
+    assert not caplog.records
+    assert not any(vars(langchain_ending._graphs).values())
+
+
+def test_a_plain_invocation_inside_an_event_loop_ends_its_run(memory, events):
+    async def notebook_cell():
+        short = create_agent(Model(), middleware=[memory]).with_config(recursion_limit=2)
+        with pytest.raises(GraphRecursionError):
+            short.invoke(calling(REMEMBER), context="88")
+        assert statuses(events) == ["failed"]
+
+    asyncio.run(notebook_cell())
+
+
+def test_calls_land_in_order_without_concurrency(memory, invoke, events):
+    texts = [f"Version {number}." for number in range(12)]
+    agent = create_agent(Model(), middleware=[memory]).with_config(max_concurrency=1)
+    invoke(agent, calling(*(("remember", {"text": text, "key": "k"}) for text in texts)))
+    assert [event["text"] for event in events if "text" in event] == texts
 
 
 def test_a_tool_may_interrupt(memory, invoke, events):

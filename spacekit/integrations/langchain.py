@@ -1,11 +1,8 @@
 """Middleware that gives a LangChain agent its memory."""
 
-import _thread
 import asyncio
 import threading
-import weakref
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from typing import Annotated, Any, NotRequired, Self
 
@@ -26,6 +23,8 @@ with needs_extra("langchain", "The LangChain middleware"):
     from langgraph.runtime import Runtime
     from langgraph.types import Command
 
+    from spacekit.integrations.langchain_ending import when_stopped
+
 __all__ = ["SpaceMiddleware"]
 
 _Answer = ToolMessage | Command[Any]
@@ -37,16 +36,17 @@ class _Slot(dict[str, Any]):
     def __init__(self) -> None:
         self._lock = threading.RLock()  # Tool calls run side by side, and one may end the run.
         self._run: Run | None = None
+        self._stopped = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, ()
 
     def open(self, start: Callable[[], Run]) -> Run:
         with self._lock:
+            if self._stopped:  # A cancelled call's thread may get here late.
+                raise asyncio.CancelledError
             if self._run is None:
                 self._run = start()
-                self._finalizer = weakref.finalize(self, _abandon, self._run)
-                self._finalizer.atexit = False
             return self._run
 
     def call(self, start: Callable[[], Run], name: str, arguments: Mapping[str, object]) -> Reply:
@@ -58,32 +58,9 @@ class _Slot(dict[str, Any]):
             error = asyncio.CancelledError()
         with self._lock:
             run, self._run = self._run, None
+            self._stopped = error is not None
             if run:
-                self._finalizer.detach()
                 run.__exit__(None, error, None)
-
-    @contextmanager
-    def step(self) -> Iterator[None]:
-        try:
-            yield
-        except BaseException as error:
-            self.finish(error)
-            raise
-
-    @asynccontextmanager
-    async def astep(self) -> AsyncIterator[None]:
-        try:
-            yield
-        except (Exception, asyncio.CancelledError) as error:
-            await asyncio.shield(asyncio.to_thread(self.finish, error))
-            raise
-
-
-def _abandon(run: Run) -> None:
-    """Finish a run whose invocation ended where middleware is not told."""
-    # The collector may call this on the event loop, or while a lock of the store or of
-    # `threading` is held. A bare thread starts without waiting for any of them.
-    _thread.start_new_thread(run.__exit__, (None, asyncio.CancelledError(), None))
 
 
 class _SlotChannel(UntrackedValue[Any]):
@@ -151,28 +128,28 @@ class SpaceMiddleware(AgentMiddleware[Any, Any, Any]):
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
-        with _slot(request.state).step():
-            return handler(self._with_memory(request))
+        when_stopped(_slot(request.state).finish)
+        return handler(self._with_memory(request))
 
     async def awrap_model_call(
         self,
         request: ModelRequest[Any],
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ModelResponse[Any]:
-        async with _slot(request.state).astep():
-            return await handler(await asyncio.to_thread(self._with_memory, request))
+        when_stopped(_slot(request.state).finish)
+        return await handler(await asyncio.to_thread(self._with_memory, request))
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _Answer]
     ) -> _Answer:
-        with _slot(request.state).step():
-            return handler(self._with_tool(request))
+        when_stopped(_slot(request.state).finish)
+        return handler(self._with_tool(request))
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[_Answer]]
     ) -> _Answer:
-        async with _slot(request.state).astep():
-            return await handler(await asyncio.to_thread(self._with_tool, request))
+        when_stopped(_slot(request.state).finish)
+        return await handler(await asyncio.to_thread(self._with_tool, request))
 
     def after_agent(self, state: Any, runtime: Runtime[Any]) -> None:
         _slot(state).finish()
