@@ -216,6 +216,41 @@ def test_a_rewrite_does_not_drop_an_edit_that_it_has_not_seen(open_space, clock,
         assert not files(run, "delete", "/memories/a.md").refused
 
 
+@pytest.mark.parametrize("options", [{"prompt": False}, {"session": "s"}])
+def test_deleting_a_file_that_the_run_never_saw_hands_its_text_back(open_space, clock, options):
+    space = open_space(notes_space(agent=AGENT))
+    with space.run("a") as run:
+        files(run, "create", file_text="one")
+    with space.run("a", **options) as earlier:
+        files(earlier, "view")
+    with space.run("a") as other:
+        files(other, "insert", insert_line=1, insert_text="two")
+        files(other, "create", "/memories/b.md", file_text="three")
+    clock.advance(seconds=1)
+    with space.run("a", **options) as later:
+        assert "2\ttwo" in files(later, "delete")
+    with space.run("a") as shown_it:
+        assert files(shown_it, "delete", "/memories/b.md") == "Successfully deleted /memories/b.md"
+
+
+def test_deleting_a_large_folder_hands_back_about_a_page(open_space):
+    space = open_space(notes_space(agent=AGENT))
+    with space.run("a") as run:
+        for number in range(5):
+            files(run, "create", f"/memories/old/{number}.md", file_text="word " * 3000)
+    with space.run("a", prompt=False) as run:
+        assert files(run, "delete", "/memories/old").endswith("word\nAnd 3 more.")
+    assert not space.store.entries()
+
+
+def test_deleting_shows_nothing_to_an_agent_that_only_writes(open_space):
+    space = open_space(notes_space(agent=AGENT.replace("read: notes, ", "")))
+    with space.run("a") as run:
+        files(run, "create", file_text="one")
+    with space.run("a") as run:
+        assert files(run, "delete") == f"Successfully deleted {NOTES}"
+
+
 def test_an_edit_on_top_of_another_runs_says_so(open_space, clock):
     space = open_space(notes_space(agent=AGENT))
     with space.run("a") as run, space.run("a") as other:

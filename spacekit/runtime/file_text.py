@@ -38,6 +38,17 @@ def numbered(path: str, text: str, wanted: list[int] | None) -> str:
     return "\n".join(shown)
 
 
+def handed_back(files: Mapping[str, str]) -> str:
+    """What deleted files held, for a model that may be about to rewrite them from an old view."""
+    text = ""
+    for number, path in enumerate(files):
+        if len(text) > _PAGE_CHARACTERS:
+            text += f"\nAnd {len(files) - number} more."
+            break
+        text += "\n" + numbered(path, files[path], None)
+    return text and f"\nWhat was deleted follows. A rewrite should keep what others added.{text}"
+
+
 def listing(folder: str, files: Mapping[str, int]) -> str:
     """Sizes and paths, two levels deep."""
     sizes = Counter({folder: 0})

@@ -147,14 +147,16 @@ class Files:
 
     def _delete(self, path: str) -> str:
         with self._changing(path) as writer:
-            for name, row in self._existing(writer, path).items():
+            deleted = self._existing(writer, path)
+            for name, row in deleted.items():
                 if self._is_unseen(row):  # Deleting and creating is how a model rewrites a file.
                     raise RefusedError(
                         "Nothing was deleted: another run has written there since you last looked.",
                         f"View {name}, then delete it if you still mean to.",
                     )
                 self._write_set().forget(writer, row)
-        return f"Successfully deleted {path}"
+        unread = {name: row.text for name, row in deleted.items() if self._is_unread(row)}
+        return f"Successfully deleted {path}" + file_text.handed_back(unread)
 
     def _rename(self, old: str, new: str) -> str:
         with self._changing(old, new) as writer:
@@ -170,14 +172,27 @@ class Files:
         run = self._recorder.run
         if row.run == run.id or not self._reads_own_files:
             return False
-        viewed = [
+        viewed = self._viewed(row)
+        return viewed[-1] != row.version if viewed else row.written > run.started
+
+    def _is_unread(self, row: Row) -> bool:
+        """Whether the model can know the file only from an earlier run, so perhaps not as it is."""
+        if row.run == self._recorder.run.id or not self._reads_own_files or self._viewed(row):
+            return False
+        started, *events = self._recorder.events
+        shown = (event["entries"] for event in events if event["type"] == "memory.read")
+        # A session's prompt shows the file as it was when the session began.
+        return bool(started["session"]) or not any(row.id in ids for ids in shown)
+
+    def _viewed(self, row: Row) -> list[int]:
+        """The versions of the file that this run has viewed."""
+        return [
             hit["version"]
             for event in self._recorder.events
             if event.get("mode") == "files"
             for hit in event["hits"]
             if hit["id"] == row.id and hit["source"] == "runtime"
         ]
-        return viewed[-1] != row.version if viewed else row.written > run.started
 
     @property
     def _reads_own_files(self) -> bool:
