@@ -196,3 +196,10 @@ def test_no_run_is_kept_after_its_block(support, ask, events):
     assert events[0]["run"] not in [
         vars(run).get("id") for run in gc.get_objects() if type(run) is Run
     ]
+
+
+def test_the_calls_of_one_turn_land_in_the_models_order(support, ask, events):
+    texts = [f"Version {number}." for number in range(30)]
+    turn = [item for text in texts for item in call("remember", {"text": text, "key": "k"})]
+    ask(support(turn, DONE))
+    assert [event["text"] for event in events if "text" in event] == texts

@@ -1,7 +1,8 @@
 """Instructions and tools that give an agent of the OpenAI Agents SDK its memory."""
 
 import asyncio
-from contextlib import AsyncExitStack, ExitStack
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, ExitStack, asynccontextmanager
 from contextvars import ContextVar
 from functools import partial
 from types import TracebackType
@@ -50,13 +51,14 @@ def with_memory(
     )
 
     async def instructions(wrapper: RunContextWrapper[D], running: Agent[D]) -> str:
-        run = await _run_of(caller, wrapper)
+        async with _run_of(caller, wrapper) as run:
+            prompt = run.prompt
         own = await running.clone(instructions=base.instructions).get_system_prompt(wrapper)
-        return f"{own}\n\n{run.prompt}" if own else run.prompt
+        return f"{own}\n\n{prompt}" if own else prompt
 
     async def call(name: str, wrapper: RunContextWrapper[D], arguments: str) -> str:
-        run = await _run_of(caller, wrapper)
-        return str(await run.call(name, arguments))
+        async with _run_of(caller, wrapper) as run:
+            return str(await run.call(name, arguments))
 
     tools = list(base.tools)
     for tool in space.tools(agent):
@@ -81,7 +83,7 @@ class MemoryRuns:
 
     def __init__(self) -> None:
         self._runs: dict[tuple[int, ...], tuple[object, AsyncRun]] = {}
-        self._starting: dict[tuple[int, ...], asyncio.Lock] = {}
+        self._locks: dict[tuple[int, ...], asyncio.Lock] = {}
         self._is_open = False
 
     def __enter__(self) -> None:
@@ -120,30 +122,36 @@ class MemoryRuns:
 
     def _leave(self) -> list[AsyncRun]:
         runs = [run for _, run in self._runs.values()]
-        self._is_open, self._runs, self._starting = False, {}, {}
+        self._is_open, self._runs, self._locks = False, {}, {}
         _block.reset(self._token)
         return runs
 
-    async def _run(self, caller: Caller[D], wrapper: RunContextWrapper[D]) -> AsyncRun:
+    @asynccontextmanager
+    async def _run(
+        self, caller: Caller[D], wrapper: RunContextWrapper[D]
+    ) -> AsyncIterator[AsyncRun]:
+        """One user at a time, so that a correction lands after the write that it corrects."""
         # Tools get a copy of the wrapper. What it shares with the original names the SDK's run,
         # and is kept so that no other object can get the same id.
         owners = (caller, wrapper.usage, wrapper.context)
         key = tuple(map(id, owners))
-        async with self._starting.setdefault(key, asyncio.Lock()):
+        async with self._locks.setdefault(key, asyncio.Lock()):
             if key not in self._runs:
                 run = await caller.arun(wrapper.context, _latest_message(wrapper.turn_input))
                 if not self._is_open:
                     await run.close(asyncio.CancelledError())
                     raise _outside(caller)
                 self._runs[key] = owners, run
-            return self._runs[key][1]
+            yield self._runs[key][1]
 
 
-async def _run_of(caller: Caller[D], wrapper: RunContextWrapper[D]) -> AsyncRun:
+def _run_of(
+    caller: Caller[D], wrapper: RunContextWrapper[D]
+) -> AbstractAsyncContextManager[AsyncRun]:
     block = _block.get()
     if block is None or not block._is_open:
         raise _outside(caller)
-    return await block._run(caller, wrapper)
+    return block._run(caller, wrapper)
 
 
 def _outside(caller: Caller[D]) -> SpacekitError:
