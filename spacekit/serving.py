@@ -1,6 +1,7 @@
 """Serve an ASGI app, for the page and for MCP over HTTP."""
 
 import logging
+import re
 import socket
 from collections.abc import Callable
 from ipaddress import ip_address
@@ -11,11 +12,22 @@ import uvicorn
 from spacekit.errors import SpacekitError
 
 LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
+HOST = r"([\w.-]+|\[[\w:.%]+\])(:[0-9]+)?"
 
 
 def host_name(host: str) -> str:
     """An address as it stands in a URL."""
     return f"[{host.strip('[]')}]" if ":" in host else host
+
+
+def checked_host(name: str) -> str:
+    """A name to accept in the Host header. One that could never match is refused."""
+    if re.fullmatch(HOST, name):
+        return name
+    raise SpacekitError(
+        f"No request would have the host '{name}'.",
+        "Give one name, with no scheme, path or wildcard, such as memory.example.com or [::1].",
+    )
 
 
 def serve(app: Any, host: str, port: int, on_ready: Callable[[str], object]) -> None:

@@ -173,3 +173,14 @@ def test_a_terminal_outlives_a_model_error_and_ends_at_ctrl_d(command, server):
 def test_a_missing_context_key_is_named_before_any_turn(space, server):
     with pytest.raises(SpacekitError, match="contract_id"):
         Chat(space, "support", model="mock", base_url=server.url)
+
+
+def test_piped_bytes_that_are_not_utf8_are_refused_not_garbled(command, server):
+    done = cli(*command, stdin="Hello\nCall me Müller.\n".encode("cp1252"), code=1)
+    assert "UTF-8" in done.stderr
+    assert server.said("user") == ["Hello"]
+
+
+def test_anothers_session_is_refused_before_anything_is_typed(command, space):
+    space.run("support", {"contract_id": "89"}, session="s").close()
+    assert "another context" in cli(*command, "--session", "s", code=1).stderr

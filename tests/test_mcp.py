@@ -5,7 +5,7 @@ import json
 import re
 import signal
 import subprocess
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, nullcontext
 from datetime import timedelta
 
 import httpx2
@@ -77,7 +77,7 @@ def test_a_client_started_from_the_printed_config(root, tmp_path, mode):
             write_files(root, {"agents/a.agent.md": READER})
             assert "Only read." in await said(client, "read_memory")
             assert list(await tools_of(client)) == ["read_memory", "recall"]
-            assert "no tool" in await said(client, "remember", True, text="No longer.")
+            assert "one of: read_memory, recall." in await said(client, "remember", True, text="x")
             (root / "memory/notes.memory.md").unlink()
             assert "notes" in await said(client, "read_memory", True)
 
@@ -86,6 +86,47 @@ def test_a_client_started_from_the_printed_config(root, tmp_path, mode):
         runs = space.traces.runs()
         assert [run.context for run in runs] == [{"user": "1"}] * 8
         assert sum("memory.refused" in types(space.traces.events(run.id)) for run in runs) == 4
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_a_client_is_told_when_the_tools_change(root, mode):
+    async def hear(message):
+        if getattr(message, "method", None) == "notifications/tools/list_changed":
+            changed.set()
+
+    async def story():
+        server = StdioServerParameters(command=str(BIN / "spacekit"), args=["mcp", "a"], cwd=root)
+        async with (
+            Client(server, mode=mode, message_handler=hear) as client,
+            nullcontext() if mode == "legacy" else client.listen(tools_list_changed=True),
+        ):
+            assert client.server_capabilities.tools.list_changed
+            assert "remember" not in await tools_of(client)
+            for harmless in ("---\nmemory: [half saved", READER + "Other words.\n"):
+                write_files(root, {"agents/a.agent.md": harmless})
+                await asyncio.sleep(1.2)
+            assert not changed.is_set()
+            write_files(root, {"agents/a.agent.md": WRITER})
+            await asyncio.wait_for(changed.wait(), 20)
+            assert "remember" in await tools_of(client)
+
+    write_files(root, notes_space(agent=READER))
+    changed = asyncio.Event()
+    asyncio.run(story())
+
+
+def test_calls_that_are_sent_together_land_in_their_order(root):
+    texts = [f"Version {number}." for number in range(30)]
+    calls = [{"name": "remember", "arguments": {"text": text}} for text in texts]
+    messages = [HELLO | {"method": "tools/call", "id": str(c), "params": c} for c in calls]
+    ready = {"jsonrpc": "2.0", "method": "notifications/initialized"}
+    write_files(root, notes_space())
+    pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+    with subprocess.Popen([BIN / "spacekit", "mcp", "a"], cwd=root, text=True, **pipes) as server:
+        print(*map(json.dumps, [HELLO, ready, *messages]), sep="\n", file=server.stdin, flush=True)
+        assert all("result" in json.loads(server.stdout.readline()) for _ in [HELLO, *messages])
+    with Space.open(root) as space:
+        assert shown(prompt_of(space)) == texts
 
 
 def test_warnings_stay_off_stdout(root):
@@ -136,6 +177,10 @@ def test_pages_add_up_and_give_way_to_inputs(open_space):
         ("", 2, "AGENT"),
         ("--http --context user=1", 2, "token"),
         ("a --port 0", 2, "needs --http"),
+        ("--http --port 0 --allowed-host https://memory.test", 1, "such as memory.example.com"),
+        ("--http --port 0 --allowed-host *", 1, "such as memory.example.com"),
+        ("--http --port 0 --allowed-origin desk.test", 1, "such as https://"),
+        ("--http --port 0 --allowed-origin https://desk.test/app", 1, "such as https://"),
     ],
 )
 def test_a_bad_start_says_why(root, arguments, code, reason):

@@ -96,7 +96,7 @@ def chat(
 
 def _messages() -> Iterator[str]:
     if not sys.stdin.isatty():
-        lines = (line.decode("utf-8-sig", "replace").strip() for line in sys.stdin.buffer)
+        lines = (line.decode("utf-8-sig", "surrogateescape").strip() for line in sys.stdin.buffer)
         yield from filter(None, lines)
         return
     note("Type a message. Ctrl-D ends the chat.")

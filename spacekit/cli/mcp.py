@@ -77,7 +77,7 @@ def mcp(
     caller = Caller(agent, opt.pairs(context), session, notebook)
     # --print-config needs it too: a client would hide why the server does not start.
     with needs_extra("mcp", "spacekit mcp"):
-        from spacekit.integrations.mcp import serve
+        from spacekit.integrations.mcp_stdio import serve
     with opt.open_space(space, store, instance) as opened:
         if print_config:
             from spacekit.integrations.mcp_config import client_config

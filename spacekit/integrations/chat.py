@@ -63,8 +63,8 @@ class Chat:
                 "Pass --model PROVIDER:NAME, or set `model:` in its file.",
             )
         self._model = _model_named(name, base_url)
-        # A missing context key is reported now, and not after the person has typed a message.
-        tokens.Caller(agent, context, session, notebook).checked(space._instance)
+        # What would stop every turn is reported now, and not after the person has typed.
+        space.tokens.check(tokens.Caller(agent, context, session, notebook))
         self._caller: Caller[None] = Caller(
             space,
             agent,

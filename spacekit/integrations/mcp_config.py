@@ -16,20 +16,19 @@ _SECRET = re.compile("password|secret|scram_")
 
 def client_config(space: Space, caller: Caller, path: Path, store: str | None) -> dict[str, Any]:
     """`path` and `store` are what `space` was opened with."""
-    request = caller.checked(space._instance)
-    space._instance.database  # noqa: B018  Raises for a bundle without a store.
+    caller = space.tokens.resolve(caller)
     options = [
         ("--space", _absolute(path)),
         ("--store", store and _shareable(store)),
         ("--instance", space.instance),
-        *(("--context", f"{key}={value}") for key, value in request.context.items()),
-        ("--session", request.session),
-        ("--notebook", request.notebook),
+        *(("--context", f"{key}={value}") for key, value in (caller.context or {}).items()),
+        ("--session", caller.session),
+        ("--notebook", caller.notebook),
     ]
     # -P keeps the client's working folder off the import path.
-    arguments = ["-P", "-m", "spacekit", "mcp", request.agent.name]
+    arguments = ["-P", "-m", "spacekit", "mcp", caller.agent]
     arguments += [part for name, value in options if value for part in (name, value)]
-    name = "spacekit-" + request.agent.name.replace("/", "-")
+    name = "spacekit-" + caller.agent.replace("/", "-")
     return {"mcpServers": {name: {"command": sys.executable, "args": arguments}}}
 
 

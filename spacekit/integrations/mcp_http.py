@@ -1,5 +1,6 @@
 """MCP over HTTP. Each request stands alone, and its bearer token says whose it is."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import cast
@@ -12,7 +13,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from spacekit import serving
 from spacekit.errors import RefusedError, SpacekitError
-from spacekit.integrations.mcp import check_ready, server_for
+from spacekit.integrations.mcp import server_for
 from spacekit.runtime.instance import log
 from spacekit.runtime.tokens import Caller
 from spacekit.space import Space
@@ -30,11 +31,13 @@ def application(
     caller_of = partial(_caller_of, space, None if agent is None else space.agent(agent).name)
     security = TransportSecuritySettings(
         allowed_hosts=[
-            form for name in (*serving.LOOPBACK, *allowed_hosts) for form in (name, f"{name}:*")
+            form
+            for name in (*serving.LOOPBACK, *map(serving.checked_host, allowed_hosts))
+            for form in (name, f"{name}:*")
         ],
         allowed_origins=[
             *(f"http://{name}:*" for name in serving.LOOPBACK),
-            *(origin.removesuffix("/") for origin in allowed_origins),
+            *map(_checked_origin, allowed_origins),
         ],
     )
     # The token is checked again once the body has arrived, which may be long after the headers.
@@ -68,6 +71,15 @@ def application(
     return guarded
 
 
+def _checked_origin(origin: str) -> str:
+    if re.fullmatch(rf"[A-Za-z][A-Za-z0-9+.-]*://{serving.HOST}/?", origin):
+        return origin.removesuffix("/")
+    raise RefusedError(
+        f"No request would have the origin '{origin}'.",
+        "Give a scheme and a host, with no path or wildcard, such as https://desk.example.com",
+    )
+
+
 def _caller_of(space: Space, agent: str | None, request: Request) -> Caller:
     """Every refusal reads the same, so that it tells a stranger nothing. The log has the reason."""
     match " ".join(request.headers.getlist("authorization")).split():
@@ -96,5 +108,5 @@ def serve(
 ) -> None:
     """Serve until a signal comes. `on_ready` gets the URL once connections are accepted."""
     app = application(space, agent, [serving.host_name(host), *allowed_hosts], allowed_origins)
-    check_ready(space)
+    space.tokens.check()
     serving.serve(app, host, port, lambda url: on_ready(url + PATH))

@@ -6,7 +6,7 @@ from functools import partial
 from spacekit.definitions.agent import Agent
 from spacekit.errors import RefusedError
 from spacekit.runtime.tokens import Caller
-from spacekit.runtime.tools import Reply, Tool, checked_arguments, schema_of
+from spacekit.runtime.tools import Reply, Tool, checked_arguments, granted, schema_of, tool_named
 from spacekit.space import Space
 from spacekit.text import count, digest
 
@@ -26,12 +26,14 @@ def call(
     start = partial(
         space.run, caller.agent, caller.context, session=caller.session, notebook=caller.notebook
     )
-    if name != READ:
+    agent = space.agent(caller.agent)
+    if name in agent.tools:
         with start(prompt=False) as run:
             return [run.call(name, arguments)]
-    agent = space.agent(caller.agent)
     try:
-        inputs = checked_arguments(_read_tool(agent), arguments)
+        inputs = checked_arguments(
+            tool_named([_read_tool(agent), *granted(agent, None)], name), arguments
+        )
     except RefusedError:
         with start(prompt=False) as run, run._traced_refusal(None):
             raise

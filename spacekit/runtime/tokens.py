@@ -16,7 +16,7 @@ from spacekit.runtime.instance import Instance
 from spacekit.runtime.request import Request, request_for
 from spacekit.runtime.sessions import check_owner
 from spacekit.runtime.stamps import is_id, iso, new_id, to_datetime
-from spacekit.store import sessions, tokens
+from spacekit.store import schema, sessions, tokens
 from spacekit.store.database import Transaction
 from spacekit.store.tokens import TokenRow
 from spacekit.text import canonical_json, digest, storable
@@ -33,19 +33,6 @@ class Caller(NamedTuple):
     context: Mapping[str, object] | None = None
     session: str | None = None
     notebook: str | None = None
-
-    def checked(self, instance: Instance) -> Request:
-        """Raise what the files would make every run raise, without starting one."""
-        request = request_for(
-            instance.catalog, self.agent, self.context, None, self.session, self.notebook
-        )
-        bind_all(instance, request).require(request.agent)
-        return request
-
-
-def check_session(tx: Transaction, instance: str, request: Request) -> None:
-    if request.session and (row := sessions.get(tx, request.session)):
-        check_owner(row, instance, request)
 
 
 @dataclass(frozen=True)
@@ -93,7 +80,7 @@ class Tokens:
                 "Pass an age such as 90d (a timedelta in Python), or none for no expiry.",
             )
         instance, now = self._instance, self._instance.now()
-        request = Caller(agent, context, session).checked(instance)
+        request = self._request(Caller(agent, context, session))
         secret = _PREFIX + new_id(_SECRET_LENGTH)
         row = TokenRow(
             id=new_id(),
@@ -106,7 +93,7 @@ class Tokens:
             expires=now + expires // timedelta(microseconds=1) if expires else None,
         )
         with action(instance, actor) as act:
-            check_session(act.tx, instance.name, request)
+            self._check_session(act.tx, request)
             tokens.create(act.tx, row)
             act.recorder.add("token.created", _traced(row))
         return _token(row, now, secret)
@@ -152,6 +139,30 @@ class Tokens:
         if token.expires and token.expired:
             raise RefusedError(f"The token {row.id} expired at {iso(token.expires)}.", advice)
         return token
+
+    def resolve(self, caller: Caller) -> Caller:
+        """`caller` as a run would spell it. Raises for its files, or if there is no store."""
+        request = self._request(caller)
+        self._instance.database  # noqa: B018  Raises for a bundle without a store.
+        return Caller(request.agent.name, request.context, request.session, request.notebook)
+
+    def check(self, caller: Caller | None = None) -> None:
+        """Raise now what every run of `caller` would, or without one, every run in this store."""
+        request = self._request(caller) if caller else None
+        with self._instance.database.write() as tx:
+            schema.touch(tx)
+            if request:
+                self._check_session(tx, request)
+
+    def _request(self, caller: Caller) -> Request:
+        agent, context, session, notebook = caller
+        request = request_for(self._instance.catalog, agent, context, None, session, notebook)
+        bind_all(self._instance, request).require(request.agent)
+        return request
+
+    def _check_session(self, tx: Transaction, request: Request) -> None:
+        if request.session and (row := sessions.get(tx, request.session)):
+            check_owner(row, self._instance.name, request)
 
 
 def _traced(row: TokenRow) -> dict[str, str]:

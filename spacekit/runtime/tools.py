@@ -6,9 +6,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from spacekit.credentials import redact
 from spacekit.definitions.agent import Agent
 from spacekit.definitions.memory import Memory
-from spacekit.errors import RefusedError
+from spacekit.errors import RefusedError, SpacekitError
 
 if TYPE_CHECKING:
     from spacekit.runtime.run import Run
@@ -38,6 +39,10 @@ class Reply(str):
         reply.refused = refused
         return reply
 
+    @classmethod
+    def refusal(cls, error: SpacekitError) -> "Reply":
+        return cls(redact(f"Refused: {error}"), refused=True)
+
 
 def granted(agent: Agent, target: Memory | None) -> list[Tool]:
     """`target` is the agent's write set, where it can be read."""
@@ -48,12 +53,16 @@ def parse_call(
     offered: list[Tool], name: object, arguments: object
 ) -> tuple[Callable[..., str], dict[str, Any]]:
     """The function that serves a call, and its arguments as the tool's schema has them."""
-    tool = next((tool for tool in offered if tool.name == name), None)
-    if tool is None:
-        names = ", ".join(tool.name for tool in offered)
-        advice = f"Call one of: {names}." if names else "This agent has no memory tools."
-        raise RefusedError(f"There is no tool {_quoted(name)}.", advice)
+    tool = tool_named(offered, name)
     return _TOOLS[tool.name][1], checked_arguments(tool, arguments)
+
+
+def tool_named(offered: list[Tool], name: object) -> Tool:
+    if tool := next((tool for tool in offered if tool.name == name), None):
+        return tool
+    names = ", ".join(tool.name for tool in offered)
+    advice = f"Call one of: {names}." if names else "This agent has no memory tools."
+    raise RefusedError(f"There is no tool {_quoted(name)}.", advice)
 
 
 def checked_arguments(tool: Tool, arguments: object) -> dict[str, Any]:
