@@ -188,9 +188,48 @@ def test_a_file_saved_after_validation_is_not_packed(folder, bundle, monkeypatch
 @pytest.mark.parametrize("target", ["memory/b.zip", NOTES, "README.md", ".", "README.md/b.zip"])
 def test_a_bad_output_path_is_refused(folder, target):
     before = snapshot(write_files(folder, {"README.md": "Mine."}))
-    with pytest.raises(SpacekitError, match="bundle"):
+    with pytest.raises(SpacekitError, match=r"authors' files|is a folder|Not a directory"):
         pack(folder, folder / target)
     assert snapshot(folder) == before
+
+
+@pytest.mark.parametrize("target", ["-", "dist/", ""])
+def test_the_output_must_name_a_file(folder, target):
+    before = snapshot(folder)
+    assert "name a file" in cli("pack", "-o", target, cwd=folder, code=2).stderr
+    assert snapshot(folder) == before
+
+
+@pytest.mark.parametrize("target", [NOTES, "README.md", "memory/b.zip", "eu.db"])
+def test_a_link_is_no_way_to_replace_a_seed_or_a_store(folder, tmp_path, target):
+    with Space.open(folder, folder / "eu.db") as space:
+        remember(space, "Fact.")
+    before = snapshot(write_files(folder, {"README.md": "Mine."}))
+    (tmp_path / "link.zip").symlink_to(folder / target)
+    for output in (folder / target, tmp_path / "link.zip"):
+        with pytest.raises(SpacekitError, match=r"authors' files|replace a store"):
+            pack(folder, output)
+    assert snapshot(folder) == before
+
+
+@pytest.mark.parametrize(
+    ("command", "start"), [(["pack"], b"PK"), (["store", "export"], b'{"record"')]
+)
+def test_an_output_keeps_links_and_pipes(folder, tmp_path, command, start):
+    cli("remember", "a", "Fact.", cwd=folder)
+    out = write_files(tmp_path / "out", {"old": ""})
+    os.mkfifo(out / "pipe")
+    links = {"to-old": "old", "to-new": "new", "to-pipe": "pipe", "loop": "loop"}
+    for link, target in links.items():
+        (out / link).symlink_to(target)
+    for name in ("old", "new"):
+        cli(*command, "-o", out / f"to-{name}", cwd=folder)
+        assert (out / name).read_bytes().startswith(start)
+    for name, says in (("pipe", "is a pipe"), ("to-pipe", "is a pipe"), ("loop", "symbolic links")):
+        assert says in cli(*command, "-o", out / name, cwd=folder, code=1).stderr
+    assert {link: os.readlink(out / link) for link in links} == links
+    assert (out / "pipe").is_fifo()
+    assert set(os.listdir(out)) == {*links, "old", "new", "pipe"}
 
 
 def test_an_empty_space_is_refused(root, output):

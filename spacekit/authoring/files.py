@@ -8,21 +8,34 @@ import stat
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
-from spacekit.errors import SpacekitError
+from spacekit.errors import RefusedError, SpacekitError
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    """Replace or create `path`, keeping its mode. A link stays, and its target is written."""
+    with replacing(path) as file:
+        file.write(data)
+
+
+@contextmanager
+def replacing(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
+    """A new file that takes the place of `path` only if the block ends well.
+
+    A link stays, and its target is written. The mode stays too, unless the file is to be `private`.
+    """
     target = Path(os.path.realpath(path))
     # Hidden, so that the watcher and validation pass over it.
-    temporary = target.with_name(f".spacekit-{secrets.token_hex(8)}.tmp")
+    temporary = target.parent / f".spacekit-{secrets.token_hex(8)}.tmp"
     try:
-        with open(temporary, "xb") as file:
-            with suppress(FileNotFoundError):
-                os.chmod(temporary, stat.S_IMODE(target.stat().st_mode))
-            file.write(data)
+        mode = _mode_of(path)
+        opener = partial(os.open, mode=0o600 if private else 0o666)
+        with open(temporary, "xb", opener=opener) as file:
+            if mode is not None and not private:
+                os.chmod(temporary, mode)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         os.replace(temporary, target)
@@ -34,6 +47,29 @@ def write_atomically(path: Path, data: bytes) -> None:
     finally:
         with suppress(OSError):
             temporary.unlink()
+
+
+def _mode_of(path: Path) -> int | None:
+    try:
+        mode = os.stat(path).st_mode
+    except FileNotFoundError:
+        return None
+    if not stat.S_ISREG(mode):  # A rename would put a file in place of the pipe or the device.
+        what = "a folder" if stat.S_ISDIR(mode) else "a pipe, a socket or a device"
+        raise RefusedError(f"Cannot write {path}: it is {what}.", "Name a regular file.")
+    return stat.S_IMODE(mode)
+
+
+def first_bytes(path: Path) -> bytes:
+    """Enough to tell what kind of file is about to be replaced. Empty if there is none."""
+    if not os.path.isfile(path):
+        return b""
+    try:
+        with path.open("rb") as file:
+            return file.readline(100)
+    except OSError as error:
+        message = f"Cannot tell whether {path} may be replaced: {error.strerror}."
+        raise RefusedError(message, "Check its permissions, or name another file.") from error
 
 
 @contextmanager

@@ -1,14 +1,14 @@
 """Validate a Space and write it as a bundle whose bytes depend only on its files and commit."""
 
 import os
-import secrets
 import stat
 import zipfile
 from collections.abc import Iterable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from spacekit.authoring.files import first_bytes, replacing
 from spacekit.authoring.validation import validate
 from spacekit.definitions.bundle import BundleSource
 from spacekit.definitions.canvas import bindings_of
@@ -19,7 +19,7 @@ from spacekit.definitions.git import NoRepositoryError, RefSource
 from spacekit.definitions.manifest import MANIFEST, Manifest, check_limits, is_packable, quoted
 from spacekit.definitions.names import AGENT, KINDS, STATE_FOLDER
 from spacekit.definitions.source import Origin, Source
-from spacekit.errors import NotFoundError, RefusedError, SpacekitError
+from spacekit.errors import NotFoundError, RefusedError
 from spacekit.text import digest
 
 
@@ -118,20 +118,24 @@ def _content(source: Source, path: str) -> bytes | None:
 
 
 def _check_output(source: Source, output: Path) -> None:
-    advice = "Name a file outside memory/ and agents/, such as dist/space.zip."
-    if os.path.exists(output) and not os.path.isfile(output):
-        raise RefusedError(f"Cannot write a bundle to {output}: it is not a regular file.", advice)
-    place = Path(os.path.realpath(output.parent))
-    if place.name == STATE_FOLDER:
+    target = Path(os.path.realpath(output))
+    # A link in memory/ is one of the authors' files, wherever it leads.
+    places = (target.parent, Path(os.path.realpath(output.parent)))
+    authored = isinstance(source, FolderSource | RefSource) and any(
+        place.is_relative_to(os.path.realpath(source.root / kind.folder))
+        for kind in KINDS
+        for place in places
+    )
+    if authored or target.suffix.lower() == ".md":
         raise RefusedError(
-            f"A bundle at {output} could replace a store: {STATE_FOLDER}/ holds runtime memory.",
+            f"A bundle at {output} would stand among the authors' files.",
+            "Name a file outside memory/ and agents/, such as dist/space.zip.",
+        )
+    if target.parent.name == STATE_FOLDER or first_bytes(target).startswith(b"SQLite format 3"):
+        raise RefusedError(
+            f"A bundle at {output} could replace a store, and the runtime memory in it.",
             "Name a file elsewhere, such as dist/space.zip.",
         )
-    authored = isinstance(source, FolderSource | RefSource) and any(
-        place.is_relative_to(os.path.realpath(source.root / kind.folder)) for kind in KINDS
-    )
-    if authored or output.suffix.lower() == ".md":
-        raise RefusedError(f"A bundle at {output} would stand among the authors' files.", advice)
 
 
 def _check_paths(pinned: _PinnedSource) -> None:
@@ -177,25 +181,12 @@ def _holds(source: Source, digests: dict[str, str]) -> bool:
 def _write(output: Path, manifest: Manifest, pinned: _PinnedSource) -> None:
     encoded = manifest.encode()
     check_limits(pinned.label, index=len(encoded))
-    temporary = output.with_name(f".spacekit-{secrets.token_hex(8)}.tmp")
-    try:
+    with suppress(OSError):  # The write then fails too, and says why.
         output.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with open(temporary, "xb") as file:
-                with zipfile.ZipFile(file, "w") as archive:
-                    archive.writestr(_entry(MANIFEST), encoded)
-                    for path in sorted(manifest.files):
-                        archive.writestr(_entry(path), pinned.content(path))
-                file.flush()
-                os.fsync(file.fileno())
-            os.replace(temporary, output)
-        finally:
-            temporary.unlink(missing_ok=True)
-    except OSError as error:
-        raise SpacekitError(
-            f"Cannot write the bundle {output}: {error.strerror}.",
-            "Check that its folder is writable and that the disk has room.",
-        ) from error
+    with replacing(output) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(_entry(MANIFEST), encoded)
+        for path in sorted(manifest.files):
+            archive.writestr(_entry(path), pinned.content(path))
 
 
 def _entry(path: str) -> zipfile.ZipInfo:

@@ -1,9 +1,7 @@
 """`store export` and `store import`: back a store up, restore it, or move it."""
 
 import io
-import os
 import sys
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -11,10 +9,11 @@ from typing import Annotated, TextIO
 
 import typer
 
+from spacekit.authoring.files import first_bytes, replacing
 from spacekit.cli import options as opt
 from spacekit.cli.output import note, print_json, say
 from spacekit.cli.progress import progress
-from spacekit.errors import RefusedError, SpacekitError
+from spacekit.errors import RefusedError
 from spacekit.runtime.records import FORMAT
 from spacekit.text import count, one_line
 
@@ -94,30 +93,13 @@ def _summary(counts: Mapping[str, int]) -> str:
 @contextmanager
 def _whole_file(path: Path) -> Iterator[TextIO]:
     """A private file that takes the place of `path` only if the block ends well."""
-    target = Path(os.path.realpath(path))
-    try:
-        if target.exists() and not _replaceable(target):  # It could be the store itself.
-            message = f"{path} exists and is not an export. It was left untouched."
-            raise RefusedError(message, "Pass another name, or leave -o out to write to stdout.")
-        descriptor, temporary = tempfile.mkstemp(".tmp", ".spacekit-", target.parent)
+    start = first_bytes(path)
+    if start and FORMAT.encode() not in start:  # It could be the store itself.
+        message = f"{path} exists and is not an export. It was left untouched."
+        raise RefusedError(message, "Pass another name, or leave -o out to write to stdout.")
+    with replacing(path, private=True) as file:
+        text = io.TextIOWrapper(file, "utf-8", newline="\n")
         try:
-            with open(descriptor, "w", encoding="utf-8", newline="\n") as file:
-                yield file
-                file.flush()
-                os.fsync(descriptor)
-            os.replace(temporary, target)
+            yield text
         finally:
-            Path(temporary).unlink(missing_ok=True)
-    except OSError as error:
-        raise SpacekitError(
-            f"Cannot write {path}: {error.strerror}.",
-            "Check that its folder exists, is writable and has room.",
-        ) from error
-
-
-def _replaceable(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        start = file.readline(100)
-    return not start or FORMAT.encode() in start
+            text.detach()

@@ -1,5 +1,6 @@
 """`pack` and `verify`: make a bundle, and check one."""
 
+import os
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated
@@ -16,7 +17,7 @@ from spacekit.text import count, one_line
 
 def pack(
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE", help="Where to write the bundle.")
+        str, typer.Option("--output", "-o", metavar="FILE", help="Where to write the bundle.")
     ],
     ref: Annotated[
         str | None,
@@ -29,11 +30,13 @@ def pack(
 
     Example: spacekit pack --space sample_space -o dist/space.zip
     """
+    if output == "-" or not os.path.basename(output):
+        raise typer.BadParameter("name a file, such as dist/space.zip.", param_hint="--output")
     with Space.open(opt.space_path(space), ":memory:", ref=ref) as opened:
         packed = opened.pack(output)
     for finding in packed.warnings:
         note(f"warning: {finding} {finding.help}")
-    _report("Packed", output, packed, as_json)
+    _report("Packed", Path(output), packed, as_json)
 
 
 def verify(

@@ -51,7 +51,7 @@ class FileKind(NamedTuple):
         ):
             raise FileError(
                 "bad-name",
-                f"'{written[:80]}' cannot name a {self.noun} file.",
+                f"'{written[:80]}' cannot name a file in {self.folder}/.",
                 f"Use 1 to {limits.NAME_CHARACTERS} printable characters, and start no part of "
                 "the name with a dot.",
             )
