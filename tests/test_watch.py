@@ -66,6 +66,27 @@ def test_links_and_new_folders_are_watched(watcher, root):
         assert changes(watcher.next(10)) == {"memory/deep/er/x.memory.md": change}
 
 
+def test_a_misplaced_file_is_seen_in_any_folder(space, root):
+    write_files(root, {"docs/old/keep.txt": ""})
+    with space.watch() as watcher:
+        watcher.next()
+        for path in ("x.memory.md", "docs/old/x.memory.md", "docs/new/x.agent.md"):
+            write_files(root, {path: "Lost."})
+            found = [(finding.path, finding.code) for finding in watcher.next(10).findings]
+            assert found == [(path, "not-loaded")]
+            (root / path).unlink()
+            assert watcher.next(10).findings == ()
+
+
+def test_the_first_file_of_a_linked_folder_is_seen(space, root):
+    (root / "docs/faq").mkdir(parents=True)
+    (root / "memory/faq").symlink_to("../docs/faq")
+    with space.watch() as watcher:
+        watcher.next()
+        write_files(root, {"docs/faq/x.memory.md": "One."})
+        assert changes(watcher.next(10)) == {"memory/faq/x.memory.md": "added"}
+
+
 @pytest.mark.parametrize("gone", ["memory", "."])
 def test_an_edit_is_seen_after_a_branch_without_the_folder(watcher, root, gone):
     write_files(root.parent, {"keep": ""})

@@ -23,6 +23,8 @@ SETTLE = 0.15
 """Seconds of quiet that end a burst, such as a branch switch."""
 LONGEST_BURST = 3.0
 TICK = 0.5
+SWEEP_PAUSE = 50
+"""How many times as long as a listing of the Space took to wait before the next."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ class Watcher:
         self._links: dict[Path, list[str]] = {}
         self._folders: dict[Path, bool] = {}
         self._misplaced: list[Finding] = []
-        self._scan_seconds = 0.0
+        self._scan_seconds = self._next_sweep = 0.0
 
     def next(self, timeout: float | None = None) -> WatchReport | None:
         """The next report, or None once it is closed or after `timeout` seconds."""
@@ -106,13 +108,25 @@ class Watcher:
             return before
         if self._cues.polling:
             return self._poll(before)
-        if cue is None:  # No watch can tell that the Space's own folder is back.
-            same = self._wanted_folders() == self._folders
-            return before if same else self._look_everywhere()
+        if cue is None:
+            return self._look_everywhere() if self._changed_unwatched(before) else before
         cues, end = {cue}, time.monotonic() + LONGEST_BURST
         while time.monotonic() < end and (cue := self._cues.get(SETTLE)):
             cues.add(cue)
         return self._follow(cues, before)
+
+    def _changed_unwatched(self, before: _State) -> bool:
+        """No watch tells that the Space's own folder is back, or what lies in its other folders.
+
+        Those may be a whole project's, too many to watch, so they are listed now and then.
+        """
+        if self._wanted_folders() != self._folders:
+            return True
+        if (start := time.monotonic()) < self._next_sweep:
+            return False
+        listed = _authored(self._source.paths()), sorted(misplaced(self._source.others()))
+        self._next_sweep = start + SWEEP_PAUSE * (time.monotonic() - start)
+        return listed != (before.paths, self._misplaced)
 
     def _poll(self, before: _State) -> _State:
         state, end = self._look_everywhere(), time.monotonic() + LONGEST_BURST
@@ -131,6 +145,7 @@ class Watcher:
             or any(misplaced(path for path in relevant if "/" not in path))
             or any(os.path.islink(root / path) for path in relevant)
             or _authored(self._source.paths()) != before.paths
+            or self._changed_unwatched(before)
         )
         if reshaped:
             return self._look_everywhere()
@@ -155,7 +170,7 @@ class Watcher:
                     self._links.setdefault(real, []).append(path)
             self._folders = self._wanted_folders()
             self._cues.listen(self._folders)  # Before reading, so that no change falls between.
-        self._misplaced = list(misplaced(self._source.others()))
+        self._misplaced = sorted(misplaced(self._source.others()))
         paths = _authored(self._source.paths())
         state = self._state(Canvas.load(self._catalog, paths), paths)
         self._scan_seconds = time.monotonic() - start
