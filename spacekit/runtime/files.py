@@ -85,6 +85,9 @@ class Files:
             case "create":
                 return self._create(path, given.get("file_text", ""))
             case "str_replace":
+                if "new_str" not in given and given.keys() & {"file_text", "insert_text"}:
+                    advice = "Without it, `old_str` would only be removed."
+                    raise RefusedError("str_replace takes the new text as `new_str`.", advice)
                 old, new = given["old_str"], given.get("new_str", "")
                 return self._edit(path, lambda text: file_text.replaced(text, old, new))
             case "insert":

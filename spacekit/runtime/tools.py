@@ -100,7 +100,9 @@ def _converted(name: str, value: object, kind: str, advice: str) -> object:
     if kind == "string" and (isinstance(value, str) or (name == "key" and type(value) is int)):
         return value
     if kind == "array" and isinstance(value, list):
-        return [_converted(name, item, "integer", advice) for item in value]
+        return [
+            _converted(f"{name}[{at}]", item, "integer", advice) for at, item in enumerate(value)
+        ]
     is_scalar = isinstance(value, str | float) or (type(value) is int and abs(value) < 10**9)
     if kind == "integer" and is_scalar and re.fullmatch(r"-?[0-9]{1,9}(\.0)?", str(value)):
         return int(float(str(value)))
