@@ -145,6 +145,9 @@ def test_a_folder_packs_without_a_repository_a_commit_or_git(folder, output):
     assert pack(folder, output).digest == plain.digest
     without_git = cli_json("pack", "-o", output, cwd=folder, env={"PATH": str(BIN)})
     assert (without_git["commit"], without_git["digest"]) == (None, plain.digest)
+    assert cli("pack", "-o", output, cwd=folder).stderr == ""
+    warned = cli("pack", "-o", output, cwd=folder, env={"PATH": str(BIN)}).stderr
+    assert "no source commit: This needs the git program" in warned
 
 
 def test_a_bundle_packs_to_itself(folder, output, tmp_path):

@@ -124,6 +124,14 @@ def test_a_removed_or_broken_memory_stops_its_agent(space, root):
     assert "a: cannot run, through notes" in as_text(found)
 
 
+def test_a_binding_to_an_earlier_name_is_told_the_new_one(space, root):
+    rename(root, "renamed_from: notes")
+    write_files(root, {AGENT: WRITER})
+    assert [error.help for error in space.diff().errors] == [
+        "It was renamed. Bind 'facts' instead."
+    ]
+
+
 def test_ranges_and_a_space_that_is_new(space, root):
     git(root, "switch", "-qc", "side")
     commit_all(write_files(root, {"memory/side.memory.md": "One.\n", "sub/" + AGENT: "Hi.\n"}))

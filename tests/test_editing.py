@@ -137,7 +137,7 @@ def test_a_write_keeps_mode_and_link_and_survives_a_failure(root, monkeypatch):
 def test_add_copies_bytes_and_points_out_settings(edit, root, tmp_path):
     data = b"---\r\nScope: team\r\n---\r\nText"
     write_files(tmp_path, {"in/sub/n.md": data, "in/.hidden.md": "", "in/z.md": GITHUB_TOKEN})
-    with pytest.raises(SpacekitError, match="credential"):
+    with pytest.raises(SpacekitError, match=r"in/z\.md:1:1: credential"):
         edit.add([tmp_path / "in"])
     assert not (root / "memory/in").exists()
     (tmp_path / "in/z.md").unlink()
@@ -184,6 +184,16 @@ def test_a_bundle_or_a_ref_cannot_be_edited(root, tmp_path, kind):
                 getattr(space.edit, method)(*arguments)
         assert space.edit.examples("notes") == ()
     assert snapshot(tmp_path) == before
+
+
+def test_a_file_in_the_spaces_own_folders_keeps_its_place(edit, root):
+    files = {"memory/sub/plain.md": "One.", "memory/sub/x.memory.md": "", "agents/bot.md": "Help."}
+    added = edit.add(write_files(root, files) / path for path in files)
+    assert [(one.path, one.outcome) for one in added] == [
+        ("memory/sub/plain.memory.md", "created"),
+        ("memory/sub/x.memory.md", "unchanged"),
+        ("agents/bot.agent.md", "created"),
+    ]
 
 
 def test_adding_the_spaces_own_folder_doubles_nothing(edit, root):

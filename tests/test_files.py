@@ -71,7 +71,10 @@ def test_settings_and_defaults():
         value.shared = True
 
 
-@pytest.mark.parametrize(("key", "meant"), [("retention_day", "retention_days"), ("scop", "scope")])
+@pytest.mark.parametrize(
+    ("key", "meant"),
+    [("retention_day", "retention_days"), ("Retention", "retention_days"), ("scop", "scope")],
+)
 def test_a_near_miss_is_a_warning_with_a_suggestion(key, meant):
     finding = only(memory(f"---\n{key}: 30\n---\n"))
     assert (finding.code, finding.severity, finding.line) == ("mistyped-setting", "warning", 2)
@@ -197,6 +200,8 @@ def test_agent_bindings():
         ("memory: {read: [{name: a, fields: {q: 1}}]}", "unknown-input"),
         ("memory: {read: a, tools: [remember]}", "bad-setting"),
         ("memory:\nread: a", "mistyped-setting"),
+        ("memory: {write: a}\nscope: user", "mistyped-setting"),
+        ("memory: {write: a}\nretention-days: 30", "mistyped-setting"),
     ],
 )
 def test_agent_findings(header, code):

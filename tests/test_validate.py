@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 
@@ -58,6 +59,7 @@ def test_a_clean_space_has_no_findings_and_gets_no_store(sample):
         ({"agents/a.agent.md": "---\nmemory: {write: notes}\n---\n"}, "never-read", "imply"),
         ({NOTES: "word " * 41_000}, "large-prompt", "'notes'"),
         ({"memory/extra.md": ""}, "not-loaded", "extra.memory.md"),
+        ({"memory/v1.2.Memory.md.txt": ""}, "not-loaded", "to v1.2.memory.md."),
         ({"memory/a.memory.MD": ""}, "not-loaded", "exactly .memory.md"),
         ({"memory/a.memory.md.txt": ""}, "not-loaded", "exactly .memory.md"),
         ({"docs/a.memory.md": ""}, "not-loaded", "outside memory/"),
@@ -127,6 +129,19 @@ def test_text_cannot_break_out_of_a_github_annotation(root):
     assert first.startswith("::error file=agents/b.agent.md,line=3,col=9,title=")
     assert "x%250A::stop" in first
     assert second.startswith("::warning file=memory/a%2Cb%3A%3Ac%250A%0A%3A%3Aerror%3A%3Ax.md,")
+
+
+@pytest.mark.parametrize("format", ["github", "sarif"])
+@pytest.mark.parametrize("start", ["", "desk", "desk/memory"])
+def test_a_code_host_gets_paths_from_the_top_of_the_repository(root, format, start):
+    git(root, "init", "-q")
+    write_files(root / "desk", notes_space() | reader("gone"))
+    printed = cli("validate", "--format", format, cwd=root / start, code=1).stdout
+    assert re.findall(r"[\w/]+\.agent\.md", printed) == ["desk/agents/b.agent.md"]
+
+
+def test_two_formats_are_wrong_usage(sample):
+    assert cli("validate", "--json", "--format", "sarif", cwd=sample, code=2).stdout == ""
 
 
 def test_sarif(root):
@@ -221,7 +236,8 @@ def test_spaces_may_stand_in_a_folder_called_agents_or_memory(root, source):
     for folder in ("agents/bot", "memory/desk"):
         write_files(root / folder, notes_space())
     commit_all(root)
-    assert "No findings in 2 Spaces" in cli("validate", *source, cwd=root).stderr
+    checked = "2 staged Spaces" if "--staged" in source else "2 Spaces"
+    assert f"No findings in {checked}" in cli("validate", *source, cwd=root).stderr
 
 
 def test_a_space_that_git_does_not_hold_is_no_pass(root):
@@ -229,4 +245,4 @@ def test_a_space_that_git_does_not_hold_is_no_pass(root):
     write_files(root / "new", notes_space())
     assert "no Space" in cli("validate", "--ref", "HEAD", cwd=root / "new", code=1).stderr
     assert "no Space" in cli("validate", "--staged", "--space", "typo", cwd=root, code=1).stderr
-    cli("validate", "--staged", "--space", "new", cwd=root)
+    assert "0 staged Spaces" in cli("validate", "--staged", "--space", "new", cwd=root).stderr

@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import shutil
 import signal
 import subprocess
 import threading
@@ -100,6 +101,23 @@ def test_an_edit_is_seen_after_a_branch_without_the_folder(watcher, root, gone):
     assert (changes(report)[NOTES], report.findings) == ("added", ())
     write_files(root, {NOTES: "Edited."})
     assert changes(watcher.next(10)) == {NOTES: "changed"}
+
+
+def test_an_edit_is_seen_after_a_copy_takes_the_spaces_place(watcher, root):
+    shutil.copytree(root.rename(root.with_name("old")), root, symlinks=True)
+    write_files(root, {NOTES: "Edited."})
+    assert changes(watcher.next(10)) == {NOTES: "changed"}
+
+
+def test_a_link_is_followed_anew_when_its_way_changes(space, root):
+    write_files(root, {"docs/rules.md": "Rules."})
+    (root / "AGENTS.md").unlink()
+    (root / "AGENTS.md").symlink_to("docs/rules.md")
+    with space.watch() as watcher:
+        watcher.next()
+        write_files(root, {"saved": "New rules."})
+        (root / "saved").replace(root / "AGENTS.md")
+        assert watcher.next(10).agents == ("b",)
 
 
 def test_running_out_of_watches_warns_once_then_polls(space, root, monkeypatch, caplog):

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from spacekit.authoring.files import write_atomically
@@ -33,6 +34,8 @@ class Change(NamedTuple):
 
     old: bytes | None
     new: bytes | None
+    copied_from: str | None = None
+    """The file in which to mend an error, if the new bytes are a copy."""
 
     @property
     def outcome(self) -> str:
@@ -88,7 +91,8 @@ def check(folder: FolderSource, changes: Mapping[str, Change]) -> list[Finding]:
         if known[_identity(finding)] < 0:
             added.append(finding)
     if found := errors(added):
-        error = DefinitionError(found)
+        origins = {path: change.copied_from for path, change in changes.items()}
+        error = DefinitionError(replace(f, path=origins.get(f.path) or f.path) for f in found)
         message = f"Nothing was written, since the edit would leave errors:\n{error.message}"
         raise RefusedError(message, error.help)
     return added

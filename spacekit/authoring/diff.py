@@ -9,9 +9,10 @@ from typing import Any, Literal
 
 from spacekit.authoring.redaction import redacted
 from spacekit.authoring.renames import Stranded, find_renames, marks_of, stranded
+from spacekit.authoring.validation import check_bindings
 from spacekit.definitions.agent import Agent
 from spacekit.definitions.canvas import Canvas, bindings_of, settings_of
-from spacekit.definitions.catalog import Catalog, missing_memory
+from spacekit.definitions.catalog import Catalog
 from spacekit.definitions.findings import Finding, errors
 from spacekit.definitions.folder import FolderSource
 from spacekit.definitions.git import RefSource
@@ -133,7 +134,7 @@ def diff(
         bindings=bindings,
         affected=tuple(_affected(before, after, memories, agents, prompt_size)),
         warnings=tuple(stranded(before, after, memory_names, agent_names)),
-        errors=tuple(sorted(_errors(after))),
+        errors=tuple(sorted(errors(check_bindings(after)))),
     )
 
 
@@ -275,11 +276,3 @@ def _size(canvas: Canvas, name: str, prompt_size: PromptSize) -> int | None:
 def _optional(agent: Agent, memory: str) -> bool:
     read = agent.read_of(memory)
     return bool(read and read.optional)
-
-
-def _errors(canvas: Canvas) -> Iterator[Finding]:
-    yield from errors(canvas.findings)
-    for agent in canvas.agents.values():
-        for name in agent.memories:
-            if name not in canvas.memory_files and not _optional(agent, name):
-                yield missing_memory(agent, name, [])

@@ -81,7 +81,7 @@ class Editor:
                 for file, kind, to in intake.candidates(Path(given), name, folder.root):
                     path, data = kind.path(to), intake.content(file)
                     old = changes.current(folder, path)
-                    change = planned.setdefault(path, Change(old, data))
+                    change = planned.setdefault(path, Change(old, data, str(file)))
                     if change.new != data or old not in (None, data):
                         raise RefusedError(
                             f"{file} would replace {path}, which has other content.",

@@ -9,7 +9,7 @@ from spacekit.definitions import agent, memory
 from spacekit.definitions.catalog import given_name
 from spacekit.definitions.document import decode, split
 from spacekit.definitions.findings import DefinitionError, FileError
-from spacekit.definitions.names import AGENT, KINDS, MEMORY, FileKind, is_litter
+from spacekit.definitions.names import KINDS, MEMORY, FileKind, is_litter
 from spacekit.definitions.settings import fold
 from spacekit.definitions.source import check_size
 from spacekit.errors import NotFoundError, RefusedError
@@ -27,7 +27,9 @@ def candidates(path: Path, name: str | None, root: Path) -> list[tuple[Path, Fil
             for below in _markdown_below(folder, root)
         ]
     elif path.is_file() and _SUFFIX.search(path.name):
-        named = [(path, name or _SUFFIX.sub("", path.name).lstrip("."))]
+        folder, stem = path.parent.resolve(), _SUFFIX.sub("", path.name).lstrip(".")
+        prefix = _prefix(folder, root) if _kind_of(folder, root) else ""
+        named = [(path, name or f"{prefix}/{stem}".lstrip("/"))]
     else:
         named = []
     if not named:
@@ -35,17 +37,21 @@ def candidates(path: Path, name: str | None, root: Path) -> list[tuple[Path, Fil
             f"There is no Markdown file to add at {path}.",
             "Give a file whose name ends in .md, or a folder that holds some.",
         )
-    kinds = [AGENT if file.name.endswith(AGENT.suffix) else MEMORY for file, _ in named]
+    usual = _kind_of(folder, root) or MEMORY
+    kinds = [next((k for k in KINDS if file.name.endswith(k.suffix)), usual) for file, _ in named]
     return [
         (file, kind, given_name(kind, to)) for (file, to), kind in zip(named, kinds, strict=True)
     ]
 
 
+def _kind_of(folder: Path, root: Path) -> FileKind | None:
+    return next((kind for kind in KINDS if folder.is_relative_to(root / kind.folder)), None)
+
+
 def _prefix(folder: Path, root: Path) -> str:
     """Files that are in the Space's own folders keep their names, so none is doubled."""
-    for kind in KINDS:
-        if folder.is_relative_to(root / kind.folder):
-            return "/".join(folder.relative_to(root / kind.folder).parts)
+    if kind := _kind_of(folder, root):
+        return "/".join(folder.relative_to(root / kind.folder).parts)
     return "" if folder == root else folder.name.lstrip(".")
 
 

@@ -1,5 +1,6 @@
 """Validate a Space and write it as a bundle whose bytes depend only on its files and commit."""
 
+import logging
 import os
 import stat
 import zipfile
@@ -21,6 +22,8 @@ from spacekit.definitions.names import AGENT, KINDS, STATE_FOLDER
 from spacekit.definitions.source import Origin, Source
 from spacekit.errors import NotFoundError, RefusedError
 from spacekit.text import digest
+
+log = logging.getLogger("spacekit")
 
 
 @dataclass(frozen=True)
@@ -162,7 +165,9 @@ def _provenance(source: Source, digests: dict[str, str]) -> tuple[str | None, bo
         return source.origin().commit, False
     try:
         head = RefSource(source.root, "HEAD")
-    except (NoRepositoryError, NotFoundError):
+    except (NoRepositoryError, NotFoundError) as error:
+        if source.origin().commit:  # A clone, but git is missing, or distrusts the folder's owner.
+            log.warning("The bundle will name no source commit: %s", error.message)
         return None, None
     with closing(head):
         return head.origin().commit, not _holds(head, digests)

@@ -10,6 +10,7 @@ from spacekit.definitions.names import KINDS, is_litter
 from spacekit.definitions.source import Source
 
 _MARKDOWN = re.compile(r"\.(md|markdown|memory|agent)(\.txt)?\s*$", re.IGNORECASE)
+_ENDINGS = re.compile(r"(\.(md|markdown|memory|agent|txt)\s*){1,4}$", re.IGNORECASE)
 _DEFINITION = re.compile(r"\.(memory|agent)\.md$", re.IGNORECASE)
 
 
@@ -68,7 +69,7 @@ def _not_loaded(path: str) -> Finding:
     kind = (by_name or by_folder)[0]
     if kind in by_folder:
         reason = f"its name does not end in exactly {kind.suffix}"
-        help = f"Rename it to {name.partition('.')[0]}{kind.suffix}."
+        help = f"Rename it to {_ENDINGS.sub('', name)}{kind.suffix}."
     else:
         reason, help = f"it is outside {kind.folder}/", f"Move it into {kind.folder}/."
     return Finding.at(path, TOP, "not-loaded", f"This file is not loaded: {reason}.", help)

@@ -30,29 +30,36 @@ class Survey:
     """The line that a finding points at, where it helps and is safe to show."""
 
 
-def survey(path: Path | None, *, staged: bool = False, ref: str | None = None) -> Survey:
+def survey(
+    path: Path | None, *, staged: bool = False, ref: str | None = None, from_top: bool = False
+) -> Survey:
     """Check the Space at `path`, or else those below it.
 
     Without a path, that is the nearest Space; or, at a repository's root or outside any Space,
-    every one at or below the current folder.
+    every one at or below the current folder. With `from_top`, paths start from the top of the
+    Space's repository, as code hosts expect.
     """
     here, result = Path.cwd(), Survey()
     if path is None and not (here / ".git").exists():
         path = nearest_space(here)
     if path and (path.is_file() or is_space(path)):
-        result.spaces = [path]
+        spaces = [path]
     else:
-        result.spaces = _discover(path or here, staged, ref)
+        spaces = _discover(path or here, staged, ref)
     # A commit that holds no Space has nothing to block, but a mistyped path must not pass.
-    if not result.spaces and (not staged or (path and not path.exists())):
+    if not spaces and (not staged or (path and not path.exists())):
         raise _no_space(path or here, ref)
-    for space in result.spaces:
+    for space in spaces:
         real = Path(os.path.realpath(space))
-        below = real.is_relative_to(here) and real != here and not real.is_file()
+        tops = (one for one in (real, *real.parents) if os.path.exists(one / ".git"))
+        start = next(tops, here) if from_top else here
+        below = real.is_relative_to(start) and real != start and not real.is_file()
         with closing(source_at(space, ref=ref, staged=staged)) as source:
             if ref is not None and not source.paths():
                 raise _no_space(space, ref)
-            _check(source, f"{real.relative_to(here).as_posix()}/" if below else "", result)
+            if not staged or source.paths():
+                result.spaces.append(space)
+            _check(source, f"{real.relative_to(start).as_posix()}/" if below else "", result)
     result.findings = sorted(set(result.findings))
     return result
 

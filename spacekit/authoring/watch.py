@@ -5,6 +5,7 @@ import os
 import threading
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -46,6 +47,12 @@ class WatchReport:
         return asdict(self)
 
 
+class _Folder(NamedTuple):
+    deep: bool
+    inode: int
+    """A watch stays with its folder, also when another takes that folder's name."""
+
+
 class _State(NamedTuple):
     canvas: Canvas
     paths: list[str]
@@ -66,7 +73,7 @@ class Watcher:
         self._closed = False
         self._reported: _State | None = None
         self._links: dict[Path, list[str]] = {}
-        self._folders: dict[Path, bool] = {}
+        self._folders: dict[Path, _Folder] = {}
         self._misplaced: list[Finding] = []
         self._scan_seconds = self._next_sweep = 0.0
 
@@ -125,8 +132,9 @@ class Watcher:
         if (start := time.monotonic()) < self._next_sweep:
             return False
         listed = _authored(self._source.paths()), sorted(misplaced(self._source.others()))
+        links = self._link_targets()
         self._next_sweep = start + SWEEP_PAUSE * (time.monotonic() - start)
-        return listed != (before.paths, self._misplaced)
+        return listed != (before.paths, self._misplaced) or links != self._links
 
     def _poll(self, before: _State) -> _State:
         state, end = self._look_everywhere(), time.monotonic() + LONGEST_BURST
@@ -161,30 +169,37 @@ class Watcher:
         return self._state(Canvas(memories, agents), before.paths)
 
     def _look_everywhere(self) -> _State:
-        start, root = time.monotonic(), self._source.root
+        start = time.monotonic()
         if not self._cues.polling:
-            self._links = {}
-            for path in self._source.paths():
-                real = Path(os.path.realpath(root / path))
-                if real != root / path and real.is_relative_to(root):
-                    self._links.setdefault(real, []).append(path)
+            self._links = self._link_targets()
             self._folders = self._wanted_folders()
-            self._cues.listen(self._folders)  # Before reading, so that no change falls between.
+            # Before reading, so that no change falls between.
+            self._cues.listen({path: folder.deep for path, folder in self._folders.items()})
         self._misplaced = sorted(misplaced(self._source.others()))
         paths = _authored(self._source.paths())
         state = self._state(Canvas.load(self._catalog, paths), paths)
         self._scan_seconds = time.monotonic() - start
         return state
 
-    def _wanted_folders(self) -> dict[Path, bool]:
+    def _link_targets(self) -> dict[Path, list[str]]:
+        root = self._source.root
+        links: dict[Path, list[str]] = {}
+        for path in _authored(self._source.paths()):
+            real = Path(os.path.realpath(root / path))
+            if real != root / path and real.is_relative_to(root):
+                links.setdefault(real, []).append(path)
+        return links
+
+    def _wanted_folders(self) -> dict[Path, _Folder]:
         root = self._source.root
         folders = dict.fromkeys([root, *(target.parent for target in self._links)], False)
         folders |= {Path(os.path.realpath(root / kind.folder)): True for kind in KINDS}
-        return {
-            folder: deep
-            for folder, deep in folders.items()
-            if folder.is_relative_to(root) and os.path.isdir(folder)
-        }
+        wanted = {}
+        for folder, deep in folders.items():
+            with suppress(OSError):
+                if folder.is_relative_to(root) and folder.is_dir():
+                    wanted[folder] = _Folder(deep, folder.stat().st_ino)
+        return wanted
 
     def _state(self, canvas: Canvas, paths: list[str]) -> _State:
         digests = {MEMORY.path(name): file.digest for name, file in canvas.memory_files.items()}

@@ -38,13 +38,17 @@ def validate(
     """
     if staged and ref is not None:
         raise typer.BadParameter("it cannot go with --ref.", param_hint="--staged")
-    result = survey(space, staged=staged, ref=ref)
+    if as_json and format not in (Format.text, Format.json):
+        raise typer.BadParameter(f"it cannot go with --format {format}.", param_hint="--json")
+    for_code_host = format in (Format.github, Format.sarif)
+    result = survey(space, staged=staged, ref=ref, from_top=for_code_host)
     findings = result.findings
     if as_json or format is Format.json:
         print_json({"findings": [finding.as_dict() for finding in findings]})
     elif format is Format.text:
         print_findings(findings, result.excerpts)
-        note(f"{_tally(findings)} in {count(len(result.spaces), 'Space')}.")
+        checked = count(len(result.spaces), "staged Space" if staged else "Space")
+        note(f"{_tally(findings)} in {checked}.")
     else:
         from spacekit.authoring import formats
 

@@ -82,7 +82,7 @@ def read_agent(name: str, document: Document, report: Report) -> Agent:
     settings = Settings(report, document.header, KEYS)
     settings.read_ignore()
     check_misplaced(document, ("memory", "inputs", "renamed_from"), report)
-    _check_indent(document.header, report)
+    _check_strays(document.header, report)
     inputs = settings.words("inputs")
     memory = Settings(report, settings.node("memory"), MEMORY_KEYS, within="`memory:`")
     reads, write = _reads(memory, inputs), _write(memory)
@@ -104,12 +104,18 @@ def read_agent(name: str, document: Document, report: Report) -> Agent:
     )
 
 
-def _check_indent(header: Node, report: Report) -> None:
+def _check_strays(header: Node, report: Report) -> None:
+    """Settings that belong elsewhere would pass for the author's own keys."""
     for key, pair in header.value.items() if isinstance(header.value, dict) else ():
         if fold(key) in ("read", "write", "memories"):
             message = f"'{key}' has no effect at the top level."
             help = "Bindings go under `memory:`, as indented `read:` and `write:` lines."
-            report.add(pair.key, "mistyped-setting", message, help)
+        elif fold(key) in ("scope", "shared", "retentiondays", "maxentries"):
+            message = f"'{key}' has no effect in an agent's file."
+            help = "Set it in the memory's file, so that all its readers and writers agree."
+        else:
+            continue
+        report.add(pair.key, "mistyped-setting", message, help)
 
 
 def _reads(memory: Settings, inputs: tuple[str, ...]) -> tuple[Read, ...]:

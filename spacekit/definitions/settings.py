@@ -27,6 +27,8 @@ def _meant(key: str, known: tuple[str, ...]) -> tuple[str | None, bool]:
     for name in known:
         if fold(name) == fold(key):
             return name, True
+    if fold(key) == "retention" and "retention_days" in known:
+        return "retention_days", False
     return nearest(key, known, cutoff=0.8), False
 
 
