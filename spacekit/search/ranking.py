@@ -2,8 +2,7 @@
 
 import heapq
 import math
-from itertools import compress, count, repeat
-from operator import mul, sub
+from itertools import compress, count
 
 _REACH = 2
 _LENT = 0.5
@@ -18,8 +17,12 @@ def best(scores: list[float], most: int, in_order: bool) -> list[tuple[float, in
     Entries that were written next to each other are often about the same thing. So where texts
     are `in_order`, each gains a share of the best score among its neighbours.
     """
-    places = list(compress(count(), scores))  # Most texts share no word with the query.
-    share = _LENT * _cohesion(scores, places) if in_order and len(scores) >= _ENOUGH else 0.0
+    values = list(filter(None, scores))  # Most texts share no word with the query.
+    if not values:
+        return []
+    share = _LENT * _cohesion(scores, values) if in_order and len(scores) >= _ENOUGH else 0.0
+    least = heapq.nlargest(most, values)[-1] / (1 + share) if len(values) > most else 0.0
+    places = [place for place in compress(count(), scores) if scores[place] >= least]
     strong = sorted(places, key=scores.__getitem__)[::-1]
     if not share:
         return [(scores[place], place) for place in strong[:most]]
@@ -39,21 +42,17 @@ def best(scores: list[float], most: int, in_order: bool) -> list[tuple[float, in
     return sorted(top, reverse=True)
 
 
-def _cohesion(scores: list[float], places: list[int]) -> float:
-    """From 0 to 1: how much neighbouring scores correlate. `places` are those that are not zero.
+def _cohesion(scores: list[float], values: list[float]) -> float:
+    """From 0 to 1: how much neighbouring scores correlate. `values` are those that are not zero.
 
     It is the mean autocorrelation at each lag, with the ends joined. That is near 0 for shuffled
     texts, which then gain nothing from their neighbours.
     """
-    at, size = scores.__getitem__, len(scores)
-    values = list(map(at, places))
-    squared_mean = (sum(values) / size) ** 2
-    variance = math.hypot(*values) ** 2 / size - squared_mean
+    size, row = len(scores), tuple(scores)
+    variance = math.hypot(*values) ** 2 / size - (sum(values) / size) ** 2
     if variance < 1e-9:
         return 0.0
-    products = sum(
-        sum(map(mul, values, map(at, map(sub, places, repeat(lag)))))
-        for lag in range(1, _REACH + 1)
-    )
-    correlation = (products / _REACH / size - squared_mean) / variance
+    # The mean squared difference is 2 * variance * (1 - correlation), and `dist` sums it in C.
+    squares = sum(math.dist(row, row[lag:] + row[:lag]) ** 2 for lag in range(1, _REACH + 1))
+    correlation = 1 - squares / _REACH / size / (2 * variance)
     return min(max(correlation / _FULL_CORRELATION, 0.0), 1.0)
