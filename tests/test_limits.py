@@ -212,7 +212,9 @@ def long_lines(path):
         with pytest.raises(SpacekitError, match=r"line 1\. .*64 MB"):
             space.store.import_([head.ljust(64 * MB + 1), *rest])
         with path.open("w+") as file, pytest.raises(SpacekitError, match="64 MB"):
+            file.write(head.ljust(65 * MB))
             file.truncate(2048 * MB)
+            file.seek(0)
             space.store.import_(file)
     path.unlink()
 
