@@ -35,8 +35,16 @@ def state(sample):
     return copy.getvalue().split("\n")[1:], snapshot(sample / "memory"), snapshot(sample / "agents")
 
 
-def pages(run):
-    names = {"/agents": "support", "/memories": "customer-notes", "/runs": run}
+@pytest.fixture
+def pages(sample, run):
+    with Space.open(sample) as space:
+        [entry] = space.store.entries()
+    names = {
+        "/agents": "support",
+        "/memories": "customer-notes",
+        "/runs": run,
+        "/entries": entry.id,
+    }
     return [re.sub(r"(/\w+)/\{.*\}", lambda m: f"{m[1]}/{names[m[1]]}", path) for path in PAGES]
 
 
@@ -45,14 +53,14 @@ def form(run):
     return fields | {"text": "New.", "days": "1", "confirmed": "yes"}
 
 
-def test_without_a_token_nothing_is_told(sample, run):
+def test_without_a_token_nothing_is_told(sample, run, pages):
     with Space.open(sample) as space:
         agents_token = space.tokens.create("support", CONTRACT).token
     before = state(sample)
     with served("--space", sample) as (link, _), client_of(link, sign_in=False) as client:
         client.headers["authorization"] = f"Bearer {agents_token}"
         answers = [
-            client.get(path) for path in (*pages(run), f"/?token={agents_token}", "/?token=", "/x")
+            client.get(path) for path in (*pages, f"/?token={agents_token}", "/?token=", "/x")
         ]
         answers += [client.post(path, data=form(run)) for path in ACTIONS]
     assert {answer.status_code for answer in answers} == {401}
@@ -72,13 +80,13 @@ def test_the_link_becomes_a_guarded_cookie(sample):
 @pytest.mark.parametrize(
     ("options", "which"), [([], 1), (["--read-only"], 0), (["--user", "lee:view"], 2)]
 )
-def test_a_view_link_sees_all_and_changes_nothing(sample, run, options, which):
+def test_a_view_link_sees_all_and_changes_nothing(sample, run, pages, options, which):
     before = state(sample)
     with (
         served("--space", sample, *options, links=which + 1) as links,
         client_of(links[which]) as client,
     ):
-        for answer in map(client.get, pages(run)):
+        for answer in map(client.get, pages):
             assert answer.status_code == 200 and 'method="post"' not in answer.text
         assert {client.post(path, data=form(run)).status_code for path in ACTIONS} == {403}
         assert {client.get(path, params=form(run)).status_code for path in ACTIONS} == {405}
@@ -109,14 +117,12 @@ def test_a_named_link_is_the_actor(sample, run):
         assert space.traces.events()[0]["actor"] == "lee"
 
 
-def test_bad_requests_get_advice(sample, run):
+def test_bad_requests_get_advice(sample, pages):
     odd = dict.fromkeys(
         ("page", "since", "context", "notebook", "agent", "q", "text", "entry"), "\0="
     )
     with served("--space", sample) as (link, _), client_of(link) as client:
-        answers = [
-            client.get(path, params={name: odd[name]}) for path in pages(run) for name in odd
-        ]
+        answers = [client.get(path, params={name: odd[name]}) for path in pages for name in odd]
         answers += [client.post(path, data=data) for path in ACTIONS for data in ({}, odd)]
     assert {answer.status_code for answer in answers} <= {200, 400, 404}
 
@@ -149,3 +155,8 @@ def test_a_store_that_did_not_exist_is_mentioned(sample, tmp_path):
     # The host is refused after the store is opened, so the command ends by itself.
     done = cli("ui", "--store", tmp_path / "typo.db", "--host", "", cwd=sample, code=1)
     assert "There is no store at" in done.stderr
+
+
+def test_a_host_name_that_could_never_match_is_refused(sample):
+    done = cli("ui", "--port", "0", "--allowed-host", "https://example.com", cwd=sample, code=1)
+    assert "no scheme" in done.stderr and done.stdout == ""

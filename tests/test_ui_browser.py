@@ -71,7 +71,7 @@ def test_binding_a_memory_is_a_small_diff(page, sample, space):
     prices.get_by_label("Load").select_option("relevant")
     prices.get_by_label("Weight of question").fill("2")
     prices.get_by_role("button", name="Save options").click()
-    expect(prices.locator(".tag")).to_have_text("relevant")
+    expect(prices.locator(".tag")).to_have_text(["relevant", "fields question=2"])
     assert space.agent("support").read_of("prices").fields == (("question", 2),)
     assert len(changed_lines(sample)) <= 4
 
@@ -81,7 +81,7 @@ def test_binding_a_memory_is_a_small_diff(page, sample, space):
     page.goto("/memories/prices")
     page.get_by_role("button", name="Delete memory").click()
     confirm(page, "memory/prices.memory.md", "Delete")
-    expect(page.get_by_role("heading", name="Canvas")).to_be_visible()
+    expect(page.get_by_role("heading", name=sample.name)).to_be_visible()
     assert git(sample, "status", "--porcelain") == ""
     assert [run.actor for run in space.traces.runs()] == ["kim"] * 5
 
@@ -124,7 +124,11 @@ def test_edit_search_and_forget_an_entry(page, space):
     item.get_by_text("Edit", exact=True).click()
     item.get_by_label("Text").fill("Prefers email.")
     item.get_by_role("button", name="Save entry").click()
-    expect(item).to_contain_text("History (1)")
+    expect(page.get_by_role("status").filter(has_text="entry")).to_be_visible()
+    expect(item.get_by_text("Edit", exact=True)).to_be_focused()
+    item.get_by_role("link", name="History").click()
+    expect(page.locator("#history li")).to_contain_text("Prefers fax.")
+    page.get_by_role("link", name="customer-notes").click()
     page.get_by_label("What would support recall?").fill("emails")
     page.keyboard.press("Enter")
     [hit] = space.overlay("customer-notes", "support", CONTRACT).search("emails")
@@ -183,6 +187,19 @@ def test_live_updates_keep_what_is_being_typed(page, space, sample, store):
     expect(item.get_by_label("Text")).to_have_value("Half a sentence.")
 
 
+def test_a_change_keeps_the_text_of_other_forms(page, space):
+    first, second = (remember(space, text, agent="support", context=CONTRACT) for text in "AB")
+    page.goto(NOTES)
+    kept = page.locator(f"#entry-{first.entry.id}")
+    kept.get_by_text("Edit", exact=True).click()
+    kept.get_by_label("Text").fill("Half a sen")
+    page.locator(f"#entry-{second.entry.id}").get_by_role("button", name="Forget").click()
+    confirm(page, "contract_id 88", "Forget")
+    expect(page.locator("#entry-list > li")).to_have_count(1)
+    expect(kept.get_by_label("Text")).to_have_value("Half a sen")
+    assert "done=" not in page.url
+
+
 def test_adding_clearing_and_notebooks(page, space):
     page.goto(NOTES)
     page.get_by_label("Label").fill("Move")
@@ -218,6 +235,7 @@ def test_markup_stays_text(page, space, sample):
     paths = ["/memories/house-style", "/memories/customer-notes", "/runs", "/audit"]
     paths += [f"/memories/customer-notes?c.contract_id={markup}&q={markup}&text={markup}"]
     paths += [
+        f"/entries/{space.store.entries()[0].id}",
         f"/runs/{run.id}",
         f"/runs/{run.id}/replay",
         f"/agents/support?c.contract_id={markup}",
@@ -225,4 +243,4 @@ def test_markup_stays_text(page, space, sample):
     for path in paths:
         page.goto(path)
         assert markup in page.locator("main").inner_text(), path
-        assert page.locator("#pwned, main script, main img, .prose a").count() == 0, path
+        assert page.locator("#pwned, main script, main img, .prose a[href]").count() == 0, path

@@ -145,6 +145,38 @@ def test_a_store_that_fails_during_a_request_gives_advice(space, monkeypatch):
     client = client_of(space)
     monkeypatch.setattr(Upkeep, "instances", gone)
     assert (page := client.get("/runs")).status_code == 503 and "Start it." in page.text
+    for page in map(client.get, ("/", "/agents/a", "/memories/notes")):
+        assert page.status_code == 200 and "Start it." in page.text
+    assert client.post("/do/detach", data=NOTES).status_code == 503
+    assert space.agent("a").read_of("notes")
+
+
+def test_a_forgotten_entry_keeps_its_page_until_it_is_erased(space, root):
+    write_files(root, notes_space("scope: user"))
+    entry = remember(space, "Wrong.", context={"user": "7"}).entry
+    space.store.forget(entry.id)
+    client = client_of(space)
+    page = follow(client, client.get(f"/runs/{entry.run}"), "Open the entry")
+    assert "Wrong." in page.text and "No agent sees it." in page.text
+    assert client.get(page.url, params={"instance": "other"}).status_code == 404
+    space.store.erase(context={"user": "7"})
+    assert client.get(page.url).status_code == 404
+
+
+@pytest.mark.parametrize(("typed", "status"), [("user=7", 200), (" user = 7", 200), ("=7", 400)])
+def test_the_context_filter_as_people_type_it(space, typed, status):
+    run = remember(space, "Kept.", context={"user": "7"}).entry.run
+    page = client_of(space).get("/runs", params={"context": typed})
+    assert (page.status_code, run in page.text) == (status, status == 200)
+    assert f'value="{typed}"' in page.text
+
+
+def test_clearing_refuses_another_count_than_the_one_seen(open_space):
+    overlay = open_space(notes_space()).overlay("notes", "a")
+    overlay.add("First.")
+    with pytest.raises(RefusedError, match="has changed"):
+        overlay.clear(expected_count=0)
+    assert overlay.clear(expected_count=1) == 1
 
 
 def test_an_edit_does_not_overwrite_a_later_write(open_space):

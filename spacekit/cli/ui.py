@@ -60,6 +60,7 @@ def ui(
         if store and (absent := opened.store.absent()):  # A mistyped path would look like no data.
             print(one_line(f"{absent} An empty one is made."), file=sys.stderr)
         opened.traces.mark()  # A store that is out of reach is an error now, not on each page.
-        app = application(opened, links, [serving.host_name(host), *(allowed_host or ())])
+        hosts = [serving.host_name(host), *map(serving.checked_host, allowed_host or ())]
+        app = application(opened, links, hosts)
         with suppress(KeyboardInterrupt):
             serving.serve(app, host, port, announce)

@@ -12,6 +12,7 @@ from spacekit.runtime.hit import Hit
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.recall import recall
 from spacekit.runtime.request import Request
+from spacekit.runtime.tools import RECALL_LIMIT
 from spacekit.runtime.write_set import WriteSet
 from spacekit.runtime.writing import Remembered, checked_fact
 from spacekit.store import entries, listing, overlays
@@ -60,7 +61,7 @@ class OverlayView:
             page = listing.page(tx, wanted, *checked_page(limit, offset))
         return [entry_of(row, address) for row, address in page]
 
-    def search(self, query: str, limit: int = 10, mode: Mode | None = None) -> list[Hit]:
+    def search(self, query: str, limit: int = RECALL_LIMIT, mode: Mode | None = None) -> list[Hit]:
         """What the agent's `recall` would find in this memory."""
         name = self._binding.memory.name
         matches = recall(
@@ -87,12 +88,18 @@ class OverlayView:
             write_set = WriteSet(self._instance, self._request, self._binding, act.recorder)
             return write_set.remember(write_set.writer_on(act.ledger), fact)
 
-    def clear(self, *, actor: str | None = None) -> int:
-        """Forget every live entry, whoever wrote it. Returns how many. It can be undone."""
+    def clear(self, *, actor: str | None = None, expected_count: int | None = None) -> int:
+        """Forget every live entry, whoever wrote it. Returns how many. It can be undone.
+
+        `expected_count` is the `count` that the caller saw. With any other, nothing is forgotten.
+        """
         with action(self._instance, actor) as act:
             write_set = WriteSet(self._instance, self._request, self._binding, act.recorder)
             writer = write_set.writer_on(act.ledger)
             rows = list(entries.newest(act.tx, list(writer.overlays.values())))
+            if expected_count not in (None, len(rows)):
+                message = "The number of entries has changed, so nothing was forgotten."
+                raise RefusedError(message, "Look at them, and clear the overlay again.")
             for row in rows:
                 write_set.forget(writer, row)
         return len(rows)

@@ -82,7 +82,7 @@ class Run:
                 handler, checked = tools.parse_call(self.tools, name, arguments)
             return Reply(handler(self, **checked))
         except (RefusedError, NotFoundError) as error:
-            return Reply(redact(f"Refused: {error}"), refused=True)
+            return Reply.refusal(error)
 
     def remember(
         self, text: str, key: str | None = None, replaces: str | None = None

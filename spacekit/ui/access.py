@@ -70,8 +70,6 @@ class Guard:
         # Looking up a digest takes no longer for a guess that is nearly right.
         self._by_token = {digest(link.token): link for link in links}
         self._by_cookie = {digest(link.cookie): link for link in links}
-        # Browsers share cookies between ports, so each server has a name of its own.
-        self._cookie = f"spacekit-{secrets.token_hex(4)}"
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -93,21 +91,23 @@ class Guard:
             return self._deny(403, "The request came from another site.", "Use the page itself.")
         if request.scope["path"].startswith("/static/"):
             return None
+        # Browsers share cookies between ports, and keep one for each name that they were given.
+        cookie = f"spacekit-{port}" if port.isascii() and port.isdigit() else "spacekit"
         if "token" in request.query_params and not changes:
-            return self._sign_in(request)
-        if not (link := self._by_cookie.get(digest(request.cookies.get(self._cookie, "")))):
+            return self._sign_in(request, cookie)
+        if not (link := self._by_cookie.get(digest(request.cookies.get(cookie, "")))):
             return self._unknown()
         if changes and not link.manage:
             return self._deny(403, "This link can only view.", "Ask for one that can manage.")
         request.state.link = link
         return None
 
-    def _sign_in(self, request: Request) -> Response:
+    def _sign_in(self, request: Request, cookie: str) -> Response:
         if not (link := self._by_token.get(digest(request.query_params["token"]))):
             return self._unknown()
         response = RedirectResponse("/", 303)
         secure = request.scope["scheme"] == "https"
-        response.set_cookie(self._cookie, link.cookie, httponly=True, samesite="lax", secure=secure)
+        response.set_cookie(cookie, link.cookie, httponly=True, samesite="lax", secure=secure)
         return response
 
     def _unknown(self) -> Response:

@@ -28,6 +28,7 @@ PAGES: dict[str, Handler] = {
     "/": canvas_pages.canvas,
     "/agents/{name:path}": canvas_pages.agent,
     "/memories/{name:path}": memory_pages.memory,
+    "/entries/{name}": memory_pages.entry,
     "/runs": trace_pages.runs,
     "/runs/{name}": trace_pages.run,
     "/runs/{name}/replay": trace_pages.replay,
@@ -92,8 +93,14 @@ class _Site:
             subject = request.path_params.get("name", "")
             visit = Visit(self._space, request.state.link, request.scope["path"], subject, fields)
             # Taken before the page is made, so that no change falls between the two.
-            visit.pulse = f"{self._file_changes}-{visit.space.traces.mark()}"
-            visit.instances = visit.space.store.instances()
+            visit.pulse = str(self._file_changes)
+            try:
+                visit.instances = visit.space.store.instances()
+                visit.pulse += f"-{visit.space.traces.mark()}"
+            except StoreError as error:
+                if request.method == "POST":  # Even a change to a file must reach the audit list.
+                    raise
+                visit.outage = error
             return handler(visit)
         except SpacekitError as error:
             status = {NotFoundError: 404, StoreError: 503}.get(type(error), 400)
@@ -101,7 +108,8 @@ class _Site:
 
 
 def _problem(visit: Visit | None, status: int, message: str, help: str) -> Response:
-    return render("error", {"v": visit, "message": redact(message), "help": redact(help)}, status)
+    values = {"v": visit, "status": status, "message": redact(message), "help": redact(help)}
+    return render("error", values, status)
 
 
 def _no_route(request: Request, error: Exception) -> Response:
@@ -109,7 +117,7 @@ def _no_route(request: Request, error: Exception) -> Response:
     message = (
         "There is no such page." if status == 404 else "The request is not one the page makes."
     )
-    return _problem(None, status, message, "Go back to the canvas.")
+    return _problem(None, status, message, "Check the address.")
 
 
 def application(space: Space, links: Sequence[Link], hosts: Sequence[str] = ()) -> ASGIApp:

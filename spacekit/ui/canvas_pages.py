@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from pathlib import PurePath
 from typing import Any
 
 from starlette.responses import Response
 
 from spacekit.authoring.changes import Edit
-from spacekit.definitions.agent import LOADS, MODES, Agent, Read
+from spacekit.definitions.agent import LOADS, MODES, READ_KEYS, Agent, Read
 from spacekit.definitions.findings import Finding
 from spacekit.definitions.memory import Memory
 from spacekit.definitions.names import AGENT, MEMORY
@@ -37,14 +38,15 @@ def renamed(among: Mapping[str, Agent | Memory], name: str) -> str | None:
 
 def canvas(v: Visit) -> Response:
     shared = overview(v)
-    files, wanted = shared["canvas"], v.get("find").casefold()
+    files, wanted = shared["canvas"], v.get("find").strip().casefold()
     bound = (name for agent in files.agents.values() for name in agent.memories)
     memories = [name for name in sorted({*files.memory_files, *bound}) if wanted in name.casefold()]
     agents = list(files.agent_files)
     large = max(len(memories), len(agents)) > _MOST_DRAWN
     as_grid = (v.get("view") or ("grid" if large else "graph")) == "grid"
     drawn = None if as_grid else graph.lay_out(agents, files.agents.values(), memories)
-    return v.render("canvas", **shared, memories=memories, drawn=drawn)
+    title = PurePath(v.space.label).name
+    return v.render("canvas", **shared, title=title, memories=memories, drawn=drawn)
 
 
 def agent(v: Visit) -> Response:
@@ -67,10 +69,11 @@ def agent(v: Visit) -> Response:
         else None,
         tools=attempt(lambda: v.space.tools(name)).value or [],
         keys=keys,
-        prompt=attempt(lambda: v.space.preview(name, inputs=v.prefixed(INPUT), **v.caller()))
+        prompt=v.from_store(lambda: v.space.preview(name, inputs=v.prefixed(INPUT), **v.caller()))
         if given
         else None,
         loads=LOADS,
+        options={read.name: _unusual(read) for read in found.reads} if found else {},
         modes=MODES,
     )
 
@@ -86,13 +89,14 @@ def set_options(v: Visit) -> Response:
         "load": v.get("load"),
         "mode": v.get("mode"),
         "optional": bool(v.get("optional")),
-        "fields": tuple((name, _number(text)) for name, text in v.prefixed(INPUT).items()),
+        "fields": {name: _number(text) for name, text in v.prefixed(INPUT).items()},
         **{name: _number(v.get(name)) for name in ("budget", "limit", "threshold") if v.get(name)},
     }
+    usual = _options(Read(""))
     options = {
-        name: None if value == getattr(Read, name) else dict(value) if name == "fields" else value
-        for name in ("load", "budget", "optional", "mode", "limit", "threshold", "fields")
-        if (value := given.get(name, getattr(Read, name))) != getattr(current, name)
+        name: None if value == usual[name] else value
+        for name, now in _options(current).items()
+        if (value := given.get(name, usual[name])) != now
     }
     return _edited(v, v.space.edit.attach(**_binding(v), options=options))
 
@@ -135,6 +139,15 @@ def delete_memory(v: Visit) -> Response:
 
 def _binding(v: Visit) -> dict[str, Any]:
     return {"agent": v.get("agent"), "memory": v.get("memory"), "expected_digest": v.get("digest")}
+
+
+def _options(read: Read) -> dict[str, Any]:
+    return {name: getattr(read, name) for name in READ_KEYS[1:]} | {"fields": dict(read.fields)}
+
+
+def _unusual(read: Read) -> dict[str, Any]:
+    usual = _options(Read(""))
+    return {name: value for name, value in _options(read).items() if value != usual[name]}
 
 
 def _number(written: str) -> float:

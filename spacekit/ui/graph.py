@@ -1,12 +1,13 @@
 """Lay out agents and memories in two columns, with the bindings between them."""
 
-from collections.abc import Collection, Sequence
-from statistics import fmean
+from collections.abc import Collection, Mapping, Sequence
+from statistics import fmean, median
 from typing import NamedTuple
 
 from spacekit.definitions.agent import Agent
 
-WIDTH, NODE_WIDTH, NODE_HEIGHT, _PITCH = 900, 300, 58, 70
+WIDTH, NODE_WIDTH, NODE_HEIGHT, _PITCH = 1040, 390, 58, 72
+_RIGHT, _TOP = WIDTH - NODE_WIDTH - 1, (_PITCH - NODE_HEIGHT) // 2
 
 
 class Node(NamedTuple):
@@ -36,7 +37,14 @@ def lay_out(names: Sequence[str], agents: Collection[Agent], memories: Sequence[
     # A memory stands near the agents that use it, so few lines cross. Unused ones come last.
     ordered = sorted(memories, key=lambda memory: fmean(users[memory] or [len(rows)]))
     height = max(len(names), len(ordered), 1) * _PITCH
-    left, right = _column(names, 1, height), _column(ordered, WIDTH - NODE_WIDTH - 1, height)
+    bound = {agent.name: agent.memories for agent in agents}
+    if len(names) < len(ordered):
+        right = _column(ordered, _RIGHT)
+        left = _facing({name: bound.get(name, ()) for name in names}, right, 1, height)
+    else:
+        left = _column(names, 1)
+        facing = {memory: [names[row] for row in users[memory]] for memory in ordered}
+        right = _facing(facing, left, _RIGHT, height)
     edges = []
     for agent in agents:
         bindings = [(read.name, False) for read in agent.reads] + [(agent.write or "", True)]
@@ -47,10 +55,20 @@ def lay_out(names: Sequence[str], agents: Collection[Agent], memories: Sequence[
     return Graph(list(left.values()), list(right.values()), edges, height)
 
 
-def _column(names: Sequence[str], x: int, height: int) -> dict[str, Node]:
-    pitch = min(height / max(len(names), 1), 2 * _PITCH)
-    top = min((height - pitch * len(names)) / 2, 2 * _PITCH) + (pitch - NODE_HEIGHT) / 2
-    return {name: Node(name, x, round(top + row * pitch)) for row, name in enumerate(names)}
+def _column(names: Sequence[str], x: int) -> dict[str, Node]:
+    return {name: Node(name, x, _TOP + row * _PITCH) for row, name in enumerate(names)}
+
+
+def _facing(
+    bound: Mapping[str, Sequence[str]], others: Mapping[str, Node], x: int, height: int
+) -> dict[str, Node]:
+    """The shorter column: each node level with those it is bound to, as far as there is room."""
+    nodes, free = {}, _TOP
+    for row, (name, theirs) in enumerate(bound.items()):
+        level = median([others[other].y for other in theirs if other in others] or [free])
+        y = min(max(round(level), free), _TOP + height - (len(bound) - row) * _PITCH)
+        nodes[name], free = Node(name, x, y), y + _PITCH
+    return nodes
 
 
 def _curve(agent: Node, memory: Node, writes: bool) -> str:

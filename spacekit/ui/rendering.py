@@ -12,6 +12,7 @@ from markdown_it.token import Token
 from markupsafe import Markup, escape
 from starlette.responses import HTMLResponse
 
+from spacekit import limits
 from spacekit.credentials import redact
 from spacekit.runtime import timeline
 from spacekit.text import count, visible
@@ -21,8 +22,14 @@ _LONGEST_RENDERED = 500_000
 
 class _Markdown(MarkdownIt):
     def validateLink(self, url: str) -> bool:
-        """A relative link would lead into this page's own routes."""
-        return bool(re.match("https?://|mailto:", url, re.IGNORECASE))
+        return True  # Else its source would be shown. `_link` decides which ones work.
+
+
+def _link(_: Any, tokens: Sequence[Token], index: int, *__: Any) -> str:
+    """Only web and mail links work. A relative one would lead into this page's own routes."""
+    url = str(tokens[index].attrs["href"])
+    works = re.match("https?://|mailto:", url, re.IGNORECASE)
+    return f'<a {"href" if works else "title"}="{escape(url)}">'
 
 
 def _image(_: Any, tokens: Sequence[Token], index: int, *__: Any) -> str:
@@ -40,6 +47,7 @@ def markdown(text: str) -> Markup:
     text = redact(text)
     if len(text) <= _LONGEST_RENDERED:
         parser = _Markdown("js-default")
+        parser.add_render_rule("link_open", _link)
         parser.add_render_rule("image", _image)
         parser.add_render_rule("th_open", _cell)
         parser.add_render_rule("td_open", _cell)
@@ -49,8 +57,13 @@ def markdown(text: str) -> Markup:
     return Markup('<pre class="wrap">{}</pre>').format(escape(visible(text)))
 
 
-def _moment(time: datetime) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S UTC")
+def _moment(time: datetime) -> Markup:
+    return Markup(time.strftime("<time>%Y-%m-%d %H:%M:%S UTC</time>"))
+
+
+def _coded(message: str) -> Markup:
+    """One of the library's messages, with what it puts in backticks set as code."""
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(visible(message)))))
 
 
 _TEMPLATES = Environment(
@@ -61,8 +74,8 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters.update(markdown=markdown, moment=_moment, counted=count, visible=visible)
-_TEMPLATES.filters.update(redacted=redact)
-_TEMPLATES.globals.update(timeline=timeline)
+_TEMPLATES.filters.update(redacted=redact, coded=_coded)
+_TEMPLATES.globals.update(timeline=timeline, limits=limits)
 
 
 def render(template: str, values: Mapping[str, Any], status: int = 200) -> HTMLResponse:

@@ -14,15 +14,29 @@ _MOST_NAMED = 20
 
 
 def runs(v: Visit) -> Response:
+    agents = dict.fromkeys(filter(None, [*v.space.canvas().agent_files, v.get("agent")]))
+    try:
+        page = v.paged(partial(v.space.traces.runs, people=False, **_filters(v)))
+    except RefusedError as error:  # Shown beside the filters, so that they can be corrected.
+        return v.render("runs", 400, problem=error, agents=agents)
+    return v.render("runs", problem=None, page=page, agents=agents)
+
+
+def _filters(v: Visit) -> dict[str, Any]:
     key, _, value = v.get("context").partition("=")
-    if key and not value:
-        raise RefusedError("The context filter has no value.", "Write it as KEY=VALUE.")
+    if key != key.rstrip():  # Typed as `user = 7`. In `user= 7` the space is the value's own.
+        value = value.strip()
+    if bool(key := key.strip()) != bool(value):
+        raise RefusedError("The context filter needs a key and a value.", "Write it as KEY=VALUE.")
     until = _day(v.get("until"))
-    filters: dict[str, Any] = {name: v.get(name) or None for name in ("agent", "session", "entry")}
-    filters |= {"context": {key: value} if key else None, "since": _day(v.get("since"))}
-    filters["until"] = until and until + timedelta(hours=23, minutes=59, seconds=59.999)
-    page = v.paged(partial(v.space.traces.runs, people=False, **filters))
-    return v.render("runs", page=page, agents=list(v.space.canvas().agent_files))
+    return {
+        "agent": v.get("agent") or None,
+        "session": v.get("session") or None,
+        "entry": v.get("entry").strip() or None,
+        "context": {key: value} if key else None,
+        "since": _day(v.get("since")),
+        "until": until and until + timedelta(hours=23, minutes=59, seconds=59.999),
+    }
 
 
 def audit(v: Visit) -> Response:
@@ -34,7 +48,11 @@ def audit(v: Visit) -> Response:
 def run(v: Visit) -> Response:
     id = v.subject
     page = v.paged(partial(v.space.traces.events, id))
-    return v.render("run", run=v.space.traces.summary(id), page=page)
+    used = next((first.get("notebook") for first in v.space.traces.events(id, limit=1)), None)
+    summary = v.space.traces.summary(id)
+    live = v.space.notebooks.list(summary.agent) if used else []
+    notebooks = {one.memory: one.id for one in live if one.id == used}
+    return v.render("run", run=summary, page=page, notebooks=notebooks)
 
 
 def replay(v: Visit) -> Response:

@@ -1,12 +1,13 @@
 """One request, as the pages and actions see it."""
 
 from collections.abc import Callable, Mapping
+from math import ceil
 from typing import Any, Generic, NamedTuple, TypeVar
 from urllib.parse import quote, urlencode
 
 from starlette.responses import RedirectResponse, Response
 
-from spacekit.errors import RefusedError, SpacekitError
+from spacekit.errors import RefusedError, SpacekitError, StoreError
 from spacekit.runtime.context import SESSION
 from spacekit.space import Space
 from spacekit.text import digest
@@ -24,6 +25,9 @@ class Page(NamedTuple, Generic[T]):
     items: list[T]
     number: int
     more: bool
+
+    def last(self, total: int) -> int:
+        return ceil(total / PAGE)
 
 
 class Attempt(NamedTuple, Generic[T]):
@@ -50,6 +54,8 @@ class Visit:
         """Changes when anything that a page shows may have."""
         self.instances: list[str] = []
         """Read beforehand, so that a page about a failed store does not need the store."""
+        self.outage: StoreError | None = None
+        """Why the store cannot be used. What the files alone tell is still shown."""
         self._home = home.instance
         self.space = home.for_instance(fields.get("instance") or home.instance)
 
@@ -60,12 +66,18 @@ class Visit:
         named = {k.removeprefix(prefix): v for k, v in self.fields.items() if k.startswith(prefix)}
         return {name: value for name, value in named.items() if value}
 
+    def from_store(self, step: Callable[[], T]) -> Attempt[T]:
+        """`attempt`, without waiting again for a store that is known to be down."""
+        return Attempt(error=self.outage) if self.outage else attempt(step)
+
     def caller(self) -> dict[str, Any]:
         """The `context` and `session` arguments of a run."""
         context = self.prefixed(CONTEXT)
         return {"session": context.pop(SESSION, None), "context": context}
 
     def paged(self, fetch: Callable[..., list[T]]) -> Page[T]:
+        if self.outage:
+            raise self.outage
         written = self.get("page") or "1"
         if not (written.isdecimal() and len(written) < 8 and int(written)):
             raise RefusedError("The page must be a number from 1.", "Go back to the first page.")

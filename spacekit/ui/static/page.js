@@ -43,6 +43,18 @@ function morph(old, fresh) {
   }
 }
 
+function show(fresh) {
+  for (const part of ["header.top", "main"]) morph(document.querySelector(part), fresh.querySelector(part));
+  document.body.dataset.pulse = fresh.body.dataset.pulse;
+}
+
+/** The message of a change is for once, and not for each reload. */
+function settle(address) {
+  const url = new URL(address);
+  url.searchParams.delete("done");
+  history.replaceState(null, "", url);
+}
+
 async function beat() {
   const { body } = document;
   let live = true;
@@ -53,10 +65,7 @@ async function beat() {
       if (live && (await pulse.text()) !== body.dataset.pulse) {
         const fresh = parse(await (await fetch(location.href)).text());
         live = Boolean(fresh.body.dataset.pulse);
-        if (live) {
-          for (const part of ["header.top", "main"]) morph(document.querySelector(part), fresh.querySelector(part));
-          body.dataset.pulse = fresh.body.dataset.pulse;
-        }
+        if (live) show(fresh);
       }
     }
   } catch {
@@ -64,6 +73,20 @@ async function beat() {
   }
   document.getElementById("offline").hidden = live;
   setTimeout(beat, 1000);
+}
+
+/** Stay on the page after a change, so that the scroll, the focus and other forms' text do too. */
+function showDone(form, fresh) {
+  dialog.close();
+  form.reset();
+  form.removeAttribute("data-dirty");
+  const editor = form.closest(".tools details");
+  if (editor) {
+    editor.open = false;
+    editor.querySelector("summary").focus();
+  }
+  show(fresh);
+  document.getElementById("done").replaceChildren(...fresh.getElementById("done").children);
 }
 
 function showProblem(form, problem) {
@@ -89,8 +112,12 @@ document.addEventListener("submit", async (event) => {
   try {
     const body = new URLSearchParams(new FormData(form));
     const response = await fetch(form.getAttribute("action"), { method: "POST", body });
-    if (response.redirected) return location.assign(response.url);
+    if (response.redirected && new URL(response.url).pathname !== location.pathname) return location.assign(response.url);
     const answer = parse(await response.text());
+    if (response.redirected) {
+      settle(response.url);
+      return showDone(form, answer);
+    }
     if (!response.ok) return showProblem(form, answer.getElementById("problem").cloneNode(true));
     dialog.close(); // A question that is asked again starts on Cancel again.
     dialog.replaceChildren(answer.getElementById("confirm"));
@@ -121,4 +148,5 @@ for (const type of ["pointerover", "focusin"]) {
   });
 }
 
+if (document.querySelector("#done p")) settle(location.href);
 if (document.body.dataset.pulseUrl) setTimeout(beat, 1000);
