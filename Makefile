@@ -22,8 +22,10 @@ format: $(VENV)/dev.stamp
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
+# pip compiles what it installs, but not an editable install. Both sides must start from bytecode.
 bench: $(BENCH)/bench.stamp
 	bash scripts/need-programs.sh $(BENCH) postgresql
+	$(BENCH)/bin/python -m compileall -q spacekit
 	$(BENCH)/bin/python -m benchmarks.speed $(ARGS)
 
 # Rewrites the pinned versions from pyproject.toml.
