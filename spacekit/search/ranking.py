@@ -2,7 +2,6 @@
 
 import heapq
 import math
-from itertools import compress, count
 
 _REACH = 2
 _LENT = 0.5
@@ -22,7 +21,8 @@ def best(scores: list[float], most: int, in_order: bool) -> list[tuple[float, in
         return []
     share = _LENT * _cohesion(scores, values) if in_order and len(scores) >= _ENOUGH else 0.0
     least = heapq.nlargest(most, values)[-1] / (1 + share) if len(values) > most else 0.0
-    places = [place for place in compress(count(), scores) if scores[place] >= least]
+    last = -1  # `index` passes over the weak scores in C, and each search resumes the one before.
+    places = [last := scores.index(value, last + 1) for value in values if value >= least]
     strong = sorted(places, key=scores.__getitem__)[::-1]
     if not share:
         return [(scores[place], place) for place in strong[:most]]
