@@ -1,10 +1,9 @@
 """A whole Space at one moment: every agent and memory, and the bindings between them."""
 
 from collections import defaultdict
-from dataclasses import asdict
 from typing import Any
 
-from spacekit.definitions.agent import Agent
+from spacekit.definitions.agent import READ_KEYS, Agent, Read
 from spacekit.definitions.catalog import Catalog
 from spacekit.definitions.findings import Finding
 from spacekit.definitions.memory import Memory
@@ -70,12 +69,15 @@ class Canvas:
 
 
 def bindings_of(agent: Agent) -> dict[str, Any]:
-    reads = [asdict(read) | {"fields": dict(read.fields)} for read in agent.reads]
     return {
-        "read": [{key: read[key] for key in read if key != "where"} for read in reads],
+        "read": [{"name": read.name, **options_of(read)} for read in agent.reads],
         "write": agent.write,
         "tools": list(agent.tools),
     }
+
+
+def options_of(read: Read) -> dict[str, Any]:
+    return {name: getattr(read, name) for name in READ_KEYS[1:]} | {"fields": dict(read.fields)}
 
 
 def settings_of(memory: Memory) -> dict[str, Any]:

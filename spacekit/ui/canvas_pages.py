@@ -8,7 +8,8 @@ from typing import Any
 from starlette.responses import Response
 
 from spacekit.authoring.changes import Edit
-from spacekit.definitions.agent import LOADS, MODES, READ_KEYS, Agent, Read
+from spacekit.definitions.agent import LOADS, MODES, Agent, Read
+from spacekit.definitions.canvas import options_of
 from spacekit.definitions.findings import Finding
 from spacekit.definitions.memory import Memory
 from spacekit.definitions.names import AGENT, MEMORY
@@ -92,10 +93,10 @@ def set_options(v: Visit) -> Response:
         "fields": {name: _number(text) for name, text in v.prefixed(INPUT).items()},
         **{name: _number(v.get(name)) for name in ("budget", "limit", "threshold") if v.get(name)},
     }
-    usual = _options(Read(""))
+    usual = options_of(Read(""))
     options = {
         name: None if value == usual[name] else value
-        for name, now in _options(current).items()
+        for name, now in options_of(current).items()
         if (value := given.get(name, usual[name])) != now
     }
     return _edited(v, v.space.edit.attach(**_binding(v), options=options))
@@ -141,13 +142,9 @@ def _binding(v: Visit) -> dict[str, Any]:
     return {"agent": v.get("agent"), "memory": v.get("memory"), "expected_digest": v.get("digest")}
 
 
-def _options(read: Read) -> dict[str, Any]:
-    return {name: getattr(read, name) for name in READ_KEYS[1:]} | {"fields": dict(read.fields)}
-
-
 def _unusual(read: Read) -> dict[str, Any]:
-    usual = _options(Read(""))
-    return {name: value for name, value in _options(read).items() if value != usual[name]}
+    usual = options_of(Read(""))
+    return {name: value for name, value in options_of(read).items() if value != usual[name]}
 
 
 def _number(written: str) -> float:
