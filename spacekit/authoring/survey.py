@@ -12,7 +12,7 @@ from spacekit.authoring.validation import validate
 from spacekit.definitions.catalog import Catalog
 from spacekit.definitions.document import decode
 from spacekit.definitions.findings import FileError, Finding
-from spacekit.definitions.folder import is_space, nearest_space
+from spacekit.definitions.folder import is_space, nearest_space, work_tree_top
 from spacekit.definitions.location import source_at
 from spacekit.definitions.source import Source
 from spacekit.errors import NotFoundError
@@ -51,8 +51,7 @@ def survey(
         raise _no_space(path or here, ref)
     for space in spaces:
         real = Path(os.path.realpath(space))
-        tops = (one for one in (real, *real.parents) if os.path.exists(one / ".git"))
-        start = next(tops, here) if from_top else here
+        start = Path(work_tree_top(real) or here) if from_top else here
         below = real.is_relative_to(start) and real != start and not real.is_file()
         with closing(source_at(space, ref=ref, staged=staged)) as source:
             if ref is not None and not source.paths():

@@ -117,16 +117,25 @@ class FolderSource:
         pass
 
 
+def work_tree_top(folder: str | Path) -> str | None:
+    """The nearest folder with a `.git`, at or above the absolute `folder`. Git is not started."""
+    folder = os.fspath(folder)
+    while not os.path.exists(os.path.join(folder, ".git")):
+        if folder == (folder := os.path.dirname(folder)):
+            return None
+    return folder
+
+
 def _head_commit(folder: str) -> str | None:
     """The commit that is checked out around `folder`, where git's plain files tell it.
 
     Every run records this, and starting git would cost more than the rest of the run.
     """
-    while not os.path.exists(git := os.path.join(folder, ".git")):
-        if folder == (folder := os.path.dirname(folder)):
-            return None
+    if not (top := work_tree_top(folder)):
+        return None
+    git = os.path.join(top, ".git")
     if os.path.isfile(git):  # A linked worktree or a submodule.
-        git = os.path.join(folder, _read(git).removeprefix("gitdir: "))
+        git = os.path.join(top, _read(git).removeprefix("gitdir: "))
     head = _read(git, "HEAD")
     if head.startswith("ref: "):
         ref, common = head.removeprefix("ref: "), os.path.join(git, _read(git, "commondir"))

@@ -12,6 +12,7 @@ from pathlib import Path
 from subprocess import PIPE
 from typing import Any
 
+from spacekit.definitions.folder import work_tree_top
 from spacekit.errors import NotFoundError, SpacekitError
 from spacekit.text import one_line
 
@@ -119,10 +120,10 @@ def _hook_environment(root: Path) -> dict[str, str]:
     }
     if "GIT_DIR" in os.environ and "GIT_WORK_TREE" not in os.environ:
         # With GIT_DIR alone, git takes the folder it starts in for the top of the work tree.
-        top = next((one for one in (root, *root.parents) if os.path.exists(one / ".git")), None)
+        top = work_tree_top(root)
         found["GIT_WORK_TREE"] = str(top or Path.cwd())
         if top:
-            found["GIT_DIR"] = str(top / ".git")
+            found["GIT_DIR"] = os.path.join(top, ".git")
     return found
 
 
