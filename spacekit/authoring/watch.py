@@ -131,10 +131,10 @@ class Watcher:
             return True
         if (start := time.monotonic()) < self._next_sweep:
             return False
-        listed = _authored(self._source.paths()), sorted(misplaced(self._source.others()))
-        links = self._link_targets()
+        paths = _authored(self._source.paths())
+        found = paths, sorted(misplaced(self._source.others())), self._link_targets(paths)
         self._next_sweep = start + SWEEP_PAUSE * (time.monotonic() - start)
-        return listed != (before.paths, self._misplaced) or links != self._links
+        return found != (before.paths, self._misplaced, self._links)
 
     def _poll(self, before: _State) -> _State:
         state, end = self._look_everywhere(), time.monotonic() + LONGEST_BURST
@@ -171,7 +171,7 @@ class Watcher:
     def _look_everywhere(self) -> _State:
         start = time.monotonic()
         if not self._cues.polling:
-            self._links = self._link_targets()
+            self._links = self._link_targets(_authored(self._source.paths()))
             self._folders = self._wanted_folders()
             # Before reading, so that no change falls between.
             self._cues.listen({path: folder.deep for path, folder in self._folders.items()})
@@ -181,10 +181,10 @@ class Watcher:
         self._scan_seconds = time.monotonic() - start
         return state
 
-    def _link_targets(self) -> dict[Path, list[str]]:
+    def _link_targets(self, paths: list[str]) -> dict[Path, list[str]]:
         root = self._source.root
         links: dict[Path, list[str]] = {}
-        for path in _authored(self._source.paths()):
+        for path in paths:
             real = Path(os.path.realpath(root / path))
             if real != root / path and real.is_relative_to(root):
                 links.setdefault(real, []).append(path)
