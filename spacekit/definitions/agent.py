@@ -7,6 +7,7 @@ from spacekit import limits
 from spacekit.definitions.content import check_misplaced
 from spacekit.definitions.document import Document
 from spacekit.definitions.findings import TOP, Location, Report
+from spacekit.definitions.memory import OVERLAY_KEYS
 from spacekit.definitions.names import AGENT, MEMORY
 from spacekit.definitions.nodes import Node
 from spacekit.definitions.settings import Settings, fold
@@ -110,7 +111,7 @@ def _check_strays(header: Node, report: Report) -> None:
         if fold(key) in ("read", "write", "memories"):
             message = f"'{key}' has no effect at the top level."
             help = "Bindings go under `memory:`, as indented `read:` and `write:` lines."
-        elif fold(key) in ("scope", "shared", "retentiondays", "maxentries"):
+        elif fold(key) in map(fold, OVERLAY_KEYS):
             message = f"'{key}' has no effect in an agent's file."
             help = "Set it in the memory's file, so that all its readers and writers agree."
         else:

@@ -14,7 +14,8 @@ from spacekit.text import digest
 
 Kind = Literal["notes", "examples"]
 KINDS: tuple[Kind, ...] = ("notes", "examples")
-BEHAVIOUR_KEYS = ("scope", "shared", "retention_days", "max_entries", "kind", "renamed_from")
+OVERLAY_KEYS = ("scope", "shared", "retention_days", "max_entries")
+BEHAVIOUR_KEYS = (*OVERLAY_KEYS, "kind", "renamed_from")
 KEYS = ("description", *BEHAVIOUR_KEYS, "spacekit")
 DEFAULT_MAX_ENTRIES = 10_000
 
