@@ -22,6 +22,7 @@ _MOST_DRAWN = 16
 """With more memories or agents than this, a grid reads better than lines."""
 _MOST_BESIDE_AN_AGENT = 6
 """More would push the agent's own settings off the screen."""
+_USUAL = options_of(Read(""))
 
 
 def overview(v: Visit) -> dict[str, Any]:
@@ -93,11 +94,10 @@ def set_options(v: Visit) -> Response:
         "fields": {name: _number(text) for name, text in v.prefixed(INPUT).items()},
         **{name: _number(v.get(name)) for name in ("budget", "limit", "threshold") if v.get(name)},
     }
-    usual = options_of(Read(""))
     options = {
-        name: None if value == usual[name] else value
+        name: None if value == _USUAL[name] else value
         for name, now in options_of(current).items()
-        if (value := given.get(name, usual[name])) != now
+        if (value := given.get(name, _USUAL[name])) != now
     }
     return _edited(v, v.space.edit.attach(**_binding(v), options=options))
 
@@ -143,8 +143,7 @@ def _binding(v: Visit) -> dict[str, Any]:
 
 
 def _unusual(read: Read) -> dict[str, Any]:
-    usual = options_of(Read(""))
-    return {name: value for name, value in options_of(read).items() if value != usual[name]}
+    return {name: value for name, value in options_of(read).items() if value != _USUAL[name]}
 
 
 def _number(written: str) -> float:
