@@ -6,23 +6,23 @@ from spacekit.definitions.agent import Agent
 from spacekit.definitions.findings import DefinitionError, Finding
 from spacekit.definitions.memory import Memory
 from spacekit.errors import NotFoundError, RefusedError, SpacekitError, StoreError
-from spacekit.runtime.entry import Entry
-from spacekit.runtime.hit import Hit
-from spacekit.runtime.recorder import Event
-from spacekit.runtime.run import Run
-from spacekit.runtime.tools import Tool
-from spacekit.runtime.writing import Remembered
+from spacekit.runtime.entries.entry import Entry
+from spacekit.runtime.entries.writer import Remembered
+from spacekit.runtime.recall.hit import Hit
+from spacekit.runtime.runs.run import Run
+from spacekit.runtime.tools.registry import Tool
+from spacekit.runtime.tracing.recorder import Event
 from spacekit.search.embedder import Embedder
 from spacekit.space import Space
 
 if TYPE_CHECKING:
-    from spacekit.runtime.async_run import AsyncRun
+    from spacekit.runtime.runs.async_run import AsyncRun
 else:
 
     def __getattr__(name: str) -> object:
         if name != "AsyncRun":
             raise AttributeError(f"module 'spacekit' has no attribute '{name}'")
-        from spacekit.runtime.async_run import AsyncRun  # asyncio is slow to import.
+        from spacekit.runtime.runs.async_run import AsyncRun  # asyncio is slow to import.
 
         return AsyncRun
 

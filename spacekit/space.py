@@ -16,12 +16,12 @@ from spacekit.definitions.memory import Memory
 from spacekit.definitions.source import NoFiles
 from spacekit.errors import NotFoundError, RefusedError
 from spacekit.runtime.instance import Instance
-from spacekit.runtime.opening import Opening
-from spacekit.runtime.reading import seed_prompt_size
-from spacekit.runtime.recorder import Listener, Recorder
+from spacekit.runtime.prompt.selection import seed_prompt_size
 from spacekit.runtime.request import request_for
-from spacekit.runtime.run import Run
-from spacekit.runtime.tools import Tool, granted
+from spacekit.runtime.runs.run import Run
+from spacekit.runtime.runs.start import Opening
+from spacekit.runtime.tools.registry import Tool, granted
+from spacekit.runtime.tracing.recorder import Listener, Recorder
 from spacekit.search.embedder import EmbedderChoice
 from spacekit.store import schema
 from spacekit.store.location import database_at
@@ -33,12 +33,12 @@ if TYPE_CHECKING:
     from spacekit.authoring.pack import Packed
     from spacekit.authoring.watch import Watcher
     from spacekit.definitions.canvas import Canvas
-    from spacekit.runtime.async_run import AsyncRun
-    from spacekit.runtime.notebooks import Notebooks
-    from spacekit.runtime.overlay_view import OverlayView
-    from spacekit.runtime.tokens import Tokens
-    from spacekit.runtime.traces import Traces
-    from spacekit.runtime.upkeep import Upkeep
+    from spacekit.runtime.admin.notebooks import Notebooks
+    from spacekit.runtime.admin.overlay_view import OverlayView
+    from spacekit.runtime.admin.tokens import Tokens
+    from spacekit.runtime.admin.traces import Traces
+    from spacekit.runtime.admin.upkeep import Upkeep
+    from spacekit.runtime.runs.async_run import AsyncRun
 
 
 class Space:
@@ -138,7 +138,7 @@ class Space:
         prompt: bool = True,
     ) -> "AsyncRun":
         """`run` for asyncio: `async with space.arun(...) as run`. `on_event` runs in a thread."""
-        from spacekit.runtime.async_run import AsyncRun
+        from spacekit.runtime.runs.async_run import AsyncRun
 
         start = partial(self.run, agent, context, inputs, session=session, notebook=notebook)
         return AsyncRun(partial(start, on_event=on_event, prompt=prompt))
@@ -165,7 +165,7 @@ class Space:
         notebook: str | None = None,
     ) -> "OverlayView":
         """The entries that `agent` has in `memory` for this context, to look at or change."""
-        from spacekit.runtime.overlay_view import OverlayView
+        from spacekit.runtime.admin.overlay_view import OverlayView
 
         request = request_for(self._catalog, agent, context, None, session, notebook)
         return OverlayView(self._instance, request, memory)
@@ -245,28 +245,28 @@ class Space:
     @cached_property
     def traces(self) -> "Traces":
         """This instance's runs and their events."""
-        from spacekit.runtime.traces import Traces
+        from spacekit.runtime.admin.traces import Traces
 
         return Traces(self._instance)
 
     @cached_property
     def store(self) -> "Upkeep":
         """This instance's entries."""
-        from spacekit.runtime.upkeep import Upkeep
+        from spacekit.runtime.admin.upkeep import Upkeep
 
         return Upkeep(self._instance)
 
     @cached_property
     def notebooks(self) -> "Notebooks":
         """This instance's notebooks."""
-        from spacekit.runtime.notebooks import Notebooks
+        from spacekit.runtime.admin.notebooks import Notebooks
 
         return Notebooks(self._instance)
 
     @cached_property
     def tokens(self) -> "Tokens":
         """The bearer tokens of `spacekit mcp --http`."""
-        from spacekit.runtime.tokens import Tokens
+        from spacekit.runtime.admin.tokens import Tokens
 
         return Tokens(self._instance)
 

@@ -11,8 +11,8 @@ import subprocess
 import pytest
 
 from spacekit import Space, SpacekitError
-from spacekit.runtime.records import TABLES
-from spacekit.runtime.timeline import describe
+from spacekit.runtime.backup.format import TABLES
+from spacekit.runtime.tracing.timeline import describe
 from spacekit.store import schema, transfer
 from tests.stocked import ANN, FILES, exported, records, stock
 from tests.support import (

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from spacekit import Space
-from spacekit.runtime.records import TABLES, VERSION
+from spacekit.runtime.backup.format import TABLES, VERSION
 from spacekit.store.schema import MIGRATIONS
 from tests.stocked import ANN, FILES, exported, records
 from tests.support import prompt_of, remember, shown, write_files

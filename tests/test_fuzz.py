@@ -19,7 +19,7 @@ from spacekit import Space, SpacekitError
 from spacekit.definitions import agent, examples, memory
 from spacekit.definitions.findings import errors
 from spacekit.definitions.parser import parse_agent, parse_memory
-from spacekit.runtime.timeline import describe
+from spacekit.runtime.tracing.timeline import describe
 from spacekit.search.passages import passages
 from tests.stocked import ANN, FILES, exported, stock
 from tests.support import Clock, json_lines, prompt_of, write_files

@@ -91,7 +91,7 @@ def python_interface():
     for module, names in imports.items():
         yield f"from {module} import {', '.join(names)}"
     pending = [definition(module, name) for module, names in imports.items() for name in names]
-    pending.append(definition("spacekit.runtime.sessions", "Session"))  # `run.session`
+    pending.append(definition("spacekit.runtime.runs.sessions", "Session"))  # `run.session`
     described = {}
     for module, node in pending:
         if node in described or ast.unparse(node).startswith("_"):

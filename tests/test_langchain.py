@@ -23,7 +23,7 @@ from spacekit import Space, SpacekitError
 from spacekit.errors import StoreError
 from spacekit.integrations import langchain_ending
 from spacekit.integrations.langchain import SpaceMiddleware
-from spacekit.runtime.run import Run
+from spacekit.runtime.runs.run import Run
 from tests.support import GITHUB_TOKEN, shown, types, write_files
 
 

@@ -18,8 +18,8 @@ from spacekit.definitions.content import check_misplaced
 from spacekit.definitions.document import split
 from spacekit.definitions.findings import FileError, Report, errors
 from spacekit.definitions.parser import parse_agent, parse_memory
-from spacekit.runtime import records
-from spacekit.runtime.prompt import defuse
+from spacekit.runtime.backup import format as records
+from spacekit.runtime.prompt.rendering import defuse
 from spacekit.search.passages import passages
 from tests.stocked import exported
 from tests.support import WRITER, notes_space, prompt_of, remember, write_files
@@ -224,7 +224,7 @@ def test_the_length_of_an_imported_line(tmp_path):
 
 
 def test_an_export_warns_of_a_line_that_no_import_takes(space, monkeypatch, caplog):
-    monkeypatch.setattr("spacekit.runtime.backup.LINE_CHARACTERS", 10_000)
+    monkeypatch.setattr("spacekit.runtime.backup.restore.LINE_CHARACTERS", 10_000)
     with space.run("a", session="chat") as run:
         run.session.append("x" * 10_000)
     text = exported(space)

@@ -15,7 +15,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from spacekit import Space, SpacekitError
 from spacekit.integrations import mcp_tools
-from spacekit.runtime.tokens import Caller
+from spacekit.runtime.admin.tokens import Caller
 from tests.support import (
     BIN,
     GITHUB_TOKEN,

@@ -10,7 +10,7 @@ from agents.testing import ScriptedModel, assistant_message, function_call
 from spacekit import Space, SpacekitError
 from spacekit.errors import StoreError
 from spacekit.integrations.openai_agents import MemoryRuns, with_memory
-from spacekit.runtime.run import Run
+from spacekit.runtime.runs.run import Run
 from tests.support import GITHUB_TOKEN, prompt_of, shown, write_files
 
 DONE = [assistant_message("Done.")]

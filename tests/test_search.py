@@ -7,7 +7,7 @@ import pytest
 
 from spacekit import RefusedError
 from spacekit.definitions.parser import parse_memory
-from spacekit.runtime import corpora
+from spacekit.runtime.recall import index_cache as corpora
 from spacekit.search.passages import MOST, passages
 from spacekit.search.terms import terms
 from tests.support import GITHUB_TOKEN, WRITER, cli, cli_json, notes_space, remember, shown

@@ -7,7 +7,7 @@ import pytest
 from starlette.testclient import TestClient
 
 from spacekit import RefusedError, Space, StoreError
-from spacekit.runtime.upkeep import Upkeep
+from spacekit.runtime.admin.upkeep import Upkeep
 from spacekit.ui.access import links_for
 from spacekit.ui.app import application
 from tests.support import GITHUB_TOKEN, notes_space, remember, write_files

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from spacekit import NotFoundError, RefusedError, Space
-from spacekit.runtime import prompt
+from spacekit.runtime.prompt import rendering as prompt
 from spacekit.store.location import database_at
 from tests.support import (
     GITHUB_TOKEN,

@@ -14,7 +14,7 @@ from spacekit.cli import options as opt
 from spacekit.cli.output import note, print_json, say
 from spacekit.cli.progress import progress
 from spacekit.errors import RefusedError
-from spacekit.runtime.records import FORMAT
+from spacekit.runtime.backup.format import FORMAT
 from spacekit.text import count, one_line
 
 

@@ -20,8 +20,8 @@ from spacekit.cli.options import (
     pairs,
 )
 from spacekit.cli.output import indented, note
-from spacekit.runtime.recorder import Event
-from spacekit.runtime.timeline import describe
+from spacekit.runtime.tracing.recorder import Event
+from spacekit.runtime.tracing.timeline import describe
 from spacekit.text import visible
 
 

@@ -8,7 +8,7 @@ import typer
 
 from spacekit.cli import options as opt
 from spacekit.errors import needs_extra
-from spacekit.runtime.tokens import Caller
+from spacekit.runtime.admin.tokens import Caller
 
 
 def mcp(

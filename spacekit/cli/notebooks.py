@@ -7,7 +7,7 @@ import typer
 
 from spacekit.cli import options as opt
 from spacekit.cli.output import key_values, moment, note, print_json, say, table
-from spacekit.runtime.notebooks import Notebook
+from spacekit.runtime.admin.notebooks import Notebook
 from spacekit.text import count
 
 app = typer.Typer(help="Create, list and delete notebooks.", no_args_is_help=True)

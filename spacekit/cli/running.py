@@ -9,7 +9,7 @@ import typer
 from spacekit.cli import options as opt
 from spacekit.cli.output import note, print_exact, print_json, say
 from spacekit.errors import RefusedError, SpacekitError
-from spacekit.runtime.writing import Remembered
+from spacekit.runtime.entries.writer import Remembered
 
 
 def prompt(

@@ -2,7 +2,7 @@
 
 from spacekit.cli import options as opt
 from spacekit.cli.output import indented, key_values, moment, note, print_json, say
-from spacekit.runtime.entry import Entry
+from spacekit.runtime.entries.entry import Entry
 from spacekit.text import one_line
 
 

@@ -12,9 +12,9 @@ from spacekit.cli.output import indented, key_values, note, print_json, say, tab
 from spacekit.cli.progress import progress
 from spacekit.cli.running import read_text
 from spacekit.cli.show import print_entry
-from spacekit.runtime.corrections import Undone
-from spacekit.runtime.timeline import counted
-from spacekit.runtime.upkeep import OverlaySummary, Upkeep
+from spacekit.runtime.admin.undo import Undone
+from spacekit.runtime.admin.upkeep import OverlaySummary, Upkeep
+from spacekit.runtime.tracing.timeline import counted
 from spacekit.text import count
 
 app = typer.Typer(help="List, correct, erase, back up and restore entries.", no_args_is_help=True)

@@ -19,9 +19,9 @@ from spacekit.cli.output import (
     say,
     table,
 )
-from spacekit.runtime.recorder import Event
-from spacekit.runtime.timeline import describe, is_failure, tally
-from spacekit.runtime.traces import RunSummary
+from spacekit.runtime.admin.traces import RunSummary
+from spacekit.runtime.tracing.recorder import Event
+from spacekit.runtime.tracing.timeline import describe, is_failure, tally
 
 
 def trace(

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any, cast
 
 from spacekit.errors import SpacekitError, needs_extra
-from spacekit.runtime.async_run import AsyncRun
-from spacekit.runtime.run import Run
-from spacekit.runtime.tools import Reply
+from spacekit.runtime.runs.async_run import AsyncRun
+from spacekit.runtime.runs.run import Run
+from spacekit.runtime.tools.registry import Reply
 
 with needs_extra("anthropic", "The Anthropic memory tool"):
     from anthropic.lib.tools import BetaAbstractMemoryTool, BetaAsyncAbstractMemoryTool, ToolError

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Generic, TypeAlias, TypeVar
 
-from spacekit.runtime.async_run import AsyncRun
-from spacekit.runtime.recorder import Listener
-from spacekit.runtime.run import Run
+from spacekit.runtime.runs.async_run import AsyncRun
+from spacekit.runtime.runs.run import Run
+from spacekit.runtime.tracing.recorder import Listener
 from spacekit.space import Space
 
 D = TypeVar("D")

@@ -11,8 +11,8 @@ from typing import Any
 from spacekit.credentials import redact
 from spacekit.errors import RefusedError, SpacekitError, needs_extra
 from spacekit.integrations.caller import Caller
-from spacekit.runtime import tokens
-from spacekit.runtime.recorder import Listener
+from spacekit.runtime.admin import tokens
+from spacekit.runtime.tracing.recorder import Listener
 from spacekit.space import Space
 from spacekit.text import storable
 

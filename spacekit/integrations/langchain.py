@@ -8,9 +8,9 @@ from typing import Annotated, Any, NotRequired, Self
 
 from spacekit.errors import SpacekitError, needs_extra
 from spacekit.integrations.caller import Caller, Id, Values
-from spacekit.runtime.recorder import Listener
-from spacekit.runtime.run import Run
-from spacekit.runtime.tools import Reply, Tool
+from spacekit.runtime.runs.run import Run
+from spacekit.runtime.tools.registry import Reply, Tool
+from spacekit.runtime.tracing.recorder import Listener
 from spacekit.space import Space
 
 with needs_extra("langchain", "The LangChain middleware"):

@@ -16,9 +16,9 @@ from spacekit import __version__
 from spacekit.credentials import redact
 from spacekit.errors import RefusedError, SpacekitError
 from spacekit.integrations import mcp_tools
+from spacekit.runtime.admin.tokens import Caller
 from spacekit.runtime.instance import log
-from spacekit.runtime.tokens import Caller
-from spacekit.runtime.tools import Reply, Tool
+from spacekit.runtime.tools.registry import Reply, Tool
 from spacekit.space import Space
 
 Context = ServerRequestContext[Any, Any]

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from spacekit.runtime.admin.tokens import Caller
 from spacekit.runtime.instance import log
-from spacekit.runtime.tokens import Caller
 from spacekit.space import Space
 
 _SECRET = re.compile("password|secret|scram_")

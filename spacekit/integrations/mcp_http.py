@@ -14,8 +14,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from spacekit import serving
 from spacekit.errors import RefusedError, SpacekitError
 from spacekit.integrations.mcp import server_for
+from spacekit.runtime.admin.tokens import Caller
 from spacekit.runtime.instance import log
-from spacekit.runtime.tokens import Caller
 from spacekit.space import Space
 
 PATH = "/mcp"

@@ -14,7 +14,7 @@ from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, Too
 from spacekit.errors import SpacekitError
 from spacekit.integrations.mcp import Context, server_for
 from spacekit.integrations.mcp_tools import offered
-from spacekit.runtime.tokens import Caller
+from spacekit.runtime.admin.tokens import Caller
 from spacekit.space import Space
 
 _POLL_SECONDS = 1

@@ -5,8 +5,15 @@ from functools import partial
 
 from spacekit.definitions.agent import Agent
 from spacekit.errors import RefusedError
-from spacekit.runtime.tokens import Caller
-from spacekit.runtime.tools import Reply, Tool, checked_arguments, granted, schema_of, tool_named
+from spacekit.runtime.admin.tokens import Caller
+from spacekit.runtime.tools.registry import (
+    Reply,
+    Tool,
+    checked_arguments,
+    granted,
+    schema_of,
+    tool_named,
+)
 from spacekit.space import Space
 from spacekit.text import count, digest
 

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 
 from spacekit.errors import SpacekitError, needs_extra
 from spacekit.integrations.caller import Caller, Id, Values
-from spacekit.runtime.async_run import AsyncRun
-from spacekit.runtime.recorder import Listener
+from spacekit.runtime.runs.async_run import AsyncRun
+from spacekit.runtime.tracing.recorder import Listener
 from spacekit.space import Space
 
 with needs_extra("openai-agents", "The adapter for the OpenAI Agents SDK"):

@@ -5,8 +5,8 @@ from importlib.metadata import version
 from typing import Any
 
 from spacekit.errors import needs_extra
-from spacekit.runtime.recorder import Event
-from spacekit.runtime.timeline import is_failure
+from spacekit.runtime.tracing.recorder import Event
+from spacekit.runtime.tracing.timeline import is_failure
 
 with needs_extra("otel", "OpenTelemetry"):
     from opentelemetry import trace

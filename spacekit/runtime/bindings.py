@@ -7,10 +7,10 @@ from spacekit.definitions.agent import Agent
 from spacekit.definitions.findings import DefinitionError, Finding
 from spacekit.definitions.memory import Memory
 from spacekit.errors import NotFoundError, RefusedError
-from spacekit.runtime.context import SESSION
+from spacekit.runtime.input_checks import SESSION
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.request import Request
-from spacekit.runtime.stamps import is_id, iso, to_datetime
+from spacekit.runtime.times import is_id, iso, to_datetime
 from spacekit.store import notebooks
 from spacekit.store.database import Transaction
 from spacekit.store.notebooks import NotebookRow

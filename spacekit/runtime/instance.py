@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 from spacekit.definitions.catalog import Catalog
 from spacekit.errors import SpacekitError, StoreError
-from spacekit.runtime.context import checked_name
-from spacekit.runtime.stamps import SECOND
+from spacekit.runtime.input_checks import checked_name
+from spacekit.runtime.times import SECOND
 from spacekit.search.embedder import Embedder, EmbedderChoice, embedder_for
 from spacekit.store.database import Database
 
 if TYPE_CHECKING:
-    from spacekit.runtime.corpora import Corpora
+    from spacekit.runtime.recall.index_cache import Corpora
 
 log = logging.getLogger("spacekit")
 
@@ -52,7 +52,7 @@ class Instance:
 
     @cached_property
     def corpora(self) -> "Corpora":
-        from spacekit.runtime.corpora import Corpora
+        from spacekit.runtime.recall.index_cache import Corpora
 
         return Corpora()
 

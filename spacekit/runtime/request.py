@@ -9,7 +9,7 @@ from spacekit.definitions.findings import Finding
 from spacekit.definitions.names import AGENT
 from spacekit.definitions.source import Origin
 from spacekit.errors import RefusedError
-from spacekit.runtime.context import SESSION, checked_context, checked_inputs, optional_name
+from spacekit.runtime.input_checks import SESSION, checked_context, checked_inputs, optional_name
 
 
 class Request(NamedTuple):

@@ -10,8 +10,8 @@ from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from spacekit.errors import RefusedError
-from spacekit.runtime.actions import actor_name
-from spacekit.runtime.context import checked_name
+from spacekit.runtime.input_checks import checked_name
+from spacekit.runtime.tracing.audit import actor_name
 from spacekit.serving import LOOPBACK
 from spacekit.text import digest
 

@@ -9,7 +9,7 @@ from spacekit.definitions.catalog import given_name
 from spacekit.definitions.memory import Memory
 from spacekit.definitions.names import MEMORY
 from spacekit.errors import NotFoundError
-from spacekit.runtime.overlay_view import OverlayView
+from spacekit.runtime.admin.overlay_view import OverlayView
 from spacekit.text import count
 from spacekit.ui.canvas_pages import overview, renamed
 from spacekit.ui.visit import CONTEXT, Visit, attempt

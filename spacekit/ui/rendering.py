@@ -14,7 +14,7 @@ from starlette.responses import HTMLResponse
 
 from spacekit import limits
 from spacekit.credentials import redact
-from spacekit.runtime import timeline
+from spacekit.runtime.tracing import timeline
 from spacekit.text import count, visible
 
 _LONGEST_RENDERED = 500_000

@@ -1,0 +1,134 @@
+"""Overlays made on purpose, with a label and an expiry: `space.notebooks`."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from spacekit import limits
+from spacekit.errors import RefusedError
+from spacekit.runtime.admin.unclaimed import agent_names
+from spacekit.runtime.bindings import bind, require_notebook, write_target
+from spacekit.runtime.entries.entry import jsonable
+from spacekit.runtime.input_checks import checked_filter, optional_name
+from spacekit.runtime.instance import Instance
+from spacekit.runtime.request import request_for
+from spacekit.runtime.times import DAY, new_id, to_datetime
+from spacekit.runtime.tracing.audit import action
+from spacekit.store import erasure, notebooks, overlays
+from spacekit.store.database import Transaction
+from spacekit.store.notebooks import NotebookRow
+from spacekit.text import canonical_json, digest
+
+
+@dataclass(frozen=True)
+class Notebook:
+    id: str
+    agent: str
+    memory: str
+    scope: dict[str, str]
+    label: str | None
+    key: str | None
+    created: datetime
+    expires: datetime
+    entries: int
+    """How many live entries it holds."""
+    agent_digest: str | None
+    """Of the agent's file when the notebook was made. Later revisions can use it too."""
+
+    def as_dict(self) -> dict[str, Any]:
+        return jsonable(vars(self))
+
+
+class Notebooks:
+    def __init__(self, instance: Instance) -> None:
+        self._instance = instance
+
+    def create(
+        self,
+        agent: str,
+        context: Mapping[str, object] | None = None,
+        *,
+        label: str | None = None,
+        retention_days: int = 30,
+        key: str | None = None,
+        session: str | None = None,
+        actor: str | None = None,
+    ) -> Notebook:
+        """Make a notebook on the agent's write set, or return the live one that has this `key`."""
+        if type(retention_days) is not int or not 1 <= retention_days <= limits.NOTEBOOK_DAYS:
+            message = f"A notebook is kept for 1 to {limits.NOTEBOOK_DAYS} days."
+            raise RefusedError(message, "Pass a whole number in that range.")
+        instance, key = self._instance, optional_name("The key", key)
+        request = request_for(instance.catalog, agent, context, session=session)
+        memory = instance.catalog.bound(request.agent, write_target(request.agent)).value()
+        binding, now = (
+            bind(instance.name, request.agent, memory, request.scope_context),
+            instance.now(),
+        )
+        scope = binding.addresses[0].scope
+        claims = [
+            digest(canonical_json([instance.name, writer, name, scope, key]))
+            for writer in binding.writers * bool(key)
+            for name in (memory.name, *memory.renamed_from)
+        ]
+        row = NotebookRow(
+            id=new_id(),
+            instance=instance.name,
+            agent=request.agent.name,
+            memory=memory.name,
+            scope=scope,
+            context=canonical_json(request.scope_context),
+            key=key,
+            label=optional_name("The label", label),
+            created=now,
+            expires=now + retention_days * DAY,
+            agent_digest=request.agent.digest,
+            source_commit=request.origin.commit,
+            claim=next(iter(claims), None),
+        )
+        with action(instance, actor) as act:
+            while not (found := notebooks.claimed(act.tx, claims, now)):
+                if notebooks.create(act.tx, row):  # Else another process has just won the race.
+                    act.recorder.add("notebook.created", {"notebook": row.id, "memory": row.memory})
+                    break
+            return _notebook(act.tx, found or row, now)
+
+    def list(
+        self, agent: str | None = None, context: Mapping[str, object] | None = None
+    ) -> list[Notebook]:
+        """The live notebooks, newest first."""
+        instance, now = self._instance, self._instance.now()
+        agents = agent_names(instance.catalog, agent)
+        with instance.database.read() as tx:
+            rows = notebooks.matching(tx, instance.name, agents, checked_filter(context))
+            return [_notebook(tx, row, now) for row in rows if row.expires > now]
+
+    def delete(self, id: str, *, actor: str | None = None, dry_run: bool = False) -> Notebook:
+        """Delete a notebook with its entries and their history. This cannot be undone."""
+        with action(self._instance, actor, dry_run) as act:
+            row = require_notebook(act.tx, self._instance.name, id, lock=True)
+            notebook = _notebook(act.tx, row, act.ledger.now)
+            erasure.drop_notebook(act.tx, row)
+            fields = {"notebook": id, "memory": row.memory, "entries": notebook.entries}
+            act.recorder.add("notebook.deleted", fields)
+        return notebook
+
+
+def _notebook(tx: Transaction, row: NotebookRow, now: int) -> Notebook:
+    held = overlays.find(tx, [row.address])
+    for overlay in held:
+        overlay.count_to(tx, now)
+    return Notebook(
+        id=row.id,
+        agent=row.agent,
+        memory=row.memory,
+        scope=json.loads(row.scope),
+        label=row.label,
+        key=row.key,
+        created=to_datetime(row.created),
+        expires=to_datetime(row.expires),
+        entries=sum(overlay.live for overlay in held),
+        agent_digest=row.agent_digest,
+    )

@@ -1,0 +1,105 @@
+"""One memory's overlay as one agent has it, for a person to look at and change."""
+
+import json
+
+from spacekit.definitions.agent import Mode
+from spacekit.errors import RefusedError
+from spacekit.runtime.bindings import Bindings, bind, bind_notebook
+from spacekit.runtime.entries.entry import Entry, entry_of
+from spacekit.runtime.entries.write_set import WriteSet
+from spacekit.runtime.entries.writer import Remembered, checked_fact
+from spacekit.runtime.input_checks import check_text, checked_page
+from spacekit.runtime.instance import Instance
+from spacekit.runtime.recall.hit import Hit
+from spacekit.runtime.recall.query import recall
+from spacekit.runtime.request import Request
+from spacekit.runtime.tools.registry import RECALL_LIMIT
+from spacekit.runtime.tracing.audit import action
+from spacekit.store import entries, listing, overlays
+from spacekit.store.listing import Selection
+from spacekit.store.rows import SHARED
+
+
+class OverlayView:
+    """Made by `Space.overlay`. Looking leaves no trace; each change is an action with its actor."""
+
+    def __init__(self, instance: Instance, request: Request, memory: str) -> None:
+        self._instance, self._request = instance, request
+        found = instance.catalog.memory(memory)
+        if found.name not in request.agent.memories:
+            message = f"The agent '{request.agent.name}' does not bind '{found.name}'."
+            raise RefusedError(message, "Choose an agent that reads or writes it.")
+        self._binding = bind(instance.name, request.agent, found, request.scope_context)
+        if request.notebook:
+            self._binding = bind_notebook(instance, self._binding, request.notebook)
+
+    def describe(self) -> str:
+        """Which overlay this is: `instance default, agent support, user 7`."""
+        address = self._binding.addresses[0]
+        parts = [
+            f"instance {address.instance}",
+            "all its agents" if address.owner == SHARED else f"agent {address.owner}",
+            *(f"{key} {value}" for key, value in json.loads(address.scope).items()),
+            address.notebook and f"notebook {address.notebook}",
+        ]
+        return ", ".join(filter(None, parts))
+
+    def count(self) -> int:
+        """How many live entries it has."""
+        with self._instance.database.read() as tx:
+            found = overlays.find(tx, self._binding.addresses)
+            for overlay in found:
+                overlay.count_to(tx, self._instance.now())
+        return sum(overlay.live for overlay in found)
+
+    def entries(self, text: str | None = None, limit: int = 100, offset: int = 0) -> list[Entry]:
+        """Its live entries, newest first; with `text`, those that hold it."""
+        check_text("The text to find", text or "")
+        instance, addresses = self._instance, self._binding.addresses
+        wanted = Selection(instance.name, addresses=addresses, text=text, live_at=instance.now())
+        with instance.database.read() as tx:
+            page = listing.page(tx, wanted, *checked_page(limit, offset))
+        return [entry_of(row, address) for row, address in page]
+
+    def search(self, query: str, limit: int = RECALL_LIMIT, mode: Mode | None = None) -> list[Hit]:
+        """What the agent's `recall` would find in this memory."""
+        name = self._binding.memory.name
+        matches = recall(
+            self._instance,
+            self._request.agent,
+            Bindings({name: self._binding}, {}, []),
+            query=query,
+            memory=name,
+            limit=limit,
+            offset=0,
+            mode=mode,
+            threshold=None,
+        )
+        return [match.hit() for match in matches]
+
+    def add(self, text: str, key: str | None = None, *, actor: str | None = None) -> Remembered:
+        """Remember a fact on the agent's behalf, by the rules of `remember`."""
+        agent, memory = self._request.agent, self._binding.memory.name
+        if agent.write != memory:
+            message = f"The agent '{agent.name}' does not write to '{memory}'."
+            raise RefusedError(message, "Choose an agent that does, or put the fact in the seed.")
+        fact = checked_fact(text, key)
+        with action(self._instance, actor) as act:
+            write_set = WriteSet(self._instance, self._request, self._binding, act.recorder)
+            return write_set.remember(write_set.writer_on(act.ledger), fact)
+
+    def clear(self, *, actor: str | None = None, expected_count: int | None = None) -> int:
+        """Forget every live entry, whoever wrote it. Returns how many. It can be undone.
+
+        `expected_count` is the `count` that the caller saw. With any other, nothing is forgotten.
+        """
+        with action(self._instance, actor) as act:
+            write_set = WriteSet(self._instance, self._request, self._binding, act.recorder)
+            writer = write_set.writer_on(act.ledger)
+            rows = list(entries.newest(act.tx, list(writer.overlays.values())))
+            if expected_count not in (None, len(rows)):
+                message = "The number of entries has changed, so nothing was forgotten."
+                raise RefusedError(message, "Look at them, and clear the overlay again.")
+            for row in rows:
+                write_set.forget(writer, row)
+        return len(rows)

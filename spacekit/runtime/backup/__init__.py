@@ -1,0 +1,1 @@
+"""Export a whole store, and restore an export."""

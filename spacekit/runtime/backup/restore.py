@@ -1,0 +1,260 @@
+"""Copy a whole store to JSON Lines, and add such a copy to a store."""
+
+import io
+import json
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from typing import TextIO
+
+from spacekit.errors import RefusedError, SpacekitError
+from spacekit.runtime.backup import format as records
+from spacekit.runtime.backup.format import ADVICE, LINE_CHARACTERS, TABLES, to_line
+from spacekit.runtime.instance import Instance, log
+from spacekit.runtime.tracing.audit import Action, action
+from spacekit.store import transfer
+from spacekit.store.merging import Merger, MisplacedError
+from spacekit.store.rows import Address
+from spacekit.store.transfer import PAGE, Fields
+from spacekit.text import storable
+
+Progress = Callable[[int], object]
+"""Called now and then with the number of records done."""
+
+_BATCH_CHARACTERS = 4_000_000
+
+
+def export_store(
+    instance: Instance,
+    output: TextIO,
+    *,
+    only_instance: bool = False,
+    progress: Progress | None = None,
+) -> dict[str, int]:
+    """Write the store as it is at one moment. Returns how many records of each table that took."""
+    counts, done = dict.fromkeys(TABLES, 0), 0
+    try:
+        with instance.database.snapshot() as tx:
+            output.write(to_line(records.HEADER) + "\n")
+            for table, row in transfer.rows(tx, instance.name if only_instance else None):
+                line = to_line(records.record_of(table, row))
+                output.write(line + "\n")
+                if len(line) > LINE_CHARACTERS:
+                    log.warning("Line %d is past the 64 MB that an import takes.", done + 2)
+                counts[table] += 1
+                done += 1
+                if progress and not done % PAGE:
+                    progress(done)
+        output.write(to_line({"record": "footer", "counts": counts}) + "\n")
+        output.flush()
+    except OSError as error:
+        message = f"Cannot write the export: {error.strerror or error}."
+        raise SpacekitError(message, "Check that its destination is open and has room.") from error
+    if progress:
+        progress(done)
+    return counts
+
+
+def import_store(
+    instance: Instance,
+    lines: Iterable[str],
+    *,
+    actor: str | None = None,
+    progress: Progress | None = None,
+) -> dict[str, int]:
+    """Add all of an export or nothing. Returns the records added to each table, and `skipped`."""
+    reader = _Reader(lines)
+    try:
+        reader.header()
+        with action(instance, actor) as act:
+            loader, done = _Loader(act), 0
+            for done, (table, row) in enumerate(reader.rows(), 1):
+                loader.add(table, row, reader.line, reader.characters)
+                if progress and not done % PAGE:
+                    progress(done)
+            counts = loader.finish()
+            counts["skipped"] = done - sum(counts.values())
+            act.recorder.add("store.imported", {"counts": counts})
+    except _LineError as error:
+        line, message, help = error.args
+        raise RefusedError(
+            f"Nothing was imported, because of line {line}. {message}", help
+        ) from None
+    for line in loader.passed_over:
+        log.warning(
+            "The session on line %d was skipped with its messages: the store has another session "
+            "with that id.",
+            line,
+        )
+    if progress:
+        progress(done)
+    return counts
+
+
+class _LineError(Exception):
+    """Holds a line's number, what is wrong with it, and what to do."""
+
+
+class _Reader:
+    """Checks an export from its header to its footer."""
+
+    def __init__(self, lines: Iterable[str]) -> None:
+        if isinstance(lines, io.TextIOBase):  # Its own iterator would read a line of any length.
+            file, most = lines, LINE_CHARACTERS + len("\r\n")
+            lines = iter(lambda: file.readline(most), "")
+        self._lines = iter(lines)
+        self.line = 0
+        self.characters = 0
+        """Those of the latest line."""
+
+    def header(self) -> None:
+        try:
+            records.check_header(self._next(records.not_an_export()) or {})
+        except RefusedError as error:
+            raise _LineError(self.line, error.message, error.help) from None
+
+    def rows(self) -> Iterator[tuple[str, Fields]]:
+        counts = dict.fromkeys(TABLES, 0)
+        unreadable = RefusedError("It is not a whole JSON object.", ADVICE)
+        again = "Copy or export it again."
+        try:
+            while (record := self._next(unreadable)) is not None:
+                if record.get("record") == "footer":
+                    break
+                table, row = records.row_of(record)
+                counts[table] += 1
+                yield table, row
+            else:
+                raise RefusedError("The export ends without its footer, so it was cut.", again)
+            if record.get("counts") != counts:
+                message = f"The footer's counts are not those of the records: {to_line(counts)}."
+                raise RefusedError(message, again)
+            surplus = RefusedError("It follows the footer.", "Import one export at a time.")
+            if self._next(surplus) is not None:
+                raise surplus
+        except RefusedError as error:
+            raise _LineError(self.line, error.message, error.help) from None
+
+    def _next(self, unreadable: RefusedError) -> Fields | None:
+        """The next record, or None at the end."""
+        while True:
+            self.line += 1
+            try:
+                text = next(self._lines, None)
+                if text is None:
+                    return None
+                if not isinstance(text, str):
+                    raise RefusedError("It is not text.", "Open the file in text mode, as UTF-8.")
+                if not storable(text):
+                    raise _not_utf8()
+                if len(text.removesuffix("\n").removesuffix("\r")) > LINE_CHARACTERS:
+                    advice = "Check that this is an export, with one record on each line."
+                    raise RefusedError("It is past the limit of 64 MB for a line.", advice)
+                if not (text := text.removeprefix("\ufeff").strip()):
+                    continue
+                self.characters = len(text)
+                record = json.loads(text)
+            except OSError as error:
+                message = f"It cannot be read: {error.strerror or error}."
+                raise RefusedError(message, "Check the file and its disk.") from None
+            except UnicodeError:
+                raise _not_utf8() from None
+            except (ValueError, RecursionError):
+                raise unreadable from None
+            if not isinstance(record, dict):
+                raise unreadable
+            return record
+
+
+def _not_utf8() -> RefusedError:
+    advice = "Pass an export. If it was compressed or saved as UTF-16, unpack or convert it first."
+    return RefusedError("It is not UTF-8 text.", advice)
+
+
+class _Loader:
+    """Hands checked rows to the store in batches."""
+
+    def __init__(self, act: Action) -> None:
+        self._act = act
+        self._adder = transfer.Adder(act.tx)
+        self._merger: Merger | None = None
+        self._batch: dict[str, list[Fields]] = {table: [] for table in TABLES}
+        self._lines: dict[str, int] = {}
+        """Where each entry of the batch was read."""
+        self._held = self._characters = 0
+        self._latest: dict[str, str] = {}
+        """The id of the latest run, and of the latest session."""
+        self._session_taken = False
+        self.passed_over: list[int] = []
+        """The lines of sessions whose id belongs to another session in the store."""
+
+    def add(self, table: str, row: Fields, line: int, characters: int) -> None:
+        match table:
+            case "overlays":
+                self._enter(row).reach(row["position"])
+            case "entries" | "history":
+                self._enter(row)
+                self._lines.setdefault(row["id"], line)
+                self._hold(table, row, characters)
+            case "runs":
+                self._latest["run"] = row["id"]
+                self._hold(table, row, characters)
+            case "events":
+                self._require_owner("run", row, line)
+                self._hold(table, row, characters)
+            case "texts":
+                self._adder.text(row)
+            case "sessions":
+                self._latest["session"] = row["id"]
+                self._session_taken = not self._adder.session(row)
+                self.passed_over += [line] * self._session_taken
+            case "messages":
+                self._require_owner("session", row, line)
+                if not self._session_taken:  # They would reach someone else's conversation.
+                    self._hold(table, row, characters)
+            case "notebooks":
+                self._adder.notebook(row)
+
+    def finish(self) -> dict[str, int]:
+        self._leave()
+        added: Counter[str] = self._adder.added
+        return {table: added[table] for table in TABLES}
+
+    def _require_owner(self, kind: str, row: Fields, line: int) -> None:
+        if row[kind] != self._latest.get(kind):
+            raise _LineError(line, f"It does not follow the record of its {kind}.", ADVICE)
+
+    def _enter(self, row: Fields) -> Merger:
+        address = Address._make(row[name] for name in Address._fields)
+        if not self._merger or self._merger.address != address:
+            self._leave()
+            act = self._act
+            self._merger = Merger(act.tx, act.ledger.now, act.id, address, self._adder.added)
+        return self._merger
+
+    def _leave(self) -> None:
+        self._flush()
+        if self._merger:
+            self._merger.close()
+
+    def _hold(self, table: str, row: Fields, characters: int) -> None:
+        self._batch[table].append(row)
+        self._held += 1
+        self._characters += characters
+        if self._held >= PAGE or self._characters >= _BATCH_CHARACTERS:
+            self._flush()
+
+    def _flush(self) -> None:
+        batch = self._batch
+        try:
+            if self._merger and batch["entries"]:
+                self._merger.entries(batch["entries"])
+            if self._merger and batch["history"]:
+                self._merger.history(batch["history"])
+        except MisplacedError as error:
+            message = "An entry with this id is in another instance, memory or scope."
+            raise _LineError(self._lines[error.args[0]], message, ADVICE) from None
+        if batch["runs"] or batch["events"]:
+            self._adder.traces(batch["runs"], batch["events"])
+        self._adder.add("messages", batch["messages"])
+        self._batch, self._lines = {table: [] for table in TABLES}, {}
+        self._held = self._characters = 0

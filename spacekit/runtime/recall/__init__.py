@@ -1,0 +1,1 @@
+"""Search the seeds and entries that a run may read."""

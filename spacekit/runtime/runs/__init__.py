@@ -1,0 +1,1 @@
+"""One use of an agent, from its start to its end."""

@@ -1,0 +1,143 @@
+"""A run for asyncio: each call that may block is the one implementation, in a worker thread."""
+
+import asyncio
+import contextvars
+import threading
+from collections.abc import Callable, Generator, Iterable, Mapping
+from functools import partial
+from types import TracebackType
+from typing import Any, TypeVar
+
+from spacekit.definitions.agent import Mode
+from spacekit.errors import SpacekitError
+from spacekit.runtime.entries.entry import Entry
+from spacekit.runtime.entries.writer import Remembered
+from spacekit.runtime.recall.hit import Hit
+from spacekit.runtime.runs.run import Run
+from spacekit.runtime.runs.sessions import Session
+from spacekit.runtime.tools.registry import RECALL_LIMIT, Reply, Tool
+from spacekit.runtime.tracing.recorder import Event
+
+T = TypeVar("T")
+
+
+def _in_thread(job: Callable[[], T]) -> "asyncio.Future[T]":
+    """Starts `job` now. Cancelling the result does not stop it."""
+    context = contextvars.copy_context()
+    return asyncio.shield(asyncio.get_running_loop().run_in_executor(None, context.run, job))
+
+
+class AsyncSession:
+    """`Session`, awaitable."""
+
+    def __init__(self, session: Session) -> None:
+        self._session, self.id = session, session.id
+
+    async def messages(self) -> list[Any]:
+        return await asyncio.to_thread(self._session.messages)
+
+    async def append(self, message: object) -> None:
+        await asyncio.to_thread(self._session.append, message)
+
+    async def extend(self, messages: Iterable[object]) -> None:
+        await asyncio.to_thread(self._session.extend, messages)
+
+
+class AsyncRun:
+    """Made by `Space.arun`. Start it with `async with`, or with `await` and later `close`.
+
+    A cancelled call commits whole or not at all, and the run's end is traced either way.
+    """
+
+    def __init__(self, start: Callable[[], Run]) -> None:
+        self._start = start
+        self._run: Run | None = None
+        self._lock = threading.Lock()
+        self._abandoned: BaseException | None = None
+
+    @property
+    def sync(self) -> Run:
+        """The run itself, for code that is in a thread."""
+        if self._run is None:
+            raise SpacekitError("This run has not started.", "Use `async with space.arun(...)`.")
+        return self._run
+
+    @property
+    def id(self) -> str:
+        return self.sync.id
+
+    @property
+    def prompt(self) -> str:
+        return self.sync.prompt
+
+    @property
+    def tools(self) -> list[Tool]:
+        return self.sync.tools
+
+    @property
+    def events(self) -> list[Event]:
+        return self.sync.events
+
+    @property
+    def warnings(self) -> list[str]:
+        return self.sync.warnings
+
+    @property
+    def session(self) -> AsyncSession | None:
+        return AsyncSession(self.sync.session) if self.sync.session else None
+
+    async def remember(
+        self, text: str, key: str | None = None, replaces: str | None = None
+    ) -> Remembered:
+        return await asyncio.to_thread(self.sync.remember, text, key, replaces)
+
+    async def remember_many(self, items: Iterable[str | Mapping[str, object]]) -> list[Remembered]:
+        return await asyncio.to_thread(self.sync.remember_many, items)
+
+    async def recall(
+        self,
+        query: str | None = None,
+        limit: int = RECALL_LIMIT,
+        mode: Mode | None = None,
+        **options: Any,
+    ) -> list[Hit]:
+        return await asyncio.to_thread(self.sync.recall, query, limit, mode, **options)
+
+    async def forget(self, id: str | None = None, key: str | None = None) -> Entry:
+        return await asyncio.to_thread(self.sync.forget, id, key)
+
+    async def call(self, name: str, arguments: Mapping[str, object] | str | None = None) -> Reply:
+        return await asyncio.to_thread(self.sync.call, name, arguments)
+
+    async def close(self, error: BaseException | None = None) -> None:
+        await self.__aexit__(None, error, None)
+
+    def __await__(self) -> Generator[Any, None, "AsyncRun"]:
+        return self.__aenter__().__await__()
+
+    async def __aenter__(self) -> "AsyncRun":
+        try:
+            if self._run is None:
+                await _in_thread(self._begin)
+        except asyncio.CancelledError as error:
+            with self._lock:  # Whichever side comes second closes the run.
+                self._abandoned = error
+                if self._run:
+                    _in_thread(partial(self._run.__exit__, None, error, None))
+            raise
+        return self
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        await _in_thread(partial(self.sync.__exit__, kind, error, traceback))
+
+    def _begin(self) -> None:
+        run = self._start()
+        with self._lock:
+            self._run, abandoned = run, self._abandoned
+        if abandoned:
+            run.close(abandoned)

@@ -1,0 +1,1 @@
+"""Events: their definitions, and how they are recorded, read, described and redacted."""

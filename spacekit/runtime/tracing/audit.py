@@ -1,0 +1,54 @@
+"""What a person does to the store. Each action is traced like a run, under its actor."""
+
+import getpass
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+from spacekit.errors import RefusedError
+from spacekit.runtime.input_checks import checked_name
+from spacekit.runtime.instance import Instance
+from spacekit.runtime.tracing.recorder import Recorder
+from spacekit.store import traces
+from spacekit.store.database import Transaction
+from spacekit.store.ledger import Ledger
+
+
+class Action(NamedTuple):
+    id: str
+    actor: str
+    tx: Transaction
+    ledger: Ledger
+    recorder: Recorder
+
+
+class _DryRunError(Exception):
+    """Rolls the transaction back."""
+
+
+def actor_name(actor: str | None) -> str:
+    try:
+        return checked_name("The actor", actor or os.getenv("SPACEKIT_ACTOR") or getpass.getuser())
+    except (KeyError, OSError):  # A container's user may have no name.
+        message = "The system's user has no name to record as the actor."
+        raise RefusedError(message, "Pass --actor NAME, or set SPACEKIT_ACTOR.") from None
+
+
+@contextmanager
+def action(instance: Instance, actor: str | None, dry_run: bool = False) -> Iterator[Action]:
+    """One transaction for a change and its events. A dry run does the same, then takes it back."""
+    name = actor_name(actor)
+    recorder = Recorder(instance, actor=name)
+    with (
+        suppress(_DryRunError),
+        recorder.transaction() as tx,
+        Ledger(tx, instance.now()) as ledger,
+    ):
+        yield Action(recorder.run.id, name, tx, ledger, recorder)
+        if dry_run:
+            raise _DryRunError
+        if recorder.has_pending:
+            traces.finish_run(tx, recorder.run.id, instance.now(), "ok")
+        else:
+            traces.delete(tx, [recorder.run.id])
