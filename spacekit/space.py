@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 from spacekit.definitions.agent import Agent
 from spacekit.definitions.catalog import Catalog
 from spacekit.definitions.findings import DefinitionError, Finding, errors
-from spacekit.definitions.folder import FolderSource, is_space
-from spacekit.definitions.location import source_at
 from spacekit.definitions.memory import Memory
-from spacekit.definitions.source import NoFiles
+from spacekit.definitions.sources.folder import FolderSource, is_space
+from spacekit.definitions.sources.location import source_at
+from spacekit.definitions.sources.source import NoFiles
 from spacekit.errors import NotFoundError, RefusedError
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.prompt.selection import seed_prompt_size

@@ -12,9 +12,9 @@ import pytest
 
 from spacekit import Space, SpacekitError, limits
 from spacekit.authoring import pack as packing
-from spacekit.definitions.bundle import BundleSource
 from spacekit.definitions.findings import DefinitionError
-from spacekit.definitions.manifest import MANIFEST, Manifest
+from spacekit.definitions.sources.bundle import BundleSource
+from spacekit.definitions.sources.manifest import MANIFEST, Manifest
 from spacekit.text import digest
 from tests.support import (
     BIN,

@@ -9,7 +9,7 @@ from spacekit.authoring.editor import Editor
 from spacekit.authoring.files import write_atomically
 from spacekit.authoring.validation import validate
 from spacekit.definitions.catalog import Catalog
-from spacekit.definitions.folder import FolderSource
+from spacekit.definitions.sources.folder import FolderSource
 from tests.support import (
     GITHUB_TOKEN,
     cli,

@@ -3,7 +3,7 @@ import pytest
 from spacekit import SpacekitError
 from spacekit.authoring.editor import Editor
 from spacekit.definitions.catalog import Catalog
-from spacekit.definitions.folder import FolderSource
+from spacekit.definitions.sources.folder import FolderSource
 from tests.support import write_files
 
 PATH = "memory/m.memory.md"

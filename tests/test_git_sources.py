@@ -7,8 +7,8 @@ import pytest
 
 from spacekit import Space
 from spacekit.definitions.findings import FileError
-from spacekit.definitions.folder import FolderSource
-from spacekit.definitions.git import IndexSource, NoRepositoryError, RefSource
+from spacekit.definitions.sources.folder import FolderSource
+from spacekit.definitions.sources.git import IndexSource, NoRepositoryError, RefSource
 from spacekit.errors import NotFoundError, SpacekitError
 from tests.support import BIN, cli, commit_all, git, notes_space, prompt_of, write_files
 

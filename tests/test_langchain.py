@@ -21,7 +21,7 @@ from langgraph.types import Command, interrupt
 
 from spacekit import Space, SpacekitError
 from spacekit.errors import StoreError
-from spacekit.integrations import langchain_ending
+from spacekit.integrations import langchain_stop_hook as langchain_ending
 from spacekit.integrations.langchain import SpaceMiddleware
 from spacekit.runtime.runs.run import Run
 from tests.support import GITHUB_TOKEN, shown, types, write_files

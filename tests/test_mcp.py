@@ -14,7 +14,7 @@ from mcp import Client, MCPError, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
 from spacekit import Space, SpacekitError
-from spacekit.integrations import mcp_tools
+from spacekit.integrations.mcp import tools as mcp_tools
 from spacekit.runtime.admin.tokens import Caller
 from tests.support import (
     BIN,

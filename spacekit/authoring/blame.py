@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from spacekit.definitions.catalog import Catalog
-from spacekit.definitions.folder import FolderSource
-from spacekit.definitions.git import RefSource
-from spacekit.definitions.repository import Repository
-from spacekit.definitions.source import Source
+from spacekit.definitions.sources.folder import FolderSource
+from spacekit.definitions.sources.git import RefSource
+from spacekit.definitions.sources.repository import Repository
+from spacekit.definitions.sources.source import Source
 from spacekit.errors import RefusedError
 
 _Stamp = tuple[str | None, str | None, datetime | None]

@@ -10,8 +10,8 @@ from spacekit.authoring.files import write_atomically
 from spacekit.authoring.validation import validate
 from spacekit.definitions.catalog import Catalog
 from spacekit.definitions.findings import DefinitionError, FileError, Finding, errors
-from spacekit.definitions.folder import FolderSource
-from spacekit.definitions.source import Origin, check_size
+from spacekit.definitions.sources.folder import FolderSource
+from spacekit.definitions.sources.source import Origin, check_size
 from spacekit.errors import RefusedError
 
 

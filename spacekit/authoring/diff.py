@@ -14,12 +14,12 @@ from spacekit.definitions.agent import Agent
 from spacekit.definitions.canvas import Canvas, bindings_of, settings_of
 from spacekit.definitions.catalog import Catalog
 from spacekit.definitions.findings import Finding, errors
-from spacekit.definitions.folder import FolderSource
-from spacekit.definitions.git import RefSource
 from spacekit.definitions.memory import Memory
 from spacekit.definitions.parser import Parsed, T
-from spacekit.definitions.repository import Repository
-from spacekit.definitions.source import Source
+from spacekit.definitions.sources.folder import FolderSource
+from spacekit.definitions.sources.git import RefSource
+from spacekit.definitions.sources.repository import Repository
+from spacekit.definitions.sources.source import Source
 
 PromptSize = Callable[[Agent, Mapping[str, Memory]], int]
 Status = Literal["added", "changed", "renamed", "removed"]

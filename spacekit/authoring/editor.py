@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from spacekit.authoring import changes, intake
+from spacekit.authoring import changes
+from spacekit.authoring import files_to_add as intake
 from spacekit.authoring.binding_edit import Bindings
 from spacekit.authoring.changes import Change, Edit
 from spacekit.authoring.example_edit import checked_metadata, with_example, without_example
@@ -18,10 +19,10 @@ from spacekit.definitions.catalog import Catalog, given_name
 from spacekit.definitions.document import decode
 from spacekit.definitions.examples import Example
 from spacekit.definitions.findings import DefinitionError, Finding, errors
-from spacekit.definitions.folder import FolderSource
 from spacekit.definitions.memory import Memory
 from spacekit.definitions.names import AGENT, MEMORY, FileKind
 from spacekit.definitions.parser import Parsed, T, parse_agent, parse_memory
+from spacekit.definitions.sources.folder import FolderSource
 from spacekit.errors import NotFoundError, RefusedError
 from spacekit.text import did_you_mean
 

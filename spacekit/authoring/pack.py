@@ -11,15 +11,21 @@ from pathlib import Path
 
 from spacekit.authoring.files import first_bytes, replacing
 from spacekit.authoring.validation import validate
-from spacekit.definitions.bundle import BundleSource
 from spacekit.definitions.canvas import bindings_of
 from spacekit.definitions.catalog import Catalog
 from spacekit.definitions.findings import DefinitionError, FileError, Finding, errors
-from spacekit.definitions.folder import FolderSource
-from spacekit.definitions.git import NoRepositoryError, RefSource
-from spacekit.definitions.manifest import MANIFEST, Manifest, check_limits, is_packable, quoted
 from spacekit.definitions.names import AGENT, KINDS, STATE_FOLDER
-from spacekit.definitions.source import Origin, Source
+from spacekit.definitions.sources.bundle import BundleSource
+from spacekit.definitions.sources.folder import FolderSource
+from spacekit.definitions.sources.git import NoRepositoryError, RefSource
+from spacekit.definitions.sources.manifest import (
+    MANIFEST,
+    Manifest,
+    check_limits,
+    is_packable,
+    quoted,
+)
+from spacekit.definitions.sources.source import Origin, Source
 from spacekit.errors import NotFoundError, RefusedError
 from spacekit.text import digest
 

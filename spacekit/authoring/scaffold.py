@@ -6,8 +6,8 @@ from pathlib import Path
 
 from spacekit.authoring.files import write_atomically
 from spacekit.authoring.yaml_edit import inline
-from spacekit.definitions.folder import FolderSource
 from spacekit.definitions.names import AGENT, KINDS, MEMORY
+from spacekit.definitions.sources.folder import FolderSource
 from spacekit.errors import RefusedError
 
 FIRST_AGENT = "assistant"

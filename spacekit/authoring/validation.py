@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from spacekit.authoring.misplaced_files import misplaced, unloaded
 from spacekit.authoring.personal_data import personal_data
-from spacekit.authoring.strays import misplaced, unloaded
 from spacekit.definitions.agent import Agent
 from spacekit.definitions.canvas import Canvas
 from spacekit.definitions.catalog import Catalog, missing_memory

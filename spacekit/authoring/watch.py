@@ -10,14 +10,14 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from spacekit.authoring.cues import EVERYTHING, Cues
-from spacekit.authoring.strays import misplaced, unloaded
+from spacekit.authoring.file_events import EVERYTHING, Cues
+from spacekit.authoring.misplaced_files import misplaced, unloaded
 from spacekit.authoring.validation import check_canvas
 from spacekit.definitions.canvas import Canvas
 from spacekit.definitions.catalog import Catalog
 from spacekit.definitions.findings import Finding
-from spacekit.definitions.folder import FolderSource
 from spacekit.definitions.names import AGENT, KINDS, MEMORY, is_litter
+from spacekit.definitions.sources.folder import FolderSource
 from spacekit.errors import SpacekitError
 
 SETTLE = 0.15

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from spacekit.authoring.survey import survey
+from spacekit.authoring.validate_spaces import survey
 from spacekit.cli import options as opt
 from spacekit.cli.output import note, print_json, say
 from spacekit.definitions.findings import Finding, errors

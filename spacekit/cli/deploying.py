@@ -9,8 +9,8 @@ import typer
 
 from spacekit.cli import options as opt
 from spacekit.cli.output import note, print_json, say
-from spacekit.definitions.bundle import BundleSource
-from spacekit.definitions.manifest import Manifest
+from spacekit.definitions.sources.bundle import BundleSource
+from spacekit.definitions.sources.manifest import Manifest
 from spacekit.space import Space
 from spacekit.text import count, one_line
 

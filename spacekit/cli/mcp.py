@@ -58,7 +58,7 @@ def mcp(
         if host == "":  # The system would take it for every address.
             raise typer.BadParameter("it is empty.", param_hint="--host")
         with needs_extra("mcp", "spacekit mcp"):
-            from spacekit.integrations import mcp_http
+            from spacekit.integrations.mcp import http as mcp_http
         with opt.open_space(space, store, instance) as opened:
             mcp_http.serve(
                 opened,
@@ -77,10 +77,10 @@ def mcp(
     caller = Caller(agent, opt.pairs(context), session, notebook)
     # --print-config needs it too: a client would hide why the server does not start.
     with needs_extra("mcp", "spacekit mcp"):
-        from spacekit.integrations.mcp_stdio import serve
+        from spacekit.integrations.mcp.stdio import serve
     with opt.open_space(space, store, instance) as opened:
         if print_config:
-            from spacekit.integrations.mcp_config import client_config
+            from spacekit.integrations.mcp.config import client_config
 
             print(json.dumps(client_config(opened, caller, opt.space_path(space), store), indent=2))
         else:

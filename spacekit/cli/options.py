@@ -10,7 +10,7 @@ from typing import Annotated, TypeVar
 import typer
 
 from spacekit.cli.output import note
-from spacekit.definitions.folder import find_space, nearest_space
+from spacekit.definitions.sources.folder import find_space, nearest_space
 from spacekit.errors import RefusedError
 from spacekit.space import Space
 

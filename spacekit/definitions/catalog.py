@@ -9,7 +9,7 @@ from spacekit.definitions.findings import DefinitionError, FileError, Finding
 from spacekit.definitions.memory import Memory
 from spacekit.definitions.names import AGENT, MEMORY, FileKind, is_litter
 from spacekit.definitions.parser import Parsed, T, parse_agent, parse_memory
-from spacekit.definitions.source import Source
+from spacekit.definitions.sources.source import Source
 from spacekit.errors import NotFoundError, SpacekitError
 from spacekit.text import did_you_mean, digest, one_line
 

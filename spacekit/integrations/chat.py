@@ -10,7 +10,7 @@ from typing import Any
 
 from spacekit.credentials import redact
 from spacekit.errors import RefusedError, SpacekitError, needs_extra
-from spacekit.integrations.caller import Caller
+from spacekit.integrations.run_starter import Caller
 from spacekit.runtime.admin import tokens
 from spacekit.runtime.tracing.recorder import Listener
 from spacekit.space import Space

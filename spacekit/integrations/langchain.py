@@ -7,7 +7,7 @@ from functools import partial
 from typing import Annotated, Any, NotRequired, Self
 
 from spacekit.errors import SpacekitError, needs_extra
-from spacekit.integrations.caller import Caller, Id, Values
+from spacekit.integrations.run_starter import Caller, Id, Values
 from spacekit.runtime.runs.run import Run
 from spacekit.runtime.tools.registry import Reply, Tool
 from spacekit.runtime.tracing.recorder import Listener
@@ -23,7 +23,7 @@ with needs_extra("langchain", "The LangChain middleware"):
     from langgraph.runtime import Runtime
     from langgraph.types import Command
 
-    from spacekit.integrations.langchain_ending import when_stopped
+    from spacekit.integrations.langchain_stop_hook import when_stopped
 
 __all__ = ["SpaceMiddleware"]
 

@@ -7,7 +7,7 @@ from copy import copy
 from typing import Any, TypeVar
 
 from spacekit.errors import needs_extra
-from spacekit.integrations.caller import Caller, Id, Values
+from spacekit.integrations.run_starter import Caller, Id, Values
 from spacekit.runtime.runs.async_run import AsyncRun
 from spacekit.runtime.tracing.recorder import Listener
 from spacekit.space import Space

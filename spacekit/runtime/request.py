@@ -7,7 +7,7 @@ from spacekit.definitions.agent import Agent
 from spacekit.definitions.catalog import Catalog
 from spacekit.definitions.findings import Finding
 from spacekit.definitions.names import AGENT
-from spacekit.definitions.source import Origin
+from spacekit.definitions.sources.source import Origin
 from spacekit.errors import RefusedError
 from spacekit.runtime.input_checks import SESSION, checked_context, checked_inputs, optional_name
 

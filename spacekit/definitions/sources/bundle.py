@@ -4,10 +4,16 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from spacekit import text
-from spacekit.definitions.archive import Archive
 from spacekit.definitions.findings import FileError
-from spacekit.definitions.manifest import MANIFEST, Manifest, damaged, decode_manifest, quoted
-from spacekit.definitions.source import Origin
+from spacekit.definitions.sources.archive import Archive
+from spacekit.definitions.sources.manifest import (
+    MANIFEST,
+    Manifest,
+    damaged,
+    decode_manifest,
+    quoted,
+)
+from spacekit.definitions.sources.source import Origin
 from spacekit.errors import RefusedError
 
 

@@ -11,7 +11,7 @@ from spacekit.definitions.document import decode, split
 from spacekit.definitions.findings import DefinitionError, FileError
 from spacekit.definitions.names import KINDS, MEMORY, FileKind, is_litter
 from spacekit.definitions.settings import fold
-from spacekit.definitions.source import check_size
+from spacekit.definitions.sources.source import check_size
 from spacekit.errors import NotFoundError, RefusedError
 
 _SUFFIX = re.compile(r"(\.memory|\.agent)?\.(md|mdc|mdx|markdown)$", re.IGNORECASE)

@@ -7,14 +7,14 @@ from itertools import groupby
 from pathlib import Path
 
 from spacekit import credentials
-from spacekit.authoring.strays import spaces_among
+from spacekit.authoring.misplaced_files import spaces_among
 from spacekit.authoring.validation import validate
 from spacekit.definitions.catalog import Catalog
 from spacekit.definitions.document import decode
 from spacekit.definitions.findings import FileError, Finding
-from spacekit.definitions.folder import is_space, nearest_space, work_tree_top
-from spacekit.definitions.location import source_at
-from spacekit.definitions.source import Source
+from spacekit.definitions.sources.folder import is_space, nearest_space, work_tree_top
+from spacekit.definitions.sources.location import source_at
+from spacekit.definitions.sources.source import Source
 from spacekit.errors import NotFoundError
 from spacekit.text import one_line
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from subprocess import PIPE
 from typing import Any
 
-from spacekit.definitions.folder import work_tree_top
+from spacekit.definitions.sources.folder import work_tree_top
 from spacekit.errors import NotFoundError, SpacekitError
 from spacekit.text import one_line
 

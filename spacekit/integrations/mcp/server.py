@@ -15,7 +15,7 @@ from mcp.server import Server, ServerRequestContext
 from spacekit import __version__
 from spacekit.credentials import redact
 from spacekit.errors import RefusedError, SpacekitError
-from spacekit.integrations import mcp_tools
+from spacekit.integrations.mcp import tools as mcp_tools
 from spacekit.runtime.admin.tokens import Caller
 from spacekit.runtime.instance import log
 from spacekit.runtime.tools.registry import Reply, Tool

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from spacekit.definitions.folder import FolderSource
-from spacekit.definitions.source import Source
+from spacekit.definitions.sources.folder import FolderSource
+from spacekit.definitions.sources.source import Source
 from spacekit.errors import SpacekitError
 
 
@@ -14,13 +14,13 @@ def source_at(
     if path.is_file():
         if staged or ref is not None:
             raise SpacekitError(f"{path} is a file, so it has no git refs.", "Pass a folder.")
-        from spacekit.definitions.bundle import BundleSource
+        from spacekit.definitions.sources.bundle import BundleSource
 
         return BundleSource(path, digest)
     if digest is not None:
         raise SpacekitError(f"{path} is not a bundle, so it has no digest.", "Check the path.")
     if staged or ref is not None:
-        from spacekit.definitions.git import IndexSource, RefSource
+        from spacekit.definitions.sources.git import IndexSource, RefSource
 
         return IndexSource(path) if ref is None else RefSource(path, ref)
     return FolderSource(path)

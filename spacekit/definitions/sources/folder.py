@@ -9,7 +9,7 @@ from pathlib import Path
 
 from spacekit.definitions.findings import FileError
 from spacekit.definitions.names import KINDS
-from spacekit.definitions.source import Origin, check_link_target, check_size
+from spacekit.definitions.sources.source import Origin, check_link_target, check_size
 from spacekit.errors import NotFoundError, SpacekitError
 
 _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG)

@@ -7,7 +7,7 @@ from spacekit.definitions.content import check_credentials
 from spacekit.definitions.document import decode
 from spacekit.definitions.findings import TOP, FileError, Finding, Report
 from spacekit.definitions.names import KINDS, is_litter
-from spacekit.definitions.source import Source
+from spacekit.definitions.sources.source import Source
 
 _MARKDOWN = re.compile(r"\.(md|markdown|memory|agent)(\.txt)?\s*$", re.IGNORECASE)
 _ENDINGS = re.compile(r"(\.(md|markdown|memory|agent|txt)\s*){1,4}$", re.IGNORECASE)

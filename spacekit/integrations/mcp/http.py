@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from spacekit import serving
 from spacekit.errors import RefusedError, SpacekitError
-from spacekit.integrations.mcp import server_for
+from spacekit.integrations.mcp.server import server_for
 from spacekit.runtime.admin.tokens import Caller
 from spacekit.runtime.instance import log
 from spacekit.space import Space

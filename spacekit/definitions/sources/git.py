@@ -6,10 +6,10 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from spacekit.definitions.findings import FileError
-from spacekit.definitions.folder import NOT_AUTHORED
 from spacekit.definitions.names import KINDS
-from spacekit.definitions.repository import Blobs, NoRepositoryError, Repository
-from spacekit.definitions.source import Origin, check_link_target, check_size
+from spacekit.definitions.sources.folder import NOT_AUTHORED
+from spacekit.definitions.sources.repository import Blobs, NoRepositoryError, Repository
+from spacekit.definitions.sources.source import Origin, check_link_target, check_size
 from spacekit.text import one_line
 
 __all__ = ["IndexSource", "NoRepositoryError", "RefSource"]

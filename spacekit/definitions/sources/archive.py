@@ -11,7 +11,13 @@ import zlib
 from pathlib import Path
 
 from spacekit import limits
-from spacekit.definitions.manifest import MANIFEST, MANIFEST_BYTES, check_limits, damaged, quoted
+from spacekit.definitions.sources.manifest import (
+    MANIFEST,
+    MANIFEST_BYTES,
+    check_limits,
+    damaged,
+    quoted,
+)
 from spacekit.errors import NotFoundError, RefusedError, SpacekitError
 
 _LOCAL_HEADER = struct.Struct("<4s22xHH")  # Signature; lengths of the name and the extra field.

@@ -12,8 +12,8 @@ from mcp.server.stdio import stdio_server
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
 
 from spacekit.errors import SpacekitError
-from spacekit.integrations.mcp import Context, server_for
-from spacekit.integrations.mcp_tools import offered
+from spacekit.integrations.mcp.server import Context, server_for
+from spacekit.integrations.mcp.tools import offered
 from spacekit.runtime.admin.tokens import Caller
 from spacekit.space import Space
 
