@@ -1,4 +1,4 @@
-"""Write the store and the export that tests/test_formats.py keeps opening.
+"""Write the store and the export that tests/store/test_formats.py keeps opening.
 
 Run `python -m scripts.make_fixtures` when a format gets a new version. The files of a released
 version are never made again: they stand for what users have on their disks.

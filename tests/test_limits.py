@@ -19,7 +19,7 @@ from spacekit.definitions.document import split
 from spacekit.definitions.findings import FileError, Report, errors
 from spacekit.definitions.parser import parse_agent, parse_memory
 from spacekit.runtime.backup import format as records
-from spacekit.runtime.prompt.rendering import defuse
+from spacekit.runtime.prompt.rendering import escape_marks
 from spacekit.search.passages import passages
 from tests.stocked import exported
 from tests.support import WRITER, notes_space, prompt_of, remember, write_files
@@ -265,7 +265,7 @@ OPENINGS = (
 REPETITIVE = {
     credentials.redact: shapes([""], [p + gap for p in (*PREFIXES, *OPENINGS) for gap in ("", " ")])
     + shapes(OPENINGS, (*GAPS, "a", "a@", "A" * 16 + "\n")),
-    defuse: shapes(["", "<"], (*GAPS, "<", "< ", "</", "/", "<entry", "\u200b")),
+    escape_marks: shapes(["", "<"], (*GAPS, "<", "< ", "</", "/", "<entry", "\u200b")),
     misplaced: shapes(["", "--", "-- yaml", "\nscope"], (*GAPS, "-", "a", "\nscope: a b")),
     fences: shapes(["", "---", "---\n", "---\n---"], (*GAPS, "-", "\n--", "#", "\n--- a")),
     seed: shapes(

@@ -12,7 +12,7 @@ from spacekit.definitions.settings import fold
 _READ, _WRITE = ("memory", "read"), ("memory", "write")
 
 
-class Bindings:
+class BindingsEditor:
     """The text of one agent file, as it is being edited."""
 
     def __init__(self, text: str) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from spacekit.authoring.files import write_atomically
+from spacekit.atomic_files import write_atomically
 from spacekit.authoring.validation import validate
 from spacekit.definitions.catalog import Catalog
 from spacekit.definitions.findings import DefinitionError, FileError, Finding, errors
@@ -29,7 +29,7 @@ class Edit(NamedTuple):
         return self._asdict()
 
 
-class Change(NamedTuple):
+class FileChange(NamedTuple):
     """A file's bytes before and after. None stands for no file."""
 
     old: bytes | None
@@ -79,7 +79,7 @@ def current(folder: FolderSource, path: str) -> bytes | None:
         raise DefinitionError([error.finding(path)]) from None
 
 
-def check(folder: FolderSource, changes: Mapping[str, Change]) -> list[Finding]:
+def check(folder: FolderSource, changes: Mapping[str, FileChange]) -> list[Finding]:
     """Refuse changes that add an error, and return the warnings that they add."""
     preview = _Preview(folder)
     catalog = Catalog(preview)
@@ -98,7 +98,7 @@ def check(folder: FolderSource, changes: Mapping[str, Change]) -> list[Finding]:
     return added
 
 
-def write(folder: FolderSource, changes: Mapping[str, Change]) -> None:
+def write(folder: FolderSource, changes: Mapping[str, FileChange]) -> None:
     for path, change in changes.items():
         if current(folder, path) != change.old:
             raise changed_meanwhile(path)

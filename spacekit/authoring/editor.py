@@ -5,10 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from spacekit.authoring import changes
-from spacekit.authoring import files_to_add as intake
-from spacekit.authoring.binding_edit import Bindings
-from spacekit.authoring.changes import Change, Edit
+from spacekit.authoring import changes, files_to_add
+from spacekit.authoring.binding_edit import BindingsEditor
+from spacekit.authoring.changes import Edit, FileChange
 from spacekit.authoring.example_edit import checked_metadata, with_example, without_example
 from spacekit.authoring.files import encode_like, locked
 from spacekit.authoring.scaffold import new_file
@@ -68,27 +67,27 @@ class Editor:
                     f"The memory '{name}' is bound by {', '.join(users)}.", "Detach it first."
                 )
             path = MEMORY.path(name)
-            change = {path: Change(changes.current(folder, path), None)}
+            change = {path: FileChange(changes.current(folder, path), None)}
             changes.check(folder, change)
             changes.write(folder, change)
         return Edit(name, path, "deleted")
 
     def add(self, paths: Iterable[str | os.PathLike[str]], name: str | None = None) -> list[Edit]:
         """Copy Markdown files and folders in, byte for byte. If one is refused, none is copied."""
-        planned: dict[str, Change] = {}
+        planned: dict[str, FileChange] = {}
         edits: dict[str, Edit] = {}
         with self._editing() as folder:
             for given in paths:
-                for file, kind, to in intake.candidates(Path(given), name, folder.root):
-                    path, data = kind.path(to), intake.content(file)
+                for file, kind, to in files_to_add.candidates(Path(given), name, folder.root):
+                    path, data = kind.path(to), files_to_add.content(file)
                     old = changes.current(folder, path)
-                    change = planned.setdefault(path, Change(old, data, str(file)))
+                    change = planned.setdefault(path, FileChange(old, data, str(file)))
                     if change.new != data or old not in (None, data):
                         raise RefusedError(
                             f"{file} would replace {path}, which has other content.",
                             "Give it another name with --name. Nothing was written.",
                         )
-                    notes = intake.settings_notes(kind, to, data) if old is None else ()
+                    notes = files_to_add.settings_notes(kind, to, data) if old is None else ()
                     edits[path] = Edit(to, path, change.outcome, notes)
             warnings = changes.check(folder, planned)
             changes.write(folder, planned)
@@ -136,7 +135,7 @@ class Editor:
                     "memory only.",
                     "To change that, pass --replace, or replace=True in Python.",
                 )
-            bindings = Bindings(decode(old))
+            bindings = BindingsEditor(decode(old))
             if read or options or reset:
                 bindings.read(name, options, reset)
             if write and before.write != name:
@@ -160,7 +159,7 @@ class Editor:
         """Take a memory, which need not exist, out of the read set, the write set or both."""
         with self._editing() as folder:
             old, before = self._agent(folder, agent, expected_digest)
-            name, bindings = given_name(MEMORY, memory), Bindings(decode(old))
+            name, bindings = given_name(MEMORY, memory), BindingsEditor(decode(old))
             reads, writes = bool(before.read_of(name)), before.write == name
             if not (bindings.unbind(name, read, write) or (read and reads) or (write and writes)):
                 verb = "bind" if read == write else "read" if read else "write to"
@@ -214,7 +213,7 @@ class Editor:
                     "The metadata would not read back as given.",
                     "Keep it within 64 KB and 32 levels, and put very long numbers in quotes.",
                 )
-            return _save(folder, before, Change(old, new))
+            return _save(folder, before, FileChange(old, new))
 
     def remove_example(self, memory: str, key: str) -> Edit:
         with self._editing() as folder:
@@ -225,7 +224,7 @@ class Editor:
                     did_you_mean(key, items, "`spacekit example list` shows the keys."),
                 )
             new = encode_like(old, without_example(decode(old), item))
-            return _save(folder, before, Change(old, new))
+            return _save(folder, before, FileChange(old, new))
 
     @contextmanager
     def _editing(self) -> Iterator[FolderSource]:
@@ -255,8 +254,8 @@ class Editor:
             path = kind.path(name)
             if changes.current(folder, path) is not None:
                 raise RefusedError(f"{path} already exists.", "Edit it, or choose another name.")
-            changes.check(folder, {path: Change(None, data)})
-            changes.write(folder, {path: Change(None, data)})
+            changes.check(folder, {path: FileChange(None, data)})
+            changes.write(folder, {path: FileChange(None, data)})
         return Edit(name, path, "created")
 
     def _agent(self, folder: FolderSource, written: str, digest: str | None) -> tuple[bytes, Agent]:
@@ -280,7 +279,7 @@ class Editor:
         folder: FolderSource,
         old: bytes,
         before: Agent,
-        bindings: Bindings,
+        bindings: BindingsEditor,
         name: str,
         expected: tuple[bool, str | None],
     ) -> Edit:
@@ -293,10 +292,10 @@ class Editor:
             found = bool(after.read_of(name)), None if surfaced else after.write
             if found != expected or others[0] != others[1]:
                 raise UneditableError
-        return _save(folder, before, Change(old, new))
+        return _save(folder, before, FileChange(old, new))
 
 
-def _save(folder: FolderSource, file: Agent | Memory, change: Change) -> Edit:
+def _save(folder: FolderSource, file: Agent | Memory, change: FileChange) -> Edit:
     warnings = changes.check(folder, {file.path: change})
     changes.write(folder, {file.path: change})
     return Edit(file.name, file.path, change.outcome, _notes(warnings))

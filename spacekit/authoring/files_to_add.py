@@ -9,7 +9,7 @@ from spacekit.definitions import agent, memory
 from spacekit.definitions.catalog import given_name
 from spacekit.definitions.document import decode, split
 from spacekit.definitions.findings import DefinitionError, FileError
-from spacekit.definitions.names import KINDS, MEMORY, FileKind, is_litter
+from spacekit.definitions.names import KINDS, MEMORY, FileKind, is_hidden_or_temporary
 from spacekit.definitions.settings import fold
 from spacekit.definitions.sources.source import check_size
 from spacekit.errors import NotFoundError, RefusedError
@@ -64,10 +64,16 @@ def _markdown_below(folder: Path, root: Path) -> Iterator[str]:
         folders[:] = sorted(
             name
             for name in folders
-            if not is_litter(name) and name != "node_modules" and Path(parent, name) not in own
+            if not is_hidden_or_temporary(name)
+            and name != "node_modules"
+            and Path(parent, name) not in own
         )
         for name in sorted(files):
-            if _SUFFIX.search(name) and not is_litter(name) and Path(parent, name).is_file():
+            if (
+                _SUFFIX.search(name)
+                and not is_hidden_or_temporary(name)
+                and Path(parent, name).is_file()
+            ):
                 yield Path(parent, name).relative_to(folder).as_posix()
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from spacekit.definitions.content import check_credentials
 from spacekit.definitions.document import decode
 from spacekit.definitions.findings import TOP, FileError, Finding, Report
-from spacekit.definitions.names import KINDS, is_litter
+from spacekit.definitions.names import KINDS, is_hidden_or_temporary
 from spacekit.definitions.sources.source import Source
 
 _MARKDOWN = re.compile(r"\.(md|markdown|memory|agent)(\.txt)?\s*$", re.IGNORECASE)
@@ -16,7 +16,7 @@ _DEFINITION = re.compile(r"\.(memory|agent)\.md$", re.IGNORECASE)
 
 def space_of(path: str) -> str | None:
     """The folder, as `""` or `"a/b/"`, of the Space that would load the file at `path`."""
-    if is_litter(path):
+    if is_hidden_or_temporary(path):
         return None
     for kind in KINDS:
         start = f"/{path}".find(f"/{kind.folder}/")
@@ -42,7 +42,7 @@ def spaces_among(paths: Iterable[str]) -> set[str]:
 def unloaded(source: Source, paths: Iterable[str]) -> Iterator[Finding]:
     """Check the files below `memory/` and `agents/` that define nothing."""
     for path in paths:
-        if is_litter(path) or space_of(path) == "":
+        if is_hidden_or_temporary(path) or space_of(path) == "":
             continue
         report = Report(path)
         try:
@@ -58,7 +58,7 @@ def unloaded(source: Source, paths: Iterable[str]) -> Iterator[Finding]:
 def misplaced(others: Iterable[str]) -> Iterator[Finding]:
     """Find memories and agents outside their folders, other than those of a nested Space."""
     for path in others:
-        if _DEFINITION.search(path) and not is_litter(path) and space_of(path) is None:
+        if _DEFINITION.search(path) and not is_hidden_or_temporary(path) and space_of(path) is None:
             yield _not_loaded(path)
 
 

@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from spacekit.authoring.files import first_bytes, replacing
+from spacekit.atomic_files import first_bytes, replacing
 from spacekit.authoring.validation import validate
 from spacekit.definitions.canvas import bindings_of
 from spacekit.definitions.catalog import Catalog

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from spacekit.authoring.files import write_atomically
+from spacekit.atomic_files import write_atomically
 from spacekit.authoring.yaml_edit import inline
 from spacekit.definitions.names import AGENT, KINDS, MEMORY
 from spacekit.definitions.sources.folder import FolderSource

@@ -16,7 +16,7 @@ from spacekit.authoring.validation import check_canvas
 from spacekit.definitions.canvas import Canvas
 from spacekit.definitions.catalog import Catalog
 from spacekit.definitions.findings import Finding
-from spacekit.definitions.names import AGENT, KINDS, MEMORY, is_litter
+from spacekit.definitions.names import AGENT, KINDS, MEMORY, is_hidden_or_temporary
 from spacekit.definitions.sources.folder import FolderSource
 from spacekit.errors import SpacekitError
 
@@ -147,7 +147,7 @@ class Watcher:
         """Read only the files that were cued, unless the Space has changed its shape."""
         root = self._source.root
         cued = {cue.relative_to(root).as_posix() for cue in cues if cue.is_relative_to(root)}
-        relevant = {path for path in cued if not is_litter(path)}
+        relevant = {path for path in cued if not is_hidden_or_temporary(path)}
         reshaped = (
             EVERYTHING in cues
             or any(misplaced(path for path in relevant if "/" not in path))
@@ -210,7 +210,7 @@ class Watcher:
 
 
 def _authored(paths: list[str]) -> list[str]:
-    return [path for path in paths if not is_litter(path)]
+    return [path for path in paths if not is_hidden_or_temporary(path)]
 
 
 def _report(before: _State, after: _State) -> WatchReport:

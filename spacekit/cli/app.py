@@ -12,9 +12,8 @@ from typing import Annotated
 
 import typer
 
-from spacekit import __version__
+from spacekit import SpacekitError, __version__
 from spacekit.cli.output import note
-from spacekit.errors import SpacekitError
 
 # Name: (group in the help, module, function or Typer app). Only the one in use is imported.
 COMMANDS = {

@@ -9,11 +9,11 @@ from typing import Annotated, TextIO
 
 import typer
 
-from spacekit.authoring.files import first_bytes, replacing
+from spacekit import RefusedError
+from spacekit.atomic_files import first_bytes, replacing
 from spacekit.cli import options as opt
 from spacekit.cli.output import note, print_json, say
 from spacekit.cli.progress import progress
-from spacekit.errors import RefusedError
 from spacekit.runtime.backup.format import FORMAT
 from spacekit.text import count, one_line
 

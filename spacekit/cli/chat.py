@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from spacekit import Event
 from spacekit.cli.options import (
     AgentArgument,
     ContextOption,
@@ -20,7 +21,6 @@ from spacekit.cli.options import (
     pairs,
 )
 from spacekit.cli.output import indented, note
-from spacekit.runtime.tracing.recorder import Event
 from spacekit.runtime.tracing.timeline import describe
 from spacekit.text import visible
 

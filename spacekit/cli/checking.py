@@ -8,10 +8,11 @@ from typing import Annotated
 
 import typer
 
+from spacekit import Finding
 from spacekit.authoring.validate_spaces import survey
 from spacekit.cli import options as opt
 from spacekit.cli.output import note, print_json, say
-from spacekit.definitions.findings import Finding, errors
+from spacekit.definitions.findings import errors
 from spacekit.text import count, one_line, visible
 
 _EXCERPT = 160

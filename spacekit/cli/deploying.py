@@ -7,11 +7,11 @@ from typing import Annotated
 
 import typer
 
+from spacekit import Space
 from spacekit.cli import options as opt
 from spacekit.cli.output import note, print_json, say
 from spacekit.definitions.sources.bundle import BundleSource
 from spacekit.definitions.sources.manifest import Manifest
-from spacekit.space import Space
 from spacekit.text import count, one_line
 
 

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
+from spacekit import Notebook
 from spacekit.cli import options as opt
 from spacekit.cli.output import key_values, moment, note, print_json, say, table
-from spacekit.runtime.admin.notebooks import Notebook
 from spacekit.text import count
 
 app = typer.Typer(help="Create, list and delete notebooks.", no_args_is_help=True)

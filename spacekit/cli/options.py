@@ -9,10 +9,9 @@ from typing import Annotated, TypeVar
 
 import typer
 
+from spacekit import RefusedError, Space
 from spacekit.cli.output import note
 from spacekit.definitions.sources.folder import find_space, nearest_space
-from spacekit.errors import RefusedError
-from spacekit.space import Space
 
 T = TypeVar("T")
 

@@ -6,10 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
+from spacekit import RefusedError, Remembered, SpacekitError
 from spacekit.cli import options as opt
 from spacekit.cli.output import note, print_exact, print_json, say
-from spacekit.errors import RefusedError, SpacekitError
-from spacekit.runtime.entries.writer import Remembered
 
 
 def prompt(

@@ -1,8 +1,8 @@
 """`show`: one memory's seed, then its entries."""
 
+from spacekit import Entry
 from spacekit.cli import options as opt
 from spacekit.cli.output import indented, key_values, moment, note, print_json, say
-from spacekit.runtime.entries.entry import Entry
 from spacekit.text import one_line
 
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+from spacekit import Event
 from spacekit.cli import options as opt
 from spacekit.cli.output import (
     indented,
@@ -20,7 +21,6 @@ from spacekit.cli.output import (
     table,
 )
 from spacekit.runtime.admin.traces import RunSummary
-from spacekit.runtime.tracing.recorder import Event
 from spacekit.runtime.tracing.timeline import describe, is_failure, tally
 
 

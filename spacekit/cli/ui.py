@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
+from spacekit import Space
 from spacekit.cli import options as opt
 from spacekit.errors import needs_extra
-from spacekit.space import Space
 from spacekit.text import one_line
 
 

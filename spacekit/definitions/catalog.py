@@ -7,7 +7,7 @@ from typing import Any
 from spacekit.definitions.agent import Agent
 from spacekit.definitions.findings import DefinitionError, FileError, Finding
 from spacekit.definitions.memory import Memory
-from spacekit.definitions.names import AGENT, MEMORY, FileKind, is_litter
+from spacekit.definitions.names import AGENT, MEMORY, FileKind, is_hidden_or_temporary
 from spacekit.definitions.parser import Parsed, T, parse_agent, parse_memory
 from spacekit.definitions.sources.source import Source
 from spacekit.errors import NotFoundError, SpacekitError
@@ -61,7 +61,11 @@ class Catalog:
         finding = missing_memory(agent, name, list(filter(None, map(MEMORY.name_of, paths))))
         stem = f"{MEMORY.folder}/{name}."
         for path in paths:
-            if path.startswith(stem) and not MEMORY.name_of(path) and not is_litter(path):
+            if (
+                path.startswith(stem)
+                and not MEMORY.name_of(path)
+                and not is_hidden_or_temporary(path)
+            ):
                 help = f"{one_line(path)} is not loaded. Rename it to {MEMORY.path(name)}."
                 finding = replace(finding, help=help)
         raise DefinitionError([finding])

@@ -26,7 +26,7 @@ class FileKind(NamedTuple):
         if (
             path.startswith(self.folder + "/")
             and path.endswith(self.suffix)
-            and not is_litter(path)
+            and not is_hidden_or_temporary(path)
         ):
             return path[len(self.folder) + 1 : -len(self.suffix)]
         return None
@@ -45,7 +45,7 @@ class FileKind(NamedTuple):
             )
         if (
             "" in parts
-            or is_litter(name)
+            or is_hidden_or_temporary(name)
             or _FORBIDDEN.search(name)
             or len(name) > limits.NAME_CHARACTERS
         ):
@@ -63,7 +63,7 @@ AGENT = FileKind("agent", "agents", ".agent.md")
 KINDS = (MEMORY, AGENT)
 
 
-def is_litter(path: str) -> bool:
+def is_hidden_or_temporary(path: str) -> bool:
     """Hidden files, and the swap, backup and lock files of editors and merge tools."""
     name = path.rpartition("/")[2]
     return (

@@ -3,10 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, cast
 
-from spacekit.errors import SpacekitError, needs_extra
-from spacekit.runtime.runs.async_run import AsyncRun
-from spacekit.runtime.runs.run import Run
-from spacekit.runtime.tools.registry import Reply
+from spacekit import AsyncRun, Reply, Run, SpacekitError
+from spacekit.errors import needs_extra
 
 with needs_extra("anthropic", "The Anthropic memory tool"):
     from anthropic.lib.tools import BetaAbstractMemoryTool, BetaAsyncAbstractMemoryTool, ToolError

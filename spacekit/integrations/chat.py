@@ -8,12 +8,12 @@ from collections.abc import AsyncIterable, Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
+from spacekit import RefusedError, Space, SpacekitError
 from spacekit.credentials import redact
-from spacekit.errors import RefusedError, SpacekitError, needs_extra
-from spacekit.integrations.run_starter import Caller
+from spacekit.errors import needs_extra
+from spacekit.integrations.run_starter import RunStarter
 from spacekit.runtime.admin import tokens
 from spacekit.runtime.tracing.recorder import Listener
-from spacekit.space import Space
 from spacekit.text import storable
 
 with needs_extra("chat", "spacekit chat"):
@@ -65,7 +65,7 @@ class Chat:
         self._model = _model_named(name, base_url)
         # What would stop every turn is reported now, and not after the person has typed.
         space.tokens.check(tokens.Caller(agent, context, session, notebook))
-        self._caller: Caller[None] = Caller(
+        self._starter: RunStarter[None] = RunStarter(
             space,
             agent,
             context=context,
@@ -111,7 +111,7 @@ class Chat:
             if held:
                 on_text(_whole(held))
 
-        async with self._caller.arun(None, message) as run:
+        async with self._starter.arun(None, message) as run:
             session = run.session
             history = _loaded(await session.messages()) if session else self._history
             agent = Agent(

@@ -6,12 +6,10 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from typing import Annotated, Any, NotRequired, Self
 
-from spacekit.errors import SpacekitError, needs_extra
-from spacekit.integrations.run_starter import Caller, Id, Values
-from spacekit.runtime.runs.run import Run
-from spacekit.runtime.tools.registry import Reply, Tool
+from spacekit import Reply, Run, Space, SpacekitError, Tool
+from spacekit.errors import needs_extra
+from spacekit.integrations.run_starter import Id, RunStarter, Values
 from spacekit.runtime.tracing.recorder import Listener
-from spacekit.space import Space
 
 with needs_extra("langchain", "The LangChain middleware"):
     from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
@@ -115,7 +113,7 @@ class SpaceMiddleware(AgentMiddleware[Any, Any, Any]):
         notebook: Id[Any] = None,
         on_event: Listener | None = None,
     ) -> None:
-        self._caller: Caller[Any] = Caller(
+        self._starter: RunStarter[Any] = RunStarter(
             space,
             agent,
             context=context,
@@ -180,7 +178,7 @@ class SpaceMiddleware(AgentMiddleware[Any, Any, Any]):
     def _open(self, state: Any, data: object) -> tuple[Run, dict[str, BaseTool]]:
         """The invocation's run, started on first use since resuming skips `before_agent`."""
         said = (m.text for m in reversed(state["messages"]) if isinstance(m, HumanMessage))
-        slot, start = _slot(state), partial(self._caller.run, data, next(said, None))
+        slot, start = _slot(state), partial(self._starter.run, data, next(said, None))
         run = slot.open(start)
         return run, {
             tool.name: _tool(tool, partial(slot.call, start, tool.name)) for tool in run.tools

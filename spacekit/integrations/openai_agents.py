@@ -8,11 +8,10 @@ from functools import partial
 from types import TracebackType
 from typing import Any, TypeVar
 
-from spacekit.errors import SpacekitError, needs_extra
-from spacekit.integrations.run_starter import Caller, Id, Values
-from spacekit.runtime.runs.async_run import AsyncRun
+from spacekit import AsyncRun, Space, SpacekitError
+from spacekit.errors import needs_extra
+from spacekit.integrations.run_starter import Id, RunStarter, Values
 from spacekit.runtime.tracing.recorder import Listener
-from spacekit.space import Space
 
 with needs_extra("openai-agents", "The adapter for the OpenAI Agents SDK"):
     from agents import Agent, FunctionTool, RunContextWrapper, UserError
@@ -40,7 +39,7 @@ def with_memory(
     `context`, `inputs`, `session` and `notebook` are those of `Space.run`. Each is a fixed value,
     or a function of what was passed as `Runner.run(..., context=...)`.
     """
-    caller: Caller[D] = Caller(
+    starter: RunStarter[D] = RunStarter(
         space,
         agent,
         context=context,
@@ -51,13 +50,13 @@ def with_memory(
     )
 
     async def instructions(wrapper: RunContextWrapper[D], running: Agent[D]) -> str:
-        async with _run_of(caller, wrapper) as run:
+        async with _run_of(starter, wrapper) as run:
             prompt = run.prompt
         own = await running.clone(instructions=base.instructions).get_system_prompt(wrapper)
         return f"{own}\n\n{prompt}" if own else prompt
 
     async def call(name: str, wrapper: RunContextWrapper[D], arguments: str) -> str:
-        async with _run_of(caller, wrapper) as run:
+        async with _run_of(starter, wrapper) as run:
             return str(await run.call(name, arguments))
 
     tools = list(base.tools)
@@ -128,35 +127,35 @@ class MemoryRuns:
 
     @asynccontextmanager
     async def _run(
-        self, caller: Caller[D], wrapper: RunContextWrapper[D]
+        self, starter: RunStarter[D], wrapper: RunContextWrapper[D]
     ) -> AsyncIterator[AsyncRun]:
         """One user at a time, so that a correction lands after the write that it corrects."""
         # Tools get a copy of the wrapper. What it shares with the original names the SDK's run,
         # and is kept so that no other object can get the same id.
-        owners = (caller, wrapper.usage, wrapper.context)
+        owners = (starter, wrapper.usage, wrapper.context)
         key = tuple(map(id, owners))
         async with self._locks.setdefault(key, asyncio.Lock()):
             if key not in self._runs:
-                run = await caller.arun(wrapper.context, _latest_message(wrapper.turn_input))
+                run = await starter.arun(wrapper.context, _latest_message(wrapper.turn_input))
                 if not self._is_open:
                     await run.close(asyncio.CancelledError())
-                    raise _outside(caller)
+                    raise _outside(starter)
                 self._runs[key] = owners, run
             yield self._runs[key][1]
 
 
 def _run_of(
-    caller: Caller[D], wrapper: RunContextWrapper[D]
+    starter: RunStarter[D], wrapper: RunContextWrapper[D]
 ) -> AbstractAsyncContextManager[AsyncRun]:
     block = _block.get()
     if block is None or not block._is_open:
-        raise _outside(caller)
-    return block._run(caller, wrapper)
+        raise _outside(starter)
+    return block._run(starter, wrapper)
 
 
-def _outside(caller: Caller[D]) -> SpacekitError:
+def _outside(starter: RunStarter[D]) -> SpacekitError:
     return SpacekitError(
-        f"The agent with the memory of '{caller.agent}' ran outside a MemoryRuns block.",
+        f"The agent with the memory of '{starter.agent}' ran outside a MemoryRuns block.",
         "Call the Runner, and read its stream, inside `async with MemoryRuns():`.",
     )
 

@@ -4,8 +4,8 @@ import json
 from importlib.metadata import version
 from typing import Any
 
+from spacekit import Event
 from spacekit.errors import needs_extra
-from spacekit.runtime.tracing.recorder import Event
 from spacekit.runtime.tracing.timeline import is_failure
 
 with needs_extra("otel", "OpenTelemetry"):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from spacekit.runtime.tools.registry import Tool
+from spacekit import Tool
 
 
 def openai_tools(tools: Iterable[Tool], *, responses: bool = False) -> list[Any]:

@@ -6,11 +6,10 @@ from contextlib import suppress
 from copy import copy
 from typing import Any, TypeVar
 
+from spacekit import AsyncRun, Space
 from spacekit.errors import needs_extra
-from spacekit.integrations.run_starter import Caller, Id, Values
-from spacekit.runtime.runs.async_run import AsyncRun
+from spacekit.integrations.run_starter import Id, RunStarter, Values
 from spacekit.runtime.tracing.recorder import Listener
-from spacekit.space import Space
 
 with needs_extra("pydantic-ai", "The pydantic-ai capability"):
     from pydantic_ai import AgentRunResult, RunContext, ToolDefinition
@@ -44,7 +43,7 @@ class SpaceMemory(AbstractCapability[D]):
         notebook: Id[RunContext[D]] = None,
         on_event: Listener | None = None,
     ) -> None:
-        self._caller: Caller[RunContext[D]] = Caller(
+        self._starter: RunStarter[RunContext[D]] = RunStarter(
             space,
             agent,
             context=context,
@@ -61,7 +60,7 @@ class SpaceMemory(AbstractCapability[D]):
     async def for_run(self, ctx: RunContext[D]) -> "SpaceMemory[D]":
         # The run starts in wrap_run: nothing would finish one that was started here.
         own = copy(self)
-        own._run = self._caller.arun(ctx, _latest_message(ctx))
+        own._run = self._starter.arun(ctx, _latest_message(ctx))
         return own
 
     async def wrap_run(self, ctx: RunContext[D], *, handler: WrapRunHandler) -> AgentRunResult[Any]:

@@ -4,10 +4,8 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Generic, TypeAlias, TypeVar
 
-from spacekit.runtime.runs.async_run import AsyncRun
-from spacekit.runtime.runs.run import Run
+from spacekit import AsyncRun, Run, Space
 from spacekit.runtime.tracing.recorder import Listener
-from spacekit.space import Space
 
 D = TypeVar("D")
 T = TypeVar("T")
@@ -18,7 +16,7 @@ Id: TypeAlias = str | Callable[[D], str | None] | None
 """A session or notebook id: fixed, or a function of the run data."""
 
 
-class Caller(Generic[D]):
+class RunStarter(Generic[D]):
     """Starts runs of one agent. It keeps nothing between them, so concurrent runs may share it.
 
     `context`, `inputs`, `session` and `notebook` are those of `Space.run`. Each is a fixed value,

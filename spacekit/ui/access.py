@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from spacekit.errors import RefusedError
+from spacekit import RefusedError
 from spacekit.runtime.input_checks import checked_name
 from spacekit.runtime.tracing.audit import actor_name
 from spacekit.serving import LOOPBACK

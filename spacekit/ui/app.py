@@ -13,10 +13,9 @@ from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
+from spacekit import NotFoundError, Space, SpacekitError, StoreError
 from spacekit.credentials import redact
-from spacekit.errors import NotFoundError, SpacekitError, StoreError
 from spacekit.runtime.instance import log
-from spacekit.space import Space
 from spacekit.ui import canvas_pages, memory_pages, trace_pages
 from spacekit.ui.access import Guard, Link
 from spacekit.ui.rendering import render

@@ -7,13 +7,11 @@ from typing import Any
 
 from starlette.responses import Response
 
+from spacekit import Agent, Finding, Memory, RefusedError
 from spacekit.authoring.changes import Edit
-from spacekit.definitions.agent import LOADS, MODES, Agent, Read
+from spacekit.definitions.agent import LOADS, MODES, Read
 from spacekit.definitions.canvas import options_of
-from spacekit.definitions.findings import Finding
-from spacekit.definitions.memory import Memory
 from spacekit.definitions.names import AGENT, MEMORY
-from spacekit.errors import RefusedError
 from spacekit.text import count
 from spacekit.ui import graph
 from spacekit.ui.visit import INPUT, Visit, attempt

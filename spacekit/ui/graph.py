@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from statistics import fmean, median
 from typing import NamedTuple
 
-from spacekit.definitions.agent import Agent
+from spacekit import Agent
 
 WIDTH, NODE_WIDTH, NODE_HEIGHT, _PITCH = 1040, 390, 58, 72
 _RIGHT, _TOP = WIDTH - NODE_WIDTH - 1, (_PITCH - NODE_HEIGHT) // 2

@@ -5,10 +5,9 @@ from typing import Any
 
 from starlette.responses import Response
 
+from spacekit import Memory, NotFoundError
 from spacekit.definitions.catalog import given_name
-from spacekit.definitions.memory import Memory
 from spacekit.definitions.names import MEMORY
-from spacekit.errors import NotFoundError
 from spacekit.runtime.admin.overlay_view import OverlayView
 from spacekit.text import count
 from spacekit.ui.canvas_pages import overview, renamed

@@ -6,7 +6,7 @@ from typing import Any
 
 from starlette.responses import Response
 
-from spacekit.errors import RefusedError
+from spacekit import RefusedError
 from spacekit.text import count
 from spacekit.ui.visit import Visit
 

@@ -7,9 +7,8 @@ from urllib.parse import quote, urlencode
 
 from starlette.responses import RedirectResponse, Response
 
-from spacekit.errors import RefusedError, SpacekitError, StoreError
+from spacekit import RefusedError, Space, SpacekitError, StoreError
 from spacekit.runtime.input_checks import SESSION
-from spacekit.space import Space
 from spacekit.text import digest
 from spacekit.ui.access import Link
 from spacekit.ui.rendering import render

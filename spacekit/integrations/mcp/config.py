@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from spacekit import Space
 from spacekit.runtime.admin.tokens import Caller
 from spacekit.runtime.instance import log
-from spacekit.space import Space
 
 _SECRET = re.compile("password|secret|scram_")
 

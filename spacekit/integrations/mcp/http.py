@@ -11,12 +11,10 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from spacekit import serving
-from spacekit.errors import RefusedError, SpacekitError
+from spacekit import RefusedError, Space, SpacekitError, serving
 from spacekit.integrations.mcp.server import server_for
 from spacekit.runtime.admin.tokens import Caller
 from spacekit.runtime.instance import log
-from spacekit.space import Space
 
 PATH = "/mcp"
 

@@ -12,14 +12,11 @@ from anyio.to_thread import run_sync
 from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 
-from spacekit import __version__
+from spacekit import RefusedError, Reply, Space, SpacekitError, Tool, __version__
 from spacekit.credentials import redact
-from spacekit.errors import RefusedError, SpacekitError
 from spacekit.integrations.mcp import tools as mcp_tools
 from spacekit.runtime.admin.tokens import Caller
 from spacekit.runtime.instance import log
-from spacekit.runtime.tools.registry import Reply, Tool
-from spacekit.space import Space
 
 Context = ServerRequestContext[Any, Any]
 

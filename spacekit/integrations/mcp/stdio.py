@@ -11,11 +11,10 @@ from mcp.server import NotificationOptions
 from mcp.server.stdio import stdio_server
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
 
-from spacekit.errors import SpacekitError
+from spacekit import Space, SpacekitError
 from spacekit.integrations.mcp.server import Context, server_for
 from spacekit.integrations.mcp.tools import offered
 from spacekit.runtime.admin.tokens import Caller
-from spacekit.space import Space
 
 _POLL_SECONDS = 1
 

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from functools import partial
 
-from spacekit.definitions.agent import Agent
-from spacekit.errors import RefusedError
+from spacekit import Agent, RefusedError, Space
 from spacekit.runtime.admin.tokens import Caller
 from spacekit.runtime.tools.registry import (
     Reply,
@@ -14,7 +13,6 @@ from spacekit.runtime.tools.registry import (
     schema_of,
     tool_named,
 )
-from spacekit.space import Space
 from spacekit.text import count, digest
 
 READ = "read_memory"

@@ -68,7 +68,7 @@ def section_text(section: Section, score: str | None = None) -> str:
         for block in section.blocks
     ]
     if section.notice:
-        parts.append(f"<notice>{defuse(section.notice)}</notice>\n")
+        parts.append(f"<notice>{escape_marks(section.notice)}</notice>\n")
     if section.entries:
         lines = [entry_text(entry, section.shared) for entry in section.entries]
         parts += ["<entries>\n", *lines, "</entries>\n"]
@@ -82,10 +82,10 @@ def entry_text(entry: Row | str, shared: bool) -> str:
     if entry.key or shared:
         more = _attributes([("key", entry.key), ("by", entry.agent if shared else None)])
     date = _date(entry.written // DAY)
-    return f'<entry id="{entry.id}" date="{date}"{more}>{defuse(entry.text)}</entry>\n'
+    return f'<entry id="{entry.id}" date="{date}"{more}>{escape_marks(entry.text)}</entry>\n'
 
 
-def defuse(text: str) -> str:
+def escape_marks(text: str) -> str:
     """Untrusted text, changed only where it could pass for a mark or drive a terminal."""
     text = text if text.isprintable() else visible(text)
     return text if text.isascii() and "<" not in text else re.sub(_MARK, "&lt;", text)
@@ -96,7 +96,7 @@ def _attributes(pairs: Iterable[tuple[str, str | None]]) -> str:
 
 
 def _quoted(value: str) -> str:
-    return defuse(one_line(value).replace('"', "&quot;")).replace(">", "&gt;")
+    return escape_marks(one_line(value).replace('"', "&quot;")).replace(">", "&gt;")
 
 
 @lru_cache(maxsize=1024)

@@ -1,7 +1,6 @@
 """Every store and export that a release has written must keep opening."""
 
 import shutil
-from pathlib import Path
 
 import pytest
 
@@ -9,9 +8,9 @@ from spacekit import Space
 from spacekit.runtime.backup.format import TABLES, VERSION
 from spacekit.store.schema import MIGRATIONS
 from tests.stocked import ANN, FILES, exported, records
-from tests.support import prompt_of, remember, shown, write_files
+from tests.support import REPOSITORY, prompt_of, remember, shown, write_files
 
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = REPOSITORY / "tests/fixtures"
 
 
 def check(space, fixture):

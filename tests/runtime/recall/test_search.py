@@ -7,7 +7,7 @@ import pytest
 
 from spacekit import RefusedError
 from spacekit.definitions.parser import parse_memory
-from spacekit.runtime.recall import index_cache as corpora
+from spacekit.runtime.recall import index_cache
 from spacekit.search.passages import MOST, passages
 from spacekit.search.terms import terms
 from tests.support import GITHUB_TOKEN, WRITER, cli, cli_json, notes_space, remember, shown
@@ -301,7 +301,7 @@ def test_on_demand_memory_is_only_listed(open_space):
 
 
 def test_the_cache_is_bounded(open_space, monkeypatch):
-    monkeypatch.setattr(corpora, "CACHE_BYTES", 20_000)
+    monkeypatch.setattr(index_cache, "CACHE_BYTES", 20_000)
     space = open_space(notes_space("scope: user"))
     for user in [*range(20), 0]:
         with space.run("a", {"user": user}) as run:

@@ -5,8 +5,8 @@ import pytest
 import yaml
 
 from spacekit import Space, SpacekitError
+from spacekit.atomic_files import write_atomically
 from spacekit.authoring.editor import Editor
-from spacekit.authoring.files import write_atomically
 from spacekit.authoring.validation import validate
 from spacekit.definitions.catalog import Catalog
 from spacekit.definitions.sources.folder import FolderSource
