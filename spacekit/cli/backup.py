@@ -14,7 +14,7 @@ from spacekit.atomic_files import first_bytes, replacing
 from spacekit.cli import options as opt
 from spacekit.cli.output import note, print_json, say
 from spacekit.cli.progress import progress
-from spacekit.runtime.backup.format import FORMAT
+from spacekit.runtime.backup.export_format import FORMAT
 from spacekit.text import count, one_line
 
 

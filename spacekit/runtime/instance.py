@@ -13,7 +13,7 @@ from spacekit.search.embedder import Embedder, EmbedderChoice, embedder_for
 from spacekit.store.database import Database
 
 if TYPE_CHECKING:
-    from spacekit.runtime.recall.index_cache import Corpora
+    from spacekit.runtime.recall.indexes import Corpora
 
 log = logging.getLogger("spacekit")
 
@@ -52,7 +52,7 @@ class Instance:
 
     @cached_property
     def corpora(self) -> "Corpora":
-        from spacekit.runtime.recall.index_cache import Corpora
+        from spacekit.runtime.recall.indexes import Corpora
 
         return Corpora()
 

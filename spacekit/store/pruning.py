@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from spacekit.store import erasure, notebooks, sessions, texts, traces
+from spacekit.store import deleting, notebooks, sessions, texts, traces
 from spacekit.store.database import Conditions, Database, Transaction, batches, marks
 from spacekit.store.ledger import Ledger
 from spacekit.store.listing import joined
@@ -83,7 +83,7 @@ class Pruning(NamedTuple):
             for table in counts:
                 sql = f"DELETE FROM {table} WHERE id IN ({marks(ids)}) RETURNING id"
                 counts[table] += len(tx.run(sql, ids))
-            erasure.drop_derived(tx, ids)
+            deleting.drop_derived(tx, ids)
             overlay.epoch += 1
             return len(ids), after
         stale = tx.run(
@@ -92,9 +92,9 @@ class Pruning(NamedTuple):
             (id, after, self.now),
         )
         tx.many("DELETE FROM history WHERE id = ? AND version = ?", [row[:2] for row in stale])
-        erasure.drop_derived(tx, [row[0] for row in stale])
+        deleting.drop_derived(tx, [row[0] for row in stale])
         counts["history"] += len(stale)
-        erasure.drop_if_empty(tx, id)
+        deleting.drop_if_empty(tx, id)
         return len(stale), stale[-1][2] if len(stale) == BATCH else None
 
     def _notebooks(self, database: Database) -> list[dict[str, int]]:
@@ -102,7 +102,7 @@ class Pruning(NamedTuple):
         where.add("instance = ? AND expires <= ?", self.instance, self.now)
         with database.write() as tx:
             expired = notebooks.select(tx, where, "ORDER BY expires LIMIT 50" + tx.for_update)
-            return [erasure.drop_notebook(tx, notebook) for notebook in expired]
+            return [deleting.drop_notebook(tx, notebook) for notebook in expired]
 
     def _aged(self, database: Database, cutoff: int) -> Iterator[dict[str, int]]:
         aged = {

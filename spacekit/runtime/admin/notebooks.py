@@ -16,7 +16,7 @@ from spacekit.runtime.instance import Instance
 from spacekit.runtime.request import request_for
 from spacekit.runtime.times import DAY, new_id, to_datetime
 from spacekit.runtime.tracing.audit import action
-from spacekit.store import erasure, notebooks, overlays
+from spacekit.store import deleting, notebooks, overlays
 from spacekit.store.database import Transaction
 from spacekit.store.notebooks import NotebookRow
 from spacekit.text import canonical_json, digest
@@ -110,7 +110,7 @@ class Notebooks:
         with action(self._instance, actor, dry_run) as act:
             row = require_notebook(act.tx, self._instance.name, id, lock=True)
             notebook = _notebook(act.tx, row, act.ledger.now)
-            erasure.drop_notebook(act.tx, row)
+            deleting.drop_notebook(act.tx, row)
             fields = {"notebook": id, "memory": row.memory, "entries": notebook.entries}
             act.recorder.add("notebook.deleted", fields)
         return notebook

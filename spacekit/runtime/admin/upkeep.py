@@ -19,7 +19,7 @@ from spacekit.runtime.input_checks import checked_filter, checked_page
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.times import is_id, to_datetime
 from spacekit.runtime.tracing.audit import action, actor_name
-from spacekit.store import entries, erasure, listing, overlays, pruning
+from spacekit.store import deleting, entries, listing, overlays, pruning
 from spacekit.store.database import Transaction
 from spacekit.store.listing import Selection
 from spacekit.store.rows import Address, Ended
@@ -190,7 +190,7 @@ class Upkeep:
                 "Pass --context KEY=VALUE, --entry, --memory or --agent; or --all by itself.",
             )
         with action(self._instance, actor, dry_run) as act:
-            counts = erasure.erase(act.ledger, wanted)
+            counts = deleting.erase(act.ledger, wanted)
             named = {"keys": sorted(wanted.context), "memory": memory, "of_agent": agent}
             act.recorder.add("store.erased", {"counts": counts, "entry": wanted.entry, **named})
         try:

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TextIO
 
 from spacekit.errors import RefusedError, SpacekitError
-from spacekit.runtime.backup import format as records
-from spacekit.runtime.backup.format import ADVICE, LINE_CHARACTERS, TABLES, to_line
+from spacekit.runtime.backup import export_format as records
+from spacekit.runtime.backup.export_format import ADVICE, LINE_CHARACTERS, TABLES, to_line
+from spacekit.runtime.backup.merging import Merger, MisplacedError
 from spacekit.runtime.instance import Instance, log
 from spacekit.runtime.tracing.audit import Action, action
 from spacekit.store import transfer
-from spacekit.store.merging import Merger, MisplacedError
 from spacekit.store.rows import Address
 from spacekit.store.transfer import PAGE, Fields
 from spacekit.text import storable

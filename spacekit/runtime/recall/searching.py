@@ -12,7 +12,7 @@ from spacekit.definitions.memory import Memory
 from spacekit.runtime.bindings import Binding
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.recall.hit import Hit
-from spacekit.runtime.recall.index_cache import Corpus, searched
+from spacekit.runtime.recall.indexes import Corpus, searched
 from spacekit.runtime.times import to_datetime
 from spacekit.search import ranking
 from spacekit.search.index import Query, query_for

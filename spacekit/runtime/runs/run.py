@@ -217,7 +217,7 @@ class Run:
         return matches, hits
 
     def _files(self, arguments: Mapping[str, Any]) -> str:
-        from spacekit.runtime.tools.files import Files
+        from spacekit.runtime.tools.file_commands import Files
 
         parts = self._instance, self.agent, self._bindings, self._recorder
         files = Files(*parts, write_set=lambda: self._write_set)
