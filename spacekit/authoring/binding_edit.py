@@ -53,8 +53,8 @@ class BindingsEditor:
     def unbind(self, memory: str, read: bool, write: bool) -> bool:
         """Whether there was such a binding."""
         before = self._yaml.text
-        for route in [_READ] * read + [_WRITE] * write:
-            while found := self._find(route, memory):
+        for route, wanted in ((_READ, read), (_WRITE, write)):
+            while wanted and (found := self._find(route, memory)):
                 self._yaml.remove(found[0])
         return self._yaml.text != before
 

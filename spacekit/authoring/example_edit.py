@@ -52,7 +52,7 @@ def with_example(
         start = len(rest) - len(rest.lstrip("\n"))
         rest = rest[:start] + text + rest[start + len(old.text) :]
     else:
-        rest = f"\n{text}\n" + "\n" * bool(after)
+        rest = f"\n{text}\n\n" if after else f"\n{text}\n"
     return f"{before}{heading}\n{lead}{opening}{block}{closing}{rest}{after}"
 
 

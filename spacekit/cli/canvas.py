@@ -46,7 +46,7 @@ def list_(
             (
                 [
                     name,
-                    _joined([*(memory.scope or ()), *["(shared)"] * memory.shared]),
+                    _joined([*(memory.scope or ()), *(["(shared)"] if memory.shared else [])]),
                     _joined(canvas.readers(name)),
                     _joined(canvas.writers(name)),
                 ]

@@ -93,4 +93,5 @@ def _cells(token: Token) -> list[str]:
 
 
 def _expiry(token: Token) -> str:
-    return moment(token.expires) + " (expired)" * token.expired if token.expires else "never"
+    expiry = moment(token.expires) if token.expires else "never"
+    return f"{expiry} (expired)" if token.expired else expiry

@@ -125,7 +125,8 @@ class Report:
         self._findings: set[Finding] = set()
 
     def add(self, where: Location, code: str, message: str, help: str) -> None:
-        self.fatal += CODES[code].severity == "error" and not CODES[code].ignorable
+        if CODES[code].severity == "error" and not CODES[code].ignorable:
+            self.fatal += 1
         self._findings.add(Finding.at(self.path, where, code, message, help))
 
     def add_error(self, error: FileError) -> None:

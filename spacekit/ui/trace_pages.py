@@ -66,8 +66,9 @@ def undo(v: Visit) -> Response:
         f"{count(len(plan.removed), 'entry', 'entries')} that it added will go, and "
         f"{len(plan.restored):,} that it replaced or forgot will return.",
         *[f"Entry {id} is left alone: {why}." for id, why in plan.left.items()][:_MOST_NAMED],
-        *[f"In all, {len(plan.left):,} are left alone."] * (len(plan.left) > _MOST_NAMED),
     ]
+    if len(plan.left) > _MOST_NAMED:
+        details.append(f"In all, {len(plan.left):,} are left alone.")
     if ask := v.confirm(f"Undo run {plan.run}?", details, "Undo"):
         return ask
     done = take_back()

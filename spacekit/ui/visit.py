@@ -90,10 +90,9 @@ class Visit:
             values["instance"] = self.space.instance
         for some in (*given, more):
             values.update(some)
-        query = urlencode(
-            {name: value for name, value in values.items() if value}, errors="replace"
-        )
-        return quote(path, errors="replace") + f"?{query}" * bool(query)
+        filled = {name: value for name, value in values.items() if value}
+        url = quote(path, errors="replace")
+        return f"{url}?{urlencode(filled, errors='replace')}" if filled else url
 
     def here(self, **changes: object) -> str:
         """This page with some fields changed."""
