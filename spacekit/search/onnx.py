@@ -12,7 +12,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from spacekit.errors import SpacekitError, needs_extra
 
 if TYPE_CHECKING:
-    from spacekit.search.vectors import Matrix
+    import numpy as np
+    from numpy.typing import NDArray
+
+    Matrix = NDArray[np.float32]
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 
