@@ -49,10 +49,18 @@ class _Graphs(_ChainsOnly):
         for member in self.members.pop(chain["run_id"], ()):
             self.graph_of.pop(member, None)
         for listener in self.listeners.pop(chain["run_id"], ()):
-            if asyncio._get_running_loop():
+            if _on_event_loop():
                 _due.set([*(_due.get() or ()), partial(listener, error)])
             else:
                 listener(error)
+
+
+def _on_event_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
 
 
 class _OffLoop(_ChainsOnly):

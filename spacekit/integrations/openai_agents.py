@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, ExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from functools import partial
 from types import TracebackType
 from typing import Any, TypeVar
@@ -20,7 +21,17 @@ __all__ = ["MemoryRuns", "with_memory"]
 
 D = TypeVar("D")
 
-_block: "ContextVar[MemoryRuns | None]" = ContextVar("spacekit_memory_runs", default=None)
+
+@dataclass
+class _Block:
+    """What one `MemoryRuns` holds. The keys identify runs of the SDK."""
+
+    is_open: bool = False
+    runs: dict[tuple[int, ...], tuple[object, AsyncRun]] = field(default_factory=dict)
+    locks: dict[tuple[int, ...], asyncio.Lock] = field(default_factory=dict)
+
+
+_current_block: ContextVar[_Block | None] = ContextVar("spacekit_memory_runs", default=None)
 
 
 def with_memory(
@@ -81,14 +92,12 @@ class MemoryRuns:
     """
 
     def __init__(self) -> None:
-        self._runs: dict[tuple[int, ...], tuple[object, AsyncRun]] = {}
-        self._locks: dict[tuple[int, ...], asyncio.Lock] = {}
-        self._is_open = False
+        self._block = _Block()
 
     def __enter__(self) -> None:
-        if self._is_open:
+        if self._block.is_open:
             raise SpacekitError("This MemoryRuns is in use.", "Make a new one for each block.")
-        self._is_open, self._token = True, _block.set(self)
+        self._block.is_open, self._token = True, _current_block.set(self._block)
 
     def __exit__(
         self,
@@ -120,37 +129,30 @@ class MemoryRuns:
             raise cause from cause.__cause__
 
     def _leave(self) -> list[AsyncRun]:
-        runs = [run for _, run in self._runs.values()]
-        self._is_open, self._runs, self._locks = False, {}, {}
-        _block.reset(self._token)
+        runs = [run for _, run in self._block.runs.values()]
+        self._block.is_open, self._block.runs, self._block.locks = False, {}, {}
+        _current_block.reset(self._token)
         return runs
 
-    @asynccontextmanager
-    async def _run(
-        self, starter: RunStarter[D], wrapper: RunContextWrapper[D]
-    ) -> AsyncIterator[AsyncRun]:
-        """One user at a time, so that a correction lands after the write that it corrects."""
-        # Tools get a copy of the wrapper. What it shares with the original names the SDK's run,
-        # and is kept so that no other object can get the same id.
-        owners = (starter, wrapper.usage, wrapper.context)
-        key = tuple(map(id, owners))
-        async with self._locks.setdefault(key, asyncio.Lock()):
-            if key not in self._runs:
-                run = await starter.arun(wrapper.context, _latest_message(wrapper.turn_input))
-                if not self._is_open:
-                    await run.close(asyncio.CancelledError())
-                    raise _outside(starter)
-                self._runs[key] = owners, run
-            yield self._runs[key][1]
 
-
-def _run_of(
-    starter: RunStarter[D], wrapper: RunContextWrapper[D]
-) -> AbstractAsyncContextManager[AsyncRun]:
-    block = _block.get()
-    if block is None or not block._is_open:
+@asynccontextmanager
+async def _run_of(starter: RunStarter[D], wrapper: RunContextWrapper[D]) -> AsyncIterator[AsyncRun]:
+    """Lend the run to one call at a time, so a correction lands after the write it corrects."""
+    block = _current_block.get()
+    if block is None or not block.is_open:
         raise _outside(starter)
-    return block._run(starter, wrapper)
+    # Tools get a copy of the wrapper. What it shares with the original names the SDK's run,
+    # and is kept so that no other object can get the same id.
+    owners = (starter, wrapper.usage, wrapper.context)
+    key = tuple(map(id, owners))
+    async with block.locks.setdefault(key, asyncio.Lock()):
+        if key not in block.runs:
+            run = await starter.arun(wrapper.context, _latest_message(wrapper.turn_input))
+            if not block.is_open:
+                await run.close(asyncio.CancelledError())
+                raise _outside(starter)
+            block.runs[key] = owners, run
+        yield block.runs[key][1]
 
 
 def _outside(starter: RunStarter[D]) -> SpacekitError:
