@@ -1,7 +1,6 @@
 """A run's `files` tool as Anthropic's own memory tool, for the SDK's tool runner."""
 
-from collections.abc import Mapping
-from typing import Any, cast
+from typing import Any
 
 from spacekit import AsyncRun, Reply, Run, SpacekitError
 from spacekit.errors import needs_extra
@@ -50,11 +49,9 @@ def _granted(run: Run) -> Run:
     return run
 
 
-def _arguments(command: Any) -> Mapping[str, object]:
+def _arguments(command: Any) -> Any:
     """The runner passes the model's own JSON, and `execute` passes the SDK's typed command."""
-    return cast(
-        "Mapping[str, object]", command.to_dict() if hasattr(command, "to_dict") else command
-    )
+    return command.to_dict() if hasattr(command, "to_dict") else command
 
 
 def _result(reply: Reply) -> str:

@@ -113,15 +113,7 @@ class SpaceMiddleware(AgentMiddleware[Any, Any, Any]):
         notebook: Id[Any] = None,
         on_event: Listener | None = None,
     ) -> None:
-        self._starter: RunStarter[Any] = RunStarter(
-            space,
-            agent,
-            context=context,
-            inputs=inputs,
-            session=session,
-            notebook=notebook,
-            on_event=on_event,
-        )
+        self._starter = RunStarter(space, agent, context, inputs, session, notebook, on_event)
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]

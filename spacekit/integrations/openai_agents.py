@@ -50,15 +50,7 @@ def with_memory(
     `context`, `inputs`, `session` and `notebook` are those of `Space.run`. Each is a fixed value,
     or a function of what was passed as `Runner.run(..., context=...)`.
     """
-    starter: RunStarter[D] = RunStarter(
-        space,
-        agent,
-        context=context,
-        inputs=inputs,
-        session=session,
-        notebook=notebook,
-        on_event=on_event,
-    )
+    starter = RunStarter(space, agent, context, inputs, session, notebook, on_event)
 
     async def instructions(wrapper: RunContextWrapper[D], running: Agent[D]) -> str:
         async with _run_of(starter, wrapper) as run:

@@ -43,15 +43,7 @@ class SpaceMemory(AbstractCapability[D]):
         notebook: Id[RunContext[D]] = None,
         on_event: Listener | None = None,
     ) -> None:
-        self._starter: RunStarter[RunContext[D]] = RunStarter(
-            space,
-            agent,
-            context=context,
-            inputs=inputs,
-            session=session,
-            notebook=notebook,
-            on_event=on_event,
-        )
+        self._starter = RunStarter(space, agent, context, inputs, session, notebook, on_event)
 
     @classmethod
     def get_serialization_name(cls) -> None:

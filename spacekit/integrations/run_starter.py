@@ -1,6 +1,7 @@
 """What the framework adapters share: from a framework's own run data to a spacekit run."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import partial
 from typing import Generic, TypeAlias, TypeVar
 
@@ -16,6 +17,7 @@ Id: TypeAlias = str | Callable[[D], str | None] | None
 """A session or notebook id: fixed, or a function of the run data."""
 
 
+@dataclass(frozen=True, eq=False)
 class RunStarter(Generic[D]):
     """Starts runs of one agent. It keeps nothing between them, so concurrent runs may share it.
 
@@ -23,34 +25,26 @@ class RunStarter(Generic[D]):
     or a plain function of the caller's run data.
     """
 
-    def __init__(
-        self,
-        space: Space,
-        agent: str,
-        *,
-        context: Values[D] = None,
-        inputs: Values[D] = None,
-        session: Id[D] = None,
-        notebook: Id[D] = None,
-        on_event: Listener | None = None,
-    ) -> None:
-        self.space, self.agent = space, agent
-        self._context, self._inputs = context, inputs
-        self._session, self._notebook = session, notebook
-        self._on_event = on_event
+    space: Space
+    agent: str
+    context: Values[D] = None
+    inputs: Values[D] = None
+    session: Id[D] = None
+    notebook: Id[D] = None
+    on_event: Listener | None = None
 
     def run(self, data: D, message: str | None = None) -> Run:
         """Start a run. Without `inputs`, the user's latest `message` is the agent's first input."""
-        inputs = _resolved(self._inputs, data)
-        if self._inputs is None and message:
+        inputs = _resolved(self.inputs, data)
+        if self.inputs is None and message:
             inputs = {next(iter(self.space.agent(self.agent).inputs), "message"): message}
         return self.space.run(
             self.agent,
-            _resolved(self._context, data),
+            _resolved(self.context, data),
             inputs,
-            session=_resolved(self._session, data),
-            notebook=_resolved(self._notebook, data),
-            on_event=self._on_event,
+            session=_resolved(self.session, data),
+            notebook=_resolved(self.notebook, data),
+            on_event=self.on_event,
         )
 
     def arun(self, data: D, message: str | None = None) -> AsyncRun:
