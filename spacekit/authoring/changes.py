@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from spacekit.authoring.validation import validate
 from spacekit.definitions.catalog import Catalog
 from spacekit.definitions.findings import DefinitionError, FileError, Finding, errors
 from spacekit.definitions.sources.folder import FolderSource
-from spacekit.definitions.sources.source import Origin, check_size
+from spacekit.definitions.sources.source import Source, check_size
 from spacekit.errors import RefusedError
 
 
@@ -44,7 +44,7 @@ class FileChange(NamedTuple):
         return "created" if self.old is None else "deleted" if self.new is None else "changed"
 
 
-class _Preview:
+class _Preview(Source):
     """The memories and agents of a folder, as they would be."""
 
     def __init__(self, folder: FolderSource) -> None:
@@ -61,15 +61,6 @@ class _Preview:
     def paths(self) -> list[str]:
         paths = {*self._folder.paths(), *self.files}
         return sorted(path for path in paths if self.files.get(path, b"") is not None)
-
-    def others(self) -> Iterable[str]:
-        return ()
-
-    def origin(self) -> Origin:
-        return Origin()
-
-    def close(self) -> None:
-        pass
 
 
 def current(folder: FolderSource, path: str) -> bytes | None:

@@ -14,10 +14,10 @@ from spacekit.authoring.validation import validate
 from spacekit.definitions.canvas import bindings_of
 from spacekit.definitions.catalog import Catalog
 from spacekit.definitions.findings import DefinitionError, FileError, Finding, errors
-from spacekit.definitions.names import AGENT, KINDS, STATE_FOLDER
+from spacekit.definitions.names import AGENT, KINDS, STATE_FOLDER, is_loaded
 from spacekit.definitions.sources.bundle import BundleSource
 from spacekit.definitions.sources.folder import FolderSource
-from spacekit.definitions.sources.git import NoRepositoryError, RefSource
+from spacekit.definitions.sources.git import RefSource
 from spacekit.definitions.sources.manifest import (
     MANIFEST,
     Manifest,
@@ -25,7 +25,8 @@ from spacekit.definitions.sources.manifest import (
     is_packable,
     quoted,
 )
-from spacekit.definitions.sources.source import Origin, Source
+from spacekit.definitions.sources.repository import NoRepositoryError
+from spacekit.definitions.sources.source import Source
 from spacekit.errors import NotFoundError, RefusedError
 from spacekit.text import digest
 
@@ -55,7 +56,7 @@ def pack(catalog: Catalog, output: Path) -> Packed:
     return packed
 
 
-class _PinnedSource:
+class _PinnedSource(Source):
     """A source held to the content it first had, so that what is validated is what is packed.
 
     Paths match exactly, as they will in the bundle, even where the disk ignores letter case.
@@ -66,7 +67,7 @@ class _PinnedSource:
         self._paths = source.paths()
         self.digests: dict[str, str] = {}
         self.refused: dict[str, FileError] = {}
-        loaded = [path for path in self._paths if _is_loaded(path)]
+        loaded = [path for path in self._paths if is_loaded(path)]
         check_limits(self.label, files=len(loaded))
         size = 0
         for path in loaded:
@@ -86,7 +87,7 @@ class _PinnedSource:
             raise self.refused[path]
         if path in self.digests:
             return self.content(path)
-        return None if _is_loaded(path) else self._source.read(path)
+        return None if is_loaded(path) else self._source.read(path)
 
     def content(self, path: str) -> bytes:
         try:
@@ -108,16 +109,6 @@ class _PinnedSource:
 
     def others(self) -> Iterable[str]:
         return self._source.others()
-
-    def origin(self) -> Origin:
-        return self._source.origin()
-
-    def close(self) -> None:
-        pass
-
-
-def _is_loaded(path: str) -> bool:
-    return any(kind.name_of(path) for kind in KINDS)
 
 
 def _content(source: Source, path: str) -> bytes | None:
@@ -181,7 +172,7 @@ def _provenance(source: Source, digests: dict[str, str]) -> tuple[str | None, bo
 
 def _holds(source: Source, digests: dict[str, str]) -> bool:
     """Compares content, because `git status` misses ignored files and the targets of links."""
-    if set(filter(_is_loaded, source.paths())) != digests.keys():
+    if set(filter(is_loaded, source.paths())) != digests.keys():
         return False
     try:
         return all(digest(_content(source, path) or b"") == digests[path] for path in digests)

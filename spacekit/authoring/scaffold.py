@@ -6,7 +6,7 @@ from pathlib import Path
 
 from spacekit.atomic_files import write_atomically
 from spacekit.authoring.yaml_edit import inline
-from spacekit.definitions.names import AGENT, KINDS, MEMORY
+from spacekit.definitions.names import AGENT, KINDS, MEMORY, is_loaded
 from spacekit.definitions.sources.folder import FolderSource
 from spacekit.errors import RefusedError
 
@@ -63,7 +63,7 @@ def new_file(settings: Mapping[str, object], body: str) -> bytes:
 def init_space(folder: Path) -> list[str]:
     """Make a small working Space in `folder`, and return the paths of its files."""
     source = FolderSource(folder)
-    taken = [path for path in source.paths() if any(kind.name_of(path) for kind in KINDS)]
+    taken = [path for path in source.paths() if is_loaded(path)]
     taken += [path for path in _FIRST_FILES if os.path.lexists(folder / path)]
     if taken:
         raise RefusedError(

@@ -63,6 +63,10 @@ AGENT = FileKind("agent", "agents", ".agent.md")
 KINDS = (MEMORY, AGENT)
 
 
+def is_loaded(path: str) -> bool:
+    return any(kind.name_of(path) for kind in KINDS)
+
+
 def is_hidden_or_temporary(path: str) -> bool:
     """Hidden files, and the swap, backup and lock files of editors and merge tools."""
     name = path.rpartition("/")[2]

@@ -85,7 +85,6 @@ class Archive:
                     f"{quoted(name)} in {self.label} is past the limit of {most >> 20} MB.",
                     "Make the bundle anew with `spacekit pack`.",
                 )
-            entries[name] = entry
         return entries
 
     def read(self, name: str) -> bytes | None:

@@ -1,6 +1,5 @@
 """A Space as a bundle: verified when it is opened, and read in place."""
 
-from collections.abc import Iterable
 from pathlib import Path
 
 from spacekit import text
@@ -13,11 +12,11 @@ from spacekit.definitions.sources.manifest import (
     decode_manifest,
     quoted,
 )
-from spacekit.definitions.sources.source import Origin
+from spacekit.definitions.sources.source import Origin, Source
 from spacekit.errors import RefusedError
 
 
-class BundleSource:
+class BundleSource(Source):
     """Safe between threads and forks. It keeps no content, and checks each read again."""
 
     def __init__(self, path: Path, digest: str | None = None) -> None:
@@ -77,9 +76,6 @@ class BundleSource:
 
     def paths(self) -> list[str]:
         return sorted(self.manifest.files)
-
-    def others(self) -> Iterable[str]:
-        return ()
 
     def origin(self) -> Origin:
         return Origin(commit=self.manifest.commit, bundle=self.manifest.digest)

@@ -9,7 +9,14 @@ from pathlib import Path
 
 from spacekit.definitions.findings import FileError
 from spacekit.definitions.names import KINDS
-from spacekit.definitions.sources.source import Origin, check_link_target, check_size
+from spacekit.definitions.sources.source import (
+    BROKEN_LINK,
+    NOT_A_FILE,
+    Origin,
+    Source,
+    check_link_target,
+    check_size,
+)
 from spacekit.errors import NotFoundError, SpacekitError
 
 _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG)
@@ -34,7 +41,7 @@ def find_space(start: Path) -> Path:
     )
 
 
-class FolderSource:
+class FolderSource(Source):
     def __init__(self, root: Path) -> None:
         self.root = Path(os.path.realpath(root))
         self.label = str(self.root)
@@ -43,9 +50,7 @@ class FolderSource:
         try:
             target, status = self._follow(path)
             if not stat.S_ISREG(status.st_mode):  # Opening a named pipe would block.
-                raise FileError(
-                    "unreadable", "This is not a regular file.", "Replace it with a Markdown file."
-                )
+                raise FileError(*NOT_A_FILE)
             check_size(status.st_size)
             with open(target, "rb", buffering=0) as file:
                 return file.readall()
@@ -72,9 +77,7 @@ class FolderSource:
                 inside = real.is_relative_to(self.root)
                 check_link_target(real.relative_to(self.root).parts if inside else None)
                 if not os.path.exists(real):
-                    raise FileError(
-                        "unreadable", "The path is a broken link.", "Mend or delete the link."
-                    )
+                    raise FileError(*BROKEN_LINK)
                 target, status = str(real), os.stat(real)
         return target, status
 
@@ -112,9 +115,6 @@ class FolderSource:
 
     def origin(self) -> Origin:
         return Origin(commit=_head_commit(self.label))
-
-    def close(self) -> None:
-        pass
 
 
 def work_tree_top(folder: str | Path) -> str | None:

@@ -9,14 +9,20 @@ from spacekit.definitions.findings import FileError
 from spacekit.definitions.names import KINDS
 from spacekit.definitions.sources.folder import NOT_AUTHORED
 from spacekit.definitions.sources.repository import Blobs, NoRepositoryError, Repository
-from spacekit.definitions.sources.source import Origin, check_link_target, check_size
+from spacekit.definitions.sources.source import (
+    BROKEN_LINK,
+    NOT_A_FILE,
+    Origin,
+    Source,
+    check_link_target,
+    check_size,
+)
 from spacekit.text import one_line
 
 __all__ = ["IndexSource", "NoRepositoryError", "RefSource"]
 
 _LINK, _SUBMODULE, _UNMERGED = "120000", "160000", "unmerged"
 _MOST_LINKS = 40
-_BROKEN = ("unreadable", "The path is a broken link.", "Mend or delete the link.")
 
 
 class _Item(NamedTuple):
@@ -24,7 +30,7 @@ class _Item(NamedTuple):
     id: str
 
 
-class _GitSource:
+class _GitSource(Source):
     """A listing that is taken once, over objects that are read when they are asked for."""
 
     def __init__(
@@ -50,9 +56,7 @@ class _GitSource:
         if target is None:
             return None
         if target in self._folders:
-            raise FileError(
-                "unreadable", "This is not a regular file.", "Replace it with a Markdown file."
-            )
+            raise FileError(*NOT_A_FILE)
         return self._blobs.read(self._items[target].id, check_size)
 
     def resolve(self, path: str) -> str | None:
@@ -65,7 +69,7 @@ class _GitSource:
                 target = self._link_target(target)
                 item = self._items.get(target)
                 if not item and target not in self._folders:
-                    raise FileError(*_BROKEN)
+                    raise FileError(*BROKEN_LINK)
             if item:
                 _check_item(item)
             elif target not in self._folders:
@@ -83,7 +87,7 @@ class _GitSource:
             item = self._items.get(here.relative_to(root).as_posix()) if inside else None
             if item and item.mode == _LINK:
                 if (followed := followed + 1) > _MOST_LINKS:
-                    raise FileError(*_BROKEN)
+                    raise FileError(*BROKEN_LINK)
                 written = os.fsdecode(self._blobs.read(item.id, _check_link_size))
                 here = here.parent
                 ahead += reversed(PurePosixPath(written).parts)
@@ -178,4 +182,4 @@ def _check_item(item: _Item) -> None:
 
 def _check_link_size(size: int) -> None:
     if size > 4096:  # No system could check out a longer one.
-        raise FileError(*_BROKEN)
+        raise FileError(*BROKEN_LINK)

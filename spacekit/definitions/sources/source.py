@@ -7,6 +7,10 @@ from spacekit import limits
 from spacekit.definitions.findings import FileError
 from spacekit.definitions.names import STATE_FOLDER
 
+# Arguments of a FileError, so that a folder and a git commit report these alike.
+BROKEN_LINK = ("unreadable", "The path is a broken link.", "Mend or delete the link.")
+NOT_A_FILE = ("unreadable", "The path is not a regular file.", "Replace it with a Markdown file.")
+
 
 class Origin(NamedTuple):
     """Which version of a Space a source holds, as far as that is known."""
@@ -32,13 +36,16 @@ class Source(Protocol):
 
         A source may leave out what is hidden or is not the authors' own, such as `node_modules`.
         """
+        return ()
 
-    def origin(self) -> Origin: ...
+    def origin(self) -> Origin:
+        return Origin()
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Release the files or processes that the source keeps open, if any."""
 
 
-class NoFiles:
+class NoFiles(Source):
     """The source of a store that was opened by itself."""
 
     label = "a store that was opened without its Space"
@@ -48,14 +55,6 @@ class NoFiles:
 
     def paths(self) -> list[str]:
         return []
-
-    others = paths
-
-    def origin(self) -> Origin:
-        return Origin()
-
-    def close(self) -> None:
-        pass
 
 
 def check_size(size: int) -> None:
