@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 from spacekit.authoring.redaction import redacted
-from spacekit.authoring.renames import Stranded, find_renames, marks_of, stranded
+from spacekit.authoring.renames import Stranded, find_renames, stranded
 from spacekit.authoring.validation import check_bindings
 from spacekit.definitions.agent import Agent
 from spacekit.definitions.canvas import Canvas, bindings_of, settings_of
 from spacekit.definitions.catalog import Catalog
 from spacekit.definitions.findings import Finding, errors
 from spacekit.definitions.memory import Memory
+from spacekit.definitions.names import AGENT, MEMORY
 from spacekit.definitions.parser import Parsed, T
 from spacekit.definitions.sources.folder import FolderSource
 from spacekit.definitions.sources.git import RefSource
@@ -104,36 +105,23 @@ def diff(
     old_commit, before = _load(RefSource(folder, old))
     new_commit, after = _load(FolderSource(folder) if new is None else RefSource(folder, new))
     assert old_commit
-
-    def memory_marks(memory: Memory, newer: bool) -> set[str]:
-        writers = (after if newer else before).writers(memory.name)
-        return marks_of(memory.seed, memory.description, writers)
-
-    def agent_marks(agent: Agent, newer: bool) -> set[str]:
-        return marks_of(agent.instructions, agent.description, list(agent.memories))
-
-    memory_names = _renames(before.memory_files, after.memory_files, memory_marks)
-    agent_names = _renames(before.agent_files, after.agent_files, agent_marks)
-    memories = tuple(_changes(before.memory_files, after.memory_files, memory_names))
-    agents = tuple(_changes(before.agent_files, after.agent_files, agent_names))
-    pairs = [
-        (change.name, before.agents.get(change.old_name or change.name), change.status)
-        for change in agents
-    ]
-    bindings = tuple(
-        binding
-        for name, was, status in pairs
-        if (was or status == "added") and (name in after.agents or status == "removed")
-        for binding in _bindings(name, was, after.agents.get(name), memory_names)
-    )
+    memory_renames = find_renames(before, after, MEMORY)
+    agent_renames = find_renames(before, after, AGENT)
+    memories = tuple(_changes(before.memory_files, after.memory_files, memory_renames))
+    agents = tuple(_changes(before.agent_files, after.agent_files, agent_renames))
+    bindings: list[BindingChange] = []
+    for change in agents:
+        was, now = before.agents.get(change.old_name or change.name), after.agents.get(change.name)
+        if (was or change.status == "added") and (now or change.status == "removed"):
+            bindings += _bindings(change.name, was, now, memory_renames)
     return Diff(
         old=old_commit,
         new=None if new is None else new_commit,
         memories=memories,
         agents=agents,
-        bindings=bindings,
+        bindings=tuple(bindings),
         affected=tuple(_affected(before, after, memories, agents, prompt_size)),
-        warnings=tuple(stranded(before, after, memory_names, agent_names)),
+        warnings=tuple(stranded(before, after, memory_renames, agent_renames)),
         errors=tuple(sorted(errors(check_bindings(after)))),
     )
 
@@ -150,31 +138,21 @@ def _load(source: Source) -> tuple[str | None, Canvas]:
         return source.origin().commit, Canvas.load(Catalog(source))
 
 
-def _renames(
-    before: Mapping[str, Parsed[T]],
-    after: Mapping[str, Parsed[T]],
-    marks: Callable[[T, bool], set[str]],
-) -> dict[str, str]:
-    gone = {name: one.draft for name, one in before.items() if one.draft and name not in after}
-    come = {name: one.draft for name, one in after.items() if one.draft and name not in before}
-    return find_renames(gone, come, marks)
-
-
 def _changes(
     before: Mapping[str, Parsed[T]], after: Mapping[str, Parsed[T]], renames: Mapping[str, str]
 ) -> Iterator[Change]:
     earlier = {new: old for old, new in renames.items()}
     for name in sorted((before.keys() - renames.keys()) | after.keys()):
         old, new = before.get(earlier.get(name, name)), after.get(name)
-        if old and new and old.draft == new.draft and _codes(old) == _codes(new):
+        if old and new and old.draft == new.draft and _error_codes(old) == _error_codes(new):
             continue
         status: Status = "renamed" if name in earlier else "changed"
         status = "added" if not old else "removed" if not new else status
         if any(one and not one.draft for one in (old, new)):
             yield Change(name, status)
             continue
-        old_body, old_settings = _content(old.draft if old else None)
-        new_body, new_settings = _content(new.draft if new else None)
+        old_body, old_settings = _body_and_settings(old.draft if old else None)
+        new_body, new_settings = _body_and_settings(new.draft if new else None)
         was, now = Counter(old_body.split("\n")[:-1]), Counter(new_body.split("\n")[:-1])
         yield Change(
             name,
@@ -183,15 +161,15 @@ def _changes(
             body_changed=old_body != new_body,
             lines_added=(now - was).total(),
             lines_removed=(was - now).total(),
-            settings=_settings(old_settings, new_settings),
+            settings=_changed_settings(old_settings, new_settings),
         )
 
 
-def _codes(parsed: Parsed[T]) -> list[str]:
+def _error_codes(parsed: Parsed[T]) -> list[str]:
     return [finding.code for finding in errors(parsed.findings)]
 
 
-def _content(value: Memory | Agent | None) -> tuple[str, dict[str, Any]]:
+def _body_and_settings(value: Memory | Agent | None) -> tuple[str, dict[str, Any]]:
     if value is None:
         return "", {}
     if isinstance(value, Memory):
@@ -200,7 +178,7 @@ def _content(value: Memory | Agent | None) -> tuple[str, dict[str, Any]]:
     return value.instructions, {key: getattr(value, key) for key in keys}
 
 
-def _settings(old: Mapping[str, Any], new: Mapping[str, Any]) -> tuple[Setting, ...]:
+def _changed_settings(old: Mapping[str, Any], new: Mapping[str, Any]) -> tuple[Setting, ...]:
     return tuple(
         Setting(key, redacted(old[key]), redacted(new[key]))
         for key in new
@@ -212,19 +190,21 @@ def _bindings(
     agent: str, old: Agent | None, new: Agent | None, renames: Mapping[str, str]
 ) -> Iterator[BindingChange]:
     """A binding that only follows its memory's rename is the same binding."""
-    now = _bound(new)
+    now = _binding_options(new)
     was = {}
-    for (access, name), options in _bound(old).items():
+    for (access, name), options in _binding_options(old).items():
         followed = (access, renames.get(name, name))
         was[followed if followed in now else (access, name)] = options
     for key in sorted(was.keys() | now.keys()):
         if key not in was or key not in now:
             yield BindingChange(agent, *key, "added" if key in now else "removed")
-        elif settings := _settings(was[key], now[key]):
+        elif settings := _changed_settings(was[key], now[key]):
             yield BindingChange(agent, *key, "changed", settings)
 
 
-def _bound(agent: Agent | None) -> dict[tuple[Literal["read", "write"], str], dict[str, Any]]:
+def _binding_options(
+    agent: Agent | None,
+) -> dict[tuple[Literal["read", "write"], str], dict[str, Any]]:
     bound: dict[tuple[Literal["read", "write"], str], dict[str, Any]] = {}
     if agent:
         for read in bindings_of(agent)["read"]:
@@ -250,29 +230,22 @@ def _affected(
             for agent in after.readers(name) + ([] if seed_only else after.writers(name)):
                 reached.setdefault(agent, set()).add(change.name)
     for name in sorted(reached):
-        old, new = (
-            _size(before, earlier.get(name, name), prompt_size),
-            _size(after, name, prompt_size),
-        )
+        old = _prompt_size(before, earlier.get(name, name), prompt_size)
+        new = _prompt_size(after, name, prompt_size)
         delta = None if old is None or new is None else new - old
         yield Affected(name, tuple(sorted(reached[name])), old or None, new or None, delta)
 
 
-def _size(canvas: Canvas, name: str, prompt_size: PromptSize) -> int | None:
+def _prompt_size(canvas: Canvas, name: str, prompt_size: PromptSize) -> int | None:
     """0 if there is no such agent, and None if it cannot run."""
     if name not in canvas.agent_files:
         return 0
-    if _codes(canvas.agent_files[name]):
+    if _error_codes(canvas.agent_files[name]):
         return None
     agent, usable = canvas.agents[name], {}
     for memory in agent.memories:
-        if (file := canvas.memory_files.get(memory)) and not _codes(file):
+        if (file := canvas.memory_files.get(memory)) and not _error_codes(file):
             usable[memory] = file.value()
-        elif not _optional(agent, memory):
+        elif not ((read := agent.read_of(memory)) and read.optional):
             return None
     return prompt_size(agent, usable)
-
-
-def _optional(agent: Agent, memory: str) -> bool:
-    read = agent.read_of(memory)
-    return bool(read and read.optional)

@@ -2,12 +2,13 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from spacekit.definitions.agent import Agent
 from spacekit.definitions.canvas import Canvas
 from spacekit.definitions.memory import Memory
+from spacekit.definitions.names import MEMORY, FileKind
 from spacekit.definitions.parser import T
 from spacekit.text import canonical_json
 
@@ -24,37 +25,44 @@ class Stranded(NamedTuple):
     help: str
 
 
-def find_renames(
-    gone: Mapping[str, T], come: Mapping[str, T], marks: Callable[[T, bool], set[str]]
-) -> dict[str, str]:
-    """New names by old name: as `renamed_from` declares, else where half the marks are the same."""
-    offers = [(-2.0, old, new.name) for new in come.values() for old in new.renamed_from]
-    offers += [(-2.0, old.name, new) for old in gone.values() for new in old.renamed_from]
-    old_marks = {name: marks(value, False) for name, value in gone.items()}
+def find_renames(before: Canvas, after: Canvas, kind: FileKind) -> dict[str, str]:
+    """New names by old name: as `renamed_from` declares, else where half the lines are the same."""
+    removed, added = _only_in(before, after, kind), _only_in(after, before, kind)
+    # Pairs are taken in ascending order, so a declared rename comes before any likeness.
+    pairs = [(-2.0, old, new.name) for new in added.values() for old in new.renamed_from]
+    pairs += [(-2.0, old.name, new) for old in removed.values() for new in old.renamed_from]
+    old_lines = {name: _fingerprint(value, before) for name, value in removed.items()}
     holders = defaultdict(list)
-    for name, held in old_marks.items():
-        for mark in held:
-            holders[mark].append(name)
-    telling = {mark: names for mark, names in holders.items() if len(names) <= _TOO_COMMON}
-    for new, value in come.items():
-        own = marks(value, True)
-        for old in {name for mark in own for name in telling.get(mark, ())}:
-            share = len(own & old_marks[old]) / max(len(own), len(old_marks[old]))
+    for name, lines in old_lines.items():
+        for line in lines:
+            holders[line].append(name)
+    distinctive = {line: names for line, names in holders.items() if len(names) <= _TOO_COMMON}
+    for new, value in added.items():
+        lines = _fingerprint(value, after)
+        for old in {name for line in lines for name in distinctive.get(line, ())}:
+            share = len(lines & old_lines[old]) / max(len(lines), len(old_lines[old]))
             if share >= 0.5:
-                offers.append((-share, old, new))
+                pairs.append((-share, old, new))
     renames: dict[str, str] = {}
-    free = set(come)
-    for _, old, new in sorted(offers):
-        if old in gone and old not in renames and new in free:
+    free = set(added)
+    for _, old, new in sorted(pairs):
+        if old in removed and old not in renames and new in free:
             renames[old] = new
             free.remove(new)
     return renames
 
 
-def marks_of(body: str, description: str | None, bound: list[str]) -> set[str]:
-    """What a file is known by: its lines, or its bindings if it has no text."""
-    lines = {line.strip() for line in [*body.split("\n"), description or ""]} - {""}
-    return lines or set(bound)
+def _only_in(canvas: Canvas, other: Canvas, kind: FileKind) -> Mapping[str, Memory | Agent]:
+    if kind == MEMORY:
+        return {name: m for name, m in canvas.memories.items() if name not in other.memory_files}
+    return {name: a for name, a in canvas.agents.items() if name not in other.agent_files}
+
+
+def _fingerprint(value: Memory | Agent, canvas: Canvas) -> set[str]:
+    """What a file is recognised by after a rename: its lines, or its bindings if it has no text."""
+    body = value.seed if isinstance(value, Memory) else value.instructions
+    lines = {line.strip() for line in [*body.split("\n"), value.description or ""]} - {""}
+    return lines or set(canvas.writers(value.name) if isinstance(value, Memory) else value.memories)
 
 
 def stranded(
