@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from functools import cache
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Credential(NamedTuple):
@@ -99,6 +99,15 @@ def redact(text: str) -> str:
             parts += [text[done : found.start], "[redacted]"]
         done = max(done, found.end)
     return "".join([*parts, text[done:]])
+
+
+def redact_json(value: Any) -> Any:
+    """A JSON value with each of its texts redacted, for reports that quote files with errors."""
+    if isinstance(value, dict):
+        return {redact_json(key): redact_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [redact_json(item) for item in value]
+    return redact(value) if isinstance(value, str) else value
 
 
 @cache

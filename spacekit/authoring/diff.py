@@ -7,9 +7,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from spacekit.authoring.redaction import redacted
 from spacekit.authoring.renames import Stranded, find_renames, stranded
 from spacekit.authoring.validation import check_bindings
+from spacekit.credentials import redact_json
 from spacekit.definitions.agent import Agent
 from spacekit.definitions.canvas import Canvas, bindings_of, settings_of
 from spacekit.definitions.catalog import Catalog
@@ -90,7 +90,7 @@ class Diff:
 
     def as_dict(self) -> dict[str, Any]:
         warnings = [warning._asdict() for warning in self.warnings]
-        return dict(redacted(asdict(self) | {"warnings": warnings, "changed": self.changed}))
+        return dict(redact_json(asdict(self) | {"warnings": warnings, "changed": self.changed}))
 
 
 def diff(
@@ -180,7 +180,7 @@ def _body_and_settings(value: Memory | Agent | None) -> tuple[str, dict[str, Any
 
 def _changed_settings(old: Mapping[str, Any], new: Mapping[str, Any]) -> tuple[Setting, ...]:
     return tuple(
-        Setting(key, redacted(old[key]), redacted(new[key]))
+        Setting(key, redact_json(old[key]), redact_json(new[key]))
         for key in new
         if key in old and old[key] != new[key]
     )

@@ -5,11 +5,10 @@ from typing import Annotated
 import typer
 
 from spacekit.authoring.mermaid import mermaid
-from spacekit.authoring.redaction import redacted
 from spacekit.authoring.validation import check_bindings
 from spacekit.cli import options as opt
 from spacekit.cli.output import note, print_exact, print_json, say, table
-from spacekit.credentials import redact
+from spacekit.credentials import redact, redact_json
 from spacekit.definitions.findings import errors
 
 
@@ -29,7 +28,7 @@ def list_(
     with opt.open_space(space, ":memory:") as opened:
         canvas = opened.canvas()
     if as_json:
-        print_json(redacted(canvas.as_dict()))
+        print_json(redact_json(canvas.as_dict()))
     elif as_mermaid:
         print_exact(mermaid(canvas))
     else:

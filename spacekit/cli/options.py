@@ -9,9 +9,9 @@ from typing import Annotated, TypeVar
 
 import typer
 
-from spacekit import RefusedError, Space
+from spacekit import NotFoundError, RefusedError, Space
 from spacekit.cli.output import note
-from spacekit.definitions.sources.folder import find_space, nearest_space
+from spacekit.definitions.sources.folder import nearest_space
 
 T = TypeVar("T")
 
@@ -75,7 +75,12 @@ OffsetOption = Annotated[
 
 
 def space_path(space: Path | None) -> Path:
-    return space or find_space(Path.cwd())
+    if found := space or nearest_space(Path.cwd()):
+        return found
+    raise NotFoundError(
+        f"There is no Space at or above {Path.cwd()}: no folder there holds memory/ or agents/.",
+        "Pass --space PATH, or make one with `spacekit init`.",
+    )
 
 
 def open_space(space: Path | None, store: str | None = None, instance: str = "default") -> Space:

@@ -70,7 +70,7 @@ def split(text: str) -> Document:
         return Document(text, empty, text, 1)
     yaml, body = HANDLER.split(text)
     body_line = text.count("\n", 0, len(text) - len(body)) + 1
-    header = parse_yaml(yaml, body_line - 1 - yaml.count("\n"))
+    header, _ = parse_yaml(yaml, body_line - 1 - yaml.count("\n"))
     # YAML takes headings for comments. Spaced out or nested, they are text between two rules.
     headings = header.value is None and re.search(r"^##+ |\A\n+# ", yaml, re.MULTILINE)
     if headings or not isinstance(header.value, dict | None):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from spacekit import limits
 from spacekit.definitions.findings import FileError, Location, Report
 from spacekit.definitions.markdown import blocks
-from spacekit.definitions.nodes import Node, parse_sized
+from spacekit.definitions.nodes import Node, parse_yaml
 from spacekit.definitions.settings import Settings
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ def _settings(
         if token.type == "fence" and token.info.strip().lower() in ("yaml", "yml") and token.map:
             after = token.map[1]
             try:
-                node, size = parse_sized(token.content, body_line + token.map[0] + 1)
+                node, size = parse_yaml(token.content, body_line + token.map[0] + 1)
             except FileError as error:
                 report.add(error.where, "bad-example", error.message, error.help)
     return Settings(report, node, KEYS, within="An example's `yaml` block"), after, size

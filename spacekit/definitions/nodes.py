@@ -32,13 +32,8 @@ class _Built(NamedTuple):
     depth: int
 
 
-def parse_yaml(text: str, first_line: int) -> Node:
-    """Parse `text`, which starts on `first_line` of its file."""
-    return parse_sized(text, first_line)[0]
-
-
-def parse_sized(text: str, first_line: int) -> tuple[Node, int]:
-    """Like `parse_yaml`, with the size of the values once aliases are expanded."""
+def parse_yaml(text: str, first_line: int) -> tuple[Node, int]:
+    """The tree of `text`, which starts on `first_line`, and its size with aliases expanded."""
     if len(text.encode()) > limits.FRONTMATTER_BYTES:
         raise _too_large(Location(first_line))
     try:

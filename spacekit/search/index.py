@@ -3,7 +3,7 @@
 import math
 from array import array
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from spacekit.search.terms import query_terms, terms
@@ -78,16 +78,10 @@ def query_for(fields: Sequence[tuple[str, float]], indexes: Sequence[Index]) -> 
     words: dict[str, str] = {}
     for text, share in fields:
         found = query_terms(text)
-        rarity = _rarity(found, indexes, count)
+        holders = {term: sum(index.frequency[term] for index in indexes) for term in found}
+        rarity = {term: math.log((count + _UNSEEN) / (1 + holders[term])) for term in found}
         total = sum(rarity.values())
         for term in found:
             weights[term] = weights.get(term, 0) + share * rarity[term] / total
         words |= found
     return Query(weights, words, max(sum(index.length for index in indexes) / max(count, 1), 1))
-
-
-def _rarity(found: Mapping[str, str], indexes: Sequence[Index], count: int) -> dict[str, float]:
-    return {
-        term: math.log((count + _UNSEEN) / (1 + sum(index.frequency[term] for index in indexes)))
-        for term in found
-    }

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
@@ -128,6 +129,4 @@ def application(space: Space, links: Sequence[Link], hosts: Sequence[str] = ()) 
     app = Starlette(
         routes=routes, lifespan=site.watching, exception_handlers={HTTPException: _no_route}
     )
-    return Guard(
-        app, links, hosts, lambda status, message, help: _problem(None, status, message, help)
-    )
+    return Guard(app, links, hosts, partial(_problem, None))

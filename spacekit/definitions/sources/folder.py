@@ -17,7 +17,7 @@ from spacekit.definitions.sources.source import (
     check_link_target,
     check_size,
 )
-from spacekit.errors import NotFoundError, SpacekitError
+from spacekit.errors import SpacekitError
 
 _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG)
 NOT_AUTHORED = ("node_modules", "site-packages", "__pycache__")
@@ -30,15 +30,6 @@ def is_space(folder: Path) -> bool:
 def nearest_space(start: Path) -> Path | None:
     """The nearest Space at or above `start`, which is absolute."""
     return next(filter(is_space, (start, *start.parents)), None)
-
-
-def find_space(start: Path) -> Path:
-    if folder := nearest_space(start):
-        return folder
-    raise NotFoundError(
-        f"There is no Space at or above {start}: no folder there holds memory/ or agents/.",
-        "Pass --space PATH, or make one with `spacekit init`.",
-    )
 
 
 class FolderSource(Source):
