@@ -8,25 +8,14 @@ from typing import Annotated
 import typer
 
 from spacekit import Event
-from spacekit.cli.options import (
-    AgentArgument,
-    ContextOption,
-    InputOption,
-    InstanceOption,
-    NotebookOption,
-    SessionOption,
-    SpaceOption,
-    StoreOption,
-    open_space,
-    pairs,
-)
+from spacekit.cli import options as opt
 from spacekit.cli.output import indented, note
 from spacekit.runtime.tracing.timeline import describe
 from spacekit.text import visible
 
 
 def chat(
-    agent: AgentArgument,
+    agent: opt.AgentArgument,
     message: Annotated[
         str | None, typer.Argument(metavar="[MESSAGE]", help="Send this one message, and end.")
     ] = None,
@@ -45,13 +34,13 @@ def chat(
             help="An OpenAI-compatible server, which needs no key. By default OPENAI_BASE_URL.",
         ),
     ] = None,
-    context: ContextOption = None,
-    input: InputOption = None,
-    session: SessionOption = None,
-    notebook: NotebookOption = None,
-    space: SpaceOption = None,
-    store: StoreOption = None,
-    instance: InstanceOption = "default",
+    context: opt.ContextOption = None,
+    input: opt.InputOption = None,
+    session: opt.SessionOption = None,
+    notebook: opt.NotebookOption = None,
+    space: opt.SpaceOption = None,
+    store: opt.StoreOption = None,
+    instance: opt.InstanceOption = "default",
 ) -> None:
     """Talk to an agent, and watch it use its memory. Piped input gives one message a line.
 
@@ -62,14 +51,14 @@ def chat(
     single = message_option if message is None else message
     if single is not None and not single.strip():
         raise typer.BadParameter("it is empty.", param_hint="MESSAGE")
-    context_values, inputs = pairs(context), pairs(input, "--input")
+    context_values, inputs = opt.pairs(context), opt.pairs(input, "--input")
     os.environ.setdefault("PYDANTIC_AI_NO_VERSION_CHECK", "1")
     os.environ.setdefault("PYDANTIC_AI_NO_BANNER", "1")
     from spacekit.integrations.chat import Chat, ModelError
 
     screen = _Screen()
     with (
-        open_space(space, store, instance) as opened,
+        opt.open_space(space, store, instance) as opened,
         Chat(
             opened,
             agent,

@@ -3,8 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -17,16 +16,11 @@ from spacekit.text import count, one_line, visible
 
 _EXCERPT = 160
 
-
-class Format(StrEnum):
-    text = "text"
-    json = "json"
-    github = "github"
-    sarif = "sarif"
+Format = Literal["text", "json", "github", "sarif"]
 
 
 def validate(
-    format: Annotated[Format, typer.Option(help="How to print the findings.")] = Format.text,
+    format: Annotated[Format, typer.Option(help="How to print the findings.")] = "text",
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
     staged: Annotated[bool, typer.Option("--staged", help="Check the git index.")] = False,
     ref: Annotated[str | None, typer.Option("--ref", metavar="REF", help="Check a commit.")] = None,
@@ -39,21 +33,21 @@ def validate(
     """
     if staged and ref is not None:
         raise typer.BadParameter("it cannot go with --ref.", param_hint="--staged")
-    if as_json and format not in (Format.text, Format.json):
+    if as_json and format not in ("text", "json"):
         raise typer.BadParameter(f"it cannot go with --format {format}.", param_hint="--json")
-    for_code_host = format in (Format.github, Format.sarif)
+    for_code_host = format in ("github", "sarif")
     result = survey(space, staged=staged, ref=ref, from_top=for_code_host)
     findings = result.findings
-    if as_json or format is Format.json:
+    if as_json or format == "json":
         print_json({"findings": [finding.as_dict() for finding in findings]})
-    elif format is Format.text:
+    elif format == "text":
         print_findings(findings, result.excerpts)
         checked = count(len(result.spaces), "staged Space" if staged else "Space")
         note(f"{_tally(findings)} in {checked}.")
     else:
         from spacekit.authoring import formats
 
-        if format is Format.sarif:
+        if format == "sarif":
             print_json(formats.sarif(findings))
         else:
             for finding in findings:

@@ -1,22 +1,17 @@
 """`diff` and `blame`: what changed, and who changed it."""
 
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from spacekit.authoring.blame import SeedLine
 from spacekit.authoring.diff_forms import as_markdown, as_text
 from spacekit.cli import options as opt
-from spacekit.cli.output import note, print_exact, print_json, say
-from spacekit.cli.show import print_entry
+from spacekit.cli.output import print_exact, print_json, say
+from spacekit.cli.show import print_entries
 from spacekit.text import one_line
 
-
-class Format(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-    MARKDOWN = "markdown"
+Format = Literal["text", "json", "markdown"]
 
 
 def diff(
@@ -38,15 +33,15 @@ def diff(
 
     Example: spacekit diff main...HEAD --markdown
     """
-    forms = {form, Format.JSON if as_json else None, Format.MARKDOWN if markdown else None} - {None}
+    forms = {form, "json" if as_json else None, "markdown" if markdown else None} - {None}
     if len(forms) > 1:
         raise typer.BadParameter("choose one of --format, --json and --markdown.")
     with opt.open_space(space, ":memory:") as opened:
         found = opened.diff(old, new)
-    if Format.JSON in forms:
+    if "json" in forms:
         print_json(found.as_dict())
     else:
-        print_exact(as_markdown(found) if Format.MARKDOWN in forms else as_text(found))
+        print_exact(as_markdown(found) if "markdown" in forms else as_text(found))
 
 
 def blame(
@@ -83,13 +78,7 @@ def blame(
         return
     say(("Seed", "bold"), (f" ({memory.path})", "dim"))
     _print_seed(lines)
-    say(("\nEntries", "bold"), (f" (instance {instance})", "dim"))
-    for entry in entries:
-        print_entry(entry)
-    if not entries:
-        say("(none)")
-    if more:
-        note(f"There are older entries. Pass --offset {offset + limit} for the next page.")
+    print_entries(entries, instance, offset + limit if more else None)
 
 
 def _print_seed(lines: list[SeedLine]) -> None:

@@ -46,13 +46,17 @@ def show(
     say((memory.name, "bold"), f": {memory.description}" if memory.description else "")
     say(("\nSeed", "bold"), (f" ({memory.path})", "dim"))
     say(memory.seed.strip("\n") or "(empty)")
+    print_entries(entries, instance, offset + limit if more else None)
+
+
+def print_entries(entries: list[Entry], instance: str, next_offset: int | None) -> None:
     say(("\nEntries", "bold"), (f" (instance {instance})", "dim"))
     for entry in entries:
         print_entry(entry)
     if not entries:
         say("(none)")
-    if more:
-        note(f"There are older entries. Pass --offset {offset + limit} for the next page.")
+    if next_offset:
+        note(f"There are older entries. Pass --offset {next_offset} for the next page.")
 
 
 def print_entry(entry: Entry, *labels: str) -> None:
