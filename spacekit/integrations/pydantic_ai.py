@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from copy import copy
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 from spacekit import AsyncRun, Space
 from spacekit.errors import needs_extra
@@ -51,7 +51,7 @@ class SpaceMemory(AbstractCapability[D]):
 
     async def for_run(self, ctx: RunContext[D]) -> "SpaceMemory[D]":
         # The run starts in wrap_run: nothing would finish one that was started here.
-        own: Self = copy(self)
+        own: SpaceMemory[D] = copy(self)
         own._run = self._starter.arun(ctx, _latest_message(ctx))
         return own
 

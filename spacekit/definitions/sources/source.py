@@ -43,6 +43,7 @@ class Source(Protocol):
 
     def close(self) -> None:
         """Release the files or processes that the source keeps open, if any."""
+        return
 
 
 class NoFiles(Source):
