@@ -16,8 +16,8 @@ from spacekit.definitions.sources.repository import Repository
 from spacekit.definitions.sources.source import Source
 from spacekit.errors import RefusedError
 
-_Stamp = tuple[str | None, str | None, datetime | None]
-_UNCOMMITTED: _Stamp = (None, None, None)
+_Authorship = tuple[str | None, str | None, datetime | None]
+_UNCOMMITTED: _Authorship = (None, None, None)
 
 
 @dataclass(frozen=True)
@@ -43,13 +43,13 @@ class SeedLine:
 def blame(catalog: Catalog, name: str) -> list[SeedLine]:
     """The last commit to change each line of a memory's seed. A link is blamed by its target."""
     memory = catalog.memory(name)
-    stamps = chain(_stamps(_porcelain(catalog.source, memory.path)), repeat(_UNCOMMITTED))
+    authorships = chain(_authorships(_porcelain(catalog.source, memory.path)), repeat(_UNCOMMITTED))
     lines = zip(
-        memory.seed.split("\n")[:-1], islice(stamps, memory.seed_line - 1, None), strict=False
+        memory.seed.split("\n")[:-1], islice(authorships, memory.seed_line - 1, None), strict=False
     )
     return [
-        SeedLine(number, text, *stamp)
-        for number, (text, stamp) in enumerate(lines, memory.seed_line)
+        SeedLine(number, text, *authorship)
+        for number, (text, authorship) in enumerate(lines, memory.seed_line)
     ]
 
 
@@ -71,7 +71,7 @@ def _porcelain(source: Source, path: str) -> bytes:
     return b""
 
 
-def _stamps(porcelain: bytes) -> Iterator[_Stamp]:
+def _authorships(porcelain: bytes) -> Iterator[_Authorship]:
     """One for each line as the parser counts them: it also ends a line at a lone `\\r`."""
     commit = ""
     authors: dict[str, str] = {}
@@ -79,8 +79,10 @@ def _stamps(porcelain: bytes) -> Iterator[_Stamp]:
     for line in porcelain.decode(errors="replace").split("\n"):
         key, _, value = line.partition(" ")
         if line.startswith("\t"):
-            stamp = (commit, authors[commit], dates[commit]) if commit.strip("0") else _UNCOMMITTED
-            yield from repeat(stamp, 1 + line.removesuffix("\r").count("\r"))
+            authorship = (
+                (commit, authors[commit], dates[commit]) if commit.strip("0") else _UNCOMMITTED
+            )
+            yield from repeat(authorship, 1 + line.removesuffix("\r").count("\r"))
         elif key == "author":
             authors[commit] = value
         elif key == "author-time":

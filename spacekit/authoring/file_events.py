@@ -1,4 +1,4 @@
-"""Hints that files may have changed. They say where to look; only content says what changed."""
+"""File system events. They say where to look; only a file's content says whether it changed."""
 
 import logging
 import queue
@@ -12,7 +12,7 @@ from watchdog.observers.api import BaseObserver
 log = logging.getLogger("spacekit")
 
 EVERYTHING = Path()
-"""A cue that any file may have changed, and that the watches may be deaf."""
+"""Reported in place of a path when any file may have changed, or a watch may have been lost."""
 
 # Opening and closing a file raise events too, so our own reads would wake us.
 _CHANGES: list[type[events.FileSystemEvent]] = [
@@ -26,7 +26,9 @@ _CHANGES: list[type[events.FileSystemEvent]] = [
 ]
 
 
-class Cues(events.FileSystemEventHandler):
+class FileEvents(events.FileSystemEventHandler):
+    """A queue of the paths that the system reports as changed. While `polling`, none are."""
+
     def __init__(self, polling: bool) -> None:
         self.polling = polling
         self._queue: queue.SimpleQueue[Path] = queue.SimpleQueue()

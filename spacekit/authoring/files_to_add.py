@@ -37,8 +37,10 @@ def candidates(path: Path, name: str | None, root: Path) -> list[tuple[Path, Fil
             f"There is no Markdown file to add at {path}.",
             "Give a file whose name ends in .md, or a folder that holds some.",
         )
-    usual = _kind_of(folder, root) or MEMORY
-    kinds = [next((k for k in KINDS if file.name.endswith(k.suffix)), usual) for file, _ in named]
+    default_kind = _kind_of(folder, root) or MEMORY
+    kinds = [
+        next((k for k in KINDS if file.name.endswith(k.suffix)), default_kind) for file, _ in named
+    ]
     return [
         (file, kind, given_name(kind, to)) for (file, to), kind in zip(named, kinds, strict=True)
     ]

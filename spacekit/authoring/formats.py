@@ -19,13 +19,13 @@ def github_annotation(finding: Finding) -> str:
         "title": f"spacekit ({finding.code})",
     }
     listed = ",".join(
-        f"{name}={_data(str(value)).replace(':', '%3A').replace(',', '%2C')}"
+        f"{name}={_escaped(str(value)).replace(':', '%3A').replace(',', '%2C')}"
         for name, value in properties.items()
     )
-    return f"::{finding.severity} {listed}::{_data(f'{finding.message} {finding.help}')}"
+    return f"::{finding.severity} {listed}::{_escaped(f'{finding.message} {finding.help}')}"
 
 
-def _data(text: str) -> str:
+def _escaped(text: str) -> str:
     return visible(text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A"))
 
 

@@ -39,7 +39,7 @@ def spaces_among(paths: Iterable[str]) -> set[str]:
     return spaces
 
 
-def unloaded(source: Source, paths: Iterable[str]) -> Iterator[Finding]:
+def find_unloaded(source: Source, paths: Iterable[str]) -> Iterator[Finding]:
     """Check the files below `memory/` and `agents/` that define nothing."""
     for path in paths:
         if is_hidden_or_temporary(path) or space_of(path) == "":
@@ -55,7 +55,7 @@ def unloaded(source: Source, paths: Iterable[str]) -> Iterator[Finding]:
             yield _not_loaded(path)
 
 
-def misplaced(others: Iterable[str]) -> Iterator[Finding]:
+def find_misplaced(others: Iterable[str]) -> Iterator[Finding]:
     """Find memories and agents outside their folders, other than those of a nested Space."""
     for path in others:
         if _DEFINITION.search(path) and not is_hidden_or_temporary(path) and space_of(path) is None:

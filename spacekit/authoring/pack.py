@@ -167,10 +167,10 @@ def _provenance(source: Source, digests: dict[str, str]) -> tuple[str | None, bo
             log.warning("The bundle will name no source commit: %s", error.message)
         return None, None
     with closing(head):
-        return head.origin().commit, not _holds(head, digests)
+        return head.origin().commit, not _has_same_files(head, digests)
 
 
-def _holds(source: Source, digests: dict[str, str]) -> bool:
+def _has_same_files(source: Source, digests: dict[str, str]) -> bool:
     """Compares content, because `git status` misses ignored files and the targets of links."""
     if set(filter(is_loaded, source.paths())) != digests.keys():
         return False

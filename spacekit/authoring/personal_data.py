@@ -12,14 +12,18 @@ _PATTERN = re.compile(
     r"|(?<![\w.-])(?P<card>[2-6][0-9]{3}(?:[ -]?[0-9]{4}){3}|3[0-9]{3}[ -]?[0-9]{6}[ -]?[0-9]{5})"
     r"(?![\w-])"
 )
-_MOST = 20
+_MOST_FINDINGS = 20
 
 
 def personal_data(memory: Memory) -> Iterator[Finding]:
     if memory.kind != "examples":
         return
-    found = (one for one in _PATTERN.finditer(memory.seed) if one["email"] or _luhn(one["card"]))
-    for match in islice(found, _MOST):
+    found = (
+        one
+        for one in _PATTERN.finditer(memory.seed)
+        if one["email"] or _passes_luhn_check(one["card"])
+    )
+    for match in islice(found, _MOST_FINDINGS):
         line, column = Location.of(memory.seed, match.start())
         yield Finding.at(
             memory.path,
@@ -30,6 +34,6 @@ def personal_data(memory: Memory) -> Iterator[Finding]:
         )
 
 
-def _luhn(number: str) -> bool:
+def _passes_luhn_check(number: str) -> bool:
     digits = [int(digit) for digit in reversed(number) if digit.isdigit()]
     return (sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])) % 10 == 0

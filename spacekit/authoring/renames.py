@@ -69,20 +69,20 @@ def stranded(
     before: Canvas, after: Canvas, memories: Mapping[str, str], agents: Mapping[str, str]
 ) -> Iterator[Stranded]:
     """`memories` and `agents` are the renames."""
-    for memory, heir in _heirs(before.memories, after.memories, memories):
+    for memory, new_memory in _with_successors(before.memories, after.memories, memories):
         if not _may_have_entries(memory, before):
             continue
-        if heir:
-            yield from _lost_names(memory, heir, "its entries")
-            yield from _moved_overlays(memory, heir)
+        if new_memory:
+            yield from _lost_names(memory, new_memory, "its entries")
+            yield from _moved_overlays(memory, new_memory)
         elif memory.name not in after.memory_files:
             yield _removed(memory)
-    for agent, successor in _heirs(before.agents, after.agents, agents):
+    for agent, new_agent in _with_successors(before.agents, after.agents, agents):
         target = before.memories.get(agent.write or "")
         private = target is not None and not target.shared
-        if successor and (agent.write or agent.renamed_from):
+        if new_agent and (agent.write or agent.renamed_from):
             what = "its entries" if private else "the right to replace or forget its entries"
-            yield from _lost_names(agent, successor, what)
+            yield from _lost_names(agent, new_agent, what)
         elif private and agent.name not in after.agent_files:
             yield _removed(agent)
 
@@ -93,7 +93,7 @@ def _may_have_entries(memory: Memory, canvas: Canvas) -> bool:
     return bool(canvas.writers(memory.name)) or any(settings)
 
 
-def _heirs(
+def _with_successors(
     before: Mapping[str, T], after: Mapping[str, T], renames: Mapping[str, str]
 ) -> Iterator[tuple[T, T | None]]:
     claimed = {old: value for value in after.values() for old in value.renamed_from}

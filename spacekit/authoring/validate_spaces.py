@@ -18,11 +18,11 @@ from spacekit.definitions.sources.source import Source
 from spacekit.errors import NotFoundError
 from spacekit.text import one_line
 
-_WHOLE_FILE = ("unused-memory", "never-read", "not-shared", "not-loaded", "name-collision")
+_WHOLE_FILE_CODES = ("unused-memory", "never-read", "not-shared", "not-loaded", "name-collision")
 
 
 @dataclass
-class Survey:
+class ValidationResult:
     spaces: list[Path] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     """Paths start from the current folder if the Space is below it, else from the Space."""
@@ -30,16 +30,16 @@ class Survey:
     """The line that a finding points at, where it helps and is safe to show."""
 
 
-def survey(
+def validate_spaces(
     path: Path | None, *, staged: bool = False, ref: str | None = None, from_top: bool = False
-) -> Survey:
+) -> ValidationResult:
     """Check the Space at `path`, or else those below it.
 
     Without a path, that is the nearest Space; or, at a repository's root or outside any Space,
     every one at or below the current folder. With `from_top`, paths start from the top of the
     Space's repository, as code hosts expect.
     """
-    here, result = Path.cwd(), Survey()
+    here, result = Path.cwd(), ValidationResult()
     if path is None and not (here / ".git").exists():
         path = nearest_space(here)
     if path and (path.is_file() or is_space(path)):
@@ -58,7 +58,7 @@ def survey(
                 raise _no_space(space, ref)
             if not staged or source.paths():
                 result.spaces.append(space)
-            _check(source, f"{real.relative_to(start).as_posix()}/" if below else "", result)
+            _add_findings(source, f"{real.relative_to(start).as_posix()}/" if below else "", result)
     result.findings = sorted(set(result.findings))
     return result
 
@@ -79,11 +79,11 @@ def _no_space(folder: Path, ref: str | None) -> NotFoundError:
     )
 
 
-def _check(source: Source, prefix: str, result: Survey) -> None:
+def _add_findings(source: Source, prefix: str, result: ValidationResult) -> None:
     for path, group in groupby(validate(Catalog(source)), lambda finding: finding.path):
         found = [replace(finding, path=prefix + path) for finding in group]
         result.findings += found
-        located = [finding for finding in found if finding.code not in _WHOLE_FILE]
+        located = [finding for finding in found if finding.code not in _WHOLE_FILE_CODES]
         if located and not any(finding.code == "personal-data" for finding in located):
             lines = _safe_lines(source, path)
             result.excerpts |= {f: lines[f.line - 1] for f in located if f.line <= len(lines)}

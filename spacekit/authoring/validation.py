@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from spacekit.authoring.misplaced_files import misplaced, unloaded
+from spacekit.authoring.misplaced_files import find_misplaced, find_unloaded
 from spacekit.authoring.personal_data import personal_data
 from spacekit.definitions.agent import Agent
 from spacekit.definitions.canvas import Canvas
@@ -17,7 +17,7 @@ from spacekit.definitions.names import AGENT, MEMORY, FileKind
 LARGE_PROMPT = 200_000
 """Characters of instructions and seeds: about 50,000 tokens, paid for on every turn."""
 
-_SUGGESTIONS = 50
+_MOST_SUGGESTIONS = 50
 """Each costs a pass over all names, so a Space with very many bad bindings gets only this many."""
 
 
@@ -25,34 +25,40 @@ def validate(catalog: Catalog) -> list[Finding]:
     """All findings of one Space, in order of path and line."""
     paths = catalog.source.paths()
     found = check_canvas(Canvas.load(catalog, paths))
-    return sorted([*found, *unloaded(catalog.source, paths), *misplaced(catalog.source.others())])
+    return sorted(
+        [*found, *find_unloaded(catalog.source, paths), *find_misplaced(catalog.source.others())]
+    )
 
 
 def check_canvas(canvas: Canvas) -> list[Finding]:
     ignored = {MEMORY.path(name): file.ignore for name, file in canvas.memory_files.items()}
     ignored |= {AGENT.path(name): file.ignore for name, file in canvas.agent_files.items()}
     between = [
-        *_names(MEMORY, canvas.memory_files),
-        *_names(AGENT, canvas.agent_files),
-        *_claims(canvas.memories.values()),
-        *_claims(canvas.agents.values()),
-        *_missing(canvas),
-        *(found for agent in canvas.agents.values() for found in _size(canvas, agent)),
+        *_check_names(MEMORY, canvas.memory_files),
+        *_check_names(AGENT, canvas.agent_files),
+        *_check_renamed_from(canvas.memories.values()),
+        *_check_renamed_from(canvas.agents.values()),
+        *_check_missing(canvas),
+        *(found for agent in canvas.agents.values() for found in _check_prompt_size(canvas, agent)),
         *(found for memory in canvas.memories.values() for found in personal_data(memory)),
     ]
     # What a broken agent binds is unknown, so advice on use could be wrong.
     if not any(errors(file.findings) for file in canvas.agent_files.values()):
-        between += [found for memory in canvas.memories.values() for found in _use(canvas, memory)]
+        between += [
+            found for memory in canvas.memories.values() for found in _check_use(canvas, memory)
+        ]
     return canvas.findings + [found for found in between if found.code not in ignored[found.path]]
 
 
 def check_bindings(canvas: Canvas) -> list[Finding]:
     """Each file's own findings, and the bindings that lead nowhere."""
     ignored = {AGENT.path(name): file.ignore for name, file in canvas.agent_files.items()}
-    return canvas.findings + [one for one in _missing(canvas) if one.code not in ignored[one.path]]
+    return canvas.findings + [
+        one for one in _check_missing(canvas) if one.code not in ignored[one.path]
+    ]
 
 
-def _names(kind: FileKind, names: Iterable[str]) -> Iterator[Finding]:
+def _check_names(kind: FileKind, names: Iterable[str]) -> Iterator[Finding]:
     seen: dict[str, str] = {}
     for name in names:
         path = kind.path(name)
@@ -68,19 +74,21 @@ def _names(kind: FileKind, names: Iterable[str]) -> Iterator[Finding]:
             yield Finding.at(path, TOP, "name-collision", message, help)
 
 
-def _claims(values: Iterable[Memory | Agent]) -> Iterator[Finding]:
-    """Two heirs to one name would see, and could change, the same entries."""
-    heirs: dict[str, str] = {}
+def _check_renamed_from(values: Iterable[Memory | Agent]) -> Iterator[Finding]:
+    """Two files that were renamed from one name would see, and could change, the same entries."""
+    successors: dict[str, str] = {}
     for value in values:
         for old in value.renamed_from:
-            if (other := heirs.setdefault(old, value.path)) != value.path:
+            if (other := successors.setdefault(old, value.path)) != value.path:
                 message = f"{other} also says that it was renamed from '{old}'."
                 where = value.locations["renamed_from"]
                 yield Finding.at(value.path, where, "rename-conflict", message, "Keep it in one.")
 
 
-def _missing(canvas: Canvas) -> Iterator[Finding]:
-    heirs = {old: name for name, memory in canvas.memories.items() for old in memory.renamed_from}
+def _check_missing(canvas: Canvas) -> Iterator[Finding]:
+    successors = {
+        old: name for name, memory in canvas.memories.items() for old in memory.renamed_from
+    }
     absent = [
         (agent, name)
         for agent in canvas.agents.values()
@@ -88,17 +96,17 @@ def _missing(canvas: Canvas) -> Iterator[Finding]:
         if name not in canvas.memory_files
     ]
     for number, (agent, name) in enumerate(absent):
-        known = list(canvas.memory_files) if number < _SUGGESTIONS else []
+        known = list(canvas.memory_files) if number < _MOST_SUGGESTIONS else []
         finding, read = missing_memory(agent, name, known), agent.read_of(name)
-        if name in heirs:
-            finding = replace(finding, help=f"It was renamed. Bind '{heirs[name]}' instead.")
+        if name in successors:
+            finding = replace(finding, help=f"It was renamed. Bind '{successors[name]}' instead.")
         if read and read.optional and name != agent.write:
             message = f"The optional memory '{name}' does not exist, so each run will warn."
             finding = Finding.at(agent.path, read.where, "missing-optional", message, finding.help)
         yield finding
 
 
-def _use(canvas: Canvas, memory: Memory) -> Iterator[Finding]:
+def _check_use(canvas: Canvas, memory: Memory) -> Iterator[Finding]:
     readers, writers = canvas.readers(memory.name), canvas.writers(memory.name)
     if not readers and not writers:
         name = memory.name if re.fullmatch(r"\w[\w./-]*", memory.name) else "MEMORY"
@@ -116,7 +124,7 @@ def _use(canvas: Canvas, memory: Memory) -> Iterator[Finding]:
             yield Finding.at(memory.path, TOP, "not-shared", message, help)
 
 
-def _size(canvas: Canvas, agent: Agent) -> Iterator[Finding]:
+def _check_prompt_size(canvas: Canvas, agent: Agent) -> Iterator[Finding]:
     seeds = {
         read.name: len(canvas.memories[read.name].seed)
         for read in agent.reads

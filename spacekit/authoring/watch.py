@@ -10,8 +10,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from spacekit.authoring.file_events import EVERYTHING, Cues
-from spacekit.authoring.misplaced_files import misplaced, unloaded
+from spacekit.authoring.file_events import EVERYTHING, FileEvents
+from spacekit.authoring.misplaced_files import find_misplaced, find_unloaded
 from spacekit.authoring.validation import check_canvas
 from spacekit.definitions.canvas import Canvas
 from spacekit.definitions.catalog import Catalog
@@ -20,11 +20,11 @@ from spacekit.definitions.names import AGENT, KINDS, MEMORY, is_hidden_or_tempor
 from spacekit.definitions.sources.folder import FolderSource
 from spacekit.errors import SpacekitError
 
-SETTLE = 0.15
+QUIET_SECONDS = 0.15
 """Seconds of quiet that end a burst, such as a branch switch."""
 LONGEST_BURST = 3.0
 TICK = 0.5
-SWEEP_PAUSE = 50
+LISTING_PAUSE = 50
 """How many times as long as a listing of the Space took to wait before the next."""
 
 
@@ -48,7 +48,7 @@ class WatchReport:
 
 
 class _Folder(NamedTuple):
-    deep: bool
+    recursive: bool
     inode: int
     """A watch stays with its folder, also when another takes that folder's name."""
 
@@ -59,6 +59,9 @@ class _State(NamedTuple):
     digests: dict[str, str]
     findings: tuple[Finding, ...]
 
+    def differs_from(self, other: "_State") -> bool:
+        return (self.digests, self.findings) != (other.digests, other.findings)
+
 
 class Watcher:
     """Iterate over it for reports, or call `next`. Any thread may close it."""
@@ -68,14 +71,14 @@ class Watcher:
             message = f"{catalog.source.label} never changes, so there is nothing to watch."
             raise SpacekitError(message, "Watch the Space's folder instead.")
         self._catalog, self._source = catalog, catalog.source
-        self._cues = Cues(poll)
+        self._events = FileEvents(poll)
         self._lock = threading.RLock()
         self._closed = False
         self._reported: _State | None = None
         self._links: dict[Path, list[str]] = {}
         self._folders: dict[Path, _Folder] = {}
         self._misplaced: list[Finding] = []
-        self._scan_seconds = self._next_sweep = 0.0
+        self._scan_seconds = self._next_listing = 0.0
 
     def next(self, timeout: float | None = None) -> WatchReport | None:
         """The next report, or None once it is closed or after `timeout` seconds."""
@@ -83,11 +86,11 @@ class Watcher:
         with self._lock:
             while not self._closed:
                 before = self._reported
-                state = self._wait(before, deadline) if before else self._look_everywhere()
+                state = self._wait(before, deadline) if before else self._read_all()
                 self._reported = state
                 if before is None:
                     return WatchReport((), tuple(state.canvas.agent_files), state.findings)
-                if state[2:] != before[2:]:
+                if state.differs_from(before):
                     return _report(before, state)
                 if time.monotonic() >= deadline:
                     break
@@ -95,9 +98,9 @@ class Watcher:
 
     def close(self) -> None:
         self._closed = True
-        self._cues.wake()
+        self._events.wake()
         with self._lock:
-            self._cues.stop()
+            self._events.stop()
 
     def __iter__(self) -> Iterator[WatchReport]:
         return iter(self.next, None)
@@ -109,18 +112,18 @@ class Watcher:
         self.close()
 
     def _wait(self, before: _State, deadline: float) -> _State:
-        pause = max(TICK, 10 * self._scan_seconds) if self._cues.polling else TICK
-        cue = self._cues.get(min(pause, deadline - time.monotonic()))
+        pause = max(TICK, 10 * self._scan_seconds) if self._events.polling else TICK
+        file = self._events.get(min(pause, deadline - time.monotonic()))
         if self._closed:
             return before
-        if self._cues.polling:
+        if self._events.polling:
             return self._poll(before)
-        if cue is None:
-            return self._look_everywhere() if self._changed_unwatched(before) else before
-        cues, end = {cue}, time.monotonic() + LONGEST_BURST
-        while time.monotonic() < end and (cue := self._cues.get(SETTLE)):
-            cues.add(cue)
-        return self._follow(cues, before)
+        if file is None:
+            return self._read_all() if self._changed_unwatched(before) else before
+        touched, end = {file}, time.monotonic() + LONGEST_BURST
+        while time.monotonic() < end and (file := self._events.get(QUIET_SECONDS)):
+            touched.add(file)
+        return self._reread(touched, before)
 
     def _changed_unwatched(self, before: _State) -> bool:
         """No watch tells that the Space's own folder is back, or what lies in its other folders.
@@ -129,35 +132,37 @@ class Watcher:
         """
         if self._wanted_folders() != self._folders:
             return True
-        if (start := time.monotonic()) < self._next_sweep:
+        if (start := time.monotonic()) < self._next_listing:
             return False
-        paths = _authored(self._source.paths())
-        found = paths, sorted(misplaced(self._source.others())), self._link_targets(paths)
-        self._next_sweep = start + SWEEP_PAUSE * (time.monotonic() - start)
+        paths = _without_hidden(self._source.paths())
+        found = paths, sorted(find_misplaced(self._source.others())), self._link_targets(paths)
+        self._next_listing = start + LISTING_PAUSE * (time.monotonic() - start)
         return found != (before.paths, self._misplaced, self._links)
 
     def _poll(self, before: _State) -> _State:
-        state, end = self._look_everywhere(), time.monotonic() + LONGEST_BURST
-        while state[2:] != before[2:] and time.monotonic() < end:
-            time.sleep(SETTLE)
-            before, state = state, self._look_everywhere()
+        state, end = self._read_all(), time.monotonic() + LONGEST_BURST
+        while state.differs_from(before) and time.monotonic() < end:
+            time.sleep(QUIET_SECONDS)
+            before, state = state, self._read_all()
         return state
 
-    def _follow(self, cues: set[Path], before: _State) -> _State:
-        """Read only the files that were cued, unless the Space has changed its shape."""
+    def _reread(self, touched: set[Path], before: _State) -> _State:
+        """Read only the `touched` files again, unless files or folders came, went or moved."""
         root = self._source.root
-        cued = {cue.relative_to(root).as_posix() for cue in cues if cue.is_relative_to(root)}
-        relevant = {path for path in cued if not is_hidden_or_temporary(path)}
-        reshaped = (
-            EVERYTHING in cues
-            or any(misplaced(path for path in relevant if "/" not in path))
+        inside = {
+            file.relative_to(root).as_posix() for file in touched if file.is_relative_to(root)
+        }
+        relevant = {path for path in inside if not is_hidden_or_temporary(path)}
+        layout_changed = (
+            EVERYTHING in touched
+            or any(find_misplaced(path for path in relevant if "/" not in path))
             or any(os.path.islink(root / path) for path in relevant)
-            or _authored(self._source.paths()) != before.paths
+            or _without_hidden(self._source.paths()) != before.paths
             or self._changed_unwatched(before)
         )
-        if reshaped:
-            return self._look_everywhere()
-        relevant.update(link for cue in cues for link in self._links.get(cue, ()))
+        if layout_changed:
+            return self._read_all()
+        relevant.update(link for file in touched for link in self._links.get(file, ()))
         if relevant.isdisjoint(before.paths):
             return before
         memories, agents = dict(before.canvas.memory_files), dict(before.canvas.agent_files)
@@ -168,15 +173,15 @@ class Watcher:
                 agents[name] = agent
         return self._state(Canvas(memories, agents), before.paths)
 
-    def _look_everywhere(self) -> _State:
+    def _read_all(self) -> _State:
         start = time.monotonic()
-        if not self._cues.polling:
-            self._links = self._link_targets(_authored(self._source.paths()))
+        if not self._events.polling:
+            self._links = self._link_targets(_without_hidden(self._source.paths()))
             self._folders = self._wanted_folders()
             # Before reading, so that no change falls between.
-            self._cues.listen({path: folder.deep for path, folder in self._folders.items()})
-        self._misplaced = sorted(misplaced(self._source.others()))
-        paths = _authored(self._source.paths())
+            self._events.listen({path: folder.recursive for path, folder in self._folders.items()})
+        self._misplaced = sorted(find_misplaced(self._source.others()))
+        paths = _without_hidden(self._source.paths())
         state = self._state(Canvas.load(self._catalog, paths), paths)
         self._scan_seconds = time.monotonic() - start
         return state
@@ -195,21 +200,21 @@ class Watcher:
         folders = dict.fromkeys([root, *(target.parent for target in self._links)], False)
         folders |= {Path(os.path.realpath(root / kind.folder)): True for kind in KINDS}
         wanted = {}
-        for folder, deep in folders.items():
+        for folder, recursive in folders.items():
             with suppress(OSError):
                 if folder.is_relative_to(root) and folder.is_dir():
-                    wanted[folder] = _Folder(deep, folder.stat().st_ino)
+                    wanted[folder] = _Folder(recursive, folder.stat().st_ino)
         return wanted
 
     def _state(self, canvas: Canvas, paths: list[str]) -> _State:
         digests = {MEMORY.path(name): file.digest for name, file in canvas.memory_files.items()}
         digests |= {AGENT.path(name): file.digest for name, file in canvas.agent_files.items()}
-        extra = unloaded(self._source, (path for path in paths if path not in digests))
+        extra = find_unloaded(self._source, (path for path in paths if path not in digests))
         findings = sorted([*check_canvas(canvas), *extra, *self._misplaced])
         return _State(canvas, paths, digests, tuple(findings))
 
 
-def _authored(paths: list[str]) -> list[str]:
+def _without_hidden(paths: list[str]) -> list[str]:
     return [path for path in paths if not is_hidden_or_temporary(path)]
 
 

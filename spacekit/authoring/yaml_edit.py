@@ -61,7 +61,7 @@ class YamlText:
 
     def __init__(self, text: str) -> None:
         self.text = text
-        self._locate()
+        self._parse()
 
     def find(self, *route: str | int) -> Span | None:
         span: Span | None = self._root
@@ -89,9 +89,9 @@ class YamlText:
             self.set(above, None)
             self.set(route, value)
         elif parent.kind == "null":
-            self._open(above, f"{key}: {written}", "{}")
+            self._add_first_entry(above, f"{key}: {written}", "{}")
         elif parent.kind == "mapping":
-            self._extend(parent, f"{key}: {written}")
+            self._add_entry(parent, f"{key}: {written}")
         else:
             raise UneditableError
 
@@ -99,38 +99,40 @@ class YamlText:
         """Add to a list. A single value becomes the list's first item."""
         if not self.find(*route):
             self.set(route, None)
-        span = self._at(route)
+        span = self._require(route)
         if span.kind == "null":
-            self._open(route, inline(value), "[]")
+            self._add_first_entry(route, inline(value), "[]")
         else:
             self.make_list(route)
-            self._extend(self._at(route), inline(value))
+            self._add_entry(self._require(route), inline(value))
 
     def make_list(self, route: Route) -> None:
-        span = self._at(route)
+        span = self._require(route)
         if span.kind == "list":
             return
         if span.kind == "alias":
             raise UneditableError
         written = self.text[span.start : span.end]
-        if self._at(route[:-1]).flow:
+        if self._require(route[:-1]).flow:
             self._splice(span.start, span.end, f"[{written}]")
         elif "\n" in self.text[span.first : span.start]:
             self._splice(span.start, span.end, "- " + written.replace("\n", "\n  "))
         else:
-            indent = self._indent(span.first) + self._step()
+            indent = self._indent(span.first) + self._indent_step()
             self._splice(self._colon(span), span.start, f"\n{indent}- ")
 
     def make_mapping(self, route: Route, key: str) -> None:
         """Turn the list item `x` into `key: x`."""
-        span = self._at(route)
+        span = self._require(route)
         if span.kind != "mapping":
             pair = f"{key}: {self.text[span.start : span.end]}"
-            self._splice(span.start, span.end, f"{{{pair}}}" if self._at(route[:-1]).flow else pair)
+            self._splice(
+                span.start, span.end, f"{{{pair}}}" if self._require(route[:-1]).flow else pair
+            )
 
     def unwrap(self, route: Route) -> None:
         """Turn the list item `key: x` back into `x`, if that is all that it holds."""
-        span = self._at(route)
+        span = self._require(route)
         if len(span.children) == 1 and not self._comments(span.start, span.end):
             only = span.children[0]
             self._splice(span.start, span.end, self.text[only.start : only.end])
@@ -139,7 +141,7 @@ class YamlText:
         """Take out a key or an item, and whatever that leaves empty. Comments stay."""
         if not (span := self.find(*route)):
             return
-        parent = self._at(route[:-1])
+        parent = self._require(route[:-1])
         if len(parent.children) == 1 and route[:-1]:
             self.remove(route[:-1])
             return
@@ -167,25 +169,25 @@ class YamlText:
     def _rest_of_line(self, span: Span) -> re.Match[str] | None:
         return re.compile(r" *,? *(#.*)?\n").match(self._masked, span.end)
 
-    def _at(self, route: Route) -> Span:
+    def _require(self, route: Route) -> Span:
         if not (span := self.find(*route)):
             raise UneditableError
         return span
 
-    def _open(self, route: Route, entry: str, brackets: str) -> None:
+    def _add_first_entry(self, route: Route, entry: str, brackets: str) -> None:
         """Put a first entry where there is no value yet."""
-        span = self._at(route)
+        span = self._require(route)
         if not route:
             self._splice(len(self.text), len(self.text), entry + "\n")
-        elif self._at(route[:-1]).flow:
+        elif self._require(route[:-1]).flow:
             self._replace_value(span, f" {brackets[0]}{entry}{brackets[1]}")
         else:
-            indent = self._indent(span.first) + self._step()
+            indent = self._indent(span.first) + self._indent_step()
             end = self._line_end(span.end)
             line = f"{indent}{'- ' if brackets == '[]' else ''}{entry}\n"
             self._splice(self._colon(span), end, self.text[span.end : end] + line)
 
-    def _extend(self, parent: Span, entry: str) -> None:
+    def _add_entry(self, parent: Span, entry: str) -> None:
         if not parent.children:
             self._splice(parent.end - 1, parent.end - 1, entry)
             return
@@ -228,16 +230,16 @@ class YamlText:
     def _indent(self, offset: int) -> str:
         return " " * (offset - self._line_start(offset))
 
-    def _step(self) -> str:
+    def _indent_step(self) -> str:
         """The author's indent."""
         found = re.search(r"^[^\s#].*\n( +)[^\s#]", self._masked, re.MULTILINE)
         return found[1] if found else "  "
 
     def _splice(self, start: int, end: int, new: str) -> None:
         self.text = self.text[:start] + new + self.text[end:]
-        self._locate()
+        self._parse()
 
-    def _locate(self) -> None:
+    def _parse(self) -> None:
         # Unlike libyaml, which reads the files, ruamel takes no tab between words.
         spaced = self.text.replace("\t", " ")
         try:

@@ -86,7 +86,7 @@ class _WarningHandler(logging.Handler):
         note(f"{record.levelname.lower()}: {record.getMessage()}")
 
 
-def _leave_ascii() -> None:
+def _restart_if_ascii() -> None:
     """Start again in UTF-8 mode, since in an ASCII locale Python cannot even name `café.memory.md`.
 
     Python does the same by itself, unless it is told not to or the locale is not called C.
@@ -96,7 +96,7 @@ def _leave_ascii() -> None:
 
 
 def main() -> None:
-    _leave_ascii()
+    _restart_if_ascii()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")

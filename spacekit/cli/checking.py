@@ -8,13 +8,13 @@ from typing import Annotated, Literal
 import typer
 
 from spacekit import Finding
-from spacekit.authoring.validate_spaces import survey
+from spacekit.authoring.validate_spaces import validate_spaces
 from spacekit.cli import options as opt
 from spacekit.cli.output import note, print_json, say
 from spacekit.definitions.findings import errors
 from spacekit.text import count, one_line, visible
 
-_EXCERPT = 160
+_LONGEST_EXCERPT = 160
 
 Format = Literal["text", "json", "github", "sarif"]
 
@@ -36,7 +36,7 @@ def validate(
     if as_json and format not in ("text", "json"):
         raise typer.BadParameter(f"it cannot go with --format {format}.", param_hint="--json")
     for_code_host = format in ("github", "sarif")
-    result = survey(space, staged=staged, ref=ref, from_top=for_code_host)
+    result = validate_spaces(space, staged=staged, ref=ref, from_top=for_code_host)
     findings = result.findings
     if as_json or format == "json":
         print_json({"findings": [finding.as_dict() for finding in findings]})
@@ -93,7 +93,7 @@ def print_findings(findings: Sequence[Finding], excerpts: Mapping[Finding, str])
             f" {finding.message}",
         )
         line = excerpts.get(finding, "").replace("\t", " ")
-        if line.strip() and len(line) <= _EXCERPT:
+        if line.strip() and len(line) <= _LONGEST_EXCERPT:
             say((f"{finding.line:>6} | ", "dim"), line)
             say(("       | ", "dim"), " " * len(visible(line[: finding.column - 1])), ("^", colour))
         say(("  help: ", "cyan"), finding.help)

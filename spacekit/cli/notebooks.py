@@ -94,12 +94,12 @@ def delete(
     """
     with opt.open_store(space, store, instance) as opened:
         step = partial(opened.notebooks.delete, id, actor=actor)
-        opt.confirm(lambda: f"This will delete {_named(step(dry_run=True))}.", yes)
+        opt.confirm(lambda: f"This will delete {_described(step(dry_run=True))}.", yes)
         notebook = step()
-    print_json(notebook.as_dict()) if as_json else say(f"deleted {_named(notebook)}")
+    print_json(notebook.as_dict()) if as_json else say(f"deleted {_described(notebook)}")
 
 
-def _named(notebook: Notebook) -> str:
+def _described(notebook: Notebook) -> str:
     label = f" '{notebook.label}'" if notebook.label else ""
     return (
         f"the notebook {notebook.id}{label} and its {count(notebook.entries, 'entry', 'entries')}"

@@ -10,7 +10,7 @@ from spacekit.definitions.document import Document
 from spacekit.definitions.findings import Location, Report
 from spacekit.definitions.markdown import code_lines
 
-_MOST = 20
+_MOST_FINDINGS = 20
 """Findings of one code in one file. More would only bury the rest."""
 
 # As typed, or as a word processor or a TOML habit would change it.
@@ -19,7 +19,7 @@ _YAML_LINE = re.compile(r"\s*$|\s|#|- |[\w\"' -]+[:=]")
 
 
 def check_credentials(text: str, report: Report) -> None:
-    for found in islice(credentials.find(text), _MOST):
+    for found in islice(credentials.find(text), _MOST_FINDINGS):
         report.add(
             Location.of(text, found.start),
             "credential",
@@ -38,7 +38,7 @@ def check_conflicts(text: str, report: Report) -> None:
         if re.match("<{7}( |$)|>{7} ", line) and number not in code
     ]
     starts = [number for number, mark in lines if mark == "<"]
-    for number in (starts or [number for number, _ in lines])[:_MOST]:
+    for number in (starts or [number for number, _ in lines])[:_MOST_FINDINGS]:
         report.add(
             Location(number + 1),
             "conflict-marker",

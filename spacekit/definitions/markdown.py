@@ -17,14 +17,14 @@ def _parser() -> "MarkdownIt":
     parser = MarkdownIt("commonmark").enable("table").disable("inline")
     interrupts = ["paragraph", "reference"]
     rules = parser.block.ruler
-    rules.at("table", partial(_unopened, rules_block.table, 2), {"alt": interrupts})
-    quote = partial(_unopened, rules_block.blockquote, 1)
+    rules.at("table", partial(_as_one_token, rules_block.table, 2), {"alt": interrupts})
+    quote = partial(_as_one_token, rules_block.blockquote, 1)
     rules.at("blockquote", quote, {"alt": [*interrupts, "list"]})
     parser.parse("x\n")  # Rules are compiled on first use, which is not safe between threads.
     return parser
 
 
-def _unopened(
+def _as_one_token(
     rule: Callable[["StateBlock", int, int, bool], bool],
     first_lines: int,
     state: "StateBlock",

@@ -22,7 +22,7 @@ def fold(key: str) -> str:
 
 
 @lru_cache(maxsize=1024)
-def _meant(key: str, known: tuple[str, ...]) -> tuple[str | None, bool]:
+def _match_setting(key: str, known: tuple[str, ...]) -> tuple[str | None, bool]:
     """The setting that `key` names (True) or resembles (False)."""
     for name in known:
         if fold(name) == fold(key):
@@ -53,7 +53,7 @@ class Settings:
             report.add(node.where, "bad-setting", message, f"Its keys are {', '.join(known)}.")
             return
         for key, pair in node.value.items():
-            name, exact = _meant(key, known)
+            name, exact = _match_setting(key, known)
             if name and exact:
                 if name in self._pairs:
                     report.add_error(duplicate_key(name, self._pairs[name].key, pair.key))

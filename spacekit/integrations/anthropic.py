@@ -14,7 +14,7 @@ class MemoryTool(BetaAbstractMemoryTool):
 
     def __init__(self, run: Run, **options: Any) -> None:
         super().__init__(**options)
-        self._run = _granted(run)
+        self._run = _require_files_tool(run)
 
     def call(self, input: object) -> str:
         return _result(self._run.call("files", _arguments(input)))
@@ -30,7 +30,7 @@ class AsyncMemoryTool(BetaAsyncAbstractMemoryTool):
 
     def __init__(self, run: AsyncRun, **options: Any) -> None:
         super().__init__(**options)
-        _granted(run.sync)
+        _require_files_tool(run.sync)
         self._run = run
 
     async def call(self, input: object) -> str:
@@ -42,7 +42,7 @@ class AsyncMemoryTool(BetaAsyncAbstractMemoryTool):
     create = str_replace = insert = delete = rename = view
 
 
-def _granted(run: Run) -> Run:
+def _require_files_tool(run: Run) -> Run:
     if "files" not in run.agent.tools:
         message = f"The agent '{run.agent.name}' is not granted the `files` tool."
         raise SpacekitError(message, f"Add it to `memory: tools:` in {run.agent.path}.")

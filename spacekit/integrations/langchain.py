@@ -28,7 +28,7 @@ __all__ = ["SpaceMiddleware"]
 _Answer = ToolMessage | Command[Any]
 
 
-class _Slot(dict[str, Any]):
+class _RunSlot(dict[str, Any]):
     """Holds the run of one invocation. To code that serialises the state, it is an empty dict."""
 
     def __init__(self) -> None:
@@ -61,12 +61,12 @@ class _Slot(dict[str, Any]):
                 run.__exit__(None, error, None)
 
 
-class _SlotChannel(UntrackedValue[Any]):
+class _RunSlotChannel(UntrackedValue[Any]):
     """Gives each invocation a new slot, a resumed one too, and keeps it out of checkpoints."""
 
     def from_checkpoint(self, checkpoint: Any) -> Self:
         channel = super().from_checkpoint(checkpoint)
-        channel.value = _Slot()
+        channel.value = _RunSlot()
         return channel
 
     def update(self, values: Sequence[Any]) -> bool:
@@ -74,7 +74,7 @@ class _SlotChannel(UntrackedValue[Any]):
 
 
 class _State(AgentState[Any]):
-    spacekit: NotRequired[Annotated[Any, _SlotChannel, PrivateStateAttr]]
+    spacekit: NotRequired[Annotated[Any, _RunSlotChannel, PrivateStateAttr]]
 
 
 class _MemoryTool(BaseTool):
@@ -156,7 +156,7 @@ class SpaceMiddleware(AgentMiddleware[Any, Any, Any]):
                     "Rename yours, or leave it out of `memory.tools` in the agent's file.",
                 )
         return request.override(
-            system_message=_extended(request.system_message, run.prompt),
+            system_message=_with_prompt(request.system_message, run.prompt),
             tools=[*request.tools, *tools.values()],
         )
 
@@ -177,8 +177,8 @@ class SpaceMiddleware(AgentMiddleware[Any, Any, Any]):
         }
 
 
-def _slot(state: Any) -> _Slot:
-    slot: _Slot = state["spacekit"]
+def _slot(state: Any) -> _RunSlot:
+    slot: _RunSlot = state["spacekit"]
     return slot
 
 
@@ -192,7 +192,7 @@ def _tool(tool: Tool, serve: Callable[[Mapping[str, object]], Reply]) -> BaseToo
     )
 
 
-def _extended(own: SystemMessage | None, prompt: str) -> SystemMessage:
+def _with_prompt(own: SystemMessage | None, prompt: str) -> SystemMessage:
     """The caller's instructions come first: they change less often than memory does."""
     if own is None or not own.content:
         return SystemMessage(prompt)

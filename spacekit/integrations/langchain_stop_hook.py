@@ -16,8 +16,10 @@ from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
 from langchain_core.tracers.context import register_configure_hook
 from langgraph.config import get_config
 
-_due: ContextVar[list[Callable[[], None]] | None] = ContextVar("spacekit_due", default=None)
-"""The calls that `_Graphs` leaves to `_OffLoop`, which hears of the same event next."""
+_pending_calls: ContextVar[list[Callable[[], None]] | None] = ContextVar(
+    "spacekit_due", default=None
+)
+"""The calls that `_GraphTracker` leaves to `_ThreadCaller`, which hears of the same event next."""
 
 
 class _ChainsOnly(BaseCallbackHandler):
@@ -25,7 +27,7 @@ class _ChainsOnly(BaseCallbackHandler):
     ignore_llm = ignore_chat_model = ignore_agent = ignore_retriever = ignore_custom_event = True
 
 
-class _Graphs(_ChainsOnly):
+class _GraphTracker(_ChainsOnly):
     """Notes the graph of each chain, since code in a node is told only its chain."""
 
     def __init__(self) -> None:
@@ -50,7 +52,7 @@ class _Graphs(_ChainsOnly):
             self.graph_of.pop(member, None)
         for listener in self.listeners.pop(chain["run_id"], ()):
             if _on_event_loop():
-                _due.set([*(_due.get() or ()), partial(listener, error)])
+                _pending_calls.set([*(_pending_calls.get() or ()), partial(listener, error)])
             else:
                 listener(error)
 
@@ -63,21 +65,21 @@ def _on_event_loop() -> bool:
     return True
 
 
-class _OffLoop(_ChainsOnly):
+class _ThreadCaller(_ChainsOnly):
     @property
     def ignore_chain(self) -> bool:
-        return not _due.get()
+        return not _pending_calls.get()
 
     async def on_chain_end(self, outputs: Any, **chain: Any) -> None:
-        while due := _due.get():
-            await asyncio.shield(asyncio.to_thread(due.pop()))
+        while pending := _pending_calls.get():
+            await asyncio.shield(asyncio.to_thread(pending.pop()))
 
     async def on_chain_error(self, error: BaseException, **chain: Any) -> None:
         await self.on_chain_end(None)
 
 
-_graphs = _Graphs()
-for _handler in (_graphs, _OffLoop()):
+_graphs = _GraphTracker()
+for _handler in (_graphs, _ThreadCaller()):
     register_configure_hook(ContextVar("spacekit", default=_handler), inheritable=True)
 
 

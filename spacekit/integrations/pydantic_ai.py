@@ -95,7 +95,7 @@ class RunToolset(AbstractToolset[Any]):
                     sequential=not tool.read_only,
                 ),
                 max_retries=ctx.max_retries,
-                args_validator=_Unchecked(),
+                args_validator=_PassThroughValidator(),
             )
             for tool in self._run.tools
         }
@@ -109,7 +109,7 @@ class RunToolset(AbstractToolset[Any]):
         return str(reply)
 
 
-class _Unchecked:
+class _PassThroughValidator:
     """Leaves checking to `run.call`, which traces even broken JSON as a refusal."""
 
     def validate_json(self, input: str | bytes | bytearray, **options: Any) -> Any:

@@ -10,7 +10,7 @@ from spacekit.search.terms import query_terms, terms
 
 # The usual values for short passages.
 K1, B = 0.9, 0.4
-_UNSEEN = 10
+_IMAGINED_TEXTS = 10
 """Texts imagined besides the real ones, so that a small memory scores like a large one."""
 
 
@@ -79,7 +79,7 @@ def query_for(fields: Sequence[tuple[str, float]], indexes: Sequence[Index]) -> 
     for text, share in fields:
         found = query_terms(text)
         holders = {term: sum(index.frequency[term] for index in indexes) for term in found}
-        rarity = {term: math.log((count + _UNSEEN) / (1 + holders[term])) for term in found}
+        rarity = {term: math.log((count + _IMAGINED_TEXTS) / (1 + holders[term])) for term in found}
         total = sum(rarity.values())
         for term in found:
             weights[term] = weights.get(term, 0) + share * rarity[term] / total

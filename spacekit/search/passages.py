@@ -8,11 +8,11 @@ from spacekit.definitions.examples import Example
 from spacekit.definitions.markdown import blocks
 from spacekit.definitions.memory import Memory
 
-TARGET = 700
+JOINED_LENGTH = 700
 """Blocks under one heading are joined up to this many characters."""
-MOST = 2400
+LONGEST_PASSAGE = 2400
 """A longer block is split."""
-_TITLE = 200
+_LONGEST_TITLE = 200
 """The most of a heading that the passages below it repeat."""
 
 
@@ -57,26 +57,32 @@ def _sections(lines: list[str], title_counts: bool) -> Iterator[Passage]:
         elif token.map and (not token.level or (token.level, token.type) == (1, "list_item_open")):
             starts[token.map[0]] = None
     trail: dict[int, str] = {}
-    first, size, bare = 0, 0, None
+    first, size, lone_heading = 0, 0, None
     for start, end in pairwise([*starts, len(lines)]):
         heading, length = starts[start], sum(map(len, lines[start:end]))
-        if heading or size + length > TARGET:
+        if heading or size + length > JOINED_LENGTH:
             if passage := _trimmed(lines, first, start, tuple(trail.values())):
-                bare = None
+                lone_heading = None
                 yield passage
             first, size = start, 0
         if heading:
             level, first, title = heading
-            if bare and level <= max(trail):  # A heading with nothing below it is the text itself.
-                yield bare
+            if lone_heading and level <= max(
+                trail
+            ):  # A heading with nothing below it is the text itself.
+                yield lone_heading
             trail = {above: text for above, text in trail.items() if above < level}
-            bare = _trimmed(lines, start, first, tuple(trail.values()))
-            trail[level] = title[:_TITLE]
-            if len(title) > _TITLE:  # Often a paragraph above `---`. It is kept as text too.
+            lone_heading = _trimmed(lines, start, first, tuple(trail.values()))
+            trail[level] = title[:_LONGEST_TITLE]
+            if (
+                len(title) > _LONGEST_TITLE
+            ):  # Often a paragraph above `---`. It is kept as text too.
                 first, size = start, length
         else:
             size += length
-    if last := _trimmed(lines, first, len(lines), tuple(trail.values())) or (title_counts and bare):
+    if last := _trimmed(lines, first, len(lines), tuple(trail.values())) or (
+        title_counts and lone_heading
+    ):
         yield last
 
 
@@ -88,7 +94,7 @@ def _trimmed(lines: list[str], start: int, end: int, headings: tuple[str, ...]) 
 
 def _shortened(passage: Passage) -> Iterator[Passage]:
     line, piece = passage.line, 1
-    for text in split_text(passage.text, MOST):
+    for text in split_text(passage.text, LONGEST_PASSAGE):
         body = text.rstrip("\n")
         if body.strip():
             yield Passage(body, passage.headings, line, line + body.count("\n"), piece=piece)

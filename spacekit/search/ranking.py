@@ -3,10 +3,10 @@
 import heapq
 import math
 
-_REACH = 2
-_LENT = 0.5
+_REACH = 2  # How many texts on each side are neighbours.
+_NEIGHBOUR_SHARE = 0.5
 _FULL_CORRELATION = 0.15
-_ENOUGH = 50
+_FEWEST_TEXTS = 50
 """With fewer texts than this, a correlation is mostly chance."""
 
 
@@ -19,7 +19,11 @@ def best(scores: list[float], most: int, in_order: bool) -> list[tuple[float, in
     values = list(filter(None, scores))  # Most texts share no word with the query.
     if not values:
         return []
-    share = _LENT * _cohesion(scores, values) if in_order and len(scores) >= _ENOUGH else 0.0
+    share = (
+        _NEIGHBOUR_SHARE * _correlation(scores, values)
+        if in_order and len(scores) >= _FEWEST_TEXTS
+        else 0.0
+    )
     least = heapq.nlargest(most, values)[-1] / (1 + share) if len(values) > most else 0.0
     last = -1  # `index` passes over the weak scores in C, and each search resumes the one before.
     places = [last := scores.index(value, last + 1) for value in values if value >= least]
@@ -42,7 +46,7 @@ def best(scores: list[float], most: int, in_order: bool) -> list[tuple[float, in
     return sorted(top, reverse=True)
 
 
-def _cohesion(scores: list[float], values: list[float]) -> float:
+def _correlation(scores: list[float], values: list[float]) -> float:
     """From 0 to 1: how much neighbouring scores correlate. `values` are those that are not zero.
 
     It is the mean autocorrelation at each lag, with the ends joined. That is near 0 for shuffled

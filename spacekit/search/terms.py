@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 from typing import Literal
 
 from spacekit.search.english import STOP_WORDS, stem
-from spacekit.search.passages import MOST, split_text
+from spacekit.search.passages import LONGEST_PASSAGE, split_text
 
 _HAN = "\u3005\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
 _HANGUL = "\uac00-\ud7af"
@@ -31,8 +31,8 @@ def query_terms(text: str) -> dict[str, str]:
     Stop words count only if there is nothing else.
     """
     pieces = [piece for word in dict.fromkeys(_words(text)) for piece in _pieces(word)]
-    telling = [piece for piece in pieces if piece not in STOP_WORDS]
-    return {stem(piece): piece for piece in telling or pieces}
+    meaningful = [piece for piece in pieces if piece not in STOP_WORDS]
+    return {stem(piece): piece for piece in meaningful or pieces}
 
 
 def _words(text: str) -> list[str]:
@@ -44,7 +44,9 @@ def _words(text: str) -> list[str]:
 
 def _normalized(form: Literal["NFC", "NFKD"], text: str) -> str:
     """In pieces, because the time to order a run of combining marks grows with its square."""
-    return "".join(unicodedata.normalize(form, piece) for piece in split_text(text, MOST))
+    return "".join(
+        unicodedata.normalize(form, piece) for piece in split_text(text, LONGEST_PASSAGE)
+    )
 
 
 @cache

@@ -13,17 +13,17 @@ with needs_extra("semantic", "Semantic search"):
 
 Matrix: TypeAlias = NDArray[np.float32]
 
-_STORED = np.dtype("<f4")
-_PIECE = 400
+_STORED_TYPE = np.dtype("<f4")
+_LONGEST_PIECE = 400
 """The most characters that are embedded at once. One vector blurs the facts of a longer text."""
 
 
 def embed(embedder: Embedder, texts: Sequence[str]) -> list[bytes]:
     """The stored form of each text: a vector for each piece that fits the model's window."""
-    pieces = [list(_pieces(embedder, text, _PIECE)) for text in texts]
-    vectors = _unit(embedder, embedder.embed, [piece for text in pieces for piece in text])
+    pieces = [list(_pieces(embedder, text, _LONGEST_PIECE)) for text in texts]
+    vectors = _unit_vectors(embedder, embedder.embed, [piece for text in pieces for piece in text])
     ends = np.cumsum([len(text) for text in pieces])[:-1]
-    return [part.astype(_STORED).tobytes() for part in np.split(vectors, ends)]
+    return [part.astype(_STORED_TYPE).tobytes() for part in np.split(vectors, ends)]
 
 
 def embed_query(embedder: Embedder, fields: Sequence[tuple[str, float]]) -> Matrix:
@@ -32,7 +32,9 @@ def embed_query(embedder: Embedder, fields: Sequence[tuple[str, float]]) -> Matr
     parts = []
     for text, share in fields:
         readable = text.encode(errors="replace").decode()
-        total = _unit(embedder, function, list(_pieces(embedder, readable, _PIECE))).sum(axis=0)
+        total = _unit_vectors(
+            embedder, function, list(_pieces(embedder, readable, _LONGEST_PIECE))
+        ).sum(axis=0)
         parts.append(total * (share / max(float(np.linalg.norm(total)), 1e-12)))
     return np.asarray(sum(parts), np.float32)
 
@@ -46,7 +48,9 @@ def _pieces(embedder: Embedder, text: str, most: int) -> Iterator[str]:
             yield from _pieces(embedder, piece, len(piece) * 2 // 3)
 
 
-def _unit(embedder: Embedder, function: Callable[[list[str]], Any], texts: list[str]) -> Matrix:
+def _unit_vectors(
+    embedder: Embedder, function: Callable[[list[str]], Any], texts: list[str]
+) -> Matrix:
     returned = function(texts)
     try:
         vectors = np.asarray(returned, np.float32)
@@ -78,10 +82,12 @@ class Vectors:
     def add(self, stored: bytes | None) -> None:
         """None stands for an empty slot."""
         size = self._matrix.shape[1]
-        if stored and len(stored) % (size * _STORED.itemsize):
+        if stored and len(stored) % (size * _STORED_TYPE.itemsize):
             message = "The store has vectors of another size under this embedder's name."
             raise SpacekitError(message, "Give the embedder a new name when its model changes.")
-        rows = np.frombuffer(stored, _STORED).reshape(-1, size) if stored else np.zeros((1, size))
+        rows = (
+            np.frombuffer(stored, _STORED_TYPE).reshape(-1, size) if stored else np.zeros((1, size))
+        )
         end = self._rows + len(rows)
         if end > len(self._matrix):
             self._matrix = np.resize(self._matrix, (end * 3 // 2, size))

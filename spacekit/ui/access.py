@@ -77,8 +77,8 @@ class Guard:
                 MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
-        instead = self._check(Request(scope)) if scope["type"] == "http" else None
-        await (instead or self._app)(scope, receive, send_with_headers)
+        early_response = self._check(Request(scope)) if scope["type"] == "http" else None
+        await (early_response or self._app)(scope, receive, send_with_headers)
 
     def _check(self, request: Request) -> Response | None:
         host, origin = request.headers.get("host", "").lower(), request.headers.get("origin")

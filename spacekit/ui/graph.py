@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from spacekit import Agent
 
-WIDTH, NODE_WIDTH, NODE_HEIGHT, _PITCH = 1040, 390, 58, 72
-_RIGHT, _TOP = WIDTH - NODE_WIDTH - 1, (_PITCH - NODE_HEIGHT) // 2
+WIDTH, NODE_WIDTH, NODE_HEIGHT, _ROW_HEIGHT = 1040, 390, 58, 72
+_RIGHT, _TOP = WIDTH - NODE_WIDTH - 1, (_ROW_HEIGHT - NODE_HEIGHT) // 2
 
 
 class Node(NamedTuple):
@@ -36,7 +36,7 @@ def lay_out(names: Sequence[str], agents: Collection[Agent], memories: Sequence[
     users = {m: [rows[a.name] for a in agents if m in a.memories] for m in memories}
     # A memory stands near the agents that use it, so few lines cross. Unused ones come last.
     ordered = sorted(memories, key=lambda memory: fmean(users[memory] or [len(rows)]))
-    height = max(len(names), len(ordered), 1) * _PITCH
+    height = max(len(names), len(ordered), 1) * _ROW_HEIGHT
     bound = {agent.name: agent.memories for agent in agents}
     if len(names) < len(ordered):
         right = _column(ordered, _RIGHT)
@@ -56,7 +56,7 @@ def lay_out(names: Sequence[str], agents: Collection[Agent], memories: Sequence[
 
 
 def _column(names: Sequence[str], x: int) -> dict[str, Node]:
-    return {name: Node(name, x, _TOP + row * _PITCH) for row, name in enumerate(names)}
+    return {name: Node(name, x, _TOP + row * _ROW_HEIGHT) for row, name in enumerate(names)}
 
 
 def _facing(
@@ -66,8 +66,8 @@ def _facing(
     nodes, free = {}, _TOP
     for row, (name, theirs) in enumerate(bound.items()):
         level = median([others[other].y for other in theirs if other in others] or [free])
-        y = min(max(round(level), free), _TOP + height - (len(bound) - row) * _PITCH)
-        nodes[name], free = Node(name, x, y), y + _PITCH
+        y = min(max(round(level), free), _TOP + height - (len(bound) - row) * _ROW_HEIGHT)
+        nodes[name], free = Node(name, x, y), y + _ROW_HEIGHT
     return nodes
 
 

@@ -61,7 +61,7 @@ def _moment(time: datetime) -> Markup:
     return Markup(time.strftime("<time>%Y-%m-%d %H:%M:%S UTC</time>"))
 
 
-def _coded(message: str) -> Markup:
+def _with_code_spans(message: str) -> Markup:
     """One of the library's messages, with what it puts in backticks set as code."""
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(visible(message)))))
 
@@ -74,7 +74,7 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters.update(markdown=markdown, moment=_moment, counted=count, visible=visible)
-_TEMPLATES.filters.update(redacted=redact, coded=_coded)
+_TEMPLATES.filters.update(redacted=redact, coded=_with_code_spans)
 _TEMPLATES.globals.update(timeline=timeline, limits=limits)
 
 

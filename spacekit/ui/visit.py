@@ -45,7 +45,7 @@ def attempt(step: Callable[[], T]) -> Attempt[T]:
 
 class Visit:
     def __init__(
-        self, home: Space, link: Link, path: str, subject: str, fields: Mapping[str, str]
+        self, space: Space, link: Link, path: str, subject: str, fields: Mapping[str, str]
     ) -> None:
         """`subject` is the agent, memory or run that the path names."""
         self.link, self.path, self.subject, self.fields = link, path, subject, fields
@@ -55,8 +55,8 @@ class Visit:
         """Read beforehand, so that a page about a failed store does not need the store."""
         self.outage: StoreError | None = None
         """Why the store cannot be used. What the files alone tell is still shown."""
-        self._home = home.instance
-        self.space = home.for_instance(fields.get("instance") or home.instance)
+        self._default_instance = space.instance
+        self.space = space.for_instance(fields.get("instance") or space.instance)
 
     def get(self, name: str) -> str:
         return self.fields.get(name, "")
@@ -86,7 +86,7 @@ class Visit:
     def url(self, path: str, *given: Mapping[str, object], **more: object) -> str:
         """A link within the instance. Empty values are left out."""
         values: dict[str, object] = {}
-        if self.space.instance != self._home:
+        if self.space.instance != self._default_instance:
             values["instance"] = self.space.instance
         for some in (*given, more):
             values.update(some)

@@ -25,7 +25,7 @@ _LINK, _SUBMODULE, _UNMERGED = "120000", "160000", "unmerged"
 _MOST_LINKS = 40
 
 
-class _Item(NamedTuple):
+class _GitEntry(NamedTuple):
     mode: str
     id: str
 
@@ -34,7 +34,7 @@ class _GitSource(Source):
     """A listing that is taken once, over objects that are read when they are asked for."""
 
     def __init__(
-        self, repository: Repository, items: dict[str, _Item], label: str, commit: str | None
+        self, repository: Repository, items: dict[str, _GitEntry], label: str, commit: str | None
     ) -> None:
         self.root = repository.root
         self.label = label
@@ -143,7 +143,7 @@ class RefSource(_GitSource):
         for record in os.fsdecode(listing).split("\0")[:-1]:
             about, _, path = record.partition("\t")
             mode, _, id = about.split()
-            items[path] = _Item(mode, id)
+            items[path] = _GitEntry(mode, id)
         super().__init__(repository, items, f"{repository.root} at {one_line(ref)}", commit)
 
 
@@ -160,12 +160,12 @@ class IndexSource(_GitSource):
         items = {}
         for about, path in zip(fields[::2], fields[1::2], strict=True):
             _, mode, _, id, status = about.split()
-            items[path] = _Item(_UNMERGED if status == "U" else mode, id)
+            items[path] = _GitEntry(_UNMERGED if status == "U" else mode, id)
         label = f"{repository.root} as staged"
         super().__init__(repository, items, label, repository.find_commit("HEAD"))
 
 
-def _check_item(item: _Item) -> None:
+def _check_item(item: _GitEntry) -> None:
     if item.mode == _SUBMODULE:
         raise FileError(
             "unreadable",
