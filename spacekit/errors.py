@@ -24,7 +24,7 @@ class RefusedError(SpacekitError):
     """A call broke a rule, and nothing was changed."""
 
     item: int | None = None
-    """Which item of a batch broke it, from 1."""
+    """Which item of a batch broke the rule, counted from 1."""
 
 
 class StoreError(SpacekitError):

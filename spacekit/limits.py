@@ -1,11 +1,11 @@
-"""The stated limits. Past one comes a quick refusal that names it."""
+"""The documented limits. Input past a limit is refused at once, with a message naming it."""
 
 FILE_BYTES = 5 * 1024 * 1024
 FRONTMATTER_BYTES = 64 * 1024
 FRONTMATTER_DEPTH = 32
 ENTRY_CHARACTERS = 16_000
 MESSAGE_CHARACTERS = 30 * 1024 * 1024
-"""As JSON. Quoted again, which can double it, it must still fit on a line of an export."""
+"""One message as JSON. Quoting can double that, and it must still fit on an export's line."""
 NAME_CHARACTERS = 256
 MAX_ENTRIES = 1_000_000
 RETENTION_DAYS = 36_500

@@ -51,7 +51,7 @@ class BindingsEditor:
         self._yaml.set((*_WRITE, 0) if single else _WRITE, memory)
 
     def unbind(self, memory: str, read: bool, write: bool) -> bool:
-        """Whether there was such a binding."""
+        """Remove the read or write binding of `memory`, and return whether there was one."""
         before = self._yaml.text
         for route, wanted in ((_READ, read), (_WRITE, write)):
             while wanted and (found := self._find(route, memory)):

@@ -25,7 +25,7 @@ class SeedLine:
     """One line of a seed. `commit`, `author` and `date` are None if it is not committed."""
 
     line: int
-    """Its number in the file."""
+    """The line's number in the memory's file."""
     text: str
     commit: str | None
     author: str | None
@@ -54,7 +54,7 @@ def blame(catalog: Catalog, name: str) -> list[SeedLine]:
 
 
 def _porcelain(source: Source, path: str) -> bytes:
-    """Git's account of the file, or nothing if git has never seen it."""
+    """The output of `git blame --porcelain`, or nothing if git has never seen the file."""
     command = ("blame", "--porcelain", "--no-textconv", "--encoding=UTF-8")
     if isinstance(source, RefSource):
         repository, commit = Repository(source.root), str(source.origin().commit)
@@ -72,7 +72,7 @@ def _porcelain(source: Source, path: str) -> bytes:
 
 
 def _authorships(porcelain: bytes) -> Iterator[_Authorship]:
-    """One for each line as the parser counts them: it also ends a line at a lone `\\r`."""
+    """Commit, author and date of each line. As in the parser, a line also ends at a lone `\\r`."""
     commit = ""
     authors: dict[str, str] = {}
     dates: dict[str, datetime | None] = {}

@@ -23,7 +23,7 @@ class Edit(NamedTuple):
     outcome: str
     """`created`, `changed`, `unchanged` or `deleted`."""
     notes: tuple[str, ...] = ()
-    """What the author may not expect."""
+    """Warnings, and effects of the edit that the author may not expect."""
 
     def as_dict(self) -> dict[str, Any]:
         return self._asdict()
@@ -45,7 +45,7 @@ class FileChange(NamedTuple):
 
 
 class _Preview(Source):
-    """The memories and agents of a folder, as they would be."""
+    """The memories and agents of a folder, as they would be with `files` written or deleted."""
 
     def __init__(self, folder: FolderSource) -> None:
         self._folder = folder

@@ -40,7 +40,7 @@ class Change:
     name: str
     status: Status
     old_name: str | None = None
-    """Set if it was renamed."""
+    """The name that the file had before, if it was renamed."""
     body_changed: bool = False
     lines_added: int = 0
     lines_removed: int = 0
@@ -62,20 +62,20 @@ class Affected:
 
     agent: str
     memories: tuple[str, ...]
-    """The changed memories that reach it."""
+    """The changed memories that the agent reads or writes."""
     before: int | None
     """None if the agent did not exist, or could not run."""
     after: int | None
     delta: int | None
-    """None if it cannot run on one side."""
+    """`after` minus `before`, or None if the agent cannot run in one of the two versions."""
 
 
 @dataclass(frozen=True)
 class Diff:
     old: str
-    """A commit id."""
+    """The id of the older commit."""
     new: str | None
-    """A commit id, or None for the work tree."""
+    """The id of the newer commit, or None for the work tree."""
     memories: tuple[Change, ...]
     agents: tuple[Change, ...]
     bindings: tuple[BindingChange, ...]
@@ -237,7 +237,7 @@ def _affected(
 
 
 def _prompt_size(canvas: Canvas, name: str, prompt_size: PromptSize) -> int | None:
-    """0 if there is no such agent, and None if it cannot run."""
+    """The characters of an agent's prompt: 0 if there is no such agent, None if it cannot run."""
     if name not in canvas.agent_files:
         return 0
     if _error_codes(canvas.agent_files[name]):

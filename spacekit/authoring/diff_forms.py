@@ -9,7 +9,7 @@ from spacekit.credentials import redact
 from spacekit.text import count, one_line
 
 Quote = Callable[[str], str]
-"""Makes users' text safe in one form."""
+"""Makes users' text safe to print, as plain text or as Markdown."""
 
 _LONGEST_VALUE = 200
 

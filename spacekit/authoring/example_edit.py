@@ -44,7 +44,7 @@ def with_example(
             elif not old or getattr(old, name) != value:
                 yaml.set((name,), value)
         block = yaml.text
-    # Without a block of its own, the item would take one that opens its text for settings.
+    # A `yaml` block that opens the text would be read as settings, so an empty one goes first.
     if not opening and (block or _opening_block(text + "\n")[1]):
         lead, opening, closing = "\n", "```yaml\n", "```\n"
         rest = "\n" + rest.lstrip("\n")
@@ -68,7 +68,7 @@ def _around(file: str, example: Example) -> tuple[str, str, str]:
 
 
 def _opening_block(text: str) -> tuple[str, str, str, str, str]:
-    """Blank lines, opening fence, YAML, closing fence and the rest; or only the rest."""
+    """Split at a leading `yaml` block, if any: blank lines, fence, YAML, fence and the rest."""
     for token in blocks(text)[:1]:
         if token.type == "fence" and token.info.strip().lower() in ("yaml", "yml") and token.map:
             lines, (start, end) = _lines(text), token.map

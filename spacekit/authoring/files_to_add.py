@@ -18,7 +18,7 @@ _SUFFIX = re.compile(r"(\.memory|\.agent)?\.(md|mdc|mdx|markdown)$", re.IGNORECA
 
 
 def candidates(path: Path, name: str | None, root: Path) -> list[tuple[Path, FileKind, str]]:
-    """Each Markdown file at or below `path`, with what it would become in the Space `root`."""
+    """Each Markdown file at or below `path`, with the kind and name it would get in `root`."""
     if path.is_dir():
         folder = path.resolve()
         prefix = name or _prefix(folder, root)
@@ -51,7 +51,7 @@ def _kind_of(folder: Path, root: Path) -> FileKind | None:
 
 
 def _prefix(folder: Path, root: Path) -> str:
-    """Files that are in the Space's own folders keep their names, so none is doubled."""
+    """What the names of a folder's files start with. Files already in the Space keep theirs."""
     if kind := _kind_of(folder, root):
         return "/".join(folder.relative_to(root / kind.folder).parts)
     return "" if folder == root else folder.name.lstrip(".")
@@ -90,7 +90,7 @@ def content(file: Path) -> bytes:
 
 
 def settings_notes(kind: FileKind, name: str, data: bytes) -> tuple[str, ...]:
-    """Point out keys that were the author's own and are now settings."""
+    """Point out the frontmatter keys of an added file that spacekit will read as settings."""
     try:
         header = split(decode(data)).header.value
     except FileError:  # Validation refuses the file, and says why.

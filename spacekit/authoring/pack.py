@@ -112,7 +112,7 @@ class _PinnedSource(Source):
 
 
 def _content(source: Source, path: str) -> bytes | None:
-    """With the line ends that the parser reads anyway, since checkouts differ in them."""
+    """A file's bytes with LF line ends, since checkouts differ in them and bundles must not."""
     data = source.read(path)
     return data and data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
@@ -192,7 +192,7 @@ def _write(output: Path, manifest: Manifest, pinned: _PinnedSource) -> None:
 
 
 def _entry(path: str) -> zipfile.ZipInfo:
-    """Nothing here comes from the machine. Deflated bytes would vary with the zlib build."""
+    """A zip entry that is the same on every machine. Compression would vary with zlib's build."""
     entry = zipfile.ZipInfo(path, date_time=(1980, 1, 1, 0, 0, 0))
     entry.compress_type = zipfile.ZIP_STORED
     entry.create_system = 3  # Unix, which gives the mode its meaning.

@@ -1,4 +1,4 @@
-"""Examples are often pasted from real tickets, and they ship to every deployment."""
+"""Find personal data in examples: they are often pasted from real tickets, and then shipped."""
 
 import re
 from collections.abc import Iterator

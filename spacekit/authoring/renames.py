@@ -13,7 +13,7 @@ from spacekit.definitions.parser import T
 from spacekit.text import canonical_json
 
 _TOO_COMMON = 20
-"""A line that more removed files share says nothing about which of them was renamed."""
+"""A line shared by more removed files than this says nothing about which one was renamed."""
 
 
 class Stranded(NamedTuple):
@@ -68,7 +68,7 @@ def _fingerprint(value: Memory | Agent, canvas: Canvas) -> set[str]:
 def stranded(
     before: Canvas, after: Canvas, memories: Mapping[str, str], agents: Mapping[str, str]
 ) -> Iterator[Stranded]:
-    """`memories` and `agents` are the renames."""
+    """Warn of entries that no run would find. `memories` and `agents` map old names to new."""
     for memory, new_memory in _with_successors(before.memories, after.memories, memories):
         if not _may_have_entries(memory, before):
             continue
@@ -88,7 +88,7 @@ def stranded(
 
 
 def _may_have_entries(memory: Memory, canvas: Canvas) -> bool:
-    """A setting about entries counts too, since an earlier version may have had a writer."""
+    """True with a writer, or with a setting about entries: it may have had a writer earlier."""
     settings = (memory.shared, memory.scope, memory.retention_days, memory.renamed_from)
     return bool(canvas.writers(memory.name)) or any(settings)
 

@@ -90,7 +90,7 @@ def _add_findings(source: Source, prefix: str, result: ValidationResult) -> None
 
 
 def _safe_lines(source: Source, path: str) -> list[str]:
-    """None of a file with a credential: a secret may span lines."""
+    """A file's lines, or none at all if it holds a credential, since a secret may span lines."""
     try:
         text = decode(source.read(path) or b"")
     except FileError:

@@ -1,4 +1,4 @@
-"""Check a whole Space: each file through the parser that runs use, then what lies between files."""
+"""Check a whole Space: each file through the parser that runs use, then how the files fit together."""
 
 import re
 import unicodedata
@@ -18,7 +18,7 @@ LARGE_PROMPT = 200_000
 """Characters of instructions and seeds: about 50,000 tokens, paid for on every turn."""
 
 _MOST_SUGGESTIONS = 50
-"""Each costs a pass over all names, so a Space with very many bad bindings gets only this many."""
+"""How many missing memories get a "Did you mean", since each costs a pass over all names."""
 
 
 def validate(catalog: Catalog) -> list[Finding]:

@@ -21,11 +21,11 @@ from spacekit.definitions.sources.folder import FolderSource
 from spacekit.errors import SpacekitError
 
 QUIET_SECONDS = 0.15
-"""Seconds of quiet that end a burst, such as a branch switch."""
+"""How long no event must come for a burst of changes, such as a branch switch, to be over."""
 LONGEST_BURST = 3.0
 TICK = 0.5
 LISTING_PAUSE = 50
-"""How many times as long as a listing of the Space took to wait before the next."""
+"""The pause between two listings of the Space's files, as a multiple of the time one took."""
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,9 @@ class Change:
 @dataclass(frozen=True)
 class WatchReport:
     changes: tuple[Change, ...]
-    """Empty in the first report."""
+    """The files that changed since the last report. Empty in the first report."""
     agents: tuple[str, ...]
-    """Those that the changes affect. In the first report, all."""
+    """The agents that the changes affect. The first report names every agent."""
     findings: tuple[Finding, ...]
     """All of the Space's findings, not only new ones."""
 
@@ -50,7 +50,7 @@ class WatchReport:
 class _Folder(NamedTuple):
     recursive: bool
     inode: int
-    """A watch stays with its folder, also when another takes that folder's name."""
+    """Tells when another folder has taken this name, since a watch stays with the old one."""
 
 
 class _State(NamedTuple):
@@ -126,9 +126,9 @@ class Watcher:
         return self._reread(touched, before)
 
     def _changed_unwatched(self, before: _State) -> bool:
-        """No watch tells that the Space's own folder is back, or what lies in its other folders.
+        """Look for changes that raise no event: a replaced folder, or files in unwatched ones.
 
-        Those may be a whole project's, too many to watch, so they are listed now and then.
+        A Space may hold a whole project, too large to watch, so it is listed now and then.
         """
         if self._wanted_folders() != self._folders:
             return True
@@ -178,7 +178,7 @@ class Watcher:
         if not self._events.polling:
             self._links = self._link_targets(_without_hidden(self._source.paths()))
             self._folders = self._wanted_folders()
-            # Before reading, so that no change falls between.
+            # Listen before reading, so that no change falls between the two.
             self._events.listen({path: folder.recursive for path, folder in self._folders.items()})
         self._misplaced = sorted(find_misplaced(self._source.others()))
         paths = _without_hidden(self._source.paths())

@@ -15,7 +15,7 @@ from ruamel.yaml.error import YAMLError
 from spacekit.definitions.settings import fold
 
 Route = tuple[str | int, ...]
-"""Keys, matched as settings are, and positions in lists."""
+"""The way to a value: keys, whose case and separators do not count, and positions in lists."""
 
 _PLAIN = re.compile(r"[^\W\d][\w./-]*( [\w./-]+)*")
 _TYPED = ("null", "true", "false", "yes", "no", "on", "off", "y", "n")
@@ -28,7 +28,7 @@ class UneditableError(Exception):
 
 @dataclass
 class Span:
-    """Where a value stands. In a mapping it knows where its key starts."""
+    """Where a value starts and ends in the text, and where its key starts if it has one."""
 
     kind: str
     start: int
@@ -231,7 +231,7 @@ class YamlText:
         return " " * (offset - self._line_start(offset))
 
     def _indent_step(self) -> str:
-        """The author's indent."""
+        """One level of indentation, as the file's author writes it."""
         found = re.search(r"^[^\s#].*\n( +)[^\s#]", self._masked, re.MULTILINE)
         return found[1] if found else "  "
 
@@ -270,7 +270,7 @@ class YamlText:
             if kind == "mapping":
                 key, child = child, self._span(next(stream), stream)
                 child.key, child.key_start = key.value, key.start
-                if child.kind == "null" and not child.value:  # Its marks are the next token's.
+                if child.kind == "null" and not child.value:  # It has no position of its own.
                     child.start = child.end = self._masked.find(":", key.end) + 1
             span.children.append(child)
         span.end = event.end_mark.index if span.flow else span.children[-1].end

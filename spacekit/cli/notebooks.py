@@ -1,4 +1,4 @@
-"""`notebook`: overlays made on purpose."""
+"""`notebook`: sets of entries that are made for one task, and expire."""
 
 from functools import partial
 from typing import Annotated

@@ -132,7 +132,7 @@ def age(written: str) -> timedelta:
 
 
 def time(written: str | None) -> datetime | None:
-    """An ISO date or time, or an age. Looking harms nothing, so `30m` is minutes here."""
+    """An ISO date or time, or an age. It only filters what is shown, so `30m` may mean minutes."""
     if written is None:
         return None
     try:

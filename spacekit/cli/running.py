@@ -1,4 +1,4 @@
-"""Commands that are a run of their own."""
+"""`prompt` and `remember`: commands that each start and finish one run."""
 
 import json
 import sys
@@ -113,7 +113,7 @@ def _named(path: str) -> str:
 
 
 def _json_lines(path: str) -> dict[int, Any]:
-    """The values by line number."""
+    """The values of a JSON Lines file, by line number."""
     items = {}
     for number, line in enumerate(read_text(path).split("\n"), 1):
         try:

@@ -25,7 +25,7 @@ class Catalog:
         return sorted(name for path in self.source.paths() if (name := kind.name_of(path)))
 
     def parse_memory(self, name: str) -> Parsed[Memory] | None:
-        """None if there is no such file."""
+        """The memory's file with its findings, or None if there is no such file."""
         return self._parse(MEMORY, name, parse_memory)
 
     def parse_agent(self, name: str) -> Parsed[Agent] | None:
@@ -56,7 +56,7 @@ class Catalog:
         if parsed := self.parse_memory(name):
             return parsed
         read = agent.read_of(name)
-        # Listing the Space costs more than a run, and an optional memory may be missed by each.
+        # Listing the Space costs more than a run, and every run may miss an optional memory.
         paths = [] if read and read.optional else self.source.paths()
         finding = missing_memory(agent, name, list(filter(None, map(MEMORY.name_of, paths))))
         stem = f"{MEMORY.folder}/{name}."

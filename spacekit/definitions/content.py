@@ -11,9 +11,9 @@ from spacekit.definitions.findings import Location, Report
 from spacekit.definitions.markdown import code_lines
 
 _MOST_FINDINGS = 20
-"""Findings of one code in one file. More would only bury the rest."""
+"""The most findings of one code in one file. More would only bury the rest."""
 
-# As typed, or as a word processor or a TOML habit would change it.
+# The `---` of frontmatter, also as a word processor's dashes or as TOML's `+++`.
 _FENCE = re.compile(r"\s*+([-–—]{2,}+|[–—]|\+{3})\s*+(ya?ml)?\s*+$")
 _YAML_LINE = re.compile(r"\s*$|\s|#|- |[\w\"' -]+[:=]")
 

@@ -13,7 +13,7 @@ class Document(NamedTuple):
     text: str
     """The whole file, with `\\n` line ends and a final one."""
     header: Node
-    """A mapping; empty if the file has no frontmatter."""
+    """The frontmatter as a mapping, which is empty if the file has none."""
     body: str
     body_line: int
 

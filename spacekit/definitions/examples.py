@@ -18,7 +18,7 @@ TYPES = ("episodic", "escalation")
 KEYS = ("type", "feedback_id", "description", "metadata")
 
 _MOST_ERRORS = 1000
-"""The examples that follow so many errors are not read. The file cannot be used either way."""
+"""After this many errors no more examples are read, since the file cannot be used anyway."""
 _JSON_SCALAR = re.compile(r"true|false|-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
 
 
@@ -112,7 +112,7 @@ def _problem(example: Example, earlier: Example | None) -> tuple[str, str] | Non
 def _check_last_fence(
     tokens: list["Token"], lines: list[str], body_line: int, report: Report
 ) -> None:
-    """An open fence would swallow every later example."""
+    """Report a code fence that is never closed, since it would swallow every later example."""
     for token in tokens[-1:]:
         if token.type == "fence" and token.map:
             start, end = token.map

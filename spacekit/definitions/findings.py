@@ -15,7 +15,7 @@ class Code(NamedTuple):
     severity: Severity
     summary: str
     ignorable: bool = True
-    """False where a run could not make sense of the file, so that what validates also runs."""
+    """Whether a file may silence this code. None that stops a run may, so what validates runs."""
 
 
 def _fatal(summary: str) -> Code:

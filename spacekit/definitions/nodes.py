@@ -18,7 +18,7 @@ class Node(NamedTuple):
     value: "str | list[Node] | dict[str, Pair] | None"
     where: Location
     plain: bool = False
-    """A scalar written without quotes."""
+    """Whether the value is a scalar written without quotes."""
 
 
 class Pair(NamedTuple):
@@ -123,7 +123,7 @@ def _mapping(children: list[Node]) -> dict[str, Pair]:
         else:
             pairs[name] = Pair(key.where, node)
     merged: dict[str, Pair] = {}
-    for base in reversed(bases):  # The first one wins.
+    for base in reversed(bases):  # Of the mappings merged with `<<`, the first wins.
         merged |= base.value if isinstance(base.value, dict) else {}
     return merged | pairs
 

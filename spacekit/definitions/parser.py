@@ -16,14 +16,14 @@ T = TypeVar("T", Memory, Agent)
 
 @dataclass(frozen=True)
 class Parsed(Generic[T]):
-    """What one file gave."""
+    """The result of parsing one memory or agent file."""
 
     draft: T | None
     """The value as far as it could be read, with defaults for bad settings. Never run it."""
     findings: tuple[Finding, ...]
     ignore: frozenset[str] = frozenset()
     digest: str = ""
-    """Of the file's bytes, where a catalog read them."""
+    """The SHA-256 of the file's bytes. It is empty unless a Catalog read the file."""
 
     def value(self) -> T:
         """The value, if the file has no errors."""

@@ -43,7 +43,7 @@ class Settings:
         *,
         within: str | None = None,
     ) -> None:
-        """`within` names a mapping that takes no other keys. Otherwise they are the author's."""
+        """With `within`, the mapping's name in messages, a key that is not `known` is an error."""
         self.report = report
         self._pairs: dict[str, Pair] = {}
         if node is None or node.value is None:

@@ -83,7 +83,7 @@ class _MemoryTool(BaseTool):
     def _to_args_and_kwargs(
         self, tool_input: str | dict[str, Any], tool_call_id: str | None
     ) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        # As keywords, an argument that a model named `self` would end the run.
+        # Pass one dict: as keywords, an argument that a model named `self` would end the run.
         return (tool_input,), {}
 
     def _run(self, arguments: Mapping[str, object]) -> str:

@@ -19,7 +19,7 @@ from langgraph.config import get_config
 _pending_calls: ContextVar[list[Callable[[], None]] | None] = ContextVar(
     "spacekit_due", default=None
 )
-"""The calls that `_GraphTracker` leaves to `_ThreadCaller`, which hears of the same event next."""
+"""Listeners that must not block the event loop. `_ThreadCaller` hears next, and calls them."""
 
 
 class _ChainsOnly(BaseCallbackHandler):
@@ -47,7 +47,7 @@ class _GraphTracker(_ChainsOnly):
         self.on_chain_error(asyncio.CancelledError(), **chain)
 
     def on_chain_error(self, error: BaseException, **chain: Any) -> None:
-        # They go with their graph: a chain that is cancelled as it starts reports no end.
+        # Chains are dropped with their graph: one that is cancelled as it starts reports no end.
         for member in self.members.pop(chain["run_id"], ()):
             self.graph_of.pop(member, None)
         for listener in self.listeners.pop(chain["run_id"], ()):

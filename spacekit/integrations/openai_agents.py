@@ -155,7 +155,7 @@ def _outside(starter: RunStarter[D]) -> SpacekitError:
 
 
 def _unwrapped(error: BaseException | None) -> BaseException | None:
-    """The SDK wraps a tool's exception, which would hide a failure of the store."""
+    """Our error from inside the SDK's UserError, which would hide a failure of the store."""
     if isinstance(error, UserError) and isinstance(error.__cause__, SpacekitError):
         return error.__cause__
     return error

@@ -47,7 +47,7 @@ class SpaceMemory(AbstractCapability[D]):
 
     @classmethod
     def get_serialization_name(cls) -> None:
-        """An open Space cannot be written in an agent spec."""
+        """None, since an open Space cannot be written in an agent spec."""
 
     async def for_run(self, ctx: RunContext[D]) -> "SpaceMemory[D]":
         # The run starts in wrap_run: nothing would finish one that was started here.
@@ -123,7 +123,7 @@ class _PassThroughValidator:
 
 
 def _latest_message(ctx: RunContext[Any]) -> str | None:
-    """A run that has no prompt of its own answers the last one in its history."""
+    """The user's message: the run's own prompt, or else the last one in its history."""
     if ctx.prompt is not None:
         return _text_of(ctx.prompt)
     parts = (part for message in reversed(ctx.messages) for part in reversed(message.parts))

@@ -9,7 +9,7 @@ from spacekit.errors import SpacekitError
 
 
 class Embedder(Protocol):
-    """It may also have `embed_queries(texts)`, and `fits(text)` to tell what its window holds."""
+    """A model. It may also have `embed_queries(texts)`, and `fits(text)` for its length limit."""
 
     @property
     def name(self) -> str:
@@ -23,7 +23,7 @@ EmbedderChoice = Embedder | str | os.PathLike[str] | None
 
 
 def embedder_for(choice: EmbedderChoice) -> Embedder:
-    """Nothing is loaded or downloaded until the result is used."""
+    """The embedder that `choice` names. Nothing is loaded or downloaded until it is used."""
     if choice is None or isinstance(choice, str | os.PathLike):
         return _onnx(os.fspath(choice or os.getenv("SPACEKIT_EMBEDDER") or ""))
     if not callable(getattr(choice, "embed", None)) or "name" not in dir(choice):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from spacekit.search.terms import query_terms, terms
 
-# The usual values for short passages.
+# BM25's parameters, at their usual values for short passages.
 K1, B = 0.9, 0.4
 _IMAGINED_TEXTS = 10
 """Texts imagined besides the real ones, so that a small memory scores like a large one."""
@@ -46,7 +46,7 @@ class Index:
         self.length -= len(found)
 
     def scores(self, query: "Query") -> list[float]:
-        """By slot. A text of average length that has each term once scores 1."""
+        """The score of each slot. A text of average length that has each term once scores 1."""
         scores = [0.0] * len(self.alive)
         for term, weight in query.weights.items():
             if postings := self._postings.get(term):

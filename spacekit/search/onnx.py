@@ -52,7 +52,7 @@ class OnnxEmbedder:
 
     @property
     def name(self) -> str:
-        """Stands for the model's content, so that a name and a folder share their vectors."""
+        """A digest of the model, so its vectors are shared whether named by hub or by folder."""
         return self._load().name
 
     def embed(self, texts: Sequence[str]) -> "Matrix":

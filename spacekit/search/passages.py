@@ -11,9 +11,9 @@ from spacekit.definitions.memory import Memory
 JOINED_LENGTH = 700
 """Blocks under one heading are joined up to this many characters."""
 LONGEST_PASSAGE = 2400
-"""A longer block is split."""
+"""A block with more characters than this is split."""
 _LONGEST_TITLE = 200
-"""The most of a heading that the passages below it repeat."""
+"""How many characters of a heading the passages below it repeat."""
 
 
 class Passage(NamedTuple):
@@ -35,7 +35,7 @@ class Passage(NamedTuple):
 
 
 def passages(memory: Memory) -> list[Passage]:
-    """Examples stay whole. Any text before the first one is split like notes."""
+    """Split a seed. Each example stays whole, and any text before the first is split as usual."""
     lines = memory.seed.split("\n")
     if memory.examples:
         lines = lines[: memory.examples[0].line - memory.seed_line]
@@ -48,7 +48,7 @@ def passages(memory: Memory) -> list[Passage]:
 
 
 def _sections(lines: list[str], title_counts: bool) -> Iterator[Passage]:
-    """Every line that is no heading lands in a passage, whatever the parser makes of it."""
+    """Split at headings and blocks. No line of text is lost, whatever the parser makes of it."""
     tokens = blocks("\n".join(lines))
     starts: dict[int, tuple[int, int, str] | None] = {0: None}
     for index, token in enumerate(tokens):

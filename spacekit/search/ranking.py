@@ -1,4 +1,4 @@
-"""From the scores of a row of texts to the best few."""
+"""Pick the best few texts by their own scores and those of their neighbours."""
 
 import heapq
 import math

@@ -43,7 +43,7 @@ def _words(text: str) -> list[str]:
 
 
 def _normalized(form: Literal["NFC", "NFKD"], text: str) -> str:
-    """In pieces, because the time to order a run of combining marks grows with its square."""
+    """Normalise in pieces, since ordering a run of combining marks takes quadratic time."""
     return "".join(
         unicodedata.normalize(form, piece) for piece in split_text(text, LONGEST_PASSAGE)
     )
@@ -51,7 +51,7 @@ def _normalized(form: Literal["NFC", "NFKD"], text: str) -> str:
 
 @cache
 def _compiled(pattern: str) -> re.Pattern[str]:
-    """Wide character classes take long to compile, and ASCII text never needs them."""
+    """Compile on first use: wide character classes are slow, and ASCII text never needs them."""
     return re.compile(pattern)
 
 
@@ -71,7 +71,7 @@ def _pieces(word: str) -> list[str]:
         return [word[start : start + 2] for start in range(len(word) - 1)] + singles or [word]
     if word.isalpha() or word.isdigit():
         return [word]
-    if word.endswith(("n't", "n’t")):  # What comes before it is no word, or another: `won`.
+    if word.endswith(("n't", "n’t")):  # The rest is no word, or misleads, as `won` of `won't`.
         return ["not"]
     parts = re.split("[-_./:'’]", word)
     if word[-1] in "+#":

@@ -27,7 +27,7 @@ def embed(embedder: Embedder, texts: Sequence[str]) -> list[bytes]:
 
 
 def embed_query(embedder: Embedder, fields: Sequence[tuple[str, float]]) -> Matrix:
-    """Its product with a unit vector is the weighted mean of the cosines with the texts."""
+    """One vector whose product with a unit vector is the weighted mean of the fields' cosines."""
     function = getattr(embedder, "embed_queries", embedder.embed)
     parts = []
     for text, share in fields:
@@ -80,7 +80,7 @@ class Vectors:
         return self._matrix.nbytes
 
     def add(self, stored: bytes | None) -> None:
-        """None stands for an empty slot."""
+        """Append the next slot's vectors, as `embed` gave them. None stands for an empty slot."""
         size = self._matrix.shape[1]
         if stored and len(stored) % (size * _STORED_TYPE.itemsize):
             message = "The store has vectors of another size under this embedder's name."
@@ -96,7 +96,7 @@ class Vectors:
         self._rows = end
 
     def cosines(self, query: Matrix) -> list[float]:
-        """By slot, from 0 to 1: that of the text's best piece."""
+        """For each slot, the cosine from 0 to 1 between the query and the text's best piece."""
         if not self._starts:
             return []
         found = self._matrix[: self._rows] @ query

@@ -43,7 +43,7 @@ class Link:
 
 
 def links_for(actor: str | None, people: Sequence[str], read_only: bool) -> list[Link]:
-    """The starter's link, a view-only one, then one for each `NAME` or `NAME:view`."""
+    """A link for `actor`, a view-only one, then one for each `NAME` or `NAME:view`."""
     links = [Link(actor_name(actor), not read_only, "you"), Link("viewer", False, "view only")]
     for person in people:
         name, colon, permission = person.partition(":")

@@ -92,7 +92,7 @@ class _Site:
         try:
             subject = request.path_params.get("name", "")
             visit = Visit(self._space, request.state.link, request.scope["path"], subject, fields)
-            # Taken before the page is made, so that no change falls between the two.
+            # The pulse is taken before the page is made, so that the browser misses no change.
             visit.pulse = str(self._file_changes)
             try:
                 visit.instances = visit.space.store.instances()

@@ -31,7 +31,7 @@ class Graph(NamedTuple):
 
 
 def lay_out(names: Sequence[str], agents: Collection[Agent], memories: Sequence[str]) -> Graph:
-    """`names` also holds the agents whose files are too broken to have bindings."""
+    """Place the nodes. Unlike `agents`, `names` has the agents whose files do not parse too."""
     rows = {name: row for row, name in enumerate(names)}
     users = {m: [rows[a.name] for a in agents if m in a.memories] for m in memories}
     # A memory stands near the agents that use it, so few lines cross. Unused ones come last.
@@ -72,7 +72,7 @@ def _facing(
 
 
 def _curve(agent: Node, memory: Node, writes: bool) -> str:
-    """Drawn the way that the text flows, so that the arrow's head is at its end."""
+    """The SVG path of a binding: from agent to memory for a write, and the other way for a read."""
     down = NODE_HEIGHT // 2 + (12 if writes else -8)
     ends = [(agent.x + NODE_WIDTH + 2, agent.y + down), (memory.x - 2, memory.y + down)]
     (x1, y1), (x2, y2) = ends if writes else ends[::-1]

@@ -22,7 +22,7 @@ _LONGEST_RENDERED = 500_000
 
 class _Markdown(MarkdownIt):
     def validateLink(self, url: str) -> bool:
-        return True  # Else its source would be shown. `_link` decides which ones work.
+        return True  # A refused link would show as Markdown. `_link` decides which work.
 
 
 def _link(_: Any, tokens: Sequence[Token], index: int, *__: Any) -> str:
@@ -52,7 +52,8 @@ def markdown(text: str) -> Markup:
         parser.add_render_rule("th_open", _cell)
         parser.add_render_rule("td_open", _cell)
         tokens = parser.parse(visible(text))
-        if all(token.level < parser.options["maxNesting"] - 2 for token in tokens):  # Else it cuts.
+        # The parser drops text that is nested too deeply, so such a text is shown unrendered.
+        if all(token.level < parser.options["maxNesting"] - 2 for token in tokens):
             return Markup(parser.renderer.render(tokens, parser.options, {}))
     return Markup('<pre class="wrap">{}</pre>').format(escape(visible(text)))
 

@@ -50,9 +50,9 @@ class Visit:
         """`subject` is the agent, memory or run that the path names."""
         self.link, self.path, self.subject, self.fields = link, path, subject, fields
         self.pulse = ""
-        """Changes when anything that a page shows may have."""
+        """A value that changes with the files or the store. The browser polls it to refresh."""
         self.instances: list[str] = []
-        """Read beforehand, so that a page about a failed store does not need the store."""
+        """The store's instances, read beforehand so that an error page needs no store."""
         self.outage: StoreError | None = None
         """Why the store cannot be used. What the files alone tell is still shown."""
         self._default_instance = space.instance
@@ -116,7 +116,7 @@ class Visit:
         return RedirectResponse(self.url(path, self.fields), 303)
 
     def redirect(self, url: str, done: str) -> Response:
-        """`done` names the message that the next page shows."""
+        """Go to `url`. `done` names the message that the next page shows."""
         return RedirectResponse(f"{url}{'&' if '?' in url else '?'}done={done}", 303)
 
     @property

@@ -24,7 +24,7 @@ _LOCAL_HEADER = struct.Struct("<4s22xHH")  # Signature; lengths of the name and 
 
 
 class _IndexFile(io.FileIO):
-    """zipfile reads and parses as long an index as the file declares, so refuse it on the way."""
+    """A file that refuses an oversized zip index, which zipfile would read whatever its size."""
 
     def read(self, size: int | None = -1, /) -> bytes:
         check_limits(str(self.name), index=size or 0)

@@ -31,7 +31,7 @@ class _GitEntry(NamedTuple):
 
 
 class _GitSource(Source):
-    """A listing that is taken once, over objects that are read when they are asked for."""
+    """Files in git. They are listed once, and each one's content is read when it is asked for."""
 
     def __init__(
         self, repository: Repository, items: dict[str, _GitEntry], label: str, commit: str | None

@@ -1,4 +1,4 @@
-"""From what a user passes as the Space to a source."""
+"""Choose the source for the path, ref or digest that a user passes as the Space."""
 
 from pathlib import Path
 

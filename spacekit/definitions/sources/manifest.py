@@ -26,7 +26,7 @@ class Manifest:
     files: Mapping[str, str]
     """The SHA-256 of each file, by path."""
     bindings: Mapping[str, Any]
-    """By agent, for people and pipelines. Runs read the agent files."""
+    """Each agent's bindings, for people and pipelines to read. Runs use the agent files."""
     commit: str | None
     dirty: bool | None
     """Whether the files differed from `commit`. None if there is no commit."""
@@ -96,7 +96,7 @@ def is_packable(path: str) -> bool:
 
 
 def check_limits(label: str, *, files: int = 0, size: int = 0, index: int = 0) -> None:
-    """One rule for packing and opening, so that what packs also opens."""
+    """Refuse an oversized bundle. Packing and opening both call this, so what packs also opens."""
     if files > limits.BUNDLE_FILES:
         limit = f"{limits.BUNDLE_FILES:,} files"
     elif size > limits.BUNDLE_BYTES:

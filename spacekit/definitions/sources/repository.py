@@ -145,7 +145,7 @@ class Blobs:
             return self._ask("--batch", id)[1]
 
     def _ask(self, mode: str, id: str) -> tuple[int, bytes]:
-        # Put back only after a whole answer, so that an interrupted one cannot pass for the next.
+        # A process is reused only after a whole answer, so half of one cannot pass for the next.
         process = self._processes.pop(mode, None) or self._repository.start("cat-file", mode)
         try:
             process.stdin.write(f"{id}\n".encode())

@@ -1,4 +1,4 @@
-"""The seam between definitions and wherever their bytes are kept."""
+"""The interface through which a Space's files are read, wherever they are kept."""
 
 from collections.abc import Iterable
 from typing import NamedTuple, Protocol
