@@ -59,7 +59,9 @@ def _prefix(folder: Path, root: Path) -> str:
 
 def _markdown_below(folder: Path, root: Path) -> Iterator[str]:
     def refuse(error: OSError) -> None:
-        raise RefusedError(f"Cannot list {error.filename}: {error.strerror}.", "Check its mode.")
+        raise RefusedError(
+            f"Cannot list {error.filename}: {error.strerror}.", "Check its permissions."
+        )
 
     own = {root / kind.folder for kind in KINDS}
     for parent, folders, files in os.walk(folder, onerror=refuse):
@@ -86,7 +88,9 @@ def content(file: Path) -> bytes:
     except FileError as error:
         raise DefinitionError([error.finding(str(file))]) from None
     except OSError as error:
-        raise RefusedError(f"Cannot read {file}: {error.strerror}.", "Check its mode.") from error
+        raise RefusedError(
+            f"Cannot read {file}: {error.strerror}.", "Check its permissions."
+        ) from error
 
 
 def settings_notes(kind: FileKind, name: str, data: bytes) -> tuple[str, ...]:

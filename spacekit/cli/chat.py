@@ -50,7 +50,7 @@ def chat(
         raise typer.BadParameter("give the message once.", param_hint="--message")
     single = message_option if message is None else message
     if single is not None and not single.strip():
-        raise typer.BadParameter("it is empty.", param_hint="MESSAGE")
+        raise typer.BadParameter("the message is empty.", param_hint="MESSAGE")
     context_values, inputs = opt.pairs(context), opt.pairs(input, "--input")
     os.environ.setdefault("PYDANTIC_AI_NO_VERSION_CHECK", "1")
     os.environ.setdefault("PYDANTIC_AI_NO_BANNER", "1")

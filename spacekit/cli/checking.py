@@ -32,9 +32,9 @@ def validate(
     Example: spacekit validate --staged
     """
     if staged and ref is not None:
-        raise typer.BadParameter("it cannot go with --ref.", param_hint="--staged")
+        raise typer.BadParameter("--staged cannot go with --ref.", param_hint="--staged")
     if as_json and format not in ("text", "json"):
-        raise typer.BadParameter(f"it cannot go with --format {format}.", param_hint="--json")
+        raise typer.BadParameter(f"--json cannot go with --format {format}.", param_hint="--json")
     for_code_host = format in ("github", "sarif")
     result = validate_spaces(space, staged=staged, ref=ref, from_top=for_code_host)
     findings = result.findings

@@ -120,7 +120,7 @@ def add(
     Example: spacekit add AGENTS.md docs/notes
     """
     if name and len(paths) > 1:
-        raise typer.BadParameter("it takes a single PATH.", param_hint="--name")
+        raise typer.BadParameter("--name takes a single PATH.", param_hint="--name")
     with editor(space) as edit:
         added = edit.add(paths, name)
     if as_json:
@@ -167,7 +167,7 @@ def attach(
     Example: spacekit attach support customer-notes --read --write
     """
     if replace and not write:
-        raise typer.BadParameter("it needs --write.", param_hint="--replace")
+        raise typer.BadParameter("--replace needs --write.", param_hint="--replace")
     given = {
         "load": load,
         "budget": budget,
@@ -195,7 +195,7 @@ def _weights(fields: list[str] | None) -> dict[str, float]:
     try:
         weights = {key: float(value) for key, value in opt.pairs(fields, "--field").items()}
     except ValueError:
-        raise typer.BadParameter("a weight is a number.", param_hint="--field") from None
+        raise typer.BadParameter("each weight must be a number.", param_hint="--field") from None
     return {key: int(value) if value.is_integer() else value for key, value in weights.items()}
 
 

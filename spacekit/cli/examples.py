@@ -38,7 +38,7 @@ def add(
     Example: spacekit example add solved-tickets late-parcel "Offer a refund." --type escalation
     """
     if text is None and sys.stdin.isatty():
-        raise typer.BadParameter("give it as an argument or on standard input.", param_hint="TEXT")
+        raise typer.BadParameter("give the example as an argument or on stdin.", param_hint="TEXT")
     with editor(space) as edit:
         done = edit.add_example(
             memory,

@@ -109,7 +109,7 @@ def pairs(given: list[str] | None, option: str = "--context") -> dict[str, str]:
     for item in given or ():
         key, equals, value = item.partition("=")
         if not (key and equals):
-            raise typer.BadParameter("write it as KEY=VALUE.", param_hint=option)
+            raise typer.BadParameter(f"write each {option} as KEY=VALUE.", param_hint=option)
         if found.setdefault(key, value) != value:
             raise typer.BadParameter(f"{key!r} is given two values.", param_hint=option)
         if option == "--context" and (key, value) != (key.strip(), value.strip()):

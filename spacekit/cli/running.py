@@ -67,9 +67,9 @@ def remember(
     Example: spacekit remember support "Prefers email." --key contact --context contract_id=88
     """
     if many and (text, key, replaces) != (None, None, None):
-        raise typer.BadParameter("it takes no TEXT, --key or --replaces.", param_hint="--from")
+        raise typer.BadParameter("--from takes no TEXT, --key or --replaces.", param_hint="--from")
     if not many and text is None and sys.stdin.isatty():
-        raise typer.BadParameter("give it as an argument or on standard input.", param_hint="TEXT")
+        raise typer.BadParameter("give the fact as an argument or on stdin.", param_hint="TEXT")
     given = opt.pairs(context), opt.pairs(inputs, "--input")
     items = _json_lines(many) if many else {}
     if many and not items:

@@ -170,7 +170,7 @@ class Settings:
             code = str(node.value).casefold()
             if code not in CODES:
                 help = did_you_mean(code, CODES, "`spacekit validate` shows each finding's code.")
-                self.report.add(node.where, "bad-ignore", "This is not a finding code.", help)
+                self.report.add(node.where, "bad-ignore", "`ignore` has an unknown code.", help)
             elif not CODES[code].ignorable:
                 message = f"'{code}' cannot be silenced."
                 self.report.add(node.where, "bad-ignore", message, "Mend the file instead.")

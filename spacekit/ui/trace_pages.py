@@ -28,13 +28,13 @@ def _filters(v: Visit) -> dict[str, Any]:
         value = value.strip()
     if bool(key := key.strip()) != bool(value):
         raise RefusedError("The context filter needs a key and a value.", "Write it as KEY=VALUE.")
-    until = _day(v.get("until"))
+    until = _day(v.get("until"), "To")
     return {
         "agent": v.get("agent") or None,
         "session": v.get("session") or None,
         "entry": v.get("entry").strip() or None,
         "context": {key: value} if key else None,
-        "since": _day(v.get("since")),
+        "since": _day(v.get("since"), "From"),
         "until": until and until + timedelta(hours=23, minutes=59, seconds=59.999),
     }
 
@@ -75,8 +75,8 @@ def undo(v: Visit) -> Response:
     return v.back("undone" if done.removed or done.restored else "unchanged")
 
 
-def _day(written: str) -> datetime | None:
+def _day(written: str, label: str) -> datetime | None:
     try:
         return datetime.fromisoformat(f"{written}T00:00Z") if written else None
     except ValueError:
-        raise RefusedError("A date is not valid.", "Write it as 2031-04-05.") from None
+        raise RefusedError(f"The '{label}' date is not valid.", "Write it as 2031-04-05.") from None

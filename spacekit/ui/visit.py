@@ -79,7 +79,7 @@ class Visit:
             raise self.outage
         written = self.get("page") or "1"
         if not (written.isdecimal() and len(written) < 8 and int(written)):
-            raise RefusedError("The page must be a number from 1.", "Go back to the first page.")
+            raise RefusedError("The page number must be 1 or more.", "Go back to the first page.")
         found = fetch(limit=PAGE + 1, offset=(int(written) - 1) * PAGE)
         return Page(found[:PAGE], int(written), len(found) > PAGE)
 
