@@ -79,10 +79,8 @@ def _authorships(porcelain: bytes) -> Iterator[_Authorship]:
     for line in porcelain.decode(errors="replace").split("\n"):
         key, _, value = line.partition(" ")
         if line.startswith("\t"):
-            authorship = (
-                (commit, authors[commit], dates[commit]) if commit.strip("0") else _UNCOMMITTED
-            )
-            yield from repeat(authorship, 1 + line.removesuffix("\r").count("\r"))
+            found = (commit, authors[commit], dates[commit]) if commit.strip("0") else _UNCOMMITTED
+            yield from repeat(found, 1 + line.removesuffix("\r").count("\r"))
         elif key == "author":
             authors[commit] = value
         elif key == "author-time":

@@ -15,6 +15,7 @@ from spacekit.definitions.sources.source import check_size
 from spacekit.errors import NotFoundError, RefusedError
 
 _SUFFIX = re.compile(r"(\.memory|\.agent)?\.(md|mdc|mdx|markdown)$", re.IGNORECASE)
+_CHECK_ACCESS = "Check its permissions."
 
 
 def candidates(path: Path, name: str | None, root: Path) -> list[tuple[Path, FileKind, str]]:
@@ -38,12 +39,11 @@ def candidates(path: Path, name: str | None, root: Path) -> list[tuple[Path, Fil
             "Give a file whose name ends in .md, or a folder that holds some.",
         )
     default_kind = _kind_of(folder, root) or MEMORY
-    kinds = [
-        next((k for k in KINDS if file.name.endswith(k.suffix)), default_kind) for file, _ in named
-    ]
-    return [
-        (file, kind, given_name(kind, to)) for (file, to), kind in zip(named, kinds, strict=True)
-    ]
+    found = []
+    for file, new_name in named:
+        kind = next((one for one in KINDS if file.name.endswith(one.suffix)), default_kind)
+        found.append((file, kind, given_name(kind, new_name)))
+    return found
 
 
 def _kind_of(folder: Path, root: Path) -> FileKind | None:
@@ -59,9 +59,7 @@ def _prefix(folder: Path, root: Path) -> str:
 
 def _markdown_below(folder: Path, root: Path) -> Iterator[str]:
     def refuse(error: OSError) -> None:
-        raise RefusedError(
-            f"Cannot list {error.filename}: {error.strerror}.", "Check its permissions."
-        )
+        raise RefusedError(f"Cannot list {error.filename}: {error.strerror}.", _CHECK_ACCESS)
 
     own = {root / kind.folder for kind in KINDS}
     for parent, folders, files in os.walk(folder, onerror=refuse):
@@ -88,9 +86,7 @@ def content(file: Path) -> bytes:
     except FileError as error:
         raise DefinitionError([error.finding(str(file))]) from None
     except OSError as error:
-        raise RefusedError(
-            f"Cannot read {file}: {error.strerror}.", "Check its permissions."
-        ) from error
+        raise RefusedError(f"Cannot read {file}: {error.strerror}.", _CHECK_ACCESS) from error
 
 
 def settings_notes(kind: FileKind, name: str, data: bytes) -> tuple[str, ...]:

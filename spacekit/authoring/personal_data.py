@@ -18,11 +18,7 @@ _MOST_FINDINGS = 20
 def personal_data(memory: Memory) -> Iterator[Finding]:
     if memory.kind != "examples":
         return
-    found = (
-        one
-        for one in _PATTERN.finditer(memory.seed)
-        if one["email"] or _passes_luhn_check(one["card"])
-    )
+    found = filter(_is_personal, _PATTERN.finditer(memory.seed))
     for match in islice(found, _MOST_FINDINGS):
         line, column = Location.of(memory.seed, match.start())
         yield Finding.at(
@@ -34,6 +30,9 @@ def personal_data(memory: Memory) -> Iterator[Finding]:
         )
 
 
-def _passes_luhn_check(number: str) -> bool:
-    digits = [int(digit) for digit in reversed(number) if digit.isdigit()]
+def _is_personal(match: re.Match[str]) -> bool:
+    """Any e-mail address counts, and a card number if it passes the Luhn check."""
+    if match["email"]:
+        return True
+    digits = [int(digit) for digit in reversed(match["card"]) if digit.isdigit()]
     return (sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])) % 10 == 0

@@ -1,4 +1,4 @@
-"""Check a whole Space: each file through the parser that runs use, then how the files fit together."""
+"""Check a whole Space: each file with the parser that runs use, then how the files agree."""
 
 import re
 import unicodedata
@@ -25,37 +25,36 @@ def validate(catalog: Catalog) -> list[Finding]:
     """All findings of one Space, in order of path and line."""
     paths = catalog.source.paths()
     found = check_canvas(Canvas.load(catalog, paths))
-    return sorted(
-        [*found, *find_unloaded(catalog.source, paths), *find_misplaced(catalog.source.others())]
-    )
+    found += [*find_unloaded(catalog.source, paths), *find_misplaced(catalog.source.others())]
+    return sorted(found)
 
 
 def check_canvas(canvas: Canvas) -> list[Finding]:
-    ignored = {MEMORY.path(name): file.ignore for name, file in canvas.memory_files.items()}
-    ignored |= {AGENT.path(name): file.ignore for name, file in canvas.agent_files.items()}
+    memories, agents = canvas.memories.values(), canvas.agents.values()
     between = [
         *_check_names(MEMORY, canvas.memory_files),
         *_check_names(AGENT, canvas.agent_files),
-        *_check_renamed_from(canvas.memories.values()),
-        *_check_renamed_from(canvas.agents.values()),
+        *_check_renamed_from(memories),
+        *_check_renamed_from(agents),
         *_check_missing(canvas),
-        *(found for agent in canvas.agents.values() for found in _check_prompt_size(canvas, agent)),
-        *(found for memory in canvas.memories.values() for found in personal_data(memory)),
+        *(found for agent in agents for found in _check_prompt_size(canvas, agent)),
+        *(found for memory in memories for found in personal_data(memory)),
     ]
     # What a broken agent binds is unknown, so advice on use could be wrong.
     if not any(errors(file.findings) for file in canvas.agent_files.values()):
-        between += [
-            found for memory in canvas.memories.values() for found in _check_use(canvas, memory)
-        ]
-    return canvas.findings + [found for found in between if found.code not in ignored[found.path]]
+        between += [found for memory in memories for found in _check_use(canvas, memory)]
+    return canvas.findings + _not_silenced(canvas, between)
 
 
 def check_bindings(canvas: Canvas) -> list[Finding]:
     """Each file's own findings, and the bindings that lead nowhere."""
-    ignored = {AGENT.path(name): file.ignore for name, file in canvas.agent_files.items()}
-    return canvas.findings + [
-        one for one in _check_missing(canvas) if one.code not in ignored[one.path]
-    ]
+    return canvas.findings + _not_silenced(canvas, _check_missing(canvas))
+
+
+def _not_silenced(canvas: Canvas, findings: Iterable[Finding]) -> list[Finding]:
+    ignored = {MEMORY.path(name): file.ignore for name, file in canvas.memory_files.items()}
+    ignored |= {AGENT.path(name): file.ignore for name, file in canvas.agent_files.items()}
+    return [finding for finding in findings if finding.code not in ignored[finding.path]]
 
 
 def _check_names(kind: FileKind, names: Iterable[str]) -> Iterator[Finding]:
@@ -86,9 +85,7 @@ def _check_renamed_from(values: Iterable[Memory | Agent]) -> Iterator[Finding]:
 
 
 def _check_missing(canvas: Canvas) -> Iterator[Finding]:
-    successors = {
-        old: name for name, memory in canvas.memories.items() for old in memory.renamed_from
-    }
+    successors = {old: new.name for new in canvas.memories.values() for old in new.renamed_from}
     absent = [
         (agent, name)
         for agent in canvas.agents.values()

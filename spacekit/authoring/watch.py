@@ -149,9 +149,7 @@ class Watcher:
     def _reread(self, touched: set[Path], before: _State) -> _State:
         """Read only the `touched` files again, unless files or folders came, went or moved."""
         root = self._source.root
-        inside = {
-            file.relative_to(root).as_posix() for file in touched if file.is_relative_to(root)
-        }
+        inside = {one.relative_to(root).as_posix() for one in touched if one.is_relative_to(root)}
         relevant = {path for path in inside if not is_hidden_or_temporary(path)}
         layout_changed = (
             EVERYTHING in touched

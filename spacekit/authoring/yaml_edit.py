@@ -99,21 +99,21 @@ class YamlText:
         """Add to a list. A single value becomes the list's first item."""
         if not self.find(*route):
             self.set(route, None)
-        span = self._require(route)
+        span = self._get(route)
         if span.kind == "null":
             self._add_first_entry(route, inline(value), "[]")
         else:
             self.make_list(route)
-            self._add_entry(self._require(route), inline(value))
+            self._add_entry(self._get(route), inline(value))
 
     def make_list(self, route: Route) -> None:
-        span = self._require(route)
+        span = self._get(route)
         if span.kind == "list":
             return
         if span.kind == "alias":
             raise UneditableError
         written = self.text[span.start : span.end]
-        if self._require(route[:-1]).flow:
+        if self._get(route[:-1]).flow:
             self._splice(span.start, span.end, f"[{written}]")
         elif "\n" in self.text[span.first : span.start]:
             self._splice(span.start, span.end, "- " + written.replace("\n", "\n  "))
@@ -123,16 +123,16 @@ class YamlText:
 
     def make_mapping(self, route: Route, key: str) -> None:
         """Turn the list item `x` into `key: x`."""
-        span = self._require(route)
+        span = self._get(route)
         if span.kind != "mapping":
             pair = f"{key}: {self.text[span.start : span.end]}"
             self._splice(
-                span.start, span.end, f"{{{pair}}}" if self._require(route[:-1]).flow else pair
+                span.start, span.end, f"{{{pair}}}" if self._get(route[:-1]).flow else pair
             )
 
     def unwrap(self, route: Route) -> None:
         """Turn the list item `key: x` back into `x`, if that is all that it holds."""
-        span = self._require(route)
+        span = self._get(route)
         if len(span.children) == 1 and not self._comments(span.start, span.end):
             only = span.children[0]
             self._splice(span.start, span.end, self.text[only.start : only.end])
@@ -141,7 +141,7 @@ class YamlText:
         """Take out a key or an item, and whatever that leaves empty. Comments stay."""
         if not (span := self.find(*route)):
             return
-        parent = self._require(route[:-1])
+        parent = self._get(route[:-1])
         if len(parent.children) == 1 and route[:-1]:
             self.remove(route[:-1])
             return
@@ -169,17 +169,17 @@ class YamlText:
     def _rest_of_line(self, span: Span) -> re.Match[str] | None:
         return re.compile(r" *,? *(#.*)?\n").match(self._masked, span.end)
 
-    def _require(self, route: Route) -> Span:
+    def _get(self, route: Route) -> Span:
         if not (span := self.find(*route)):
             raise UneditableError
         return span
 
     def _add_first_entry(self, route: Route, entry: str, brackets: str) -> None:
         """Put a first entry where there is no value yet."""
-        span = self._require(route)
+        span = self._get(route)
         if not route:
             self._splice(len(self.text), len(self.text), entry + "\n")
-        elif self._require(route[:-1]).flow:
+        elif self._get(route[:-1]).flow:
             self._replace_value(span, f" {brackets[0]}{entry}{brackets[1]}")
         else:
             indent = self._indent(span.first) + self._indent_step()

@@ -24,9 +24,7 @@ def list_(
     Example: spacekit list --space sample_space
     """
     if as_json and as_mermaid:
-        raise typer.BadParameter(
-            "--mermaid cannot be combined with --json.", param_hint="--mermaid"
-        )
+        raise typer.BadParameter("--mermaid cannot go with --json.", param_hint="--mermaid")
     with opt.open_space(space, ":memory:") as opened:
         canvas = opened.canvas()
     if as_json:

@@ -59,9 +59,7 @@ def trace(
     if run and (listing or filtered):
         raise typer.BadParameter("a run's id takes no --list and no filters.", param_hint="RUN")
     if follow and (listing or any(past.values())):
-        raise typer.BadParameter(
-            "--follow takes no --list, --since, --until or --entry.", param_hint="--follow"
-        )
+        raise typer.BadParameter("--follow shows only future events.", param_hint="--follow")
     opener = opt.open_any_store if follow else opt.open_store  # The first run may be yet to come.
     with opener(space, store, instance) as opened, suppress(KeyboardInterrupt):
         traces = opened.traces

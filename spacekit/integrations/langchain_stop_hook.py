@@ -16,9 +16,7 @@ from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
 from langchain_core.tracers.context import register_configure_hook
 from langgraph.config import get_config
 
-_pending_calls: ContextVar[list[Callable[[], None]] | None] = ContextVar(
-    "spacekit_due", default=None
-)
+_pending: ContextVar[list[Callable[[], None]] | None] = ContextVar("spacekit_pending", default=None)
 """Listeners that must not block the event loop. `_ThreadCaller` hears next, and calls them."""
 
 
@@ -52,7 +50,7 @@ class _GraphTracker(_ChainsOnly):
             self.graph_of.pop(member, None)
         for listener in self.listeners.pop(chain["run_id"], ()):
             if _on_event_loop():
-                _pending_calls.set([*(_pending_calls.get() or ()), partial(listener, error)])
+                _pending.set([*(_pending.get() or ()), partial(listener, error)])
             else:
                 listener(error)
 
@@ -68,10 +66,10 @@ def _on_event_loop() -> bool:
 class _ThreadCaller(_ChainsOnly):
     @property
     def ignore_chain(self) -> bool:
-        return not _pending_calls.get()
+        return not _pending.get()
 
     async def on_chain_end(self, outputs: Any, **chain: Any) -> None:
-        while pending := _pending_calls.get():
+        while pending := _pending.get():
             await asyncio.shield(asyncio.to_thread(pending.pop()))
 
     async def on_chain_error(self, error: BaseException, **chain: Any) -> None:

@@ -10,7 +10,7 @@ from spacekit.definitions.memory import Memory
 
 JOINED_LENGTH = 700
 """Blocks under one heading are joined up to this many characters."""
-LONGEST_PASSAGE = 2400
+MOST = 2400
 """A block with more characters than this is split."""
 _LONGEST_TITLE = 200
 """How many characters of a heading the passages below it repeat."""
@@ -67,22 +67,17 @@ def _sections(lines: list[str], title_counts: bool) -> Iterator[Passage]:
             first, size = start, 0
         if heading:
             level, first, title = heading
-            if lone_heading and level <= max(
-                trail
-            ):  # A heading with nothing below it is the text itself.
+            if lone_heading and level <= max(trail):  # With no text below, it is a passage itself.
                 yield lone_heading
             trail = {above: text for above, text in trail.items() if above < level}
             lone_heading = _trimmed(lines, start, first, tuple(trail.values()))
             trail[level] = title[:_LONGEST_TITLE]
-            if (
-                len(title) > _LONGEST_TITLE
-            ):  # Often a paragraph above `---`. It is kept as text too.
+            if len(title) > _LONGEST_TITLE:  # Often a paragraph above `---`, so keep it as text.
                 first, size = start, length
         else:
             size += length
-    if last := _trimmed(lines, first, len(lines), tuple(trail.values())) or (
-        title_counts and lone_heading
-    ):
+    last = _trimmed(lines, first, len(lines), tuple(trail.values()))
+    if last := last or (title_counts and lone_heading):
         yield last
 
 
@@ -94,7 +89,7 @@ def _trimmed(lines: list[str], start: int, end: int, headings: tuple[str, ...]) 
 
 def _shortened(passage: Passage) -> Iterator[Passage]:
     line, piece = passage.line, 1
-    for text in split_text(passage.text, LONGEST_PASSAGE):
+    for text in split_text(passage.text, MOST):
         body = text.rstrip("\n")
         if body.strip():
             yield Passage(body, passage.headings, line, line + body.count("\n"), piece=piece)

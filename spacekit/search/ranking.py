@@ -19,11 +19,9 @@ def best(scores: list[float], most: int, in_order: bool) -> list[tuple[float, in
     values = list(filter(None, scores))  # Most texts share no word with the query.
     if not values:
         return []
-    share = (
-        _NEIGHBOUR_SHARE * _correlation(scores, values)
-        if in_order and len(scores) >= _FEWEST_TEXTS
-        else 0.0
-    )
+    share = 0.0
+    if in_order and len(scores) >= _FEWEST_TEXTS:
+        share = _NEIGHBOUR_SHARE * _correlation(scores, values)
     least = heapq.nlargest(most, values)[-1] / (1 + share) if len(values) > most else 0.0
     last = -1  # `index` passes over the weak scores in C, and each search resumes the one before.
     places = [last := scores.index(value, last + 1) for value in values if value >= least]

@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 from typing import Literal
 
 from spacekit.search.english import STOP_WORDS, stem
-from spacekit.search.passages import LONGEST_PASSAGE, split_text
+from spacekit.search.passages import MOST, split_text
 
 _HAN = "\u3005\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
 _HANGUL = "\uac00-\ud7af"
@@ -44,9 +44,7 @@ def _words(text: str) -> list[str]:
 
 def _normalized(form: Literal["NFC", "NFKD"], text: str) -> str:
     """Normalise in pieces, since ordering a run of combining marks takes quadratic time."""
-    return "".join(
-        unicodedata.normalize(form, piece) for piece in split_text(text, LONGEST_PASSAGE)
-    )
+    return "".join(unicodedata.normalize(form, piece) for piece in split_text(text, MOST))
 
 
 @cache

@@ -13,7 +13,7 @@ with needs_extra("semantic", "Semantic search"):
 
 Matrix: TypeAlias = NDArray[np.float32]
 
-_STORED_TYPE = np.dtype("<f4")
+_FLOAT = np.dtype("<f4")  # Stored vectors have one byte order on every machine.
 _LONGEST_PIECE = 400
 """The most characters that are embedded at once. One vector blurs the facts of a longer text."""
 
@@ -23,7 +23,7 @@ def embed(embedder: Embedder, texts: Sequence[str]) -> list[bytes]:
     pieces = [list(_pieces(embedder, text, _LONGEST_PIECE)) for text in texts]
     vectors = _unit_vectors(embedder, embedder.embed, [piece for text in pieces for piece in text])
     ends = np.cumsum([len(text) for text in pieces])[:-1]
-    return [part.astype(_STORED_TYPE).tobytes() for part in np.split(vectors, ends)]
+    return [part.astype(_FLOAT).tobytes() for part in np.split(vectors, ends)]
 
 
 def embed_query(embedder: Embedder, fields: Sequence[tuple[str, float]]) -> Matrix:
@@ -32,9 +32,8 @@ def embed_query(embedder: Embedder, fields: Sequence[tuple[str, float]]) -> Matr
     parts = []
     for text, share in fields:
         readable = text.encode(errors="replace").decode()
-        total = _unit_vectors(
-            embedder, function, list(_pieces(embedder, readable, _LONGEST_PIECE))
-        ).sum(axis=0)
+        pieces = list(_pieces(embedder, readable, _LONGEST_PIECE))
+        total = _unit_vectors(embedder, function, pieces).sum(axis=0)
         parts.append(total * (share / max(float(np.linalg.norm(total)), 1e-12)))
     return np.asarray(sum(parts), np.float32)
 
@@ -82,12 +81,10 @@ class Vectors:
     def add(self, stored: bytes | None) -> None:
         """Append the next slot's vectors, as `embed` gave them. None stands for an empty slot."""
         size = self._matrix.shape[1]
-        if stored and len(stored) % (size * _STORED_TYPE.itemsize):
+        if stored and len(stored) % (size * _FLOAT.itemsize):
             message = "The store has vectors of another size under this embedder's name."
             raise SpacekitError(message, "Give the embedder a new name when its model changes.")
-        rows = (
-            np.frombuffer(stored, _STORED_TYPE).reshape(-1, size) if stored else np.zeros((1, size))
-        )
+        rows = np.frombuffer(stored, _FLOAT).reshape(-1, size) if stored else np.zeros((1, size))
         end = self._rows + len(rows)
         if end > len(self._matrix):
             self._matrix = np.resize(self._matrix, (end * 3 // 2, size))
