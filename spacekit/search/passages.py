@@ -76,9 +76,10 @@ def _sections(lines: list[str], title_counts: bool) -> Iterator[Passage]:
                 first, size = start, length
         else:
             size += length
-    last = _trimmed(lines, first, len(lines), tuple(trail.values()))
-    if last := last or (title_counts and lone_heading):
+    if last := _trimmed(lines, first, len(lines), tuple(trail.values())):
         yield last
+    elif title_counts and lone_heading:
+        yield lone_heading
 
 
 def _trimmed(lines: list[str], start: int, end: int, headings: tuple[str, ...]) -> Passage | None:
