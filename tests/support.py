@@ -1,5 +1,6 @@
 """Helpers that many tests share."""
 
+import io
 import json
 import os
 import random
@@ -15,6 +16,8 @@ BIN = Path(sys.executable).parent
 DAY = 24 * 3600
 
 WRITER = "---\nmemory:\n  read: notes\n  write: notes\n---\nHelp.\n"
+READER = "---\nmemory: {read: notes}\n---\n"
+SEVEN, EIGHT = {"user": "7"}, {"user": "8"}
 
 
 class Clock:
@@ -41,6 +44,11 @@ def write_files(root, files):
 def notes_space(settings="", agent=WRITER):
     """The files of a Space with one memory, `notes`, and one agent, `a`."""
     return {"memory/notes.memory.md": f"---\n{settings}\n---\nSeed.\n", "agents/a.agent.md": agent}
+
+
+def with_options(options):
+    """An agent that writes `notes`, and reads it with these options."""
+    return f"---\nmemory:\n  read: [{{name: notes, {options}}}]\n  write: notes\n---\n"
 
 
 def snapshot(folder):
@@ -98,6 +106,16 @@ def prompt_of(space, agent="a", **options):
 def remember(space, text, key=None, agent="a", **options):
     with space.run(agent, **options) as run:
         return run.remember(text, key=key)
+
+
+def texts(entries):
+    return [entry.text for entry in entries]
+
+
+def everything(space):
+    """All that the store holds, as the text of an export."""
+    space.store.export(copy := io.StringIO())
+    return copy.getvalue()
 
 
 def types(events):

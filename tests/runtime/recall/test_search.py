@@ -1,16 +1,12 @@
 """Keyword recall and relevant loading, on every store."""
 
 import io
-import time
 
 import pytest
 
 from spacekit import RefusedError
-from spacekit.definitions.parser import parse_memory
 from spacekit.runtime.recall import index_cache
-from spacekit.search.passages import MOST, passages
-from spacekit.search.terms import terms
-from tests.support import GITHUB_TOKEN, WRITER, cli, cli_json, notes_space, remember, shown
+from tests.support import GITHUB_TOKEN, WRITER, notes_space, remember, shown
 
 OVEN = "the chef's wood-fired oven v3.2.1"
 TICKETS = """---
@@ -169,12 +165,6 @@ def test_the_pieces_of_a_long_line_have_their_own_ids(open_space):
         assert [hit.id for hit in run.recall()] == ["notes:1", "notes:1.2", "notes:1.3"]
 
 
-def test_a_run_of_combining_marks_takes_linear_time():
-    start = time.process_time()
-    assert terms("tea" + "\u0301\u0316" * 100_000) == ["tea"]
-    assert time.process_time() - start < 5
-
-
 def test_neighbours_help_only_where_entries_hang_together(open_space):
     filler = [f"Filler number {n}." for n in range(60)]
     topic = [
@@ -190,23 +180,6 @@ def test_neighbours_help_only_where_entries_hang_together(open_space):
     with open_space(instance="scattered").run("a") as run:
         run.remember_many([t for n in range(4) for t in (topic[n], *filler[15 * n : 15 * n + 15])])
         assert len(run.recall("concert", limit=10)) == 3
-
-
-def test_passages_keep_their_headings_lines_and_all_text():
-    body = "Intro.\n\n# A\n\n## B\n\nOne.\n\n```\n# no heading\n```\n\n## Bare\n\n## C\n"
-    body += "".join(f"- item {n}\n" for n in range(200)) + "\n" + "long " * 2000 + "\n"
-    text = "---\ndescription: x\n---\n" + body
-    found, lines = passages(parse_memory("m", text.encode()).value()), text.split("\n")
-    assert [passage[:4] for passage in found[:3]] == [
-        ("Intro.", (), 4, 4),
-        ("One.\n\n```\n# no heading\n```", ("A", "B"), 10, 14),
-        ("## Bare", ("A",), 16, 16),
-    ]
-    for passage in found:
-        assert len(passage.text) <= MOST
-        assert passage.text in "\n".join(lines[passage.line - 1 : passage.end_line])
-    words = " ".join(passage.text for passage in found[3:]).split()
-    assert words == body.partition("## C\n")[2].split()
 
 
 def test_paging_and_the_trace(open_space):
@@ -308,15 +281,3 @@ def test_the_cache_is_bounded(open_space, monkeypatch):
             run.remember(f"Tea for {user}.")
             assert texts(run.recall("tea")) == [f"Tea for {user}."]
     assert len(space._instance.corpora._kept) < 8
-
-
-def test_the_command(sample):
-    arguments = ("recall", "support", "refunds", "--context", "contract_id=88")
-    [hit] = cli_json(*arguments, cwd=sample)["hits"]
-    assert (hit["memory"], hit["source"], hit["headings"]) == (
-        "house-style",
-        "seed",
-        ["House style", "Refunds"],
-    )
-    assert "words refunds" in cli(*arguments, "--explain", cwd=sample).stdout
-    cli(*arguments, "--mode", "fuzzy", cwd=sample, code=2)

@@ -1,0 +1,93 @@
+"""Removing what has expired, on every store."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from datetime import timedelta
+
+import pytest
+
+from spacekit import Space
+from spacekit.store.location import database_at
+from tests.support import (
+    WRITER,
+    everything,
+    notes_space,
+    prompt_of,
+    remember,
+    shown,
+    write_files,
+)
+
+
+def test_prune(open_space, clock):
+    space = open_space(notes_space("retention_days: 10"))
+    with space.run("a", session="s") as old:
+        old.remember_many([{"text": f"Expired {n}.", "key": str(n % 600)} for n in range(700)])
+        old.forget(old.remember("Expired and forgotten.").entry.id)
+        old.remember("Renewed.")
+    notebook = space.notebooks.create("a", retention_days=1)
+    remember(space, "Expired in a notebook.", notebook=notebook.id)
+    clock.advance(days=9)
+    remember(space, "Renewed.")
+    clock.advance(days=1)
+    expected = {"entries": 601, "history": 101, "notebooks": 1, "runs": 0, "sessions": 0}
+    assert space.store.prune(dry_run=True) == expected
+    assert (
+        space.store.prune(progress=lambda done: remember(space, "Written meanwhile.")) == expected
+    )
+    assert "Expired" not in everything(space)
+    assert not space.traces.replay(old.id).complete
+    assert shown(prompt_of(space)) == ["Renewed.", "Written meanwhile."]
+    counts = space.store.prune(older_than=timedelta(days=5))
+    assert (counts["runs"], counts["sessions"]) == (3, 1)
+    assert all(space.traces.replay(run.id).complete for run in space.traces.runs(limit=3))
+
+
+def test_prune_keeps_the_trace_of_a_long_run_that_still_writes(open_space, clock):
+    space = open_space(notes_space())
+    space.run("a")  # As if its process had died.
+    with space.run("a") as run:
+        clock.advance(days=9)
+        run.remember("Fresh.")
+        for dry_run in (True, False):
+            assert space.store.prune(older_than=timedelta(days=7), dry_run=dry_run)["runs"] == 1
+    replay = space.traces.replay(run.id)
+    assert (replay.prompt, replay.events) == (run.prompt, run.events)
+
+
+def test_an_interrupted_prune_is_traced(open_space, clock):
+    def interrupt(done):
+        raise KeyboardInterrupt
+
+    space = open_space(notes_space("retention_days: 1"))
+    remember(space, "Fact.")
+    clock.advance(days=1)
+    with pytest.raises(KeyboardInterrupt):
+        space.store.prune(progress=interrupt)
+    [event] = space.traces.events()
+    assert (event["type"], event["counts"]["entries"]) == ("store.pruned", 1)
+
+
+def test_a_run_locks_overlays_in_the_order_that_prune_does(root, postgres, clock):
+    names, store = [f"m{number}" for number in range(8)], postgres.new_store()
+    files = {"agents/all.agent.md": f"---\nmemory: {{read: [{', '.join(names)}]}}\n---\n"}
+    for name in names:
+        files[f"memory/{name}.memory.md"] = "---\nshared: true\nretention_days: 1\n---\n"
+        files[f"agents/{name}.agent.md"] = WRITER.replace("notes", name)
+    with (
+        Space.open(write_files(root, files), store, clock=clock) as space,
+        closing(database_at(store, None)) as database,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        for name in names:
+            space.run(name).remember_many(f"Fact {number}." for number in range(101))
+        clock.advance(days=1)
+        with database.write() as tx:
+            first, *rest = tx.run("SELECT id FROM overlays ORDER BY address")
+            tx.run("SELECT 1 FROM overlays WHERE id = ? FOR UPDATE", first)
+            started = pool.submit(prompt_of, space, "all")
+            while not (started.done() or postgres.sql("SELECT 1 FROM pg_locks WHERE NOT granted")):
+                time.sleep(0.01)
+            tx.many("SELECT 1 FROM overlays WHERE id = ? FOR UPDATE NOWAIT", rest)
+        assert shown(started.result()) == []
