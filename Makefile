@@ -2,6 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 BENCH = .venv-bench
+# Plugins are named, because those that come with the SDKs add seconds to the start of each worker.
+PYTEST = $(BIN)/pytest --disable-plugin-autoload -p xdist -p hypothesispytest -p huggingface_hub \
+	-n auto --dist worksteal
 
 .PHONY: demo test lint format bench pins
 
@@ -10,7 +13,7 @@ demo: $(VENV)/base.stamp
 
 test: $(VENV)/dev.stamp
 	@bash scripts/need-programs.sh $(VENV)
-	$(BIN)/pytest -n auto $(ARGS)
+	$(PYTEST) $(ARGS)
 
 lint: $(VENV)/dev.stamp
 	$(BIN)/ruff check .

@@ -1,3 +1,5 @@
+import compileall
+import gc
 import os
 import shutil
 from contextlib import ExitStack
@@ -7,7 +9,7 @@ from hypothesis import HealthCheck, settings
 
 from spacekit import Space
 from tests.postgres import Server
-from tests.support import BIN, SAMPLE, Clock, write_files
+from tests.support import BIN, REPOSITORY, SAMPLE, Clock, write_files
 
 # The libraries under test must not report anywhere, or look for updates.
 os.environ.update(
@@ -23,6 +25,23 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
 )
 settings.load_profile("seeded")
+
+
+def pytest_sessionstart(session):
+    """Compile spacekit, or under PYTHONDONTWRITEBYTECODE each new process does it again."""
+    if not hasattr(session.config, "workerinput"):  # Once, and not in each xdist worker.
+        compileall.compile_dir(REPOSITORY / "spacekit", quiet=2)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keep the garbage collector off the SDKs that tests import: a pass takes it a second."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(autouse=True)
