@@ -205,6 +205,9 @@ def test_the_hook_with_real_pre_commit(root, tmp_path, monkeypatch):
     monkeypatch.setenv("PRE_COMMIT_HOME", str(tmp_path / "pre-commit"))
     monkeypatch.setenv("VIRTUALENV_NO_PERIODIC_UPDATE", "1")
     monkeypatch.setenv("PIP_DISABLE_PIP_VERSION_CHECK", "1")
+    # Compile what the new environment imports once, and the rest of what it installs never.
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    monkeypatch.setenv("PIP_COMPILE", "0")
     git(root, "init", "-q")
     subprocess.run(["pre-commit", "install"], cwd=root, check=True, capture_output=True)
 
