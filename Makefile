@@ -6,7 +6,7 @@ BENCH = .venv-bench
 PYTEST = $(BIN)/pytest --disable-plugin-autoload -p xdist -p hypothesispytest -p huggingface_hub \
 	-n auto --dist worksteal
 
-.PHONY: demo test lint format bench pins
+.PHONY: demo test test-quick lint format bench pins
 
 demo: $(VENV)/base.stamp
 	@PATH="$(abspath $(BIN)):$$PATH" bash scripts/demo.sh
@@ -14,6 +14,10 @@ demo: $(VENV)/base.stamp
 test: $(VENV)/dev.stamp
 	@bash scripts/need-programs.sh $(VENV)
 	$(PYTEST) $(ARGS)
+
+# tests/conftest.py says how a test gets these markers.
+test-quick: $(VENV)/dev.stamp
+	$(PYTEST) -m "not (postgres or server or browser or model or slow)" $(ARGS)
 
 lint: $(VENV)/dev.stamp
 	$(BIN)/ruff check .

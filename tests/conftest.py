@@ -26,6 +26,34 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# `make test-quick` leaves out the tests that have any of these markers.
+MARKERS = {
+    "postgres": "needs a PostgreSQL server",
+    "server": "starts an HTTP or MCP server",
+    "browser": "needs Chromium",
+    "model": "needs the default embedding model, and may download it",
+    "slow": "an end-to-end test that takes seconds",
+}
+# A test gets a marker by using one of these fixtures, directly or through another.
+MARKER_OF_FIXTURE = {
+    "postgres": "postgres",
+    "served": "server",
+    "server": "server",
+    "browser": "browser",
+    "default_model": "model",
+}
+
+
+def pytest_configure(config):
+    for name, meaning in MARKERS.items():
+        config.addinivalue_line("markers", f"{name}: {meaning}")
+
+
+def pytest_itemcollected(item):
+    for fixture, marker in MARKER_OF_FIXTURE.items():
+        if fixture in item.fixturenames:
+            item.add_marker(marker)
+
 
 def pytest_sessionstart(session):
     """Compile spacekit, or under PYTHONDONTWRITEBYTECODE each new process does it again."""
@@ -82,7 +110,7 @@ def postgres():
         yield server
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)])
 def store(request, tmp_path):
     """The location of a new store, of each kind in turn."""
     if request.param == "postgres":

@@ -25,6 +25,16 @@ def page_id(page):
     return str(page.relative_to(REPOSITORY))
 
 
+def marked(page):
+    """The page as a parameter. One that is only read is quick."""
+    text, marks = page.read_text(encoding="utf-8"), []
+    if re.search(r"```(console|python)$", text, re.MULTILINE):
+        marks.append(pytest.mark.slow)
+    if "from mcp import" in text:
+        marks.append(pytest.mark.server)
+    return pytest.param(page, marks=marks)
+
+
 def anchors(page):
     headings = re.findall(r"^#+ (.+)", page.read_text(encoding="utf-8"), re.MULTILINE)
     return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
@@ -53,7 +63,7 @@ def run_console(block, folder):
     return folder
 
 
-@pytest.mark.parametrize("page", PAGES, ids=page_id)
+@pytest.mark.parametrize("page", [marked(page) for page in PAGES], ids=page_id)
 def test_examples_run_and_links_hold(page, sample):
     text, folder = page.read_text(encoding="utf-8"), sample.parent
     for target, anchor in re.findall(r"\]\((?!\w+:)([^)#\s]*)#?([^)\s]*)\)", text):
@@ -87,6 +97,7 @@ def test_every_command_has_an_example_in_its_help():
         assert f"Example: spacekit {name}" in command.help
 
 
+@pytest.mark.slow
 def test_the_demo_can_be_run_twice():
     for _ in range(2):
         output = subprocess.check_output(["bash", REPOSITORY / "scripts/demo.sh"], text=True)

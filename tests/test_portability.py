@@ -20,6 +20,7 @@ def python(code, *arguments, env=None):
     return done.stdout.decode()
 
 
+@pytest.mark.slow
 def test_the_main_commands_in_an_ascii_locale(tmp_path):
     root, context = tmp_path / "Büro 茶", ["--context", "kunde=Zoë"]
 
@@ -84,6 +85,7 @@ def test_streams_are_utf8_whatever_python_would_choose(sample, encoding):
     assert "Nothing was changed" in refused.stderr
 
 
+@pytest.mark.slow
 def test_importing_needs_nothing_that_only_posix_has():
     # Libraries ask which system this is, so they are imported before it is taken away.
     code = """

@@ -2,12 +2,15 @@
 
 import subprocess
 
+import pytest
+
 from tests.support import cli, cli_json, commit_all, git, shown, snapshot, write_files
 
 AGENT = "---\nmemory:\n  read: {0}\n  write: {0}\n---\nAnswer the customer.\n"
 FACTS = {"eu": "The Lisbon desk closes at five.", "us": "The Denver desk closes at six."}
 
 
+@pytest.mark.slow
 def test_author_commit_pack_deploy_and_deploy_again(tmp_path):
     repository, store = tmp_path / "repository", tmp_path / "store.db"
     first, second = tmp_path / "first.zip", tmp_path / "second.zip"

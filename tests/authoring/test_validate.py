@@ -189,6 +189,7 @@ def test_no_space_and_no_git(root, sample, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_the_hook_with_real_pre_commit(root, tmp_path, monkeypatch):
     """pre-commit builds the hook's environment from a copy of this repository."""
     offered = tmp_path / "offered"

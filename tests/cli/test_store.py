@@ -1,5 +1,7 @@
 """The commands that look after a store, on every store."""
 
+import pytest
+
 from tests.support import (
     cli,
     cli_json,
@@ -10,6 +12,7 @@ from tests.support import (
 )
 
 
+@pytest.mark.slow
 def test_the_commands_show_and_ask(root, store, tmp_path, monkeypatch):
     monkeypatch.chdir(write_files(root, notes_space("scope: user")))
     monkeypatch.setenv("SPACEKIT_STORE", store)

@@ -25,6 +25,7 @@ class Fact(NamedTuple):
     expires: float
 
 
+@pytest.mark.slow
 def test_the_store_behaves_as_its_model(open_space, clock):
     open_space(notes_space(f"scope: user\nmax_entries: {MOST}\nretention_days: {DAYS}"))
     instances = count()

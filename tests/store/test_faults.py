@@ -155,6 +155,7 @@ def test_a_restart_under_load(root, postgres):
     assert_holds(root, store, stored)
 
 
+@pytest.mark.server
 def test_a_server_that_never_answers(root):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         store = f"postgresql://tester@127.0.0.1:{silent.getsockname()[1]}/db"

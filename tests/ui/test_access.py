@@ -9,7 +9,7 @@ import pytest
 
 from spacekit import RefusedError, Space
 from spacekit.ui.app import ACTIONS, PAGES
-from tests.page import base_of, served
+from tests.page import base_of
 from tests.support import cli, remember, snapshot
 
 CONTRACT = {"contract_id": "88"}
@@ -53,7 +53,7 @@ def form(run):
     return fields | {"text": "New.", "days": "1", "confirmed": "yes"}
 
 
-def test_without_a_token_nothing_is_told(sample, run, pages):
+def test_without_a_token_nothing_is_told(served, sample, run, pages):
     with Space.open(sample) as space:
         agents_token = space.tokens.create("support", CONTRACT).token
     before = state(sample)
@@ -70,7 +70,7 @@ def test_without_a_token_nothing_is_told(sample, run, pages):
         space.tokens.verify(link.partition("=")[2])
 
 
-def test_the_link_becomes_a_guarded_cookie(sample):
+def test_the_link_becomes_a_guarded_cookie(served, sample):
     with served("--space", sample) as (link, _), client_of(link, sign_in=False) as client:
         cookie = client.get(link).headers["set-cookie"]
         assert "HttpOnly" in cookie and "SameSite" in cookie and link[-20:] not in cookie
@@ -80,7 +80,7 @@ def test_the_link_becomes_a_guarded_cookie(sample):
 @pytest.mark.parametrize(
     ("options", "which"), [([], 1), (["--read-only"], 0), (["--user", "lee:view"], 2)]
 )
-def test_a_view_link_sees_all_and_changes_nothing(sample, run, pages, options, which):
+def test_a_view_link_sees_all_and_changes_nothing(served, sample, run, pages, options, which):
     before = state(sample)
     with (
         served("--space", sample, *options, links=which + 1) as links,
@@ -93,7 +93,7 @@ def test_a_view_link_sees_all_and_changes_nothing(sample, run, pages, options, w
     assert state(sample) == before
 
 
-def test_other_origins_and_hosts_are_refused(sample, run):
+def test_other_origins_and_hosts_are_refused(served, sample, run):
     before = state(sample)
     with served("--space", sample) as (link, _), client_of(link) as client:
         for origin in ("https://example.com", "null", "http://127.0.0.1:1", ""):
@@ -106,7 +106,7 @@ def test_other_origins_and_hosts_are_refused(sample, run):
     assert state(sample) == before
 
 
-def test_a_named_link_is_the_actor(sample, run):
+def test_a_named_link_is_the_actor(served, sample, run):
     with (
         served("--space", sample, "--user", "lee", links=3) as links,
         client_of(links[2]) as client,
@@ -117,7 +117,7 @@ def test_a_named_link_is_the_actor(sample, run):
         assert space.traces.events()[0]["actor"] == "lee"
 
 
-def test_bad_requests_get_advice(sample, pages):
+def test_bad_requests_get_advice(served, sample, pages):
     odd = dict.fromkeys(
         ("page", "since", "context", "notebook", "agent", "q", "text", "entry"), "\0="
     )
@@ -127,7 +127,7 @@ def test_bad_requests_get_advice(sample, pages):
     assert {answer.status_code for answer in answers} <= {200, 400, 404}
 
 
-def test_a_bundles_files_are_read_only(sample, tmp_path, run):
+def test_a_bundles_files_are_read_only(served, sample, tmp_path, run):
     Space.open(sample).pack(tmp_path / "bundle.zip")
     arguments = ("--space", tmp_path / "bundle.zip", "--store", sample / ".spacekit/store.db")
     with served(*arguments) as (link, _), client_of(link) as client:
@@ -136,7 +136,7 @@ def test_a_bundles_files_are_read_only(sample, tmp_path, run):
         assert "Prefers email." in client.get("/memories/customer-notes").text
 
 
-def test_entries_are_paged_and_instances_kept_apart(sample):
+def test_entries_are_paged_and_instances_kept_apart(served, sample):
     with Space.open(sample, instance="prod-eu") as space, space.run("support", CONTRACT) as run:
         run.remember_many(f"Fact {number}." for number in range(120))
     with served("--space", sample) as (link, _), client_of(link) as client:

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from spacekit import Space
-from tests.page import base_of, served
+from tests.page import base_of
 from tests.support import cli, commit_all, git, remember, write_files
 
 CONTRACT = {"contract_id": "88"}
@@ -31,7 +31,7 @@ def space(sample, store):
 
 
 @pytest.fixture
-def page(browser, space, sample, store):
+def page(browser, served, space, sample, store):
     with served("--space", sample, "--store", store) as (link, _):
         with browser.new_context(base_url=base_of(link)) as context:
             page, faults, requested = context.new_page(), [], []

@@ -29,6 +29,8 @@ from tests.support import (
     write_files,
 )
 
+pytestmark = pytest.mark.server
+
 FILES = notes_space("scope: user")
 READER = "---\nmemory:\n  read: notes\n---\nOnly read.\n"
 HELLO = {

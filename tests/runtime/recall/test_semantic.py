@@ -26,6 +26,12 @@ class Letters:
         return [[text.count(letter) for letter in "abcxyz"] for text in texts]
 
 
+@pytest.fixture
+def default_model():
+    """The folder of the real model, which is downloaded if it is not in the cache."""
+    return OnnxEmbedder(DEFAULT_MODEL)._folder()
+
+
 def vectors_in(space):
     with space._instance.database.read() as tx:
         return tx.run("SELECT count(*) FROM vectors WHERE entry <> ''")[0][0]
@@ -89,7 +95,7 @@ def test_a_broken_embedder_is_named(open_space, returned):
 
 
 @pytest.mark.parametrize("mode", ["semantic", "hybrid"])
-def test_meaning_is_found_without_shared_words(open_space, mode):
+def test_meaning_is_found_without_shared_words(open_space, default_model, mode):
     filler = "The invoice total was carried over to the next quarter. " * 100
     with open_space(notes_space()).run("a") as run:
         run.remember_many(
@@ -101,8 +107,8 @@ def test_meaning_is_found_without_shared_words(open_space, mode):
         assert run.recall("orbital mechanics", mode=mode, threshold=0.3) == []
 
 
-def test_a_model_runs_offline_from_a_read_only_folder(root, tmp_path):
-    folder = shutil.copytree(OnnxEmbedder(DEFAULT_MODEL)._folder(), tmp_path / "model")
+def test_a_model_runs_offline_from_a_read_only_folder(root, tmp_path, default_model):
+    folder = shutil.copytree(default_model, tmp_path / "model")
     for path in (folder, *folder.rglob("*")):
         path.chmod(0o555)
     write_files(root, notes_space(agent=SEMANTIC))
@@ -116,8 +122,8 @@ def test_a_model_runs_offline_from_a_read_only_folder(root, tmp_path):
     assert sorted(folder.rglob("*")) == before and not nowhere.exists()
 
 
-def test_a_cache_with_part_of_the_model_is_completed(root, tmp_path):
-    snapshot = OnnxEmbedder(DEFAULT_MODEL)._folder()
+def test_a_cache_with_part_of_the_model_is_completed(root, tmp_path, default_model):
+    snapshot = default_model
     copy = shutil.copytree(snapshot.parents[1], tmp_path / "hub" / snapshot.parents[1].name)
     (copy / "snapshots" / snapshot.name / "tokenizer.json").unlink()
     write_files(root, notes_space(agent=SEMANTIC))

@@ -129,7 +129,7 @@ def test_files_keep_to_the_bindings(open_space):
 
 
 @pytest.fixture
-def model():
+def server():
     """A Messages API on loopback. Its model tries a bad path, then keeps what the user said."""
     requests = []
 
@@ -187,8 +187,8 @@ def talk_async(space, client, user, said):
 
 
 @pytest.mark.parametrize("converse", [talk, talk_async])
-def test_the_anthropic_tool_runner(open_space, model, converse):
-    space, (client, requests) = open_space(notes_space("scope: user", AGENT)), model
+def test_the_anthropic_tool_runner(open_space, server, converse):
+    space, (client, requests) = open_space(notes_space("scope: user", AGENT)), server
     converse(space, client, 7, "I prefer email.")
     assert requests[0]["tools"] == [{"type": "memory_20250818", "name": "memory"}]
     [refusal] = requests[1]["messages"][-1]["content"]
