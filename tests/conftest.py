@@ -2,6 +2,8 @@ import compileall
 import gc
 import os
 import shutil
+import sys
+import tempfile
 from contextlib import ExitStack
 
 import pytest
@@ -44,9 +46,24 @@ MARKER_OF_FIXTURE = {
 }
 
 
+def can_hold_tests(folder):
+    """Whether tests can write there, run what they wrote, and find room. Containers may differ."""
+    return (
+        os.access(folder, os.W_OK)
+        and not os.statvfs(folder).f_flag & os.ST_NOEXEC
+        and shutil.disk_usage(folder).free > 2 * 1024**3
+    )
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_configure(config):
     for name, meaning in MARKERS.items():
         config.addinivalue_line("markers", f"{name}: {meaning}")
+    # On a disk, tests of SQLite mostly wait for fsync. They kill processes, not the machine, so
+    # their files can be in memory. `--basetemp FOLDER` keeps them on a disk, and after the run.
+    if not config.option.basetemp and sys.platform == "linux" and can_hold_tests("/dev/shm"):
+        config.option.basetemp = folder = tempfile.mkdtemp(prefix="spacekit-", dir="/dev/shm")
+        config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
 
 
 def pytest_itemcollected(item):
