@@ -113,5 +113,6 @@ for name in names:
 def test_the_library_explains_a_name_that_the_locale_cannot_spell(sample):
     program = "import spacekit; spacekit.Space.open('.').memory('caf\\xe9')"
     ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
-    done = subprocess.run([sys.executable, "-c", program], cwd=sample, env=ascii_only, stderr=-1)
+    env = os.environ | ascii_only
+    done = subprocess.run([sys.executable, "-c", program], cwd=sample, env=env, stderr=-1)
     assert b"DefinitionError" in done.stderr and b"PYTHONUTF8=1" in done.stderr
