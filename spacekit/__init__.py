@@ -12,8 +12,8 @@ from spacekit.runtime.entries.writer import Remembered
 from spacekit.runtime.recall.hit import Hit
 from spacekit.runtime.runs.run import Run
 from spacekit.runtime.runs.sessions import Session
-from spacekit.runtime.tools.registry import Reply, Tool
-from spacekit.runtime.tracing.recorder import Event
+from spacekit.runtime.tools.tool import Reply, Tool
+from spacekit.runtime.tracing.events import Event
 from spacekit.search.embedder import Embedder
 from spacekit.space import Space
 

@@ -19,11 +19,11 @@ from spacekit.runtime.instance import Instance
 from spacekit.runtime.prompt.selection import seed_prompt_size
 from spacekit.runtime.request import request_for
 from spacekit.runtime.runs.run import Run
-from spacekit.runtime.runs.start import Opening
-from spacekit.runtime.tools.registry import Tool, granted
-from spacekit.runtime.tracing.recorder import Listener, Recorder
+from spacekit.runtime.runs.start import preview
+from spacekit.runtime.tools.registry import granted
+from spacekit.runtime.tools.tool import Tool
+from spacekit.runtime.tracing.recorder import Listener
 from spacekit.search.embedder import EmbedderChoice
-from spacekit.store import schema
 from spacekit.store.location import database_at
 
 if TYPE_CHECKING:
@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from spacekit.runtime.admin.traces import Traces
     from spacekit.runtime.admin.upkeep import Upkeep
     from spacekit.runtime.runs.async_run import AsyncRun
+    from spacekit.runtime.runs.startup_checks import StartupChecks
 
 
 class Space:
@@ -153,7 +154,7 @@ class Space:
     ) -> str:
         """The prompt that a run would get now. This starts no run, and leaves no trace."""
         request = request_for(self._catalog, agent, context, inputs, session)
-        return Opening(self._instance, request, Recorder(self._instance)).preview().render()
+        return preview(self._instance, request)
 
     def overlay(
         self,
@@ -200,8 +201,7 @@ class Space:
         """Raise now what a first request would: a bad file, or a store or model out of reach."""
         if found := errors(self.validate()):
             raise DefinitionError(found)
-        with self._instance.database.write() as tx:
-            schema.touch(tx)
+        self.startup.check()
         agents = self.canvas().agents.values()
         if any(read.mode != "keyword" for agent in agents for read in agent.reads):
             from spacekit.search.vectors import embed
@@ -242,6 +242,13 @@ class Space:
 
         return Editor(self._catalog)
 
+    def edit_as(self, actor: str) -> "Editor":
+        """Like `edit`, and each change to a file is traced as an action of this person."""
+        from spacekit.authoring.editor import Editor
+        from spacekit.runtime.tracing.audit import actor_name
+
+        return Editor(self._catalog, partial(self.traces.record_edit, actor=actor_name(actor)))
+
     @cached_property
     def traces(self) -> "Traces":
         """This instance's runs and their events."""
@@ -269,6 +276,13 @@ class Space:
         from spacekit.runtime.admin.tokens import Tokens
 
         return Tokens(self._instance)
+
+    @cached_property
+    def startup(self) -> "StartupChecks":
+        """Internal: the checks that spacekit's own servers make before they listen."""
+        from spacekit.runtime.runs.startup_checks import StartupChecks
+
+        return StartupChecks(self._instance)
 
     def close(self) -> None:
         self._instance.close()

@@ -18,7 +18,7 @@ from spacekit.definitions.content import check_misplaced
 from spacekit.definitions.document import split
 from spacekit.definitions.findings import FileError, Report, errors
 from spacekit.definitions.parser import parse_agent, parse_memory
-from spacekit.runtime.backup import format as records
+from spacekit.runtime.backup import export_format
 from spacekit.runtime.prompt.rendering import escape_marks
 from spacekit.search.passages import passages
 from tests.stocked import exported
@@ -201,8 +201,8 @@ def test_a_bundle_is_refused_by_the_size_it_declares(tmp_path):
 
 def long_lines(path):
     head, *rest = (
-        json.dumps(records.HEADER),
-        json.dumps({"record": "footer", "counts": dict.fromkeys(records.TABLES, 0)}),
+        json.dumps(export_format.HEADER),
+        json.dumps({"record": "footer", "counts": dict.fromkeys(export_format.TABLES, 0)}),
     )
     with Space.open_store(":memory:") as space:
         for ending in ("\n", "\r\n"):
@@ -224,7 +224,7 @@ def test_the_length_of_an_imported_line(tmp_path):
 
 
 def test_an_export_warns_of_a_line_that_no_import_takes(space, monkeypatch, caplog):
-    monkeypatch.setattr("spacekit.runtime.backup.restore.LINE_CHARACTERS", 10_000)
+    monkeypatch.setattr("spacekit.runtime.backup.export_format.LINE_CHARACTERS", 10_000)
     with space.run("a", session="chat") as run:
         run.session.append("x" * 10_000)
     text = exported(space)

@@ -1,7 +1,7 @@
 """Edit the files of a Space. Each edit is validated first, and is written atomically."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -29,8 +29,11 @@ from spacekit.text import did_you_mean
 class Editor:
     """An edit that would add an error is refused. One that leaves or mends an error is not."""
 
-    def __init__(self, catalog: Catalog) -> None:
-        self._catalog = catalog
+    def __init__(
+        self, catalog: Catalog, on_change: Callable[[str, str], object] | None = None
+    ) -> None:
+        """`on_change` gets the path and the outcome of each file that an edit has changed."""
+        self._catalog, self._on_change = catalog, on_change
 
     def new_memory(
         self,
@@ -67,9 +70,7 @@ class Editor:
                     f"The memory '{name}' is bound by {', '.join(users)}.", "Detach it first."
                 )
             path = MEMORY.path(name)
-            change = {path: FileChange(changes.current(folder, path), None)}
-            changes.check(folder, change)
-            changes.write(folder, change)
+            self._write(folder, {path: FileChange(changes.current(folder, path), None)})
         return Edit(name, path, "deleted")
 
     def add(self, paths: Iterable[str | os.PathLike[str]], name: str | None = None) -> list[Edit]:
@@ -89,8 +90,7 @@ class Editor:
                         )
                     notes = files_to_add.settings_notes(kind, to, data) if old is None else ()
                     edits[path] = Edit(to, path, change.outcome, notes)
-            warnings = changes.check(folder, planned)
-            changes.write(folder, planned)
+            warnings = self._write(folder, planned)
         for found in warnings:
             # That no agent reads a file which has just arrived is no news.
             if (edit := edits.get(found.path)) and not found.code.startswith("unused"):
@@ -213,7 +213,7 @@ class Editor:
                     "The metadata would not read back as given.",
                     "Keep it within 64 KB and 32 levels, and put very long numbers in quotes.",
                 )
-            return _save(folder, before, FileChange(old, new))
+            return self._save(folder, before, FileChange(old, new))
 
     def remove_example(self, memory: str, key: str) -> Edit:
         with self._editing() as folder:
@@ -224,7 +224,7 @@ class Editor:
                     did_you_mean(key, items, "`spacekit example list` shows the keys."),
                 )
             new = encode_like(old, without_example(decode(old), item))
-            return _save(folder, before, FileChange(old, new))
+            return self._save(folder, before, FileChange(old, new))
 
     @contextmanager
     def _editing(self) -> Iterator[FolderSource]:
@@ -254,8 +254,7 @@ class Editor:
             path = kind.path(name)
             if changes.current(folder, path) is not None:
                 raise RefusedError(f"{path} already exists.", "Edit it, or choose another name.")
-            changes.check(folder, {path: FileChange(None, data)})
-            changes.write(folder, {path: FileChange(None, data)})
+            self._write(folder, {path: FileChange(None, data)})
         return Edit(name, path, "created")
 
     def _agent(self, folder: FolderSource, written: str, digest: str | None) -> tuple[bytes, Agent]:
@@ -292,13 +291,20 @@ class Editor:
             found = bool(after.read_of(name)), None if surfaced else after.write
             if found != expected or others[0] != others[1]:
                 raise UneditableError
-        return _save(folder, before, FileChange(old, new))
+        return self._save(folder, before, FileChange(old, new))
 
+    def _save(self, folder: FolderSource, file: Agent | Memory, change: FileChange) -> Edit:
+        warnings = self._write(folder, {file.path: change})
+        return Edit(file.name, file.path, change.outcome, _notes(warnings))
 
-def _save(folder: FolderSource, file: Agent | Memory, change: FileChange) -> Edit:
-    warnings = changes.check(folder, {file.path: change})
-    changes.write(folder, {file.path: change})
-    return Edit(file.name, file.path, change.outcome, _notes(warnings))
+    def _write(self, folder: FolderSource, planned: Mapping[str, FileChange]) -> list[Finding]:
+        """Returns the warnings that the changes add."""
+        warnings = changes.check(folder, planned)
+        changes.write(folder, planned)
+        for path, change in planned.items():
+            if self._on_change and change.outcome != "unchanged":
+                self._on_change(path, change.outcome)
+        return warnings
 
 
 def _draft(parsed: Parsed[T]) -> T:

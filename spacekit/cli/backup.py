@@ -2,19 +2,16 @@
 
 import io
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from collections.abc import Mapping
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated, TextIO
+from typing import Annotated
 
 import typer
 
-from spacekit import RefusedError
-from spacekit.atomic_files import first_bytes, replacing
 from spacekit.cli import options as opt
 from spacekit.cli.output import note, print_json, say
 from spacekit.cli.progress import progress
-from spacekit.runtime.backup.export_format import FORMAT
 from spacekit.text import count, one_line
 
 
@@ -38,15 +35,11 @@ def export(
     path = None if output == Path("-") else output
     # A display would draw over the records if both went to the terminal.
     shown = progress("Exporting") if path or not sys.stdout.isatty() else nullcontext()
-    with (
-        _whole_file(path) if path else nullcontext(sys.stdout) as file,
-        opt.open_any_store(space, store, instance) as opened,
-        shown as report,
-    ):
-        counts = opened.store.export(file, only_instance=only_instance, progress=report)
-        if path and not any(counts.values()) and path.exists() and path.stat().st_size:
-            message = f"There is nothing to export, so the earlier export {path} was kept."
-            raise RefusedError(message, "Check --store and --instance, or pass another name.")
+    with opt.open_any_store(space, store, instance) as opened, shown as report:
+        if path:
+            counts = opened.store.export_to(path, only_instance=only_instance, progress=report)
+        else:
+            counts = opened.store.export(sys.stdout, only_instance=only_instance, progress=report)
     if not path:
         note(f"Exported {_summary(counts)}.")
     elif as_json:
@@ -88,18 +81,3 @@ def _summary(counts: Mapping[str, int]) -> str:
     parts += [count(counts["history"], "earlier version")]
     parts += [count(counts[f"{kind}s"], kind) for kind in ("run", "session", "notebook")]
     return ", ".join(parts)
-
-
-@contextmanager
-def _whole_file(path: Path) -> Iterator[TextIO]:
-    """A private file that takes the place of `path` only if the block ends well."""
-    start = first_bytes(path)
-    if start and FORMAT.encode() not in start:  # It could be the store itself.
-        message = f"{path} exists and is not an export. It was left untouched."
-        raise RefusedError(message, "Pass another name, or leave -o out to write to stdout.")
-    with replacing(path, private=True) as file:
-        text = io.TextIOWrapper(file, "utf-8", newline="\n")
-        try:
-            yield text
-        finally:
-            text.detach()

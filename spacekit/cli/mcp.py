@@ -8,7 +8,7 @@ import typer
 
 from spacekit.cli import options as opt
 from spacekit.errors import needs_extra
-from spacekit.runtime.admin.tokens import Caller
+from spacekit.runtime.runs.startup_checks import Caller
 
 
 def mcp(
@@ -54,9 +54,11 @@ def mcp(
             {"--context": context, "--session": session, "--notebook": notebook},
         )
         if print_config:
-            raise typer.BadParameter("it does not go with --http.", param_hint="--print-config")
+            raise typer.BadParameter(
+                "this option does not go with --http.", param_hint="--print-config"
+            )
         if host == "":  # The system would take it for every address.
-            raise typer.BadParameter("it is empty.", param_hint="--host")
+            raise typer.BadParameter("the address to listen on is empty.", param_hint="--host")
         with needs_extra("mcp", "spacekit mcp"):
             from spacekit.integrations.mcp import http as mcp_http
         with opt.open_space(space, store, instance) as opened:
@@ -71,7 +73,7 @@ def mcp(
             )
         return
     allowed = {"--allowed-host": allowed_host, "--allowed-origin": allowed_origin}
-    _refuse("it needs --http.", {"--host": host, "--port": port, **allowed})
+    _refuse("this option needs --http.", {"--host": host, "--port": port, **allowed})
     if agent is None:
         raise typer.BadParameter("name the agent to serve, or pass --http.", param_hint="AGENT")
     caller = Caller(agent, opt.pairs(context), session, notebook)

@@ -8,7 +8,7 @@ from spacekit import Hit
 from spacekit.cli import options as opt
 from spacekit.cli.output import indented, note, print_json, say
 from spacekit.definitions.agent import Mode
-from spacekit.runtime.tools.registry import RECALL_LIMIT
+from spacekit.runtime.recall.hit import RECALL_LIMIT
 from spacekit.text import one_line
 
 

@@ -12,8 +12,9 @@ from spacekit.cli.output import indented, key_values, note, print_json, say, tab
 from spacekit.cli.progress import progress
 from spacekit.cli.running import read_text
 from spacekit.cli.show import print_entry
+from spacekit.runtime.admin.listing import OverlaySummary
 from spacekit.runtime.admin.undo import Undone
-from spacekit.runtime.admin.upkeep import OverlaySummary, Upkeep
+from spacekit.runtime.admin.upkeep import Upkeep
 from spacekit.runtime.tracing.timeline import counted
 from spacekit.text import count
 

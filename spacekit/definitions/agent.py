@@ -61,6 +61,11 @@ class Agent:
     """Where `write` and `renamed_from` stand in the file."""
 
     @property
+    def names(self) -> tuple[str, ...]:
+        """Its name, then the earlier ones under which entries may be stored."""
+        return (self.name, *self.renamed_from)
+
+    @property
     def path(self) -> str:
         return AGENT.path(self.name)
 

@@ -8,7 +8,7 @@ from spacekit.definitions.catalog import Catalog
 from spacekit.definitions.findings import Finding
 from spacekit.definitions.memory import Memory
 from spacekit.definitions.names import AGENT, MEMORY
-from spacekit.definitions.parser import Parsed
+from spacekit.definitions.parser import Parsed, T
 
 
 class Canvas:
@@ -20,6 +20,8 @@ class Canvas:
         self.memory_files, self.agent_files = memory_files, agent_files
         self.memories = {name: file.draft for name, file in memory_files.items() if file.draft}
         self.agents = {name: file.draft for name, file in agent_files.items() if file.draft}
+        self._memories_by_any_name = _by_any_name(self.memories)
+        self._agents_by_any_name = _by_any_name(self.agents)
         self._readers: dict[str, list[str]] = defaultdict(list)
         self._writers: dict[str, list[str]] = defaultdict(list)
         for agent in self.agents.values():
@@ -40,9 +42,16 @@ class Canvas:
 
     @property
     def findings(self) -> list[Finding]:
-        """What each file shows by itself. Validation adds what lies between files."""
+        """The findings of each file by itself. Validation adds those that involve several."""
         memories = [found for file in self.memory_files.values() for found in file.findings]
         return [found for file in self.agent_files.values() for found in file.findings] + memories
+
+    def memory_once_named(self, name: str) -> Memory | None:
+        """The memory that has this name, or had it before a rename."""
+        return self._memories_by_any_name.get(name)
+
+    def agent_once_named(self, name: str) -> Agent | None:
+        return self._agents_by_any_name.get(name)
 
     def readers(self, memory: str) -> list[str]:
         return self._readers.get(memory, [])
@@ -66,6 +75,10 @@ class Canvas:
                 for name, memory in self.memories.items()
             ],
         }
+
+
+def _by_any_name(files: dict[str, T]) -> dict[str, T]:
+    return {name: file for file in files.values() for name in file.names} | files
 
 
 def bindings_of(agent: Agent) -> dict[str, Any]:

@@ -43,6 +43,11 @@ class Memory:
     """Where each setting stands in the file."""
 
     @property
+    def names(self) -> tuple[str, ...]:
+        """Its name, then the earlier ones under which entries may be stored."""
+        return (self.name, *self.renamed_from)
+
+    @property
     def path(self) -> str:
         return MEMORY.path(self.name)
 

@@ -12,7 +12,7 @@ from spacekit import RefusedError, Space, SpacekitError
 from spacekit.credentials import redact
 from spacekit.errors import needs_extra
 from spacekit.integrations.run_starter import RunStarter
-from spacekit.runtime.admin import tokens
+from spacekit.runtime.runs.startup_checks import Caller
 from spacekit.runtime.tracing.recorder import Listener
 from spacekit.text import storable
 
@@ -64,7 +64,7 @@ class Chat:
             )
         self._model = _model_named(name, base_url)
         # What would stop every turn is reported now, and not after the person has typed.
-        space.tokens.check(tokens.Caller(agent, context, session, notebook))
+        space.startup.check(Caller(agent, context, session, notebook))
         self._starter: RunStarter[None] = RunStarter(
             space,
             agent,

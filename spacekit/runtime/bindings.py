@@ -7,10 +7,11 @@ from spacekit.definitions.agent import Agent
 from spacekit.definitions.findings import DefinitionError, Finding
 from spacekit.definitions.memory import Memory
 from spacekit.errors import NotFoundError, RefusedError
+from spacekit.runtime.ids import is_id
 from spacekit.runtime.input_checks import SESSION
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.request import Request
-from spacekit.runtime.times import is_id, iso, to_datetime
+from spacekit.runtime.times import iso, to_datetime
 from spacekit.store import notebooks
 from spacekit.store.database import Transaction
 from spacekit.store.notebooks import NotebookRow
@@ -34,7 +35,7 @@ class Bindings(NamedTuple):
     failed: dict[str, DefinitionError]
     """The memories that are missing or have errors."""
     warnings: list[Finding]
-    """Those of the memories' files."""
+    """The warnings about the memories' files."""
 
     def require(self, agent: Agent) -> None:
         """Raise unless every memory that failed is an optional one."""
@@ -98,25 +99,20 @@ def bind_notebook(instance: Instance, usual: Binding, id: str) -> Binding:
         notebook = live_notebook(tx, instance.name, id, instance.now())
     same = {
         "agent": notebook.agent in usual.writers,
-        "memory": notebook.memory in (address.memory for address in usual.addresses),
+        "memory": notebook.memory in usual.memory.names,
         "scope value": notebook.scope == usual.addresses[0].scope,
     }
-    for part in same:
-        if not same[part]:
-            message = f"The notebook {notebook.id} belongs to another {part}."
-            raise RefusedError(message, f"Use it with the {part} that it was created for.")
+    if part := next((part for part in same if not same[part]), None):
+        message = f"The notebook {notebook.id} belongs to another {part}."
+        raise RefusedError(message, f"Use it with the {part} that it was created for.")
     return usual._replace(addresses=(notebook.address,), notebook=notebook)
 
 
 def bind(instance: str, agent: Agent, memory: Memory, context: Mapping[str, str]) -> Binding:
     scope = canonical_json(scope_values(memory, context))
-    writers = (agent.name, *agent.renamed_from)
-    addresses = tuple(
-        Address(instance, name, owner, scope)
-        for name in (memory.name, *memory.renamed_from)
-        for owner in ((SHARED,) if memory.shared else writers)
-    )
-    return Binding(memory, addresses, writers)
+    owners = (SHARED,) if memory.shared else agent.names
+    addresses = (Address(instance, name, owner, scope) for name in memory.names for owner in owners)
+    return Binding(memory, tuple(addresses), agent.names)
 
 
 def scope_values(memory: Memory, context: Mapping[str, str]) -> dict[str, str]:
@@ -124,7 +120,8 @@ def scope_values(memory: Memory, context: Mapping[str, str]) -> dict[str, str]:
     if missing := [key for key in keys if key not in context]:
         pairs = [key for key in missing if key != SESSION]
         options = [f"--context {key}=VALUE" for key in pairs]
-        arguments = ["context={" + ", ".join(f'"{key}": ...' for key in pairs) + "}"] * bool(pairs)
+        example = ", ".join(f'"{key}": ...' for key in pairs)
+        arguments = [f"context={{{example}}}"] if pairs else []
         if SESSION in missing:
             options, arguments = [*options, "--session ID"], [*arguments, "session=..."]
         raise RefusedError(

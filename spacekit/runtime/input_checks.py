@@ -20,7 +20,7 @@ def checked_name(what: str, value: object) -> str:
         if isinstance(value, bool) or not isinstance(value, Integral | UUID):
             message = f"{what} must be text or a whole number, not {type(value).__name__}."
             raise RefusedError(message, "Convert it to text.")
-    # An enum gives its value.
+    # `str.__str__` gives the value of a string enum, where `str` would give its name.
     text = str.__str__(value) if isinstance(value, str) else _as_text(what, value)
     if not 0 < len(text) <= limits.NAME_CHARACTERS:
         raise RefusedError(
@@ -67,14 +67,14 @@ def checked_context(context: Mapping[str, object] | None) -> dict[str, str]:
         key = checked_name("A context key", given)
         if not re.match(r"\w", key):
             message = f"The context key '{key}' does not start with a letter, a digit or _."
-            raise RefusedError(message, "Rename it.")
+            raise RefusedError(message, "Rename the key.")
         if text := optional_name(f"The context value of '{key}'", value):
             checked[key] = text
     return checked
 
 
 def checked_filter(context: Mapping[str, object] | None) -> dict[str, str]:
-    """Values to match. Dropping an empty one, as a run does, would match everybody."""
+    """A context to filter by. Dropping an empty value, as a run does, would match everybody."""
     checked = checked_context(context)
     if len(checked) < len(context or {}):
         raise RefusedError("A context value to match is empty.", "Give it, or leave its key out.")

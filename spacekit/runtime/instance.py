@@ -3,17 +3,14 @@
 import logging
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from spacekit.definitions.catalog import Catalog
 from spacekit.errors import SpacekitError, StoreError
 from spacekit.runtime.input_checks import checked_name
 from spacekit.runtime.times import SECOND
+from spacekit.search.cache import IndexCache
 from spacekit.search.embedder import Embedder, EmbedderChoice, embedder_for
 from spacekit.store.database import Database
-
-if TYPE_CHECKING:
-    from spacekit.runtime.recall.indexes import Corpora
 
 log = logging.getLogger("spacekit")
 
@@ -29,6 +26,7 @@ class Instance:
     ) -> None:
         self.name = checked_name("The instance name", name)
         self.catalog = catalog
+        self.index_cache = IndexCache()
         self._database = database
         self._closed = False
         self._clock = clock
@@ -50,16 +48,10 @@ class Instance:
     def embedder(self) -> Embedder:
         return embedder_for(self._embedder)
 
-    @cached_property
-    def corpora(self) -> "Corpora":
-        from spacekit.runtime.recall.indexes import Corpora
-
-        return Corpora()
-
     def sibling(self, name: str) -> "Instance":
         """Another instance of the same files in the same store. Do not close it."""
         other = Instance(name, self.catalog, self._database, self._clock, self._embedder)
-        other.corpora = self.corpora
+        other.index_cache = self.index_cache
         return other
 
     def now(self) -> int:

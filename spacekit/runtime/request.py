@@ -10,12 +10,14 @@ from spacekit.definitions.names import AGENT
 from spacekit.definitions.sources.source import Origin
 from spacekit.errors import RefusedError
 from spacekit.runtime.input_checks import SESSION, checked_context, checked_inputs, optional_name
+from spacekit.store.sessions import SessionRow
+from spacekit.text import canonical_json
 
 
 class Request(NamedTuple):
     agent: Agent
     warnings: tuple[Finding, ...]
-    """Those of the agent's file."""
+    """The warnings about the agent's file."""
     context: Mapping[str, str]
     inputs: Mapping[str, str]
     session: str | None
@@ -25,7 +27,24 @@ class Request(NamedTuple):
     @property
     def scope_context(self) -> dict[str, str]:
         """What scopes are resolved from: the context, and the session id under its own key."""
-        return {**self.context, **({SESSION: self.session} if self.session else {})}
+        return {**self.context, SESSION: self.session} if self.session else dict(self.context)
+
+    @property
+    def stored_context(self) -> str:
+        return canonical_json(self.scope_context)
+
+    def check_owner(self, session: SessionRow, instance: str) -> None:
+        """Refuse another caller's session. The error does not say whose it is."""
+        same = {
+            "instance": session.instance == instance,
+            "agent": session.agent in self.agent.names,
+            "context": session.context == self.stored_context,
+        }
+        if part := next((part for part in same if not same[part]), None):
+            raise RefusedError(
+                f"That session belongs to another {part}.",
+                f"Continue it with the {part} that it began with, or use a new session id.",
+            )
 
 
 def request_for(

@@ -8,7 +8,6 @@ from spacekit.text import canonical_json
 
 T = TypeVar("T")
 Values = Sequence[Any]
-Statement = tuple[str, Values]
 
 
 class Transaction(Protocol):
@@ -18,7 +17,14 @@ class Transaction(Protocol):
     def run(self, sql: str, values: Values = ()) -> list[Any]:
         """Run one statement and return its rows."""
 
-    def many(self, sql: str, rows: Iterable[Values]) -> None: ...
+    def send(self, sql: str, values: Values) -> None:
+        """Run a statement whose result is not needed.
+
+        A driver may hold it back until the next `run` or the commit, which then raises its error.
+        """
+
+    def many(self, sql: str, rows: Iterable[Values]) -> None:
+        """`send` one statement for each row of values."""
 
 
 class Database(Protocol):
@@ -35,13 +41,6 @@ class Database(Protocol):
 
     def write(self) -> AbstractContextManager[Transaction]:
         """A transaction that is durable when the block ends, and undone if the block raises."""
-
-    def write_if(self, update: Statement, inserts: Sequence[Statement]) -> bool:
-        """A write transaction in one step: `update`, then, if it changed a row, `inserts`.
-
-        Each insert is one that `insert_into` made. After False the caller goes through `write`,
-        and must allow that the step was committed though its answer was lost.
-        """
 
     def is_new(self) -> bool:
         """Whether the first transaction would create the store. Asking does not."""
@@ -61,7 +60,7 @@ def marks(values: Sized) -> str:
 
 
 def batches(values: Sequence[T]) -> Iterator[Sequence[T]]:
-    """Pieces that are small enough for one `IN (...)`."""
+    """Cut `values` into pieces that are small enough for one `IN (...)`."""
     return (values[start : start + 500] for start in range(0, len(values), 500))
 
 
@@ -70,22 +69,20 @@ def insert_into(table: str, columns: Sequence[str]) -> str:
 
 
 class Conditions:
-    """Builds a WHERE clause from the filters that were given."""
+    """Builds a WHERE clause. A value that is None or empty matches no row, so it widens no DELETE.
 
-    def __init__(self) -> None:
-        self._clauses: list[str] = []
-        self.values: list[Any] = []
+    The caller leaves out a filter that was not asked for.
+    """
+
+    def __init__(self, clause: str, *values: Any) -> None:
+        self._clauses, self.values = [clause], list(values)
 
     def add(self, clause: str, *values: Any) -> None:
-        """Add `clause`, unless one of its values is None."""
-        if None not in values:
-            self._clauses.append(clause)
-            self.values += values
+        self._clauses.append(clause)
+        self.values += values
 
     def among(self, column: str, choices: Sequence[Any]) -> None:
-        """Require one of `choices`, if there are any."""
-        if choices:
-            self.add(f"{column} IN ({marks(choices)})", *choices)
+        self.add(f"{column} IN ({marks(choices)})" if choices else "FALSE", *choices)
 
     def holds(self, column: str, pairs: Mapping[str, str]) -> None:
         """Require a stored context or scope to have exactly these values, whatever else it has.
@@ -98,4 +95,13 @@ class Conditions:
             self.add(f"(instr({column}, ?) > 0 OR instr({column}, ?) > 0)", "{" + pair, "," + pair)
 
     def __str__(self) -> str:
-        return " AND ".join(self._clauses) or "TRUE"
+        return " AND ".join(self._clauses)
+
+
+def owned_by(instance: str, agents: Sequence[str], context: Mapping[str, str]) -> Conditions:
+    """Filters runs, sessions, notebooks or tokens. No `agents` stands for every agent."""
+    where = Conditions("instance = ?", instance)
+    if agents:
+        where.among("agent", agents)
+    where.holds("context", context)
+    return where

@@ -18,7 +18,7 @@ _PAGE = 200
 
 
 def newest(tx: Transaction, overlays: Sequence[Overlay]) -> Iterator[Row]:
-    """The live entries of counted overlays, newest first, fetched as they are consumed."""
+    """The entries that were live when the overlays were counted, newest first, fetched lazily."""
     streams = [_newest(tx, overlay) for overlay in overlays]
     return heapq.merge(*streams, key=lambda row: row.position, reverse=True)
 
@@ -37,19 +37,10 @@ def _newest(tx: Transaction, overlay: Overlay) -> Iterator[Row]:
         left, before = left - len(records), records[-1][1:3]
 
 
-def in_slot(tx: Transaction, slot: int) -> list[Row]:
-    """Entries, expired ones too, that may be the same as another with this slot."""
-    sql = f"SELECT {COLUMNS} FROM entries WHERE slot = ?"
-    return [Row._make(record) for record in tx.run(sql, (slot,))]
-
-
-def rival(tx: Transaction, row: Row, now: int) -> Row | None:
-    """Another live entry with `row`'s writer and key or, if it has no key, its text."""
-    for other in in_slot(tx, row.slot):
-        same = other.is_same(row.overlay, row.agent, row.key, row.text)
-        if same and other.live(now) and other.id != row.id:
-            return other
-    return None
+def in_slots(tx: Transaction, slots: Sequence[int]) -> list[Row]:
+    """The current entries, expired ones too, that have one of these slots."""
+    sql = f"SELECT {COLUMNS} FROM entries WHERE slot IN ({marks(slots)})"
+    return [Row._make(record) for record in tx.run(sql, slots)]
 
 
 def current(tx: Transaction, ids: Collection[str]) -> dict[str, Row]:
@@ -69,7 +60,7 @@ def ended(record: Sequence[Any]) -> Ended:
 
 
 def versions(tx: Transaction, wanted: Collection[Version]) -> dict[Version, Row]:
-    """Those of the versions that have not been erased or pruned."""
+    """The wanted versions, current or in history, less those that were erased or pruned."""
     found = {(id, row.version): row for id, row in current(tx, {id for id, _ in wanted}).items()}
     for version in set(wanted) - found.keys():
         sql = f"SELECT {COLUMNS} FROM history WHERE id = ? AND version = ?"
@@ -90,6 +81,7 @@ def written_after(tx: Transaction, overlay: int, position: int, now: int) -> lis
 
 
 def written_until(tx: Transaction, overlay: int, position: int, now: int) -> set[Version]:
+    """The live entries up to and including `position`."""
     sql = f"SELECT id, version FROM entries WHERE overlay = ? AND position <= ? AND {LIVE}"
     return set(tx.run(sql, (overlay, position, now)))
 

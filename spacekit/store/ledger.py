@@ -4,18 +4,13 @@ from collections.abc import Sequence
 from types import TracebackType
 
 from spacekit.store import overlays
-from spacekit.store.database import Statement, Transaction, insert_into
+from spacekit.store.database import Transaction, insert_into
 from spacekit.store.entries import LIVE
 from spacekit.store.overlays import Overlay
 from spacekit.store.rows import HISTORY_FIELDS, Address, Ended, Row
 
 _INSERT = insert_into("entries", Row._fields)
 _ARCHIVE = insert_into("history", HISTORY_FIELDS)
-_APPEND = (
-    f"{overlays.SAVE} AND position = ? AND epoch = ? "
-    "AND NOT EXISTS (SELECT 1 FROM entries WHERE slot = ?) "
-    "AND NOT EXISTS (SELECT 1 FROM entries WHERE overlay = ? AND expires > ? AND expires <= ?)"
-)
 
 
 class Ledger:
@@ -37,7 +32,7 @@ class Ledger:
                 overlay.save(self.tx)
 
     def hold(self, addresses: Sequence[Address], *, create: bool = False) -> list[Overlay]:
-        """Lock those of the overlays that exist. With `create`, the first is sure to."""
+        """Lock the overlays that exist. With `create`, the first is made if it is missing."""
         found = overlays.find(self.tx, addresses, lock=True)
         while create and not (found and found[0].address == addresses[0]):
             overlays.create(self.tx, addresses[0])
@@ -57,15 +52,14 @@ class Ledger:
         """Store `row` as its overlay's newest entry. The version it replaces goes to history."""
         position = max(self.now, *(overlay.position + 1 for overlay in self._held.values()))
         if replacing:
-            self._delete(replacing)
-            self.archive(Ended(replacing, self.now, row.run, how))
+            self.move_to_history(Ended(replacing, self.now, row.run, how))
         row = row._replace(position=position, version=position if replacing else 1)
         self._insert(row)
         return row
 
     def restore(self, row: Row) -> None:
         """Make a version that is not in `entries` the current one, in its old place."""
-        self.tx.run("DELETE FROM history WHERE id = ? AND version = ?", (row.id, row.version))
+        self.tx.send("DELETE FROM history WHERE id = ? AND version = ?", (row.id, row.version))
         self._insert(row)
         self._held[row.overlay].epoch += 1
 
@@ -79,31 +73,17 @@ class Ledger:
 
     def remove(self, row: Row, run: str, how: str) -> None:
         """Move an entry to history with nothing in its place."""
-        self._delete(row)
-        self.archive(Ended(row, self.now, run, how))
+        self.move_to_history(Ended(row, self.now, run, how))
         self._held[row.overlay].epoch += 1
 
-    def archive(self, past: Ended) -> None:
-        self.tx.run(_ARCHIVE, (*past.row, *past[1:]))
+    def move_to_history(self, past: Ended) -> None:
+        self.tx.send("DELETE FROM entries WHERE id = ?", (past.row.id,))
+        self.tx.send(_ARCHIVE, (*past.row, *past[1:]))
+        self._held[past.row.overlay].count(past.row, -1)
 
     def _insert(self, row: Row) -> None:
-        self.tx.run(_INSERT, row)
-        self._held[row.overlay].add(row)
-
-    def _delete(self, row: Row) -> None:
-        self.tx.run("DELETE FROM entries WHERE id = ?", (row.id,))
-        self._held[row.overlay].count(row, -1)
-
-
-def append_if_unchanged(overlay: Overlay, row: Row) -> tuple[Row, Statement, Statement]:
-    """`Ledger.append` of a new entry, for `Database.write_if`, without reading anything first.
-
-    `overlay` is how an earlier transaction left it, and is changed to how this one would. The
-    update holds only if nothing was written or has expired since, and no entry has the row's slot.
-    """
-    now, since, last = row.written, overlay.counted_at, overlay.position
-    row = row._replace(position=max(now, last + 1))
-    overlay.counted_at = now
-    overlay.add(row)
-    unchanged = (overlay.id, last, overlay.epoch, row.slot, overlay.id, *sorted((since, now)))
-    return row, (_APPEND, (*overlay.totals(), *unchanged)), (_INSERT, row)
+        self.tx.send(_INSERT, row)
+        overlay = self._held[row.overlay]
+        overlay.count(row, +1)
+        overlay.position = max(overlay.position, row.position)
+        overlay.last_expiry = max(overlay.last_expiry, row.expires or 0)

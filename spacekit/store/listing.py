@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from spacekit.store.database import Conditions, Transaction, Values
-from spacekit.store.entries import LIVE
+from spacekit.store.entries import LIVE, ended
 from spacekit.store.overlays import SELECT, Overlay
 from spacekit.store.rows import HISTORY_FIELDS, Address, Ended, Row
 
@@ -18,7 +18,7 @@ class Selection(NamedTuple):
     instance: str
     memories: tuple[str, ...] = ()
     agents: tuple[str, ...] = ()
-    """Writers."""
+    """The agents that wrote the entries."""
     context: Mapping[str, str] = {}
     """Matches what is scoped to these values, and what a run that had them wrote."""
     addresses: tuple[Address, ...] = ()
@@ -28,19 +28,23 @@ class Selection(NamedTuple):
     live_at: int | None = None
 
     def conditions(self) -> Conditions:
-        """Over `overlays o` joined to `entries e` or `history e`."""
-        where = Conditions()
-        where.add("o.instance = ?", self.instance)
-        where.among("o.memory", self.memories)
-        where.among("e.agent", self.agents)
+        """The WHERE clause for `overlays o` joined to `entries e` or `history e`."""
+        where = Conditions("o.instance = ?", self.instance)
+        addresses = [address.digest() for address in self.addresses]
+        choices = {"o.memory": self.memories, "e.agent": self.agents, "o.address": addresses}
+        for column in filter(choices.get, choices):
+            where.among(column, choices[column])
         # A writer's context holds its overlay's scope, so this covers both ways to match.
         where.holds("e.context", self.context)
-        where.among("o.address", [address.digest() for address in self.addresses])
-        where.add("e.id = ?", self.entry)
-        where.add("e.run = ?", self.run)
+        for clause, value in (
+            ("e.id = ?", self.entry),
+            ("e.run = ?", self.run),
+            (LIVE, self.live_at),
+        ):
+            if value is not None:
+                where.add(clause, value)
         if self.text:
             _holds_text(where, self.text)
-        where.add(LIVE, self.live_at)
         return where
 
 
@@ -76,7 +80,7 @@ def gone(
     last = "ORDER BY ended_how = 'undone', version DESC LIMIT 1"
     where.add(f"e.version = (SELECT version FROM history WHERE id = e.id {last})")
     found = _page(tx, "history", HISTORY_FIELDS, where, limit, offset)
-    return [(Ended(Row._make(record[:-3]), *record[-3:]), address) for record, address in found]
+    return [(ended(record), address) for record, address in found]
 
 
 def _page(
@@ -95,12 +99,11 @@ def overlays_of(
     tx: Transaction, instance: str, memories: tuple[str, ...] = (), scope: Mapping[str, str] = {}
 ) -> Iterator[Overlay]:
     """An instance's overlays, in a stable order, fetched as they are consumed."""
-    after: tuple[str | None, int | None] = (None, None)
+    after = ("", 0)
     while True:
-        where = Conditions()
-        where.add("instance = ?", instance)
-        where.among("memory", memories)
-        where.add("(memory, id) > (?, ?)", *after)
+        where = Conditions("instance = ? AND (memory, id) > (?, ?)", instance, *after)
+        if memories:
+            where.among("memory", memories)
         where.holds("scope", scope)
         records = tx.run(f"{SELECT} WHERE {where} ORDER BY memory, id LIMIT {_PAGE}", where.values)
         yield from map(Overlay, records)
@@ -114,9 +117,7 @@ def instances(tx: Transaction) -> list[str]:
     """Steps from name to name along an index, so the cost is that of the answer."""
     names = set()
     for table in ("overlays", "runs"):
-        name = ""
-        while name := tx.run(f"SELECT min(instance) FROM {table} WHERE instance > ?", (name,))[0][
-            0
-        ]:
+        name, sql = "", f"SELECT min(instance) FROM {table} WHERE instance > ?"
+        while name := tx.run(sql, (name,))[0][0]:
             names.add(name)
     return sorted(names)

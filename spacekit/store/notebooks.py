@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from spacekit.store.database import Conditions, Transaction, insert_into
+from spacekit.store.database import Conditions, Transaction, insert_into, owned_by
 from spacekit.store.rows import Address
 
 
@@ -37,17 +37,15 @@ def select(tx: Transaction, where: Conditions, rest: str = "") -> list[NotebookR
 
 
 def get(tx: Transaction, instance: str, id: str, *, lock: bool = False) -> NotebookRow | None:
-    where = Conditions()
-    where.add("id = ? AND instance = ?", id, instance)
+    where = Conditions("id = ? AND instance = ?", id, instance)
     return next(iter(select(tx, where, tx.for_update if lock else "")), None)
 
 
 def claimed(tx: Transaction, claims: list[str], now: int) -> NotebookRow | None:
     """The live notebook that holds one of the claims."""
-    where = Conditions()
+    where = Conditions("expires > ?", now)
     where.among("claim", claims)
-    where.add("expires > ?", now)
-    return next(iter(select(tx, where, "ORDER BY created")), None) if claims else None
+    return next(iter(select(tx, where, "ORDER BY created")), None)
 
 
 def create(tx: Transaction, notebook: NotebookRow) -> bool:
@@ -59,7 +57,7 @@ def create(tx: Transaction, notebook: NotebookRow) -> bool:
 
 
 def disown(tx: Transaction, id: str) -> None:
-    """Drop all that its maker gave, and keep the notebook for the others who use it."""
+    """Blank what the notebook's maker said, and keep the notebook for the others who use it."""
     blanks = "context = scope, label = NULL, key = NULL, claim = NULL"
     tx.run(f"UPDATE notebooks SET {blanks} WHERE id = ?", (id,))
 
@@ -67,9 +65,5 @@ def disown(tx: Transaction, id: str) -> None:
 def matching(
     tx: Transaction, instance: str, agents: tuple[str, ...], context: Mapping[str, str]
 ) -> list[NotebookRow]:
-    """Newest first, expired ones too."""
-    where = Conditions()
-    where.add("instance = ?", instance)
-    where.among("agent", agents)
-    where.holds("context", context)
-    return select(tx, where, "ORDER BY created DESC, id")
+    """The notebooks that match, newest first, expired ones too."""
+    return select(tx, owned_by(instance, agents, context), "ORDER BY created DESC, id")

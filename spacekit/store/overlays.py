@@ -12,7 +12,7 @@ SELECT = (
     f"{', '.join(Address._fields)} FROM overlays"
 )
 TOTALS = "count(*), coalesce(sum(length(text) + coalesce(length(key), 0)), 0)"
-SAVE = (
+_SAVE = (
     "UPDATE overlays SET position = ?, epoch = ?, live = ?, characters = ?, counted_at = ?, "
     "last_expiry = ? WHERE id = ?"
 )
@@ -25,9 +25,9 @@ class Overlay:
     def __init__(self, record: Sequence[Any]) -> None:
         self.id: int = record[0]
         self.position: int = record[1]
-        """That of the latest write."""
+        """The position of the latest write."""
         self.epoch: int = record[2]
-        """Grows with each change that rows past an earlier `position` would not reveal."""
+        """Grows with each change other than a new latest write, such as a removal."""
         self.live: int = record[3]
         self.characters: int = record[4]
         self.counted_at: int = record[5]
@@ -55,33 +55,26 @@ class Overlay:
             self.live += sign
             self.characters += sign * row.characters
 
-    def add(self, row: Row) -> None:
-        self.count(row, +1)
-        self.position = max(self.position, row.position)
-        self.last_expiry = max(self.last_expiry, row.expires or 0)
-
-    def totals(self) -> tuple[int, ...]:
-        return (
-            self.position,
-            self.epoch,
-            self.live,
-            self.characters,
-            self.counted_at,
-            self.last_expiry,
-        )
-
     def save(self, tx: Transaction) -> None:
-        tx.run(SAVE, (*self.totals(), self.id))
+        totals = self.live, self.characters, self.counted_at, self.last_expiry
+        tx.send(_SAVE, (self.position, self.epoch, *totals, self.id))
 
 
 def find(tx: Transaction, addresses: Sequence[Address], *, lock: bool = False) -> list[Overlay]:
-    """Those of the overlays that exist, in the order given."""
+    """The overlays that exist at these addresses, in the order given."""
     records = tx.run(
         f"{SELECT} WHERE address IN ({marks(addresses)}) ORDER BY address"
         + (tx.for_update if lock else ""),
         [address.digest() for address in addresses],
     )
     return sorted(map(Overlay, records), key=lambda overlay: addresses.index(overlay.address))
+
+
+def count_live(tx: Transaction, addresses: Sequence[Address], now: int) -> int:
+    found = find(tx, addresses)
+    for overlay in found:
+        overlay.count_to(tx, now)
+    return sum(overlay.live for overlay in found)
 
 
 def by_id(tx: Transaction, id: int, *, lock: bool = False) -> Overlay | None:
@@ -91,4 +84,4 @@ def by_id(tx: Transaction, id: int, *, lock: bool = False) -> Overlay | None:
 
 def create(tx: Transaction, address: Address) -> None:
     # A random id is never used again, so nothing cached about an erased overlay can match.
-    tx.run(_CREATE, (int.from_bytes(os.urandom(8)) >> 1, address.digest(), *address))
+    tx.send(_CREATE, (int.from_bytes(os.urandom(8)) >> 1, address.digest(), *address))

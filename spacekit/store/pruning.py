@@ -66,7 +66,8 @@ class Pruning(NamedTuple):
                 while waiting and work < BATCH:
                     id, after = waiting.pop()
                     scanned, resume = self._step(ledger, id, after, counts)
-                    waiting += [] if resume is None else [(id, resume)]
+                    if resume is not None:
+                        waiting.append((id, resume))
                     work += 10 + scanned
             yield counts
 
@@ -83,7 +84,7 @@ class Pruning(NamedTuple):
             for table in counts:
                 sql = f"DELETE FROM {table} WHERE id IN ({marks(ids)}) RETURNING id"
                 counts[table] += len(tx.run(sql, ids))
-            deleting.drop_derived(tx, ids)
+            deleting.drop_vectors(tx, ids)
             overlay.epoch += 1
             return len(ids), after
         stale = tx.run(
@@ -92,14 +93,13 @@ class Pruning(NamedTuple):
             (id, after, self.now),
         )
         tx.many("DELETE FROM history WHERE id = ? AND version = ?", [row[:2] for row in stale])
-        deleting.drop_derived(tx, [row[0] for row in stale])
+        deleting.drop_vectors(tx, [row[0] for row in stale])
         counts["history"] += len(stale)
         deleting.drop_if_empty(tx, id)
         return len(stale), stale[-1][2] if len(stale) == BATCH else None
 
     def _notebooks(self, database: Database) -> list[dict[str, int]]:
-        where = Conditions()
-        where.add("instance = ? AND expires <= ?", self.instance, self.now)
+        where = Conditions("instance = ? AND expires <= ?", self.instance, self.now)
         with database.write() as tx:
             expired = notebooks.select(tx, where, "ORDER BY expires LIMIT 50" + tx.for_update)
             return [deleting.drop_notebook(tx, notebook) for notebook in expired]

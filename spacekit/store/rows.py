@@ -1,6 +1,5 @@
 """The stored form of overlays and entries."""
 
-import hashlib
 from typing import NamedTuple
 
 from spacekit.text import digest
@@ -34,6 +33,7 @@ class Row(NamedTuple):
     version: int
     """1 at first, then the position of the write, so that no number is ever used again."""
     slot: int
+    """A hash by which an index finds the entry that a write would repeat or replace."""
     agent: str
     key: str | None
     text: str
@@ -50,11 +50,6 @@ class Row(NamedTuple):
     def characters(self) -> int:
         return len(self.text) + len(self.key or "")
 
-    def is_same(self, overlay: int, agent: str, key: str | None, text: str) -> bool:
-        """Whether a write of that would repeat or replace this entry."""
-        alike = (self.overlay, self.agent, self.key) == (overlay, agent, key)
-        return alike and (bool(key) or self.text == text)
-
     def live(self, now: int) -> bool:
         return self.expires is None or self.expires > now
 
@@ -70,9 +65,3 @@ class Ended(NamedTuple):
 
 COLUMNS = ", ".join(Row._fields)
 HISTORY_FIELDS = (*Row._fields, "ended", "ended_by", "ended_how")
-
-
-def slot_of(overlay: int, agent: str, key: str | None, text: str) -> int:
-    """A hash of what makes two writes the same entry: writer and key, or else writer and text."""
-    identity = f"{overlay}\0{agent}\0{key or ''}\0{'' if key else text}"
-    return int.from_bytes(hashlib.blake2b(identity.encode(), digest_size=8).digest(), signed=True)

@@ -3,7 +3,7 @@
 Times are microseconds since the epoch. `{serial}` and `{clustered}` are filled in by the driver.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from spacekit.errors import StoreError
 from spacekit.store.database import Transaction
@@ -97,11 +97,11 @@ def is_current(version: int, label: str) -> bool:
     return version == len(MIGRATIONS)
 
 
-def migrate(tx: Transaction, version: int, dialect: Mapping[str, str]) -> int:
-    """Apply what follows `version`. The caller holds a lock, and records the result in `tx`."""
+def migrate(run: Callable[[str], object], version: int, dialect: Mapping[str, str]) -> int:
+    """Apply what follows `version`. The caller holds a lock, and commits the result with it."""
     for migration in MIGRATIONS[version:]:
         for statement in migration.format_map(dialect).split(";"):
-            tx.run(statement)
+            run(statement)
     return len(MIGRATIONS)
 
 

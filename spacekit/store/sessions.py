@@ -11,7 +11,7 @@ class SessionRow(NamedTuple):
     instance: str
     agent: str
     context: str
-    """With the session id under the key `session`."""
+    """The context of its runs, with the session id under the key `session`."""
     started: int
     used: int
     snapshot: str | None = None

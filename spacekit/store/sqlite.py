@@ -4,7 +4,7 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ import apsw
 
 from spacekit.errors import StoreError
 from spacekit.store import schema
-from spacekit.store.database import Statement, Transaction, Values
+from spacekit.store.database import Transaction, Values
 
 IN_MEMORY = ":memory:"
 BUSY_SECONDS = 60
@@ -39,6 +39,9 @@ class _Transaction:
     def run(self, sql: str, values: Values = ()) -> list[Any]:
         return self._cursor.execute(sql, values).fetchall()
 
+    def send(self, sql: str, values: Values) -> None:
+        self._cursor.execute(sql, values)
+
     def many(self, sql: str, rows: Iterable[Values]) -> None:
         self._cursor.executemany(sql, rows)
 
@@ -59,7 +62,7 @@ class SqliteDatabase:
         """With `own_folder`, the file's folder is made too, private and ignored by git."""
         self.label = path if path == IN_MEMORY else os.path.abspath(os.path.expanduser(path))
         self._own_folder = own_folder
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
         self._connection: apsw.Connection | None = None
         self._file: int | None = None
         _DATABASES.add(self)
@@ -80,25 +83,6 @@ class SqliteDatabase:
             if own is not self:
                 own.close()
 
-    def write_if(self, update: Statement, inserts: Sequence[Statement]) -> bool:
-        with self._lock:
-            try:
-                connection = self._current()
-                try:
-                    cursor = connection.execute("BEGIN IMMEDIATE")
-                    cursor.execute(*update)
-                    if not connection.changes():
-                        return False
-                    for insert in inserts:
-                        cursor.execute(*insert)
-                    cursor.execute("COMMIT")
-                    return True
-                finally:
-                    if connection.in_transaction:
-                        connection.execute("ROLLBACK")
-            except apsw.Error as error:
-                raise self._failure(error) from error
-
     def is_new(self) -> bool:
         if self.label == IN_MEMORY:
             return False
@@ -116,7 +100,7 @@ class SqliteDatabase:
             _retry_busy(lambda: connection.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE))
 
     def close(self) -> None:
-        with self._lock:
+        with self.lock:
             if self._connection:
                 self._connection.close()
                 self._connection = None
@@ -128,7 +112,7 @@ class SqliteDatabase:
 
     @contextmanager
     def _connected(self) -> Iterator[apsw.Connection]:
-        with self._lock:
+        with self.lock:
             try:
                 yield self._current()
             except apsw.Error as error:
@@ -212,7 +196,7 @@ class SqliteDatabase:
         with _transaction(connection, "BEGIN IMMEDIATE") as tx:
             version = self._version(tx)  # Another process may have got here first.
             if not schema.is_current(version, self.label):
-                tx.run(f"PRAGMA user_version = {schema.migrate(tx, version, _DIALECT)}")
+                tx.run(f"PRAGMA user_version = {schema.migrate(tx.run, version, _DIALECT)}")
                 tx.run(f"PRAGMA application_id = {_APPLICATION_ID}")
 
 
@@ -243,7 +227,7 @@ _held_for_fork: list[SqliteDatabase] = []
 def _before_fork() -> None:
     """A child that inherits a connection believes it holds file locks, and does not."""
     for database in list(_DATABASES):
-        database._lock.acquire()
+        database.lock.acquire()
         _held_for_fork.append(database)
         if database.label != IN_MEMORY:
             database.close()
@@ -251,7 +235,7 @@ def _before_fork() -> None:
 
 def _after_fork() -> None:
     while _held_for_fork:
-        _held_for_fork.pop()._lock.release()
+        _held_for_fork.pop().lock.release()
 
 
 if hasattr(os, "register_at_fork"):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from spacekit.store.database import Conditions, Transaction, insert_into
+from spacekit.store.database import Transaction, insert_into, owned_by
 
 
 class TokenRow(NamedTuple):
@@ -32,11 +32,8 @@ def with_hash(tx: Transaction, hash: str) -> TokenRow | None:
 def matching(
     tx: Transaction, instance: str, agents: tuple[str, ...], context: Mapping[str, str]
 ) -> list[TokenRow]:
-    """Newest first, expired ones too."""
-    where = Conditions()
-    where.add("instance = ?", instance)
-    where.among("agent", agents)
-    where.holds("context", context)
+    """The tokens that match, newest first, expired ones too."""
+    where = owned_by(instance, agents, context)
     sql = f"SELECT {_COLUMNS} FROM tokens WHERE {where} ORDER BY created DESC, id"
     return [TokenRow._make(record) for record in tx.run(sql, where.values)]
 

@@ -1,11 +1,9 @@
 """Runs and their events."""
 
-import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from spacekit.store.database import Conditions, Transaction, insert_into, marks
-from spacekit.text import canonical_json
+from spacekit.store.database import Conditions, Transaction, insert_into, marks, owned_by
 
 
 class RunRow(NamedTuple):
@@ -16,7 +14,7 @@ class RunRow(NamedTuple):
     agent: str | None
     actor: str | None
     context: str
-    """With the session id under the key `session`."""
+    """The run's context, with the session id under the key `session`."""
     started: int
     finished: int | None = None
     status: str | None = None
@@ -43,34 +41,30 @@ class RunFilter(NamedTuple):
     until: int | None = None
 
 
-_PRIVATE: dict[str, object] = {"context": {}, "inputs": {}}
-_PRIVATE |= dict.fromkeys(("session", "query", "reason"))
 _RUN_COLUMNS = ", ".join(RunRow._fields)
 _INSERT_RUN = insert_into("runs", RunRow._fields)
-INSERT_EVENT = insert_into("events", EventRow._fields)
+_INSERT_EVENT = insert_into("events", EventRow._fields)
 
 
 def open_run(tx: Transaction, run: RunRow) -> None:
-    tx.run(_INSERT_RUN, run)
+    tx.send(_INSERT_RUN, run)
 
 
-def finish_run(tx: Transaction, id: str, now: int, status: str) -> None:
+def finish_run(tx: Transaction, id: str, now: int, status: str) -> bool:
+    """Returns whether the run was marked as erased while it ran."""
     sql = "UPDATE runs SET finished = ?, status = ? WHERE id = ? RETURNING erased"
     found = tx.run(sql, (now, status, id))
     if not found:  # It was deleted while it ran, and must leave nothing that erasure cannot find.
         delete(tx, [id])
-    elif found[0][0]:
-        redact(tx, id)
+    return bool(found and found[0][0])
 
 
-def redact(tx: Transaction, id: str) -> None:
-    """Keep that a run happened, and drop all that its caller or model said."""
-    tx.run("UPDATE runs SET context = '{}', erased = 1 WHERE id = ?", (id,))
-    for event in events_of(tx, id):
-        data = json.loads(event.data)
-        if blanks := {name: blank for name, blank in _PRIVATE.items() if data.get(name)}:
-            values = (canonical_json(data | blanks | {"erased": True}), id, event.seq)
-            tx.run("UPDATE events SET data = ? WHERE run = ? AND seq = ?", values)
+def mark_erased(tx: Transaction, id: str) -> None:
+    tx.send("UPDATE runs SET context = '{}', erased = 1 WHERE id = ?", (id,))
+
+
+def replace_data(tx: Transaction, event: EventRow, data: str) -> None:
+    tx.send("UPDATE events SET data = ? WHERE run = ? AND seq = ?", (data, event.run, event.seq))
 
 
 def delete(tx: Transaction, ids: Sequence[str]) -> None:
@@ -79,7 +73,7 @@ def delete(tx: Transaction, ids: Sequence[str]) -> None:
 
 
 def append(tx: Transaction, events: Iterable[EventRow]) -> None:
-    tx.many(INSERT_EVENT, events)
+    tx.many(_INSERT_EVENT, events)
 
 
 def last_seq(tx: Transaction, run: str) -> int:
@@ -101,17 +95,15 @@ def event_counts(tx: Transaction, run: str) -> dict[str, int]:
 
 
 def _matching(instance: str, wanted: RunFilter) -> Conditions:
-    where = Conditions()
-    where.add("instance = ?", instance)
-    where.among("agent", wanted.agents)
+    where = owned_by(instance, wanted.agents, wanted.context)
     if wanted.entry is not None:
         mentions = "EXISTS (SELECT 1 FROM events WHERE run = runs.id AND instr(data, ?) > 0)"
         where.add(mentions, f'"{wanted.entry}"')
     if wanted.people is not None:
         where.add("actor IS NOT NULL" if wanted.people else "actor IS NULL")
-    where.add("started >= ?", wanted.since)
-    where.add("started < ?", wanted.until)
-    where.holds("context", wanted.context)
+    for clause, time in ("started >= ?", wanted.since), ("started < ?", wanted.until):
+        if time is not None:
+            where.add(clause, time)
     return where
 
 

@@ -8,8 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from spacekit.store import traces
-from spacekit.store.database import Transaction, marks
+from spacekit.store.database import Conditions, Transaction, marks
 from spacekit.store.notebooks import NotebookRow
 from spacekit.store.rows import HISTORY_FIELDS, Address, Row
 from spacekit.store.sessions import SessionRow
@@ -31,7 +30,7 @@ COLUMNS: dict[str, tuple[str, ...]] = {
 }
 
 _SMALL_PAGES = {"texts": 4, "messages": 32, "sessions": 32}
-"""For the tables whose rows can be large."""
+"""How many rows to fetch at once from the tables whose rows can be large."""
 
 
 def rows(tx: Transaction, only: str | None = None) -> Iterator[tuple[str, Fields]]:
@@ -98,6 +97,12 @@ def add(
     return [first for (first,) in tx.run(f"{sql} RETURNING {columns[0]}", flat)]
 
 
+def present(tx: Transaction, table: str, column: str, values: Sequence[Any]) -> list[Any]:
+    """Those of `values` that some row of the table has in this column."""
+    sql = f"SELECT DISTINCT {column} FROM {table} WHERE {column} IN ({marks(values)})"
+    return [value for (value,) in tx.run(sql, values)]
+
+
 class Adder:
     """Adds the rows of every table but those of overlays and their entries."""
 
@@ -111,17 +116,20 @@ class Adder:
         self.added[table] += len(new)
         return new
 
-    def traces(self, runs: Sequence[Fields], events: Sequence[Fields]) -> None:
-        """A run that an earlier copy caught while it was open gets the rest of its trace."""
+    def traces(self, runs: Sequence[Fields], events: Sequence[Fields]) -> list[str]:
+        """A run that an earlier copy caught while it was open gets the rest of its trace.
+
+        Returns those runs among them that are erased here, whose new events must be redacted.
+        """
         new = set(self.add("runs", runs))
         self.tx.many(
             "UPDATE runs SET finished = ?, status = ? WHERE id = ? AND finished IS NULL",
             [(run["finished"], run["status"], run["id"]) for run in runs if run["id"] not in new],
         )
-        if grown := list(set(self.add("events", events)) - new):
-            sql = f"SELECT id FROM runs WHERE erased = 1 AND id IN ({marks(grown)})"
-            for (id,) in self.tx.run(sql, grown):
-                traces.redact(self.tx, id)
+        grown = set(self.add("events", events)) - new
+        where = Conditions("erased = 1")
+        where.among("id", list(grown))
+        return [id for (id,) in self.tx.run(f"SELECT id FROM runs WHERE {where}", where.values)]
 
     def text(self, row: Fields) -> None:
         if not self.add("texts", [row]):  # Pruning goes by `used`, and added runs need the text.

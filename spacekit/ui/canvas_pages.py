@@ -1,13 +1,12 @@
 """The canvas, one agent's page, and the edits to files that they offer."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
 
 from starlette.responses import Response
 
-from spacekit import Agent, Finding, Memory, RefusedError
+from spacekit import Finding, RefusedError
 from spacekit.authoring.changes import Edit
 from spacekit.definitions.agent import LOADS, MODES, Read
 from spacekit.definitions.canvas import options_of
@@ -31,11 +30,6 @@ def overview(v: Visit) -> dict[str, Any]:
     return {"canvas": v.space.canvas(), "findings": dict(findings), "layout": graph, **kinds}
 
 
-def renamed(among: Mapping[str, Agent | Memory], name: str) -> str | None:
-    """Today's name for an earlier one, which traces and overlays go on using."""
-    return next((one.name for one in among.values() if name in one.renamed_from), None)
-
-
 def canvas(v: Visit) -> Response:
     shared = overview(v)
     files, wanted = shared["canvas"], v.get("find").strip().casefold()
@@ -53,8 +47,8 @@ def agent(v: Visit) -> Response:
     shared, name = overview(v), v.subject
     files = shared["canvas"]
     if not (found := files.agents.get(name)) and name not in files.agent_files:
-        # Any other name raises, with the nearest one.
-        return v.moved(f"/agents/{renamed(files.agents, name) or v.space.agent(name).name}")
+        # Traces and overlays go on using earlier names. Any other name raises, with the nearest.
+        return v.moved(f"/agents/{(files.agent_once_named(name) or v.space.agent(name)).name}")
     memories = list(found.memories) if found else []
     scopes = (files.memories[m].scope or () for m in memories if m in files.memories)
     keys = list(dict.fromkeys(key for scope in scopes for key in scope))
@@ -79,7 +73,7 @@ def agent(v: Visit) -> Response:
 
 
 def attach(v: Visit) -> Response:
-    return _edited(v, v.space.edit.attach(**_binding(v)))
+    return _edited(v, v.space.edit_as(v.link.name).attach(**_binding(v)))
 
 
 def set_options(v: Visit) -> Response:
@@ -89,39 +83,46 @@ def set_options(v: Visit) -> Response:
         "load": v.get("load"),
         "mode": v.get("mode"),
         "optional": bool(v.get("optional")),
-        "fields": {name: _number(text) for name, text in v.prefixed(INPUT).items()},
-        **{name: _number(v.get(name)) for name in ("budget", "limit", "threshold") if v.get(name)},
+        "fields": {name: _number(name, text) for name, text in v.prefixed(INPUT).items()},
+        **{
+            name: _number(name, v.get(name))
+            for name in ("budget", "limit", "threshold")
+            if v.get(name)
+        },
     }
     options = {
         name: None if value == _USUAL[name] else value
         for name, now in options_of(current).items()
         if (value := given.get(name, _USUAL[name])) != now
     }
-    return _edited(v, v.space.edit.attach(**_binding(v), options=options))
+    return _edited(v, v.space.edit_as(v.link.name).attach(**_binding(v), options=options))
 
 
 def detach(v: Visit) -> Response:
-    return _edited(v, v.space.edit.detach(**_binding(v), write=False))
+    return _edited(v, v.space.edit_as(v.link.name).detach(**_binding(v), write=False))
 
 
 def set_write(v: Visit) -> Response:
     if v.get("memory"):
-        return _edited(v, v.space.edit.attach(**_binding(v), write=True, replace=True))
+        return _edited(
+            v, v.space.edit_as(v.link.name).attach(**_binding(v), write=True, replace=True)
+        )
     if not (target := v.space.agent(v.get("agent")).write):
         return v.back("unchanged")
-    edit = v.space.edit.detach(v.get("agent"), target, read=False, expected_digest=v.get("digest"))
+    edit = v.space.edit_as(v.link.name).detach(
+        v.get("agent"), target, read=False, expected_digest=v.get("digest")
+    )
     return _edited(v, edit)
 
 
 def create_memory(v: Visit) -> Response:
-    edit = v.space.edit.new_memory(
+    edit = v.space.edit_as(v.link.name).new_memory(
         v.get("memory").strip(),
         description=v.get("description").strip() or None,
         scope=v.get("scope").replace(",", " ").split() or None,
         shared=bool(v.get("shared")),
         seed=v.get("seed"),
     )
-    v.space.traces.record_edit(edit.path, edit.outcome, actor=v.link.name)
     return v.redirect(v.memory_url(edit.name), "created")
 
 
@@ -131,8 +132,7 @@ def delete_memory(v: Visit) -> Response:
     detail = f"{count(kept, 'runtime entry', 'runtime entries')} in this instance will stay stored."
     if ask := v.confirm(f"Delete the file {MEMORY.path(name)}?", [detail], "Delete"):
         return ask
-    edit = v.space.edit.delete_memory(name)
-    v.space.traces.record_edit(edit.path, edit.outcome, actor=v.link.name)
+    v.space.edit_as(v.link.name).delete_memory(name)
     return v.redirect(v.url("/"), "deleted")
 
 
@@ -144,16 +144,14 @@ def _unusual(read: Read) -> dict[str, Any]:
     return {name: value for name, value in options_of(read).items() if value != _USUAL[name]}
 
 
-def _number(written: str) -> float:
+def _number(option: str, written: str) -> float:
     try:
         number = float(written)
     except ValueError:
-        raise RefusedError("An option is not a number.", "Write it in digits, as 0.25.") from None
+        message = f"The value of '{option}' is not a number."
+        raise RefusedError(message, "Write it in digits, as 0.25.") from None
     return int(number) if number.is_integer() else number
 
 
 def _edited(v: Visit, edit: Edit) -> Response:
-    if edit.outcome == "unchanged":
-        return v.back("unchanged")
-    v.space.traces.record_edit(edit.path, edit.outcome, actor=v.link.name)
-    return v.back("saved")
+    return v.back("unchanged" if edit.outcome == "unchanged" else "saved")

@@ -10,7 +10,7 @@ from spacekit.definitions.catalog import given_name
 from spacekit.definitions.names import MEMORY
 from spacekit.runtime.admin.overlay_view import OverlayView
 from spacekit.text import count
-from spacekit.ui.canvas_pages import overview, renamed
+from spacekit.ui.canvas_pages import overview
 from spacekit.ui.visit import CONTEXT, Visit, attempt
 
 
@@ -20,12 +20,14 @@ def memory(v: Visit) -> Response:
     found = files.memories.get(name)
     agents = list(dict.fromkeys([*files.writers(name), *files.readers(name)]))
     if name not in files.memory_files and not agents:
-        if (current := renamed(files.memories, name) or given_name(MEMORY, name)) != name:
+        renamed = files.memory_once_named(name)
+        if (current := renamed.name if renamed else given_name(MEMORY, name)) != name:
             return v.moved(f"/memories/{current}")
         if not space.store.entries(memory=name, limit=1):
             space.memory(name)  # Raises, with the nearest name.
     agent = v.get("agent") or next(iter(agents), "")
-    agent = renamed(files.agents, agent) or agent
+    if its_file := files.agent_once_named(agent):
+        agent = its_file.name
     runtime = {} if v.outage else _runtime(v, found, agent)
     return v.render(
         "memory", **shared, **runtime, name=name, memory=found, agents=agents, agent=agent
@@ -47,7 +49,7 @@ def _runtime(v: Visit, found: Memory | None, agent: str) -> dict[str, Any]:
     else:
         page = v.paged(partial(space.store.entries, memory=name, context=scope, text=text))
     query, total = v.get("q").strip(), overlay.count() if overlay else None
-    names = (name, *(found.renamed_from if found else ()))
+    names = found.names if found else (name,)
     return {
         "scope": scope,
         "problem": chosen and chosen.error,

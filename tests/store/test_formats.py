@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from spacekit import Space
-from spacekit.runtime.backup.format import TABLES, VERSION
+from spacekit.runtime.backup.export_format import TABLES, VERSION
 from spacekit.store.schema import MIGRATIONS
 from tests.stocked import ANN, FILES, exported, records
 from tests.support import REPOSITORY, prompt_of, remember, shown, write_files

@@ -8,27 +8,27 @@ from typing import Any
 from urllib.parse import unquote
 
 from spacekit import Space
-from spacekit.runtime.admin.tokens import Caller
 from spacekit.runtime.instance import log
+from spacekit.runtime.runs.startup_checks import Caller
 
 _SECRET = re.compile("password|secret|scram_")
 
 
 def client_config(space: Space, caller: Caller, path: Path, store: str | None) -> dict[str, Any]:
     """`path` and `store` are what `space` was opened with."""
-    caller = space.tokens.resolve(caller)
+    request = space.startup.request(caller)
     options = [
         ("--space", _absolute(path)),
         ("--store", store and _shareable(store)),
         ("--instance", space.instance),
-        *(("--context", f"{key}={value}") for key, value in (caller.context or {}).items()),
-        ("--session", caller.session),
-        ("--notebook", caller.notebook),
+        *(("--context", f"{key}={value}") for key, value in request.context.items()),
+        ("--session", request.session),
+        ("--notebook", request.notebook),
     ]
     # -P keeps the client's working folder off the import path.
-    arguments = ["-P", "-m", "spacekit", "mcp", caller.agent]
+    arguments = ["-P", "-m", "spacekit", "mcp", request.agent.name]
     arguments += [part for name, value in options if value for part in (name, value)]
-    name = "spacekit-" + caller.agent.replace("/", "-")
+    name = "spacekit-" + request.agent.name.replace("/", "-")
     return {"mcpServers": {name: {"command": sys.executable, "args": arguments}}}
 
 

@@ -13,8 +13,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from spacekit import RefusedError, Space, SpacekitError, serving
 from spacekit.integrations.mcp.server import server_for
-from spacekit.runtime.admin.tokens import Caller
 from spacekit.runtime.instance import log
+from spacekit.runtime.runs.startup_checks import Caller
 
 PATH = "/mcp"
 
@@ -106,5 +106,5 @@ def serve(
 ) -> None:
     """Serve until a signal comes. `on_ready` gets the URL once connections are accepted."""
     app = application(space, agent, [serving.host_name(host), *allowed_hosts], allowed_origins)
-    space.tokens.check()
+    space.startup.check()
     serving.serve(app, host, port, lambda url: on_ready(url + PATH))

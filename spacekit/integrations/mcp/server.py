@@ -15,8 +15,8 @@ from mcp.server import Server, ServerRequestContext
 from spacekit import RefusedError, Reply, Space, SpacekitError, Tool, __version__
 from spacekit.credentials import redact
 from spacekit.integrations.mcp import tools as mcp_tools
-from spacekit.runtime.admin.tokens import Caller
 from spacekit.runtime.instance import log
+from spacekit.runtime.runs.startup_checks import Caller
 
 Context = ServerRequestContext[Any, Any]
 

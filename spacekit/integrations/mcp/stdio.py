@@ -14,14 +14,14 @@ from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, Too
 from spacekit import Space, SpacekitError
 from spacekit.integrations.mcp.server import Context, server_for
 from spacekit.integrations.mcp.tools import offered
-from spacekit.runtime.admin.tokens import Caller
+from spacekit.runtime.runs.startup_checks import Caller
 
 _POLL_SECONDS = 1
 
 
 def serve(space: Space, caller: Caller) -> None:
     """Serve until the input ends. What would fail each call fails now, where a person sees it."""
-    space.tokens.check(caller)
+    space.startup.check(caller)
     anyio.run(_serve, space, caller)
 
 

@@ -3,16 +3,11 @@
 from collections.abc import Mapping
 from functools import partial
 
-from spacekit import Agent, RefusedError, Space
-from spacekit.runtime.admin.tokens import Caller
-from spacekit.runtime.tools.registry import (
-    Reply,
-    Tool,
-    checked_arguments,
-    granted,
-    schema_of,
-    tool_named,
-)
+from spacekit import Agent, RefusedError, Reply, Space, Tool
+from spacekit.runtime.runs.startup_checks import Caller
+from spacekit.runtime.tools.arguments import checked_arguments, tool_named
+from spacekit.runtime.tools.registry import granted
+from spacekit.runtime.tools.tool import schema_of
 from spacekit.text import count, digest
 
 READ = "read_memory"
@@ -40,10 +35,10 @@ def call(
             tool_named([_read_tool(agent), *granted(agent, None)], name), arguments
         )
     except RefusedError:
-        with start(prompt=False) as run, run._traced_refusal(None):
+        with start(prompt=False) as run, run.tracing_refusal(None):
             raise
     page, version = (inputs.pop(argument, None) for argument in _paging(agent))
-    with start(inputs) as run, run._traced_refusal(None):
+    with start(inputs) as run, run.tracing_refusal(None):
         return _page(agent, run.prompt, page or 1, version)  # A strict tool mode may fill in 0.
 
 

@@ -4,18 +4,21 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import product
 from typing import Any
 
 from spacekit import limits
+from spacekit.definitions.names import AGENT
 from spacekit.errors import RefusedError
-from spacekit.runtime.admin.unclaimed import agent_names
-from spacekit.runtime.bindings import bind, require_notebook, write_target
-from spacekit.runtime.entries.entry import jsonable
+from spacekit.runtime.bindings import require_notebook, scope_values, write_target
+from spacekit.runtime.ids import new_id
 from spacekit.runtime.input_checks import checked_filter, optional_name
 from spacekit.runtime.instance import Instance
+from spacekit.runtime.renames import names_to_match
 from spacekit.runtime.request import request_for
-from spacekit.runtime.times import DAY, new_id, to_datetime
+from spacekit.runtime.times import DAY, jsonable, to_datetime
 from spacekit.runtime.tracing.audit import action
+from spacekit.runtime.tracing.events import NotebookCreated, NotebookDeleted
 from spacekit.store import deleting, notebooks, overlays
 from spacekit.store.database import Transaction
 from spacekit.store.notebooks import NotebookRow
@@ -35,7 +38,7 @@ class Notebook:
     entries: int
     """How many live entries it holds."""
     agent_digest: str | None
-    """Of the agent's file when the notebook was made. Later revisions can use it too."""
+    """The digest of the agent's file when the notebook was made. Later revisions can use it too."""
 
     def as_dict(self) -> dict[str, Any]:
         return jsonable(vars(self))
@@ -63,15 +66,11 @@ class Notebooks:
         instance, key = self._instance, optional_name("The key", key)
         request = request_for(instance.catalog, agent, context, session=session)
         memory = instance.catalog.bound(request.agent, write_target(request.agent)).value()
-        binding, now = (
-            bind(instance.name, request.agent, memory, request.scope_context),
-            instance.now(),
-        )
-        scope = binding.addresses[0].scope
+        scope, now = canonical_json(scope_values(memory, request.scope_context)), instance.now()
         claims = [
             digest(canonical_json([instance.name, writer, name, scope, key]))
-            for writer in binding.writers * bool(key)
-            for name in (memory.name, *memory.renamed_from)
+            for writer, name in product(request.agent.names, memory.names)
+            if key
         ]
         row = NotebookRow(
             id=new_id(),
@@ -79,7 +78,7 @@ class Notebooks:
             agent=request.agent.name,
             memory=memory.name,
             scope=scope,
-            context=canonical_json(request.scope_context),
+            context=request.stored_context,
             key=key,
             label=optional_name("The label", label),
             created=now,
@@ -91,7 +90,7 @@ class Notebooks:
         with action(instance, actor) as act:
             while not (found := notebooks.claimed(act.tx, claims, now)):
                 if notebooks.create(act.tx, row):  # Else another process has just won the race.
-                    act.recorder.add("notebook.created", {"notebook": row.id, "memory": row.memory})
+                    act.recorder.add(NotebookCreated(row.id, row.memory))
                     break
             return _notebook(act.tx, found or row, now)
 
@@ -100,7 +99,7 @@ class Notebooks:
     ) -> list[Notebook]:
         """The live notebooks, newest first."""
         instance, now = self._instance, self._instance.now()
-        agents = agent_names(instance.catalog, agent)
+        agents = names_to_match(instance.catalog, AGENT, agent)
         with instance.database.read() as tx:
             rows = notebooks.matching(tx, instance.name, agents, checked_filter(context))
             return [_notebook(tx, row, now) for row in rows if row.expires > now]
@@ -111,15 +110,11 @@ class Notebooks:
             row = require_notebook(act.tx, self._instance.name, id, lock=True)
             notebook = _notebook(act.tx, row, act.ledger.now)
             deleting.drop_notebook(act.tx, row)
-            fields = {"notebook": id, "memory": row.memory, "entries": notebook.entries}
-            act.recorder.add("notebook.deleted", fields)
+            act.recorder.add(NotebookDeleted(id, row.memory, notebook.entries))
         return notebook
 
 
 def _notebook(tx: Transaction, row: NotebookRow, now: int) -> Notebook:
-    held = overlays.find(tx, [row.address])
-    for overlay in held:
-        overlay.count_to(tx, now)
     return Notebook(
         id=row.id,
         agent=row.agent,
@@ -129,6 +124,6 @@ def _notebook(tx: Transaction, row: NotebookRow, now: int) -> Notebook:
         key=row.key,
         created=to_datetime(row.created),
         expires=to_datetime(row.expires),
-        entries=sum(overlay.live for overlay in held),
+        entries=overlays.count_live(tx, [row.address], now),
         agent_digest=row.agent_digest,
     )

@@ -5,17 +5,16 @@ import json
 from spacekit.definitions.agent import Mode
 from spacekit.errors import RefusedError
 from spacekit.runtime.bindings import Bindings, bind, bind_notebook
+from spacekit.runtime.entries.changes import checked_fact
 from spacekit.runtime.entries.entry import Entry, entry_of
-from spacekit.runtime.entries.write_set import WriteSet
-from spacekit.runtime.entries.writer import Remembered, checked_fact
+from spacekit.runtime.entries.writer import Remembered, Writer
 from spacekit.runtime.input_checks import check_text, checked_page
 from spacekit.runtime.instance import Instance
-from spacekit.runtime.recall.hit import Hit
+from spacekit.runtime.recall.hit import RECALL_LIMIT, Hit
 from spacekit.runtime.recall.query import recall
 from spacekit.runtime.request import Request
-from spacekit.runtime.tools.registry import RECALL_LIMIT
 from spacekit.runtime.tracing.audit import action
-from spacekit.store import entries, listing, overlays
+from spacekit.store import listing, overlays
 from spacekit.store.listing import Selection
 from spacekit.store.rows import SHARED
 
@@ -47,10 +46,7 @@ class OverlayView:
     def count(self) -> int:
         """How many live entries it has."""
         with self._instance.database.read() as tx:
-            found = overlays.find(tx, self._binding.addresses)
-            for overlay in found:
-                overlay.count_to(tx, self._instance.now())
-        return sum(overlay.live for overlay in found)
+            return overlays.count_live(tx, self._binding.addresses, self._instance.now())
 
     def entries(self, text: str | None = None, limit: int = 100, offset: int = 0) -> list[Entry]:
         """Its live entries, newest first; with `text`, those that hold it."""
@@ -64,17 +60,8 @@ class OverlayView:
     def search(self, query: str, limit: int = RECALL_LIMIT, mode: Mode | None = None) -> list[Hit]:
         """What the agent's `recall` would find in this memory."""
         name = self._binding.memory.name
-        matches = recall(
-            self._instance,
-            self._request.agent,
-            Bindings({name: self._binding}, {}, []),
-            query=query,
-            memory=name,
-            limit=limit,
-            offset=0,
-            mode=mode,
-            threshold=None,
-        )
+        only_this = Bindings({name: self._binding}, {}, [])
+        matches = recall(self._instance, self._request.agent, only_this, query, limit, mode, name)
         return [match.hit() for match in matches]
 
     def add(self, text: str, key: str | None = None, *, actor: str | None = None) -> Remembered:
@@ -85,8 +72,8 @@ class OverlayView:
             raise RefusedError(message, "Choose an agent that does, or put the fact in the seed.")
         fact = checked_fact(text, key)
         with action(self._instance, actor) as act:
-            write_set = WriteSet(self._instance, self._request, self._binding, act.recorder)
-            return write_set.remember(write_set.writer_on(act.ledger), fact)
+            writer = Writer(act.ledger, act.recorder, self._request, self._binding)
+            return writer.apply([fact]).remembered[0]
 
     def clear(self, *, actor: str | None = None, expected_count: int | None = None) -> int:
         """Forget every live entry, whoever wrote it. Returns how many. It can be undone.
@@ -94,12 +81,8 @@ class OverlayView:
         `expected_count` is the `count` that the caller saw. With any other, nothing is forgotten.
         """
         with action(self._instance, actor) as act:
-            write_set = WriteSet(self._instance, self._request, self._binding, act.recorder)
-            writer = write_set.writer_on(act.ledger)
-            rows = list(entries.newest(act.tx, list(writer.overlays.values())))
-            if expected_count not in (None, len(rows)):
+            forgotten = Writer(act.ledger, act.recorder, self._request, self._binding).clear()
+            if expected_count not in (None, forgotten):  # Raising takes the change back.
                 message = "The number of entries has changed, so nothing was forgotten."
                 raise RefusedError(message, "Look at them, and clear the overlay again.")
-            for row in rows:
-                write_set.forget(writer, row)
-        return len(rows)
+        return forgotten

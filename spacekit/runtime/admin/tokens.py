@@ -4,35 +4,25 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import Any
 
+from spacekit.definitions.names import AGENT
 from spacekit.errors import NotFoundError, RefusedError
-from spacekit.runtime.admin.unclaimed import agent_names
-from spacekit.runtime.bindings import bind_all
-from spacekit.runtime.entries.entry import jsonable
+from spacekit.runtime.ids import is_id, new_id
 from spacekit.runtime.input_checks import SESSION, checked_filter, optional_name
 from spacekit.runtime.instance import Instance
-from spacekit.runtime.request import Request, request_for
-from spacekit.runtime.runs.sessions import check_owner
-from spacekit.runtime.times import is_id, iso, new_id, to_datetime
+from spacekit.runtime.renames import names_to_match
+from spacekit.runtime.runs.startup_checks import Caller, StartupChecks
+from spacekit.runtime.times import iso, jsonable, to_datetime
 from spacekit.runtime.tracing.audit import action
-from spacekit.store import schema, sessions, tokens
-from spacekit.store.database import Transaction
+from spacekit.runtime.tracing.events import TokenCreated, TokenRevoked
+from spacekit.store import tokens
 from spacekit.store.tokens import TokenRow
-from spacekit.text import canonical_json, digest, storable
+from spacekit.text import digest, storable
 
 _PREFIX = "spacekit_"
 _SECRET_LENGTH = 52  # 260 random bits cannot be guessed, so one fast hash is enough.
 _LONGEST = timedelta(days=36_500)
-
-
-class Caller(NamedTuple):
-    """Whose runs these are, fixed before the first call: by a token, or by a server's options."""
-
-    agent: str
-    context: Mapping[str, object] | None = None
-    session: str | None = None
-    notebook: str | None = None
 
 
 @dataclass(frozen=True)
@@ -80,29 +70,30 @@ class Tokens:
                 "Pass an age such as 90d (a timedelta in Python), or none for no expiry.",
             )
         instance, now = self._instance, self._instance.now()
-        request = self._request(Caller(agent, context, session))
+        checks, caller = StartupChecks(instance), Caller(agent, context, session)
+        request = checks.request(caller)
         secret = _PREFIX + new_id(_SECRET_LENGTH)
         row = TokenRow(
             id=new_id(),
             hash=digest(secret),
             instance=instance.name,
             agent=request.agent.name,
-            context=canonical_json(request.scope_context),
+            context=request.stored_context,
             label=optional_name("The label", label),
             created=now,
             expires=now + expires // timedelta(microseconds=1) if expires else None,
         )
+        checks.check(caller)
         with action(instance, actor) as act:
-            self._check_session(act.tx, request)
             tokens.create(act.tx, row)
-            act.recorder.add("token.created", _traced(row))
+            act.recorder.add(TokenCreated(row.id, row.agent))
         return _token(row, now, secret)
 
     def list(
         self, agent: str | None = None, context: Mapping[str, object] | None = None
     ) -> list[Token]:
         """The tokens, newest first, expired ones too."""
-        instance, agents = self._instance, agent_names(self._instance.catalog, agent)
+        instance, agents = self._instance, names_to_match(self._instance.catalog, AGENT, agent)
         with instance.database.read() as tx:
             rows = tokens.matching(tx, instance.name, agents, checked_filter(context))
         return [_token(row, instance.now()) for row in rows]
@@ -116,7 +107,7 @@ class Tokens:
                     f"The instance '{instance.name}' has no token with that id.",
                     "Pass an id that `spacekit token list` shows, and not the token itself.",
                 )
-            act.recorder.add("token.revoked", _traced(row))
+            act.recorder.add(TokenRevoked(row.id, row.agent))
         return _token(row, instance.now())
 
     def verify(self, secret: str, agent: str | None = None) -> Token:
@@ -139,35 +130,6 @@ class Tokens:
         if token.expires and token.expired:
             raise RefusedError(f"The token {row.id} expired at {iso(token.expires)}.", advice)
         return token
-
-    def resolve(self, caller: Caller) -> Caller:
-        """`caller` as a run would spell it. Raises for its files, or if there is no store."""
-        request = self._request(caller)
-        self._instance.database  # noqa: B018  Raises for a bundle without a store.
-        return Caller(request.agent.name, request.context, request.session, request.notebook)
-
-    def check(self, caller: Caller | None = None) -> None:
-        """Raise now what every run of `caller` would, or without one, every run in this store."""
-        request = self._request(caller) if caller else None
-        with self._instance.database.write() as tx:
-            schema.touch(tx)
-            if request:
-                self._check_session(tx, request)
-
-    def _request(self, caller: Caller) -> Request:
-        agent, context, session, notebook = caller
-        request = request_for(self._instance.catalog, agent, context, None, session, notebook)
-        bind_all(self._instance, request).require(request.agent)
-        return request
-
-    def _check_session(self, tx: Transaction, request: Request) -> None:
-        if request.session and (row := sessions.get(tx, request.session)):
-            check_owner(row, self._instance.name, request)
-
-
-def _traced(row: TokenRow) -> dict[str, str]:
-    """No context and no label: an action's events outlive erasure."""
-    return {"token": row.id, "token_agent": row.agent}
 
 
 def _token(row: TokenRow, now: int, secret: str | None = None) -> Token:

@@ -7,25 +7,20 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from spacekit.errors import NotFoundError
-from spacekit.runtime.admin.unclaimed import agent_names
-from spacekit.runtime.entries.entry import jsonable
+from spacekit.definitions.names import AGENT
+from spacekit.runtime.ids import is_id
 from spacekit.runtime.input_checks import SESSION, checked_filter, checked_page
 from spacekit.runtime.instance import Instance
-from spacekit.runtime.prompt import rendering as prompt
-from spacekit.runtime.prompt.snapshots import Unpacker
-from spacekit.runtime.times import SECOND, from_datetime, is_id, to_datetime
+from spacekit.runtime.prompt.snapshots import SnapshotReader
+from spacekit.runtime.renames import names_to_match
+from spacekit.runtime.times import from_datetime, jsonable, to_datetime
 from spacekit.runtime.tracing.audit import action
-from spacekit.runtime.tracing.recorder import Event, event_of
-from spacekit.store import entries, traces
+from spacekit.runtime.tracing.events import EntryChanged, Event, FileEdited, definition_of
+from spacekit.runtime.tracing.reading import events_from, poll_run, poll_runs, require_run
+from spacekit.store import traces
 from spacekit.store.database import Transaction
-from spacekit.store.traces import EventRow, RunFilter, RunRow
+from spacekit.store.traces import RunFilter, RunRow
 from spacekit.text import digest
-
-WRITES = ("memory.remembered", "memory.forgotten", "memory.edited")
-
-_CLOCK_SLACK = 120 * SECOND
-"""How far a writer's clock, or its commit, may lag and still be followed."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +42,7 @@ class RunSummary:
     @property
     def wrote(self) -> bool:
         """Whether it changed entries, so that there may be something to undo."""
-        return not self.counts.keys().isdisjoint(WRITES)
+        return any(issubclass(definition_of(type), EntryChanged) for type in self.counts)
 
     def as_dict(self) -> dict[str, Any]:
         return {"run": self.id} | jsonable(vars(self))
@@ -77,7 +72,7 @@ class Traces:
         with self._instance.database.read() as tx:
             row = require_run(tx, self._instance.name, run)
             limit, after = checked_page(limit, offset)
-            return hydrate(tx, row, traces.events_of(tx, row.id, after, limit))
+            return events_from(tx, row, traces.events_of(tx, row.id, after, limit))
 
     def summary(self, run: str) -> RunSummary:
         with self._instance.database.read() as tx:
@@ -88,9 +83,9 @@ class Traces:
         with self._instance.database.read() as tx:
             row = require_run(tx, self._instance.name, run)
             stored = traces.events_of(tx, row.id)
-            events, unpacker = hydrate(tx, row, stored), Unpacker(tx, row.instance)
-            text = _prompt(unpacker, events, stored)
-        gaps = unpacker.lacks_text or unpacker.lacks_entry or any("erased" in e for e in events)
+            events, reader = events_from(tx, row, stored), SnapshotReader(tx, row.instance)
+            text = reader.replay(stored)
+        gaps = reader.lacks_text or reader.lacks_entry or any("erased" in e for e in events)
         return Replay(row.id, text, events, complete=not gaps)
 
     def runs(
@@ -129,7 +124,7 @@ class Traces:
     def record_edit(self, path: str, outcome: str, *, actor: str | None = None) -> None:
         """Note among people's actions that one of the Space's files was changed."""
         with action(self._instance, actor) as act:
-            act.recorder.add("file.edited", {"path": path, "outcome": outcome})
+            act.recorder.add(FileEdited(path, outcome))
 
     def follow(
         self,
@@ -145,93 +140,20 @@ class Traces:
         Given a run, this starts at its first event and ends with it. Otherwise it starts with the
         latest matching run, and never ends.
         """
-        batches = (
-            self._follow_run(run)
-            if run
-            else self._follow(_filter(self._instance, agent, context, session))
-        )
+        if run:
+            batches = poll_run(self._instance, run)
+        else:
+            batches = poll_runs(self._instance, _filter(self._instance, agent, context, session))
         for batch in batches:
             yield from batch
             time.sleep(interval)
-
-    def _follow_run(self, id: str) -> Iterator[list[Event]]:
-        seen, finished = 0, False
-        while not finished:
-            with self._instance.database.read() as tx:
-                run = require_run(tx, self._instance.name, id)
-                batch = hydrate(tx, run, traces.events_of(tx, id, seen))
-            seen, finished = batch[-1]["seq"] if batch else seen, run.finished is not None
-            yield batch
-
-    def _follow(self, wanted: RunFilter) -> Iterator[list[Event]]:
-        instance, seen, since = self._instance, None, self._instance.now()
-        while True:
-            now = instance.now()
-            with instance.database.read() as tx:
-                active = traces.active(tx, instance.name, wanted, since - _CLOCK_SLACK)
-                if seen is None:
-                    news = dict.fromkeys(traces.runs(tx, instance.name, wanted, 1), 0)
-                else:
-                    news = {r: seen.get(r.id, 0) for r in active if active[r] > seen.get(r.id, 0)}
-                batch = [
-                    event
-                    for run, after in news.items()
-                    for event in hydrate(tx, run, traces.events_of(tx, run.id, after))
-                ]
-            seen, since = {run.id: seq for run, seq in active.items()}, now
-            yield sorted(batch, key=lambda event: event["time"])
 
 
 def _filter(
     instance: Instance, agent: str | None, context: Mapping[str, object] | None, session: str | None
 ) -> RunFilter:
     values = {**(context or {}), **({SESSION: session} if session else {})}
-    return RunFilter(agent_names(instance.catalog, agent or None), checked_filter(values))
-
-
-def require_run(tx: Transaction, instance: str, id: str | None) -> RunRow:
-    if id is None:
-        if latest := traces.runs(tx, instance, RunFilter(), 1):
-            return latest[0]
-        message = f"The instance '{instance}' has no runs yet."
-        raise NotFoundError(message, "Start one with `spacekit prompt AGENT`.")
-    if is_id(id) and (run := traces.get_run(tx, instance, id)):
-        return run
-    raise NotFoundError(
-        f"The instance '{instance}' has no run with that id.",
-        "`spacekit trace --list` shows recent runs.",
-    )
-
-
-def hydrate(tx: Transaction, run: RunRow, rows: list[EventRow]) -> list[Event]:
-    """Stored events, with the text of their entries filled in where it still exists."""
-    events = [event_of(run, row, json.loads(row.data)) for row in rows]
-    quoting = [
-        (event, (event["entry"], json.loads(row.refs)["version"]))
-        for event, row in zip(events, rows, strict=True)
-        if row.refs and "entry" in event
-    ]
-    found = entries.versions(tx, [version for _, version in quoting])
-    for event, version in quoting:
-        if entry := found.get(version):
-            event.update(text=entry.text, key=entry.key)
-        else:
-            event.update(text=None, key=None, erased=True)
-    return events
-
-
-def _prompt(unpacker: Unpacker, events: list[Event], stored: list[EventRow]) -> str | None:
-    parts = [
-        (event, json.loads(row.refs)) for event, row in zip(events, stored, strict=True) if row.refs
-    ]
-    if not parts or parts[0][0]["type"] != "run.started":
-        return None
-    head = parts[0][1]
-    sections = [
-        unpacker.section(*part) for part in parts if part[0]["type"].startswith("memory.read")
-    ]
-    instructions, protocol = unpacker.texts([head["instructions"], head["protocol"]])
-    return prompt.render(instructions, protocol, sections)
+    return RunFilter(names_to_match(instance.catalog, AGENT, agent or None), checked_filter(values))
 
 
 def _summary(tx: Transaction, run: RunRow) -> RunSummary:

@@ -1,63 +1,37 @@
 """Look after an instance's runtime memory: `space.store`."""
 
-import json
-import time
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from datetime import datetime, timedelta
+import os
+from collections.abc import Callable, Iterable
+from datetime import timedelta
 from itertools import islice
-from typing import Any, TextIO
+from pathlib import Path
+from typing import TextIO
 
 from spacekit.definitions.canvas import Canvas
 from spacekit.errors import RefusedError, StoreError
-from spacekit.runtime.admin import undo as corrections
-from spacekit.runtime.admin.unclaimed import Claims, agent_names, memory_names
-from spacekit.runtime.admin.undo import Undone
-from spacekit.runtime.entries.entry import Entry, entry_of, jsonable
-from spacekit.runtime.input_checks import checked_filter, checked_page
+from spacekit.runtime.admin import editing
+from spacekit.runtime.admin.erase import erase
+from spacekit.runtime.admin.listing import (
+    Context,
+    OverlaySummary,
+    PastVersion,
+    past_version,
+    selection,
+    summaries,
+)
+from spacekit.runtime.admin.prune import prune
+from spacekit.runtime.admin.undo import Undone, undo
+from spacekit.runtime.entries.entry import Entry, entry_of
+from spacekit.runtime.ids import is_id
+from spacekit.runtime.input_checks import checked_page
 from spacekit.runtime.instance import Instance
-from spacekit.runtime.times import is_id, to_datetime
-from spacekit.runtime.tracing.audit import action, actor_name
-from spacekit.store import deleting, entries, listing, overlays, pruning
-from spacekit.store.database import Transaction
+from spacekit.runtime.renames import Renames
+from spacekit.runtime.tracing.audit import action
+from spacekit.runtime.tracing.events import StoreErased
+from spacekit.store import entries, listing, overlays
 from spacekit.store.listing import Selection
-from spacekit.store.rows import Address, Ended
-from spacekit.text import storable
 
-Context = Mapping[str, object] | None
 Progress = Callable[[int], object]
-
-
-@dataclass(frozen=True)
-class PastVersion:
-    """What an entry was until a run or a person changed it."""
-
-    entry: Entry
-    ended: datetime
-    ended_by: str
-    """The run."""
-    how: str
-    """`replaced`, `renewed` (by a duplicate), `edited`, `forgotten` or `undone`."""
-
-    def as_dict(self) -> dict[str, Any]:
-        return self.entry.as_dict() | jsonable(
-            {k: v for k, v in vars(self).items() if k != "entry"}
-        )
-
-
-@dataclass(frozen=True)
-class OverlaySummary:
-    memory: str
-    owner: str | None
-    scope: dict[str, str]
-    notebook: str | None
-    entries: int
-    unclaimed: str | None
-    """Why no run can reach these entries any more, if none can."""
-
-    def as_dict(self) -> dict[str, Any]:
-        return dict(vars(self))
 
 
 class Upkeep:
@@ -84,12 +58,11 @@ class Upkeep:
         offset: int = 0,
     ) -> list[Entry]:
         """Live entries that match every given filter, newest first."""
-        wanted = self._select(memory, agent, context, id, run, text)
+        wanted = selection(self._instance, memory, agent, context, id, run, text)
         with self._instance.database.read() as tx:
             live = wanted._replace(live_at=self._instance.now())
-            return [
-                entry_of(*found) for found in listing.page(tx, live, *checked_page(limit, offset))
-            ]
+            page = listing.page(tx, live, *checked_page(limit, offset))
+        return [entry_of(row, address) for row, address in page]
 
     def removed(
         self,
@@ -104,11 +77,10 @@ class Upkeep:
         offset: int = 0,
     ) -> list[PastVersion]:
         """Like `entries`, for those that were forgotten or undone and are only in history."""
-        wanted = self._select(memory, agent, context, id, run, text)
+        wanted = selection(self._instance, memory, agent, context, id, run, text)
         with self._instance.database.read() as tx:
-            return [
-                _past(*found) for found in listing.gone(tx, wanted, *checked_page(limit, offset))
-            ]
+            page = listing.gone(tx, wanted, *checked_page(limit, offset))
+        return [past_version(past, address) for past, address in page]
 
     def instances(self) -> list[str]:
         """The names of all instances that have used this store."""
@@ -122,7 +94,7 @@ class Upkeep:
             overlay = overlays.by_id(tx, pasts[0].row.overlay) if pasts else None
         if not overlay or overlay.address.instance != self._instance.name:
             return []
-        return [_past(past, overlay.address) for past in pasts]
+        return [past_version(past, overlay.address) for past in pasts]
 
     def overlays(
         self,
@@ -135,9 +107,10 @@ class Upkeep:
     ) -> list[OverlaySummary]:
         """The overlays that hold live entries; with `unclaimed`, those that no run can reach."""
         checked_page(limit, offset)
-        wanted, claims = self._select(memory, None, context), self._claims()
+        wanted = selection(self._instance, memory, None, context)
+        canvas, now = Canvas.load(self._instance.catalog), self._instance.now()
         with self._instance.database.read() as tx:
-            found = self._summaries(tx, wanted, claims, unclaimed)
+            found = summaries(tx, wanted, canvas, now, unclaimed)
             return list(islice(found, offset, offset + limit))
 
     def edit(
@@ -148,27 +121,18 @@ class Upkeep:
         `expected_run` is the `Entry.run` that the caller saw. A later write is not overwritten.
         """
         with action(self._instance, actor) as act:
-            entry = corrections.edit(act, self._instance.name, id, text)
-            # Checked afterwards, while the edit holds the entry. Raising takes the edit back.
-            if expected_run is not None and any(
-                past.run == act.id and past.row.run != expected_run
-                for past in entries.history(act.tx, [id])
-            ):
-                message = "The entry was changed while you were editing it, so nothing was saved."
-                raise RefusedError(message, "Copy your text, and edit the new version.")
-            return entry
+            return editing.edit(act, Renames(self._instance.catalog), id, text, expected_run)
 
     def forget(self, id: str, *, actor: str | None = None, dry_run: bool = False) -> Entry:
         """Move one entry to history. `undo` can bring it back; `erase` cannot be undone."""
         with action(self._instance, actor, dry_run) as act:
-            entry = corrections.forget(act, self._instance.name, id)
+            entry = editing.forget(act, Renames(self._instance.catalog), id)
         return entry  # noqa: RET504  A dry run leaves the block by an exception.
 
     def undo(self, run: str, *, actor: str | None = None, dry_run: bool = False) -> Undone:
         """Take back all that one run wrote, except what has been changed since."""
-        claims = self._claims()
         with action(self._instance, actor, dry_run) as act:
-            undone = corrections.undo(act, self._instance.name, run, claims)
+            undone = undo(act, Renames(self._instance.catalog), run)
         return undone  # noqa: RET504
 
     def erase(
@@ -183,24 +147,22 @@ class Upkeep:
         dry_run: bool = False,
     ) -> dict[str, int]:
         """Delete for good all that matches every given filter. Returns the counts."""
-        wanted = self._select(memory, agent, context, entry)
+        wanted = selection(self._instance, memory, agent, context, entry)
         if everything == (wanted != Selection(wanted.instance)):
             raise RefusedError(
                 "Say what to erase: a context, an entry, a memory or an agent, or else everything.",
                 "Pass --context KEY=VALUE, --entry, --memory or --agent; or --all by itself.",
             )
         with action(self._instance, actor, dry_run) as act:
-            counts = deleting.erase(act.ledger, wanted)
-            named = {"keys": sorted(wanted.context), "memory": memory, "of_agent": agent}
-            act.recorder.add("store.erased", {"counts": counts, "entry": wanted.entry, **named})
+            counts = erase(act.ledger, Renames(self._instance.catalog), wanted)
+            act.recorder.add(StoreErased(counts, entry, memory, agent, sorted(wanted.context)))
         try:
             if not dry_run:
                 self._instance.database.scrub()
         except StoreError as error:
-            message = (
-                f"The records are erased, but their bytes may still be on disk. {error.message}"
-            )
-            raise StoreError(message, f"{error.help} Then erase again.") from error
+            message = "The records are erased, but their bytes may still be on disk."
+            advice = f"{error.help} Then erase again."
+            raise StoreError(f"{message} {error.message}", advice) from error
         return counts
 
     def prune(
@@ -212,36 +174,30 @@ class Upkeep:
         progress: Progress | None = None,
     ) -> dict[str, int]:
         """Delete what has expired and, given an age, older traces and sessions."""
-        instance, now = self._instance, self._instance.now()
-        if older_than is not None and older_than < timedelta():
-            raise RefusedError("The age is negative.", "Pass how old a trace must be to go.")
-        age = None if older_than is None else min(now, older_than // timedelta(microseconds=1))
-        job = pruning.Pruning(instance.name, now, None if age is None else now - age)
-        if dry_run:
-            with instance.database.snapshot() as tx:
-                return job.preview(tx)
-        actor, counts = actor_name(actor), Counter[str]()
-        try:
-            for batch in job.run(instance.database):
-                counts.update(batch)
-                if progress:
-                    progress(counts.total())
-                time.sleep(0.005)  # Lets a waiting writer in.
-        finally:  # What an interrupted job has deleted is gone too.
-            totals = {kind: counts[kind] for kind in pruning.KINDS}
-            with action(instance, actor) as act:
-                act.recorder.add("store.pruned", {"counts": totals})
-        return totals
+        return prune(self._instance, older_than, actor, dry_run, progress)
 
     def export(
         self, output: TextIO, *, only_instance: bool = False, progress: Progress | None = None
     ) -> dict[str, int]:
         """Write a consistent copy of the whole store as JSON Lines. Returns the counts."""
-        from spacekit.runtime.backup.restore import export_store
+        from spacekit.runtime.backup.export import export_store
 
-        if absent := self.absent():  # An empty copy could take the place of a good backup.
-            raise StoreError(f"{absent} Nothing was exported.", "Check --store and --space.")
-        return export_store(self._instance, output, only_instance=only_instance, progress=progress)
+        return export_store(self._instance, output, only_instance, progress)
+
+    def export_to(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        only_instance: bool = False,
+        progress: Progress | None = None,
+    ) -> dict[str, int]:
+        """`export` to a private file that appears only when it is whole.
+
+        It replaces nothing but an earlier export, and not even that if the store has no records.
+        """
+        from spacekit.runtime.backup.export import export_to_file
+
+        return export_to_file(self._instance, Path(path), only_instance, progress)
 
     def import_(
         self, lines: Iterable[str], *, actor: str | None = None, progress: Progress | None = None
@@ -250,36 +206,3 @@ class Upkeep:
         from spacekit.runtime.backup.restore import import_store
 
         return import_store(self._instance, lines, actor=actor, progress=progress)
-
-    def _claims(self) -> Claims:
-        return Claims(Canvas.load(self._instance.catalog))
-
-    def _select(
-        self,
-        memory: str | None,
-        agent: str | None,
-        context: Context,
-        entry: str | None = None,
-        run: str | None = None,
-        text: str | None = None,
-    ) -> Selection:
-        if not all(id is None or is_id(id) for id in (entry, run)) or not storable(text or ""):
-            raise RefusedError("A filter is not an id, or not valid text.", "Check its spelling.")
-        catalog = self._instance.catalog
-        names = memory_names(catalog, memory), agent_names(catalog, agent)
-        return Selection(self._instance.name, *names, checked_filter(context), (), entry, run, text)
-
-    def _summaries(
-        self, tx: Transaction, wanted: Selection, claims: Claims, only_unclaimed: bool
-    ) -> Iterator[OverlaySummary]:
-        for overlay in listing.overlays_of(tx, wanted.instance, wanted.memories, wanted.context):
-            _, memory, owner, scope, notebook = overlay.address
-            if (reason := claims.unclaimed(overlay.address)) or not only_unclaimed:
-                overlay.count_to(tx, self._instance.now())
-                if overlay.live:
-                    place = memory, owner or None, json.loads(scope), notebook or None
-                    yield OverlaySummary(*place, overlay.live, reason)
-
-
-def _past(past: Ended, address: Address) -> PastVersion:
-    return PastVersion(entry_of(past.row, address), to_datetime(past.time), past.run, past.how)

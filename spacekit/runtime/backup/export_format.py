@@ -6,15 +6,20 @@ Messages name the field and never repeat its value, which could be private.
 import json
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
-from functools import lru_cache
-from typing import Any, NamedTuple
+from functools import cache, partial
+from typing import Annotated, Any, NamedTuple, get_args
+
+from msgspec import Meta, Struct, ValidationError, convert
+from msgspec.structs import fields
 
 from spacekit.errors import RefusedError
-from spacekit.runtime.entries.writer import checked_key, checked_text
+from spacekit.runtime.entries.changes import checked_key, checked_text
 from spacekit.runtime.input_checks import checked_context, checked_name
-from spacekit.runtime.times import from_datetime, is_id, iso, to_datetime
-from spacekit.runtime.tracing import events as shapes
+from spacekit.runtime.prompt.snapshots import SessionSnapshot
+from spacekit.runtime.times import from_datetime, iso, to_datetime
+from spacekit.runtime.tracing.events import ENVELOPE, Id, definition_of
 from spacekit.store.transfer import Fields
 from spacekit.text import canonical_json, digest, storable
 
@@ -31,189 +36,221 @@ to_line = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 _LAST_TIME = from_datetime(datetime.fromisoformat("9999-01-01T00:00:00Z"))
 
 
-class Field(NamedTuple):
-    expected: str
+class _Column(NamedTuple):
+    """What a field needs beyond its type: a rule to pass, or another form in the store."""
+
     load: Callable[[Any], Any]
-    """From a record's value to a column's. Raises ValueError or TypeError if it does not fit."""
-    dump: Callable[[Any], Any] | None = None
-    optional: bool = False
-
-    def or_null(self) -> "Field":
-        return self._replace(expected=f"{self.expected}, or null", optional=True)
+    dump: Callable[[Any], Any] = lambda value: value
 
 
-def _field(
-    expected: str,
-    fits: Callable[[Any], object],
-    convert: Callable[[Any], Any] = lambda value: value,
-    dump: Callable[[Any], Any] | None = None,
-) -> Field:
-    def load(value: Any) -> Any:
-        if not fits(value):
-            raise ValueError
-        return convert(value)
-
-    return Field(expected, load, dump)
+def _passes(rule: Callable[[Any], Any], value: Any) -> Any:
+    """A value that was stored has passed its rule before, so the rule must find nothing to tidy."""
+    if rule(value) != value:
+        raise RefusedError("It has white space around it, or an empty value.", ADVICE)
+    return value
 
 
-def _number(low: int, high: int) -> Field:
-    expected = f"a whole number from {low} to {high:,}"
-    return _field(expected, lambda value: type(value) is int and low <= value <= high)
+def _storable(text: str) -> str:
+    if not storable(text):
+        raise RefusedError("It holds a NUL or a lone surrogate.", ADVICE)
+    return text
 
 
-def _time(value: Any) -> int:
-    time = from_datetime(datetime.fromisoformat(value))
-    if not 0 <= time <= _LAST_TIME:
-        raise ValueError
-    return time
+def _time(text: str) -> int:
+    with suppress(ValueError, OverflowError):
+        if 0 <= (time := from_datetime(datetime.fromisoformat(text))) <= _LAST_TIME:
+            return time
+    raise RefusedError("It must be a time from 1970 on, such as 2031-04-05T06:07:08Z.", ADVICE)
 
 
-def _is_text(value: Any) -> bool:
-    return isinstance(value, str) and storable(value)
+_Text = Annotated[str, _Column(_storable)]
+_Word = Annotated[_Text, Meta(min_length=1, max_length=4096)]
+_Name = Annotated[str, _Column(partial(checked_name, "It"))]
+_Time = Annotated[str, _Column(_time, lambda time: iso(to_datetime(time)))]
+_Context = Annotated[
+    dict[str, str],
+    _Column(lambda pairs: canonical_json(_passes(checked_context, pairs)), json.loads),
+]
+_Object = Annotated[dict[str, Any], _Column(canonical_json, json.loads)]
+_Position = Annotated[int, Meta(ge=0, le=_LAST_TIME)]
+_Sequence = Annotated[int, Meta(ge=1, le=2**31 - 2)]
 
 
-# Neighbouring records repeat their names and contexts, and the scan for secrets is not free.
-@lru_cache(maxsize=256)
-def _is_name(value: Any) -> bool:
-    return isinstance(value, str) and bool(checked_name("It", value))
+class _Record(Struct, forbid_unknown_fields=True):
+    pass
 
 
-@lru_cache(maxsize=256)
-def _context(stored: str) -> str:
-    value = json.loads(stored)
-    if not isinstance(value, dict) or checked_context(value) != value:
-        raise ValueError
-    return stored
+class _Overlay(_Record):
+    instance: _Name
+    memory: _Word
+    owner: _Text
+    scope: _Context
+    notebook: Annotated[str, Meta(pattern=r"^[0-9a-z]{0,64}\Z")]
+    position: _Position
 
 
-_TEXT = _field("text with no NUL or lone surrogate", _is_text)
-_WORD = _field("a name", lambda value: _is_text(value) and 0 < len(value) <= 4096)
-_NAME = _field("text of 1 to 256 characters", _is_name)
-_ID = _field("an id of lower-case letters and digits", is_id)
-_TIME = Field("a time such as 2031-04-05T06:07:08Z", _time, lambda time: iso(to_datetime(time)))
-_CONTEXT = Field(
-    "an object of names and text values", lambda value: _context(canonical_json(value)), json.loads
-)
-_OBJECT = _field("an object", lambda value: isinstance(value, dict), canonical_json, json.loads)
-_SEQ = _number(1, 2**31 - 2)
+class _Entry(_Overlay):
+    id: Id
+    version: Annotated[int, Meta(ge=1, le=_LAST_TIME)]
+    text: Annotated[str, _Column(partial(_passes, checked_text))]
+    key: Annotated[str, _Column(partial(_passes, checked_key))] | None
+    agent: _Word
+    written: _Time
+    expires: _Time | None
+    run: Id
+    agent_digest: _Word | None
+    source_commit: _Word | None
+    context: _Context
+    actor: _Name | None
 
-_ADDRESS = {
-    "instance": _NAME,
-    "memory": _WORD,
-    "owner": _TEXT,
-    "scope": _CONTEXT,
-    "notebook": _field('a notebook\'s id, or ""', lambda value: value == "" or is_id(value)),
+
+class _History(_Entry):
+    ended: _Time
+    ended_by: Id
+    ended_how: _Word
+
+
+class _Run(_Record):
+    id: Id
+    instance: _Name
+    agent: _Word | None
+    actor: _Name | None
+    context: _Context
+    started: _Time
+    finished: _Time | None
+    status: _Word | None
+    erased: Annotated[bool, _Column(int, bool)]
+
+
+class _Event(_Record):
+    run: Id
+    seq: _Sequence
+    type: Annotated[str, Meta(pattern=r"^[a-z_]+\.[a-z_.]+\Z")]
+    time: _Time
+    data: _Object
+    refs: _Object | None
+
+
+class _KeptText(_Record):
+    instance: _Name
+    digest: _Word
+    used: _Time
+    body: _Text
+
+
+class _Session(_Record):
+    id: _Name
+    instance: _Name
+    agent: _Word
+    context: _Context
+    started: _Time
+    used: _Time
+    snapshot: Annotated[SessionSnapshot, _Column(to_line, json.loads)] | None
+
+
+class _Message(_Record):
+    session: _Name
+    seq: _Sequence
+    body: Annotated[Any, _Column(to_line, json.loads)]
+
+
+class _Notebook(_Record):
+    id: Id
+    instance: _Name
+    agent: _Word
+    memory: _Word
+    scope: _Context
+    context: _Context
+    key: _Name | None
+    label: _Text | None
+    created: _Time
+    expires: _Time
+    agent_digest: _Word | None
+    source_commit: _Word | None
+    claim: _Word | None
+
+
+_RECORDS: dict[str, tuple[str, type[_Record]]] = {
+    "overlays": ("overlay", _Overlay),
+    "entries": ("entry", _Entry),
+    "history": ("history", _History),
+    "runs": ("run", _Run),
+    "events": ("event", _Event),
+    "texts": ("text", _KeptText),
+    "sessions": ("session", _Session),
+    "messages": ("message", _Message),
+    "notebooks": ("notebook", _Notebook),
 }
-_SOURCE = {"agent_digest": _WORD.or_null(), "source_commit": _WORD.or_null()}
-_ENTRY = {
-    "id": _ID,
-    "version": _number(1, _LAST_TIME),
-    "text": _field("text with no white space around it", lambda text: checked_text(text) == text),
-    "key": _field("a key", lambda key: checked_key(key) == key).or_null(),
-    **_ADDRESS,
-    "position": _number(0, _LAST_TIME),
-    "agent": _WORD,
-    "written": _TIME,
-    "expires": _TIME.or_null(),
-    "run": _ID,
-    **_SOURCE,
-    "context": _CONTEXT,
-    "actor": _NAME.or_null(),
-}
-_FIELDS: dict[str, dict[str, Field]] = {
-    "overlays": {**_ADDRESS, "position": _number(0, _LAST_TIME)},
-    "entries": _ENTRY,
-    "history": {**_ENTRY, "ended": _TIME, "ended_by": _ID, "ended_how": _WORD},
-    "runs": {
-        "id": _ID,
-        "instance": _NAME,
-        "agent": _WORD.or_null(),
-        "actor": _NAME.or_null(),
-        "context": _CONTEXT,
-        "started": _TIME,
-        "finished": _TIME.or_null(),
-        "status": _WORD.or_null(),
-        "erased": _field("true or false", lambda value: type(value) is bool, int, bool),
-    },
-    "events": {
-        "run": _ID,
-        "seq": _SEQ,
-        "type": _field("a type such as run.started", re.compile(r"[a-z_]+\.[a-z_.]+").fullmatch),
-        "time": _TIME,
-        "data": _OBJECT,
-        "refs": _OBJECT.or_null(),
-    },
-    "texts": {"instance": _NAME, "digest": _WORD, "used": _TIME, "body": _TEXT},
-    "sessions": {
-        "id": _NAME,
-        "instance": _NAME,
-        "agent": _WORD,
-        "context": _CONTEXT,
-        "started": _TIME,
-        "used": _TIME,
-        "snapshot": _field(
-            "what a session began with", shapes.is_snapshot, to_line, json.loads
-        ).or_null(),
-    },
-    "messages": {"session": _NAME, "seq": _SEQ, "body": Field("JSON", to_line, json.loads)},
-    "notebooks": {
-        "id": _ID,
-        "instance": _NAME,
-        "agent": _WORD,
-        "memory": _WORD,
-        "scope": _CONTEXT,
-        "context": _CONTEXT,
-        "key": _NAME.or_null(),
-        "label": _TEXT.or_null(),
-        "created": _TIME,
-        "expires": _TIME,
-        **_SOURCE,
-        "claim": _WORD.or_null(),
-    },
-}
-
-TABLES = tuple(_FIELDS)
-_KINDS = {table: "entry" if table == "entries" else table.removesuffix("s") for table in TABLES}
-_TABLES = {kind: table for table, kind in _KINDS.items()}
+"""For each table: what `record` says on its lines, and their other fields."""
+TABLES = tuple(_RECORDS)
+_TABLE_OF = {kind: table for table, (kind, _) in _RECORDS.items()}
 
 
 def record_of(table: str, row: Fields) -> Fields:
-    record = {"record": _KINDS[table]}
-    for name, field in _FIELDS[table].items():
-        value = row[name]
-        record[name] = field.dump(value) if field.dump and value is not None else value
+    kind, definition = _RECORDS[table]
+    record = {"record": kind} | {name: row[name] for name in definition.__struct_fields__}
+    for name, column in _columns(definition).items():
+        if row[name] is not None:
+            record[name] = column.dump(row[name])
     return record
 
 
 def row_of(record: Fields) -> tuple[str, Fields]:
     """A record's table and columns."""
-    kind = record.get("record")
-    if not isinstance(kind, str) or kind not in _TABLES:
-        raise RefusedError(f"`record` must be one of {', '.join(_TABLES)}.", ADVICE)
-    table = _TABLES[kind]
-    fields = _FIELDS[table]
-    row = {name: _loaded(kind, name, field, record) for name, field in fields.items()}
-    if len(record) > len(fields) + 1:
-        raise RefusedError(f"This {kind} has a field that is none of {', '.join(fields)}.", ADVICE)
+    row = dict(record)
+    kind = row.pop("record", None)
+    if not isinstance(kind, str) or kind not in _TABLE_OF:
+        raise RefusedError(f"`record` must be one of {', '.join(_TABLE_OF)}.", ADVICE)
+    table = _TABLE_OF[kind]
+    definition = _RECORDS[table][1]
+    _check(kind, row, definition)
+    if table == "events":
+        _check(kind, row["data"], definition_of(row["type"]), "data")
+        _check(kind, row["refs"], definition_of(row["type"]).refs, "refs")
+        if hidden := row["data"].keys() & ENVELOPE:
+            raise RefusedError(f"This event's `data.{min(hidden)}` is not allowed.", ADVICE)
+    for name, column in _columns(definition).items():
+        try:
+            if row[name] is not None or name == "body":  # A message may be JSON's null.
+                row[name] = column.load(row[name])
+        except RefusedError as error:
+            message = f"This {kind}'s `{name}` is refused. {error.message}"
+            raise RefusedError(message, error.help) from None
+        except (ValueError, RecursionError):
+            raise RefusedError(f"This {kind}'s `{name}` is not valid JSON.", ADVICE) from None
     if table == "texts" and digest(row["body"]) != row["digest"]:
         raise RefusedError("This text's `body` does not match its `digest`.", ADVICE)
-    if table == "events" and (fault := shapes.event_fault(record)):
-        raise RefusedError(f"This event's `{fault}` is missing or has the wrong form.", ADVICE)
     return table, row
 
 
-def _loaded(kind: str, name: str, field: Field, record: Fields) -> Any:
-    if name not in record:
-        raise RefusedError(f"This {kind} has no `{name}`.", ADVICE)
-    if field.optional and record[name] is None:
-        return None
+@cache
+def _columns(definition: type[_Record]) -> dict[str, _Column]:
+    def column_in(annotation: object) -> _Column | None:
+        if isinstance(annotation, _Column):
+            return annotation
+        return next(filter(None, map(column_in, get_args(annotation))), None)
+
+    return {field.name: found for field in fields(definition) if (found := column_in(field.type))}
+
+
+def _check(kind: str, value: object, definition: Any, within: str = "") -> None:
+    """Raise msgspec's complaint in the words of an export."""
     try:
-        return field.load(record[name])
-    except RefusedError as error:
-        message = f"This {kind}'s `{name}` is refused. {error.message}"
-        raise RefusedError(message, error.help) from None
-    except (TypeError, ValueError, OverflowError, RecursionError):
-        raise RefusedError(f"This {kind}'s `{name}` must be {field.expected}.", ADVICE) from None
+        convert(value, definition)
+        return
+    except UnicodeError:
+        message = f"This {kind} has a field whose name is not valid text."
+    except ValidationError as error:
+        problem, _, place = str(error).partition(" - at `$")
+        path = within + place.removesuffix("`").replace("[...]", "")
+        if missing := re.fullmatch(r"Object missing required field `(\w+)`", problem):
+            message = f"This {kind} has no `{f'{path}.{missing[1]}'.lstrip('.')}`."
+        elif problem.startswith("Object contains unknown field"):  # Its name could be private.
+            known = ", ".join(definition.__struct_fields__)
+            message = f"This {kind} has a field that is none of {known}."
+        else:
+            message = f"This {kind}'s `{path.lstrip('.')}` is not valid. {problem}."
+    raise RefusedError(message, ADVICE)
 
 
 def check_header(record: Fields) -> None:

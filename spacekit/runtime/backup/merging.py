@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from spacekit.runtime.entries.duplicates import same_entries, slot_of
 from spacekit.store import entries, overlays, transfer
-from spacekit.store.database import Transaction, marks
+from spacekit.store.database import Transaction
 from spacekit.store.ledger import Ledger
-from spacekit.store.rows import COLUMNS, HISTORY_FIELDS, Address, Ended, Row, slot_of
+from spacekit.store.rows import HISTORY_FIELDS, Address, Ended, Row
 from spacekit.store.transfer import Fields
 
 
@@ -23,7 +24,8 @@ class Merger:
         self.address = address
         self._tx, self._run, self._added = tx, run, added
         self._ledger = Ledger(tx, now)
-        added["overlays"] += not overlays.find(tx, [address])
+        if not overlays.find(tx, [address]):
+            added["overlays"] += 1
         [self._overlay] = self._ledger.hold([address], create=True)
 
     def reach(self, position: int) -> None:
@@ -46,10 +48,8 @@ class Merger:
         rows = [self._row(fields) for fields in batch]
         ids, slots = Counter(row.id for row in rows), Counter(row.slot for row in rows)
         for table in ("entries", "history"):
-            sql = f"SELECT DISTINCT id FROM {table} WHERE id IN ({marks(ids)})"
-            ids.update(id for (id,) in self._tx.run(sql, list(ids)))
-        sql = f"SELECT slot FROM entries WHERE slot IN ({marks(slots)})"
-        slots.update(slot for (slot,) in self._tx.run(sql, list(slots)))
+            ids.update(transfer.present(self._tx, table, "id", list(ids)))
+        slots.update(transfer.present(self._tx, "entries", "slot", list(slots)))
         self._insert([row for row in rows if ids[row.id] == slots[row.slot] == 1])
         current = entries.current(self._tx, [id for id in ids if ids[id] > 1])
         self._check_place(list(current.values()))
@@ -60,24 +60,27 @@ class Merger:
 
     def _merge(self, row: Row) -> None:
         """Of two writes that cannot both be current, the later stays."""
-        sql = f"SELECT {COLUMNS} FROM entries WHERE id = ?"
-        rivals = [Row._make(record) for record in self._tx.run(sql, (row.id,))]
+        competing = list(entries.current(self._tx, [row.id]).values())
         past = entries.history(self._tx, [row.id])
-        versions = [*rivals, *(one.row for one in past)]
+        versions = [*competing, *(one.row for one in past)]
         self._check_place(versions)
         if any(other.version == row.version for other in versions):
             return
-        if not rivals and past and (last := max(past, key=lambda one: one.time)).time > row.written:
+        if (
+            not competing
+            and past
+            and (last := max(past, key=lambda one: one.time)).time > row.written
+        ):
             self._archive([last._replace(row=row)])  # It was taken out after this write.
             return
-        rivals += [other for other in entries.in_slot(self._tx, row.slot) if _clash(row, other)]
-        winner = max([*rivals, row], key=_age)
+        same = same_entries(self._ledger, [row.overlay], [row.agent], row.key, row.text)
+        competing += [other for other in same if other.id != row.id and _overlap(row, other)]
+        winner = max([*competing, row], key=_age)
         if winner is not row:
             self._archive([self._ending(row, winner)])
             return
-        for rival in rivals:
-            self._tx.run("DELETE FROM entries WHERE id = ?", (rival.id,))
-            self._ledger.archive(self._ending(rival, row))
+        for loser in competing:
+            self._ledger.move_to_history(self._ending(loser, row))
         self._insert([row])
 
     def _ending(self, loser: Row, winner: Row) -> Ended:
@@ -90,7 +93,7 @@ class Merger:
         id = self._overlay.id
         slot = slot_of(id, fields["agent"], fields["key"], fields["text"])
         self.reach(max(fields["position"], fields["version"]))
-        # Of history too, since pruning passes over an overlay where nothing ever expires.
+        # History counts too, since pruning passes over an overlay where nothing ever expires.
         self._overlay.last_expiry = max(self._overlay.last_expiry, fields["expires"] or 0)
         return Row(overlay=id, slot=slot, **{n: fields[n] for n in transfer.COLUMNS["entries"]})
 
@@ -111,8 +114,7 @@ def _age(row: Row) -> tuple[int, int, str]:
     return row.written, row.position, row.id
 
 
-def _clash(one: Row, other: Row) -> bool:
-    """Whether one store would have made the later write replace the earlier."""
+def _overlap(one: Row, other: Row) -> bool:
+    """Whether the earlier was still live at the later write, which would then have replaced it."""
     earlier, later = sorted((one, other), key=_age)
-    alike = one.is_same(other.overlay, other.agent, other.key, other.text)
-    return alike and one.id != other.id and earlier.live(later.written)
+    return earlier.live(later.written)

@@ -1,57 +1,25 @@
-"""Copy a whole store to JSON Lines, and add such a copy to a store."""
+"""Add an export to a store: all of it or nothing."""
 
 import io
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from typing import TextIO
+from collections.abc import Iterable, Iterator
 
-from spacekit.errors import RefusedError, SpacekitError
-from spacekit.runtime.backup import export_format as records
-from spacekit.runtime.backup.export_format import ADVICE, LINE_CHARACTERS, TABLES, to_line
+from spacekit.errors import RefusedError
+from spacekit.runtime.backup import export_format
+from spacekit.runtime.backup.export import Progress
+from spacekit.runtime.backup.export_format import ADVICE, TABLES, to_line
 from spacekit.runtime.backup.merging import Merger, MisplacedError
 from spacekit.runtime.instance import Instance, log
 from spacekit.runtime.tracing.audit import Action, action
+from spacekit.runtime.tracing.events import StoreImported
+from spacekit.runtime.tracing.redaction import redact_run
 from spacekit.store import transfer
 from spacekit.store.rows import Address
 from spacekit.store.transfer import PAGE, Fields
 from spacekit.text import storable
 
-Progress = Callable[[int], object]
-"""Called now and then with the number of records done."""
-
 _BATCH_CHARACTERS = 4_000_000
-
-
-def export_store(
-    instance: Instance,
-    output: TextIO,
-    *,
-    only_instance: bool = False,
-    progress: Progress | None = None,
-) -> dict[str, int]:
-    """Write the store as it is at one moment. Returns how many records of each table that took."""
-    counts, done = dict.fromkeys(TABLES, 0), 0
-    try:
-        with instance.database.snapshot() as tx:
-            output.write(to_line(records.HEADER) + "\n")
-            for table, row in transfer.rows(tx, instance.name if only_instance else None):
-                line = to_line(records.record_of(table, row))
-                output.write(line + "\n")
-                if len(line) > LINE_CHARACTERS:
-                    log.warning("Line %d is past the 64 MB that an import takes.", done + 2)
-                counts[table] += 1
-                done += 1
-                if progress and not done % PAGE:
-                    progress(done)
-        output.write(to_line({"record": "footer", "counts": counts}) + "\n")
-        output.flush()
-    except OSError as error:
-        message = f"Cannot write the export: {error.strerror or error}."
-        raise SpacekitError(message, "Check that its destination is open and has room.") from error
-    if progress:
-        progress(done)
-    return counts
 
 
 def import_store(
@@ -73,7 +41,7 @@ def import_store(
                     progress(done)
             counts = loader.finish()
             counts["skipped"] = done - sum(counts.values())
-            act.recorder.add("store.imported", {"counts": counts})
+            act.recorder.add(StoreImported(counts))
     except _LineError as error:
         line, message, help = error.args
         raise RefusedError(
@@ -99,16 +67,16 @@ class _Reader:
 
     def __init__(self, lines: Iterable[str]) -> None:
         if isinstance(lines, io.TextIOBase):  # Its own iterator would read a line of any length.
-            file, most = lines, LINE_CHARACTERS + len("\r\n")
+            file, most = lines, export_format.LINE_CHARACTERS + len("\r\n")
             lines = iter(lambda: file.readline(most), "")
         self._lines = iter(lines)
         self.line = 0
         self.characters = 0
-        """Those of the latest line."""
+        """The length of the latest line."""
 
     def header(self) -> None:
         try:
-            records.check_header(self._next(records.not_an_export()) or {})
+            export_format.check_header(self._next(export_format.not_an_export()) or {})
         except RefusedError as error:
             raise _LineError(self.line, error.message, error.help) from None
 
@@ -120,7 +88,7 @@ class _Reader:
             while (record := self._next(unreadable)) is not None:
                 if record.get("record") == "footer":
                     break
-                table, row = records.row_of(record)
+                table, row = export_format.row_of(record)
                 counts[table] += 1
                 yield table, row
             else:
@@ -146,7 +114,7 @@ class _Reader:
                     raise RefusedError("It is not text.", "Open the file in text mode, as UTF-8.")
                 if not storable(text):
                     raise _not_utf8()
-                if len(text.removesuffix("\n").removesuffix("\r")) > LINE_CHARACTERS:
+                if len(text.removesuffix("\n").removesuffix("\r")) > export_format.LINE_CHARACTERS:
                     advice = "Check that this is an export, with one record on each line."
                     raise RefusedError("It is past the limit of 64 MB for a line.", advice)
                 if not (text := text.removeprefix("\ufeff").strip()):
@@ -180,7 +148,7 @@ class _Loader:
         self._batch: dict[str, list[Fields]] = {table: [] for table in TABLES}
         self._lines: dict[str, int] = {}
         """Where each entry of the batch was read."""
-        self._held = self._characters = 0
+        self._batched = self._characters = 0
         self._latest: dict[str, str] = {}
         """The id of the latest run, and of the latest session."""
         self._session_taken = False
@@ -194,23 +162,24 @@ class _Loader:
             case "entries" | "history":
                 self._enter(row)
                 self._lines.setdefault(row["id"], line)
-                self._hold(table, row, characters)
+                self._add_to_batch(table, row, characters)
             case "runs":
                 self._latest["run"] = row["id"]
-                self._hold(table, row, characters)
+                self._add_to_batch(table, row, characters)
             case "events":
                 self._require_owner("run", row, line)
-                self._hold(table, row, characters)
+                self._add_to_batch(table, row, characters)
             case "texts":
                 self._adder.text(row)
             case "sessions":
                 self._latest["session"] = row["id"]
                 self._session_taken = not self._adder.session(row)
-                self.passed_over += [line] * self._session_taken
+                if self._session_taken:
+                    self.passed_over.append(line)
             case "messages":
                 self._require_owner("session", row, line)
                 if not self._session_taken:  # They would reach someone else's conversation.
-                    self._hold(table, row, characters)
+                    self._add_to_batch(table, row, characters)
             case "notebooks":
                 self._adder.notebook(row)
 
@@ -236,11 +205,11 @@ class _Loader:
         if self._merger:
             self._merger.close()
 
-    def _hold(self, table: str, row: Fields, characters: int) -> None:
+    def _add_to_batch(self, table: str, row: Fields, characters: int) -> None:
         self._batch[table].append(row)
-        self._held += 1
+        self._batched += 1
         self._characters += characters
-        if self._held >= PAGE or self._characters >= _BATCH_CHARACTERS:
+        if self._batched >= PAGE or self._characters >= _BATCH_CHARACTERS:
             self._flush()
 
     def _flush(self) -> None:
@@ -254,7 +223,8 @@ class _Loader:
             message = "An entry with this id is in another instance, memory or scope."
             raise _LineError(self._lines[error.args[0]], message, ADVICE) from None
         if batch["runs"] or batch["events"]:
-            self._adder.traces(batch["runs"], batch["events"])
+            for erased_run in self._adder.traces(batch["runs"], batch["events"]):
+                redact_run(self._act.tx, erased_run)
         self._adder.add("messages", batch["messages"])
         self._batch, self._lines = {table: [] for table in TABLES}, {}
-        self._held = self._characters = 0
+        self._batched = self._characters = 0

@@ -1,4 +1,4 @@
-"""An entry as callers see it."""
+"""An entry as callers see it, and one version of it as a model is shown it."""
 
 import json
 from dataclasses import dataclass
@@ -6,8 +6,13 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
-from spacekit.runtime.times import iso, to_datetime
+from msgspec import Struct
+
+from spacekit.runtime.times import jsonable, to_datetime
 from spacekit.store.rows import Address, Row
+
+_MARK_CHARACTERS = 60
+"""What an entry's marks, id and date count against a budget, on top of its text and key."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +31,7 @@ class Entry:
     """The agent whose overlay holds it, or None if the overlay is shared."""
     notebook: str | None
     agent: str
-    """Its writer."""
+    """The agent that wrote it."""
     agent_digest: str | None
     run: str
     commit: str | None
@@ -37,10 +42,29 @@ class Entry:
         return jsonable(vars(self))
 
 
-def jsonable(fields: dict[str, Any]) -> dict[str, Any]:
-    return {
-        name: iso(value) if isinstance(value, datetime) else value for name, value in fields.items()
-    }
+class EntryVersion(Struct, frozen=True):
+    """One version of an entry, for prompts, searches and tools. It is far cheaper than `Entry`."""
+
+    id: str
+    version: int
+    key: str | None
+    text: str
+    agent: str
+    run: str
+    written: int
+    position: int
+    """Its order among the entries of its overlay."""
+
+
+def version_of(row: Row) -> EntryVersion:
+    return EntryVersion(
+        row.id, row.version, row.key, row.text, row.agent, row.run, row.written, row.position
+    )
+
+
+def budget_cost(characters: int, entries: int = 1) -> int:
+    """What entries with this many characters of text and keys count against a prompt's budget."""
+    return characters + entries * _MARK_CHARACTERS
 
 
 _scope = lru_cache(maxsize=256)(json.loads)

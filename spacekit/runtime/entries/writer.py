@@ -1,19 +1,24 @@
-"""The rules of `remember`: what may be stored, and when a write adds, repeats or replaces."""
+"""The one path of a write: when it adds, repeats or replaces, what it stores, and its event."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from itertools import product
 from typing import Literal, NamedTuple
 
-from spacekit import limits
 from spacekit.errors import RefusedError
 from spacekit.runtime.bindings import Binding, live_notebook
-from spacekit.runtime.entries.entry import Entry, entry_of
-from spacekit.runtime.input_checks import check_text, optional_name
-from spacekit.runtime.times import DAY, is_id, new_id
-from spacekit.store import entries
+from spacekit.runtime.entries.changes import Fact, Removal
+from spacekit.runtime.entries.duplicates import same_entries, slot_of
+from spacekit.runtime.entries.entry import Entry, EntryVersion, entry_of, version_of
+from spacekit.runtime.entries.warnings import write_warnings
+from spacekit.runtime.ids import is_id, new_id
+from spacekit.runtime.request import Request
+from spacekit.runtime.times import DAY
+from spacekit.runtime.tracing.events import EntryRefs, MemoryForgotten, MemoryRemembered
+from spacekit.runtime.tracing.recorder import Recorder
+from spacekit.store import entries, overlays
+from spacekit.store.database import Transaction
 from spacekit.store.ledger import Ledger
-from spacekit.store.rows import Row, slot_of
+from spacekit.store.rows import Row
 
 Outcome = Literal["added", "duplicate", "replaced"]
 
@@ -27,157 +32,165 @@ class Remembered:
     warnings: tuple[str, ...] = ()
 
 
-class Fact(NamedTuple):
-    """What a caller asked to remember, once it has been checked."""
+class Applied(NamedTuple):
+    """The results of the facts and of the removals among some changes, each in their order."""
 
-    text: str
-    key: str | None
-    replaces: str | None
-
-
-class Provenance(NamedTuple):
-    """The last columns of a `Row`."""
-
-    run: str
-    agent_digest: str | None
-    source_commit: str | None
-    context: str
-    actor: str | None = None
+    remembered: list[Remembered]
+    removed: list[Entry]
 
 
-def checked_text(text: object) -> str:
-    if not isinstance(text, str):
-        raise RefusedError(
-            f"The text must be a string, not {type(text).__name__}.", "Pass the fact as a sentence."
-        )
-    text = text.strip()
-    if not text:
-        raise RefusedError("The text is empty.", "Pass the fact as a sentence.")
-    if len(text) > limits.ENTRY_CHARACTERS:
-        raise RefusedError(
-            f"The text has {len(text):,} characters, past the limit of "
-            f"{limits.ENTRY_CHARACTERS:,} for an entry.",
-            "Shorten it, or split it into several facts.",
-        )
-    check_text("The text", text)
-    return text
+class ConflictError(RefusedError):
+    """An entry is no longer at the version that the changes were planned for."""
 
 
-def checked_key(key: object) -> str | None:
-    return optional_name("The key", key.strip() if isinstance(key, str) else key)
-
-
-def checked_fact(text: object, key: object = None, replaces: object = None) -> Fact:
-    checked = checked_key(key)
-    if key is not None and not checked:
-        raise RefusedError("The key is empty.", "Give it 1 to 256 characters, or leave it out.")
-    return Fact(checked_text(text), checked, optional_name("`replaces`", replaces))
-
-
-def fact_from(item: object) -> Fact:
-    """One item of `remember_many`: a string, or a mapping of `remember`'s arguments."""
-    if not isinstance(item, Mapping):
-        return checked_fact(item)
-    if "text" not in item or not item.keys() <= set(Fact._fields):
-        raise RefusedError(
-            'An item must have "text", and may have "key" and "replaces" but nothing else.',
-            'Write it as {"text": "Prefers email.", "key": "contact"}.',
-        )
-    return checked_fact(item["text"], checked_key(item.get("key")), item.get("replaces"))
-
-
-def new_row(
-    binding: Binding,
-    provenance: Provenance,
-    overlay: int,
-    now: int,
-    fact: Fact,
-    old: Row | None = None,
-) -> Row:
-    id, agent = (old.id, old.agent) if old else (new_id(), binding.writers[0])
-    days = binding.memory.retention_days
-    expires = now + days * DAY if days else None
-    if notebook := binding.notebook:
-        expires = min(expires or notebook.expires, notebook.expires)
-    slot = slot_of(overlay, agent, fact.key, fact.text)
-    return Row(overlay, 0, id, 1, slot, agent, fact.key, fact.text, now, expires, *provenance)
+def keyed_from(tx: Transaction, binding: Binding, prefix: str, now: int) -> list[EntryVersion]:
+    """The agent's own live entries whose key starts with `prefix`."""
+    found = reversed(overlays.find(tx, binding.addresses))
+    rows = (row for overlay in found for row in entries.keyed_from(tx, overlay.id, prefix, now))
+    return [version_of(row) for row in rows if row.agent in binding.writers]
 
 
 class Writer:
-    """One agent's writes to its overlay on one memory, within one transaction."""
+    """One agent's changes to its overlay, which stays locked for the ledger's transaction."""
 
-    def __init__(self, ledger: Ledger, binding: Binding, provenance: Provenance) -> None:
-        self.ledger, self.binding, self.provenance = ledger, binding, provenance
+    def __init__(
+        self,
+        ledger: Ledger,
+        recorder: Recorder,
+        request: Request,
+        binding: Binding,
+        traced_warnings: Collection[str] = (),
+    ) -> None:
+        """A warning is returned with each write that causes it, but traced only with the first."""
+        self._ledger, self._recorder = ledger, recorder
+        self._request, self._binding = request, binding
+        self._traced_warnings = traced_warnings
+        self._tx = ledger.tx
+        self.warnings: list[str] = []
         if notebook := binding.notebook:  # It may have gone since the run started.
-            live_notebook(ledger.tx, notebook.instance, notebook.id, ledger.now, lock=True)
-        self.overlays = {held.id: held for held in ledger.hold(binding.addresses, create=True)}
+            live_notebook(self._tx, notebook.instance, notebook.id, ledger.now, lock=True)
+        self._overlays = {held.id: held for held in ledger.hold(binding.addresses, create=True)}
 
-    @property
-    def live(self) -> int:
-        return sum(overlay.live for overlay in self.overlays.values())
+    def apply(self, changes: Iterable[Fact | Removal], expected: Mapping[str, int] = {}) -> Applied:
+        """Make the changes in order. After a refusal, the transaction must be rolled back.
 
-    def entry(self, row: Row) -> Entry:
-        return entry_of(row, self.overlays[row.overlay].address)
+        `expected` maps ids to versions. Unless each is a live entry here at that version, nothing
+        is changed.
+        """
+        current = entries.current(self._tx, expected)
+        for id, version in expected.items():
+            if not (row := current.get(id)) or not self._is_here(row) or row.version != version:
+                message = f"Entry {id} has been changed or removed since it was read."
+                raise ConflictError(message, "Read the entries again, then repeat the change.")
+        applied = Applied([], [])
+        for change in changes:
+            if isinstance(change, Fact):
+                applied.remembered.append(self._remember(change))
+            else:
+                applied.removed.append(self._forget(self._to_remove(change)))
+        return applied
 
-    def remember(self, fact: Fact) -> tuple[Row, Outcome]:
-        old = self._target(fact)
-        key = fact.key or (old.key if old else None)
+    def with_key(self, key: str) -> EntryVersion | None:
+        """The agent's own live entry that has this key."""
+        return version_of(row) if (row := self._same(key, "")) else None
+
+    def keyed_from(self, prefix: str) -> list[EntryVersion]:
+        return keyed_from(self._tx, self._binding, prefix, self._ledger.now)
+
+    def clear(self) -> int:
+        """Forget every live entry, whoever wrote it. Only a person may ask for this."""
+        rows = list(entries.newest(self._tx, list(self._overlays.values())))
+        for row in rows:
+            self._forget(row)
+        return len(rows)
+
+    def _remember(self, fact: Fact) -> Remembered:
+        old = self._to_replace(fact)
         outcome: Outcome = "added"
-        if old:
-            outcome = "duplicate" if (old.text, old.key) == (fact.text, key) else "replaced"
-        else:
+        if old is None:
             self._check_room()
+        else:
+            fact = fact._replace(key=fact.key or old.key)
+            outcome = "duplicate" if (old.text, old.key) == (fact.text, fact.key) else "replaced"
         how = "renewed" if outcome == "duplicate" else "replaced"
-        # Replacing in place, under the names of the time, keeps the entry there for a rollback.
-        overlay, now = old.overlay if old else next(iter(self.overlays)), self.ledger.now
-        row = new_row(self.binding, self.provenance, overlay, now, fact._replace(key=key), old)
-        return self.ledger.append(row, old, how), outcome
+        row = self._ledger.append(self._new_row(fact, old), old, how)
+        held, memory = self._overlays.values(), self._binding.memory.name
+        warnings = tuple(write_warnings(self._request, self._binding, held, fact.text))
+        first_here = [warning for warning in warnings if warning not in self.warnings]
+        self.warnings += first_here
+        untraced = [warning for warning in first_here if warning not in self._traced_warnings]
+        event = MemoryRemembered(memory, row.id, outcome, untraced, text=row.text, key=row.key)
+        self._recorder.add(event, EntryRefs(row.version))
+        return Remembered(entry_of(row, self._overlays[row.overlay].address), outcome, warnings)
 
-    def twin(self, fact: Fact) -> Row | None:
-        """The entry that a replacement by id would make a duplicate, and that must go first."""
-        old = self._target(fact) if fact.replaces and not fact.key else None
-        return self.same(None, fact.text) if old and not old.key and old.text != fact.text else None
+    def _forget(self, row: Row) -> Entry:
+        self._ledger.remove(row, self._recorder.run.id, "forgotten")
+        self._recorder.add(MemoryForgotten(self._binding.memory.name, row.id))
+        return entry_of(row, self._overlays[row.overlay].address)
 
-    def forget(self, row: Row) -> None:
-        self.ledger.remove(row, self.provenance.run, "forgotten")
+    def _to_replace(self, fact: Fact) -> Row | None:
+        """The entry whose place the fact takes. One that it would then duplicate is forgotten."""
+        if not fact.replaces:
+            return self._same(fact.key, fact.text)
+        old = self._own(fact.replaces, "leave `replaces` out to add a new entry")
+        other = self._same(fact.key, fact.text) if fact.key or not old.key else None
+        if other and other.id != old.id:
+            if fact.key:
+                message = f"That key belongs to entry {other.id}, not to entry {old.id}."
+                raise RefusedError(message, "Pass either `key` or `replaces`.")
+            self._forget(other)
+        return old
 
-    def same(self, key: str | None, text: str = "") -> Row | None:
-        """This writer's live entry with that key or, given no key, with that text and no key."""
-        for overlay, writer in product(self.overlays, self.binding.writers):
-            for row in entries.in_slot(self.ledger.tx, slot_of(overlay, writer, key, text)):
-                if row.is_same(overlay, writer, key, text) and row.live(self.ledger.now):
-                    return row
-        return None
+    def _to_remove(self, removal: Removal) -> Row:
+        if removal.id:
+            return self._own(removal.id, "pass its `key`")
+        if row := self._same(removal.key, ""):
+            return row
+        message = "None of your entries has that key."
+        raise RefusedError(message, "Use a key or an id that your memory shows.")
 
-    def own(self, id: str, otherwise: str) -> Row:
+    def _same(self, key: str | None, text: str) -> Row | None:
+        same = same_entries(self._ledger, self._overlays, self._binding.writers, key, text)
+        return next(filter(self._is_here, same), None)
+
+    def _own(self, id: str, otherwise: str) -> Row:
         """This writer's live entry with that id. Entries elsewhere are as good as absent."""
-        row = entries.current(self.ledger.tx, [id]).get(id) if is_id(id) else None
-        if not row or row.overlay not in self.overlays or not row.live(self.ledger.now):
-            message = f"There is no entry with that id in '{self.binding.memory.name}'."
+        row = entries.current(self._tx, [id]).get(id) if is_id(id) else None
+        if not row or not self._is_here(row):
+            message = f"There is no entry with that id in '{self._binding.memory.name}'."
             raise RefusedError(message, f"Use an id that your memory shows, or {otherwise}.")
-        if row.agent not in self.binding.writers:
+        if row.agent not in self._binding.writers:
             raise RefusedError(
                 f"Entry {id} was written by '{row.agent}', who alone may replace or forget it.",
                 "Remember your correction as a new entry.",
             )
         return row
 
-    def _target(self, fact: Fact) -> Row | None:
-        if not fact.replaces:
-            return self.same(fact.key, fact.text)
-        old = self.own(fact.replaces, "leave `replaces` out to add a new entry")
-        if fact.key and (holder := self.same(fact.key)) and holder.id != old.id:
-            raise RefusedError(
-                f"That key belongs to entry {holder.id}, not to entry {old.id}.",
-                "Pass either `key` or `replaces`.",
-            )
-        return old
+    def _is_here(self, row: Row) -> bool:
+        return row.overlay in self._overlays and row.live(self._ledger.now)
 
     def _check_room(self) -> None:
-        memory = self.binding.memory
-        if self.live >= memory.max_entries:
+        memory = self._binding.memory
+        if sum(overlay.live for overlay in self._overlays.values()) >= memory.max_entries:
             raise RefusedError(
                 f"The memory '{memory.name}' is full: max_entries is {memory.max_entries:,}.",
                 "Replace an entry by its `key` or with `replaces`, forget one, or have the "
                 "author raise max_entries.",
             )
+
+    def _new_row(self, fact: Fact, old: Row | None) -> Row:
+        """The ledger gives the row its position and its version."""
+        request, run, now = self._request, self._recorder.run, self._ledger.now
+        if old:  # It stays under the names of its time, where a rollback of a rename finds it.
+            overlay, id, agent = old.overlay, old.id, old.agent
+        else:
+            overlay, id, agent = next(iter(self._overlays)), new_id(), request.agent.name
+        days = self._binding.memory.retention_days
+        expires = now + days * DAY if days else None
+        if notebook := self._binding.notebook:
+            expires = min(expires or notebook.expires, notebook.expires)
+        slot = slot_of(overlay, agent, fact.key, fact.text)
+        origin = run.id, request.agent.digest, request.origin.commit, request.stored_context
+        return Row(
+            overlay, 0, id, 1, slot, agent, fact.key, fact.text, now, expires, *origin, run.actor
+        )

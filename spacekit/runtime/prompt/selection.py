@@ -1,130 +1,113 @@
-"""Decide what a prompt shows of each memory, and what the trace keeps of that."""
+"""Choose what a run's prompt shows of each memory."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping
 
 from spacekit.definitions.agent import Agent, Read
 from spacekit.definitions.memory import Memory
-from spacekit.runtime.bindings import Binding
-from spacekit.runtime.input_checks import SESSION
-from spacekit.runtime.prompt import rendering as prompt
-from spacekit.runtime.prompt.rendering import Block, Section
-from spacekit.store import entries, overlays
+from spacekit.runtime.bindings import Bindings, is_optional
+from spacekit.runtime.entries.entry import version_of
+from spacekit.runtime.instance import Instance
+from spacekit.runtime.prompt import parts
+from spacekit.runtime.prompt.budget import within_budget
+from spacekit.runtime.prompt.parts import Prompt, ShownMemory, read_event, section_of
+from spacekit.runtime.prompt.protocol import protocol_for
+from spacekit.runtime.prompt.rendering import Block, Section, render
+from spacekit.runtime.prompt.snapshots import SessionStart
+from spacekit.runtime.request import Request
+from spacekit.runtime.tracing.events import MemoryRead, MemoryReadFailed
+from spacekit.store import entries, overlays, sessions
 from spacekit.store.database import Transaction
-from spacekit.store.overlays import Overlay
-from spacekit.store.rows import Address, Row
+from spacekit.store.rows import Address
 from spacekit.text import count
 
-STATIC, SHARED, WRITTEN, FRESH = range(4)
-"""The ranks of sections."""
-
 _WORTH_SAVING = 100
+"""Once this many entries have expired, saving an overlay's totals spares later runs the count."""
 
 
-class Reading(NamedTuple):
-    """One memory as one run read it."""
+class Selector:
+    """Selects one run's prompt. It writes no trace."""
 
-    section: Section
-    fields: dict[str, Any]
-    """Those of its event."""
-    event: str = "memory.read"
+    def __init__(self, instance: Instance, request: Request, bindings: Bindings) -> None:
+        self._instance, self._request, self._bindings = instance, request, bindings
+        self._agent, self._now = request.agent, instance.now()
+        self.continues_session = False
+        self.stale_totals: list[Address] = []
+        """The overlays whose totals are worth saving."""
 
+    def select(self) -> Prompt:
+        agent = self._agent
+        with self._instance.database.read() as tx:
+            prompt = self._as_session_began(tx)
+            self.continues_session = prompt is not None
+            if prompt is None:
+                memories = [self._read(tx, read) for read in agent.reads]
+                prompt = Prompt(agent.instructions, protocol_for(agent), memories)
+        # A search may wait for a model, so it runs outside the transaction of the other reads.
+        return prompt._replace(memories=[self._searched(shown) for shown in prompt.memories])
 
-class Reader:
-    """Reads overlays in one transaction, at one time."""
+    def _as_session_began(self, tx: Transaction) -> Prompt | None:
+        """None for a session's first prompt, and if texts of that prompt have been pruned."""
+        row = sessions.get(tx, self._request.session) if self._request.session else None
+        if not row or not row.snapshot:
+            return None
+        self._request.check_owner(row, self._instance.name)
+        start, memories = SessionStart(tx, row.instance, row.snapshot, self._now), []
+        for read in self._agent.reads:
+            binding = self._bindings.bound.get(read.name)
+            if not binding or parts.is_fresh(read, binding.memory):
+                memories.append(self._read(tx, read))
+            elif start.had(binding.memory):
+                memories.append(start.shown_again(binding) or self._read(tx, read))
+        prompt = Prompt(start.instructions, protocol_for(self._agent), memories)
+        return None if start.lacks_text else prompt
 
-    def __init__(self, tx: Transaction, agent: Agent, now: int) -> None:
-        self.tx, self.agent, self.now = tx, agent, now
-        self.seen: dict[Address, Overlay] = {}
-        self.behind: list[Address] = []
-        """Overlays whose stored totals lag so far that saving them would spare later runs."""
-
-    def overlays(self, binding: Binding) -> list[Overlay]:
-        found = overlays.find(self.tx, binding.addresses)
-        for overlay in found:
-            self.seen[overlay.address] = overlay
-            if overlay.count_to(self.tx, self.now) > _WORTH_SAVING:
-                self.behind.append(overlay.address)
-        return found
-
-    def read(self, read: Read, binding: Binding) -> Reading:
+    def _read(self, tx: Transaction, read: Read) -> ShownMemory:
         """A memory with `load: relevant` is only counted here, and searched afterwards."""
-        found = self.overlays(binding)
-        if read.load != "full":
-            how = "`recall`" if "recall" in self.agent.tools else "your file tool"
-            live = sum(overlay.live for overlay in found)
-            advice = f"Not shown. Use {how} to read or search it."
-            return reading_of(self.agent, read, binding.memory, omitted=live, notice=advice)
-        shown = within_budget(entries.newest(self.tx, found), read.budget)[::-1]
-        omitted = sum(overlay.live for overlay in found) - len(shown)
-        notice = f"{count(omitted, 'older entry', 'older entries')} left out." if omitted else None
-        memory = binding.memory
-        return reading_of(self.agent, read, memory, whole_seed(memory), shown, omitted, notice)
+        agent, binding = self._agent, self._bindings.bound.get(read.name)
+        if not binding:
+            notice = "This memory is missing or could not be read, so what it holds is unknown."
+            section = Section(read.name, parts.STATIC, notice=notice)
+            return ShownMemory(section, read_failure(agent, self._bindings, read.name))
+        found, memory = overlays.find(tx, binding.addresses), binding.memory
+        for overlay in found:
+            if overlay.count_to(tx, self._now) > _WORTH_SAVING:
+                self.stale_totals.append(overlay.address)
+        omitted = sum(overlay.live for overlay in found)
+        if read.load == "full":
+            shown = within_budget(map(version_of, entries.newest(tx, found)), read.budget)[::-1]
+            omitted -= len(shown)
+            left_out = f"{count(omitted, 'older entry', 'older entries')} left out."
+            seed = _whole_seed(read, memory)
+            section = section_of(agent, read, memory, seed, shown, left_out if omitted else None)
+        else:
+            how = "`recall`" if "recall" in agent.tools else "your file tool"
+            notice = f"Not shown. Use {how} to read or search it."
+            section = section_of(agent, read, memory, notice=notice)
+        return ShownMemory(section, read_event(section, read.load, memory.digest, omitted))
+
+    def _searched(self, shown: ShownMemory) -> ShownMemory:
+        event, read = shown.event, self._agent.read_of(shown.section.memory)
+        if not (read and isinstance(event, MemoryRead) and event.load == "relevant"):
+            return shown
+        from spacekit.runtime.prompt.relevant import best_matches
+
+        binding = self._bindings.bound[read.name]
+        return best_matches(self._instance, self._request, read, binding, live=event.omitted)
 
 
-def whole_seed(memory: Memory) -> list[Block]:
-    return [Block(memory.seed)] if memory.seed.strip() else []
+def read_failure(agent: Agent, bindings: Bindings, memory: str) -> MemoryReadFailed:
+    return MemoryReadFailed(memory, str(bindings.failed[memory]), is_optional(agent, memory))
 
 
 def seed_prompt_size(agent: Agent, memories: Mapping[str, Memory]) -> int:
     """The characters of the agent's prompt before any entries or matches are added."""
     sections = [
-        reading_of(agent, read, memory, whole_seed(memory) * (read.load == "full")).section
+        section_of(agent, read, memory, _whole_seed(read, memory))
         for read in agent.reads
         if (memory := memories.get(read.name))
     ]
-    return len(prompt.render(agent.instructions, prompt.protocol(agent), sections))
+    return len(render(agent.instructions, protocol_for(agent), sections))
 
 
-def within_budget(rows: Iterable[Row], budget: int) -> list[Row]:
-    """The first rows that fit. The very first needs room only for its text."""
-    kept: list[Row] = []
-    for row in rows:
-        if (prompt.cost(row.characters) if kept else len(row.text)) > budget:
-            break
-        kept.append(row)
-        budget -= prompt.cost(row.characters)
-    return kept
-
-
-def is_fresh(read: Read, memory: Memory) -> bool:
-    """Whether it is read again for each run of a session."""
-    return read.load == "relevant" or SESSION in (memory.scope or ())
-
-
-def reading_of(
-    agent: Agent,
-    read: Read,
-    memory: Memory,
-    blocks: Iterable[Block] = (),
-    shown: Iterable[Row] = (),
-    omitted: int = 0,
-    notice: str | None = None,
-) -> Reading:
-    if is_fresh(read, memory):
-        rank = FRESH
-    elif read.load == "on-demand":
-        rank = STATIC
-    else:
-        rank = WRITTEN if memory.name == agent.write else SHARED if memory.shared else STATIC
-    section = Section(
-        memory.name, rank, memory.description, tuple(blocks), tuple(shown), memory.shared, notice
-    )
-    fields = {"memory": memory.name, "load": read.load, "digest": memory.digest}
-    return Reading(section, fields | totals(section) | {"omitted": omitted})
-
-
-def totals(section: Section) -> dict[str, Any]:
-    rows = [entry for entry in section.entries if isinstance(entry, Row)]
-    texts = [block.text for block in section.blocks] + [row.text for row in rows]
-    return {
-        "shown": len(rows),
-        "entries": [row.id for row in rows],
-        "characters": sum(map(len, texts)),
-    }
-
-
-def failure(memory: str, reason: str, optional: bool) -> Reading:
-    notice = "This memory is missing or could not be read, so what it holds is unknown."
-    fields = {"memory": memory, "reason": reason, "optional": optional}
-    return Reading(Section(memory, STATIC, notice=notice), fields, "memory.read_failed")
+def _whole_seed(read: Read, memory: Memory) -> list[Block]:
+    return [Block(memory.seed)] if read.load == "full" and memory.seed.strip() else []

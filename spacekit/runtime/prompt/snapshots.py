@@ -1,87 +1,143 @@
-"""A prompt as parts, and the compact form in which traces and sessions keep those parts."""
+"""How traces and sessions keep a prompt: as references to texts and entries, with no copy."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+import json
+from collections.abc import Iterable, Mapping, Sequence
 
-from spacekit.runtime.prompt import rendering as prompt
-from spacekit.runtime.prompt.rendering import Block, Section
-from spacekit.runtime.prompt.selection import Reading
+from msgspec import Struct, convert, to_builtins
+
+from spacekit.definitions.memory import Memory
+from spacekit.runtime.bindings import Binding
+from spacekit.runtime.entries.entry import EntryVersion, version_of
+from spacekit.runtime.prompt.parts import FRESH, Prompt, ShownMemory, read_event
+from spacekit.runtime.prompt.rendering import FORMAT, Block, Section, render
+from spacekit.runtime.tracing.events import Id, MemoryRead, PromptRefs, SectionRefs, definition_of
 from spacekit.store import entries, texts
 from spacekit.store.database import Transaction
-from spacekit.store.rows import Row
-from spacekit.text import digest
+from spacekit.store.traces import EventRow
+from spacekit.text import count, digest
 
-GAP = "[erased or pruned]\n"
-
-
-class Layout(NamedTuple):
-    instructions: str
-    protocol: str
-    readings: list[Reading]
-
-    def render(self) -> str:
-        sections = (reading.section for reading in self.readings)
-        return prompt.render(self.instructions, self.protocol, sections)
+_GAP = "[erased or pruned]\n"
 
 
-class References:
-    """A layout's parts as references, and the texts that those refer to."""
+class _KeptMemory(Struct):
+    address: str
+    """The digest of the address of the overlay that was read."""
+    fields: MemoryRead
+    refs: SectionRefs
 
-    def __init__(self, layout: Layout) -> None:
-        self.bodies: dict[str, str] = {}
-        self.head = {
-            "format": prompt.FORMAT,
-            "instructions": self._text(layout.instructions),
-            "protocol": self._text(layout.protocol),
-        }
-        self.readings = [(reading, self._section(reading.section)) for reading in layout.readings]
 
-    def _text(self, text: str) -> str:
-        key = digest(text)
-        self.bodies[key] = text
+class SessionSnapshot(Struct):
+    """A session's first prompt."""
+
+    instructions: Id
+    names: list[str]
+    """Every memory that it had."""
+    kept: list[_KeptMemory]
+    """The memories that the session's later runs show again."""
+
+
+class Snapshot:
+    """A prompt as references. `texts` holds what those refer to, by digest."""
+
+    def __init__(self, prompt: Prompt) -> None:
+        self.texts: dict[str, str] = {}
+        self.start = PromptRefs(
+            FORMAT, self._keep(prompt.instructions), self._keep(prompt.protocol)
+        )
+        self.memories = [(shown.event, self._refs(shown.section)) for shown in prompt.memories]
+
+    def for_session(self, bound: Mapping[str, Binding]) -> str:
+        kept = [
+            _KeptMemory(bound[event.memory].addresses[0].digest(), event, refs)
+            for event, refs in self.memories
+            if isinstance(event, MemoryRead) and refs.rank != FRESH
+        ]
+        names = [event.memory for event, _ in self.memories]
+        return json.dumps(to_builtins(SessionSnapshot(self.start.instructions, names, kept)))
+
+    def _keep(self, text: str) -> str:
+        self.texts[key := digest(text)] = text
         return key
 
-    def _section(self, section: Section) -> dict[str, Any]:
-        """What it takes, beside the fields of its event, to render `section` again."""
-        rows = [entry for entry in section.entries if isinstance(entry, Row)]
-        return {
-            "rank": section.rank,
-            "description": section.description,
-            "blocks": [[self._text(block.text), *block[1:]] for block in section.blocks],
-            "versions": {row.id: row.version for row in rows if row.version > 1},
-            "shared": section.shared,
-            "notice": section.notice,
-        }
+    def _refs(self, section: Section) -> SectionRefs:
+        blocks = [(self._keep(block.text), block.tag, block.attributes) for block in section.blocks]
+        shown = (entry for entry in section.entries if isinstance(entry, EntryVersion))
+        versions = {entry.id: entry.version for entry in shown if entry.version > 1}
+        return SectionRefs(
+            section.rank, section.description, blocks, versions, section.shared, section.notice
+        )
 
 
-class Unpacker:
-    """The reverse of `References`. What is gone is marked as a gap."""
+class SnapshotReader:
+    """Follows the references of a `Snapshot`. What is gone is marked as a gap."""
 
     def __init__(self, tx: Transaction, instance: str) -> None:
         self._tx, self._instance = tx, instance
-        self.lacks_text = False
-        self.lacks_entry = False
+        self.lacks_text = self.lacks_entry = False
 
-    def texts(self, digests: Iterable[str]) -> list[str]:
-        wanted = list(digests)
-        found = texts.load(self._tx, self._instance, wanted)
-        self.lacks_text |= not found.keys() >= set(wanted)
-        return [found.get(key, GAP) for key in wanted]
+    def replay(self, events: Sequence[EventRow]) -> str | None:
+        """The prompt of the run that has these events, or None if it built none."""
+        start, sections = None, []
+        for row in events:
+            refs = convert(json.loads(row.refs), definition_of(row.type).refs) if row.refs else None
+            if isinstance(refs, PromptRefs):
+                start = refs
+            elif isinstance(refs, SectionRefs):
+                data = json.loads(row.data)
+                ids = data["entries"] if row.type == MemoryRead.type else ()
+                sections.append(self._section(data["memory"], ids, refs))
+        if start is None:
+            return None
+        instructions, protocol = self._texts([start.instructions, start.protocol])
+        return render(instructions, protocol, sections)
 
-    def section(self, fields: Mapping[str, Any], refs: Mapping[str, Any]) -> Section:
-        wanted = [(id, refs["versions"].get(id, 1)) for id in fields.get("entries", ())]
+    def _texts(self, digests: list[str]) -> list[str]:
+        found = texts.load(self._tx, self._instance, digests)
+        self.lacks_text |= not found.keys() >= set(digests)
+        return [found.get(key, _GAP) for key in digests]
+
+    def _section(self, memory: str, ids: Iterable[str], refs: SectionRefs) -> Section:
+        wanted = [(id, refs.versions.get(id, 1)) for id in ids]
         rows = entries.versions(self._tx, wanted)
         self.lacks_entry |= not rows.keys() >= set(wanted)
-        bodies = self.texts(key for key, _, _ in refs["blocks"])
-        return Section(
-            fields["memory"],
-            refs["rank"],
-            refs["description"],
-            tuple(
-                Block(body, tag, tuple(map(tuple, attributes)))
-                for body, (_, tag, attributes) in zip(bodies, refs["blocks"], strict=True)
-            ),
-            tuple(rows.get(version, version[0]) for version in wanted),
-            refs["shared"],
-            refs["notice"],
+        shown = tuple(version_of(rows[one]) if one in rows else one[0] for one in wanted)
+        bodies = self._texts([key for key, _, _ in refs.blocks])
+        blocks = tuple(Block(body, *one[1:]) for body, one in zip(bodies, refs.blocks, strict=True))
+        return Section(memory, refs.rank, refs.description, blocks, shown, refs.shared, refs.notice)
+
+
+class SessionStart(SnapshotReader):
+    """What a session began with, less the entries that have been changed or removed since."""
+
+    def __init__(self, tx: Transaction, instance: str, stored: str, now: int) -> None:
+        super().__init__(tx, instance)
+        snapshot = convert(json.loads(stored), SessionSnapshot)
+        self._names, self._now = set(snapshot.names), now
+        self._kept = {kept.address: kept for kept in snapshot.kept}
+        [self.instructions] = self._texts([snapshot.instructions])
+
+    def had(self, memory: Memory) -> bool:
+        return not self._names.isdisjoint(memory.names)
+
+    def shown_again(self, binding: Binding) -> ShownMemory | None:
+        """None if the memory now leads to another overlay, as with a notebook or a new scope."""
+        digests = (address.digest() for address in binding.addresses)
+        if not (kept := next(filter(None, map(self._kept.get, digests)), None)):
+            return None
+        first = kept.fields
+        section = self._section(binding.memory.name, first.entries, kept.refs)
+        current = entries.current(self._tx, first.entries)
+        standing = tuple(
+            entry
+            for entry in section.entries
+            if isinstance(entry, EntryVersion) and (row := current.get(entry.id))
+            if (row.text, row.key) == (entry.text, entry.key) and row.live(self._now)
         )
+        notice = section.notice
+        if gone := len(section.entries) - len(standing):
+            changed = count(gone, "entry", "entries")
+            notice = f"{notice or ''} {changed} changed or removed during this session.".strip()
+        section = section._replace(entries=standing, notice=notice)
+        event = read_event(section, first.load, first.digest, first.omitted)
+        event.removed = gone
+        return ShownMemory(section, event)

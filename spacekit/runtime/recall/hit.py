@@ -5,7 +5,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
-from spacekit.runtime.entries.entry import jsonable
+from spacekit.runtime.times import jsonable
+
+RECALL_LIMIT = 5
+"""How many hits a search returns by default."""
 
 
 @dataclass(frozen=True)
@@ -21,22 +24,18 @@ class Hit:
     """From 0 to 1, and 0 where there was no query."""
     parts: Mapping[str, Any] = field(default_factory=dict)
     """What the score is made of."""
-    # Of a seed:
+    # Set for a passage or an example of a seed:
     headings: tuple[str, ...] = ()
     line: int | None = None
     end_line: int | None = None
-    # Of an example:
+    # Set for an example:
     type: str | None = None
     description: str | None = None
     feedback_id: str | None = None
     metadata: Mapping[str, Any] = field(default_factory=dict)
-    # Of an entry:
+    # Set for an entry:
     time: datetime | None = None
     agent: str | None = None
 
     def as_dict(self) -> dict[str, Any]:
         return jsonable(vars(self))
-
-    def traced(self) -> dict[str, Any]:
-        """What the trace keeps: no text, so that erasure need not look for it there."""
-        return {"id": self.id, "memory": self.memory, "source": self.source, "score": self.score}

@@ -2,11 +2,11 @@
 
 import heapq
 import threading
-from collections import OrderedDict
 from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
 from spacekit.definitions.memory import Memory
+from spacekit.runtime.entries.entry import EntryVersion, version_of
 from spacekit.search.index import Index
 from spacekit.search.passages import Passage, passages
 from spacekit.store import entries
@@ -17,17 +17,14 @@ from spacekit.store.rows import Row
 if TYPE_CHECKING:
     from spacekit.search.vectors import Vectors
 
-CACHE_BYTES = 256 * 1024 * 1024
-"""About how much one Space keeps, beyond what the searches under way need."""
 
-
-def searched(item: Passage | Row) -> str:
+def searched_text(item: Passage | EntryVersion) -> str:
     if isinstance(item, Passage):
         return item.searched
     return f"{item.key}\n{item.text}" if item.key else item.text
 
 
-class Corpus:
+class MemoryIndex:
     """One seed's passages or one overlay's entries, by slot. Hold `lock` to use it."""
 
     def __init__(self) -> None:
@@ -35,7 +32,7 @@ class Corpus:
         self._clear(None)
 
     def _clear(self, source: Hashable) -> None:
-        self.items: list[Passage | Row | None] = []
+        self.items: list[Passage | EntryVersion | None] = []
         self.index = Index()
         self.vectors: Vectors | None = None
         self._source = source
@@ -81,7 +78,7 @@ class Corpus:
     def _drop_missing(self, tx: Transaction, overlay: Overlay, now: int) -> bool:
         """False if an entry has returned to its old place, which only a new index can give it."""
         stored = entries.written_until(tx, overlay.id, self._position, now)
-        held = {(row.id, row.version) for row in self.items if isinstance(row, Row)}
+        held = {(row.id, row.version) for row in self.items if isinstance(row, EntryVersion)}
         for id, _ in held - stored:
             self._remove(self._slots[id])
         return stored <= held
@@ -97,38 +94,16 @@ class Corpus:
         self._slots[row.id] = len(self.items)
         if row.expires is not None:
             heapq.heappush(self._expiries, (row.expires, len(self.items)))
-        self._add(row)
+        self._add(version_of(row))
 
-    def _add(self, item: Passage | Row) -> None:
-        text = searched(item)
+    def _add(self, item: Passage | EntryVersion) -> None:
+        text = searched_text(item)
         self.items.append(item)
         self.index.add(text)
         self._text_bytes += 1000 + 4 * len(text)
 
     def _remove(self, slot: int) -> None:
-        if isinstance(row := self.items[slot], Row):
-            self.index.remove(slot, searched(row))
+        if isinstance(row := self.items[slot], EntryVersion):
+            self.index.remove(slot, searched_text(row))
             self.items[slot] = None
             del self._slots[row.id]
-
-
-class Corpora:
-    """The corpora that were used last, within a bound on their size."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._kept: OrderedDict[Hashable, tuple[Corpus, int]] = OrderedDict()
-        self._bytes = 0
-
-    def get(self, key: Hashable) -> Corpus:
-        with self._lock:
-            return self._kept.setdefault(key, (Corpus(), 0))[0]
-
-    def keep(self, used: dict[Hashable, Corpus]) -> None:
-        with self._lock:
-            for key, corpus in used.items():
-                _, before = self._kept.pop(key, (None, 0))
-                self._kept[key] = corpus, (size := corpus.footprint)
-                self._bytes += size - before
-            while self._bytes > CACHE_BYTES and len(self._kept) > len(used):
-                self._bytes -= self._kept.popitem(last=False)[1][1]

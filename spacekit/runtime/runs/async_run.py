@@ -8,15 +8,15 @@ from functools import partial
 from types import TracebackType
 from typing import Any, TypeVar
 
-from spacekit.definitions.agent import Mode
+from spacekit.definitions.agent import Agent, Mode
 from spacekit.errors import SpacekitError
 from spacekit.runtime.entries.entry import Entry
 from spacekit.runtime.entries.writer import Remembered
-from spacekit.runtime.recall.hit import Hit
+from spacekit.runtime.recall.hit import RECALL_LIMIT, Hit
 from spacekit.runtime.runs.run import Run
 from spacekit.runtime.runs.sessions import Session
-from spacekit.runtime.tools.registry import RECALL_LIMIT, Reply, Tool
-from spacekit.runtime.tracing.recorder import Event
+from spacekit.runtime.tools.tool import Reply, Tool
+from spacekit.runtime.tracing.events import Event
 
 T = TypeVar("T")
 
@@ -65,6 +65,10 @@ class AsyncRun:
     @property
     def id(self) -> str:
         return self.sync.id
+
+    @property
+    def agent(self) -> Agent:
+        return self.sync.agent
 
     @property
     def prompt(self) -> str:

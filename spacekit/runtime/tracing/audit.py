@@ -17,6 +17,8 @@ from spacekit.store.ledger import Ledger
 
 class Action(NamedTuple):
     id: str
+    """The id under which the action is traced, as a run is."""
+    instance: str
     actor: str
     tx: Transaction
     ledger: Ledger
@@ -24,7 +26,7 @@ class Action(NamedTuple):
 
 
 class _DryRunError(Exception):
-    """Rolls the transaction back."""
+    """Raised to roll a dry run's transaction back."""
 
 
 def actor_name(actor: str | None) -> str:
@@ -45,7 +47,7 @@ def action(instance: Instance, actor: str | None, dry_run: bool = False) -> Iter
         recorder.transaction() as tx,
         Ledger(tx, instance.now()) as ledger,
     ):
-        yield Action(recorder.run.id, name, tx, ledger, recorder)
+        yield Action(recorder.run.id, instance.name, name, tx, ledger, recorder)
         if dry_run:
             raise _DryRunError
         if recorder.has_pending:

@@ -1,114 +1,231 @@
-"""The form that readers of traces and sessions rely on in stored JSON, for checking an import.
+"""Every event, defined once. Erasure, imports, timelines and spans go by these definitions.
 
-A shape is a type, a function that judges a value, `[shape]` for a list, or a dict of the fields
-of an object. A field whose name ends in `?` may be null. Other fields may be there too.
+Give each field that holds text a type that says whose text it is: `UserText` or `Label`.
 """
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar
 
-from spacekit.runtime.times import is_id
-from spacekit.text import storable
+from msgspec import UNSET, Meta, Struct, UnsetType, convert
 
+from spacekit.runtime.ids import ID_PATTERN
 
-def _fits(value: Any, shape: Any) -> bool:
-    if isinstance(shape, type):
-        return type(value) is shape
-    if isinstance(shape, list):
-        return isinstance(value, list) and all(_fits(item, shape[0]) for item in value)
-    if isinstance(shape, dict):
-        return isinstance(value, dict) and _fault(value, shape) is None
-    return bool(shape(value))
+Event = dict[str, Any]
+"""An event as callers get it: the fields of its definition, and those of `ENVELOPE`."""
+ENVELOPE = ("v", "type", "run", "seq", "time", "instance", "agent")
 
+NOT_PRIVATE = "not private"
+UserText = Annotated[str, "said by a caller or a model"]
+"""Erasure blanks it, and spans leave it out. Text that is not marked at all is treated alike."""
+Label = Annotated[str, NOT_PRIVATE]
+"""A name from the Space's files, an operator's name, or spacekit's own words."""
+GivenLabel = Annotated[Any, NOT_PRIVATE]
+"""A label that is stored as the caller passed it, so perhaps not as a string."""
+Id = Annotated[str, NOT_PRIVATE, Meta(pattern=ID_PATTERN)]
+"""An id, or the digest of a text."""
+Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 
-def _fault(value: Mapping[str, Any], shape: Mapping[str, Any]) -> str | None:
-    for field, inner in shape.items():
-        name = field.removesuffix("?")
-        if name not in value:
-            return name
-        if not (_fits(value[name], inner) or (name != field and value[name] is None)):
-            return name
-    return None
-
-
-def _each(shape: Any) -> Callable[[Any], bool]:
-    return lambda value: isinstance(value, dict) and _fits(list(value.values()), [shape])
+DEFINITIONS: "dict[str, type[EventData]]" = {}
+"""By the events' `type`."""
 
 
-def _text(value: Any) -> bool:
-    return isinstance(value, str) and storable(value)
+class PromptRefs(Struct):
+    """The start of a prompt: the version of its marks, and the digests of its first two texts."""
+
+    format: Count
+    instructions: Id
+    protocol: Id
 
 
-def _number(value: Any) -> bool:
-    return type(value) is int and 0 <= value < 2**63
+class SectionRefs(Struct):
+    """What it takes, beside the fields of its event, to render one memory of a prompt again."""
+
+    rank: Count
+    description: str | None
+    blocks: list[tuple[Id, str, tuple[tuple[str, str], ...]]]
+    """For each block from the seed: the digest of its text, its tag and its attributes."""
+    versions: dict[str, Count]
+    """The version of each shown entry, unless that is 1."""
+    shared: bool
+    notice: str | None
 
 
-def _block(value: Any) -> bool:
-    match value:
-        case [digest, str(), list(attributes)]:
-            pairs = _fits(attributes, [[str]]) and all(len(pair) == 2 for pair in attributes)
-            return pairs and _text(digest)
-    return False
+class EntryRefs(Struct):
+    version: Count
 
 
-_PROMPT: dict[str, Any] = {"format": _number, "instructions": _text, "protocol": _text}
-_SECTION: dict[str, Any] = {
-    "rank": _number,
-    "description?": str,
-    "blocks": [_block],
-    "versions": _each(_number),
-    "shared": bool,
-    "notice?": str,
-}
-_READ: dict[str, Any] = {"memory": str, "shown": _number, "omitted": _number, "characters": _number}
-_READ |= {"entries": [is_id]}
-_SNAPSHOT = {
-    "instructions": _text,
-    "names": [str],
-    "kept": [{"address": str, "fields": _READ, "refs": _SECTION}],
-}
+class TracedHit(Struct, omit_defaults=True):
+    """A hit without its text, so that erasure need not look for that in traces."""
 
-_COMMON: dict[str, Any] = {
-    "text?": str,
-    "reason?": str,
-    "entry?": is_id,
-    "warnings": [str],
-    "counts": _each(int),
-}
-"""Checked in any event that has them."""
-_DATA: dict[str, dict[str, Any]] = {
-    "run.started": {"context": _each(str), "session?": str, "commit?": str, "bundle?": str},
-    "run.finished": {"status": str},
-    "memory.read": _READ,
-    "memory.read_failed": {"memory": str},
-    "memory.refused": {"memory?": str},
-    "memory.remembered": {"memory": str, "entry": is_id, "outcome": str},
-    "memory.edited": {"entry": is_id},
-    "memory.forgotten": {"entry": is_id},
-}
-_NEED_REFS = ("memory.read", "memory.remembered")
+    id: Label
+    memory: Label
+    source: Label
+    score: float
+    version: Count | None = None
 
 
-def event_fault(event: Mapping[str, Any]) -> str | None:
-    """The path of the first field of `data` or `refs` that a reader would trip over."""
-    type, data, refs = event["type"], event["data"], event["refs"]
-    shape = {field: inner for field, inner in _COMMON.items() if field.removesuffix("?") in data}
-    if "counts" in data:
-        shape["actor"] = str
-    if type.startswith("memory.read") and (refs or "entries" in data):  # A part of the prompt.
-        shape |= {"memory": str} | ({"entries": [is_id]} if "entries" in data else {})
-    if name := _fault(data, shape | _DATA.get(type, {})):
-        return f"data.{name}"
-    if shadowed := data.keys() & {"v", "type", "seq", "time"}:
-        return f"data.{min(shadowed)}"
-    if refs is None:
-        return "refs" if type in _NEED_REFS else None
-    shape = _SECTION if type.startswith("memory.read") else _PROMPT if type == "run.started" else {}
-    if "entry" in data and data["entry"] is None:  # `refs` would lead to its text.
-        return "data.entry"
-    name = _fault(refs, shape | ({"version": _number} if "entry" in data else {}))
-    return f"refs.{name}" if name else None
+class EventData(Struct, kw_only=True, omit_defaults=True):
+    """The fields of any event. A field that has its default value is left out."""
+
+    type: ClassVar[str]
+    refs: ClassVar[Any] = Any
+    """The type of the references that are stored beside the event, in place of long texts."""
+
+    actor: Label | None = None
+    erased: bool = False
+
+    def __init_subclass__(cls) -> None:
+        if "type" in vars(cls):
+            DEFINITIONS[cls.type] = cls
 
 
-def is_snapshot(value: Any) -> bool:
-    return _fits(value, _SNAPSHOT)
+class RunStarted(EventData):
+    type = "run.started"
+    refs = PromptRefs | None
+    context: dict[UserText, UserText]
+    session: UserText | None
+    notebook: UserText | None
+    inputs: dict[UserText, UserText]
+    commit: Label | None
+    bundle: Label | None
+    agent_digest: Label
+    warnings: list[UserText]
+
+
+class RunFinished(EventData):
+    type = "run.finished"
+    status: Label
+    reason: UserText | None = None
+
+
+class MemoryRead(EventData):
+    type = "memory.read"
+    refs = SectionRefs
+    memory: Label
+    shown: Count
+    omitted: Count
+    characters: Count
+    entries: list[Id]
+    load: Label
+    digest: Label
+    removed: Count | None = None
+    mode: Label | None = None
+    hits: list[TracedHit] | None = None
+    notice: Label | UnsetType | None = UNSET
+
+
+class MemoryReadFailed(EventData):
+    type = "memory.read_failed"
+    refs = SectionRefs | None
+    memory: Label
+    reason: UserText | None
+    optional: bool
+
+
+class MemoryRecalled(EventData):
+    type = "memory.recalled"
+    query: UserText | None
+    memory: GivenLabel
+    mode: Label | None
+    hits: list[TracedHit]
+
+
+class MemoryRefused(EventData):
+    type = "memory.refused"
+    memory: Label | None
+    reason: UserText | None
+
+
+class EntryChanged(EventData):
+    """A change to an entry, which `undo` can take back."""
+
+    memory: Label
+    entry: Id
+
+
+class EntryWritten(EntryChanged, kw_only=True):
+    """`text` and `key` are never stored with the event. Readers take them from the entry."""
+
+    refs = EntryRefs
+    text: UserText | None = None
+    key: UserText | UnsetType | None = UNSET
+
+
+class MemoryRemembered(EntryWritten):
+    type = "memory.remembered"
+    outcome: Label
+    warnings: list[Label]
+
+
+class MemoryEdited(EntryWritten):
+    type = "memory.edited"
+
+
+class MemoryForgotten(EntryChanged):
+    type = "memory.forgotten"
+
+
+class StoreUndone(EventData):
+    type = "store.undone"
+    undone: Id
+    removed: list[Id]
+    restored: list[Id]
+    left: list[Id]
+
+
+class BulkChange(EventData):
+    counts: dict[Label, Count]
+
+
+class StoreErased(BulkChange):
+    type = "store.erased"
+    entry: Id | None
+    memory: GivenLabel
+    of_agent: GivenLabel
+    keys: list[Label]
+
+
+class StorePruned(BulkChange):
+    type = "store.pruned"
+
+
+class StoreImported(BulkChange):
+    type = "store.imported"
+
+
+class NotebookCreated(EventData):
+    type = "notebook.created"
+    notebook: Id
+    memory: Label
+
+
+class NotebookDeleted(NotebookCreated):
+    type = "notebook.deleted"
+    entries: Count
+
+
+class TokenCreated(EventData):
+    """It has neither the token's context nor its label, since people's actions outlive erasure."""
+
+    type = "token.created"
+    token: Id
+    token_agent: Label
+
+
+class TokenRevoked(TokenCreated):
+    type = "token.revoked"
+
+
+class FileEdited(EventData):
+    type = "file.edited"
+    path: GivenLabel
+    outcome: GivenLabel
+
+
+def definition_of(event_type: str) -> type[EventData]:
+    """A type that this release does not know has only the fields of any event."""
+    return DEFINITIONS.get(event_type, EventData)
+
+
+def typed(event: Mapping[str, Any]) -> EventData:
+    return convert(event, definition_of(event["type"]))

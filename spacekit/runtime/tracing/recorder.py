@@ -5,21 +5,22 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from msgspec import Struct, to_builtins
+
 from spacekit.errors import StoreError
+from spacekit.runtime.ids import new_run_id
 from spacekit.runtime.instance import Instance, log
-from spacekit.runtime.times import iso, new_run_id, to_datetime
+from spacekit.runtime.times import iso, to_datetime
+from spacekit.runtime.tracing.events import EntryWritten, Event, EventData, RunFinished
+from spacekit.runtime.tracing.redaction import redact_run
 from spacekit.store import traces
-from spacekit.store.database import Statement, Transaction
+from spacekit.store.database import Transaction
 from spacekit.store.traces import EventRow, RunRow
 from spacekit.text import canonical_json
 
-Event = dict[str, Any]
-Refs = Mapping[str, Any] | str | None
-"""A string is their JSON already."""
-NewEvent = tuple[str, Mapping[str, Any], Refs, Mapping[str, Any]]
-"""The arguments of `Recorder.add`."""
-_Noted = tuple[EventRow, Mapping[str, Any]]
 Listener = Callable[[Event], object]
+_Recorded = tuple[EventRow, Mapping[str, Any]]
+"""An event as it is stored, and its fields as callers get them."""
 
 
 def event_of(run: RunRow, row: EventRow, fields: Mapping[str, Any]) -> Event:
@@ -52,10 +53,10 @@ class Recorder:
         self.lock = threading.RLock()
         self._instance = instance
         self._listener = listener
-        self._pending: list[_Noted] = []
-        self._done: list[_Noted] = []
+        self._pending: list[_Recorded] = []
+        self._committed: list[_Recorded] = []
         self._events: list[Event] = []
-        self._showing = threading.Lock()
+        self._events_lock = threading.Lock()
         self._seq = self._flushed = 0
         self._in_doubt = False
 
@@ -77,80 +78,49 @@ class Recorder:
             except (StoreError, KeyboardInterrupt):
                 self._in_doubt = True
                 raise
-            self._committed(pending)
-
-    def write_if(self, update: Statement, insert: Statement, event: NewEvent) -> bool:
-        """`Database.write_if`, with one event. Hold `lock`."""
-        if self._in_doubt:
-            return False
-        self._in_doubt, pending = True, self._numbered(self._seq + 1, *event)
-        inserts = insert, (traces.INSERT_EVENT, pending[0])
-        if done := self._instance.database.write_if(update, inserts):
-            self._in_doubt = False
-            self._committed([pending])
-        return done
-
-    def _committed(self, pending: list[_Noted]) -> None:
-        self._seq += len(pending)
-        self._done += pending
-        if self._listener:
-            for noted in pending:
-                _notify(self._listener, event_of(self.run, *noted))
+            self._seq += len(pending)
+            self._committed += pending
+            if self._listener:
+                for recorded in pending:
+                    _notify(self._listener, event_of(self.run, *recorded))
 
     @property
     def events(self) -> list[Event]:
-        """Those that are committed."""
-        with self._showing:  # Not `lock`, which a write holds while it waits for the store.
-            new = self._done[len(self._events) :]
-            self._events += [event_of(self.run, *noted) for noted in new]
+        """The events that are committed."""
+        with self._events_lock:  # Not `lock`, which a write holds while it waits for the store.
+            new = self._committed[len(self._events) :]
+            self._events += [event_of(self.run, *recorded) for recorded in new]
             return list(self._events)
-
-    def add(
-        self,
-        type: str,
-        fields: Mapping[str, Any],
-        refs: Refs = None,
-        referred: Mapping[str, Any] = {},
-    ) -> None:
-        """Add an event to the open transaction.
-
-        `referred` holds the fields that are not stored with it, because `refs` leads to them.
-        """
-        seq = self._seq + len(self._pending) + 1
-        self._pending.append(self._numbered(seq, type, fields, refs, referred))
-
-    def _numbered(
-        self,
-        seq: int,
-        type: str,
-        fields: Mapping[str, Any],
-        refs: Refs,
-        referred: Mapping[str, Any],
-    ) -> _Noted:
-        if self.run.actor:
-            fields = {**fields, "actor": self.run.actor}
-        now = self._instance.now()
-        stored_refs = refs if refs is None or isinstance(refs, str) else canonical_json(refs)
-        row = EventRow(self.run.id, seq, type, now, canonical_json(fields), stored_refs)
-        return row, {**fields, **referred}
 
     @property
     def has_pending(self) -> bool:
         return bool(self._pending)
 
+    def add(self, event: EventData, refs: Struct | None = None) -> None:
+        """Add an event to the open transaction, with the references that its definition names."""
+        event.actor = self.run.actor
+        stored = fields = to_builtins(event)
+        if isinstance(event, EntryWritten):
+            stored = {name: fields[name] for name in fields if name not in ("text", "key")}
+        seq, now = self._seq + len(self._pending) + 1, self._instance.now()
+        stored_refs = canonical_json(to_builtins(refs)) if refs else None
+        row = EventRow(self.run.id, seq, event.type, now, canonical_json(stored), stored_refs)
+        self._pending.append((row, fields))
+
+    def record(self, event: EventData) -> None:
+        """Commit one event by itself."""
+        with self.transaction():
+            self.add(event)
+
+    def finish(self, tx: Transaction, status: str, reason: str | None = None) -> None:
+        self.add(RunFinished(status, reason or None))
+        self._flush(tx)
+        if traces.finish_run(tx, self.run.id, self._instance.now(), status):
+            redact_run(tx, self.run.id)  # It was erased while it ran, and has said more since.
+
     def _flush(self, tx: Transaction) -> None:
         traces.append(tx, [row for row, _ in self._pending[self._flushed :]])
         self._flushed = len(self._pending)
-
-    def record(self, type: str, fields: Mapping[str, Any]) -> None:
-        """Commit one event by itself."""
-        with self.transaction():
-            self.add(type, fields)
-
-    def finish(self, tx: Transaction, status: str, reason: str | None = None) -> None:
-        self.add("run.finished", {"status": status} | ({"reason": reason} if reason else {}))
-        self._flush(tx)
-        traces.finish_run(tx, self.run.id, self._instance.now(), status)
 
 
 def _notify(listener: Listener, event: Event) -> None:

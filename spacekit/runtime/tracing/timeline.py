@@ -1,19 +1,20 @@
-"""Events in words, for the terminal and the page alike."""
+"""Describe events in words, for the terminal and the page alike."""
 
 from collections.abc import Mapping
 
-from spacekit.runtime.tracing.recorder import Event
+from spacekit.runtime.tracing import events
+from spacekit.runtime.tracing.events import ENVELOPE, Event, EventData, typed
+from spacekit.runtime.tracing.redaction import without_user_text
 from spacekit.text import count, one_line
-
-_ENVELOPE = {"v", "type", "run", "seq", "time", "instance", "agent"}
 
 
 def is_failure(event: Event) -> bool:
-    return event["type"].endswith(("_failed", ".refused")) or event.get("status") == "failed"
+    failures = events.MemoryReadFailed.type, events.MemoryRefused.type
+    return event["type"] in failures or event.get("status") == "failed"
 
 
 def tally(counts: Mapping[str, int]) -> str:
-    """`2 read, 1 remembered`."""
+    """Counts by event type, in words: `2 read, 1 remembered`."""
     return ", ".join(
         f"{number} {type.partition('.')[2].replace('_', ' ')}"
         for type, number in sorted(counts.items())
@@ -22,59 +23,59 @@ def tally(counts: Mapping[str, int]) -> str:
 
 
 def counted(counts: Mapping[str, int]) -> str:
-    """`entries: 3, runs: 1`, or `nothing`."""
+    """Counts by kind of record, in words: `entries: 3, runs: 1`, or `nothing`."""
     return ", ".join(f"{kind}: {n:,}" for kind, n in counts.items() if n) or "nothing"
 
 
 def describe(event: Event) -> list[str]:
     """A headline, then any longer texts that belong below it."""
-    details = [event.get("text"), event.get("reason"), event.get("notice")]
-    details += [
-        f"{hit['score']:.2f}  {hit['id']} in {hit['memory']}" for hit in event.get("hits", ())
-    ]
-    details += [f"warning: {warning}" for warning in event.get("warnings", ())]
-    if event.get("erased"):
+    data = typed(event)
+    details = [getattr(data, name, None) for name in ("text", "reason", "notice")]
+    for hit in getattr(data, "hits", None) or ():
+        details.append(f"{hit.score:.2f}  {hit.id} in {hit.memory}")
+    details += [f"warning: {warning}" for warning in getattr(data, "warnings", ())]
+    if data.erased:
         details.append("(text erased or pruned)")
-    return [one_line(_headline(event)), *filter(None, details)]
+    by = f", by {data.actor}" if data.actor else ""
+    return [one_line(_headline(event, data) + by), *filter(None, details)]
 
 
-def _by(event: Event) -> str:
-    return f", by {event['actor']}" if event.get("actor") else ""
-
-
-def _headline(event: Event) -> str:
-    match event["type"]:
-        case "run.started":
-            source = event.get("bundle") or event.get("commit")
+def _headline(event: Event, data: EventData) -> str:
+    match data:
+        case events.RunStarted():
+            source = data.bundle or data.commit
             parts = [
-                f"run {event['run']} of {event['agent'] or event.get('actor')}",
+                f"run {event['run']} of {event['agent']}",
                 f"instance {event['instance']}",
-                *(f"{key}={value}" for key, value in event.get("context", {}).items()),
-                event.get("session") and f"session {event['session']}",
-                event.get("notebook") and f"notebook {event['notebook']}",
+                *(f"{key}={value}" for key, value in data.context.items()),
+                data.session and f"session {data.session}",
+                data.notebook and f"notebook {data.notebook}",
                 source and f"source {source.removeprefix('sha256:')[:10]}",
             ]
             return ", ".join(filter(None, parts))
-        case "run.finished":
-            return str(event["status"])
-        case "memory.read":
+        case events.RunFinished():
+            return data.status
+        case events.MemoryRead():
             return (
-                f"{event['memory']}: {count(event['shown'], 'entry', 'entries')} shown, "
-                f"{event['omitted']:,} left out, {count(event['characters'], 'character')}"
+                f"{data.memory}: {count(data.shown, 'entry', 'entries')} shown, "
+                f"{data.omitted:,} left out, {count(data.characters, 'character')}"
             )
-        case "memory.read_failed" | "memory.refused":
-            return str(event["memory"] or "")
-        case "memory.recalled":
-            asked = f'"{event["query"]}"' if event.get("query") else "(no query)"
-            return f"{asked}: {count(len(event.get('hits', ())), 'hit')}"
-        case "memory.forgotten" | "memory.edited" if "memory" in event:
-            return f"{event['memory']}: {event['entry']}" + _by(event)
-        case "memory.remembered":
-            key = f" [{event['key']}]" if event["key"] else ""
-            return f"{event['memory']}: {event['outcome']} {event['entry']}{key}" + _by(event)
-        case "store.erased" | "store.pruned" | "store.imported" if "counts" in event:
-            return f"{counted(event['counts'])}" + _by(event)
-    shown = event.keys() - _ENVELOPE - {"text", "reason", "erased", "actor"}
-    values = {name: event[name] for name in sorted(shown) if event[name] is not None}
-    listed = (f"{name} {len(v) if isinstance(v, list) else v}" for name, v in values.items())
-    return ", ".join(listed) + _by(event)
+        case events.MemoryReadFailed() | events.MemoryRefused():
+            return data.memory or ""
+        case events.MemoryRecalled():
+            asked = f'"{data.query}"' if data.query else "(no query)"
+            return f"{asked}: {count(len(data.hits), 'hit')}"
+        case events.MemoryRemembered():
+            key = f" [{data.key}]" if data.key else ""
+            return f"{data.memory}: {data.outcome} {data.entry}{key}"
+        case events.EntryChanged():
+            return f"{data.memory}: {data.entry}"
+        case events.BulkChange():
+            return counted(data.counts)
+    # Any other event needs no words of its own: its fields are listed.
+    fields = without_user_text(event["type"], event)
+    return ", ".join(
+        f"{name} {len(value) if isinstance(value, list) else value}"
+        for name, value in sorted(fields.items())
+        if value is not None and name not in (*ENVELOPE, "actor", "erased")
+    )

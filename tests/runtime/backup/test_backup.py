@@ -11,7 +11,7 @@ import subprocess
 import pytest
 
 from spacekit import Space, SpacekitError
-from spacekit.runtime.backup.format import TABLES
+from spacekit.runtime.backup.export_format import TABLES
 from spacekit.runtime.tracing.timeline import describe
 from spacekit.store import schema, transfer
 from tests.stocked import ANN, FILES, exported, records, stock

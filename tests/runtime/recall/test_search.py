@@ -5,7 +5,7 @@ import io
 import pytest
 
 from spacekit import RefusedError
-from spacekit.runtime.recall import index_cache
+from spacekit.search import cache
 from tests.support import GITHUB_TOKEN, WRITER, notes_space, remember, shown
 
 OVEN = "the chef's wood-fired oven v3.2.1"
@@ -274,10 +274,10 @@ def test_on_demand_memory_is_only_listed(open_space):
 
 
 def test_the_cache_is_bounded(open_space, monkeypatch):
-    monkeypatch.setattr(index_cache, "CACHE_BYTES", 20_000)
+    monkeypatch.setattr(cache, "CACHE_BYTES", 20_000)
     space = open_space(notes_space("scope: user"))
     for user in [*range(20), 0]:
         with space.run("a", {"user": user}) as run:
             run.remember(f"Tea for {user}.")
             assert texts(run.recall("tea")) == [f"Tea for {user}."]
-    assert len(space._instance.corpora._kept) < 8
+    assert len(space._instance.index_cache._kept) < 8

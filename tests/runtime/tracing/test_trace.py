@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from spacekit.runtime.prompt import rendering as prompt
+from spacekit.runtime.prompt import selection
 from tests.support import (
     EIGHT,
     SEVEN,
@@ -60,7 +60,7 @@ def test_replay_survives_changes_and_upgrades(open_space, monkeypatch):
         run.remember("Coffee.", key="k")
     space.store.forget(kept.id)
     space = open_space({"memory/notes.memory.md": "Other.", "agents/a.agent.md": "Other."})
-    monkeypatch.setattr(prompt, "protocol", lambda agent: "Reworded.")
+    monkeypatch.setattr(selection, "protocol_for", lambda agent: "Reworded.")
     replay = space.traces.replay(run.id)
     assert (replay.prompt, replay.events, replay.complete) == (run.prompt, run.events, True)
     space.store.erase(entry=gone.id)

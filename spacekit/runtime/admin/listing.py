@@ -1,0 +1,91 @@
+"""What a person's filters select, and the values that lists of history and overlays are made of."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from spacekit.definitions.canvas import Canvas
+from spacekit.definitions.names import AGENT, MEMORY
+from spacekit.errors import RefusedError
+from spacekit.runtime.admin.unclaimed import why_unclaimed
+from spacekit.runtime.entries.entry import Entry, entry_of
+from spacekit.runtime.ids import is_id
+from spacekit.runtime.input_checks import checked_filter
+from spacekit.runtime.instance import Instance
+from spacekit.runtime.renames import names_to_match
+from spacekit.runtime.times import jsonable, to_datetime
+from spacekit.store.database import Transaction
+from spacekit.store.listing import Selection, overlays_of
+from spacekit.store.rows import Address, Ended
+from spacekit.text import storable
+
+Context = Mapping[str, object] | None
+
+
+@dataclass(frozen=True)
+class PastVersion:
+    """What an entry was until a run or a person changed it."""
+
+    entry: Entry
+    ended: datetime
+    ended_by: str
+    """The id of the run that ended it."""
+    how: str
+    """`replaced`, `renewed` (by a duplicate), `edited`, `forgotten` or `undone`."""
+
+    def as_dict(self) -> dict[str, Any]:
+        ending = {"ended": self.ended, "ended_by": self.ended_by, "how": self.how}
+        return self.entry.as_dict() | jsonable(ending)
+
+
+@dataclass(frozen=True)
+class OverlaySummary:
+    memory: str
+    owner: str | None
+    scope: dict[str, str]
+    notebook: str | None
+    entries: int
+    unclaimed: str | None
+    """Why no run can reach these entries any more, if none can."""
+
+    def as_dict(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+
+def selection(
+    instance: Instance,
+    memory: str | None,
+    agent: str | None,
+    context: Context,
+    entry: str | None = None,
+    run: str | None = None,
+    text: str | None = None,
+) -> Selection:
+    for name, id in ("entry", entry), ("run", run):
+        if id is not None and not is_id(id):
+            message = f"The {name} to match is not an id."
+            raise RefusedError(message, "An id has only lower-case letters and digits.")
+    if not storable(text or ""):
+        raise RefusedError("The text to match holds a NUL or a lone surrogate.", "Take that out.")
+    memories = names_to_match(instance.catalog, MEMORY, memory)
+    agents = names_to_match(instance.catalog, AGENT, agent)
+    return Selection(instance.name, memories, agents, checked_filter(context), (), entry, run, text)
+
+
+def past_version(past: Ended, address: Address) -> PastVersion:
+    return PastVersion(entry_of(past.row, address), to_datetime(past.time), past.run, past.how)
+
+
+def summaries(
+    tx: Transaction, wanted: Selection, canvas: Canvas, now: int, only_unclaimed: bool
+) -> Iterator[OverlaySummary]:
+    """The wanted overlays that hold live entries."""
+    for overlay in overlays_of(tx, wanted.instance, wanted.memories, wanted.context):
+        _, memory, owner, scope, notebook = overlay.address
+        if (reason := why_unclaimed(canvas, overlay.address)) or not only_unclaimed:
+            overlay.count_to(tx, now)
+            if overlay.live:
+                place = memory, owner or None, json.loads(scope), notebook or None
+                yield OverlaySummary(*place, overlay.live, reason)

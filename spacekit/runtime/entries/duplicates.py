@@ -1,0 +1,43 @@
+"""Decide whether two entries are the same. Writes, edits, undo, erasure and imports all ask here.
+
+They are the same if one writer has them in one overlay under one key or, with no key, with one
+text. A renamed memory is still one overlay, and a renamed agent still one writer.
+"""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+
+from spacekit.runtime.renames import Renames
+from spacekit.store import entries, overlays
+from spacekit.store.ledger import Ledger
+from spacekit.store.rows import Address, Row
+
+
+def _identity(overlay: int, writer: str, key: str | None, text: str) -> str:
+    return f"{overlay}\0{writer}\0{key or ''}\0{'' if key else text}"
+
+
+def _hashed(identity: str) -> int:
+    return int.from_bytes(hashlib.blake2b(identity.encode(), digest_size=8).digest(), signed=True)
+
+
+def slot_of(overlay: int, writer: str, key: str | None, text: str) -> int:
+    """The hash under which an entry is stored and found again. It is part of the store's format."""
+    return _hashed(_identity(overlay, writer, key, text))
+
+
+def same_entries(
+    ledger: Ledger, overlay_ids: Iterable[int], writers: Sequence[str], key: str | None, text: str
+) -> list[Row]:
+    """The entries, expired ones too, that a write of this key and text would repeat or replace."""
+    wanted = [_identity(id, writer, key, text) for id in overlay_ids for writer in writers]
+    rows = entries.in_slots(ledger.tx, [_hashed(identity) for identity in wanted])
+    found = [(_identity(row.overlay, row.agent, row.key, row.text), row) for row in rows]
+    return [row for identity in wanted for its_identity, row in found if its_identity == identity]
+
+
+def live_duplicate(ledger: Ledger, renames: Renames, row: Row, address: Address) -> Row | None:
+    """Another live entry that is the same as `row`, which is or was stored at `address`."""
+    ids = [overlay.id for overlay in overlays.find(ledger.tx, renames.addresses(address))]
+    same = same_entries(ledger, ids, renames.writers(row.agent), row.key, row.text)
+    return next((other for other in same if other.id != row.id and other.live(ledger.now)), None)

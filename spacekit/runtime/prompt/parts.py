@@ -1,0 +1,63 @@
+"""A prompt as parts: what it shows of each memory, with the event that traces that."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from spacekit.definitions.agent import Agent, Read
+from spacekit.definitions.memory import Memory
+from spacekit.runtime.entries.entry import EntryVersion
+from spacekit.runtime.input_checks import SESSION
+from spacekit.runtime.prompt.rendering import Block, Section, render
+from spacekit.runtime.tracing.events import MemoryRead, MemoryReadFailed
+
+STATIC, SHARED, WRITTEN, FRESH = range(4)
+"""The ranks of sections, from those that change least often to those that differ in each run."""
+
+
+class ShownMemory(NamedTuple):
+    section: Section
+    event: MemoryRead | MemoryReadFailed
+
+
+class Prompt(NamedTuple):
+    instructions: str
+    protocol: str
+    memories: list[ShownMemory]
+
+    def text(self) -> str:
+        return render(self.instructions, self.protocol, (shown.section for shown in self.memories))
+
+    def entry_ids(self) -> set[str]:
+        reads = (shown.event for shown in self.memories if isinstance(shown.event, MemoryRead))
+        return {id for read in reads for id in read.entries}
+
+
+def is_fresh(read: Read, memory: Memory) -> bool:
+    """Whether the memory is read again for each run of a session."""
+    return read.load == "relevant" or SESSION in (memory.scope or ())
+
+
+def section_of(
+    agent: Agent,
+    read: Read,
+    memory: Memory,
+    blocks: Iterable[Block] = (),
+    entries: Iterable[EntryVersion] = (),
+    notice: str | None = None,
+) -> Section:
+    if is_fresh(read, memory):
+        rank = FRESH
+    elif read.load == "on-demand":
+        rank = STATIC
+    else:
+        rank = WRITTEN if memory.name == agent.write else SHARED if memory.shared else STATIC
+    return Section(
+        memory.name, rank, memory.description, tuple(blocks), tuple(entries), memory.shared, notice
+    )
+
+
+def read_event(section: Section, load: str, digest: str, omitted: int) -> MemoryRead:
+    entries = [entry for entry in section.entries if isinstance(entry, EntryVersion)]
+    texts: Sequence[Block | EntryVersion] = [*section.blocks, *entries]
+    characters, ids = sum(len(part.text) for part in texts), [entry.id for entry in entries]
+    return MemoryRead(section.memory, len(entries), omitted, characters, ids, load, digest)

@@ -1,0 +1,54 @@
+"""What a prompt shows of a memory with `load: relevant`: the best matches for the run's inputs."""
+
+from spacekit.definitions.agent import Read
+from spacekit.runtime.bindings import Binding
+from spacekit.runtime.entries.entry import EntryVersion
+from spacekit.runtime.instance import Instance
+from spacekit.runtime.prompt.budget import within_budget
+from spacekit.runtime.prompt.parts import ShownMemory, read_event, section_of
+from spacekit.runtime.prompt.rendering import Block
+from spacekit.runtime.recall.searching import Target, WeightedTexts, search
+from spacekit.runtime.request import Request
+from spacekit.search.passages import Passage
+
+
+def best_matches(
+    instance: Instance, request: Request, read: Read, binding: Binding, live: int
+) -> ShownMemory:
+    """`live` is the number of entries in the overlay."""
+    texts, target = _inputs_to_match(request, read), Target(binding, read.mode, read.threshold)
+    matches = search(instance, [target], texts, read.limit) if texts else []
+    blocks = [block_of(match.item) for match in matches if isinstance(match.item, Passage)]
+    found = [match.item for match in matches if isinstance(match.item, EntryVersion)]
+    shown = sorted(within_budget(found, read.budget), key=lambda entry: entry.position)
+    if not texts:
+        notice = "This run has no input to match, so nothing is shown."
+    elif not matches:
+        notice = "Nothing here matches this run's input."
+    else:
+        notice = "Only the best matches for this run's input are shown."
+    if len(shown) < len(found):
+        notice += f" {len(found) - len(shown)} more did not fit."
+    section = section_of(request.agent, read, binding.memory, blocks, shown, notice)
+    event = read_event(section, read.load, binding.memory.digest, max(live - len(shown), 0))
+    event.hits = [m.traced() for m in matches if isinstance(m.item, Passage) or m.item in shown]
+    event.mode, event.notice = read.mode, None if matches else notice
+    return ShownMemory(section, event)
+
+
+def _inputs_to_match(request: Request, read: Read) -> WeightedTexts:
+    inputs = request.inputs
+    weights = dict(read.fields) or dict.fromkeys(request.agent.inputs or sorted(inputs), 1.0)
+    return [
+        (inputs[name], weight)
+        for name, weight in weights.items()
+        if weight and any(map(str.isalnum, inputs.get(name, "")))
+    ]
+
+
+def block_of(passage: Passage) -> Block:
+    tag, about = "seed", [("section", " > ".join(passage.headings) or None)]
+    if example := passage.example:
+        tag = "example"
+        about = [("key", example.key), ("type", example.type), ("description", example.description)]
+    return Block(f"{passage.text}\n", tag, tuple((name, value) for name, value in about if value))

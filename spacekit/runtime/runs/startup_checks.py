@@ -1,0 +1,39 @@
+"""Find out before a server listens, or a token is made, what would make each of its runs fail."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from spacekit.runtime.bindings import bind_all
+from spacekit.runtime.instance import Instance
+from spacekit.runtime.request import Request, request_for
+from spacekit.store import schema, sessions
+
+
+class Caller(NamedTuple):
+    """Whose runs these are, fixed before the first call: by a token, or by a server's options."""
+
+    agent: str
+    context: Mapping[str, object] | None = None
+    session: str | None = None
+    notebook: str | None = None
+
+
+class StartupChecks:
+    def __init__(self, instance: Instance) -> None:
+        self._instance = instance
+
+    def request(self, caller: Caller) -> Request:
+        """What a run would make of `caller`. Raises for its files, or if there is no store."""
+        agent, context, session, notebook = caller
+        request = request_for(self._instance.catalog, agent, context, None, session, notebook)
+        bind_all(self._instance, request).require(request.agent)
+        self._instance.database  # noqa: B018  Raises for a bundle without a store.
+        return request
+
+    def check(self, caller: Caller | None = None) -> None:
+        """Raise now what every run of `caller` would, or without one, every run in this store."""
+        request = self.request(caller) if caller else None
+        with self._instance.database.write() as tx:
+            schema.touch(tx)
+            if request and request.session and (row := sessions.get(tx, request.session)):
+                request.check_owner(row, self._instance.name)

@@ -1,0 +1,48 @@
+"""Take users' text out of events, going by the events' definitions."""
+
+import json
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, get_args
+
+from msgspec import Struct
+from msgspec.structs import fields
+
+from spacekit.runtime.tracing.events import ENVELOPE, NOT_PRIVATE, definition_of
+from spacekit.store import traces
+from spacekit.store.database import Transaction
+from spacekit.text import canonical_json
+
+
+def redact_run(tx: Transaction, run: str) -> None:
+    """Keep that a run happened, and drop all that its caller or its model said."""
+    traces.mark_erased(tx, run)
+    for row in traces.events_of(tx, run):
+        data = json.loads(row.data)
+        if (redacted := without_user_text(row.type, data)) != data:
+            traces.replace_data(tx, row, canonical_json(redacted | {"erased": True}))
+
+
+def without_user_text(event_type: str, event: Mapping[str, Any]) -> dict[str, Any]:
+    """Blank every field that the event's definition does not show to be free of users' text."""
+    kept = _fields_without_user_text(definition_of(event_type))
+    return {name: value if name in kept else _blank(value) for name, value in event.items()}
+
+
+@cache
+def _fields_without_user_text(definition: type[Struct]) -> set[str]:
+    return {*ENVELOPE, *(one.name for one in fields(definition) if not _holds_user_text(one.type))}
+
+
+def _holds_user_text(annotation: Any) -> bool:
+    if isinstance(annotation, type) and issubclass(annotation, Struct):
+        return any(_holds_user_text(field.type) for field in fields(annotation))
+    if parts := get_args(annotation):
+        return NOT_PRIVATE not in parts and any(map(_holds_user_text, parts))
+    return annotation in (str, Any, object, dict, list, tuple)
+
+
+def _blank(value: object) -> object:
+    if isinstance(value, dict | list):
+        return type(value)()
+    return None if value else value
