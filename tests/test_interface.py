@@ -1,12 +1,13 @@
 """The public interface, as text. After adding to it, run `python -m tests.test_interface`.
 
+A Python name is public if public_names.toml lists it.
 Signatures are read from the source, since `inspect` spells types differently in each Python.
 """
 
 import ast
 import json
-import re
 import tempfile
+import tomllib
 from contextlib import chdir, suppress
 from functools import cache
 from importlib.util import find_spec
@@ -22,19 +23,8 @@ from tests.support import REPOSITORY, commit_all, json_lines, write_files
 
 FIXTURE = REPOSITORY / "tests/fixtures/interface.txt"
 
-# What callers import from elsewhere than the top, and call or construct themselves.
-ENTRY_POINTS = {
-    "spacekit.integrations.anthropic": ["AsyncMemoryTool", "MemoryTool"],
-    "spacekit.integrations.langchain": ["SpaceMiddleware"],
-    "spacekit.integrations.openai_agents": ["MemoryRuns", "with_memory"],
-    "spacekit.integrations.otel": ["SpanListener"],
-    "spacekit.integrations.providers": ["anthropic_tools", "openai_tools"],
-    "spacekit.integrations.pydantic_ai": ["RunToolset", "SpaceMemory"],
-    "spacekit.search.onnx": ["OnnxEmbedder"],
-}
-PROTOCOLS = ("__enter__", "__aenter__", "__iter__", "__call__")
-# Members that public values carry for spacekit's own use.
-INTERNAL = re.compile(r"\b(Caller|Catalog|Location|agent_files|memory_files|traced)\b")
+PUBLIC = tomllib.loads((REPOSITORY / "tests/public_names.toml").read_text(encoding="utf-8"))
+
 # Mappings whose keys are the user's.
 OPEN = {"context", "scope", "inputs", "metadata", "fields"}
 
@@ -66,52 +56,53 @@ def signature(node):
     if any("property" in ast.unparse(decorator) for decorator in node.decorator_list):
         return f"{node.name}: {text_of(node.returns)}"
     arguments = ast.unparse(node.args).removeprefix("self").removeprefix(", ")
-    prefix = "async " * isinstance(node, ast.AsyncFunctionDef)
+    prefix = "async " if isinstance(node, ast.AsyncFunctionDef) else ""
     return f"{prefix}{node.name}({arguments}) -> {text_of(node.returns)}"
 
 
-def members(node, constructed):
-    """Each public member of a class, with the annotation of what it gives."""
-    special = (*PROTOCOLS, "__init__") if constructed else PROTOCOLS
+def members(node):
+    """Each member of a class: its name, its line, and the annotation of what it gives."""
     for item in node.body:
-        if isinstance(item, ast.AnnAssign) and item.target.id[0] != "_":
-            yield f"{item.target.id}: {text_of(item.annotation)}", item.annotation
+        if isinstance(item, ast.AnnAssign):
+            yield item.target.id, f"{item.target.id}: {text_of(item.annotation)}", item.annotation
         elif isinstance(item, ast.FunctionDef | ast.AsyncFunctionDef):
-            if item.name[0] != "_" or item.name in special:
-                yield signature(item), item.returns
+            yield item.name, signature(item), item.returns
             if item.name == "__init__":
                 parts = [part for part in ast.walk(item) if isinstance(part, ast.Attribute)]
                 stored = {p.attr for p in parts if isinstance(p.ctx, ast.Store)}
-                yield from ((name, None) for name in sorted(stored) if name[0] != "_")
+                yield from ((name, name, None) for name in sorted(stored))
+
+
+def listed():
+    """Each listed name's module and statement, with its listed members."""
+    for path, names in PUBLIC["members"].items():
+        module, node = definition(*f"spacekit.{path}".rsplit(".", 1))
+        found = members(node) if isinstance(node, ast.ClassDef) else ()
+        public = {name: (line, kind) for name, line, kind in found if name in names.split()}
+        assert public.keys() == set(names.split()), f"{path} has lost a public member."
+        yield module, node, list(public.values())
+
+
+def imports():
+    for line in PUBLIC["imports"]:
+        [statement] = ast.parse(line).body
+        yield from ((statement.module, alias.name) for alias in statement.names)
 
 
 def python_interface():
-    """The exported names, and every type that can be reached from them."""
-    imports = {"spacekit": spacekit.__all__} | ENTRY_POINTS
-    for module, names in imports.items():
-        yield f"from {module} import {', '.join(names)}"
-    pending = [definition(module, name) for module, names in imports.items() for name in names]
-    pending.append(definition("spacekit.runtime.runs.sessions", "Session"))  # `run.session`
-    described = {}
-    for module, node in pending:
-        if node in described or ast.unparse(node).startswith("_"):
-            continue
+    yield from PUBLIC["imports"]
+    described = []
+    for _, node, public in listed():
         if isinstance(node, ast.ClassDef):
-            found = members(node, module in ENTRY_POINTS)
-            found = [(line, kind) for line, kind in found if not INTERNAL.search(line)]
             head = f"class {node.name}({', '.join(map(ast.unparse, node.bases))})"
-            fields = [line for line, _ in found if "(" not in line]
-            lines = [*fields, *sorted(line for line, _ in found if line not in fields)]
-            described[node] = "\n  ".join([head.removesuffix("()"), *lines])
-            given = [*node.bases, *(kind for _, kind in found if kind)]
-            used = (part for kind in given for part in ast.walk(ast.parse(text_of(kind))))
-            names = [part.id for part in used if isinstance(part, ast.Name)]
-            pending += filter(None, (definition(module, name) for name in names))
+            fields = [line for line, _ in public if "(" not in line]
+            lines = [*fields, *sorted(line for line, _ in public if line not in fields)]
+            described.append("\n  ".join([head.removesuffix("()"), *lines]))
         elif isinstance(node, ast.FunctionDef):
-            described[node] = f"def {signature(node)}"
-        elif "TypeVar" not in ast.unparse(node):
-            described[node] = ast.unparse(node)
-    yield from sorted(described.values())
+            described.append(f"def {signature(node)}")
+        else:
+            described.append(ast.unparse(node))
+    yield from sorted(described)
 
 
 def command_line():
@@ -235,6 +226,21 @@ def interface():
 
 def test_the_public_interface_is_as_pinned():
     assert interface() == FIXTURE.read_text(encoding="utf-8")
+
+
+def test_the_package_exports_the_listed_names_and_no_others():
+    assert sorted(name for module, name in imports() if module == "spacekit") == spacekit.__all__
+
+
+def test_a_public_name_leads_only_to_listed_types():
+    reached = [definition(module, name) for module, name in imports()]
+    for module, node, public in listed():
+        given = [*getattr(node, "bases", ()), *(kind for _, kind in public if kind)]
+        used = (part for kind in given for part in ast.walk(ast.parse(text_of(kind))))
+        reached += [definition(module, part.id) for part in used if isinstance(part, ast.Name)]
+    nodes = {node for _, node in filter(None, reached)} - {node for _, node, _ in listed()}
+    starts = [ast.unparse(node).partition("\n")[0] for node in nodes]
+    assert [line for line in starts if not line.startswith("_") and "TypeVar" not in line] == []
 
 
 def test_every_export_can_be_imported():
