@@ -1,7 +1,9 @@
 """What a caller asks of a run, once it has been checked."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from functools import cached_property
+
+from msgspec import Struct
 
 from spacekit.definitions.agent import Agent
 from spacekit.definitions.catalog import Catalog
@@ -14,7 +16,7 @@ from spacekit.store.sessions import SessionRow
 from spacekit.text import canonical_json
 
 
-class Request(NamedTuple):
+class Request(Struct, frozen=True, dict=True):
     agent: Agent
     warnings: tuple[Finding, ...]
     """The warnings about the agent's file."""
@@ -29,7 +31,7 @@ class Request(NamedTuple):
         """What scopes are resolved from: the context, and the session id under its own key."""
         return {**self.context, SESSION: self.session} if self.session else dict(self.context)
 
-    @property
+    @cached_property
     def stored_context(self) -> str:
         return canonical_json(self.scope_context)
 

@@ -4,7 +4,6 @@ psycopg's own `pipeline()` saves the round trips too, but takes four times the c
 """
 
 import re
-from collections.abc import Iterable
 from functools import lru_cache
 from itertools import count
 from typing import Any
@@ -18,7 +17,8 @@ from psycopg.pq.abc import PGresult
 
 from spacekit.store.database import Values
 
-_MOST_WAITING = 200
+Statement = tuple[str, Values]
+
 _MOST_VALUES_TO_PREPARE = 20
 """A statement with more is a batch. Those come in too many sizes for the server to keep."""
 
@@ -34,18 +34,15 @@ def _translate(sql: str) -> bytes:
 
 
 class Pipeline:
-    """The `Transaction` of one connection. It lasts as long as the connection does."""
-
-    for_update = " FOR UPDATE"
+    """Lasts as long as its connection, and keeps track of the statements prepared on it."""
 
     def __init__(self, connection: psycopg.Connection[Any]) -> None:
         self._connection, self._adapter = connection, Transformer(connection)
-        self._waiting: list[tuple[str, Values]] = []
         self._prepared: dict[object, bytes] = {}
         self._names = (b"spacekit%d" % number for number in count())
 
-    def run(self, sql: str, values: Values = ()) -> list[Any]:
-        statements, self._waiting = [*self._waiting, (sql, values)], []
+    def run(self, *statements: Statement) -> list[Any]:
+        """Returns the rows of the last statement, or raises the error of the first that failed."""
         try:
             result = self._connection.wait(self._exchange(statements))
         finally:
@@ -58,22 +55,7 @@ class Pipeline:
         self._adapter.set_pgresult(None)
         return rows
 
-    def send(self, sql: str, values: Values) -> None:
-        if len(self._waiting) < _MOST_WAITING:
-            self._waiting.append((sql, values))
-        else:
-            self.run(sql, values)
-
-    def many(self, sql: str, rows: Iterable[Values]) -> None:
-        for values in rows:
-            self.send(sql, values)
-
-    def roll_back(self) -> None:
-        self._waiting = []
-        self.run("ROLLBACK")
-
-    def _exchange(self, statements: list[tuple[str, Values]]) -> PQGen[PGresult]:
-        """Returns the last statement's result, or raises the error of the first that failed."""
+    def _exchange(self, statements: tuple[Statement, ...]) -> PQGen[PGresult]:
         libpq, adapter = self._connection.pgconn, self._adapter
         newly_prepared: dict[object, bytes] = {}
         libpq.enter_pipeline_mode()

@@ -77,7 +77,7 @@ class Writer:
         `expected` maps ids to versions. Unless each is a live entry here at that version, nothing
         is changed.
         """
-        current = entries.current(self._tx, expected)
+        current = entries.current(self._tx, expected) if expected else {}
         for id, version in expected.items():
             if not (row := current.get(id)) or not self._is_here(row) or row.version != version:
                 message = f"Entry {id} has been changed or removed since it was read."
