@@ -25,6 +25,8 @@ def storable(text: str) -> bool:
 
 def visible(text: str) -> str:
     """Spell out control characters, so that a terminal shows them and does not obey them."""
+    if text.isprintable():
+        return text
     return re.sub(
         _CONTROLS,
         lambda found: found[0].encode("unicode_escape").decode(),

@@ -102,7 +102,7 @@ def main() -> None:
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
     # Most of a command's objects are modules that live until it ends, so seldom look for cycles,
     # and not at all on the way out. That saves a tenth of a short command's time.
-    gc.set_threshold(20_000)
+    gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     logger = logging.getLogger("spacekit")
     logger.handlers, logger.propagate = [_WarningHandler()], False

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from msgspec import structs
+
 from spacekit.definitions.agent import Agent
 from spacekit.definitions.findings import DefinitionError, FileError, Finding
 from spacekit.definitions.memory import Memory
@@ -83,10 +85,10 @@ class Catalog:
             return None
         content, known = digest(data), self._parsed.get(path)
         if known is None or known.digest != content:
-            known = self._parsed[path] = replace(parse(name, data), digest=content)
+            known = self._parsed[path] = structs.replace(parse(name, data), digest=content)
         parsed: Parsed[T] = known
         if parsed.draft and (conflicts := self._rename_conflicts(kind, parsed.draft)):
-            return replace(parsed, findings=parsed.findings + conflicts)
+            return structs.replace(parsed, findings=parsed.findings + conflicts)
         return parsed
 
     def _rename_conflicts(self, kind: FileKind, value: Memory | Agent) -> tuple[Finding, ...]:

@@ -1,8 +1,9 @@
 """The one parser. Runs, validation, packing and the watcher all read files through it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Generic, TypeVar
+
+from msgspec import Struct
 
 from spacekit.definitions.agent import Agent, read_agent
 from spacekit.definitions.content import check_conflicts, check_credentials
@@ -14,8 +15,7 @@ from spacekit.definitions.names import AGENT, MEMORY
 T = TypeVar("T", Memory, Agent)
 
 
-@dataclass(frozen=True)
-class Parsed(Generic[T]):
+class Parsed(Struct, Generic[T], frozen=True):
     """The result of parsing one memory or agent file."""
 
     draft: T | None

@@ -14,12 +14,9 @@ SESSION = "session"
 
 def checked_name(what: str, value: object) -> str:
     """`value` as a key, an instance name, a context value or the like. `88` is `"88"`."""
-    if not isinstance(value, str):
-        from uuid import UUID
-
-        if isinstance(value, bool) or not isinstance(value, Integral | UUID):
-            message = f"{what} must be text or a whole number, not {type(value).__name__}."
-            raise RefusedError(message, "Convert it to text.")
+    if isinstance(value, bool) or not (isinstance(value, str | Integral) or _is_uuid(value)):
+        message = f"{what} must be text or a whole number, not {type(value).__name__}."
+        raise RefusedError(message, "Convert it to text.")
     # `str.__str__` gives the value of a string enum, where `str` would give its name.
     text = str.__str__(value) if isinstance(value, str) else _as_text(what, value)
     if not 0 < len(text) <= limits.NAME_CHARACTERS:
@@ -29,6 +26,12 @@ def checked_name(what: str, value: object) -> str:
         )
     check_text(what, text)
     return text
+
+
+def _is_uuid(value: object) -> bool:
+    from uuid import UUID  # It is slow to import.
+
+    return isinstance(value, UUID)
 
 
 def _as_text(what: str, value: object) -> str:

@@ -75,7 +75,7 @@ def _entry_text(entry: EntryVersion | str, shared: bool) -> str:
 
 def escape_marks(text: str) -> str:
     """Untrusted text, changed only where it could pass for a mark or drive a terminal."""
-    text = text if text.isprintable() else visible(text)
+    text = visible(text)
     return text if text.isascii() and "<" not in text else re.sub(_MARK, "&lt;", text)
 
 
