@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from spacekit.definitions.agent import Agent
-from spacekit.definitions.canvas import Canvas
+from spacekit.definitions.canvas import Canvas, by_any_name
 from spacekit.definitions.memory import Memory
 from spacekit.definitions.names import MEMORY, FileKind
 from spacekit.definitions.parser import T
@@ -96,14 +96,13 @@ def _may_have_entries(memory: Memory, canvas: Canvas) -> bool:
 def _with_successors(
     before: Mapping[str, T], after: Mapping[str, T], renames: Mapping[str, str]
 ) -> Iterator[tuple[T, T | None]]:
-    claimed = {old: value for value in after.values() for old in value.renamed_from}
+    claimed = by_any_name(after)
     for name, value in before.items():
         yield value, after.get(renames.get(name, name)) or claimed.get(name)
 
 
 def _lost_names(old: Memory | Agent, new: Memory | Agent, what: str) -> Iterator[Stranded]:
-    kept = (new.name, *new.renamed_from)
-    if lost := [name for name in (old.name, *old.renamed_from) if name not in kept]:
+    if lost := [name for name in old.names if name not in new.names]:
         names = ", ".join(f"'{name}'" for name in lost)
         yield Stranded(
             "renamed",

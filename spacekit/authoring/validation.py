@@ -85,7 +85,6 @@ def _check_renamed_from(values: Iterable[Memory | Agent]) -> Iterator[Finding]:
 
 
 def _check_missing(canvas: Canvas) -> Iterator[Finding]:
-    successors = {old: new.name for new in canvas.memories.values() for old in new.renamed_from}
     absent = [
         (agent, name)
         for agent in canvas.agents.values()
@@ -95,8 +94,8 @@ def _check_missing(canvas: Canvas) -> Iterator[Finding]:
     for number, (agent, name) in enumerate(absent):
         known = list(canvas.memory_files) if number < _MOST_SUGGESTIONS else []
         finding, read = missing_memory(agent, name, known), agent.read_of(name)
-        if name in successors:
-            finding = replace(finding, help=f"It was renamed. Bind '{successors[name]}' instead.")
+        if renamed := canvas.memory_once_named(name):
+            finding = replace(finding, help=f"It was renamed. Bind '{renamed.name}' instead.")
         if read and read.optional and name != agent.write:
             message = f"The optional memory '{name}' does not exist, so each run will warn."
             finding = Finding.at(agent.path, read.where, "missing-optional", message, finding.help)

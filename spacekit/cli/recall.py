@@ -56,7 +56,11 @@ def recall(
 def _print_hit(hit: Hit, scored: bool, explain: bool) -> None:
     title = f"[{hit.key}]" if hit.key else " > ".join(hit.headings)
     place = f"{hit.memory} {hit.id}" if hit.source == "runtime" else hit.id
-    say((f"{hit.score:.2f}  " * scored, "bold"), (place, "cyan"), f"  {one_line(title)}".rstrip())
+    say(
+        (f"{hit.score:.2f}  " if scored else "", "bold"),
+        (place, "cyan"),
+        f"  {one_line(title)}".rstrip(),
+    )
     say(indented(hit.text))
     if explain:
         parts = (

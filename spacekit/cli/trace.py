@@ -10,16 +10,8 @@ import typer
 
 from spacekit import Event
 from spacekit.cli import options as opt
-from spacekit.cli.output import (
-    indented,
-    key_values,
-    moment,
-    note,
-    print_exact,
-    print_json,
-    say,
-    table,
-)
+from spacekit.cli import output
+from spacekit.cli.output import note, print_json, say
 from spacekit.runtime.admin.traces import RunSummary
 from spacekit.runtime.tracing.timeline import describe, is_failure, tally
 
@@ -99,7 +91,7 @@ def replay(
     if as_json:
         print_json(past.as_dict())
     else:
-        print_exact(past.prompt or "(This run built no prompt.)\n")
+        output.print_exact(past.prompt or "(This run built no prompt.)\n")
         say(("\nEvents", "bold"))
         _print_timeline(past.events)
     if not past.complete:
@@ -114,7 +106,7 @@ def _print_timeline(events: Iterable[Event]) -> None:
             style = "bold red" if is_failure(event) else "cyan"
             say((event["time"][11:23] + "Z  ", "dim"), (f"{event['type']:<19} ", style), headline)
             for detail in details:
-                say(indented(detail, 17))
+                say(output.indented(detail, 17))
 
 
 def _print_runs(runs: list[RunSummary], as_json: bool) -> None:
@@ -122,15 +114,15 @@ def _print_runs(runs: list[RunSummary], as_json: bool) -> None:
         for run in runs:
             print_json(run.as_dict())
         return
-    table(
+    output.table(
         ["RUN", "STARTED", "BY", "STATUS", "CONTEXT", "EVENTS"],
         (
             [
                 run.id,
-                moment(run.started),
+                output.moment(run.started),
                 run.agent or f"{run.actor} (person)",
                 run.status,
-                key_values(run.context | ({"session": run.session} if run.session else {})),
+                output.key_values(run.context | ({"session": run.session} if run.session else {})),
                 tally(run.counts),
             ]
             for run in runs

@@ -1,6 +1,7 @@
 """A whole Space at one moment: every agent and memory, and the bindings between them."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import Any
 
 from spacekit.definitions.agent import READ_KEYS, Agent, Read
@@ -20,8 +21,8 @@ class Canvas:
         self.memory_files, self.agent_files = memory_files, agent_files
         self.memories = {name: file.draft for name, file in memory_files.items() if file.draft}
         self.agents = {name: file.draft for name, file in agent_files.items() if file.draft}
-        self._memories_by_any_name = _by_any_name(self.memories)
-        self._agents_by_any_name = _by_any_name(self.agents)
+        self._memories_by_any_name = by_any_name(self.memories)
+        self._agents_by_any_name = by_any_name(self.agents)
         self._readers: dict[str, list[str]] = defaultdict(list)
         self._writers: dict[str, list[str]] = defaultdict(list)
         for agent in self.agents.values():
@@ -77,8 +78,8 @@ class Canvas:
         }
 
 
-def _by_any_name(files: dict[str, T]) -> dict[str, T]:
-    return {name: file for file in files.values() for name in file.names} | files
+def by_any_name(files: Mapping[str, T]) -> dict[str, T]:
+    return {name: file for file in files.values() for name in file.names} | dict(files)
 
 
 def bindings_of(agent: Agent) -> dict[str, Any]:

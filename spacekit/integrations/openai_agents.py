@@ -6,7 +6,6 @@ from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
-from types import TracebackType
 from typing import Any, TypeVar
 
 from spacekit import AsyncRun, Space, SpacekitError
@@ -91,12 +90,7 @@ class MemoryRuns:
             raise SpacekitError("This MemoryRuns is in use.", "Make a new one for each block.")
         self._block.is_open, self._token = True, _current_block.set(self._block)
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         cause = _unwrapped(error)
         with ExitStack() as stack:
             for run in self._leave():
@@ -107,12 +101,7 @@ class MemoryRuns:
     async def __aenter__(self) -> None:
         self.__enter__()
 
-    async def __aexit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         cause = _unwrapped(error)
         async with AsyncExitStack() as stack:
             for run in self._leave():

@@ -1,7 +1,6 @@
 """Change entries. Every change goes through a ledger, which keeps the overlays' totals true."""
 
 from collections.abc import Sequence
-from types import TracebackType
 
 from spacekit.store import overlays
 from spacekit.store.database import Transaction, insert_into
@@ -24,9 +23,7 @@ class Ledger:
     def __enter__(self) -> "Ledger":
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: object, traceback: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
         if kind is None:
             for overlay in self._held.values():
                 overlay.save(self.tx)

@@ -64,13 +64,15 @@ def joined(table: str) -> str:
     return f"overlays o JOIN {table} e ON e.overlay = o.id"
 
 
-def page(tx: Transaction, wanted: Selection, limit: int, offset: int) -> list[tuple[Row, Address]]:
+def live_page(
+    tx: Transaction, wanted: Selection, limit: int, offset: int
+) -> list[tuple[Row, Address]]:
     """Matching entries, newest first."""
     found = _page(tx, "entries", Row._fields, wanted.conditions(), limit, offset)
     return [(Row._make(record), address) for record, address in found]
 
 
-def gone(
+def removed_page(
     tx: Transaction, wanted: Selection, limit: int, offset: int
 ) -> list[tuple[Ended, Address]]:
     """The last version of each matching entry that was forgotten or undone, newest first."""

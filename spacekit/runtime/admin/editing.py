@@ -5,17 +5,16 @@ from spacekit.runtime.entries.changes import checked_text
 from spacekit.runtime.entries.duplicates import live_duplicate, slot_of
 from spacekit.runtime.entries.entry import Entry, entry_of
 from spacekit.runtime.ids import is_id
-from spacekit.runtime.renames import Renames
 from spacekit.runtime.tracing.audit import Action
 from spacekit.runtime.tracing.events import EntryRefs, MemoryEdited, MemoryForgotten
 from spacekit.store import entries, overlays
 from spacekit.store.rows import Address, Row
 
 
-def edit(act: Action, renames: Renames, id: str, text: str, expected_run: str | None) -> Entry:
+def edit(act: Action, id: str, text: str, expected_run: str | None) -> Entry:
     """The entry keeps its writer's context, so that erasing that context still finds it."""
     text, now = checked_text(text), act.ledger.now
-    old, address = _hold(act, renames, id)
+    old, address = _hold(act, id)
     expires = old.expires
     if expires and not address.notebook:  # Its retention starts again. A notebook's does not.
         expires += now - old.written
@@ -23,7 +22,7 @@ def edit(act: Action, renames: Renames, id: str, text: str, expected_run: str | 
     row = old._replace(
         text=text, slot=slot, written=now, expires=expires, run=act.id, actor=act.actor
     )
-    if other := live_duplicate(act.ledger, renames, row, address):
+    if other := live_duplicate(act.ledger, act.renames, row, address):
         raise RefusedError(
             f"Entry {other.id} already has that text.", f"Forget entry {id} instead."
         )
@@ -37,19 +36,19 @@ def edit(act: Action, renames: Renames, id: str, text: str, expected_run: str | 
     return entry_of(row, address)
 
 
-def forget(act: Action, renames: Renames, id: str) -> Entry:
-    row, address = _hold(act, renames, id)
+def forget(act: Action, id: str) -> Entry:
+    row, address = _hold(act, id)
     act.ledger.remove(row, act.id, "forgotten")
     act.recorder.add(MemoryForgotten(address.memory, id))
     return entry_of(row, address)
 
 
-def _hold(act: Action, renames: Renames, id: str) -> tuple[Row, Address]:
+def _hold(act: Action, id: str) -> tuple[Row, Address]:
     """A live entry of this instance, read again once no one else can change its overlay."""
     seen = entries.current(act.tx, [id]).get(id) if is_id(id) else None
     overlay = overlays.by_id(act.tx, seen.overlay) if seen else None
     if overlay and overlay.address.instance == act.instance:
-        act.ledger.hold(renames.addresses(overlay.address))
+        act.ledger.hold(act.renames.addresses(overlay.address))
         row = entries.current(act.tx, [id]).get(id)
         if row and row.live(act.ledger.now):
             return row, overlay.address

@@ -14,8 +14,8 @@ from spacekit.runtime.recall.hit import RECALL_LIMIT, Hit
 from spacekit.runtime.recall.query import recall
 from spacekit.runtime.request import Request
 from spacekit.runtime.tracing.audit import action
-from spacekit.store import listing, overlays
-from spacekit.store.listing import Selection
+from spacekit.store import overlays
+from spacekit.store.listing import Selection, live_page
 from spacekit.store.rows import SHARED
 
 
@@ -54,7 +54,7 @@ class OverlayView:
         instance, addresses = self._instance, self._binding.addresses
         wanted = Selection(instance.name, addresses=addresses, text=text, live_at=instance.now())
         with instance.database.read() as tx:
-            page = listing.page(tx, wanted, *checked_page(limit, offset))
+            page = live_page(tx, wanted, *checked_page(limit, offset))
         return [entry_of(row, address) for row, address in page]
 
     def search(self, query: str, limit: int = RECALL_LIMIT, mode: Mode | None = None) -> list[Hit]:

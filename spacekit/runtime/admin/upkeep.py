@@ -9,27 +9,19 @@ from typing import TextIO
 
 from spacekit.definitions.canvas import Canvas
 from spacekit.errors import RefusedError, StoreError
-from spacekit.runtime.admin import editing
+from spacekit.runtime.admin import editing, listing
 from spacekit.runtime.admin.erase import erase
-from spacekit.runtime.admin.listing import (
-    Context,
-    OverlaySummary,
-    PastVersion,
-    past_version,
-    selection,
-    summaries,
-)
+from spacekit.runtime.admin.listing import Context, OverlaySummary, PastVersion
 from spacekit.runtime.admin.prune import prune
 from spacekit.runtime.admin.undo import Undone, undo
 from spacekit.runtime.entries.entry import Entry, entry_of
 from spacekit.runtime.ids import is_id
 from spacekit.runtime.input_checks import checked_page
 from spacekit.runtime.instance import Instance
-from spacekit.runtime.renames import Renames
 from spacekit.runtime.tracing.audit import action
 from spacekit.runtime.tracing.events import StoreErased
-from spacekit.store import entries, listing, overlays
-from spacekit.store.listing import Selection
+from spacekit.store import entries, overlays
+from spacekit.store.listing import Selection, instances, live_page, removed_page
 
 Progress = Callable[[int], object]
 
@@ -58,10 +50,10 @@ class Upkeep:
         offset: int = 0,
     ) -> list[Entry]:
         """Live entries that match every given filter, newest first."""
-        wanted = selection(self._instance, memory, agent, context, id, run, text)
+        wanted = listing.selection(self._instance, memory, agent, context, id, run, text)
         with self._instance.database.read() as tx:
             live = wanted._replace(live_at=self._instance.now())
-            page = listing.page(tx, live, *checked_page(limit, offset))
+            page = live_page(tx, live, *checked_page(limit, offset))
         return [entry_of(row, address) for row, address in page]
 
     def removed(
@@ -77,15 +69,15 @@ class Upkeep:
         offset: int = 0,
     ) -> list[PastVersion]:
         """Like `entries`, for those that were forgotten or undone and are only in history."""
-        wanted = selection(self._instance, memory, agent, context, id, run, text)
+        wanted = listing.selection(self._instance, memory, agent, context, id, run, text)
         with self._instance.database.read() as tx:
-            page = listing.gone(tx, wanted, *checked_page(limit, offset))
-        return [past_version(past, address) for past, address in page]
+            page = removed_page(tx, wanted, *checked_page(limit, offset))
+        return [listing.past_version(past, address) for past, address in page]
 
     def instances(self) -> list[str]:
         """The names of all instances that have used this store."""
         with self._instance.database.read() as tx:
-            return listing.instances(tx)
+            return instances(tx)
 
     def history(self, id: str) -> list[PastVersion]:
         """An entry's earlier versions, oldest first."""
@@ -94,7 +86,7 @@ class Upkeep:
             overlay = overlays.by_id(tx, pasts[0].row.overlay) if pasts else None
         if not overlay or overlay.address.instance != self._instance.name:
             return []
-        return [past_version(past, overlay.address) for past in pasts]
+        return [listing.past_version(past, overlay.address) for past in pasts]
 
     def overlays(
         self,
@@ -107,10 +99,10 @@ class Upkeep:
     ) -> list[OverlaySummary]:
         """The overlays that hold live entries; with `unclaimed`, those that no run can reach."""
         checked_page(limit, offset)
-        wanted = selection(self._instance, memory, None, context)
+        wanted = listing.selection(self._instance, memory, None, context)
         canvas, now = Canvas.load(self._instance.catalog), self._instance.now()
         with self._instance.database.read() as tx:
-            found = summaries(tx, wanted, canvas, now, unclaimed)
+            found = listing.summaries(tx, wanted, canvas, now, unclaimed)
             return list(islice(found, offset, offset + limit))
 
     def edit(
@@ -121,18 +113,18 @@ class Upkeep:
         `expected_run` is the `Entry.run` that the caller saw. A later write is not overwritten.
         """
         with action(self._instance, actor) as act:
-            return editing.edit(act, Renames(self._instance.catalog), id, text, expected_run)
+            return editing.edit(act, id, text, expected_run)
 
     def forget(self, id: str, *, actor: str | None = None, dry_run: bool = False) -> Entry:
         """Move one entry to history. `undo` can bring it back; `erase` cannot be undone."""
         with action(self._instance, actor, dry_run) as act:
-            entry = editing.forget(act, Renames(self._instance.catalog), id)
+            entry = editing.forget(act, id)
         return entry  # noqa: RET504  A dry run leaves the block by an exception.
 
     def undo(self, run: str, *, actor: str | None = None, dry_run: bool = False) -> Undone:
         """Take back all that one run wrote, except what has been changed since."""
         with action(self._instance, actor, dry_run) as act:
-            undone = undo(act, Renames(self._instance.catalog), run)
+            undone = undo(act, run)
         return undone  # noqa: RET504
 
     def erase(
@@ -147,14 +139,14 @@ class Upkeep:
         dry_run: bool = False,
     ) -> dict[str, int]:
         """Delete for good all that matches every given filter. Returns the counts."""
-        wanted = selection(self._instance, memory, agent, context, entry)
+        wanted = listing.selection(self._instance, memory, agent, context, entry)
         if everything == (wanted != Selection(wanted.instance)):
             raise RefusedError(
                 "Say what to erase: a context, an entry, a memory or an agent, or else everything.",
                 "Pass --context KEY=VALUE, --entry, --memory or --agent; or --all by itself.",
             )
         with action(self._instance, actor, dry_run) as act:
-            counts = erase(act.ledger, Renames(self._instance.catalog), wanted)
+            counts = erase(act, wanted)
             act.recorder.add(StoreErased(counts, entry, memory, agent, sorted(wanted.context)))
         try:
             if not dry_run:

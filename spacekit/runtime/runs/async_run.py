@@ -5,7 +5,6 @@ import contextvars
 import threading
 from collections.abc import Callable, Generator, Iterable, Mapping
 from functools import partial
-from types import TracebackType
 from typing import Any, TypeVar
 
 from spacekit.definitions.agent import Agent, Mode
@@ -131,12 +130,7 @@ class AsyncRun:
             raise
         return self
 
-    async def __aexit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         await _in_thread(partial(self.sync.__exit__, kind, error, traceback))
 
     def _begin(self) -> None:

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property
-from types import TracebackType
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from spacekit.credentials import redact
@@ -47,10 +46,11 @@ class Run:
         self._finished = False
         self._start = start = RunStart(instance, request, recorder, with_prompt)
         self._prompt = start.prompt.text() if start.prompt else None
-        self._write_set = WriteSet(instance, request, start.bindings, recorder, self._warn)
+        warn = partial(_warn, self.warnings)
+        self._write_set = WriteSet(instance, request, start.bindings, recorder, warn)
         self.session = Session(instance, start.session) if start.session else None
         """The conversation's messages, if the run was given a session id."""
-        self._warn(start.warnings)
+        warn(start.warnings)
 
     @property
     def prompt(self) -> str:
@@ -143,12 +143,7 @@ class Run:
     def __enter__(self) -> "Run":
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         try:
             self.close(error)
         except SpacekitError as failure:
@@ -202,11 +197,12 @@ class Run:
         in_prompt = prompt.entry_ids() if prompt and not self.session else set()
         return FileCommands(self.agent, bindings, self._recorder, self._write_set, in_prompt)
 
-    def _warn(self, warnings: Iterable[str]) -> None:
-        for warning in warnings:
-            if warning not in self.warnings:
-                self.warnings.append(warning)
-                log.warning("%s", one_line(warning))
+
+def _warn(known: list[str], warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        if warning not in known:
+            known.append(warning)
+            log.warning("%s", one_line(warning))
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from spacekit.errors import RefusedError
 from spacekit.runtime.input_checks import checked_name
 from spacekit.runtime.instance import Instance
+from spacekit.runtime.renames import Renames
 from spacekit.runtime.tracing.recorder import Recorder
 from spacekit.store import traces
 from spacekit.store.database import Transaction
@@ -23,6 +24,7 @@ class Action(NamedTuple):
     tx: Transaction
     ledger: Ledger
     recorder: Recorder
+    renames: Renames
 
 
 class _DryRunError(Exception):
@@ -47,7 +49,9 @@ def action(instance: Instance, actor: str | None, dry_run: bool = False) -> Iter
         recorder.transaction() as tx,
         Ledger(tx, instance.now()) as ledger,
     ):
-        yield Action(recorder.run.id, instance.name, name, tx, ledger, recorder)
+        yield Action(
+            recorder.run.id, instance.name, name, tx, ledger, recorder, Renames(instance.catalog)
+        )
         if dry_run:
             raise _DryRunError
         if recorder.has_pending:
