@@ -3,54 +3,57 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from spacekit.definitions.agent import Agent
-from spacekit.definitions.findings import DefinitionError, Finding
-from spacekit.definitions.memory import Memory
-from spacekit.errors import NotFoundError, RefusedError, SpacekitError, StoreError
-from spacekit.runtime.entries.entry import Entry
-from spacekit.runtime.entries.writer import Remembered
-from spacekit.runtime.recall.hit import Hit
-from spacekit.runtime.runs.run import Run
-from spacekit.runtime.runs.sessions import Session
-from spacekit.runtime.tools.tool import Reply, Tool
-from spacekit.runtime.tracing.events import Event
-from spacekit.search.embedder import Embedder
-from spacekit.space import Space
-
-if TYPE_CHECKING:
-    from spacekit.runtime.admin.notebooks import Notebook
-    from spacekit.runtime.runs.async_run import AsyncRun
-else:
-
-    def __getattr__(name: str) -> object:
-        """Import on first use what most programs do not need, such as asyncio."""
-        modules = {"AsyncRun": "runs.async_run", "Notebook": "admin.notebooks"}
-        if name not in modules:
-            raise AttributeError(f"module 'spacekit' has no attribute '{name}'")
-        return getattr(import_module(f"spacekit.runtime.{modules[name]}"), name)
-
-
 __version__ = "0.1.0"
 
-__all__ = [
-    "Agent",
-    "AsyncRun",
-    "DefinitionError",
-    "Embedder",
-    "Entry",
-    "Event",
-    "Finding",
-    "Hit",
-    "Memory",
-    "NotFoundError",
-    "Notebook",
-    "RefusedError",
-    "Remembered",
-    "Reply",
-    "Run",
-    "Session",
-    "Space",
-    "SpacekitError",
-    "StoreError",
-    "Tool",
-]
+# Each name is imported on first use, so that a program loads only the parts that it needs.
+_EXPORTS = {
+    "definitions.agent": ["Agent"],
+    "definitions.findings": ["DefinitionError", "Finding"],
+    "definitions.memory": ["Memory"],
+    "errors": ["NotFoundError", "RefusedError", "SpacekitError", "StoreError"],
+    "runtime.admin.notebooks": ["Notebook"],
+    "runtime.entries.entry": ["Entry"],
+    "runtime.entries.writer": ["Remembered"],
+    "runtime.recall.hit": ["Hit"],
+    "runtime.runs.async_run": ["AsyncRun"],
+    "runtime.runs.run": ["Run"],
+    "runtime.runs.sessions": ["Session"],
+    "runtime.tools.tool": ["Reply", "Tool"],
+    "runtime.tracing.events": ["Event"],
+    "search.embedder": ["Embedder"],
+    "space": ["Space"],
+}
+
+if TYPE_CHECKING:
+    from spacekit.definitions.agent import Agent as Agent
+    from spacekit.definitions.findings import DefinitionError as DefinitionError
+    from spacekit.definitions.findings import Finding as Finding
+    from spacekit.definitions.memory import Memory as Memory
+    from spacekit.errors import NotFoundError as NotFoundError
+    from spacekit.errors import RefusedError as RefusedError
+    from spacekit.errors import SpacekitError as SpacekitError
+    from spacekit.errors import StoreError as StoreError
+    from spacekit.runtime.admin.notebooks import Notebook as Notebook
+    from spacekit.runtime.entries.entry import Entry as Entry
+    from spacekit.runtime.entries.writer import Remembered as Remembered
+    from spacekit.runtime.recall.hit import Hit as Hit
+    from spacekit.runtime.runs.async_run import AsyncRun as AsyncRun
+    from spacekit.runtime.runs.run import Run as Run
+    from spacekit.runtime.runs.sessions import Session as Session
+    from spacekit.runtime.tools.tool import Reply as Reply
+    from spacekit.runtime.tools.tool import Tool as Tool
+    from spacekit.runtime.tracing.events import Event as Event
+    from spacekit.search.embedder import Embedder as Embedder
+    from spacekit.space import Space as Space
+else:
+    __all__ = sorted(name for names in _EXPORTS.values() for name in names)
+
+    def __getattr__(name: str) -> object:
+        for module, names in _EXPORTS.items():
+            if name in names:
+                globals()[name] = getattr(import_module(f"spacekit.{module}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'spacekit' has no attribute '{name}'")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

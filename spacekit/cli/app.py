@@ -1,7 +1,5 @@
 """The table of commands, and the one error boundary."""
 
-import atexit
-import gc
 import io
 import logging
 import os
@@ -95,15 +93,11 @@ def _restart_if_ascii() -> None:
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
 
 
-def main() -> None:
+def run_command() -> None:
     _restart_if_ascii()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
-    # Most of a command's objects are modules that live until it ends, so seldom look for cycles,
-    # and not at all on the way out. That saves a tenth of a short command's time.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
     logger = logging.getLogger("spacekit")
     logger.handlers, logger.propagate = [_WarningHandler()], False
     named = [name for name in sys.argv[1:2] if name in COMMANDS]
