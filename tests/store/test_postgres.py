@@ -1,6 +1,7 @@
 """What is particular to the PostgreSQL store."""
 
 import logging
+import signal
 import subprocess
 import sys
 import threading
@@ -12,6 +13,7 @@ import pytest
 
 from spacekit import Space, SpacekitError, StoreError
 from spacekit.store.location import database_at
+from spacekit.store.postgres_pipeline import Pipeline
 from tests.support import cli, notes_space, prompt_of, random_text, remember, shown, write_files
 
 SECRET = random_text(16)
@@ -203,3 +205,48 @@ def test_a_missing_extra_says_how_to_install_it(root, store, monkeypatch):
     monkeypatch.setitem(sys.modules, "psycopg", None)
     with pytest.raises(SpacekitError, match=r'pip install "\.\[postgres\]"'):
         Space.open(root, store)
+
+
+def test_a_write_takes_three_round_trips(open_space, monkeypatch):
+    trips, exchange = [], Pipeline.run
+    with open_space().run("a") as run:
+        run.remember("First.", "k")
+        monkeypatch.setattr(Pipeline, "run", lambda *all: trips.append(all) or exchange(*all))
+        assert [run.remember("Next.", key).outcome for key in ("k", None)] == ["replaced", "added"]
+        assert len(trips) == 6
+
+
+def test_a_statement_that_followed_a_failed_one_works_later(database):
+    insert = "INSERT INTO messages (session, seq, body) VALUES ('s', ?, 'text')"
+    with pytest.raises(StoreError, match="division by zero"), database.write() as tx:
+        tx.send("SELECT 1 / ?", (0,))
+        tx.send(insert, (1,))
+    with database.write() as tx:
+        tx.many(insert, [(number,) for number in range(1000)])
+        assert tx.run("SELECT count(*) FROM messages") == [(1000,)]
+
+
+def test_held_back_statements_go_with_their_transaction(database):
+    with pytest.raises(KeyError), database.write() as tx:
+        tx.run("SELECT 1")
+        tx.send("INSERT INTO messages (session, seq, body) VALUES ('s', ?, 'text')", (1,))
+        raise KeyError
+    with database.write() as tx:
+        assert tx.run("SELECT * FROM messages") == []
+
+
+def test_a_batch_larger_than_the_sockets_buffers_does_not_stall(database):
+    with database.read() as tx:
+        tx.many("SELECT ?", [("x" * 200_000,)] * 150)
+        assert tx.run("SELECT length(?)", ("x" * 200_000,)) == [(200_000,)]
+
+
+def test_ctrl_c_ends_a_wait_for_a_lock_and_the_run_goes_on(database, open_space):
+    with open_space().run("a") as run:
+        run.remember("Before.")
+        with database.write() as tx, pytest.raises(KeyboardInterrupt):
+            tx.run("SELECT id FROM overlays" + tx.for_update)
+            threading.Timer(0.5, signal.raise_signal, [signal.SIGINT]).start()
+            run.remember("Interrupted.")
+        run.remember("After.")
+    assert shown(prompt_of(open_space())) == ["Before.", "After."]

@@ -348,3 +348,39 @@ def test_progress_goes_to_the_terminal_and_not_into_the_export(lines, tmp_path):
     with open(screen, "rb", buffering=0) as drawn:
         assert b"Exporting" in drawn.read(4096)
     assert output.decode().splitlines() == lines
+
+
+def test_a_copy_to_a_file_replaces_only_an_earlier_copy(open_space, other, tmp_path):
+    space, path = open_space(), tmp_path / "copy.jsonl"
+    with pytest.raises(SpacekitError, match="no store"):
+        space.store.export_to(path)
+    assert not path.exists()
+    remember(other, "Fact.", context=ANN)
+    for _ in range(2):
+        assert other.store.export_to(str(path))["entries"] == 1
+    assert path.read_text() == exported(other) and path.stat().st_mode & 0o777 == 0o600
+    space.check()
+    with pytest.raises(SpacekitError, match="nothing to export"):
+        space.store.export_to(path)
+    with pytest.raises(SpacekitError, match="not an export"):
+        other.store.export_to(tmp_path / "other.db")
+    assert path.read_text() == exported(other)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"zqprivate": 1},
+        {"zqprivate\ud800": 1},
+        {"id": "zqprivate!"},
+        {"written": "zqprivate"},
+        {"version": "zqprivate"},
+        {"scope": {"zqprivate": 7}},
+        {"record": "zqprivate"},
+    ],
+    ids=ascii,
+)
+def test_a_refusal_repeats_nothing_of_the_record(other, lines, change):
+    with pytest.raises(SpacekitError, match="Nothing was imported") as caught:
+        other.store.import_(changed(lines, "entry", change)[0])
+    assert "zqprivate" not in str(caught.value)

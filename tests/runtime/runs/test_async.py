@@ -9,6 +9,7 @@ from starlette.responses import JSONResponse
 from starlette.routing import Route
 
 from tests.support import notes_space, shown
+from tests.test_interface import PUBLIC
 
 
 def client_of(space, on_event=None, remembered=None):
@@ -77,3 +78,15 @@ def test_a_slow_start_blocks_no_loop_and_can_be_cancelled(open_space):
 
     asyncio.run(main())
     assert statuses(space) == ["cancelled"] and space.store.entries() == []
+
+
+def test_an_async_run_has_all_that_a_run_has(open_space):
+    space = open_space(notes_space())
+
+    async def main():
+        async with space.arun("a") as run:
+            assert run.agent == space.agent("a")
+            public = PUBLIC["members"]["runtime.runs.run.Run"].split()
+            assert [name for name in public if not hasattr(run, name)] == ["__enter__"]
+
+    asyncio.run(main())

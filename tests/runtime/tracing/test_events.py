@@ -1,0 +1,88 @@
+"""What follows from the definitions of events."""
+
+import io
+import re
+from typing import Any, get_args
+
+import pytest
+from msgspec import Struct
+from msgspec.structs import fields
+
+from spacekit import NotFoundError, RefusedError
+from spacekit.runtime.tracing import events
+from spacekit.runtime.tracing.events import DEFINITIONS, EventData, Label, UserText
+from spacekit.runtime.tracing.timeline import describe
+from tests.stocked import exported
+from tests.support import REPOSITORY, WRITER, notes_space, prompt_of
+
+
+def is_unmarked_text(annotation):
+    if hasattr(annotation, "__metadata__") and isinstance(annotation.__metadata__[0], str):
+        return False
+    if isinstance(annotation, type) and issubclass(annotation, Struct):
+        return any(is_unmarked_text(field.type) for field in fields(annotation))
+    return annotation in (str, Any) or any(map(is_unmarked_text, get_args(annotation)))
+
+
+@pytest.mark.parametrize("type", DEFINITIONS)
+def test_each_event_marks_its_text_and_is_in_the_manual(type):
+    assert not is_unmarked_text(DEFINITIONS[type])
+    manual = (REPOSITORY / "docs/runs.md").read_text(encoding="utf-8")
+    [row] = re.findall(rf"^\| [^|]*`{re.escape(type)}`.*", manual, re.MULTILINE)
+    own = set(DEFINITIONS[type].__struct_fields__) - set(EventData.__struct_fields__)
+    assert [name for name in own if f"`{name}`" not in row] == []
+
+
+class Quote(Struct):
+    words: str
+
+
+@pytest.fixture
+def new_event(monkeypatch):
+    monkeypatch.setattr(events, "DEFINITIONS", dict(DEFINITIONS))
+
+    class Held(EventData):
+        type = "memory.held"
+        memory: Label
+        number: int
+        marked: UserText | None
+        unmarked: str | None
+        nested: list[Quote]
+
+    return Held
+
+
+def test_a_new_event_is_erased_described_and_imported_with_no_more_code(open_space, new_event):
+    space = open_space(notes_space("scope: user"))
+    with space.run("a", {"user": "ann"}, prompt=False) as run:
+        run._recorder.record(new_event("notes", 3, "zq1", "zq2", [Quote("zq3")]))
+    assert describe(run.events[1]) == ["memory notes, nested 0, number 3"]
+    copy = exported(space)
+    with pytest.raises(RefusedError, match=r"`data\.number` is not valid"):
+        space.store.import_(io.StringIO(copy.replace('"number":3', '"number":"3"')))
+    space.store.erase(context={"user": "ann"})
+    assert "zq" in copy and "zq" not in exported(space)
+    kept = {"memory": "notes", "number": 3, "marked": None, "nested": [], "erased": True}
+    assert space.traces.events(run.id)[1].items() >= kept.items()
+
+
+@pytest.mark.parametrize("type", ["run.finished", "other.release"])
+def test_a_field_that_no_definition_has_is_erased(open_space, type):
+    space = open_space(notes_space("scope: user"))
+    prompt_of(space, context={"user": "ann"})
+    copy = exported(space).replace('{"status":"ok"}', '{"status":"ok","more":"private"}')
+    space.store.erase(everything=True)
+    space.store.import_(copy.replace("run.finished", type).splitlines())
+    assert "private" in exported(space)
+    space.store.erase(context={"user": "ann"})
+    assert "private" not in exported(space)
+
+
+def test_erasure_takes_the_names_of_inputs_and_the_notebook(open_space):
+    agent = WRITER.replace("memory:", "inputs: [question]\nmemory:")
+    space, ann = open_space(notes_space("scope: user", agent)), {"user": "ann"}
+    prompt_of(space, context=ann, inputs={"anns_diagnosis": "x"})
+    with pytest.raises(NotFoundError, match="no notebook"):
+        space.run("a", ann, notebook="anns notebook")
+    space.store.erase(context=ann)
+    assert "anns" not in exported(space)
