@@ -20,10 +20,10 @@ from functools import partial
 from itertools import product
 from pathlib import Path
 
-from benchmarks.measure import Result, Timing, fact, in_turn, make_space
+from benchmarks.measure import WRITES, Result, Timing, fact, in_turn, make_space, write_title
 
 CHECKOUT = Path(__file__).parent.parent
-_WRITES = 400
+_EACH = 400
 _TURNS = 9
 
 
@@ -37,7 +37,7 @@ def _write(root: str, store: str, user: int, key: str | None, prompt: bool) -> l
         run.remember("Warms the connection up.", key)
         _barrier.wait()
         times = [time.monotonic()]
-        for number in range(_WRITES):
+        for number in range(_EACH):
             run.remember(fact(number), key)
             times.append(time.monotonic())
     return times
@@ -57,7 +57,7 @@ def seconds_per_write(
         times = pool.starmap(_write, jobs, chunksize=1)
     if processes == 1:
         return statistics.median(b - a for a, b in zip(times[0], times[0][1:], strict=False))
-    return (max(map(max, times)) - min(map(min, times))) / (processes * _WRITES)
+    return (max(map(max, times)) - min(map(min, times))) / (processes * _EACH)
 
 
 def _python(package: Path, *arguments: str, folder: Path = CHECKOUT) -> bytes:
@@ -77,15 +77,11 @@ def _writes(sides: list[Path], stores: list[str], processes: int, *cases: tuple)
     return [Timing.of(kept) for kept in samples]
 
 
-def _title(key: str | None, prompt: bool) -> str:
-    return f"{'Replacing by key' if key else 'Adding'}, {'with' if prompt else 'without'} a prompt"
-
-
 def sqlite(sides: list[Path]) -> Iterator[Result]:
-    for number, case in enumerate(product((None, "key"), (True, False))):
+    for number, case in enumerate(WRITES):
         stores = [str(side / f"{number}.db") for side in sides]
         timings = _writes(sides, stores, 1, case, ("key", True))
-        yield Result(f"{_title(*case)}, against the earlier replacement", *timings, most=1)
+        yield Result(f"{write_title(*case)}, against the earlier replacement", *timings, most=1)
 
 
 def postgres(sides: list[Path]) -> Iterator[Result]:
@@ -95,7 +91,7 @@ def postgres(sides: list[Path]) -> Iterator[Result]:
         for processes, key in product((1, 8), (None, "key")):
             stores = [server.new_store() for _ in sides]
             timings = _writes(sides, stores, processes, (key, True), (key, True))
-            title = f"{_title(key, True)}, on PostgreSQL from {processes}, against the same earlier"
+            title = f"{write_title(key, True)}, on PostgreSQL, processes: {processes}"
             yield Result(title, *timings, most=1.5)
 
 

@@ -52,6 +52,16 @@ class Result(NamedTuple):
         )
 
 
+WRITES = [(key, prompt) for key in (None, "key") for prompt in (True, False)]
+"""The kinds of `remember`: its `key`, and whether its run has a prompt."""
+
+
+def write_title(key: str | None, prompt: bool) -> str:
+    return (
+        f"{'Replacing by key' if key else 'Adding a fact'}, {'with a' if prompt else 'no'} prompt"
+    )
+
+
 def verdict(met: bool) -> str:
     return "ok" if met else "MISSED"
 

@@ -17,7 +17,17 @@ if not hasattr(sqlite3.Connection, "enable_load_extension"):
 from langgraph.store.base import PutOp
 from langgraph.store.sqlite import SqliteStore
 
-from benchmarks.measure import SPACEKIT, Result, command, fact, in_turn, make_space, real_texts
+from benchmarks.measure import (
+    SPACEKIT,
+    WRITES,
+    Result,
+    command,
+    fact,
+    in_turn,
+    make_space,
+    real_texts,
+    write_title,
+)
 from spacekit import Space
 from spacekit.search.embedder import embedder_for
 
@@ -37,17 +47,20 @@ def peer_store(path: Path, *, embedding: bool) -> Iterator[SqliteStore]:
 
 def peer_put(scratch: Path) -> Iterator[Result]:
     numbers = count()
-    with (
-        peer_store(scratch / "peer.db", embedding=False) as peer,
-        Space.open(make_space(scratch / "space")) as space,
-        space.run("a") as run,
-    ):
-        timings = in_turn(
-            lambda: run.remember(fact(next(numbers))),
-            lambda: peer.put(NAMESPACE, str(n := next(numbers)), {"text": fact(n)}),
-            rounds=2000,
-        )
-    yield Result("One durable remember, against the peer's put", *timings, most=1)
+    for case, (key, prompt) in enumerate(WRITES):
+        with (
+            peer_store(scratch / f"peer{case}.db", embedding=False) as peer,
+            Space.open(make_space(scratch / f"space{case}")) as space,
+            space.run("a", prompt=prompt) as run,
+        ):
+            timings = in_turn(
+                lambda key=key: run.remember(fact(next(numbers)), key),
+                lambda key=key: peer.put(
+                    NAMESPACE, key or str(next(numbers)), {"text": fact(next(numbers))}
+                ),
+                rounds=2000,
+            )
+        yield Result(f"{write_title(key, prompt)}, against the peer's put", *timings, most=1)
 
 
 @contextmanager

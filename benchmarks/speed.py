@@ -50,10 +50,7 @@ def main() -> None:
                 print(result, flush=True)
                 results.append(result)
     if options.plot:
-        plot.draw(
-            [result for result in results if isinstance(result, Result) and result.most],
-            options.plot,
-        )
+        plot.draw([result for result in results if isinstance(result, Result)], options.plot)
 
 
 if __name__ == "__main__":

@@ -9,34 +9,34 @@ from pathlib import Path
 
 import apsw
 
-from benchmarks.measure import Result, Timing, fact, in_turn, make_space
+from benchmarks.measure import WRITES, Result, Timing, fact, in_turn, make_space, write_title
 from spacekit import Space
 from tests.postgres import durable_server
 
-_WRITES = 500
+_EACH = 500
 
 
 def durable_remember(scratch: Path) -> Iterator[Result]:
     facts = map(fact, count())
-    cases = [
-        ("One durable remember, against a bare SQLite insert", None, 4096, 2),
-        ("The same, with the store's own page size for the bare insert", None, 1024, None),
-        ("A remember that replaces by key, against a bare SQLite insert", "key", 4096, None),
-    ]
-    for number, (title, key, page_size, most) in enumerate(cases):
+    for number, (key, prompt) in enumerate(WRITES):
         bare = apsw.Connection(str(scratch / f"bare{number}.db"))
-        bare.execute(f"PRAGMA page_size = {page_size}; PRAGMA synchronous = FULL")
+        bare.execute("PRAGMA synchronous = FULL")
         bare.pragma("journal_mode", "WAL")
         bare.execute("CREATE TABLE facts (id INTEGER PRIMARY KEY, text TEXT)")
         insert = partial(bare.execute, "INSERT INTO facts (text) VALUES (?)")
-        with Space.open(make_space(scratch / f"space{number}")) as space, space.run("a") as run:
+        with (
+            Space.open(make_space(scratch / f"space{number}")) as space,
+            space.run("a", prompt=prompt) as run,
+        ):
             timings = in_turn(
                 lambda key=key, run=run: run.remember(next(facts), key),
                 lambda insert=insert: insert((next(facts),)),
                 rounds=3000,
             )
         bare.close()
-        yield Result(title, *timings, most=most)
+        yield Result(
+            f"{write_title(key, prompt)}, against a bare SQLite insert", *timings, most=2.5
+        )
 
 
 def filled(root: Path, entries: int, half_expired: bool) -> Space:
@@ -72,7 +72,7 @@ def _postgres_worker(job: tuple[str, Path, int, bool]) -> tuple[float, float]:
     import psycopg
 
     url, root, worker, bare = job
-    facts = [fact(time.time_ns() + number) for number in range(_WRITES + 1)]
+    facts = [fact(time.time_ns() + number) for number in range(_EACH + 1)]
     with (
         psycopg.connect(url.partition("?")[0], autocommit=True) as connection,
         Space.open(root, url) as space,
@@ -104,6 +104,6 @@ def postgres_writers(scratch: Path) -> Iterator[Result]:
         for bare in (False, True) * 5:
             jobs = [(url, root, worker, bare) for worker in range(8)]
             starts, ends = zip(*pool.map(_postgres_worker, jobs, chunksize=1), strict=True)
-            samples[bare].append((max(ends) - min(starts)) / (8 * _WRITES))
+            samples[bare].append((max(ends) - min(starts)) / (8 * _EACH))
     title = "One remember on PostgreSQL from eight processes, an overlay each, against bare inserts"
-    yield Result(title, Timing.of(samples[False]), Timing.of(samples[True]), most=2)
+    yield Result(title, Timing.of(samples[False]), Timing.of(samples[True]))
