@@ -16,6 +16,7 @@ BENCHMARKS = [
     writes.durable_remember,
     peer.peer_put,
     writes.flat_cost,
+    writes.relevant_cost,
     starts.large_space,
     starts.new_process,
     peer.warm_recall,

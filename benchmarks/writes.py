@@ -67,6 +67,20 @@ def flat_cost(scratch: Path) -> Iterator[Result]:
         yield Result(title, *timings, most=1.5)
 
 
+def relevant_cost(scratch: Path) -> Iterator[Result]:
+    def turn(space: Space) -> None:
+        space.run("a", inputs={"question": "Which customer prefers email?"}).close()
+
+    with (
+        filled(scratch / "large", 100_000, False) as large,
+        filled(scratch / "small", 1000, False) as small,
+    ):
+        for space in (large, small):
+            space.edit.attach("a", "notes", options={"load": "relevant"})
+        timings = in_turn(partial(turn, large), partial(turn, small), rounds=30)
+    yield Result("A run with load: relevant, 100,000 entries against 1,000", *timings)
+
+
 def _postgres_worker(job: tuple[str, Path, int, bool]) -> tuple[float, float]:
     """When one process began and ended its writes, each to an overlay of its own."""
     import psycopg
