@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import typer
 
 from spacekit.authoring.blame import SeedLine
-from spacekit.authoring.diff_forms import as_markdown, as_text
+from spacekit.authoring.diff_rendering import as_markdown, as_text
 from spacekit.cli import options as opt
 from spacekit.cli.output import print_exact, print_json, say
 from spacekit.cli.show import print_entries

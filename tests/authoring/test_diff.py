@@ -2,7 +2,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from spacekit import Space
-from spacekit.authoring.diff_forms import as_markdown, as_text
+from spacekit.authoring.diff_rendering import as_markdown, as_text
 from tests.support import (
     GITHUB_TOKEN,
     WRITER,

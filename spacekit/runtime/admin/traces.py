@@ -16,7 +16,7 @@ from spacekit.runtime.renames import names_to_match
 from spacekit.runtime.times import from_datetime, jsonable, to_datetime
 from spacekit.runtime.tracing.audit import action
 from spacekit.runtime.tracing.events import EntryChanged, Event, FileEdited, definition_of
-from spacekit.runtime.tracing.reading import events_from, poll_run, poll_runs, require_run
+from spacekit.runtime.tracing.stored_events import events_from, poll_run, poll_runs, require_run
 from spacekit.store import traces
 from spacekit.store.database import Transaction
 from spacekit.store.traces import RunFilter, RunRow

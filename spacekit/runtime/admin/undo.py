@@ -7,7 +7,7 @@ from spacekit.errors import RefusedError
 from spacekit.runtime.entries.duplicates import live_duplicate
 from spacekit.runtime.tracing.audit import Action
 from spacekit.runtime.tracing.events import EntryChanged, StoreUndone, typed
-from spacekit.runtime.tracing.reading import events_from, require_run
+from spacekit.runtime.tracing.stored_events import events_from, require_run
 from spacekit.store import entries, overlays, traces
 from spacekit.store.rows import Ended, Row
 
