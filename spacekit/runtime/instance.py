@@ -14,6 +14,9 @@ from spacekit.store.database import Database
 
 log = logging.getLogger("spacekit")
 
+Progress = Callable[[int], object]
+"""A long job calls this now and then, with the number of records that it has done."""
+
 
 class Instance:
     def __init__(

@@ -20,22 +20,25 @@ def names_to_match(catalog: Catalog, kind: FileKind, written: str | None) -> tup
 
 
 class Renames:
-    """Make one for each job. It reads a file once, and all files only for a name that none has."""
+    """Make one for each job. It reads a file once, and all files only for a name that none has.
+
+    That can be slow, so ask it before a write transaction where the names are known by then.
+    """
 
     def __init__(self, catalog: Catalog) -> None:
         self._parse_memory, self._parse_agent = (
             cache(catalog.parse_memory),
             cache(catalog.parse_agent),
         )
-        self._canvas = cache(lambda: Canvas.load(catalog))
+        self.read_all_files = cache(lambda: Canvas.load(catalog))
 
     def memory(self, stored: str) -> Memory | None:
         parsed = self._parse_memory(stored)
-        return parsed.draft if parsed else self._canvas().memory_once_named(stored)
+        return parsed.draft if parsed else self.read_all_files().memory_once_named(stored)
 
     def agent(self, stored: str) -> Agent | None:
         parsed = self._parse_agent(stored)
-        return parsed.draft if parsed else self._canvas().agent_once_named(stored)
+        return parsed.draft if parsed else self.read_all_files().agent_once_named(stored)
 
     def writers(self, stored: str) -> tuple[str, ...]:
         """All the names that an agent has had."""

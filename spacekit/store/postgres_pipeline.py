@@ -4,6 +4,7 @@ psycopg's own `pipeline()` saves the round trips too, but takes four times the c
 """
 
 import re
+from contextlib import suppress
 from functools import lru_cache
 from itertools import count
 from typing import Any
@@ -43,11 +44,14 @@ class Pipeline:
 
     def run(self, *statements: Statement) -> list[Any]:
         """Returns the rows of the last statement, or raises the error of the first that failed."""
+        connection = self._connection
         try:
-            result = self._connection.wait(self._exchange(statements))
+            result = connection.wait(self._exchange(statements))
         finally:
-            if self._connection.pgconn.pipeline_status != PipelineStatus.OFF:
-                self._connection.close()  # The exchange broke off, so answers are still to come.
+            if connection.pgconn.pipeline_status != PipelineStatus.OFF:  # The wait broke off.
+                with suppress(psycopg.Error):  # Or the server would go on to a COMMIT among them.
+                    connection.cancel_safe(timeout=5)
+                connection.close()
         if not result.ntuples:
             return []
         self._adapter.set_pgresult(result)
@@ -56,27 +60,33 @@ class Pipeline:
         return rows
 
     def _exchange(self, statements: tuple[Statement, ...]) -> PQGen[PGresult]:
-        libpq, adapter = self._connection.pgconn, self._adapter
-        newly_prepared: dict[object, bytes] = {}
+        libpq, dumped = self._connection.pgconn, [self._dump(*one) for one in statements]
+        names: dict[object, bytes] = {}
+        steps: list[object] = []  # For each result to come: what that step prepares, or None.
         libpq.enter_pipeline_mode()
-        for sql, values in statements:
-            dumped = adapter.dump_sequence(values, [PyFormat.AUTO] * len(values))
+        for sql, values, types, formats in dumped:
             if len(values) > _MOST_VALUES_TO_PREPARE:
-                libpq.send_query_params(_translate(sql), dumped, adapter.types, adapter.formats)
-                continue
-            key = sql, adapter.types
-            if not (name := self._prepared.get(key) or newly_prepared.get(key)):
-                name = newly_prepared[key] = next(self._names)
-                libpq.send_prepare(name, _translate(sql), adapter.types)
-            libpq.send_query_prepared(name, dumped, adapter.formats)
+                libpq.send_query_params(sql, values, types, formats)
+            else:
+                if not (name := self._prepared.get((sql, types)) or names.get((sql, types))):
+                    name = names[sql, types] = next(self._names)
+                    libpq.send_prepare(name, sql, types)
+                    steps.append((sql, types))
+                libpq.send_query_prepared(name, values, formats)
+            steps.append(None)
         libpq.pipeline_sync()
         yield from generators.send(libpq)
         results: list[PGresult] = []
-        for _ in range(len(statements) + len(newly_prepared) + 1):  # The sync has a result too.
+        for _ in range(len(steps) + 1):  # The sync has a result too.
             results += yield from generators.fetch_many(libpq)
         libpq.exit_pipeline_mode()
-        for result in results:
-            if result.status == ExecStatus.FATAL_ERROR:
+        for prepared, result in zip(steps, results, strict=False):
+            if result.status == ExecStatus.FATAL_ERROR:  # The server has skipped all that follows.
                 raise psycopg.errors.error_from_result(result)
-        self._prepared |= newly_prepared  # After an error, the server skips all that follows.
+            if prepared:
+                self._prepared[prepared] = names[prepared]
         return results[-2]
+
+    def _dump(self, sql: str, values: Values) -> tuple[bytes, Any, Any, Any]:
+        dumped = self._adapter.dump_sequence(values, [PyFormat.AUTO] * len(values))
+        return _translate(sql), dumped, self._adapter.types, self._adapter.formats

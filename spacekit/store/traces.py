@@ -29,7 +29,7 @@ class EventRow(NamedTuple):
     data: str
     """The event's own fields as JSON, less the text of entries."""
     refs: str | None
-    """Where that text and the prompt's parts are kept, as JSON. Erasure then has one target."""
+    """Where that text and the prompt's parts are kept, as JSON. No event holds a copy."""
 
 
 class RunFilter(NamedTuple):

@@ -250,3 +250,34 @@ def test_ctrl_c_ends_a_wait_for_a_lock_and_the_run_goes_on(database, open_space)
             run.remember("Interrupted.")
         run.remember("After.")
     assert shown(prompt_of(open_space())) == ["Before.", "After."]
+
+
+def test_a_write_that_a_time_limit_ends_is_not_committed_later(database, open_space):
+    def give_up(*_):
+        raise TimeoutError
+
+    before, space = signal.signal(signal.SIGALRM, give_up), open_space()
+    try:
+        with space.run("a") as run, database.write() as tx, pytest.raises(TimeoutError):
+            tx.run("LOCK TABLE events IN EXCLUSIVE MODE")
+            signal.setitimer(signal.ITIMER_REAL, 0.5)
+            run.remember("Too late.")
+    finally:
+        signal.signal(signal.SIGALRM, before)
+    assert space.traces.summary(run.id).status == "ok"
+    assert remember(space, "Too late.").outcome == "added"
+
+
+def test_failures_leave_no_prepared_statements_behind(database):
+    counts = []
+    for _ in range(3):
+        with pytest.raises(StoreError, match="division by zero"), database.read() as tx:
+            counts += tx.run("SELECT count(*) FROM pg_prepared_statements")
+            tx.send("SELECT ?", ("before",))
+            tx.run("SELECT 1 / ?", (0,))
+    assert counts[1] == counts[2]
+
+
+def test_a_value_that_cannot_be_sent_is_not_taken_for_a_dead_server(database):
+    with pytest.raises(StoreError, match=r"NUL.*Nothing was changed"), database.read() as tx:
+        tx.run("SELECT ?", ("\0",))

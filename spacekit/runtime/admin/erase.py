@@ -4,24 +4,25 @@ tokens, and what runs said."""
 from collections import Counter
 
 from spacekit.runtime.entries.duplicates import live_duplicate
-from spacekit.runtime.tracing.audit import Action
+from spacekit.runtime.renames import Renames
 from spacekit.runtime.tracing.redaction import redact_run
 from spacekit.store import deleting, entries, notebooks, sessions, traces
 from spacekit.store.database import Conditions, Transaction, batches, owned_by
+from spacekit.store.ledger import Ledger
 from spacekit.store.listing import Selection
 from spacekit.store.overlays import Overlay
 
 _KINDS = ("entries", "history", "notebooks", "sessions", "runs", "tokens")
 
 
-def erase(act: Action, wanted: Selection) -> dict[str, int]:
+def erase(ledger: Ledger, renames: Renames, wanted: Selection) -> dict[str, int]:
     """Returns how many of each kind went."""
-    tx, counts = act.tx, Counter[str]()
+    tx, counts = ledger.tx, Counter[str]()
     if not wanted.entry:
         counts.update(_erase_notebooks(tx, wanted))
     for id in deleting.overlays_holding(tx, wanted):
-        if overlay := act.ledger.hold_id(id):
-            counts.update(_erase_entries(act, overlay, wanted))
+        if overlay := ledger.hold_id(id):
+            counts.update(_erase_entries(ledger, renames, overlay, wanted))
     if not wanted.entry:  # An overlay's record holds its scope values, even with no entries.
         deleting.drop_empty_overlays(tx, wanted)
     if not wanted.entry and not wanted.memories:
@@ -41,17 +42,19 @@ def _erase_notebooks(tx: Transaction, wanted: Selection) -> Counter[str]:
     return counts
 
 
-def _erase_entries(act: Action, overlay: Overlay, wanted: Selection) -> dict[str, int]:
-    erased = deleting.drop_versions(act.tx, "entries", overlay.id, wanted)
-    history = deleting.drop_versions(act.tx, "history", overlay.id, wanted)
+def _erase_entries(
+    ledger: Ledger, renames: Renames, overlay: Overlay, wanted: Selection
+) -> dict[str, int]:
+    erased = deleting.drop_versions(ledger.tx, "entries", overlay.id, wanted)
+    history = deleting.drop_versions(ledger.tx, "history", overlay.id, wanted)
     # Where callers share an overlay, the erased write may have covered someone else's.
-    pasts = entries.history(act.tx, erased)
+    pasts = entries.history(ledger.tx, erased)
     for past in {past.row.id: past for past in pasts if past.how != "undone"}.values():
         covered = past.how in ("replaced", "renewed")
-        if covered and not live_duplicate(act.ledger, act.renames, past.row, overlay.address):
-            act.ledger.restore(past.row)
-    act.ledger.recount(overlay)
-    deleting.drop_if_empty(act.tx, overlay.id)
+        if covered and not live_duplicate(ledger, renames, past.row, overlay.address):
+            ledger.restore(past.row)
+    ledger.recount(overlay)
+    deleting.drop_if_empty(ledger.tx, overlay.id)
     return {"entries": len(erased), "history": len(history)}
 
 

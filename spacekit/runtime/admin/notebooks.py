@@ -67,6 +67,7 @@ class Notebooks:
         request = request_for(instance.catalog, agent, context, session=session)
         memory = instance.catalog.bound(request.agent, write_target(request.agent)).value()
         scope, now = canonical_json(scope_values(memory, request.scope_context)), instance.now()
+        # A key is unique through its claim, which may have been made under earlier names.
         claims = [
             digest(canonical_json([instance.name, writer, name, scope, key]))
             for writer, name in product(request.agent.names, memory.names)

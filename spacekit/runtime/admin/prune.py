@@ -2,11 +2,10 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable
 from datetime import timedelta
 
 from spacekit.errors import RefusedError
-from spacekit.runtime.instance import Instance
+from spacekit.runtime.instance import Instance, Progress
 from spacekit.runtime.tracing.audit import action, actor_name
 from spacekit.runtime.tracing.events import StorePruned
 from spacekit.store import pruning
@@ -17,7 +16,7 @@ def prune(
     older_than: timedelta | None,
     actor: str | None,
     dry_run: bool,
-    progress: Callable[[int], object] | None,
+    progress: Progress | None,
 ) -> dict[str, int]:
     now = instance.now()
     if older_than is not None and older_than < timedelta():

@@ -1,4 +1,4 @@
-"""Read traces back: `space.traces`."""
+"""List, replay and follow runs: `space.traces`."""
 
 import json
 import time

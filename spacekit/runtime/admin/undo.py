@@ -5,6 +5,7 @@ from typing import Any
 
 from spacekit.errors import RefusedError
 from spacekit.runtime.entries.duplicates import live_duplicate
+from spacekit.runtime.renames import Renames
 from spacekit.runtime.tracing.audit import Action
 from spacekit.runtime.tracing.events import EntryChanged, StoreUndone, typed
 from spacekit.runtime.tracing.stored_events import events_from, require_run
@@ -29,11 +30,11 @@ class Undone:
 class _HeldOverlays:
     """Locks the overlays of some rows, and lets a row return only where `remember` would add it."""
 
-    def __init__(self, act: Action, rows: list[Row]) -> None:
-        self._ledger, self._renames = act.ledger, act.renames
+    def __init__(self, act: Action, renames: Renames, rows: list[Row]) -> None:
+        self._ledger, self._renames = act.ledger, renames
         found = (overlays.by_id(act.tx, id) for id in {row.overlay for row in rows})
         self._addresses = {overlay.id: overlay.address for overlay in found if overlay}
-        groups = {id: act.renames.addresses(address) for id, address in self._addresses.items()}
+        groups = {id: renames.addresses(address) for id, address in self._addresses.items()}
         addresses = list({address for group in groups.values() for address in group})
         held = act.ledger.hold(addresses) if addresses else []
         self._groups = {id: [one for one in held if one.address in groups[id]] for id in groups}
@@ -55,7 +56,7 @@ class _HeldOverlays:
         return None
 
 
-def undo(act: Action, run: str) -> Undone:
+def undo(act: Action, renames: Renames, run: str) -> Undone:
     tx, result = act.tx, Undone(run)
     target = require_run(tx, act.instance, run or "-")
     events = map(typed, events_from(tx, target, traces.events_of(tx, run)))
@@ -64,7 +65,7 @@ def undo(act: Action, run: str) -> Undone:
         message = "Of what people do, only adding, editing and forgetting entries can be undone."
         raise RefusedError(message, "Remember the facts again, or restore a backup.")
     rows = [*entries.current(tx, ids).values(), *(past.row for past in entries.history(tx, ids))]
-    held = _HeldOverlays(act, rows)
+    held = _HeldOverlays(act, renames, rows)
     current, pasts = entries.current(tx, ids), {id: list[Ended]() for id in ids}
     for past in entries.history(tx, ids):
         pasts[past.row.id].append(past)

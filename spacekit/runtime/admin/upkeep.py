@@ -1,7 +1,7 @@
 """Look after an instance's runtime memory: `space.store`."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from datetime import timedelta
 from itertools import islice
 from pathlib import Path
@@ -17,13 +17,12 @@ from spacekit.runtime.admin.undo import Undone, undo
 from spacekit.runtime.entries.entry import Entry, entry_of
 from spacekit.runtime.ids import is_id
 from spacekit.runtime.input_checks import checked_page
-from spacekit.runtime.instance import Instance
+from spacekit.runtime.instance import Instance, Progress
+from spacekit.runtime.renames import Renames
 from spacekit.runtime.tracing.audit import action
 from spacekit.runtime.tracing.events import StoreErased
 from spacekit.store import entries, overlays
 from spacekit.store.listing import Selection, instances, live_page, removed_page
-
-Progress = Callable[[int], object]
 
 
 class Upkeep:
@@ -112,20 +111,19 @@ class Upkeep:
 
         `expected_run` is the `Entry.run` that the caller saw. A later write is not overwritten.
         """
-        with action(self._instance, actor) as act:
-            return editing.edit(act, id, text, expected_run)
+        return editing.edit(self._instance, id, text, actor, expected_run)
 
     def forget(self, id: str, *, actor: str | None = None, dry_run: bool = False) -> Entry:
         """Move one entry to history. `undo` can bring it back; `erase` cannot be undone."""
-        with action(self._instance, actor, dry_run) as act:
-            entry = editing.forget(act, id)
-        return entry  # noqa: RET504  A dry run leaves the block by an exception.
+        return editing.forget(self._instance, id, actor, dry_run)
 
     def undo(self, run: str, *, actor: str | None = None, dry_run: bool = False) -> Undone:
         """Take back all that one run wrote, except what has been changed since."""
+        renames = Renames(self._instance.catalog)
+        renames.read_all_files()
         with action(self._instance, actor, dry_run) as act:
-            undone = undo(act, run)
-        return undone  # noqa: RET504
+            undone = undo(act, renames, run)
+        return undone  # noqa: RET504  A dry run leaves the block by an exception.
 
     def erase(
         self,
@@ -146,7 +144,7 @@ class Upkeep:
                 "Pass --context KEY=VALUE, --entry, --memory or --agent; or --all by itself.",
             )
         with action(self._instance, actor, dry_run) as act:
-            counts = erase(act, wanted)
+            counts = erase(act.ledger, Renames(self._instance.catalog), wanted)
             act.recorder.add(StoreErased(counts, entry, memory, agent, sorted(wanted.context)))
         try:
             if not dry_run:

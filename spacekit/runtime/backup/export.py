@@ -1,7 +1,6 @@
 """Copy a whole store to JSON Lines."""
 
 import io
-from collections.abc import Callable
 from pathlib import Path
 from typing import TextIO
 
@@ -9,11 +8,8 @@ from spacekit.atomic_files import first_bytes, replacing
 from spacekit.errors import RefusedError, SpacekitError, StoreError
 from spacekit.runtime.backup import export_format
 from spacekit.runtime.backup.export_format import FORMAT, HEADER, TABLES, record_of, to_line
-from spacekit.runtime.instance import Instance, log
+from spacekit.runtime.instance import Instance, Progress, log
 from spacekit.store import transfer
-
-Progress = Callable[[int], object]
-"""Called now and then with the number of records done."""
 
 
 def export_store(

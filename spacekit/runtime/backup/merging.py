@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from spacekit.runtime.entries.duplicates import same_entries, slot_of
+from spacekit.runtime.tracing.audit import Action
 from spacekit.store import entries, overlays, transfer
-from spacekit.store.database import Transaction
 from spacekit.store.ledger import Ledger
 from spacekit.store.rows import HISTORY_FIELDS, Address, Ended, Row
 from spacekit.store.transfer import Fields
@@ -18,13 +18,11 @@ class MisplacedError(Exception):
 class Merger:
     """Holds one overlay. Its totals are true again after `close`."""
 
-    def __init__(
-        self, tx: Transaction, now: int, run: str, address: Address, added: Counter[str]
-    ) -> None:
+    def __init__(self, act: Action, address: Address, added: Counter[str]) -> None:
         self.address = address
-        self._tx, self._run, self._added = tx, run, added
-        self._ledger = Ledger(tx, now)
-        if not overlays.find(tx, [address]):
+        self._tx, self._run, self._added = act.tx, act.id, added
+        self._ledger = Ledger(act.tx, act.ledger.now)  # The action's would keep every overlay.
+        if not overlays.find(act.tx, [address]):
             added["overlays"] += 1
         [self._overlay] = self._ledger.hold([address], create=True)
 

@@ -7,10 +7,9 @@ from collections.abc import Iterable, Iterator
 
 from spacekit.errors import RefusedError
 from spacekit.runtime.backup import export_format
-from spacekit.runtime.backup.export import Progress
 from spacekit.runtime.backup.export_format import ADVICE, TABLES, to_line
 from spacekit.runtime.backup.merging import Merger, MisplacedError
-from spacekit.runtime.instance import Instance, log
+from spacekit.runtime.instance import Instance, Progress, log
 from spacekit.runtime.tracing.audit import Action, action
 from spacekit.runtime.tracing.events import StoreImported
 from spacekit.runtime.tracing.redaction import redact_run
@@ -196,8 +195,7 @@ class _Loader:
         address = Address._make(row[name] for name in Address._fields)
         if not self._merger or self._merger.address != address:
             self._leave()
-            act = self._act
-            self._merger = Merger(act.tx, act.ledger.now, act.id, address, self._adder.added)
+            self._merger = Merger(self._act, address, self._adder.added)
         return self._merger
 
     def _leave(self) -> None:

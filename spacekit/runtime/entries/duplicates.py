@@ -1,7 +1,8 @@
 """Decide whether two entries are the same. Writes, edits, undo, erasure and imports all ask here.
 
 They are the same if one writer has them in one overlay under one key or, with no key, with one
-text. A renamed memory is still one overlay, and a renamed agent still one writer.
+text. A renamed memory is still one overlay, and a renamed agent still one writer. Only an import
+goes by the stored names alone, since it must restore a copy as it was.
 """
 
 import hashlib

@@ -189,8 +189,20 @@ class Writer:
         expires = now + days * DAY if days else None
         if notebook := self._binding.notebook:
             expires = min(expires or notebook.expires, notebook.expires)
-        slot = slot_of(overlay, agent, fact.key, fact.text)
-        origin = run.id, request.agent.digest, request.origin.commit, request.stored_context
         return Row(
-            overlay, 0, id, 1, slot, agent, fact.key, fact.text, now, expires, *origin, run.actor
+            overlay=overlay,
+            position=0,
+            id=id,
+            version=1,
+            slot=slot_of(overlay, agent, fact.key, fact.text),
+            agent=agent,
+            key=fact.key,
+            text=fact.text,
+            written=now,
+            expires=expires,
+            run=run.id,
+            agent_digest=request.agent.digest,
+            source_commit=request.origin.commit,
+            context=request.stored_context,
+            actor=run.actor,
         )

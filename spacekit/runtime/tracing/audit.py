@@ -9,7 +9,6 @@ from typing import NamedTuple
 from spacekit.errors import RefusedError
 from spacekit.runtime.input_checks import checked_name
 from spacekit.runtime.instance import Instance
-from spacekit.runtime.renames import Renames
 from spacekit.runtime.tracing.recorder import Recorder
 from spacekit.store import traces
 from spacekit.store.database import Transaction
@@ -24,7 +23,6 @@ class Action(NamedTuple):
     tx: Transaction
     ledger: Ledger
     recorder: Recorder
-    renames: Renames
 
 
 class _DryRunError(Exception):
@@ -49,9 +47,7 @@ def action(instance: Instance, actor: str | None, dry_run: bool = False) -> Iter
         recorder.transaction() as tx,
         Ledger(tx, instance.now()) as ledger,
     ):
-        yield Action(
-            recorder.run.id, instance.name, name, tx, ledger, recorder, Renames(instance.catalog)
-        )
+        yield Action(recorder.run.id, instance.name, name, tx, ledger, recorder)
         if dry_run:
             raise _DryRunError
         if recorder.has_pending:

@@ -16,14 +16,17 @@ ENVELOPE = ("v", "type", "run", "seq", "time", "instance", "agent")
 
 NOT_PRIVATE = "not private"
 UserText = Annotated[str, "said by a caller or a model"]
-"""Erasure blanks it, and spans leave it out. Text that is not marked at all is treated alike."""
+"""Erasure blanks it, so its field must allow None or be a list or a dict. Spans leave it out.
+
+A field of any type that is neither marked nor a number is treated alike.
+"""
 Label = Annotated[str, NOT_PRIVATE]
 """A name from the Space's files, an operator's name, or spacekit's own words."""
 GivenLabel = Annotated[Any, NOT_PRIVATE]
 """A label that is stored as the caller passed it, so perhaps not as a string."""
 Id = Annotated[str, NOT_PRIVATE, Meta(pattern=ID_PATTERN)]
 """An id, or the digest of a text."""
-Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Count = Annotated[int, NOT_PRIVATE, Meta(ge=0, le=2**63 - 1)]
 
 DEFINITIONS: "dict[str, type[EventData]]" = {}
 """By the events' `type`."""

@@ -7,7 +7,6 @@ from typing import Any
 
 from msgspec import Struct, to_builtins
 
-from spacekit.errors import StoreError
 from spacekit.runtime.ids import new_run_id
 from spacekit.runtime.instance import Instance, log
 from spacekit.runtime.times import iso, to_datetime
@@ -66,19 +65,16 @@ class Recorder:
         with self.lock:
             pending = self._pending = []
             self._flushed = 0
-            try:
-                with self._instance.database.write() as tx:
-                    if self._in_doubt:  # A commit can succeed though its answer is lost.
-                        self._seq = max(self._seq, traces.last_seq(tx, self.run.id))
-                        self._in_doubt = False
-                    if not self._seq:
-                        traces.open_run(tx, self.run)
-                    yield tx
-                    self._flush(tx)
-            except (StoreError, KeyboardInterrupt):
-                self._in_doubt = True
-                raise
+            with self._instance.database.write() as tx:
+                if self._in_doubt:
+                    self._seq = max(self._seq, traces.last_seq(tx, self.run.id))
+                if not self._seq:
+                    traces.open_run(tx, self.run)
+                yield tx
+                self._flush(tx)
+                self._in_doubt = True  # A commit can succeed though its answer never arrives.
             self._seq += len(pending)
+            self._in_doubt = False
             self._committed += pending
             if self._listener:
                 for recorded in pending:
@@ -99,7 +95,7 @@ class Recorder:
     def add(self, event: EventData, refs: Struct | None = None) -> None:
         """Add an event to the open transaction, with the references that its definition names."""
         event.actor = self.run.actor
-        stored = fields = to_builtins(event)
+        stored = fields = to_builtins(event, enc_hook=str.__str__)  # For subclasses of `str`.
         if isinstance(event, EntryWritten):
             stored = {name: fields[name] for name in fields if name not in ("text", "key")}
         seq, now = self._seq + len(self._pending) + 1, self._instance.now()

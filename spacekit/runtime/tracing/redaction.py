@@ -3,9 +3,10 @@
 import json
 from collections.abc import Mapping
 from functools import cache
+from types import NoneType
 from typing import Any, get_args
 
-from msgspec import Struct
+from msgspec import Struct, UnsetType
 from msgspec.structs import fields
 
 from spacekit.runtime.tracing.events import ENVELOPE, NOT_PRIVATE, definition_of
@@ -39,7 +40,7 @@ def _holds_user_text(annotation: Any) -> bool:
         return any(_holds_user_text(field.type) for field in fields(annotation))
     if parts := get_args(annotation):
         return NOT_PRIVATE not in parts and any(map(_holds_user_text, parts))
-    return annotation in (str, Any, object, dict, list, tuple)
+    return annotation not in (bool, int, float, NoneType, UnsetType)
 
 
 def _blank(value: object) -> object:

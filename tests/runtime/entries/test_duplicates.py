@@ -1,8 +1,11 @@
 """Whatever changes an entry agrees with `remember` on which entries are the same."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from spacekit import RefusedError
+from spacekit.definitions.sources.folder import FolderSource
 from tests.support import WRITER, notes_space, prompt_of, remember, shown
 
 
@@ -46,3 +49,18 @@ def test_erasure_brings_back_no_duplicate_across_a_rename(open_space, root, memo
     remember(space, "Likes tea.", agent=agent, context={"user": "eve"})
     space.store.erase(context={"user": "bob"})
     assert shown(prompt_of(space, agent)) == ["Likes tea."]
+
+
+def test_no_writer_waits_while_an_edit_or_an_undo_reads_the_files(open_space, root, monkeypatch):
+    entry = remember(open_space(notes_space()), "Likes tea.").entry
+    space, other = rename(open_space, root, "", "facts", "b"), open_space()
+    paths, written = FolderSource.paths, []
+
+    def paths_and_a_write(source):
+        with ThreadPoolExecutor(1) as pool:
+            written.append(pool.submit(remember, other, "Meanwhile.", agent="b").result(timeout=20))
+        return paths(source)
+
+    monkeypatch.setattr(FolderSource, "paths", paths_and_a_write)
+    assert space.store.undo(space.store.edit(entry.id, "Likes coffee.").run).restored == [entry.id]
+    assert len(written) == 2

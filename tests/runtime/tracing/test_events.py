@@ -2,15 +2,20 @@
 
 import io
 import re
-from typing import Any, get_args
+from collections.abc import Mapping
+from contextlib import suppress
+from types import NoneType
+from typing import NewType, get_args
 
 import pytest
-from msgspec import Struct
+from msgspec import Struct, UnsetType, ValidationError, convert, defstruct
 from msgspec.structs import fields
 
-from spacekit import NotFoundError, RefusedError
+from spacekit import Entry, NotFoundError, RefusedError
+from spacekit.runtime.entries.changes import Fact
 from spacekit.runtime.tracing import events
 from spacekit.runtime.tracing.events import DEFINITIONS, EventData, Label, UserText
+from spacekit.runtime.tracing.redaction import without_user_text
 from spacekit.runtime.tracing.timeline import describe
 from tests.stocked import exported
 from tests.support import REPOSITORY, WRITER, notes_space, prompt_of
@@ -21,7 +26,9 @@ def is_unmarked_text(annotation):
         return False
     if isinstance(annotation, type) and issubclass(annotation, Struct):
         return any(is_unmarked_text(field.type) for field in fields(annotation))
-    return annotation in (str, Any) or any(map(is_unmarked_text, get_args(annotation)))
+    if parts := get_args(annotation):
+        return any(map(is_unmarked_text, parts))
+    return annotation not in (bool, int, float, NoneType, UnsetType)
 
 
 @pytest.mark.parametrize("type", DEFINITIONS)
@@ -31,6 +38,40 @@ def test_each_event_marks_its_text_and_is_in_the_manual(type):
     [row] = re.findall(rf"^\| [^|]*`{re.escape(type)}`.*", manual, re.MULTILINE)
     own = set(DEFINITIONS[type].__struct_fields__) - set(EventData.__struct_fields__)
     assert [name for name in own if f"`{name}`" not in row] == []
+
+
+@pytest.mark.parametrize("type", DEFINITIONS)
+def test_each_field_still_fits_its_type_once_it_is_blanked(type):
+    def fits_when_blank(field):
+        for value in ("text", ["text"], {"key": "text"}):
+            with suppress(ValidationError):
+                convert(value, field.type)
+                convert(without_user_text(type, {field.name: value})[field.name], field.type)
+                return True
+        return without_user_text(type, {field.name: "text"}) == {field.name: "text"}
+
+    assert [field.name for field in fields(DEFINITIONS[type]) if not fits_when_blank(field)] == []
+
+
+@pytest.mark.parametrize("kind", [list[Fact], Entry, NewType("Name", str), Mapping, set, bytes])
+def test_a_field_of_any_other_type_counts_as_users_text(monkeypatch, kind):
+    monkeypatch.setitem(DEFINITIONS, "a.b", defstruct("New", [("field", kind)], bases=(EventData,)))
+    assert without_user_text("a.b", {"field": ["private"]}) == {"field": []}
+
+
+def test_text_may_be_of_a_subclass_of_str(open_space):
+    class Text(str):
+        def strip(self):
+            return Text(super().strip())
+
+    space = open_space(notes_space())
+    with space.run("a") as run:
+        entry = run.remember(Text("Tea."), Text("drink")).entry
+        assert run.recall(Text("tea"), mode=Text("keyword"), memory=Text("notes"))
+    edited = space.store.edit(Text(entry.id), Text("Green tea."))
+    assert space.store.undo(Text(edited.run)).restored == [entry.id]
+    assert space.traces.events(run.id) == run.events
+    assert space.store.erase(agent=Text("a"))["entries"] == 1
 
 
 class Quote(Struct):
