@@ -7,74 +7,74 @@ turns, so that both meet the same disk and the same neighbours.
 import compileall
 import json
 import logging
-import multiprocessing
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack
 from functools import partial
-from itertools import product
+from itertools import count, islice, product
 from pathlib import Path
 
 from benchmarks.measure import WRITES, Result, Timing, fact, in_turn, make_space, write_title
 
 CHECKOUT = Path(__file__).parent.parent
-_EACH = 400
-_TURNS = 9
+_WORKER = "from benchmarks.earlier import write_on_demand; write_on_demand()"
 
 
-def _write(root: str, store: str, user: int, key: str | None, prompt: bool) -> list[float]:
-    """The clock before each of some writes to a new overlay, and after the last."""
+def write_on_demand() -> None:
+    """For each number on standard input, make that many writes and print their seconds."""
     from spacekit import Space
 
     logging.disable(logging.WARNING)  # The entries outgrow the budget.
-    context = {"user": f"{user}-{time.time_ns()}"}
-    with Space.open(root, store) as space, space.run("a", context, prompt=prompt) as run:
-        run.remember("Warms the connection up.", key)
-        _barrier.wait()
-        times = [time.monotonic()]
-        for number in range(_EACH):
-            run.remember(fact(number), key)
-            times.append(time.monotonic())
-    return times
+    (root, store, key, prompt), facts = json.loads(sys.argv[1]), map(fact, count())
+    with (
+        Space.open(root, store) as space,
+        space.run("a", {"user": os.getpid()}, prompt=prompt) as run,
+    ):
+        for line in sys.stdin:
+            start = time.perf_counter()
+            for text in islice(facts, int(line)):
+                run.remember(text, key)
+            print(time.perf_counter() - start, flush=True)
 
 
-def _share(barrier) -> None:
-    global _barrier
-    _barrier = barrier
-
-
-def seconds_per_write(
-    root: str, store: str, processes: int, key: str | None, prompt: bool
-) -> float:
-    """The median of one process. For several, the wall time divided by all their writes."""
-    jobs = [(root, store, user, key, prompt) for user in range(processes)]
-    with multiprocessing.Pool(processes, _share, (multiprocessing.Barrier(processes),)) as pool:
-        times = pool.starmap(_write, jobs, chunksize=1)
-    if processes == 1:
-        return statistics.median(b - a for a, b in zip(times[0], times[0][1:], strict=False))
-    return (max(map(max, times)) - min(map(min, times))) / (processes * _EACH)
-
-
-def _python(package: Path, *arguments: str, folder: Path = CHECKOUT) -> bytes:
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(package), str(CHECKOUT)])}
-    return subprocess.check_output([sys.executable, "-P", *arguments], env=environment, cwd=folder)
+def _python(side: Path, *arguments: str) -> subprocess.Popen:
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(side), str(CHECKOUT)])}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    command = [sys.executable, "-P", *arguments]
+    return subprocess.Popen(command, env=environment, cwd=side / "space", **pipes)
 
 
 def _writes(sides: list[Path], stores: list[str], processes: int, *cases: tuple) -> list[Timing]:
-    """Each of the two cases is the key and the `prompt` argument of its side."""
-    code = "import json, sys; from benchmarks.earlier import seconds_per_write as time; "
-    code += "print(time(*json.loads(sys.argv[1])))"
-    samples: list[list[float]] = [[], []]
-    for _ in range(_TURNS):
-        for side, store, case, kept in zip(sides, stores, cases, samples, strict=True):
-            job = json.dumps([str(side / "space"), store, processes, *case])
-            kept.append(float(_python(side, "-c", code, job)))
-    return [Timing.of(kept) for kept in samples]
+    """Seconds for each write. A case is the key and the `prompt` argument of one side.
+
+    One process makes one write a turn. Several make a hundred each, and the slowest counts.
+    """
+    each, turns = (1, 3000) if processes == 1 else (100, 30)
+    with ExitStack() as stack:
+        teams = []
+        for side, store, case in zip(sides, stores, cases, strict=True):
+            start = partial(_python, side, "-c", _WORKER, json.dumps([".", store, *case]))
+            teams.append([stack.enter_context(start()) for _ in range(processes)])
+        samples: list[list[float]] = [[], []]
+        for _ in range(turns + 1):
+            for team, kept in zip(teams, samples, strict=True):
+                for worker in team:
+                    print(each, file=worker.stdin, flush=True)
+                slowest = max(float(worker.stdout.readline()) for worker in team)
+                kept.append(slowest / (processes * each))
+    return [Timing.of(kept[1:]) for kept in samples]
+
+
+def _finish(side: Path, *arguments: str) -> None:
+    with _python(side, *arguments) as process:
+        process.communicate()
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, process.args)
 
 
 def sqlite(sides: list[Path]) -> Iterator[Result]:
@@ -103,7 +103,7 @@ def start(sides: list[Path]) -> Iterator[Result]:
         "A program that remembers": ("-c", program),
     }
     for title, arguments in cases.items():
-        new, old = (partial(_python, side, *arguments, folder=side / "space") for side in sides)
+        new, old = (partial(_finish, side, *arguments) for side in sides)
         yield Result(f"{title}, in a new process", *in_turn(new, old, rounds=60), most=1)
 
 
