@@ -98,6 +98,10 @@ class Conditions:
         return " AND ".join(self._clauses)
 
 
+def ids_where(tx: Transaction, table: str, where: Conditions) -> list[str]:
+    return [id for (id,) in tx.run(f"SELECT id FROM {table} WHERE {where}", where.values)]
+
+
 def owned_by(instance: str, agents: Sequence[str], context: Mapping[str, str]) -> Conditions:
     """Filters runs, sessions, notebooks or tokens. No `agents` stands for every agent."""
     where = Conditions("instance = ?", instance)

@@ -8,10 +8,6 @@ from spacekit.store.listing import Selection, joined
 from spacekit.store.notebooks import NotebookRow
 
 
-def ids_where(tx: Transaction, table: str, where: Conditions) -> list[str]:
-    return [id for (id,) in tx.run(f"SELECT id FROM {table} WHERE {where}", where.values)]
-
-
 def drop_where(tx: Transaction, table: str, where: Conditions) -> list[str]:
     """Returns the ids of the deleted rows."""
     return [id for (id,) in tx.run(f"DELETE FROM {table} WHERE {where} RETURNING id", where.values)]

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from spacekit.store.database import Conditions, Transaction, marks
+from spacekit.store.database import Conditions, Transaction, ids_where, marks
 from spacekit.store.notebooks import NotebookRow
 from spacekit.store.rows import HISTORY_FIELDS, Address, Row
 from spacekit.store.sessions import SessionRow
@@ -129,7 +129,7 @@ class Adder:
         grown = set(self.add("events", events)) - new
         where = Conditions("erased = 1")
         where.among("id", list(grown))
-        return [id for (id,) in self.tx.run(f"SELECT id FROM runs WHERE {where}", where.values)]
+        return ids_where(self.tx, "runs", where)
 
     def text(self, row: Fields) -> None:
         if not self.add("texts", [row]):  # Pruning goes by `used`, and added runs need the text.

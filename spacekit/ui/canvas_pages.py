@@ -73,7 +73,7 @@ def agent(v: Visit) -> Response:
 
 
 def attach(v: Visit) -> Response:
-    return _edited(v, v.space.edit_as(v.link.name).attach(**_binding(v)))
+    return _edited(v, v.edit.attach(**_binding(v)))
 
 
 def set_options(v: Visit) -> Response:
@@ -95,28 +95,24 @@ def set_options(v: Visit) -> Response:
         for name, now in options_of(current).items()
         if (value := given.get(name, _USUAL[name])) != now
     }
-    return _edited(v, v.space.edit_as(v.link.name).attach(**_binding(v), options=options))
+    return _edited(v, v.edit.attach(**_binding(v), options=options))
 
 
 def detach(v: Visit) -> Response:
-    return _edited(v, v.space.edit_as(v.link.name).detach(**_binding(v), write=False))
+    return _edited(v, v.edit.detach(**_binding(v), write=False))
 
 
 def set_write(v: Visit) -> Response:
     if v.get("memory"):
-        return _edited(
-            v, v.space.edit_as(v.link.name).attach(**_binding(v), write=True, replace=True)
-        )
+        return _edited(v, v.edit.attach(**_binding(v), write=True, replace=True))
     if not (target := v.space.agent(v.get("agent")).write):
         return v.back("unchanged")
-    edit = v.space.edit_as(v.link.name).detach(
-        v.get("agent"), target, read=False, expected_digest=v.get("digest")
-    )
+    edit = v.edit.detach(v.get("agent"), target, read=False, expected_digest=v.get("digest"))
     return _edited(v, edit)
 
 
 def create_memory(v: Visit) -> Response:
-    edit = v.space.edit_as(v.link.name).new_memory(
+    edit = v.edit.new_memory(
         v.get("memory").strip(),
         description=v.get("description").strip() or None,
         scope=v.get("scope").replace(",", " ").split() or None,
@@ -132,7 +128,7 @@ def delete_memory(v: Visit) -> Response:
     detail = f"{count(kept, 'runtime entry', 'runtime entries')} in this instance will stay stored."
     if ask := v.confirm(f"Delete the file {MEMORY.path(name)}?", [detail], "Delete"):
         return ask
-    v.space.edit_as(v.link.name).delete_memory(name)
+    v.edit.delete_memory(name)
     return v.redirect(v.url("/"), "deleted")
 
 

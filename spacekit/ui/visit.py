@@ -8,6 +8,7 @@ from urllib.parse import quote, urlencode
 from starlette.responses import RedirectResponse, Response
 
 from spacekit import RefusedError, Space, SpacekitError, StoreError
+from spacekit.authoring.editor import Editor
 from spacekit.runtime.input_checks import SESSION
 from spacekit.text import digest
 from spacekit.ui.access import Link
@@ -57,6 +58,11 @@ class Visit:
         """Why the store cannot be used. What the files alone tell is still shown."""
         self._default_instance = space.instance
         self.space = space.for_instance(fields.get("instance") or space.instance)
+
+    @property
+    def edit(self) -> Editor:
+        """Changes the Space's files, and traces each change under the visitor's name."""
+        return self.space.edit_as(self.link.name)
 
     def get(self, name: str) -> str:
         return self.fields.get(name, "")

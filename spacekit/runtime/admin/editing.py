@@ -2,7 +2,7 @@
 
 from spacekit.errors import NotFoundError, RefusedError
 from spacekit.runtime.entries.changes import checked_text
-from spacekit.runtime.entries.duplicates import same_entries, slot_of
+from spacekit.runtime.entries.duplicates import live_duplicate, slot_of
 from spacekit.runtime.entries.entry import Entry, entry_of
 from spacekit.runtime.ids import is_id
 from spacekit.runtime.instance import Instance
@@ -23,16 +23,16 @@ def edit(
         seen, address = _live_entry(tx, instance, id)
     addresses, writers = renames.addresses(address), renames.writers(seen.agent)
     with action(instance, actor) as act:
-        held = [overlay.id for overlay in act.ledger.hold(addresses)]
+        held = act.ledger.hold(addresses)
         old, _ = _live_entry(act.tx, instance, id)  # Again, now that no one else can change it.
-        for other in same_entries(act.ledger, held, writers, old.key, text):
-            if other.id != id and other.live(act.ledger.now):
-                message = f"Entry {other.id} already has that text."
-                raise RefusedError(message, f"Forget entry {id} instead.")
+        new = _edited(act, old, text, address)
+        if other := live_duplicate(act.ledger, held, writers, new):
+            message = f"Entry {other.id} already has that text."
+            raise RefusedError(message, f"Forget entry {id} instead.")
         if expected_run not in (None, old.run):
             message = "The entry was changed while you were editing it, so nothing was saved."
             raise RefusedError(message, "Copy your text, and edit the new version.")
-        row = act.ledger.append(_edited(act, old, text, address), old, "edited")
+        row = act.ledger.append(new, old, "edited")
         event = MemoryEdited(address.memory, id, text=text, key=row.key)
         act.recorder.add(event, EntryRefs(row.version))
     return entry_of(row, address)

@@ -6,8 +6,8 @@ from collections import Counter
 from spacekit.runtime.entries.duplicates import live_duplicate
 from spacekit.runtime.renames import Renames
 from spacekit.runtime.tracing.redaction import redact_run
-from spacekit.store import deleting, entries, notebooks, sessions, traces
-from spacekit.store.database import Conditions, Transaction, batches, owned_by
+from spacekit.store import deleting, entries, notebooks, overlays, sessions, traces
+from spacekit.store.database import Conditions, Transaction, batches, ids_where, owned_by
 from spacekit.store.ledger import Ledger
 from spacekit.store.listing import Selection
 from spacekit.store.overlays import Overlay
@@ -50,9 +50,10 @@ def _erase_entries(
     # Where callers share an overlay, the erased write may have covered someone else's.
     pasts = entries.history(ledger.tx, erased)
     for past in {past.row.id: past for past in pasts if past.how != "undone"}.values():
-        covered = past.how in ("replaced", "renewed")
-        if covered and not live_duplicate(ledger, renames, past.row, overlay.address):
-            ledger.restore(past.row)
+        if past.how in ("replaced", "renewed"):
+            group = overlays.find(ledger.tx, renames.addresses(overlay.address))
+            if not live_duplicate(ledger, group, renames.writers(past.row.agent), past.row):
+                ledger.restore(past.row)
     ledger.recount(overlay)
     deleting.drop_if_empty(ledger.tx, overlay.id)
     return {"entries": len(erased), "history": len(history)}
@@ -60,16 +61,16 @@ def _erase_entries(
 
 def _erase_conversations(tx: Transaction, wanted: Selection) -> dict[str, int]:
     where = owned_by(wanted.instance, wanted.agents, wanted.context)
-    ended = deleting.ids_where(tx, "sessions", where)
+    ended = ids_where(tx, "sessions", where)
     for batch in batches(ended):
         sessions.delete(tx, batch)
     tokens = deleting.drop_where(tx, "tokens", where)
     where.add("actor IS NULL")  # People's actions hold no text, and are the audit trail.
-    runs = deleting.ids_where(tx, "runs", where)
+    runs = ids_where(tx, "runs", where)
     if wanted.agents or wanted.context:
         # A run that outlived an erasure has no context to be found by, and may have said more.
         outlived = Conditions("instance = ? AND finished IS NULL AND erased = 1", wanted.instance)
-        for id in runs + deleting.ids_where(tx, "runs", outlived):
+        for id in runs + ids_where(tx, "runs", outlived):
             redact_run(tx, id)
     else:
         for batch in batches(runs):

@@ -70,8 +70,8 @@ class Tokens:
                 "Pass an age such as 90d (a timedelta in Python), or none for no expiry.",
             )
         instance, now = self._instance, self._instance.now()
-        checks, caller = StartupChecks(instance), Caller(agent, context, session)
-        request = checks.request(caller)
+        checks = StartupChecks(instance)
+        request = checks.request(Caller(agent, context, session))
         secret = _PREFIX + new_id(_SECRET_LENGTH)
         row = TokenRow(
             id=new_id(),
@@ -83,8 +83,8 @@ class Tokens:
             created=now,
             expires=now + expires // timedelta(microseconds=1) if expires else None,
         )
-        checks.check(caller)
         with action(instance, actor) as act:
+            checks.check_session(act.tx, request)
             tokens.create(act.tx, row)
             act.recorder.add(TokenCreated(row.id, row.agent))
         return _token(row, now, secret)

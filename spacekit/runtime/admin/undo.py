@@ -7,9 +7,9 @@ from spacekit.errors import RefusedError
 from spacekit.runtime.entries.duplicates import live_duplicate
 from spacekit.runtime.renames import Renames
 from spacekit.runtime.tracing.audit import Action
-from spacekit.runtime.tracing.events import EntryChanged, StoreUndone, typed
-from spacekit.runtime.tracing.stored_events import events_from, require_run
-from spacekit.store import entries, overlays, traces
+from spacekit.runtime.tracing.events import StoreUndone
+from spacekit.runtime.tracing.stored_events import entries_changed_by, require_run
+from spacekit.store import entries, overlays
 from spacekit.store.rows import Ended, Row
 
 
@@ -45,8 +45,8 @@ class _HeldOverlays:
 
     def obstacle(self, row: Row) -> str | None:
         """Why `row` cannot return."""
-        address = self._addresses[row.overlay]
-        if other := live_duplicate(self._ledger, self._renames, row, address):
+        address, writers = self._addresses[row.overlay], self._renames.writers(row.agent)
+        if other := live_duplicate(self._ledger, self._groups[row.overlay], writers, row):
             return f"it was remembered again as entry {other.id}"
         if (memory := self._renames.memory(address.memory)) and row.live(self._ledger.now):
             # An overlay that is already past a lowered limit may get back what this undo took out.
@@ -59,8 +59,7 @@ class _HeldOverlays:
 def undo(act: Action, renames: Renames, run: str) -> Undone:
     tx, result = act.tx, Undone(run)
     target = require_run(tx, act.instance, run or "-")
-    events = map(typed, events_from(tx, target, traces.events_of(tx, run)))
-    ids = list(dict.fromkeys(event.entry for event in events if isinstance(event, EntryChanged)))
+    ids = entries_changed_by(tx, run)
     if target.actor and not ids:
         message = "Of what people do, only adding, editing and forgetting entries can be undone."
         raise RefusedError(message, "Remember the facts again, or restore a backup.")

@@ -8,10 +8,10 @@ goes by the stored names alone, since it must restore a copy as it was.
 import hashlib
 from collections.abc import Iterable, Sequence
 
-from spacekit.runtime.renames import Renames
-from spacekit.store import entries, overlays
+from spacekit.store import entries
 from spacekit.store.ledger import Ledger
-from spacekit.store.rows import Address, Row
+from spacekit.store.overlays import Overlay
+from spacekit.store.rows import Row
 
 
 def _identity(overlay: int, writer: str, key: str | None, text: str) -> str:
@@ -37,8 +37,9 @@ def same_entries(
     return [row for identity in wanted for its_identity, row in found if its_identity == identity]
 
 
-def live_duplicate(ledger: Ledger, renames: Renames, row: Row, address: Address) -> Row | None:
-    """Another live entry that is the same as `row`, which is or was stored at `address`."""
-    ids = [overlay.id for overlay in overlays.find(ledger.tx, renames.addresses(address))]
-    same = same_entries(ledger, ids, renames.writers(row.agent), row.key, row.text)
+def live_duplicate(
+    ledger: Ledger, overlays: Iterable[Overlay], writers: Sequence[str], row: Row
+) -> Row | None:
+    """Another live entry that is the same as `row`, in its overlay under any of its names."""
+    same = same_entries(ledger, [overlay.id for overlay in overlays], writers, row.key, row.text)
     return next((other for other in same if other.id != row.id and other.live(ledger.now)), None)

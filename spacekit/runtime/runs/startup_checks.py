@@ -7,6 +7,7 @@ from spacekit.runtime.bindings import bind_all
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.request import Request, request_for
 from spacekit.store import schema, sessions
+from spacekit.store.database import Transaction
 
 
 class Caller(NamedTuple):
@@ -35,5 +36,10 @@ class StartupChecks:
         request = self.request(caller) if caller else None
         with self._instance.database.write() as tx:
             schema.touch(tx)
-            if request and request.session and (row := sessions.get(tx, request.session)):
-                request.check_owner(row, self._instance.name)
+            if request:
+                self.check_session(tx, request)
+
+    def check_session(self, tx: Transaction, request: Request) -> None:
+        """Raise if the request names a session that belongs to another caller."""
+        if request.session and (row := sessions.get(tx, request.session)):
+            request.check_owner(row, self._instance.name)

@@ -104,10 +104,11 @@ class FileCommands:
                 advice = f"Keep your notes in a file of your own, such as {ROOT}/notes.md."
                 raise RefusedError(f"{path} is read-only.", advice)
         with self._write_set.writer() as writer:
-            reply = self._change(writer, command, paths[0], given)
+            reply = self._change(writer, command, paths, given)
         return " ".join([reply, *writer.warnings])
 
-    def _change(self, writer: Writer, command: str, path: str, given: dict[str, Any]) -> str:
+    def _change(self, writer: Writer, command: str, paths: list[str], given: dict[str, Any]) -> str:
+        path = paths[0]
         match command:
             case "create":
                 _check_free(writer, path)
@@ -125,7 +126,7 @@ class FileCommands:
             case "delete":
                 return self._delete(writer, path)
             case _:
-                return self._rename(writer, path, checked_path(given["new_path"]))
+                return self._rename(writer, path, paths[1])
 
     def _view(self, path: str, lines: list[int] | None) -> str:
         own = _files_at(path, self._write_set.keyed_from(path)) if self._reads_own_files else {}

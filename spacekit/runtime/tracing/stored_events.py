@@ -7,7 +7,7 @@ from spacekit.errors import NotFoundError
 from spacekit.runtime.ids import is_id
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.times import SECOND
-from spacekit.runtime.tracing.events import EntryWritten, Event, definition_of
+from spacekit.runtime.tracing.events import EntryChanged, EntryWritten, Event, definition_of
 from spacekit.runtime.tracing.recorder import event_of
 from spacekit.store import entries, traces
 from spacekit.store.database import Transaction
@@ -47,6 +47,13 @@ def events_from(tx: Transaction, run: RunRow, rows: list[EventRow]) -> list[Even
         else:
             event.update(text=None, key=None, erased=True)
     return events
+
+
+def entries_changed_by(tx: Transaction, run: str) -> list[str]:
+    """The ids of the entries that the run wrote or forgot, each once, in the run's order."""
+    rows = traces.events_of(tx, run)
+    changes = [row for row in rows if issubclass(definition_of(row.type), EntryChanged)]
+    return list(dict.fromkeys(json.loads(row.data)["entry"] for row in changes))
 
 
 def poll_run(instance: Instance, id: str) -> Iterator[list[Event]]:
