@@ -1,23 +1,25 @@
 """Use one store from several processes, then check that nothing acknowledged was lost.
 
-    python -m benchmarks.soak [--seconds N] [--store PATH-or-URL]
+    python -m benchmarks.soak [--seconds N] [--store PATH-or-URL | --pgbouncer]
 
 A day passes every ten seconds, so that entries expire and pruning has work. What is searched stays
 about the same size, so only caches may grow. The soak has an instance of its own.
 """
 
 import argparse
+import io
 import json
 import logging
 import os
 import resource
 import secrets
+import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor, wait
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from datetime import timedelta
 from itertools import count
 from multiprocessing import get_context
@@ -29,11 +31,14 @@ from spacekit import Space
 
 MEGABYTE = 1024**2
 SPEED = 24 * 3600 / 10
+STALL_SECONDS = 15
 SEED_END = "That is all."
 FILES = {
     "memory/kept.memory.md": "---\nmax_entries: 1000000\n---\n",
     "memory/passing.memory.md": "---\nmax_entries: 1000000\nretention_days: 1\n---\n",
     "memory/rules.memory.md": SEED_END,
+    "memory/personal.memory.md": "---\nscope: user\n---\n",
+    "agents/helper.agent.md": "---\nmemory: {read: [rules, personal], write: personal}\n---\n",
     "agents/keeper.agent.md": "---\nmemory: {read: [rules, kept], write: kept}\n---\n",
     "agents/finder.agent.md": "---\nmemory: {read: [rules, passing], write: passing}\n---\n",
 }
@@ -115,22 +120,63 @@ def edit(space: Space, root: Path) -> Iterator[None]:
         yield
 
 
-JOBS: tuple[Job, ...] = (write, write, search, search, prune, edit)
+def erase(space: Space, root: Path) -> Iterator[None]:
+    """Serves two users, erases one, and checks both. A SQLite store's files are searched too."""
+    while True:
+        gone, kept = users = [{"user": f"u{secrets.token_hex(8)}"} for _ in range(2)]
+        for user in users:
+            with space.run("helper", user, {"question": user["user"]}) as run:
+                run.remember_many(f"{user['user']}: {fact(number)}" for number in range(5))
+                run.recall(user["user"])
+        space.store.erase(context=gone, actor="soak")
+        if [len(space.store.entries(context=user)) for user in users] != [0, 5]:
+            raise AssertionError("An erasure took too little or too much.")
+        files = [str(path) for path in root.glob("store.db*")]
+        # In a process of its own, since closing the file here would drop this one's locks on it.
+        if files and subprocess.run(["grep", "-qsF", gone["user"], *files]).returncode == 0:
+            raise AssertionError("An erased user's bytes are still on disk.")
+        space.store.erase(context=kept, actor="soak")
+        yield
+
+
+class _SlowReader(io.StringIO):
+    """Stalls once, early in an export, and keeps nothing."""
+
+    lines = 0
+
+    def write(self, text: str) -> int:
+        self.lines += 1
+        if self.lines == 2:
+            time.sleep(STALL_SECONDS)
+        return len(text)
+
+
+def export(space: Space, root: Path) -> Iterator[None]:
+    while True:
+        time.sleep(STALL_SECONDS)
+        space.store.export(_SlowReader())
+        yield
+
+
+JOBS: tuple[Job, ...] = (write, write, search, search, prune, edit, erase, export)
 
 
 def work(soak: Soak, job: Job) -> str:
     """Memory and open files are noted after a third of the time, and at the end."""
     logging.getLogger("spacekit").setLevel(logging.ERROR)  # Each run warns of its full budget.
-    early = None
+    early, longest = None, 0.0
     with soak.open() as space:
         steps = enumerate(job(space, soak.root), 1)
         while True:
+            began = time.monotonic()
             done, _ = next(steps)
+            longest = max(longest, time.monotonic() - began)
             part = (time.time() - soak.start) / soak.seconds
             if part >= 1 / 3:
                 early = early or Usage.now()
             if part >= 1:
-                return f"{job.__name__:6} {done:7,} steps   early {early}   late {Usage.now()}"
+                pace = f"{done:7,} steps, the longest {longest:5.2f} s"
+                return f"{job.__name__:6} {pace}   early {early}   late {Usage.now()}"
 
 
 def lost(soak: Soak) -> tuple[int, int]:
@@ -165,12 +211,21 @@ def run(root: Path, store: str, seconds: float) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description="Soak one store from several processes.")
     parser.add_argument("--seconds", type=float, default=180)
-    parser.add_argument("--store", help="A SQLite file or PostgreSQL URL; by default a new file.")
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument("--pgbouncer", action="store_true", help="A new PostgreSQL behind one.")
+    where.add_argument("--store", help="A SQLite file or PostgreSQL URL; by default a new file.")
     options = parser.parse_args()
     if not options.seconds > 0:
         parser.error("--seconds must be more than 0")
-    with tempfile.TemporaryDirectory() as folder:
-        whole = run(Path(folder), options.store or f"{folder}/store.db", options.seconds)
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as servers:
+        store = options.store or f"{folder}/store.db"
+        if options.pgbouncer:
+            from tests.pgbouncer import Pooler
+            from tests.postgres import durable_server
+
+            server = servers.enter_context(durable_server())
+            store = servers.enter_context(Pooler(server, 4)).through(server.new_store())
+        whole = run(Path(folder), store, options.seconds)
     sys.exit(0 if whole else 1)
 
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Install the programs that the tests run, where they are missing.
 # Debian's packages need root. conda-forge's go into the virtual environment, which is $1.
-# With "postgresql" as $2, the browser is left out.
+# With "postgresql" as $2, the pooler and the browser are left out.
 set -euo pipefail
 venv=${1:-.venv}
 
@@ -22,9 +22,19 @@ install() {
     fi
 }
 
+install_pgbouncer() {
+    if [ "$(id -u)" != 0 ] || ! has apt-get; then # conda-forge has none.
+        echo "The tests need PgBouncer. Install it with your package manager." >&2
+        exit 1
+    fi
+    install pgbouncer
+}
+
 has initdb || compgen -G "/usr/lib/postgresql/*/bin/initdb" >/dev/null ||
     [ -x "$venv/postgresql/bin/initdb" ] || install postgresql
 [ "${2:-}" != postgresql ] || exit 0
+
+has pgbouncer || [ -x /usr/sbin/pgbouncer ] || install_pgbouncer
 
 if ! has chromium && ! has chromium-browser && ! has google-chrome; then
     if [ "$(id -u)" = 0 ] && has apt-get; then

@@ -6,6 +6,8 @@ FRONTMATTER_DEPTH = 32
 ENTRY_CHARACTERS = 16_000
 MESSAGE_CHARACTERS = 30 * 1024 * 1024
 """One message as JSON. Quoting can double that, and it must still fit on an export's line."""
+TRACED_INPUT_BYTES = 64 * 1024
+"""How much of a run's inputs its trace keeps. Larger inputs run all the same."""
 NAME_CHARACTERS = 256
 MAX_ENTRIES = 1_000_000
 RETENTION_DAYS = 36_500

@@ -239,15 +239,19 @@ class Space:
     def edit(self) -> "Editor":
         """Make small, validated changes to the Space's files."""
         from spacekit.authoring.editor import Editor
+        from spacekit.runtime.admin.deleted_memory import DeletedMemory
 
-        return Editor(self._catalog)
+        return Editor(self._catalog, stored=DeletedMemory(self._instance))
 
     def edit_as(self, actor: str) -> "Editor":
         """Like `edit`, and each change to a file is traced as an action of this person."""
         from spacekit.authoring.editor import Editor
+        from spacekit.runtime.admin.deleted_memory import DeletedMemory
         from spacekit.runtime.tracing.audit import actor_name
 
-        return Editor(self._catalog, partial(self.traces.record_edit, actor=actor_name(actor)))
+        name = actor_name(actor)
+        stored = DeletedMemory(self._instance, name)
+        return Editor(self._catalog, partial(self.traces.record_edit, actor=name), stored)
 
     @cached_property
     def traces(self) -> "Traces":

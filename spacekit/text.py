@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 # Wide character classes are slow to compile, so `re` does that on first use and not at start-up.
 _CONTROLS = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
@@ -16,6 +16,11 @@ canonical_json = json.JSONEncoder(sort_keys=True, separators=(",", ":"), allow_n
 def digest(data: bytes | str) -> str:
     """The SHA-256 of `data`, in hexadecimal."""
     return hashlib.sha256(data.encode() if isinstance(data, str) else data).hexdigest()
+
+
+def hash64(text: str) -> int:
+    """A hash that fits a BIGINT, for indexes. It is part of the store's format."""
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), signed=True)
 
 
 def storable(text: str) -> bool:
@@ -42,6 +47,12 @@ def one_line(text: str) -> str:
 def count(number: int, singular: str, plural: str = "") -> str:
     """`1 entry`, `2,000 entries`."""
     return f"{number:,} {singular if number == 1 else plural or singular + 's'}"
+
+
+def listed(names: Sequence[str], most: int = 20) -> str:
+    """`a, b, c`, or for a long list `a, b and 98 more`."""
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
 
 
 def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:

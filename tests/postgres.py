@@ -84,6 +84,14 @@ class Server:
             cursor = connection.execute(statement)
             return cursor.fetchall() if cursor.description else None
 
+    def size_of(self, store):
+        """The bytes of a store's tables and indexes."""
+        [(size,)] = self.sql(
+            "SELECT sum(pg_total_relation_size(oid)) FROM pg_class "
+            f"WHERE relkind = 'r' AND relnamespace = '{store.rpartition('=')[2]}'::regnamespace"
+        )
+        return int(size)
+
     def start(self):
         settings = [f"--{name}={value}" for name, value in self.settings.items()]
         self.process = self._spawn("postgres", "-D", "data", "-p", str(self.port), *settings)

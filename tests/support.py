@@ -8,7 +8,10 @@ import re
 import string
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
+
+from spacekit.store import context_index
 
 REPOSITORY = Path(__file__).parent.parent
 SAMPLE = REPOSITORY / "sample_space"
@@ -116,6 +119,19 @@ def everything(space):
     """All that the store holds, as the text of an export."""
     space.store.export(copy := io.StringIO())
     return copy.getvalue()
+
+
+def index_is_true(space):
+    """Whether `context_index` lists just what making it anew would, apart from entries now gone."""
+    listed = "SELECT id, kind, key, pair FROM context_index WHERE kind <> 'keys'"
+    with suppress(KeyError), space._instance.database.write() as tx:
+        before = set(tx.run(listed))
+        tx.run("DELETE FROM context_index")
+        context_index.fill(tx)
+        anew = set(tx.run(listed))
+        runs = {id for (id,) in tx.run("SELECT id FROM runs")}
+        raise KeyError  # Takes the change back.
+    return anew <= before and all(key == "" and id in runs for id, _, key, _ in before - anew)
 
 
 def types(events):

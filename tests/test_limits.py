@@ -20,9 +20,10 @@ from spacekit.definitions.findings import FileError, Report, errors
 from spacekit.definitions.parser import parse_agent, parse_memory
 from spacekit.runtime.backup import export_format
 from spacekit.runtime.prompt.rendering import escape_marks
+from spacekit.runtime.tracing.timeline import describe
 from spacekit.search.passages import passages
 from tests.stocked import exported
-from tests.support import WRITER, notes_space, prompt_of, remember, write_files
+from tests.support import GITHUB_TOKEN, WRITER, notes_space, prompt_of, remember, write_files
 
 MB = 1024 * 1024
 NOTES, AGENT = "memory/notes.memory.md", "agents/a.agent.md"
@@ -223,15 +224,39 @@ def test_the_length_of_an_imported_line(tmp_path):
     capped(long_lines, tmp_path / "export.jsonl")
 
 
-def test_an_export_warns_of_a_line_that_no_import_takes(space, monkeypatch, caplog):
-    monkeypatch.setattr("spacekit.runtime.backup.export_format.LINE_CHARACTERS", 10_000)
+def test_an_export_fails_rather_than_write_a_line_that_no_import_takes(space, monkeypatch):
     with space.run("a", session="chat") as run:
-        run.session.append("x" * 10_000)
+        run.session.append("x" * 30_000)
     text = exported(space)
     number = len(text.splitlines()) - 1
-    assert f"Line {number} is past" in caplog.text
-    with pytest.raises(SpacekitError, match=f"line {number}"):
+    monkeypatch.setattr(export_format, "LINE_CHARACTERS", 10_000)
+    assert space.store.import_(io.StringIO(text))["skipped"] == number - 1
+    monkeypatch.setattr(export_format, "LONG_LINE_CHARACTERS", 20_000)
+    with pytest.raises(SpacekitError, match=r"Line \d+ would be past"):
+        exported(space)
+    with pytest.raises(SpacekitError, match=rf"line {number}\. .*1 GB"):
         space.store.import_(io.StringIO(text))
+
+
+@pytest.mark.parametrize(
+    ("inputs", "cut"),
+    [
+        ({"q": "x" * (64 * 1024 - 1)}, False),
+        ({"q": "x" * 64 * 1024}, True),
+        ({"q": "я" * 1_000_000}, True),
+        ({"q": "\ud83d" * 100_000}, True),
+        ({f"name{number}": "" for number in range(20_000)}, True),
+        ({"q": "x " * (32 * 1024 - 10) + GITHUB_TOKEN}, False),
+    ],
+    ids=["at the limit", "past it", "Cyrillic", "surrogates", "many", "a credential at the cut"],
+)
+def test_a_trace_keeps_64_kb_of_the_inputs_and_says_that_it_cut_them(space, inputs, cut):
+    with space.run("a", inputs=inputs) as run:
+        started = space.traces.events(run.id)[0]
+    kept = "".join(name + value for name, value in started["inputs"].items())
+    assert len(kept.encode()) <= 64 * 1024 and "ghp_" not in kept
+    assert started.get("inputs_cut", False) == cut == ("64 KB" in str(describe(started)))
+    assert cut or started["inputs"]["q"].startswith(inputs["q"][:65_000])
 
 
 def fences(text):

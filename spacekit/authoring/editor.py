@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Protocol
 
 from spacekit.authoring import changes, files_to_add
 from spacekit.authoring.binding_edit import BindingsEditor
@@ -11,9 +12,9 @@ from spacekit.authoring.changes import Edit, FileChange
 from spacekit.authoring.example_edit import checked_metadata, with_example, without_example
 from spacekit.authoring.files import encode_like, locked
 from spacekit.authoring.scaffold import new_file
+from spacekit.authoring.unbound import require_unbound
 from spacekit.authoring.yaml_edit import UneditableError
 from spacekit.definitions.agent import READ_KEYS, Agent
-from spacekit.definitions.canvas import Canvas
 from spacekit.definitions.catalog import Catalog, given_name
 from spacekit.definitions.document import decode
 from spacekit.definitions.examples import Example
@@ -26,14 +27,26 @@ from spacekit.errors import NotFoundError, RefusedError
 from spacekit.text import did_you_mean
 
 
+class StoredEntries(Protocol):
+    """What a store holds of a memory whose file is to be deleted."""
+
+    def erase(self, memory: str) -> None: ...
+
+    def notes(self, names: Sequence[str]) -> tuple[str, ...]:
+        """What the author should know of the entries that stay under these names."""
+
+
 class Editor:
     """An edit that would add an error is refused. One that leaves or mends an error is not."""
 
     def __init__(
-        self, catalog: Catalog, on_change: Callable[[str, str], object] | None = None
+        self,
+        catalog: Catalog,
+        on_change: Callable[[str, str], object] | None = None,
+        stored: StoredEntries | None = None,
     ) -> None:
         """`on_change` gets the path and the outcome of each file that an edit has changed."""
-        self._catalog, self._on_change = catalog, on_change
+        self._catalog, self._stored, self._on_change = catalog, stored, on_change
 
     def new_memory(
         self,
@@ -60,18 +73,23 @@ class Editor:
     ) -> Edit:
         return self._create(AGENT, name, new_file({"description": description}, instructions))
 
-    def delete_memory(self, name: str) -> Edit:
-        """Delete the file of a memory that no agent binds. Its entries stay in the store."""
+    def delete_memory(self, name: str, *, erase: bool = False) -> Edit:
+        """Delete the file of a memory that no agent binds.
+
+        `erase` erases this instance's entries of it too. The notes name any entries that stay.
+        """
         with self._editing() as folder:
-            self._catalog.require(MEMORY, name, self._catalog.parse_memory)
-            name, canvas = given_name(MEMORY, name), Canvas.load(self._catalog)
-            if users := sorted({*canvas.readers(name), *canvas.writers(name)}):
-                raise RefusedError(
-                    f"The memory '{name}' is bound by {', '.join(users)}.", "Detach it first."
-                )
+            found = self._catalog.require(MEMORY, name, self._catalog.parse_memory).draft
+            name = given_name(MEMORY, name)
+            require_unbound(self._catalog, name)
+            if (
+                erase and self._stored
+            ):  # First, while the file still tells the memory's earlier names.
+                self._stored.erase(name)
             path = MEMORY.path(name)
             self._write(folder, {path: FileChange(changes.current(folder, path), None)})
-        return Edit(name, path, "deleted")
+        notes = self._stored.notes(found.names if found else [name]) if self._stored else ()
+        return Edit(name, path, "deleted", notes)
 
     def add(self, paths: Iterable[str | os.PathLike[str]], name: str | None = None) -> list[Edit]:
         """Copy Markdown files and folders in, byte for byte. If one is refused, none is copied."""

@@ -102,7 +102,8 @@ def run_command() -> None:
     logger.handlers, logger.propagate = [_WarningHandler()], False
     named = [name for name in sys.argv[1:2] if name in COMMANDS]
     try:
-        build(named or tuple(COMMANDS))(prog_name="spacekit")
+        # On Windows, typer would expand `%NAME%`, `$$`, `~` and `*` in the text to remember.
+        build(named or tuple(COMMANDS))(prog_name="spacekit", windows_expand_args=False)
     except SpacekitError as error:
         note(f"error: {error.message}" + (f"\nhelp: {error.help}" if error.help else ""))
         sys.exit(1)

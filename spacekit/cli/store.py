@@ -1,17 +1,21 @@
 """`store`: look after runtime memory."""
 
+import json
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any
 
 import typer
 
+from spacekit import RefusedError
 from spacekit.cli import backup
 from spacekit.cli import options as opt
 from spacekit.cli.output import indented, key_values, note, print_json, say, table
 from spacekit.cli.progress import progress
 from spacekit.cli.running import read_text
 from spacekit.cli.show import print_entry
+from spacekit.runtime.admin.erase import Erased
 from spacekit.runtime.admin.listing import OverlaySummary
 from spacekit.runtime.admin.undo import Undone
 from spacekit.runtime.admin.upkeep import Upkeep
@@ -185,10 +189,21 @@ def _undone(undone: Undone, planned: bool) -> str:
 @app.command()
 def erase(
     context: opt.ContextOption = None,
+    many: Annotated[
+        str | None,
+        typer.Option(
+            "--from",
+            metavar="FILE",
+            help="Many contexts, one a line: KEY=VALUE or a JSON object. - is standard input.",
+        ),
+    ] = None,
     entry: Annotated[str | None, typer.Option(metavar="ID", help="Only this entry.")] = None,
     memory: MemoryOption = None,
     agent: opt.AgentOption = None,
     everything: Annotated[bool, typer.Option("--all", help="The whole instance.")] = False,
+    all_instances: Annotated[
+        bool, typer.Option("--all-instances", help="In every instance of the store.")
+    ] = False,
     dry_run: DryRunOption = False,
     yes: opt.YesOption = False,
     actor: opt.ActorOption = None,
@@ -201,6 +216,9 @@ def erase(
 
     Example: spacekit store erase --context user=7
     """
+    if many == "-" and not (yes or dry_run):
+        raise typer.BadParameter("with - it cannot ask, so add --yes.", param_hint="--from")
+    contexts = None if many is None else _contexts_in(many)
     with opt.open_store(space, store, instance) as opened:
         step = partial(
             opened.store.erase,
@@ -210,8 +228,31 @@ def erase(
             agent=agent,
             everything=everything,
             actor=actor,
+            contexts=None if contexts is None else list(contexts.values()),
+            all_instances=all_instances,
         )
-        _delete("erase", step, instance, dry_run, yes, as_json)
+        try:
+            _delete("erase", step, None if all_instances else instance, dry_run, yes, as_json)
+        except RefusedError as error:
+            where = f"{many}:{list(contexts)[error.item - 1]}: " if contexts and error.item else ""
+            raise RefusedError(where + error.message, error.help) from None
+
+
+def _contexts_in(path: str) -> dict[int, Any]:
+    """The contexts in a file, by line number."""
+    contexts = {}
+    for number, line in enumerate(map(str.strip, read_text(path).split("\n")), 1):
+        if pair := re.fullmatch(r"(\w[^=]*?)\s*=\s*([^=]*)", line):
+            contexts[number] = {pair[1]: pair[2]}
+        elif line:
+            try:
+                contexts[number] = json.loads(line)
+            except (ValueError, RecursionError):
+                raise RefusedError(
+                    f"{path}:{number}: This line is not a context, so nothing was erased.",
+                    'Write user=7 or, for several keys or an = in one, {"tenant": 1, "user": 7}.',
+                ) from None
+    return contexts
 
 
 @app.command()
@@ -245,18 +286,23 @@ def prune(
 def _delete(
     verb: str,
     step: Callable[..., dict[str, int]],
-    instance: str,
+    instance: str | None,
     dry_run: bool,
     yes: bool,
     as_json: bool,
 ) -> None:
     def said(counts: dict[str, int], planned: bool) -> str:
         start = f"Would {verb}" if planned else f"{verb.capitalize()}d"
-        return f"{start} in the instance '{instance}': {counted(counts)}."
+        place = f"the instance '{instance}'" if instance else "all instances"
+        return f"{start} in {place}: {counted(counts)}."
 
     opt.confirm(lambda: said(step(dry_run=True), True), yes or dry_run)
     counts = step(dry_run=dry_run)
-    print_json({"counts": counts, "dry_run": dry_run}) if as_json else say(said(counts, dry_run))
+    warnings = {"warnings": counts.warnings} if isinstance(counts, Erased) else {}
+    if as_json:
+        print_json({"counts": counts, "dry_run": dry_run, **warnings})
+    else:
+        say(said(counts, dry_run))
 
 
 app.command("export")(backup.export)

@@ -105,7 +105,7 @@ def read_agent(name: str, document: Document, report: Report) -> Agent:
         digest=digest(document.text),
         locations={
             "write": next((node.where for node in memory.items("write")), TOP),
-            "renamed_from": settings.where("renamed_from"),
+            **{key: settings.where(key) for key in ["renamed_from"] if key in settings},
         },
     )
 

@@ -14,6 +14,15 @@ from spacekit.definitions.names import AGENT, MEMORY
 
 T = TypeVar("T", Memory, Agent)
 
+_BESIDE_SETTINGS = {
+    "credential",
+    "bad-example",
+    "rename-conflict",
+    "multiple-writes",
+    "unknown-input",
+}
+"""The errors that leave no doubt about which settings a file has."""
+
 
 class Parsed(Struct, Generic[T], frozen=True):
     """The result of parsing one memory or agent file."""
@@ -24,6 +33,13 @@ class Parsed(Struct, Generic[T], frozen=True):
     ignore: frozenset[str] = frozenset()
     digest: str = ""
     """The SHA-256 of the file's bytes. It is empty unless a Catalog read the file."""
+
+    def hides_earlier_names(self) -> bool:
+        """Whether the file has errors that may have kept its `renamed_from` from being read."""
+        codes = {finding.code for finding in errors(self.findings)} - _BESIDE_SETTINGS
+        if self.draft and "renamed_from" not in self.draft.locations:
+            codes -= {"bad-setting", "bad-name", "outside-space"}  # Those are another setting's.
+        return self.draft is None or bool(codes)
 
     def value(self) -> T:
         """The value, if the file has no errors."""

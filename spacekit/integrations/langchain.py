@@ -9,6 +9,7 @@ from typing import Annotated, Any, NotRequired, Self
 from spacekit import Reply, Run, Space, SpacekitError, Tool
 from spacekit.errors import needs_extra
 from spacekit.integrations.run_starter import Id, RunStarter, Values
+from spacekit.runtime.runs.workers import in_thread
 from spacekit.runtime.tracing.recorder import Listener
 
 with needs_extra("langchain", "The LangChain middleware"):
@@ -127,7 +128,7 @@ class SpaceMiddleware(AgentMiddleware[Any, Any, Any]):
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ModelResponse[Any]:
         when_stopped(_slot(request.state).finish)
-        return await handler(await asyncio.to_thread(self._with_memory, request))
+        return await handler(await in_thread(self._with_memory, request))
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _Answer]
@@ -139,13 +140,13 @@ class SpaceMiddleware(AgentMiddleware[Any, Any, Any]):
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[_Answer]]
     ) -> _Answer:
         when_stopped(_slot(request.state).finish)
-        return await handler(await asyncio.to_thread(self._with_tool, request))
+        return await handler(await in_thread(self._with_tool, request))
 
     def after_agent(self, state: Any, runtime: Runtime[Any]) -> None:
         _slot(state).finish()
 
     async def aafter_agent(self, state: Any, runtime: Runtime[Any]) -> None:
-        await asyncio.to_thread(_slot(state).finish)
+        await in_thread(_slot(state).finish)
 
     def _with_memory(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
         run, tools = self._open(request.state, request.runtime.context)

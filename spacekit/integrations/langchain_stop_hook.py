@@ -16,6 +16,8 @@ from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
 from langchain_core.tracers.context import register_configure_hook
 from langgraph.config import get_config
 
+from spacekit.runtime.runs.workers import to_the_end
+
 _pending: ContextVar[list[Callable[[], None]] | None] = ContextVar("spacekit_pending", default=None)
 """Listeners that must not block the event loop. `_ThreadCaller` hears next, and calls them."""
 
@@ -70,7 +72,7 @@ class _ThreadCaller(_ChainsOnly):
 
     async def on_chain_end(self, outputs: Any, **chain: Any) -> None:
         while pending := _pending.get():
-            await asyncio.shield(asyncio.to_thread(pending.pop()))
+            await to_the_end(pending.pop())
 
     async def on_chain_error(self, error: BaseException, **chain: Any) -> None:
         await self.on_chain_end(None)

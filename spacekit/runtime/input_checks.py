@@ -1,7 +1,8 @@
 """Check what a caller says about a run: its instance, context, session and inputs."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from numbers import Integral
 
 from spacekit import credentials, limits
@@ -10,6 +11,10 @@ from spacekit.text import storable
 
 SESSION = "session"
 """The scope key that stands for the session id."""
+
+
+class CredentialError(RefusedError):
+    """A text passes every rule but that it holds no credential."""
 
 
 def checked_name(what: str, value: object) -> str:
@@ -54,7 +59,7 @@ def check_text(what: str, text: str) -> None:
             "Remove that character, and pass the text as UTF-8.",
         )
     if found := credentials.first(text):
-        raise RefusedError(
+        raise CredentialError(
             f"{what} holds what looks like a credential ({found.kind}), and secrets are never "
             "stored.",
             "Leave the secret out. You can say where it is kept instead.",
@@ -63,6 +68,12 @@ def check_text(what: str, text: str) -> None:
 
 def checked_context(context: Mapping[str, object] | None) -> dict[str, str]:
     """The context as text, without its missing values."""
+    return _checked_pairs(context, optional_name)
+
+
+def _checked_pairs(
+    context: Mapping[str, object] | None, checked_value: Callable[[str, object], str | None]
+) -> dict[str, str]:
     if not isinstance(context, Mapping | None):
         raise RefusedError("The context must be a mapping.", 'Pass context={"user": "7"}.')
     checked = {}
@@ -71,17 +82,24 @@ def checked_context(context: Mapping[str, object] | None) -> dict[str, str]:
         if not re.match(r"\w", key):
             message = f"The context key '{key}' does not start with a letter, a digit or _."
             raise RefusedError(message, "Rename the key.")
-        if text := optional_name(f"The context value of '{key}'", value):
+        if text := checked_value(f"The context value of '{key}'", value):
             checked[key] = text
     return checked
 
 
 def checked_filter(context: Mapping[str, object] | None) -> dict[str, str]:
     """A context to filter by. Dropping an empty value, as a run does, would match everybody."""
-    checked = checked_context(context)
+    checked = _checked_pairs(context, _value_to_match)
     if len(checked) < len(context or {}):
         raise RefusedError("A context value to match is empty.", "Give it, or leave its key out.")
     return checked
+
+
+def _value_to_match(what: str, value: object) -> str | None:
+    try:
+        return optional_name(what, value)
+    except CredentialError:  # It is not stored, and the store may hold it from laxer days.
+        return str(value)
 
 
 def checked_inputs(inputs: Mapping[str, object] | None) -> dict[str, str]:
@@ -93,6 +111,18 @@ def checked_inputs(inputs: Mapping[str, object] | None) -> dict[str, str]:
         for name, value in (inputs or {}).items()
         if value is not None
     }
+
+
+@contextmanager
+def item_of_batch(number: int, consequence: str) -> Iterator[None]:
+    """Add to a refusal which item it was for."""
+    try:
+        yield
+    except RefusedError as error:
+        message = f"{consequence}, because of item {number}. {error.message}"
+        refusal = RefusedError(message, error.help)
+        refusal.item = number
+        raise refusal from None
 
 
 def checked_page(limit: int, offset: int, most: int = 10**9) -> tuple[int, int]:

@@ -3,7 +3,7 @@
 import math
 from array import array
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from spacekit.search.terms import query_terms, terms
@@ -45,6 +45,9 @@ class Index:
         self.count -= 1
         self.length -= len(found)
 
+    def counts(self, terms: set[str]) -> "Counts":
+        return Counts(self.count, self.length, {term: self.frequency[term] for term in terms})
+
     def scores(self, query: "Query") -> list[float]:
         """The score of each slot. A text of average length that has each term once scores 1."""
         scores = [0.0] * len(self.alive)
@@ -71,17 +74,32 @@ class Query(NamedTuple):
         return [word for term, word in self.words.items() if term in present]
 
 
-def query_for(fields: Sequence[tuple[str, float]], indexes: Sequence[Index]) -> Query:
-    """Weigh the terms of each text by how rare they are in `indexes`, and in nothing else."""
-    count = sum(index.count for index in indexes)
+class Counts(NamedTuple):
+    """What the weighing of one query needs to know of an index."""
+
+    texts: int
+    length: int
+    holders: dict[str, int]
+    """How many of the texts have each of the query's terms."""
+
+
+def query_for(
+    fields: Sequence[tuple[str, float]], counts_of: Callable[[set[str]], Sequence[Counts]]
+) -> Query:
+    """Weigh the terms of each text by how rare they are in the searched indexes, and in no other.
+
+    `counts_of` gives the counts of each of those indexes for some terms.
+    """
+    found_in_fields = [query_terms(text) for text, _ in fields]
+    counts = counts_of({term for found in found_in_fields for term in found})
+    texts = sum(one.texts for one in counts)
     weights: dict[str, float] = {}
     words: dict[str, str] = {}
-    for text, share in fields:
-        found = query_terms(text)
-        holders = {term: sum(index.frequency[term] for index in indexes) for term in found}
-        rarity = {term: math.log((count + _IMAGINED_TEXTS) / (1 + holders[term])) for term in found}
+    for found, (_, share) in zip(found_in_fields, fields, strict=True):
+        holders = {term: sum(one.holders[term] for one in counts) for term in found}
+        rarity = {term: math.log((texts + _IMAGINED_TEXTS) / (1 + holders[term])) for term in found}
         total = sum(rarity.values())
         for term in found:
             weights[term] = weights.get(term, 0) + share * rarity[term] / total
         words |= found
-    return Query(weights, words, max(sum(index.length for index in indexes) / max(count, 1), 1))
+    return Query(weights, words, max(sum(one.length for one in counts) / max(texts, 1), 1))

@@ -1,9 +1,11 @@
 """A local sentence-embedding model in ONNX form."""
 
+import ctypes
 import hashlib
 import json
 import os
 import threading
+import weakref
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -49,6 +51,7 @@ class OnnxEmbedder:
         self._query_prefix, self._prefix = query_prefix, prefix
         self._lock = threading.Lock()
         self._loaded: _Loaded | None = None
+        _EMBEDDERS.add(self)
 
     @property
     def name(self) -> str:
@@ -65,6 +68,15 @@ class OnnxEmbedder:
         loaded, longer = self._load(), max(self._prefix, self._query_prefix, key=len)
         tokens = loaded.tokenizer.encode(longer + text, padding=None, truncation=None)
         return len(tokens) <= loaded.window
+
+    def leave_model_to_parent(self) -> None:
+        """A forked child has none of the session's threads, so it loads the model again.
+
+        Freeing the inherited session would wait for those threads for ever, even at exit.
+        """
+        if self._loaded:
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._loaded))
+        self._lock, self._loaded = threading.Lock(), None
 
     def _encode(self, texts: list[str]) -> "Matrix":
         import numpy as np
@@ -153,3 +165,15 @@ class OnnxEmbedder:
         except EntryNotFoundError:
             hf_hub_download(self._model, _WEIGHTS[1])
         return folder
+
+
+_EMBEDDERS: "weakref.WeakSet[OnnxEmbedder]" = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    for embedder in _EMBEDDERS:
+        embedder.leave_model_to_parent()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -2,17 +2,31 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import AbstractContextManager
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from spacekit.text import canonical_json
 
 T = TypeVar("T")
 Values = Sequence[Any]
 
+PAUSE_FOR_WRITERS = 0.005
+"""The seconds that a long job rests between its transactions, to let a waiting writer in."""
+
+
+class Horizon(NamedTuple):
+    """Which events a transaction sees, by the number that each got on arrival and by no clock."""
+
+    next: int
+    """No event from this number on is seen."""
+    pending: list[int]
+    """Nor are those with these lower numbers, whose transactions had not ended."""
+
 
 class Transaction(Protocol):
     for_update: str
     """Append to a SELECT to hold its rows against other writers until the commit."""
+    unless_locked: str
+    """The same, but it leaves out the rows that a writer has, and so never waits."""
 
     def run(self, sql: str, values: Values = ()) -> list[Any]:
         """Run one statement and return its rows."""
@@ -26,18 +40,20 @@ class Transaction(Protocol):
     def many(self, sql: str, rows: Iterable[Values]) -> None:
         """`send` one statement for each row of values."""
 
+    def horizon(self) -> Horizon: ...
+
 
 class Database(Protocol):
     """Safe to share between threads. It connects and migrates on first use.
 
-    Every failure is a StoreError. A thread holds one transaction at a time.
+    Every failure is a StoreError.
     """
 
     label: str
     """How messages name the store. It holds no password."""
 
     def read(self) -> AbstractContextManager[Transaction]:
-        """A short transaction that sees one consistent state."""
+        """A transaction that sees one consistent state, and holds up no other."""
 
     def write(self) -> AbstractContextManager[Transaction]:
         """A transaction that is durable when the block ends, and undone if the block raises."""
@@ -45,11 +61,11 @@ class Database(Protocol):
     def is_new(self) -> bool:
         """Whether the first transaction would create the store. Asking does not."""
 
-    def snapshot(self) -> AbstractContextManager[Transaction]:
-        """Like `read`, for a long job: it holds up no other thread or process."""
+    def scrub(self, seconds: float) -> bool:
+        """Remove what is left of deleted rows from the store's files, where the driver can.
 
-    def scrub(self) -> None:
-        """Remove what is left of deleted rows from the store's files, where the driver can."""
+        That waits for readers who began earlier. False if one was still there after `seconds`.
+        """
 
     def close(self) -> None: ...
 
@@ -100,12 +116,3 @@ class Conditions:
 
 def ids_where(tx: Transaction, table: str, where: Conditions) -> list[str]:
     return [id for (id,) in tx.run(f"SELECT id FROM {table} WHERE {where}", where.values)]
-
-
-def owned_by(instance: str, agents: Sequence[str], context: Mapping[str, str]) -> Conditions:
-    """Filters runs, sessions, notebooks or tokens. No `agents` stands for every agent."""
-    where = Conditions("instance = ?", instance)
-    if agents:
-        where.among("agent", agents)
-    where.holds("context", context)
-    return where

@@ -1,11 +1,60 @@
 """The statements that delete for good. `runtime/admin/erase.py` decides what an erasure takes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
-from spacekit.store import overlays
+from spacekit.store import context_index, overlays
 from spacekit.store.database import Conditions, Transaction, batches, marks
-from spacekit.store.listing import Selection, joined
+from spacekit.store.entries import Version
+from spacekit.store.listing import Selection, joined, scoped_to
 from spacekit.store.notebooks import NotebookRow
+from spacekit.store.rows import Address, Row
+
+VERSION_TABLES = ("entries", "history")
+
+
+class FoundVersion(NamedTuple):
+    table: str
+    overlay: int
+    id: str
+    version: int
+    key: str | None
+
+
+def versions_in(tx: Transaction, wanted: Selection) -> list[FoundVersion]:
+    found = []
+    for table in VERSION_TABLES:
+        where = wanted.conditions(tx, table)
+        sql = f"SELECT e.overlay, e.id, e.version, e.key FROM {joined(table)} WHERE {where}"
+        found += [FoundVersion(table, *record) for record in tx.run(sql, where.values)]
+    return found
+
+
+def overlays_holding(tx: Transaction, wanted: Selection) -> set[Address]:
+    """The overlays with wanted entries or history."""
+    found = set[Address]()
+    for table in VERSION_TABLES:
+        where = wanted.conditions(tx, table)
+        sql = f"SELECT DISTINCT {', '.join(Address._fields)} FROM {joined(table)} WHERE {where}"
+        found.update(map(Address._make, tx.run(sql, where.values)))
+    return found
+
+
+def overlays_scoped_to(tx: Transaction, wanted: Selection) -> set[Address]:
+    """The overlays that belong to what is wanted, even if they are empty."""
+    where = scoped_to(tx, wanted)
+    if wanted.agents:
+        where.among("owner", wanted.agents)
+    sql = f"SELECT {', '.join(Address._fields)} FROM overlays WHERE {where}"
+    return set(map(Address._make, tx.run(sql, where.values)))
+
+
+def others_wrote_in(tx: Transaction, notebook: NotebookRow, wanted: Selection) -> bool:
+    """Whether the notebook has entries from callers with another context than the wanted one."""
+    theirs = Conditions("TRUE")
+    theirs.holds("e.context", wanted.context)
+    sql = f"SELECT 1 FROM {joined('entries')} WHERE o.address = ? AND NOT ({theirs}) LIMIT 1"
+    return bool(tx.run(sql, (notebook.address.digest(), *theirs.values)))
 
 
 def drop_where(tx: Transaction, table: str, where: Conditions) -> list[str]:
@@ -13,43 +62,28 @@ def drop_where(tx: Transaction, table: str, where: Conditions) -> list[str]:
     return [id for (id,) in tx.run(f"DELETE FROM {table} WHERE {where} RETURNING id", where.values)]
 
 
-def others_wrote_in(tx: Transaction, notebook: NotebookRow, wanted: Selection) -> bool:
-    """Whether the notebook has entries from callers with another context than the wanted one."""
-    theirs = Conditions("o.instance = ?", wanted.instance)
-    theirs.holds("e.context", wanted.context)
-    sql = f"SELECT 1 FROM {joined('entries')} WHERE o.address = ? AND NOT ({theirs}) LIMIT 1"
-    overlays.find(tx, [notebook.address], lock=True)
-    return bool(tx.run(sql, (notebook.address.digest(), *theirs.values)))
+def drop_by_id(tx: Transaction, table: str, ids: Sequence[str]) -> None:
+    """Delete notebooks or tokens."""
+    for batch in batches(ids):
+        tx.send(f"DELETE FROM {table} WHERE id IN ({marks(batch)})", batch)
+    context_index.drop(tx, table, ids)
 
 
-def overlays_holding(tx: Transaction, wanted: Selection) -> list[int]:
-    """The overlays with wanted entries or history, in the order in which writers lock them."""
-    where = wanted.conditions()
-    sql = " UNION ".join(
-        f"SELECT o.address, o.id FROM {joined(table)} WHERE {where}"
-        for table in ("entries", "history")
-    )
-    return [id for _, id in sorted(tx.run(sql, where.values * 2))]
+def drop_history(tx: Transaction, versions: Iterable[Version]) -> None:
+    tx.many("DELETE FROM history WHERE id = ? AND version = ?", versions)
 
 
-def drop_versions(tx: Transaction, table: str, overlay: int, wanted: Selection) -> list[str]:
-    """Delete one overlay's wanted rows of `entries` or `history`. Returns their entries' ids."""
-    where = wanted.conditions()
-    where.add("o.id = ?", overlay)
-    chosen = f"(id, version) IN (SELECT e.id, e.version FROM {joined(table)} WHERE {where})"
-    ids = drop_where(tx, table, Conditions(chosen, *where.values))
-    drop_vectors(tx, ids)
-    return ids
+def drop_past_key(tx: Transaction, keyless: Row) -> None:
+    sql = "UPDATE history SET key = NULL, slot = ? WHERE id = ? AND version = ?"
+    tx.send(sql, (keyless.slot, keyless.id, keyless.version))
 
 
-def drop_empty_overlays(tx: Transaction, wanted: Selection) -> None:
-    where = Conditions("instance = ?", wanted.instance)
-    for column, names in ("memory", wanted.memories), ("owner", wanted.agents):
-        if names:
-            where.among(column, names)
-    where.holds("scope", wanted.context)
-    for (id,) in tx.run(f"SELECT id FROM overlays WHERE {where}{tx.for_update}", where.values):
-        drop_if_empty(tx, id)
+def drop_derived(tx: Transaction, entries: Iterable[str]) -> None:
+    """Call after deleting versions of these entries: their vectors and listings go with them."""
+    ids = sorted(set(entries))
+    for batch in batches(ids):
+        tx.send(f"DELETE FROM vectors WHERE entry IN ({marks(batch)})", batch)
+    context_index.refresh(tx, "entries", ids)
 
 
 def drop_seed_copies(tx: Transaction, instance: str) -> None:
@@ -59,26 +93,22 @@ def drop_seed_copies(tx: Transaction, instance: str) -> None:
 
 
 def drop_notebook(tx: Transaction, notebook: NotebookRow) -> dict[str, int]:
-    tx.send("DELETE FROM notebooks WHERE id = ?", (notebook.id,))
+    drop_by_id(tx, "notebooks", [notebook.id])
     counts = {"notebooks": 1}
     for overlay in overlays.find(tx, [notebook.address], lock=True):
-        for table in ("entries", "history"):
-            ids = drop_where(tx, table, Conditions("overlay = ?", overlay.id))
-            drop_vectors(tx, ids)
-            counts[table] = len(ids)
-        drop_if_empty(tx, overlay.id)
+        ids = {t: drop_where(tx, t, Conditions("overlay = ?", overlay.id)) for t in VERSION_TABLES}
+        drop_derived(tx, ids["entries"] + ids["history"])
+        counts |= {table: len(ids[table]) for table in ids}
+        drop_if_empty(tx, [overlay.id])
     return counts
 
 
-def drop_vectors(tx: Transaction, entries: Sequence[str]) -> None:
-    for batch in batches(entries):
-        tx.send(f"DELETE FROM vectors WHERE entry IN ({marks(batch)})", batch)
-
-
-def drop_if_empty(tx: Transaction, overlay: int) -> None:
-    tx.send(
-        "DELETE FROM overlays WHERE id = ? "
-        "AND NOT EXISTS (SELECT 1 FROM entries WHERE overlay = ?) "
-        "AND NOT EXISTS (SELECT 1 FROM history WHERE overlay = ?)",
-        (overlay,) * 3,
-    )
+def drop_if_empty(tx: Transaction, overlay_ids: Sequence[int]) -> None:
+    for batch in batches(overlay_ids):
+        dropped = tx.run(
+            f"DELETE FROM overlays WHERE id IN ({marks(batch)}) "
+            "AND NOT EXISTS (SELECT 1 FROM entries WHERE overlay = overlays.id) "
+            "AND NOT EXISTS (SELECT 1 FROM history WHERE overlay = overlays.id) RETURNING address",
+            batch,
+        )
+        context_index.drop(tx, "overlays", [address for (address,) in dropped])

@@ -1,6 +1,7 @@
 """Read entries and their history."""
 
 import heapq
+import json
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
@@ -80,10 +81,21 @@ def written_after(tx: Transaction, overlay: int, position: int, now: int) -> lis
     return list(map(Row._make, records))
 
 
-def written_until(tx: Transaction, overlay: int, position: int, now: int) -> set[Version]:
-    """The live entries up to and including `position`."""
-    sql = f"SELECT id, version FROM entries WHERE overlay = ? AND position <= ? AND {LIVE}"
+def written_until(
+    tx: Transaction, overlay: int, position: int, now: int
+) -> set[tuple[str, int, str | None]]:
+    """The id, version and key of the live entries up to and including `position`."""
+    sql = f"SELECT id, version, key FROM entries WHERE overlay = ? AND position <= ? AND {LIVE}"
     return set(tx.run(sql, (overlay, position, now)))
+
+
+def scope_of(tx: Transaction, id: str) -> dict[str, str] | None:
+    """The scope of the overlay that has any version of the entry."""
+    for table in ("entries", "history"):
+        holder = f"SELECT overlay FROM {table} WHERE id = ? LIMIT 1"
+        for (scope,) in tx.run(f"SELECT scope FROM overlays WHERE id = ({holder})", (id,)):
+            return dict(json.loads(scope))
+    return None
 
 
 def keyed_from(tx: Transaction, overlay: int, prefix: str, now: int) -> list[Row]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from spacekit.store import overlays
+from spacekit.store import context_index, overlays
 from spacekit.store.database import Transaction, insert_into
 from spacekit.store.entries import LIVE
 from spacekit.store.overlays import Overlay
@@ -35,6 +35,10 @@ class Ledger:
             overlays.create(self.tx, addresses[0])
             found = overlays.find(self.tx, addresses, lock=True)
         return [self._count(overlay) for overlay in found]
+
+    def look_at(self, addresses: Sequence[Address]) -> list[Overlay]:
+        """Like `hold`, for a preview: nothing is locked."""
+        return [self._count(overlay) for overlay in overlays.find(self.tx, addresses)]
 
     def hold_id(self, id: int) -> Overlay | None:
         overlay = self._held.get(id) or overlays.by_id(self.tx, id, lock=True)
@@ -73,6 +77,12 @@ class Ledger:
         self.move_to_history(Ended(row, self.now, run, how))
         self._held[row.overlay].epoch += 1
 
+    def delete(self, row: Row) -> None:
+        """Delete an entry's current version for good."""
+        self.tx.send("DELETE FROM entries WHERE id = ?", (row.id,))
+        self._held[row.overlay].count(row, -1)
+        self._held[row.overlay].epoch += 1
+
     def move_to_history(self, past: Ended) -> None:
         self.tx.send("DELETE FROM entries WHERE id = ?", (past.row.id,))
         self.tx.send(_ARCHIVE, (*past.row, *past[1:]))
@@ -81,6 +91,7 @@ class Ledger:
     def _insert(self, row: Row) -> None:
         self.tx.send(_INSERT, row)
         overlay = self._held[row.overlay]
+        context_index.add(self.tx, "entries", row.id, row.context, overlay.address.scope)
         overlay.count(row, +1)
         overlay.position = max(overlay.position, row.position)
         overlay.last_expiry = max(overlay.last_expiry, row.expires or 0)

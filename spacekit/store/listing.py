@@ -1,8 +1,10 @@
 """Find overlays and entries across an instance, for people who look after a store."""
 
-from collections.abc import Iterator, Mapping
+import heapq
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from spacekit.store import context_index
 from spacekit.store.database import Conditions, Transaction, Values
 from spacekit.store.entries import LIVE, ended
 from spacekit.store.overlays import SELECT, Overlay
@@ -27,9 +29,12 @@ class Selection(NamedTuple):
     text: str | None = None
     live_at: int | None = None
 
-    def conditions(self) -> Conditions:
-        """The WHERE clause for `overlays o` joined to `entries e` or `history e`."""
-        where = Conditions("o.instance = ?", self.instance)
+    def conditions(self, tx: Transaction, table: str) -> Conditions:
+        """The WHERE clause for `joined(table)`, where the table is `entries` or `history`."""
+        narrowed = bool(self.context or self.entry or self.addresses)
+        where = context_index.in_instance(self.instance, "o.instance", narrowed=narrowed)
+        if self.context:
+            context_index.narrow_versions(where, table, context_index.rarest(tx, self.context))
         addresses = [address.digest() for address in self.addresses]
         choices = {"o.memory": self.memories, "e.agent": self.agents, "o.address": addresses}
         for column in filter(choices.get, choices):
@@ -68,7 +73,7 @@ def live_page(
     tx: Transaction, wanted: Selection, limit: int, offset: int
 ) -> list[tuple[Row, Address]]:
     """Matching entries, newest first."""
-    found = _page(tx, "entries", Row._fields, wanted.conditions(), limit, offset)
+    found = _page(tx, "entries", Row._fields, wanted.conditions(tx, "entries"), limit, offset)
     return [(Row._make(record), address) for record, address in found]
 
 
@@ -76,7 +81,7 @@ def removed_page(
     tx: Transaction, wanted: Selection, limit: int, offset: int
 ) -> list[tuple[Ended, Address]]:
     """The last version of each matching entry that was forgotten or undone, newest first."""
-    where = wanted.conditions()
+    where = wanted.conditions(tx, "history")
     where.add("NOT EXISTS (SELECT 1 FROM entries WHERE id = e.id)")
     # After an undo, the version below the undone ones was current again.
     last = "ORDER BY ended_how = 'undone', version DESC LIMIT 1"
@@ -97,28 +102,60 @@ def _page(
     return [(record[: len(fields)], Address._make(record[len(fields) :])) for record in records]
 
 
+def scoped_to(tx: Transaction, wanted: Selection) -> Conditions:
+    """The WHERE clause for the overlays of the wanted memories whose scope has the context."""
+    where = context_index.in_instance(wanted.instance, narrowed=bool(wanted.context))
+    if wanted.memories:
+        where.among("memory", wanted.memories)
+    if wanted.context:
+        context_index.narrow(where, "overlays", context_index.rarest(tx, wanted.context))
+        where.holds("scope", wanted.context)
+    return where
+
+
 def overlays_of(
-    tx: Transaction, instance: str, memories: tuple[str, ...] = (), scope: Mapping[str, str] = {}
+    tx: Transaction, wanted: Selection, shapes: Sequence[str] | None = None
 ) -> Iterator[Overlay]:
-    """An instance's overlays, in a stable order, fetched as they are consumed."""
-    after = ("", 0)
+    """The overlays that are `scoped_to` a selection, in a stable order, fetched lazily.
+
+    Given `shapes`, only those that have one of them.
+    """
+    if shapes is None:
+        return _overlays(tx, wanted, None)
+    each = [_overlays(tx, wanted, shape) for shape in shapes]
+    return heapq.merge(*each, key=lambda overlay: (overlay.address.memory, overlay.id))
+
+
+def _overlays(tx: Transaction, wanted: Selection, shape: str | None) -> Iterator[Overlay]:
+    memory, id = "", -1
     while True:
-        where = Conditions("instance = ? AND (memory, id) > (?, ?)", instance, *after)
-        if memories:
-            where.among("memory", memories)
-        where.holds("scope", scope)
-        records = tx.run(f"{SELECT} WHERE {where} ORDER BY memory, id LIMIT {_PAGE}", where.values)
+        where = scoped_to(tx, wanted)
+        if shape:  # The overlays of one shape have one memory.
+            where.add("shape = ? AND id > ?", shape, id)
+        else:
+            where.add("(memory, id) > (?, ?)", memory, id)
+        order = "id" if shape else "memory, id"
+        records = tx.run(f"{SELECT} WHERE {where} ORDER BY {order} LIMIT {_PAGE}", where.values)
         yield from map(Overlay, records)
         if len(records) < _PAGE:
             return
         last = Overlay(records[-1])
-        after = (last.address.memory, last.id)
+        memory, id = last.address.memory, last.id
+
+
+def shapes_of(tx: Transaction, instance: str) -> Iterator[tuple[str, Address]]:
+    """Each shape among an instance's overlays, with one address that has it."""
+    columns, shape = ", ".join(("shape", *Address._fields)), ""
+    sql = f"SELECT {columns} FROM overlays WHERE instance = ? AND shape > ? ORDER BY shape LIMIT 1"
+    while found := tx.run(sql, (instance, shape)):
+        shape, *address = found[0]
+        yield shape, Address._make(address)
 
 
 def instances(tx: Transaction) -> list[str]:
     """Steps from name to name along an index, so the cost is that of the answer."""
     names = set()
-    for table in ("overlays", "runs"):
+    for table in ("overlays", "runs", "sessions", "notebooks", "tokens"):
         name, sql = "", f"SELECT min(instance) FROM {table} WHERE instance > ?"
         while name := tx.run(sql, (name,))[0][0]:
             names.add(name)

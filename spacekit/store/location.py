@@ -22,7 +22,7 @@ def database_at(store: str | os.PathLike[str] | None, folder: Path | None) -> Da
     if store is None:
         return SqliteDatabase(str(default_path(folder)), own_folder=True) if folder else None
     location = os.fspath(store)
-    if location.startswith(("postgresql://", "postgres://")):
+    if re.match(r"postgres(ql)?(\+\w+)?://", location):  # SQLAlchemy's URLs name a driver.
         with needs_extra("postgres", "A PostgreSQL store"):
             from spacekit.store.postgres import PostgresDatabase
         return PostgresDatabase(location)

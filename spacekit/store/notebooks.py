@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from spacekit.store.database import Conditions, Transaction, insert_into, owned_by
+from spacekit.store import context_index
+from spacekit.store.database import Conditions, Transaction, insert_into
 from spacekit.store.rows import Address
 
 
@@ -53,17 +54,21 @@ def create(tx: Transaction, notebook: NotebookRow) -> bool:
     release = "UPDATE notebooks SET claim = NULL WHERE claim = ? AND expires <= ?"
     tx.run(release, (notebook.claim, notebook.created))
     sql = insert_into("notebooks", NotebookRow._fields)
-    return bool(tx.run(f"{sql} ON CONFLICT DO NOTHING RETURNING id", notebook))
+    if created := tx.run(f"{sql} ON CONFLICT DO NOTHING RETURNING id", notebook):
+        context_index.add(tx, "notebooks", notebook.id, notebook.context)
+    return bool(created)
 
 
 def disown(tx: Transaction, id: str) -> None:
     """Blank what the notebook's maker said, and keep the notebook for the others who use it."""
     blanks = "context = scope, label = NULL, key = NULL, claim = NULL"
     tx.run(f"UPDATE notebooks SET {blanks} WHERE id = ?", (id,))
+    context_index.refresh(tx, "notebooks", [id])
 
 
 def matching(
     tx: Transaction, instance: str, agents: tuple[str, ...], context: Mapping[str, str]
 ) -> list[NotebookRow]:
     """The notebooks that match, newest first, expired ones too."""
-    return select(tx, owned_by(instance, agents, context), "ORDER BY created DESC, id")
+    where = context_index.owned_by(tx, "notebooks", instance, agents, context)
+    return select(tx, where, "ORDER BY created DESC, id")

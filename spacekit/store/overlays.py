@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+from spacekit.store import context_index
 from spacekit.store.database import Transaction, insert_into, marks
 from spacekit.store.rows import Address, Row
 
@@ -16,7 +17,7 @@ _SAVE = (
     "UPDATE overlays SET position = ?, epoch = ?, live = ?, characters = ?, counted_at = ?, "
     "last_expiry = ? WHERE id = ?"
 )
-_CREATE = insert_into("overlays", ("id", "address", *Address._fields)) + " ON CONFLICT DO NOTHING"
+_CREATE = insert_into("overlays", ("id", "address", "shape", *Address._fields))
 
 
 class Overlay:
@@ -67,7 +68,8 @@ def find(tx: Transaction, addresses: Sequence[Address], *, lock: bool = False) -
         + (tx.for_update if lock else ""),
         [address.digest() for address in addresses],
     )
-    return sorted(map(Overlay, records), key=lambda overlay: addresses.index(overlay.address))
+    found = {overlay.address: overlay for overlay in map(Overlay, records)}
+    return [found[address] for address in dict.fromkeys(addresses) if address in found]
 
 
 def count_live(tx: Transaction, addresses: Sequence[Address], now: int) -> int:
@@ -84,4 +86,15 @@ def by_id(tx: Transaction, id: int, *, lock: bool = False) -> Overlay | None:
 
 def create(tx: Transaction, address: Address) -> None:
     # A random id is never used again, so nothing cached about an erased overlay can match.
-    tx.send(_CREATE, (int.from_bytes(os.urandom(8)) >> 1, address.digest(), *address))
+    id, digest = int.from_bytes(os.urandom(8)) >> 1, address.digest()
+    tx.send(f"{_CREATE} ON CONFLICT DO NOTHING", (id, digest, address.shape(), *address))
+    context_index.add(tx, "overlays", digest, address.scope)
+
+
+def fill_shapes(tx: Transaction) -> None:
+    """Give the overlays of schema 1 their `shape`."""
+    sql, last = f"SELECT id, {', '.join(Address._fields)} FROM overlays WHERE id > ?", -1
+    while page := tx.run(f"{sql} ORDER BY id LIMIT 500", (last,)):
+        shapes = [(Address._make(address).shape(), id) for id, *address in page]
+        tx.many("UPDATE overlays SET shape = ? WHERE id = ?", shapes)
+        last = page[-1][0]

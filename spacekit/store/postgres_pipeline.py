@@ -17,30 +17,44 @@ from psycopg.pq import ExecStatus, PipelineStatus
 from psycopg.pq.abc import PGresult
 
 from spacekit.store.database import Values
+from spacekit.store.schema import TABLES
 
 Statement = tuple[str, Values]
 
-_MOST_VALUES_TO_PREPARE = 20
+_MOST_VALUES_TO_PREPARE = 24
 """A statement with more is a batch. Those come in too many sizes for the server to keep."""
+
+_TRANSLATED = rf"""(?x) '[^']*' | \? | \binstr\(
+    | \b(?P<keyword>FROM|JOIN|INTO|UPDATE)\ (?P<table>{"|".join(TABLES)})\b"""
 
 
 @lru_cache(maxsize=1024)
-def _translate(sql: str) -> bytes:
+def _translate(sql: str, schema: str) -> bytes:
+    """Number the placeholders, and name each table's schema so that no `search_path` is needed."""
     numbers = count(1)
 
     def replace(match: re.Match[str]) -> str:
-        return f"${next(numbers)}" if match[0] == "?" else match[1] or "strpos("
+        if match["table"]:
+            return f'{match["keyword"]} "{schema}".{match["table"]}'
+        if match[0] == "?":
+            return f"${next(numbers)}"
+        return "strpos(" if match[0] == "instr(" else match[0]
 
-    return re.sub(r"('[^']*')|\?|\binstr\(", replace, sql).encode()
+    return re.sub(_TRANSLATED, replace, sql).encode()
 
 
 class Pipeline:
     """Lasts as long as its connection, and keeps track of the statements prepared on it."""
 
-    def __init__(self, connection: psycopg.Connection[Any]) -> None:
+    def __init__(self, connection: psycopg.Connection[Any], schema: str) -> None:
         self._connection, self._adapter = connection, Transformer(connection)
+        self._schema = schema
         self._prepared: dict[object, bytes] = {}
         self._names = (b"spacekit%d" % number for number in count())
+        # A pooler greets its client with a made-up process id. It may send each transaction to
+        # another process of the server, which would not know a statement that was prepared earlier.
+        self._pooled = True
+        self._pooled = self.run(("SELECT pg_backend_pid()", ())) != [(connection.info.backend_pid,)]
 
     def run(self, *statements: Statement) -> list[Any]:
         """Returns the rows of the last statement, or raises the error of the first that failed."""
@@ -65,7 +79,7 @@ class Pipeline:
         steps: list[object] = []  # For each result to come: what that step prepares, or None.
         libpq.enter_pipeline_mode()
         for sql, values, types, formats in dumped:
-            if len(values) > _MOST_VALUES_TO_PREPARE:
+            if self._pooled or len(values) > _MOST_VALUES_TO_PREPARE:
                 libpq.send_query_params(sql, values, types, formats)
             else:
                 if not (name := self._prepared.get((sql, types)) or names.get((sql, types))):
@@ -89,4 +103,4 @@ class Pipeline:
 
     def _dump(self, sql: str, values: Values) -> tuple[bytes, Any, Any, Any]:
         dumped = self._adapter.dump_sequence(values, [PyFormat.AUTO] * len(values))
-        return _translate(sql), dumped, self._adapter.types, self._adapter.formats
+        return _translate(sql, self._schema), dumped, self._adapter.types, self._adapter.formats

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from spacekit.store import deleting, notebooks, sessions, texts, traces
-from spacekit.store.database import Conditions, Database, Transaction, batches, marks
+from spacekit.store.database import Conditions, Database, Transaction, marks
 from spacekit.store.ledger import Ledger
 from spacekit.store.listing import joined
 
@@ -17,10 +17,12 @@ _STALE = (
     "OR NOT EXISTS (SELECT 1 FROM entries c WHERE c.id = e.id AND c.text = e.text))"
 )
 _WITH_ITS_ENTRY = "EXISTS (SELECT 1 FROM entries c WHERE c.id = e.id AND c.expires <= ?)"
-# An open run may have died long ago, or may still be writing.
-_OLD_RUN = (
+EXPIRED_HISTORY = f"(({_STALE}) OR {_WITH_ITS_ENTRY})"
+"""Takes the present time twice."""
+OLD_RUN = (
     "started < ? AND coalesce(finished, (SELECT max(time) FROM events WHERE run = runs.id), 0) < ?"
 )
+"""Takes the cutoff twice. An open run may have died long ago, or may still be writing."""
 
 
 class Pruning(NamedTuple):
@@ -34,9 +36,9 @@ class Pruning(NamedTuple):
         now, cutoff = self.now, -1 if self.cutoff is None else self.cutoff
         queries = {
             "entries": (joined("entries"), "e.expires <= ?", now),
-            "history": (joined("history"), f"(({_STALE}) OR {_WITH_ITS_ENTRY})", now, now),
+            "history": (joined("history"), EXPIRED_HISTORY, now, now),
             "notebooks": ("notebooks", "expires <= ?", now),
-            "runs": ("runs", _OLD_RUN, cutoff, cutoff),
+            "runs": ("runs", OLD_RUN, cutoff, cutoff),
             "sessions": ("sessions", "used < ?", cutoff),
         }
         return {
@@ -57,8 +59,14 @@ class Pruning(NamedTuple):
 
     def _entries(self, database: Database) -> Iterator[dict[str, int]]:
         with database.read() as tx:
-            sql = "SELECT id FROM overlays WHERE instance = ? AND last_expiry > 0 ORDER BY address"
-            waiting = [(id, -1) for (id,) in tx.run(sql, (self.instance,))][::-1]
+            due = tx.run(
+                "SELECT id FROM overlays o WHERE instance = ? AND last_expiry > 0 AND ("
+                "EXISTS (SELECT 1 FROM entries WHERE overlay = o.id AND expires <= ?) "
+                f"OR EXISTS (SELECT 1 FROM history e WHERE overlay = o.id AND {_STALE}) "
+                "OR NOT EXISTS (SELECT 1 FROM entries WHERE overlay = o.id)) ORDER BY address",
+                (self.instance, self.now, self.now),
+            )
+        waiting = [(id, -1) for (id,) in reversed(due)]
         while waiting:
             counts = {"entries": 0, "history": 0}
             with database.write() as tx, Ledger(tx, self.now) as ledger:
@@ -84,7 +92,7 @@ class Pruning(NamedTuple):
             for table in counts:
                 sql = f"DELETE FROM {table} WHERE id IN ({marks(ids)}) RETURNING id"
                 counts[table] += len(tx.run(sql, ids))
-            deleting.drop_vectors(tx, ids)
+            deleting.drop_derived(tx, ids)
             overlay.epoch += 1
             return len(ids), after
         stale = tx.run(
@@ -92,10 +100,10 @@ class Pruning(NamedTuple):
             f"AND {_STALE} ORDER BY position LIMIT {BATCH}",
             (id, after, self.now),
         )
-        tx.many("DELETE FROM history WHERE id = ? AND version = ?", [row[:2] for row in stale])
-        deleting.drop_vectors(tx, [row[0] for row in stale])
+        deleting.drop_history(tx, [row[:2] for row in stale])
+        deleting.drop_derived(tx, [row[0] for row in stale])
         counts["history"] += len(stale)
-        deleting.drop_if_empty(tx, id)
+        deleting.drop_if_empty(tx, [id])
         return len(stale), stale[-1][2] if len(stale) == BATCH else None
 
     def _notebooks(self, database: Database) -> list[dict[str, int]]:
@@ -106,18 +114,22 @@ class Pruning(NamedTuple):
 
     def _aged(self, database: Database, cutoff: int) -> Iterator[dict[str, int]]:
         aged = {
-            "runs": (traces.delete, _OLD_RUN, (cutoff, cutoff)),
-            "sessions": (sessions.delete, "used < ?", (cutoff,)),
+            "runs": (traces.delete, "started", OLD_RUN, (cutoff, cutoff)),
+            "sessions": (sessions.delete, "used", "used < ?", (cutoff,)),
         }
-        for table, (delete, condition, values) in aged.items():
-            sql = f"SELECT id FROM {table} WHERE instance = ? AND {condition} LIMIT {BATCH}"
-            more = True
+        for table, (delete, time, condition, values) in aged.items():
+            # Each batch starts where the last ended, and not among the dead rows before it.
+            sql = (
+                f"SELECT id, {time} FROM {table} WHERE instance = ? AND {time} >= ? "
+                f"AND {condition} ORDER BY {time} LIMIT {BATCH}"
+            )
+            start, more = -1, True
             while more:
                 with database.write() as tx:
-                    ids = [id for (id,) in tx.run(sql + tx.for_update, (self.instance, *values))]
-                    for batch in batches(ids):
-                        delete(tx, batch)
-                more = len(ids) == BATCH
-                yield {table: len(ids)}
+                    if found := tx.run(sql + tx.for_update, (self.instance, start, *values)):
+                        delete(tx, [id for id, _ in found])
+                        start = found[-1][1]
+                more = len(found) == BATCH
+                yield {table: len(found)}
         with database.write() as tx:
             texts.drop_unused(tx, self.instance, cutoff)

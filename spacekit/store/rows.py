@@ -1,8 +1,9 @@
 """The stored form of overlays and entries."""
 
+import json
 from typing import NamedTuple
 
-from spacekit.text import digest
+from spacekit.text import canonical_json, digest
 
 SHARED = ""
 """The owner of an overlay that all agents of an instance see."""
@@ -22,9 +23,14 @@ class Address(NamedTuple):
         """Stands for the address in an index, where the parts could be too long."""
         return digest("\0".join(self))
 
+    def shape(self) -> str:
+        """The same for all overlays that differ only in their scope's values or notebook's id."""
+        keys = sorted(json.loads(self.scope))
+        return digest(canonical_json([self.memory, self.owner, keys, bool(self.notebook)]))[:16]
+
 
 class Row(NamedTuple):
-    """One version of an entry. It never changes; a later write moves it to history."""
+    """One version of an entry. A later write moves it to history. Only erasure changes it."""
 
     overlay: int
     position: int
@@ -45,6 +51,8 @@ class Row(NamedTuple):
     context: str
     """The writing run's context and session, so that erasure finds the row without a trace."""
     actor: str | None
+    own_key: int
+    """1 if its writer gave the key, which otherwise may be an earlier writer's word."""
 
     @property
     def characters(self) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from spacekit.store import context_index
 from spacekit.store.database import Transaction, insert_into, marks
 
 
@@ -30,7 +31,10 @@ def enter(tx: Transaction, session: SessionRow) -> SessionRow:
     """Create the session, or note its use. Returns it as it is stored."""
     sql = insert_into("sessions", SessionRow._fields)
     upsert = f"{sql} ON CONFLICT (id) DO UPDATE SET used = excluded.used RETURNING {_COLUMNS}"
-    return SessionRow._make(tx.run(upsert, session)[0])
+    stored = SessionRow._make(tx.run(upsert, session)[0])
+    if stored == session:
+        context_index.add(tx, "sessions", session.id, session.context)
+    return stored
 
 
 def set_snapshot(tx: Transaction, id: str, snapshot: str) -> None:
@@ -61,6 +65,11 @@ def messages(tx: Transaction, session: SessionRow) -> list[str]:
     return [body for (body,) in records]
 
 
+def has_messages(tx: Transaction, id: str) -> bool:
+    return bool(tx.run("SELECT 1 FROM messages WHERE session = ? LIMIT 1", (id,)))
+
+
 def delete(tx: Transaction, ids: Sequence[str]) -> None:
-    tx.run(f"DELETE FROM sessions WHERE id IN ({marks(ids)})", ids)
-    tx.run(f"DELETE FROM messages WHERE session IN ({marks(ids)})", ids)
+    tx.send(f"DELETE FROM sessions WHERE id IN ({marks(ids)})", ids)
+    tx.send(f"DELETE FROM messages WHERE session IN ({marks(ids)})", ids)
+    context_index.drop(tx, "sessions", ids)

@@ -1,9 +1,19 @@
 """Runs and their events."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from spacekit.store.database import Conditions, Transaction, insert_into, marks, owned_by
+from spacekit.store import context_index, entries
+from spacekit.store.database import (
+    Conditions,
+    Horizon,
+    Transaction,
+    batches,
+    ids_where,
+    insert_into,
+    marks,
+)
+from spacekit.store.packing import pack, unpack
 
 
 class RunRow(NamedTuple):
@@ -43,11 +53,24 @@ class RunFilter(NamedTuple):
 
 _RUN_COLUMNS = ", ".join(RunRow._fields)
 _INSERT_RUN = insert_into("runs", RunRow._fields)
-_INSERT_EVENT = insert_into("events", EventRow._fields)
+EVENT_COLUMNS = (*EventRow._fields, "packed")
+_INSERT_EVENT = insert_into("events", EVENT_COLUMNS)
+_COMMON = 10_000
+"""Where this many rows have a pair, its newest runs are found sooner by going through all runs."""
+
+
+def stored_form(event: EventRow) -> tuple[Any, ...]:
+    """The values of `EVENT_COLUMNS`."""
+    return (*event[:4], *pack(event.data, event.refs))
+
+
+def event_from(record: Sequence[Any]) -> EventRow:
+    return EventRow._make((*record[:4], *unpack(*record[4:])))
 
 
 def open_run(tx: Transaction, run: RunRow) -> None:
     tx.send(_INSERT_RUN, run)
+    context_index.add(tx, "runs", run.id, run.context)
 
 
 def finish_run(tx: Transaction, id: str, now: int, status: str) -> bool:
@@ -61,19 +84,28 @@ def finish_run(tx: Transaction, id: str, now: int, status: str) -> bool:
 
 def mark_erased(tx: Transaction, id: str) -> None:
     tx.send("UPDATE runs SET context = '{}', erased = 1 WHERE id = ?", (id,))
+    context_index.refresh(tx, "runs", [id])
+
+
+def erased_while_open(tx: Transaction, instance: str) -> list[str]:
+    where = context_index.in_instance(instance, narrowed=True)
+    where.add("erased = 1 AND finished IS NULL")
+    return ids_where(tx, "runs", where)
 
 
 def replace_data(tx: Transaction, event: EventRow, data: str) -> None:
-    tx.send("UPDATE events SET data = ? WHERE run = ? AND seq = ?", (data, event.run, event.seq))
+    sql = "UPDATE events SET data = ?, refs = ?, packed = ? WHERE run = ? AND seq = ?"
+    tx.send(sql, (*pack(data, event.refs), event.run, event.seq))
 
 
 def delete(tx: Transaction, ids: Sequence[str]) -> None:
-    tx.run(f"DELETE FROM runs WHERE id IN ({marks(ids)})", ids)
-    tx.run(f"DELETE FROM events WHERE run IN ({marks(ids)})", ids)
+    tx.send(f"DELETE FROM runs WHERE id IN ({marks(ids)})", ids)
+    tx.send(f"DELETE FROM events WHERE run IN ({marks(ids)})", ids)
+    context_index.drop(tx, "runs", ids)
 
 
 def append(tx: Transaction, events: Iterable[EventRow]) -> None:
-    tx.many(_INSERT_EVENT, events)
+    tx.many(_INSERT_EVENT, map(stored_form, events))
 
 
 def last_seq(tx: Transaction, run: str) -> int:
@@ -86,16 +118,19 @@ def get_run(tx: Transaction, instance: str, id: str) -> RunRow | None:
 
 
 def events_of(tx: Transaction, run: str, after: int = 0, limit: int = 10**9) -> list[EventRow]:
-    sql = f"SELECT {', '.join(EventRow._fields)} FROM events WHERE run = ? AND seq > ? ORDER BY seq"
-    return [EventRow._make(record) for record in tx.run(f"{sql} LIMIT ?", (run, after, limit))]
+    sql = f"SELECT {', '.join(EVENT_COLUMNS)} FROM events WHERE run = ? AND seq > ? ORDER BY seq"
+    return [event_from(record) for record in tx.run(f"{sql} LIMIT ?", (run, after, limit))]
 
 
 def event_counts(tx: Transaction, run: str) -> dict[str, int]:
     return dict(tx.run("SELECT type, count(*) FROM events WHERE run = ? GROUP BY type", (run,)))
 
 
-def _matching(instance: str, wanted: RunFilter) -> Conditions:
-    where = owned_by(instance, wanted.agents, wanted.context)
+def _matching(instance: str, wanted: RunFilter, *, narrowed: bool) -> Conditions:
+    where = context_index.in_instance(instance, narrowed=narrowed)
+    if wanted.agents:
+        where.among("agent", wanted.agents)
+    where.holds("context", wanted.context)
     if wanted.entry is not None:
         mentions = "EXISTS (SELECT 1 FROM events WHERE run = runs.id AND instr(data, ?) > 0)"
         where.add(mentions, f'"{wanted.entry}"')
@@ -111,23 +146,36 @@ def runs(
     tx: Transaction, instance: str, wanted: RunFilter, limit: int, offset: int = 0
 ) -> list[RunRow]:
     """Matching runs, newest first."""
-    where = _matching(instance, wanted)
+    scope = None if wanted.context or not wanted.entry else entries.scope_of(tx, wanted.entry)
+    pair = context_index.rarest(tx, pairs) if (pairs := wanted.context or scope) else None
+    if pair and context_index.count_up_to(tx, pair, _COMMON) == _COMMON:
+        pair = None
+    where = _matching(instance, wanted, narrowed=bool(pair))
+    if pair:
+        context_index.narrow_to_readers(where, pair, [wanted.entry] if wanted.entry else [])
     sql = f"SELECT {_RUN_COLUMNS} FROM runs WHERE {where} ORDER BY started DESC, n DESC"
     records = tx.run(f"{sql} LIMIT ? OFFSET ?", (*where.values, limit, offset))
     return [RunRow._make(record) for record in records]
 
 
-def active(tx: Transaction, instance: str, wanted: RunFilter, since: int) -> dict[RunRow, int]:
-    """Matching runs that are open or have finished after `since`, each with its last `seq`."""
-    where = _matching(instance, wanted)
-    select = (
-        f"SELECT (SELECT max(seq) FROM events WHERE run = runs.id), {_RUN_COLUMNS} "
-        f"FROM runs WHERE {where} AND finished"
-    )
-    records = tx.run(
-        f"{select} IS NULL UNION ALL {select} > ?", [*where.values, *where.values, since]
-    )
-    return {RunRow._make(record[1:]): record[0] or 0 for record in records}
+def arrived(
+    tx: Transaction, instance: str, wanted: RunFilter, before: Horizon, now: Horizon
+) -> list[tuple[RunRow, int, int]]:
+    """The matching runs that got events between two horizons, with the first and last new `seq`."""
+    select = "SELECT arrival, run, seq FROM events WHERE arrival"
+    new = tx.run(f"{select} >= ? AND arrival < ?", (before.next, now.next))
+    for batch in batches(before.pending):
+        new += tx.run(f"{select} IN ({marks(batch)})", batch)
+    numbers: dict[str, list[int]] = {}
+    for _, run, seq in sorted(new):
+        numbers.setdefault(run, []).append(seq)
+    found: dict[str, RunRow] = {}
+    for ids in batches(list(numbers)):
+        where = _matching(instance, wanted, narrowed=True)
+        where.among("id", ids)
+        records = tx.run(f"SELECT {_RUN_COLUMNS} FROM runs WHERE {where}", where.values)
+        found |= {record[0]: RunRow._make(record) for record in records}
+    return [(found[id], min(seqs), max(seqs)) for id, seqs in numbers.items() if id in found]
 
 
 def mark(tx: Transaction, instance: str) -> tuple[object, ...]:

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from spacekit.store import context_index, traces
 from spacekit.store.database import Conditions, Transaction, ids_where, marks
 from spacekit.store.notebooks import NotebookRow
 from spacekit.store.rows import HISTORY_FIELDS, Address, Row
@@ -48,7 +49,8 @@ def rows(tx: Transaction, only: str | None = None) -> Iterator[tuple[str, Fields
         within = {"instance": instance}
         for run in _paged(tx, "runs", within, ("started", "n")):
             yield "runs", run
-            yield from (("events", row) for row in _paged(tx, "events", {"run": run["id"]}))
+            for stored in _paged(tx, "events", {"run": run["id"]}, hidden=("packed",)):
+                yield "events", traces.event_from(list(stored.values()))._asdict()
         yield from (("texts", row) for row in _paged(tx, "texts", within, ("digest",)))
         for session in _paged(tx, "sessions", within, ("used", "id")):
             yield "sessions", session
@@ -112,7 +114,13 @@ class Adder:
 
     def add(self, table: str, batch: Sequence[Fields]) -> list[Any]:
         columns = COLUMNS[table]
-        new = add(self.tx, table, columns, [[row[name] for name in columns] for row in batch])
+        records: list[Sequence[Any]] = [[row[name] for name in columns] for row in batch]
+        if table == "events":
+            columns = traces.EVENT_COLUMNS
+            records = [traces.stored_form(EventRow._make(record)) for record in records]
+        new = add(self.tx, table, columns, records)
+        if table in ("sessions", "notebooks"):
+            context_index.refresh(self.tx, table, new)
         self.added[table] += len(new)
         return new
 
@@ -127,6 +135,7 @@ class Adder:
             [(run["finished"], run["status"], run["id"]) for run in runs if run["id"] not in new],
         )
         grown = set(self.add("events", events)) - new
+        context_index.refresh(self.tx, "runs", new | grown)
         where = Conditions("erased = 1")
         where.among("id", list(grown))
         return ids_where(self.tx, "runs", where)

@@ -26,10 +26,13 @@ def load(tx: Transaction, instance: str, model: str, keys: Sequence[Key]) -> dic
 
 
 def save(tx: Transaction, instance: str, model: str, vectors: Mapping[Key, bytes]) -> None:
-    """Skips the entries that have gone meanwhile: their erasure has already passed."""
+    """Skips the entries that have gone meanwhile, since their erasure has already passed.
+
+    It also skips those that a writer has. Writers lock in another order, so waiting could deadlock.
+    """
     standing = {""}
     for ids in batches([id for id, _ in vectors if id]):
-        sql = f"SELECT id FROM entries WHERE id IN ({marks(ids)}) ORDER BY id{tx.for_update}"
+        sql = f"SELECT id FROM entries WHERE id IN ({marks(ids)}){tx.unless_locked}"
         standing.update(id for (id,) in tx.run(sql, ids))
     rows = [(instance, model, *key, vectors[key]) for key in sorted(vectors) if key[0] in standing]
     tx.many(f"{_INSERT} ON CONFLICT DO NOTHING", rows)

@@ -124,12 +124,28 @@ def create_memory(v: Visit) -> Response:
 
 def delete_memory(v: Visit) -> Response:
     name = v.get("memory")
-    kept = sum(overlay.entries for overlay in v.space.store.overlays(memory=name, limit=10**6))
-    detail = f"{count(kept, 'runtime entry', 'runtime entries')} in this instance will stay stored."
-    if ask := v.confirm(f"Delete the file {MEMORY.path(name)}?", [detail], "Delete"):
+    kept = {instance: _live_entries(v, name, instance) for instance in v.instances}
+    here = kept.pop(v.space.instance, 0)
+    details = [
+        f"{count(here, 'runtime entry', 'runtime entries')} in this instance will stay stored"
+        + (" unless you erase them. A new file of that name would get them back." if here else "."),
+        *(
+            f"{number:,} will stay in the instance {other}."
+            for other, number in kept.items()
+            if number
+        ),
+    ]
+    options = {"erase": "Also erase this instance's entries and their history, for good"}
+    question = f"Delete the file {MEMORY.path(name)}?"
+    if ask := v.confirm(question, details, "Delete", options if here else {}):
         return ask
-    v.edit.delete_memory(name)
+    v.edit.delete_memory(name, erase=bool(v.get("erase")))
     return v.redirect(v.url("/"), "deleted")
+
+
+def _live_entries(v: Visit, memory: str, instance: str) -> int:
+    overlays = v.space.for_instance(instance).store.overlays(memory=memory, limit=10**9)
+    return sum(overlay.entries for overlay in overlays)
 
 
 def _binding(v: Visit) -> dict[str, Any]:

@@ -110,13 +110,20 @@ class Visit:
     def render(self, template: str, status: int = 200, **values: object) -> Response:
         return render(template, {"v": self, **values}, status)
 
-    def confirm(self, question: str, details: list[str], verb: str) -> Response | None:
+    def confirm(
+        self, question: str, details: list[str], verb: str, options: Mapping[str, str] = {}
+    ) -> Response | None:
         """The question to ask, or None if it has been answered. An answer holds only for the words
-        that were shown, so a target or a count that has changed since is asked about again."""
+        that were shown, so a target or a count that has changed since is asked about again.
+
+        `options` has the label of each checkbox, by its field.
+        """
         asked = digest(ascii([question, details]))
         if self.get("confirmed") == asked:
             return None
-        return self.render("confirm", question=question, details=details, verb=verb, asked=asked)
+        carried = {name: value for name, value in self.fields.items() if name not in options}
+        words = {"question": question, "details": details, "verb": verb, "options": options}
+        return self.render("confirm", 200, **words, carried=carried | {"confirmed": asked})
 
     def moved(self, path: str) -> Response:
         return RedirectResponse(self.url(path, self.fields), 303)

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import yaml
 
-from spacekit import Space, SpacekitError
+from spacekit import RefusedError, Space, SpacekitError
 from spacekit.atomic_files import write_atomically
 from spacekit.authoring.editor import Editor
 from spacekit.authoring.validation import validate
@@ -16,6 +16,7 @@ from tests.support import (
     cli_json,
     commit_all,
     notes_space,
+    remember,
     snapshot,
     write_files,
 )
@@ -217,3 +218,30 @@ def test_list_echoes_no_secret(root, form):
     write_files(root, notes_space(f"description: Use {GITHUB_TOKEN}", agent))
     done = cli("list", *form, cwd=root, code=1)
     assert "redacted" in done.stdout and GITHUB_TOKEN not in done.stdout + done.stderr
+
+
+def test_deleting_a_memory_tells_of_its_entries_or_erases_them(open_space, root):
+    space = open_space(notes_space())
+    assert space.edit.new_memory("new") and space.edit.delete_memory("new").notes == ()
+    assert space.store.absent()
+    for instance in ("default", "prod"):
+        remember(space.for_instance(instance), "Fact.")
+    space.edit.detach("a", "notes")
+    here, there = space.edit.delete_memory("notes").notes
+    assert "'default' still has 1 entry" in here and "new file of that name" in here
+    assert "`spacekit store erase --memory notes --instance prod`" in there
+    write_files(root, {"memory/later.memory.md": "---\nrenamed_from: notes\n---\n"})
+    assert space.edit.delete_memory("later", erase=True).notes == (there,)
+    assert space.store.entries() == []
+
+
+@pytest.mark.parametrize(
+    "broken",
+    ["---\nmemory: {read: [notes}\n---\n", "---\nmemory: {reed: notes}\n---\n", b"\xff\xfe\0"],
+)
+def test_a_memory_that_a_broken_agent_may_bind_is_not_deleted(root, broken):
+    with Space.open(write_files(root, notes_space(agent=broken)), ":memory:") as space:
+        with pytest.raises(RefusedError, match="'a' may bind 'notes'"):
+            space.edit.delete_memory("notes")
+        write_files(root, {"agents/a.agent.md": "---\nmemory: {read: [other}\n---\n"})
+        assert space.edit.delete_memory("notes").outcome == "deleted"

@@ -1,5 +1,9 @@
 """The commands that look after a store, on every store."""
 
+import re
+import subprocess
+import sys
+
 import pytest
 
 from tests.support import (
@@ -60,3 +64,33 @@ def test_a_missing_or_empty_store_does_not_replace_a_backup(open_space, root, st
     assert space.store.absent() and space.store.entries() == []
     assert "nothing to export" in cli(*export, cwd=root, code=1).stderr
     assert backup.read_bytes() == good
+
+
+def test_erasing_a_list_of_users_in_every_instance(sample, tmp_path):
+    for contract in ("1", "2=", "3"):
+        who = ("--context", f"contract_id={contract}", "--instance", "prod")
+        cli("remember", "support", f"Of {contract}", *who, cwd=sample)
+    done = cli("store", "erase", "--context", "contract_id=1", "--yes", cwd=sample)
+    assert "nothing" in done.stdout and "warning: Other instances hold matches" in done.stderr
+    path, erase = tmp_path / "users.txt", ("store", "erase", "--all-instances", "--from")
+    for bad, says in [("7", "mapping"), ("a=1 b=2", "not a context"), ("contract_id=", "empty")]:
+        path.write_text(f"contract_id=1\n\n{bad}\n")
+        assert re.search(f"users.txt:3: .*{says}", cli(*erase, path, cwd=sample, code=1).stderr)
+    assert "--yes" in cli(*erase, "-", cwd=sample, code=2).stderr
+    lines = '\ufeffcontract_id = 1 \r\n\r\n{"contract_id": "2="}\r\n'
+    erased = cli_json(*erase, "-", "--yes", cwd=sample, stdin=lines)
+    assert (erased["counts"]["entries"], erased["warnings"]) == (2, [])
+    [left] = cli_json("store", "list", "--instance", "prod", cwd=sample)["entries"]
+    assert left["text"] == "Of 3"
+
+
+def test_text_is_not_expanded_as_windows_arguments(sample):
+    program = (
+        "import os, types, typer.core, spacekit.cli;"
+        "typer.core.os = types.SimpleNamespace(**vars(os) | {'name': 'nt'});"
+        "spacekit.cli.main()"
+    )
+    text, who = "Costs $PATH", ("--context", "contract_id=1")
+    command = [sys.executable, "-c", program, "remember", "support", text, *who]
+    subprocess.run(command, cwd=sample, check=True)
+    assert cli_json("store", "list", cwd=sample)["entries"][0]["text"] == text

@@ -1,5 +1,6 @@
 """A seeded state machine: the real store against a simple model in memory."""
 
+from datetime import timedelta
 from itertools import count
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 
 from spacekit import RefusedError, Space
 from tests.stocked import exported, records
-from tests.support import DAY, notes_space, shown
+from tests.support import DAY, index_is_true, notes_space, shown
 
 USERS = st.sampled_from(["7", "8"])
 TEXTS = st.sampled_from(["Tea.", "Coffee.", "Water.", "Milk."])
@@ -39,10 +40,12 @@ def test_the_store_behaves_as_its_model(open_space, clock):
 
         def teardown(self):
             copy = exported(self.space, only_instance=True)
+            assert index_is_true(self.space)
             self.space.close()
             with Space.open_store(":memory:") as restored:
                 restored.store.import_(copy.splitlines())
                 assert records(exported(restored)) == records(copy)
+                assert index_is_true(restored)
 
         def live(self, user):
             return [fact for fact in self.facts[user] if fact.expires > clock()]
@@ -53,11 +56,11 @@ def test_the_store_behaves_as_its_model(open_space, clock):
                 new
             )
 
-        @rule(user=USERS, text=TEXTS, key=KEYS, with_prompt=st.booleans())
-        def remember(self, user, text, key, with_prompt):
+        @rule(user=USERS, text=TEXTS, key=KEYS, ticket=KEYS, with_prompt=st.booleans())
+        def remember(self, user, text, key, ticket, with_prompt):
             live = self.live(user)
             old = next((f for f in live if f.key == key and (key or f.text == text)), None)
-            with self.space.run("a", {"user": user}, prompt=with_prompt) as run:
+            with self.space.run("a", {"user": user, "ticket": ticket}, prompt=with_prompt) as run:
                 if not old and len(live) >= MOST:
                     with pytest.raises(RefusedError, match="full"):
                         run.remember(text, key)
@@ -87,7 +90,8 @@ def test_the_store_behaves_as_its_model(open_space, clock):
         def undo(self):
             if self.undoable:
                 run, user, self.facts[user] = self.undoable.pop()
-                assert self.space.store.undo(run).left == {}
+                planned = self.space.store.undo(run, dry_run=True)
+                assert self.space.store.undo(run) == planned and planned.left == {}
 
         @rule(days=st.sampled_from([1, 4, 7]))
         def wait(self, days):
@@ -99,11 +103,18 @@ def test_the_store_behaves_as_its_model(open_space, clock):
             assert self.space.store.prune()["entries"] == expired
             self.facts, self.undoable = {user: self.live(user) for user in self.facts}, []
 
+        @rule()
+        def prune_traces(self):
+            clock.advance(seconds=1)
+            planned = self.space.store.prune(older_than=timedelta(), dry_run=True)
+            assert self.space.store.prune(older_than=timedelta()) == planned
+            self.facts, self.undoable = {user: self.live(user) for user in self.facts}, []
+
         @rule(user=USERS)
         def erase(self, user):
-            assert self.space.store.erase(context={"user": user})["entries"] == len(
-                self.facts[user]
-            )
+            planned = self.space.store.erase(context={"user": user}, dry_run=True)
+            assert self.space.store.erase(context={"user": user}) == planned
+            assert planned["entries"] == len(self.facts[user])
             self.facts[user], self.undoable = [], []
 
         @invariant()

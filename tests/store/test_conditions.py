@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from spacekit.store.database import Conditions, owned_by
+from spacekit.store.database import Conditions
 from spacekit.store.deleting import drop_where
 from spacekit.store.location import database_at
 from tests.support import notes_space, prompt_of
@@ -17,8 +17,8 @@ def narrowed(method, *arguments):
 @pytest.mark.parametrize(
     "where",
     [
-        owned_by(None, (), {}),
-        owned_by("default", (), {"user": None}),
+        Conditions("instance = ?", None),
+        narrowed("holds", "context", {"user": None}),
         narrowed("add", "id = ?", None),
         narrowed("among", "id", []),
         narrowed("among", "id", [None]),
@@ -29,4 +29,4 @@ def test_a_missing_value_does_not_widen_a_delete(open_space, store, where):
     prompt_of(open_space(notes_space()), context={"user": "ann"})
     with closing(database_at(store, None)) as database, database.write() as tx:
         assert drop_where(tx, "runs", where) == []
-        assert len(drop_where(tx, "runs", owned_by("default", (), {}))) == 1
+        assert len(drop_where(tx, "runs", Conditions("instance = ?", "default"))) == 1

@@ -1,14 +1,19 @@
 """Every store and export that a release has written must keep opening."""
 
 import shutil
+from contextlib import closing
 
+import apsw
 import pytest
 
-from spacekit import Space
+from spacekit import Space, StoreError
 from spacekit.runtime.backup.export_format import TABLES, VERSION
+from spacekit.store import schema
+from spacekit.store.database import insert_into
+from spacekit.store.location import database_at
 from spacekit.store.schema import MIGRATIONS
 from tests.stocked import ANN, FILES, exported, records
-from tests.support import REPOSITORY, prompt_of, remember, shown, write_files
+from tests.support import REPOSITORY, index_is_true, prompt_of, remember, shown, write_files
 
 FIXTURES = REPOSITORY / "tests/fixtures"
 
@@ -22,6 +27,10 @@ def check(space, fixture):
     assert remember(space, "Opens at 10.", "hours", context=ANN).outcome == "replaced"
     assert [notebook.label for notebook in space.notebooks.list()] == ["Move"]
     assert len({record["record"] for record in records(exported(space))}) == len(TABLES)
+    assert index_is_true(space) and space.store.overlays(unclaimed=True) == []
+    assert len(space.store.entries(context=ANN)) == 3
+    space.store.erase(context=ANN)
+    assert '"ann"' not in exported(space)
 
 
 @pytest.mark.parametrize("version", range(1, len(MIGRATIONS) + 1))
@@ -42,3 +51,35 @@ def test_an_export_of_each_version_imports(version, open_space, clock):
     if version == VERSION:
         assert records(exported(space)) == records(text)
     check(space, fixture)
+
+
+@pytest.fixture
+def release_1(store, tmp_path, monkeypatch):
+    """A connection of schema 1 to the test's store, which has the rows of that version's file."""
+    copy = shutil.copyfile(FIXTURES / "store-v1.db", tmp_path / "rows.db")
+    with closing(database_at(store, None)) as database, closing(apsw.Connection(str(copy))) as old:
+        with monkeypatch.context() as patch:
+            patch.setattr(schema, "MIGRATIONS", MIGRATIONS[:1])
+            with database.write() as tx:
+                for (table,) in old.execute("SELECT name FROM sqlite_schema WHERE type = 'table'"):
+                    info = old.execute(f"PRAGMA table_info({table})")
+                    columns = [column[1] for column in info if column[1] != "n"]
+                    rows = old.execute(f"SELECT {', '.join(columns)} FROM {table}")
+                    tx.many(insert_into(table, columns), rows)
+        yield database
+
+
+def test_schema_1_migrates_whole_on_each_store(release_1, open_space, clock):
+    space = open_space(FILES)
+    released = records((FIXTURES / "export-v1.jsonl").read_text(encoding="utf-8"))
+    migrated = [{k: v for k, v in r.items() if k != "own_key"} for r in records(exported(space))]
+    assert migrated == released
+    clock.advance(days=2)
+    check(space, FIXTURES / "store-v1.db")
+
+
+def test_a_process_of_schema_1_cannot_write_past_the_migration(release_1, open_space):
+    open_space(FILES).check()
+    columns = ("run", "seq", "type", "time", "data", "refs")
+    with pytest.raises(StoreError, match="packed"), release_1.write() as tx:
+        tx.run(insert_into("events", columns), ("r", 1, "run.finished", 0, "{}", None))

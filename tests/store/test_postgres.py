@@ -51,13 +51,12 @@ def test_transactions_do_not_take_the_defaults_of_the_server(database):
     show = "SELECT " + ", ".join(["current_setting(?)"] * 3)
     with database.write() as tx:
         assert tx.run(show, names) == [("read committed", "off", "on")]
-    for begin in (database.read, database.snapshot):
-        with begin() as tx:
-            assert tx.run(show, names) == [("repeatable read", "on", "on")]
+    with database.read() as tx:
+        assert tx.run(show, names) == [("repeatable read", "on", "on")]
 
 
-def test_a_snapshot_stands_still_and_holds_up_no_writer(database, open_space):
-    with database.snapshot() as tx:
+def test_a_read_stands_still_and_holds_up_no_writer(database, open_space):
+    with database.read() as tx:
         assert tx.run("SELECT count(*) FROM entries") == [(0,)]
         remember(open_space(), "Fact.")
         assert tx.run("SELECT count(*) FROM entries") == [(0,)]
@@ -252,14 +251,14 @@ def test_ctrl_c_ends_a_wait_for_a_lock_and_the_run_goes_on(database, open_space)
     assert shown(prompt_of(open_space())) == ["Before.", "After."]
 
 
-def test_a_write_that_a_time_limit_ends_is_not_committed_later(database, open_space):
+def test_a_write_that_a_time_limit_ends_is_not_committed_later(database, open_space, store):
     def give_up(*_):
         raise TimeoutError
 
     before, space = signal.signal(signal.SIGALRM, give_up), open_space()
     try:
         with space.run("a") as run, database.write() as tx, pytest.raises(TimeoutError):
-            tx.run("LOCK TABLE events IN EXCLUSIVE MODE")
+            tx.run(f"LOCK TABLE {schema_of(store)}.events IN EXCLUSIVE MODE")
             signal.setitimer(signal.ITIMER_REAL, 0.5)
             run.remember("Too late.")
     finally:

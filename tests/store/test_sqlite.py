@@ -1,5 +1,6 @@
 """What is particular to the SQLite store."""
 
+import random
 import shutil
 import stat
 from contextlib import closing
@@ -9,7 +10,16 @@ import pytest
 
 from spacekit import Space, StoreError
 from spacekit.store import schema
-from tests.support import commit_all, git, notes_space, prompt_of, remember, shown, write_files
+from tests.support import (
+    REPOSITORY,
+    commit_all,
+    git,
+    notes_space,
+    prompt_of,
+    remember,
+    shown,
+    write_files,
+)
 
 
 @pytest.fixture(autouse=True)
@@ -103,3 +113,65 @@ def test_a_store_that_was_deleted_acknowledges_no_write(root):
             with pytest.raises(StoreError, match="deleted or replaced"):
                 run.remember("Lost.")
         assert shown(prompt_of(space)) == ["In the new store."]
+
+
+def test_commits_reach_the_platters_on_macos(root):
+    with Space.open(root) as space, space._instance.database.write() as tx:
+        assert tx.run("PRAGMA fullfsync") == [(1,)]
+
+
+def stray_copies(path):
+    """The bytes between each page's pointers and its rows, which no deletion ever zeroes."""
+    data = path.read_bytes()
+    for start in range(1024, len(data), 1024):
+        page = data[start : start + 1024]
+        if header := {2: 12, 5: 12, 10: 8, 13: 8}.get(page[0]):
+            yield page[header + 2 * int.from_bytes(page[3:5]) : int.from_bytes(page[5:7])]
+
+
+def test_this_sqlite_leaves_no_copy_of_a_row_that_it_moves(tmp_path):
+    """Erasure relies on it. SQLite 3.54 leaves hundreds here."""
+    path, chance = tmp_path / "plain.db", random.Random(0)
+    with closing(apsw.Connection(str(path))) as connection:
+        connection.execute("PRAGMA page_size = 1024; PRAGMA secure_delete = ON")
+        with connection:
+            connection.execute("CREATE TABLE t (id INTEGER PRIMARY KEY, text UNIQUE)")
+            for number in range(30_000):
+                text = f"{chance.random()}" + "zqu" * chance.choice([2, 3, 9, 60])
+                connection.execute("REPLACE INTO t VALUES (?, ?)", (chance.randrange(5000), text))
+                if number % 3:
+                    connection.execute("DELETE FROM t WHERE id = ?", (chance.randrange(5000),))
+    assert b"zqu" in path.read_bytes()
+    assert not any(b"zqu" in unused for unused in stray_copies(path))
+
+
+def test_the_migration_removes_the_stray_copies_of_an_earlier_sqlite(root, tmp_path):
+    path = shutil.copyfile(REPOSITORY / "tests/fixtures/store-v1.db", tmp_path / "store.db")
+    data = bytearray(path.read_bytes())
+    for start in range(1024, len(data), 1024):
+        rows_start = start + int.from_bytes(data[start + 5 : start + 7])
+        pointers_end = start + 8 + 2 * int.from_bytes(data[start + 3 : start + 5])
+        is_leaf = data[start] in (10, 13) and b"CREATE" not in data[start : start + 1024]
+        if is_leaf and rows_start - pointers_end > 60:
+            data[pointers_end + 30 : pointers_end + 33] = b"zqu"
+    path.write_bytes(data)
+    assert sum(b"zqu" in unused for unused in stray_copies(path)) > 20
+    with Space.open(root, path) as space:
+        space.store.erase(context={"user": "nobody"})
+        assert not any(b"zqu" in file.read_bytes() for file in tmp_path.glob("store.db*"))
+    assert sql(path, "PRAGMA integrity_check") == [("ok",)]
+
+
+def test_an_erasure_writes_little_in_a_large_store(root, tmp_path):
+    path = tmp_path / "store.db"
+    with Space.open(root, path) as space:
+        space.run("a").remember_many(f"Fact {number}." for number in range(5000))
+        remember(space, "Seven's.", context={"user": 7})
+    before = path.read_bytes()
+    with Space.open(root, path) as space:
+        assert space.store.erase(context={"user": 7})["entries"] == 1
+    after = path.read_bytes()
+    pages = range(0, len(before), 1024)
+    assert (
+        sum(before[at : at + 1024] != after[at : at + 1024] for at in pages) < 50 < len(pages) / 20
+    )

@@ -198,3 +198,18 @@ def test_the_text_filter_ignores_case_beyond_ascii(open_space):
     }
     assert list(found.values()) == [["Über die Straße"]] * 2 + [["живёт в Москве"]] * 2
     assert space.store.entries(text="".join(map(chr, range(0xC0, 0x500)))) == []
+
+
+@pytest.mark.parametrize("erase", [{}, {"erase": "on"}])
+def test_deleting_a_memory_offers_to_erase_its_entries(space, root, erase):
+    for instance in ("default", "prod"):
+        remember(space.for_instance(instance), "Fact.")
+    space.edit.detach("a", "notes")
+    client = client_of(space)
+    question = client.post("/do/delete-memory", data={"memory": "notes", "erase": "on"})
+    assert "would get them back" in question.text and 'checkbox" name="erase"' in question.text
+    assert "1 will stay in the instance prod" in question.text
+    client.post("/do/delete-memory", data=answer(question) | erase)
+    assert not (root / "memory/notes.memory.md").exists()
+    assert len(space.store.entries()) == (not erase)
+    assert len(space.for_instance("prod").store.entries()) == 1

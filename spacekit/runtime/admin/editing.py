@@ -49,7 +49,10 @@ def _edited(act: Action, old: Row, text: str, address: Address) -> Row:
 
 
 def forget(instance: Instance, id: str, actor: str | None, dry_run: bool) -> Entry:
-    with action(instance, actor, dry_run) as act:
+    if dry_run:
+        with instance.database.read() as tx:
+            return entry_of(*_live_entry(tx, instance, id))
+    with action(instance, actor) as act:
         act.ledger.hold_id(_live_entry(act.tx, instance, id)[0].overlay)
         row, address = _live_entry(act.tx, instance, id)  # Again, now that no one can change it.
         act.ledger.remove(row, act.id, "forgotten")

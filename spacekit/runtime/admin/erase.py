@@ -1,79 +1,177 @@
-"""What erasure removes for good: entries with their history and vectors, notebooks, sessions,
-tokens, and what runs said."""
+"""Erase for good: entries with their history and vectors, notebooks, sessions, tokens, and what
+runs said."""
 
+import time
 from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping
+from typing import NamedTuple
 
-from spacekit.runtime.entries.duplicates import live_duplicate
-from spacekit.runtime.renames import Renames
+from spacekit.definitions.names import AGENT, MEMORY
+from spacekit.errors import RefusedError, StoreError
+from spacekit.runtime.admin import erase_warnings, listing
+from spacekit.runtime.admin.erase_entries import EntryEraser
+from spacekit.runtime.admin.erase_survey import KINDS, Survey, survey
+from spacekit.runtime.admin.listing import Context
+from spacekit.runtime.input_checks import checked_filter, item_of_batch
+from spacekit.runtime.instance import Instance, log
+from spacekit.runtime.renames import Renames, require_known_names
+from spacekit.runtime.tracing.audit import Action, action, actor_name
+from spacekit.runtime.tracing.events import StoreErased
 from spacekit.runtime.tracing.redaction import redact_run
-from spacekit.store import deleting, entries, notebooks, overlays, sessions, traces
-from spacekit.store.database import Conditions, Transaction, batches, ids_where, owned_by
-from spacekit.store.ledger import Ledger
-from spacekit.store.listing import Selection
-from spacekit.store.overlays import Overlay
+from spacekit.store import context_index, deleting, notebooks, sessions, traces
+from spacekit.store.database import PAUSE_FOR_WRITERS, batches
+from spacekit.store.listing import Selection, instances
+from spacekit.text import one_line
 
-_KINDS = ("entries", "history", "notebooks", "sessions", "runs", "tokens")
-
-
-def erase(ledger: Ledger, renames: Renames, wanted: Selection) -> dict[str, int]:
-    """Returns how many of each kind went."""
-    tx, counts = ledger.tx, Counter[str]()
-    if not wanted.entry:
-        counts.update(_erase_notebooks(tx, wanted))
-    for id in deleting.overlays_holding(tx, wanted):
-        if overlay := ledger.hold_id(id):
-            counts.update(_erase_entries(ledger, renames, overlay, wanted))
-    if not wanted.entry:  # An overlay's record holds its scope values, even with no entries.
-        deleting.drop_empty_overlays(tx, wanted)
-    if not wanted.entry and not wanted.memories:
-        counts.update(_erase_conversations(tx, wanted))
-    return {kind: counts[kind] for kind in _KINDS}
+SCRUB_SECONDS = 60
+"""How long an erasure waits for readers who still see what it deleted."""
 
 
-def _erase_notebooks(tx: Transaction, wanted: Selection) -> Counter[str]:
-    where, counts = owned_by(wanted.instance, wanted.agents, wanted.context), Counter[str]()
-    if wanted.memories:
-        where.among("memory", wanted.memories)
-    for notebook in notebooks.select(tx, where, "ORDER BY id" + tx.for_update):
-        if wanted.context and deleting.others_wrote_in(tx, notebook, wanted):
-            notebooks.disown(tx, notebook.id)
-        else:
-            counts.update(deleting.drop_notebook(tx, notebook))
-    return counts
+class Erased(dict[str, int]):
+    """How many records of each kind an erasure took."""
+
+    def __init__(self, counts: Mapping[str, int], warnings: Iterable[str] = ()) -> None:
+        super().__init__(counts)
+        self.warnings = list(warnings)
+        """What the erasure may have missed. Each is also logged to `spacekit`."""
 
 
-def _erase_entries(
-    ledger: Ledger, renames: Renames, overlay: Overlay, wanted: Selection
-) -> dict[str, int]:
-    erased = deleting.drop_versions(ledger.tx, "entries", overlay.id, wanted)
-    history = deleting.drop_versions(ledger.tx, "history", overlay.id, wanted)
-    # Where callers share an overlay, the erased write may have covered someone else's.
-    pasts = entries.history(ledger.tx, erased)
-    for past in {past.row.id: past for past in pasts if past.how != "undone"}.values():
-        if past.how in ("replaced", "renewed"):
-            group = overlays.find(ledger.tx, renames.addresses(overlay.address))
-            if not live_duplicate(ledger, group, renames.writers(past.row.agent), past.row):
-                ledger.restore(past.row)
-    ledger.recount(overlay)
-    deleting.drop_if_empty(ledger.tx, overlay.id)
-    return {"entries": len(erased), "history": len(history)}
+class Filters(NamedTuple):
+    """As the caller gave them."""
+
+    context: Context = None
+    contexts: Iterable[Mapping[str, object]] | None = None
+    entry: str | None = None
+    memory: str | None = None
+    agent: str | None = None
+    everything: bool = False
 
 
-def _erase_conversations(tx: Transaction, wanted: Selection) -> dict[str, int]:
-    where = owned_by(wanted.instance, wanted.agents, wanted.context)
-    ended = ids_where(tx, "sessions", where)
-    for batch in batches(ended):
+class Erasure:
+    """One call of `erase`. It takes one transaction for each context in each instance."""
+
+    def __init__(self, instance: Instance, filters: Filters, all_instances: bool = False) -> None:
+        self._instance, self._filters, self._all_instances = instance, filters, all_instances
+        self._targets = _targets(instance, filters)
+        self._renames = Renames(instance.catalog)
+
+    def run(self, actor: str | None, dry_run: bool = False) -> Erased:
+        here, actor = self._instance, actor_name(actor)
+        targets = list(self._targets.values())
+        with here.database.read() as tx:
+            others = [name for name in instances(tx) if name != here.name]
+            warnings = erase_warnings.unknown_keys(tx, targets)
+            warnings += erase_warnings.words_left_by_entry(
+                tx, targets[0], others if self._all_instances else []
+            )
+        warnings += erase_warnings.names_unknown(here.catalog, targets[0])
+        totals, unmatched = Counter[str](), []
+        for number, target in self._targets.items():
+            counts = Counter(self._take(here, target, actor, dry_run))
+            for name in others if self._all_instances else ():
+                if self._matches(name, target):  # The others' audit trails stay as they are.
+                    counts.update(self._take(here.sibling(name), target, actor, dry_run))
+            totals.update(counts)
+            if not counts.total():
+                unmatched.append(number)
+        if len(self._targets) > 1:
+            warnings += erase_warnings.unmatched(unmatched)
+        if not (self._all_instances or (self._filters.everything and totals.total())):
+            matching = [n for n in others if any(self._matches(n, t) for t in targets)]
+            warnings += erase_warnings.other_instances(matching)
+        for warning in warnings:
+            log.warning("%s", one_line(warning))
+        if not dry_run:
+            self._scrub()
+        return Erased({kind: totals[kind] for kind in KINDS}, warnings)
+
+    def _preview(self, instance: str, target: Selection) -> dict[str, int]:
+        with self._instance.database.read() as tx:
+            return survey(tx, target._replace(instance=instance)).counts()
+
+    def _matches(self, instance: str, target: Selection) -> bool:
+        return any(self._preview(instance, target).values())
+
+    def _take(
+        self, instance: Instance, target: Selection, actor: str, dry_run: bool
+    ) -> dict[str, int]:
+        if dry_run:
+            return self._preview(instance.name, target)
+        given, wanted = self._filters, target._replace(instance=instance.name)
+        with action(instance, actor) as act:
+            found = survey(act.tx, wanted, act.ledger)
+            EntryEraser(act, self._renames, found).erase()
+            _erase_the_rest(act, wanted, found)
+            counts, keys = found.counts(), sorted(wanted.context)
+            for key in keys if any(counts.values()) else ():
+                context_index.keep_key(act.tx, key)
+            act.recorder.add(StoreErased(counts, given.entry, given.memory, given.agent, keys))
+        if len(self._targets) > 1:
+            time.sleep(PAUSE_FOR_WRITERS)
+        return counts
+
+    def _scrub(self) -> None:
+        database, message = self._instance.database, "The records are erased, but their bytes"
+        try:
+            if database.scrub(min(2, SCRUB_SECONDS)):
+                return
+            log.warning("%s are still on disk. Waiting for a reader, such as an export.", message)
+            if database.scrub(SCRUB_SECONDS):
+                return
+        except StoreError as error:
+            advice = f"{error.help} Then erase again."
+            raise StoreError(f"{message} may still be on disk. {error.message}", advice) from error
+        raise StoreError(
+            f"{message} may still be on disk: a reader of {database.label} that began earlier, "
+            f"such as an export, has not finished in {SCRUB_SECONDS} seconds.",
+            "Let it finish, or stop it. Then erase again.",
+        )
+
+
+def _targets(instance: Instance, filters: Filters) -> dict[int, Selection]:
+    """By their number among the `contexts`. All are checked here, before anything is erased."""
+    context, contexts, entry, memory, agent, everything = filters
+    require_known_names(instance.catalog, MEMORY, memory)
+    require_known_names(instance.catalog, AGENT, agent)
+    common = listing.selection(instance, memory, agent, context, entry)
+    if everything == (contexts is not None or common != Selection(instance.name)):
+        raise RefusedError(
+            "Say what to erase: a context, an entry, a memory or an agent, or else everything.",
+            "Pass --context KEY=VALUE, --from, --entry, --memory or --agent; or --all by itself.",
+        )
+    if contexts is None:
+        return {1: common}
+    if isinstance(contexts, str | bytes | Mapping) or not isinstance(contexts, Iterable):
+        raise RefusedError("`contexts` takes a list.", 'Pass [{"user": "7"}, {"user": "8"}].')
+    distinct: dict[Hashable, tuple[int, Selection]] = {}
+    for number, given in enumerate(contexts, 1):
+        with item_of_batch(number, "Nothing was erased"):
+            if not (own := checked_filter(given)):
+                raise RefusedError("It is empty, and would match everybody.", "Take it out.")
+            if any(own.get(key, value) != value for key, value in common.context.items()):
+                raise RefusedError("It gives a key of `context` another value.", "Give it once.")
+        pairs = {**common.context, **own}
+        distinct.setdefault(frozenset(pairs.items()), (number, common._replace(context=pairs)))
+    if not distinct:
+        raise RefusedError("The list of contexts to erase is empty.", "Give at least one.")
+    return dict(distinct.values())
+
+
+def _erase_the_rest(act: Action, wanted: Selection, found: Survey) -> None:
+    tx = act.tx
+    deleting.drop_by_id(tx, "notebooks", found.notebooks)
+    for id in found.shared_notebooks:
+        notebooks.disown(tx, id)
+    for batch in batches(found.sessions):
         sessions.delete(tx, batch)
-    tokens = deleting.drop_where(tx, "tokens", where)
-    where.add("actor IS NULL")  # People's actions hold no text, and are the audit trail.
-    runs = ids_where(tx, "runs", where)
+    deleting.drop_by_id(tx, "tokens", found.tokens)
+    if wanted.entry or wanted.memories:
+        return
     if wanted.agents or wanted.context:
         # A run that outlived an erasure has no context to be found by, and may have said more.
-        outlived = Conditions("instance = ? AND finished IS NULL AND erased = 1", wanted.instance)
-        for id in runs + ids_where(tx, "runs", outlived):
+        for id in found.runs + traces.erased_while_open(tx, wanted.instance):
             redact_run(tx, id)
     else:
-        for batch in batches(runs):
+        for batch in batches(found.runs):
             traces.delete(tx, batch)
         deleting.drop_seed_copies(tx, wanted.instance)
-    return {"sessions": len(ended), "runs": len(runs), "tokens": len(tokens)}

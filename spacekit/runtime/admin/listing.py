@@ -17,7 +17,7 @@ from spacekit.runtime.instance import Instance
 from spacekit.runtime.renames import names_to_match
 from spacekit.runtime.times import jsonable, to_datetime
 from spacekit.store.database import Transaction
-from spacekit.store.listing import Selection, overlays_of
+from spacekit.store.listing import Selection, overlays_of, shapes_of
 from spacekit.store.rows import Address, Ended
 from spacekit.text import storable
 
@@ -82,10 +82,17 @@ def summaries(
     tx: Transaction, wanted: Selection, canvas: Canvas, now: int, only_unclaimed: bool
 ) -> Iterator[OverlaySummary]:
     """The wanted overlays that hold live entries."""
-    for overlay in overlays_of(tx, wanted.instance, wanted.memories, wanted.context):
-        _, memory, owner, scope, notebook = overlay.address
-        if (reason := why_unclaimed(canvas, overlay.address)) or not only_unclaimed:
-            overlay.count_to(tx, now)
-            if overlay.live:
-                place = memory, owner or None, json.loads(scope), notebook or None
-                yield OverlaySummary(*place, overlay.live, reason)
+    shapes = None
+    if only_unclaimed:  # Overlays of one shape are claimed alike, so one stands for all.
+        shapes = [
+            shape
+            for shape, address in shapes_of(tx, wanted.instance)
+            if address.memory in (wanted.memories or [address.memory])
+            and why_unclaimed(canvas, address)
+        ]
+    for overlay in overlays_of(tx, wanted, shapes):
+        overlay.count_to(tx, now)
+        if overlay.live:
+            _, memory, owner, scope, notebook = overlay.address
+            place = memory, owner or None, json.loads(scope), notebook or None
+            yield OverlaySummary(*place, overlay.live, why_unclaimed(canvas, overlay.address))

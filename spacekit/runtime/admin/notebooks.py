@@ -107,7 +107,11 @@ class Notebooks:
 
     def delete(self, id: str, *, actor: str | None = None, dry_run: bool = False) -> Notebook:
         """Delete a notebook with its entries and their history. This cannot be undone."""
-        with action(self._instance, actor, dry_run) as act:
+        if dry_run:
+            with self._instance.database.read() as tx:
+                row = require_notebook(tx, self._instance.name, id)
+                return _notebook(tx, row, self._instance.now())
+        with action(self._instance, actor) as act:
             row = require_notebook(act.tx, self._instance.name, id, lock=True)
             notebook = _notebook(act.tx, row, act.ledger.now)
             deleting.drop_notebook(act.tx, row)

@@ -1,14 +1,20 @@
-"""Delete what has expired and, given an age, older traces and sessions."""
+"""Delete what has expired and, given an age, older traces, sessions and renewed copies."""
 
 import time
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
+from itertools import chain
 
 from spacekit.errors import RefusedError
+from spacekit.runtime.admin.renewed_copies import needless_copies
 from spacekit.runtime.instance import Instance, Progress
 from spacekit.runtime.tracing.audit import action, actor_name
 from spacekit.runtime.tracing.events import StorePruned
-from spacekit.store import pruning
+from spacekit.store import pruning, renewals
+from spacekit.store.database import PAUSE_FOR_WRITERS, batches
+from spacekit.store.entries import Version
+from spacekit.store.pruning import Pruning
 
 
 def prune(
@@ -22,19 +28,41 @@ def prune(
     if older_than is not None and older_than < timedelta():
         raise RefusedError("`older_than` is negative.", "Pass how old a trace must be to go.")
     age = None if older_than is None else min(now, older_than // timedelta(microseconds=1))
-    job = pruning.Pruning(instance.name, now, None if age is None else now - age)
+    job = Pruning(instance.name, now, None if age is None else now - age)
     if dry_run:
-        with instance.database.snapshot() as tx:
-            return job.preview(tx)
+        with instance.database.read() as tx:
+            planned = job.preview(tx)
+        planned["history"] += sum(len(copies) for _, copies in _renewed_copies(instance, job))
+        return planned
     actor, counts = actor_name(actor), Counter[str]()
     try:
-        for batch in job.run(instance.database):
+        for batch in chain(job.run(instance.database), _drop_renewed_copies(instance, job)):
             counts.update(batch)
             if progress:
                 progress(counts.total())
-            time.sleep(0.005)  # Lets a waiting writer in.
+            time.sleep(PAUSE_FOR_WRITERS)
     finally:  # What an interrupted job has deleted is gone too.
         totals = {kind: counts[kind] for kind in pruning.KINDS}
         with action(instance, actor) as act:
             act.recorder.add(StorePruned(totals))
     return totals
+
+
+def _renewed_copies(instance: Instance, job: Pruning) -> Iterator[tuple[int, Sequence[Version]]]:
+    """Batches of the copies that can go, each with its overlay."""
+    if job.cutoff is None:
+        return
+    with instance.database.read() as tx:
+        renewed = renewals.entries_by_scope(tx, job)
+    for scope, ids in renewed.items():
+        with instance.database.read() as tx:
+            found = needless_copies(tx, job, scope, ids)
+        for overlay, copies in found.items():
+            yield from ((overlay, batch) for batch in batches(copies))
+
+
+def _drop_renewed_copies(instance: Instance, job: Pruning) -> Iterator[dict[str, int]]:
+    for overlay, copies in _renewed_copies(instance, job):
+        with instance.database.write() as tx:
+            dropped = renewals.drop(tx, overlay, copies)
+        yield {"history": dropped}

@@ -1,15 +1,18 @@
 """Take back all that one run wrote."""
 
+from collections import Counter
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from spacekit.errors import RefusedError
-from spacekit.runtime.entries.duplicates import live_duplicate
+from spacekit.runtime.entries.duplicates import same_entries, slots_of
+from spacekit.runtime.instance import Instance
 from spacekit.runtime.renames import Renames
-from spacekit.runtime.tracing.audit import Action
+from spacekit.runtime.tracing.audit import Action, action
 from spacekit.runtime.tracing.events import StoreUndone
 from spacekit.runtime.tracing.stored_events import entries_changed_by, require_run
 from spacekit.store import entries, overlays
+from spacekit.store.ledger import Ledger
 from spacekit.store.rows import Ended, Row
 
 
@@ -27,74 +30,129 @@ class Undone:
         return asdict(self)
 
 
-class _HeldOverlays:
-    """Locks the overlays of some rows, and lets a row return only where `remember` would add it."""
+class _Room:
+    """The overlays of some rows as an undo would leave them, before anything is written.
 
-    def __init__(self, act: Action, renames: Renames, rows: list[Row]) -> None:
-        self._ledger, self._renames = act.ledger, renames
-        found = (overlays.by_id(act.tx, id) for id in {row.overlay for row in rows})
+    It lets a row return only where `remember` would add it.
+    """
+
+    def __init__(self, ledger: Ledger, renames: Renames, rows: list[Row], lock: bool) -> None:
+        self._ledger, self._renames = ledger, renames
+        found = (overlays.by_id(ledger.tx, id) for id in {row.overlay for row in rows})
         self._addresses = {overlay.id: overlay.address for overlay in found if overlay}
         groups = {id: renames.addresses(address) for id, address in self._addresses.items()}
         addresses = list({address for group in groups.values() for address in group})
-        held = act.ledger.hold(addresses) if addresses else []
+        held = (ledger.hold if lock else ledger.look_at)(addresses) if addresses else []
         self._groups = {id: [one for one in held if one.address in groups[id]] for id in groups}
-        self._live_before = {id: self._live(id) for id in groups}
+        self._live_change = Counter[int]()
+        self._taken_out: set[str] = set()
+        self._put_in: dict[int, Row] = {}
+        """By slot."""
 
-    def _live(self, overlay: int) -> int:
-        return sum(one.live for one in self._groups[overlay])
+    def take_out(self, row: Row) -> None:
+        self._taken_out.add(row.id)
+        self._live_change[row.overlay] -= row.live(self._ledger.now)
+
+    def put_in(self, row: Row) -> None:
+        if row.live(self._ledger.now):
+            self._put_in[row.slot] = row
+            self._live_change[row.overlay] += 1
 
     def obstacle(self, row: Row) -> str | None:
         """Why `row` cannot return."""
-        address, writers = self._addresses[row.overlay], self._renames.writers(row.agent)
-        if other := live_duplicate(self._ledger, self._groups[row.overlay], writers, row):
+        group, now = self._groups[row.overlay], self._ledger.now
+        alike = [one.id for one in group], self._renames.writers(row.agent), row.key, row.text
+        same = [one for one in same_entries(self._ledger, *alike) if one.id not in self._taken_out]
+        same += filter(None, map(self._put_in.get, slots_of(*alike)))
+        if other := next((one for one in same if one.id != row.id and one.live(now)), None):
             return f"it was remembered again as entry {other.id}"
-        if (memory := self._renames.memory(address.memory)) and row.live(self._ledger.now):
+        memory = self._renames.memory(self._addresses[row.overlay].memory)
+        if memory and row.live(now):
             # An overlay that is already past a lowered limit may get back what this undo took out.
-            room = max(memory.max_entries, self._live_before[row.overlay])
-            if self._live(row.overlay) >= room:
+            before = sum(one.live for one in group)
+            after = before + sum(self._live_change[one.id] for one in group)
+            if after >= max(memory.max_entries, before):
                 return f"max_entries is {memory.max_entries:,}, so make room and undo again"
         return None
 
 
-def undo(act: Action, renames: Renames, run: str) -> Undone:
-    tx, result = act.tx, Undone(run)
-    target = require_run(tx, act.instance, run or "-")
-    ids = entries_changed_by(tx, run)
-    if target.actor and not ids:
-        message = "Of what people do, only adding, editing and forgetting entries can be undone."
-        raise RefusedError(message, "Remember the facts again, or restore a backup.")
-    rows = [*entries.current(tx, ids).values(), *(past.row for past in entries.history(tx, ids))]
-    held = _HeldOverlays(act, renames, rows)
-    current, pasts = entries.current(tx, ids), {id: list[Ended]() for id in ids}
-    for past in entries.history(tx, ids):
-        pasts[past.row.id].append(past)
+class _Plan:
+    """What undoing one run comes to. Making the plan writes nothing."""
 
-    # First clear away all that the run wrote, so that what returns finds its key free.
-    returning = {}
-    for id in ids:
-        if reason := _changed_since(run, current.get(id), pasts[id]):
-            result.left[id] = reason
-            continue
-        if id in current:
-            act.ledger.remove(current[id], act.id, "undone")
-        if before := [past.row for past in pasts[id] if past.run == run != past.row.run]:
-            returning[id] = before[-1]
-            continue
-        _mark_overwritten_undone(act, run, pasts[id])
-        if id in current:
-            result.removed.append(id)
-    # What takes the place of the run's own version gets the room first.
-    for id in sorted(returning, key=lambda id: id not in current):
-        if reason := held.obstacle(returning[id]):
-            result.left[id] = reason
-            if id in current:
-                act.ledger.restore(current[id])
-        else:
-            _mark_overwritten_undone(act, run, pasts[id])
-            act.ledger.restore(returning[id])
-            result.restored.append(id)
-    act.recorder.add(StoreUndone(run, result.removed, result.restored, list(result.left)))
-    return result
+    def __init__(
+        self, ledger: Ledger, renames: Renames, instance: str, run: str, *, lock: bool
+    ) -> None:
+        tx, self.result = ledger.tx, Undone(run)
+        target = require_run(tx, instance, run or "-")
+        ids = entries_changed_by(tx, run)
+        if target.actor and not ids:
+            message = (
+                "Of what people do, only adding, editing and forgetting entries can be undone."
+            )
+            raise RefusedError(message, "Remember the facts again, or restore a backup.")
+        rows = [*entries.current(tx, ids).values(), *(p.row for p in entries.history(tx, ids))]
+        room = _Room(ledger, renames, rows, lock)
+        self._current = entries.current(tx, ids)  # Again, now that no one else can change them.
+        self._pasts = {id: list[Ended]() for id in ids}
+        for past in entries.history(tx, ids):
+            self._pasts[past.row.id].append(past)
+        self._taken_back: dict[str, Row | None] = {}
+        """For each entry whose change is taken back, the version that returns, if one does."""
+        self._let_return(room, self._clear_away(room))
+
+    def _clear_away(self, room: _Room) -> dict[str, Row]:
+        """All that the run wrote goes first, so that what returns finds its key free."""
+        run, returning = self.result.run, {}
+        for id, pasts in self._pasts.items():
+            current = self._current.get(id)
+            if reason := _changed_since(run, current, pasts):
+                self.result.left[id] = reason
+                continue
+            if current:
+                room.take_out(current)
+            if before := [past.row for past in pasts if past.run == run != past.row.run]:
+                returning[id] = before[-1]
+                continue
+            self._taken_back[id] = None
+            if current:
+                self.result.removed.append(id)
+        return returning
+
+    def _let_return(self, room: _Room, returning: dict[str, Row]) -> None:
+        # What takes the place of the run's own version gets the room first.
+        for id in sorted(returning, key=lambda id: id not in self._current):
+            if reason := room.obstacle(returning[id]):
+                self.result.left[id] = reason
+                if id in self._current:
+                    room.put_in(self._current[id])
+            else:
+                room.put_in(returning[id])
+                self._taken_back[id] = returning[id]
+                self.result.restored.append(id)
+
+    def carry_out(self, act: Action) -> None:
+        result = self.result
+        for id, earlier in self._taken_back.items():
+            if id in self._current:
+                act.ledger.remove(self._current[id], act.id, "undone")
+            _mark_overwritten_undone(act, result.run, self._pasts[id])
+            if earlier:
+                act.ledger.restore(earlier)
+        act.recorder.add(
+            StoreUndone(result.run, result.removed, result.restored, list(result.left))
+        )
+
+
+def undo(
+    instance: Instance, renames: Renames, run: str, actor: str | None, dry_run: bool
+) -> Undone:
+    if dry_run:
+        with instance.database.read() as tx:
+            return _Plan(Ledger(tx, instance.now()), renames, instance.name, run, lock=False).result
+    with action(instance, actor) as act:
+        plan = _Plan(act.ledger, renames, instance.name, run, lock=True)
+        plan.carry_out(act)
+    return plan.result
 
 
 def _mark_overwritten_undone(act: Action, run: str, pasts: list[Ended]) -> None:

@@ -1,16 +1,15 @@
 """Look after an instance's runtime memory: `space.store`."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
 from spacekit.definitions.canvas import Canvas
-from spacekit.errors import RefusedError, StoreError
 from spacekit.runtime.admin import editing, listing
-from spacekit.runtime.admin.erase import erase
+from spacekit.runtime.admin.erase import Erased, Erasure, Filters
 from spacekit.runtime.admin.listing import Context, OverlaySummary, PastVersion
 from spacekit.runtime.admin.prune import prune
 from spacekit.runtime.admin.undo import Undone, undo
@@ -19,10 +18,8 @@ from spacekit.runtime.ids import is_id
 from spacekit.runtime.input_checks import checked_page
 from spacekit.runtime.instance import Instance, Progress
 from spacekit.runtime.renames import Renames
-from spacekit.runtime.tracing.audit import action
-from spacekit.runtime.tracing.events import StoreErased
 from spacekit.store import entries, overlays
-from spacekit.store.listing import Selection, instances, live_page, removed_page
+from spacekit.store.listing import instances, live_page, removed_page
 
 
 class Upkeep:
@@ -121,9 +118,7 @@ class Upkeep:
         """Take back all that one run wrote, except what has been changed since."""
         renames = Renames(self._instance.catalog)
         renames.read_all_files()
-        with action(self._instance, actor, dry_run) as act:
-            undone = undo(act, renames, run)
-        return undone  # noqa: RET504  A dry run leaves the block by an exception.
+        return undo(self._instance, renames, run, actor, dry_run)
 
     def erase(
         self,
@@ -135,25 +130,16 @@ class Upkeep:
         everything: bool = False,
         actor: str | None = None,
         dry_run: bool = False,
-    ) -> dict[str, int]:
-        """Delete for good all that matches every given filter. Returns the counts."""
-        wanted = listing.selection(self._instance, memory, agent, context, entry)
-        if everything == (wanted != Selection(wanted.instance)):
-            raise RefusedError(
-                "Say what to erase: a context, an entry, a memory or an agent, or else everything.",
-                "Pass --context KEY=VALUE, --entry, --memory or --agent; or --all by itself.",
-            )
-        with action(self._instance, actor, dry_run) as act:
-            counts = erase(act.ledger, Renames(self._instance.catalog), wanted)
-            act.recorder.add(StoreErased(counts, entry, memory, agent, sorted(wanted.context)))
-        try:
-            if not dry_run:
-                self._instance.database.scrub()
-        except StoreError as error:
-            message = "The records are erased, but their bytes may still be on disk."
-            advice = f"{error.help} Then erase again."
-            raise StoreError(f"{message} {error.message}", advice) from error
-        return counts
+        contexts: Iterable[Mapping[str, object]] | None = None,
+        all_instances: bool = False,
+    ) -> Erased:
+        """Delete for good all that matches every given filter. Returns a dict of counts.
+
+        `contexts` erases many callers, each as `context` would. The result's `warnings` say what
+        may have been missed.
+        """
+        filters = Filters(context, contexts, entry, memory, agent, everything)
+        return Erasure(self._instance, filters, all_instances).run(actor, dry_run)
 
     def prune(
         self,

@@ -8,7 +8,7 @@ from spacekit.atomic_files import first_bytes, replacing
 from spacekit.errors import RefusedError, SpacekitError, StoreError
 from spacekit.runtime.backup import export_format
 from spacekit.runtime.backup.export_format import FORMAT, HEADER, TABLES, record_of, to_line
-from spacekit.runtime.instance import Instance, Progress, log
+from spacekit.runtime.instance import Instance, Progress
 from spacekit.store import transfer
 
 
@@ -21,13 +21,13 @@ def export_store(
         raise StoreError(message, "Check --store and --space.")
     counts, done = dict.fromkeys(TABLES, 0), 0
     try:
-        with instance.database.snapshot() as tx:
+        with instance.database.read() as tx:
             output.write(to_line(HEADER) + "\n")
             for table, row in transfer.rows(tx, instance.name if only_instance else None):
                 line = to_line(record_of(table, row))
-                output.write(line + "\n")
                 if len(line) > export_format.LINE_CHARACTERS:
-                    log.warning("Line %d is past the 64 MB that an import takes.", done + 2)
+                    _require_importable(line, done + 2)
+                output.write(line + "\n")
                 counts[table] += 1
                 done += 1
                 if progress and not done % transfer.PAGE:
@@ -40,6 +40,14 @@ def export_store(
     if progress:
         progress(done)
     return counts
+
+
+def _require_importable(line: str, number: int) -> None:
+    if len(line) > export_format.longest_line(line):
+        message = (
+            f"Line {number} would be past the 1 GB that an import takes, so the export stopped."
+        )
+        raise StoreError(message, "Erase or prune the run or session that is so large.")
 
 
 def export_to_file(

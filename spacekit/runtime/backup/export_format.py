@@ -16,7 +16,7 @@ from msgspec.structs import fields
 
 from spacekit.errors import RefusedError
 from spacekit.runtime.entries.changes import checked_key, checked_text
-from spacekit.runtime.input_checks import checked_context, checked_name
+from spacekit.runtime.input_checks import CredentialError, checked_context, checked_name
 from spacekit.runtime.prompt.snapshots import SessionSnapshot
 from spacekit.runtime.times import from_datetime, iso, to_datetime
 from spacekit.runtime.tracing.events import ENVELOPE, Id, definition_of
@@ -24,10 +24,15 @@ from spacekit.store.transfer import Fields
 from spacekit.text import canonical_json, digest, storable
 
 FORMAT = "spacekit-export"
-VERSION = 1
+VERSION = 2
 HEADER = {"record": "header", "format": FORMAT, "version": VERSION}
 LINE_CHARACTERS = 64 * 1024 * 1024
 """Room for the largest seed with every character escaped."""
+LONG_LINE_CHARACTERS = 1024**3
+"""For a line that starts as a record: the most that either store holds in one value.
+
+Traces of export 1 had a run's inputs whole, and a session refers to any number of entries.
+"""
 ADVICE = "Correct that line, or export the store again."
 
 to_line = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
@@ -50,6 +55,20 @@ def _passes(rule: Callable[[Any], Any], value: Any) -> Any:
     return value
 
 
+def _context(pairs: dict[str, str]) -> str:
+    """Raises for a credential only once the other pairs have passed."""
+    secret = None
+    for key, value in pairs.items():
+        try:
+            _passes(checked_context, {key: value})
+        except CredentialError as error:
+            _storable(value)
+            secret = error
+    if secret:
+        raise secret
+    return canonical_json(pairs)
+
+
 def _storable(text: str) -> str:
     if not storable(text):
         raise RefusedError("It holds a NUL or a lone surrogate.", ADVICE)
@@ -67,10 +86,7 @@ _Text = Annotated[str, _Column(_storable)]
 _Word = Annotated[_Text, Meta(min_length=1, max_length=4096)]
 _Name = Annotated[str, _Column(partial(checked_name, "It"))]
 _Time = Annotated[str, _Column(_time, lambda time: iso(to_datetime(time)))]
-_Context = Annotated[
-    dict[str, str],
-    _Column(lambda pairs: canonical_json(_passes(checked_context, pairs)), json.loads),
-]
+_Context = Annotated[dict[str, str], _Column(_context, json.loads)]
 _Object = Annotated[dict[str, Any], _Column(canonical_json, json.loads)]
 _Position = Annotated[int, Meta(ge=0, le=_LAST_TIME)]
 _Sequence = Annotated[int, Meta(ge=1, le=2**31 - 2)]
@@ -102,6 +118,7 @@ class _Entry(_Overlay):
     source_commit: _Word | None
     context: _Context
     actor: _Name | None
+    own_key: Annotated[bool, _Column(int, bool)]
 
 
 class _History(_Entry):
@@ -195,14 +212,29 @@ def record_of(table: str, row: Fields) -> Fields:
     return record
 
 
-def row_of(record: Fields) -> tuple[str, Fields]:
-    """A record's table and columns."""
+class Loaded(NamedTuple):
+    table: str
+    row: Fields
+    has_credential: bool
+    """By today's rules, which may be stricter than those under which it was stored."""
+
+
+def longest_line(start: str) -> int:
+    """The limit on a line that starts like this."""
+    starts_of_records = tuple(f'{{"record":"{kind}",' for kind in _TABLE_OF)
+    return LONG_LINE_CHARACTERS if start.startswith(starts_of_records) else LINE_CHARACTERS
+
+
+def row_of(record: Fields, version: int) -> Loaded:
+    """A record of this version of the format, as the store has it."""
     row = dict(record)
     kind = row.pop("record", None)
     if not isinstance(kind, str) or kind not in _TABLE_OF:
         raise RefusedError(f"`record` must be one of {', '.join(_TABLE_OF)}.", ADVICE)
     table = _TABLE_OF[kind]
-    definition = _RECORDS[table][1]
+    definition, has_credential = _RECORDS[table][1], False
+    if version == 1 and issubclass(definition, _Entry):
+        row.setdefault("own_key", False)
     _check(kind, row, definition)
     if table == "events":
         _check(kind, row["data"], definition_of(row["type"]), "data")
@@ -213,6 +245,9 @@ def row_of(record: Fields) -> tuple[str, Fields]:
         try:
             if row[name] is not None or name == "body":  # A message may be JSON's null.
                 row[name] = column.load(row[name])
+        except CredentialError:
+            has_credential = True
+            row[name] = row[name] if isinstance(row[name], str) else canonical_json(row[name])
         except RefusedError as error:
             message = f"This {kind}'s `{name}` is refused. {error.message}"
             raise RefusedError(message, error.help) from None
@@ -220,7 +255,7 @@ def row_of(record: Fields) -> tuple[str, Fields]:
             raise RefusedError(f"This {kind}'s `{name}` is not valid JSON.", ADVICE) from None
     if table == "texts" and digest(row["body"]) != row["digest"]:
         raise RefusedError("This text's `body` does not match its `digest`.", ADVICE)
-    return table, row
+    return Loaded(table, row, has_credential)
 
 
 @cache
@@ -253,7 +288,8 @@ def _check(kind: str, value: object, definition: Any, within: str = "") -> None:
     raise RefusedError(message, ADVICE)
 
 
-def check_header(record: Fields) -> None:
+def version_in(record: Fields) -> int:
+    """The version of the format that a header names."""
     version = record.get("version")
     if (record.get("record"), record.get("format")) != ("header", FORMAT):
         raise not_an_export()
@@ -265,6 +301,7 @@ def check_header(record: Fields) -> None:
             f"{VERSION}.",
             "Upgrade spacekit.",
         )
+    return version
 
 
 def not_an_export() -> RefusedError:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from spacekit.runtime.entries.duplicates import same_entries, slot_of
 from spacekit.runtime.tracing.audit import Action
-from spacekit.store import entries, overlays, transfer
+from spacekit.store import context_index, entries, overlays, transfer
 from spacekit.store.ledger import Ledger
 from spacekit.store.rows import HISTORY_FIELDS, Address, Ended, Row
 from spacekit.store.transfer import Fields
@@ -102,10 +102,16 @@ class Merger:
 
     def _insert(self, rows: Sequence[Row]) -> None:
         self._added["entries"] += len(transfer.add(self._tx, "entries", Row._fields, rows))
+        self._index(rows)
 
     def _archive(self, past: Sequence[Ended]) -> None:
         records = [(*one.row, *one[1:]) for one in past]
         self._added["history"] += len(transfer.add(self._tx, "history", HISTORY_FIELDS, records))
+        self._index([one.row for one in past])
+
+    def _index(self, rows: Sequence[Row]) -> None:
+        beyond_scope = (row.id for row in rows if row.context != self.address.scope)
+        context_index.refresh(self._tx, "entries", beyond_scope)
 
 
 def _age(row: Row) -> tuple[int, int, str]:

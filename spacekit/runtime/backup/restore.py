@@ -16,7 +16,7 @@ from spacekit.runtime.tracing.redaction import redact_run
 from spacekit.store import transfer
 from spacekit.store.rows import Address
 from spacekit.store.transfer import PAGE, Fields
-from spacekit.text import storable
+from spacekit.text import listed, storable
 
 _BATCH_CHARACTERS = 4_000_000
 
@@ -46,6 +46,12 @@ def import_store(
         raise RefusedError(
             f"Nothing was imported, because of line {line}. {message}", help
         ) from None
+    if lines_with_secrets := reader.lines_with_credentials:
+        log.warning(
+            "What looks like a credential was restored from line %s. Check those records, and "
+            "remove a real one with `spacekit store erase`.",
+            listed(lines_with_secrets),
+        )
     for line in loader.passed_over:
         log.warning(
             "The session on line %d was skipped with its messages: the store has another session "
@@ -65,17 +71,17 @@ class _Reader:
     """Checks an export from its header to its footer."""
 
     def __init__(self, lines: Iterable[str]) -> None:
-        if isinstance(lines, io.TextIOBase):  # Its own iterator would read a line of any length.
-            file, most = lines, export_format.LINE_CHARACTERS + len("\r\n")
-            lines = iter(lambda: file.readline(most), "")
-        self._lines = iter(lines)
+        self._lines = _bounded_lines(lines) if isinstance(lines, io.TextIOBase) else iter(lines)
+        self._version = 0
+        self.lines_with_credentials: list[str] = []
         self.line = 0
         self.characters = 0
         """The length of the latest line."""
 
     def header(self) -> None:
         try:
-            export_format.check_header(self._next(export_format.not_an_export()) or {})
+            first = self._next(export_format.not_an_export())
+            self._version = export_format.version_in(first or {})
         except RefusedError as error:
             raise _LineError(self.line, error.message, error.help) from None
 
@@ -87,7 +93,9 @@ class _Reader:
             while (record := self._next(unreadable)) is not None:
                 if record.get("record") == "footer":
                     break
-                table, row = export_format.row_of(record)
+                table, row, has_credential = export_format.row_of(record, self._version)
+                if has_credential:
+                    self.lines_with_credentials.append(str(self.line))
                 counts[table] += 1
                 yield table, row
             else:
@@ -113,9 +121,8 @@ class _Reader:
                     raise RefusedError("It is not text.", "Open the file in text mode, as UTF-8.")
                 if not storable(text):
                     raise _not_utf8()
-                if len(text.removesuffix("\n").removesuffix("\r")) > export_format.LINE_CHARACTERS:
-                    advice = "Check that this is an export, with one record on each line."
-                    raise RefusedError("It is past the limit of 64 MB for a line.", advice)
+                if len(text) > export_format.LINE_CHARACTERS:
+                    _check_length(text)
                 if not (text := text.removeprefix("\ufeff").strip()):
                     continue
                 self.characters = len(text)
@@ -130,6 +137,24 @@ class _Reader:
             if not isinstance(record, dict):
                 raise unreadable
             return record
+
+
+def _bounded_lines(file: io.TextIOBase) -> Iterator[str]:
+    """A file's own iterator would read a line of any length. This stops just past the limit."""
+    while line := file.readline(export_format.LINE_CHARACTERS + len("\r\n")):
+        if len(line) > export_format.LINE_CHARACTERS and not line.endswith("\n"):
+            line += file.readline(
+                max(export_format.longest_line(line) + len("\r\n") - len(line), 0)
+            )
+        yield line
+
+
+def _check_length(line: str) -> None:
+    most = export_format.longest_line(line)
+    if len(line.removesuffix("\n").removesuffix("\r")) > most:
+        limit = "64 MB" if most == export_format.LINE_CHARACTERS else "1 GB"
+        advice = "Check that this is an export, with one record on each line."
+        raise RefusedError(f"It is past the limit of {limit} for a line.", advice)
 
 
 def _not_utf8() -> RefusedError:

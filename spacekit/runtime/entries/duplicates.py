@@ -5,26 +5,29 @@ text. A renamed memory is still one overlay, and a renamed agent still one write
 goes by the stored names alone, since it must restore a copy as it was.
 """
 
-import hashlib
 from collections.abc import Iterable, Sequence
 
 from spacekit.store import entries
 from spacekit.store.ledger import Ledger
 from spacekit.store.overlays import Overlay
 from spacekit.store.rows import Row
+from spacekit.text import hash64
 
 
 def _identity(overlay: int, writer: str, key: str | None, text: str) -> str:
     return f"{overlay}\0{writer}\0{key or ''}\0{'' if key else text}"
 
 
-def _hashed(identity: str) -> int:
-    return int.from_bytes(hashlib.blake2b(identity.encode(), digest_size=8).digest(), signed=True)
-
-
 def slot_of(overlay: int, writer: str, key: str | None, text: str) -> int:
     """The hash under which an entry is stored and found again. It is part of the store's format."""
-    return _hashed(_identity(overlay, writer, key, text))
+    return hash64(_identity(overlay, writer, key, text))
+
+
+def slots_of(
+    overlay_ids: Iterable[int], writers: Sequence[str], key: str | None, text: str
+) -> list[int]:
+    """The slots of an entry under each name of its overlay and its writer."""
+    return [slot_of(id, writer, key, text) for id in overlay_ids for writer in writers]
 
 
 def same_entries(
@@ -32,7 +35,7 @@ def same_entries(
 ) -> list[Row]:
     """The entries, expired ones too, that a write of this key and text would repeat or replace."""
     wanted = [_identity(id, writer, key, text) for id in overlay_ids for writer in writers]
-    rows = entries.in_slots(ledger.tx, [_hashed(identity) for identity in wanted])
+    rows = entries.in_slots(ledger.tx, [hash64(identity) for identity in wanted])
     found = [(_identity(row.overlay, row.agent, row.key, row.text), row) for row in rows]
     return [row for identity in wanted for its_identity, row in found if its_identity == identity]
 

@@ -105,7 +105,7 @@ class Writer:
         return len(rows)
 
     def _remember(self, fact: Fact) -> Remembered:
-        old = self._to_replace(fact)
+        old, own_key = self._to_replace(fact), fact.key is not None
         outcome: Outcome = "added"
         if old is None:
             self._check_room()
@@ -113,7 +113,7 @@ class Writer:
             fact = fact._replace(key=fact.key or old.key)
             outcome = "duplicate" if (old.text, old.key) == (fact.text, fact.key) else "replaced"
         how = "renewed" if outcome == "duplicate" else "replaced"
-        row = self._ledger.append(self._new_row(fact, old), old, how)
+        row = self._ledger.append(self._new_row(fact, old, own_key), old, how)
         held, memory = self._overlays.values(), self._binding.memory.name
         warnings = tuple(write_warnings(self._request, self._binding, held, fact.text))
         first_here = [warning for warning in warnings if warning not in self.warnings]
@@ -178,7 +178,7 @@ class Writer:
                 "author raise max_entries.",
             )
 
-    def _new_row(self, fact: Fact, old: Row | None) -> Row:
+    def _new_row(self, fact: Fact, old: Row | None, own_key: bool) -> Row:
         """The ledger gives the row its position and its version."""
         request, run, now = self._request, self._recorder.run, self._ledger.now
         if old:  # It stays under the names of its time, where a rollback of a rename finds it.
@@ -205,4 +205,5 @@ class Writer:
             source_commit=request.origin.commit,
             context=request.stored_context,
             actor=run.actor,
+            own_key=int(own_key),
         )

@@ -1,7 +1,7 @@
 """How traces and sessions keep a prompt: as references to texts and entries, with no copy."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec import Struct, convert, to_builtins
 
@@ -10,9 +10,17 @@ from spacekit.runtime.bindings import Binding
 from spacekit.runtime.entries.entry import EntryVersion, version_of
 from spacekit.runtime.prompt.parts import FRESH, Prompt, ShownMemory, read_event
 from spacekit.runtime.prompt.rendering import FORMAT, Block, Section, render
-from spacekit.runtime.tracing.events import Id, MemoryRead, PromptRefs, SectionRefs, definition_of
+from spacekit.runtime.tracing.events import (
+    EntryRefs,
+    Id,
+    MemoryRead,
+    PromptRefs,
+    SectionRefs,
+    definition_of,
+)
 from spacekit.store import entries, texts
 from spacekit.store.database import Transaction
+from spacekit.store.entries import Version
 from spacekit.store.traces import EventRow
 from spacekit.text import count, digest
 
@@ -68,6 +76,25 @@ class Snapshot:
         )
 
 
+def versions_in_events(events: Iterable[EventRow]) -> Iterator[Version]:
+    """The versions of entries that a replay of these events shows."""
+    for row in events:
+        refs = convert(json.loads(row.refs), definition_of(row.type).refs) if row.refs else None
+        if isinstance(refs, EntryRefs):
+            yield json.loads(row.data)["entry"], refs.version
+        elif isinstance(refs, SectionRefs):
+            yield from _versions(json.loads(row.data).get("entries", ()), refs)
+
+
+def versions_in_session(stored: str) -> Iterator[Version]:
+    for kept in convert(json.loads(stored), SessionSnapshot).kept:
+        yield from _versions(kept.fields.entries, kept.refs)
+
+
+def _versions(ids: Iterable[str], refs: SectionRefs) -> list[Version]:
+    return [(id, refs.versions.get(id, 1)) for id in ids]
+
+
 class SnapshotReader:
     """Follows the references of a `Snapshot`. What is gone is marked as a gap."""
 
@@ -97,7 +124,7 @@ class SnapshotReader:
         return [found.get(key, _GAP) for key in digests]
 
     def _section(self, memory: str, ids: Iterable[str], refs: SectionRefs) -> Section:
-        wanted = [(id, refs.versions.get(id, 1)) for id in ids]
+        wanted = _versions(ids, refs)
         rows = entries.versions(self._tx, wanted)
         self.lacks_entry |= not rows.keys() >= set(wanted)
         shown = tuple(version_of(rows[one]) if one in rows else one[0] for one in wanted)

@@ -2,15 +2,15 @@
 
 import heapq
 import threading
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING
 
 from spacekit.definitions.memory import Memory
 from spacekit.runtime.entries.entry import EntryVersion, version_of
 from spacekit.search.index import Index
 from spacekit.search.passages import Passage, passages
-from spacekit.store import entries
-from spacekit.store.database import Transaction
+from spacekit.store import entries, overlays
+from spacekit.store.database import Database, Transaction
 from spacekit.store.overlays import Overlay
 from spacekit.store.rows import Row
 
@@ -25,10 +25,15 @@ def searched_text(item: Passage | EntryVersion) -> str:
 
 
 class MemoryIndex:
-    """One seed's passages or one overlay's entries, by slot. Hold `lock` to use it."""
+    """One seed's passages or one overlay's entries, by slot.
+
+    Hold `lock` to use it, and no other index's lock: whoever waits for it needs this very index.
+    """
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
+        self.embedding = threading.Lock()
+        """Held, before `lock`, by the one thread that makes the missing vectors."""
         self._clear(None)
 
     def _clear(self, source: Hashable) -> None:
@@ -53,33 +58,46 @@ class MemoryIndex:
                 self._add(passage)
             self._source = source
 
-    def follow_overlay(self, tx: Transaction, overlay: Overlay | None, now: int) -> None:
-        """Catch up with the store, at a cost that follows the change where it can."""
+    def follow_overlay(self, database: Database, seen: Overlay, clock: Callable[[], int]) -> None:
+        """Catch up with the store, given the overlay's record and totals as of a moment ago."""
+        self._expire(now := clock())
+        state = seen.id, seen.position, seen.epoch, seen.live
+        known = self._source, self._position, self._epoch, self.index.count
+        if state == known and not self._is_worn(now):
+            return
+        with database.read() as tx:
+            overlay = overlays.by_id(tx, seen.id)
+            rows = self._drop_changed(tx, overlay, now) if overlay else []
         if overlay is None:
             self._clear(None)
             return
-        self._expire(now)
-        went_back = overlay.position < self._position or now < self._last_expired
-        mostly_empty = len(self.items) > 2 * self.index.count + 100
-        same = self._source == overlay.id and not went_back and not mostly_empty
+        for row in rows:  # The slow part, so it holds no connection.
+            self._add_row(row)
+        self._source, self._position, self._epoch = overlay.id, overlay.position, overlay.epoch
+
+    def _is_worn(self, now: int) -> bool:
+        """Whether the clock has gone back past an expiry, or most slots are empty."""
+        return now < self._last_expired or len(self.items) > 2 * self.index.count + 100
+
+    def _drop_changed(self, tx: Transaction, overlay: Overlay, now: int) -> list[Row]:
+        """Returns the rows to add. The cost follows the change where it can."""
+        same = self._source == overlay.id and overlay.position >= self._position
         self._source = None  # If this is interrupted, the next search starts afresh.
-        if not (same and (overlay.epoch == self._epoch or self._drop_missing(tx, overlay, now))):
+        usable = same and not self._is_worn(now)
+        if not (usable and (overlay.epoch == self._epoch or self._drop_missing(tx, overlay, now))):
             self._clear(None)
             self._last_expired = min(now, overlay.last_expiry)
-        if overlay.position > self._position:
-            for row in entries.written_after(tx, overlay.id, self._position, now):
-                self._add_row(row)
-        self._position, self._epoch = overlay.position, overlay.epoch
+        rows = entries.written_after(tx, overlay.id, self._position, now)
         overlay.count_to(tx, now)
-        if self.index.count > overlay.live:  # What replaced an entry has itself expired, unseen.
-            self._drop_missing(tx, overlay, now)
-        self._source = overlay.id
+        if self.index.count + sum(row.id not in self._slots for row in rows) > overlay.live:
+            self._drop_missing(tx, overlay, now)  # What replaced an entry has expired, unseen.
+        return rows
 
     def _drop_missing(self, tx: Transaction, overlay: Overlay, now: int) -> bool:
         """False if an entry has returned to its old place, which only a new index can give it."""
         stored = entries.written_until(tx, overlay.id, self._position, now)
-        held = {(row.id, row.version) for row in self.items if isinstance(row, EntryVersion)}
-        for id, _ in held - stored:
+        held = {(e.id, e.version, e.key) for e in self.items if isinstance(e, EntryVersion)}
+        for id, _, _ in held - stored:
             self._remove(self._slots[id])
         return stored <= held
 

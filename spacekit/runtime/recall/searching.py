@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from copy import deepcopy
 from itertools import compress, islice
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -17,7 +17,7 @@ from spacekit.runtime.recall.indexes import MemoryIndex, searched_text
 from spacekit.runtime.times import to_datetime
 from spacekit.runtime.tracing.events import TracedHit
 from spacekit.search import ranking
-from spacekit.search.index import Query, query_for
+from spacekit.search.index import Counts, Query, query_for
 from spacekit.search.passages import Passage
 from spacekit.store import overlays
 from spacekit.store.database import batches
@@ -72,6 +72,18 @@ class _Part(NamedTuple):
     indexed: MemoryIndex
     is_seed: bool
 
+    @contextmanager
+    def held(self) -> Iterator[MemoryIndex]:
+        """A seed's index is for this run's version of the file, whatever other runs have read."""
+        with self.indexed.lock:
+            if self.is_seed:
+                self.indexed.follow_seed(self.target.binding.memory)
+            yield self.indexed
+
+    def counts(self, terms: set[str]) -> Counts:
+        with self.held() as indexed:
+            return indexed.index.counts(terms)
+
 
 def search(
     instance: Instance, targets: Sequence[Target], texts: WeightedTexts, most: int
@@ -84,74 +96,82 @@ def search(
         from spacekit.search.vectors import embed_query
 
         vector = embed_query(instance.embedder, shares)
-    with _current(instance, targets, 0 if vector is None else len(vector)) as parts:
-        query = query_for(shares, [part.indexed.index for part in parts])
-        found = [match for part in parts for match in _rank(part, query, vector, most)]
+    with _current(instance, targets) as parts:
+        query = query_for(shares, lambda terms: [part.counts(terms) for part in parts])
+        found = [match for part in parts for match in _best(instance, part, query, vector, most)]
     best = sorted(found, key=lambda match: -match.score)[:most]
     return [_explained(match, query) for match in best]
 
 
 def browse(instance: Instance, targets: Sequence[Target], limit: int, offset: int) -> list[Match]:
     """One page of everything: each seed in order, then its entries, oldest first."""
+    page: list[Match] = []
     with _current(instance, targets) as parts:
-        items = ((part, item) for part in parts for item in part.indexed.items if item)
-        page = islice(items, offset, offset + limit)
-        return [Match(part.target.binding.memory, item) for part, item in page]
+        for part in parts:
+            with part.held() as indexed:
+                items = islice(filter(None, indexed.items), offset, offset + limit - len(page))
+                page += [Match(part.target.binding.memory, item) for item in items]
+                offset = max(offset - indexed.index.count, 0)
+    return page
 
 
 @contextmanager
-def _current(
-    instance: Instance, targets: Sequence[Target], dimensions: int = 0
-) -> Iterator[list[_Part]]:
-    """The targets' indexes, up to date and held for this thread.
-
-    Given the `dimensions` of the query's vector, those whose mode needs vectors have them.
-    """
+def _current(instance: Instance, targets: Sequence[Target]) -> Iterator[list[_Part]]:
+    """The targets' indexes, each overlay's at least as new as the store was at this call."""
     parts: dict[Hashable, _Part] = {}
     for target in targets:
         seed = target.binding.memory.name
         for key in (seed, *reversed(target.binding.addresses)):
             parts[key] = _Part(target, instance.index_cache.get(key, MemoryIndex), key is seed)
-    with ExitStack() as held:
-        held.callback(instance.index_cache.keep, {key: part.indexed for key, part in parts.items()})
-        # Every user needs the seeds, so they are not held while one user's entries are prepared.
-        for seeds in (False, True):
-            group = [part for part in parts.values() if part.is_seed == seeds]
-            for part in sorted(group, key=lambda part: id(part.indexed)):  # So none deadlock.
-                held.enter_context(part.indexed.lock)
-            if seeds:
-                for part in group:
-                    part.indexed.follow_seed(part.target.binding.memory)
-            else:
-                _follow_overlays(instance, targets, parts)
-            for part in group:
-                if dimensions and part.target.mode != "keyword" and part.indexed.index.count:
-                    from spacekit.runtime.recall.embeddings import add_vectors
-
-                    add_vectors(instance, part.indexed, dimensions)
-        yield [part for part in parts.values() if part.indexed.index.count]
-
-
-def _follow_overlays(
-    instance: Instance, targets: Sequence[Target], parts: dict[Hashable, _Part]
-) -> None:
     addresses = [address for target in targets for address in target.binding.addresses]
-    with instance.database.read() as tx:
-        stored = {o.address: o for some in batches(addresses) for o in overlays.find(tx, some)}
+    try:
+        with instance.database.read() as tx:
+            stored = {o.address: o for some in batches(addresses) for o in overlays.find(tx, some)}
+            for overlay in stored.values():
+                overlay.count_to(tx, instance.now())
         for address in addresses:
-            parts[address].indexed.follow_overlay(tx, stored.get(address), instance.now())
+            if address in stored:
+                with parts[address].held() as indexed:
+                    indexed.follow_overlay(instance.database, stored[address], instance.now)
+            else:  # What it had is gone, and another thread may be filling it anew.
+                parts[address] = parts[address]._replace(indexed=MemoryIndex())
+        yield list(parts.values())
+    finally:
+        instance.index_cache.keep({key: part.indexed for key, part in parts.items()})
 
 
-def _rank(part: _Part, query: Query, vector: "Matrix | None", most: int) -> Iterator[Match]:
+def _best(
+    instance: Instance, part: _Part, query: Query, vector: "Matrix | None", most: int
+) -> list[Match]:
+    if vector is None or part.target.mode == "keyword":
+        with part.held() as indexed:
+            return list(_rank(part, len(indexed.items), query, None, most))
+    from spacekit.runtime.recall.embeddings import add_vectors
+
+    while True:
+        with part.held() as indexed:
+            items, needed = indexed.items, len(indexed.items)
+        add_vectors(instance, indexed, len(vector))
+        with part.held():
+            if indexed.items is items:  # Else it was rebuilt meanwhile. Newer slots can wait.
+                return list(_rank(part, needed, query, vector, most))
+
+
+def _rank(
+    part: _Part, slots: int, query: Query, vector: "Matrix | None", most: int
+) -> Iterator[Match]:
+    """The best among the index's first `slots`. Call it with the index held."""
     (binding, mode, threshold), indexed = part.target, part.indexed
+    alive = indexed.index.alive[:slots]
+    if not any(alive):
+        return
     signals = {}
     if mode != "semantic":
         signals["keyword"] = indexed.index.scores(query)
-    if mode != "keyword" and vector is not None and indexed.vectors:
+    if vector is not None and indexed.vectors:
         signals["semantic"] = indexed.vectors.cosines(vector)
     items = indexed.items
-    if indexed.index.count < len(items):
-        alive = indexed.index.alive
+    if slots < len(items) or indexed.index.count < slots:
         items = list(compress(items, alive))
         signals = {name: list(compress(values, alive)) for name, values in signals.items()}
     first, *other = signals.values()

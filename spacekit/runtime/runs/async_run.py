@@ -1,11 +1,10 @@
 """A run for asyncio: each call that may block is the one implementation, in a worker thread."""
 
 import asyncio
-import contextvars
 import threading
 from collections.abc import Callable, Generator, Iterable, Mapping
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from spacekit.definitions.agent import Agent, Mode
 from spacekit.errors import SpacekitError
@@ -14,16 +13,9 @@ from spacekit.runtime.entries.writer import Remembered
 from spacekit.runtime.recall.hit import RECALL_LIMIT, Hit
 from spacekit.runtime.runs.run import Run
 from spacekit.runtime.runs.sessions import Session
+from spacekit.runtime.runs.workers import in_background, in_thread, to_the_end
 from spacekit.runtime.tools.tool import Reply, Tool
 from spacekit.runtime.tracing.events import Event
-
-T = TypeVar("T")
-
-
-def _in_thread(job: Callable[[], T]) -> "asyncio.Future[T]":
-    """Starts `job` now. Cancelling the result does not stop it."""
-    context = contextvars.copy_context()
-    return asyncio.shield(asyncio.get_running_loop().run_in_executor(None, context.run, job))
 
 
 class AsyncSession:
@@ -33,13 +25,13 @@ class AsyncSession:
         self._session, self.id = session, session.id
 
     async def messages(self) -> list[Any]:
-        return await asyncio.to_thread(self._session.messages)
+        return await in_thread(self._session.messages)
 
     async def append(self, message: object) -> None:
-        await asyncio.to_thread(self._session.append, message)
+        await in_thread(self._session.append, message)
 
     async def extend(self, messages: Iterable[object]) -> None:
-        await asyncio.to_thread(self._session.extend, messages)
+        await in_thread(self._session.extend, messages)
 
 
 class AsyncRun:
@@ -92,10 +84,10 @@ class AsyncRun:
     async def remember(
         self, text: str, key: str | None = None, replaces: str | None = None
     ) -> Remembered:
-        return await asyncio.to_thread(self.sync.remember, text, key, replaces)
+        return await in_thread(self.sync.remember, text, key, replaces)
 
     async def remember_many(self, items: Iterable[str | Mapping[str, object]]) -> list[Remembered]:
-        return await asyncio.to_thread(self.sync.remember_many, items)
+        return await in_thread(self.sync.remember_many, items)
 
     async def recall(
         self,
@@ -104,13 +96,13 @@ class AsyncRun:
         mode: Mode | None = None,
         **options: Any,
     ) -> list[Hit]:
-        return await asyncio.to_thread(self.sync.recall, query, limit, mode, **options)
+        return await in_thread(self.sync.recall, query, limit, mode, **options)
 
     async def forget(self, id: str | None = None, key: str | None = None) -> Entry:
-        return await asyncio.to_thread(self.sync.forget, id, key)
+        return await in_thread(self.sync.forget, id, key)
 
     async def call(self, name: str, arguments: Mapping[str, object] | str | None = None) -> Reply:
-        return await asyncio.to_thread(self.sync.call, name, arguments)
+        return await in_thread(self.sync.call, name, arguments)
 
     async def close(self, error: BaseException | None = None) -> None:
         await self.__aexit__(None, error, None)
@@ -121,17 +113,17 @@ class AsyncRun:
     async def __aenter__(self) -> "AsyncRun":
         try:
             if self._run is None:
-                await _in_thread(self._begin)
+                await to_the_end(self._begin)
         except asyncio.CancelledError as error:
             with self._lock:  # Whichever side comes second closes the run.
                 self._abandoned = error
                 if self._run:
-                    _in_thread(partial(self._run.__exit__, None, error, None))
+                    in_background(partial(self._run.__exit__, None, error, None))
             raise
         return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        await _in_thread(partial(self.sync.__exit__, kind, error, traceback))
+        await to_the_end(partial(self.sync.__exit__, kind, error, traceback))
 
     def _begin(self) -> None:
         run = self._start()

@@ -12,6 +12,7 @@ from spacekit.runtime.entries.changes import checked_fact, checked_removal, fact
 from spacekit.runtime.entries.entry import Entry
 from spacekit.runtime.entries.write_set import WriteSet
 from spacekit.runtime.entries.writer import Remembered
+from spacekit.runtime.input_checks import item_of_batch
 from spacekit.runtime.instance import Instance, log
 from spacekit.runtime.recall.hit import RECALL_LIMIT, Hit
 from spacekit.runtime.request import Request
@@ -98,12 +99,12 @@ class Run:
                 raise RefusedError("remember_many takes a list.", "For one fact, call remember.")
             facts, results = [], []
             for number, item in enumerate(items, 1):
-                with _item_of_batch(number):
+                with item_of_batch(number, "Nothing was remembered"):
                     facts.append(fact_from(item))
             if facts:
                 with self._write_set.writer() as writer:
                     for number, fact in enumerate(facts, 1):
-                        with _item_of_batch(number):
+                        with item_of_batch(number, "Nothing was remembered"):
                             results += writer.apply([fact]).remembered
         return results
 
@@ -203,15 +204,3 @@ def _warn(known: list[str], warnings: Iterable[str]) -> None:
         if warning not in known:
             known.append(warning)
             log.warning("%s", one_line(warning))
-
-
-@contextmanager
-def _item_of_batch(number: int) -> Iterator[None]:
-    """Add to a refusal which item it was for."""
-    try:
-        yield
-    except RefusedError as error:
-        message = f"Nothing was remembered, because of item {number}. {error.message}"
-        refusal = RefusedError(message, error.help)
-        refusal.item = number
-        raise refusal from None

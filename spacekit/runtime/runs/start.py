@@ -9,11 +9,13 @@ from spacekit.runtime.prompt.selection import Selector, read_failure
 from spacekit.runtime.prompt.snapshots import Snapshot
 from spacekit.runtime.request import Request
 from spacekit.runtime.tracing.events import PromptRefs, RunStarted
+from spacekit.runtime.tracing.inputs import traced_inputs
 from spacekit.runtime.tracing.recorder import Recorder
 from spacekit.store import sessions, texts
 from spacekit.store.database import Transaction
 from spacekit.store.ledger import Ledger
 from spacekit.store.sessions import SessionRow
+from spacekit.text import listed
 
 
 def preview(instance: Instance, request: Request) -> str:
@@ -59,8 +61,9 @@ class RunStart:
         for name, error in self.bindings.failed.items():
             self.warnings.append(f"The optional memory '{name}' was not read: {error}")
         if agent.inputs and (extra := self._request.inputs.keys() - set(agent.inputs)):
+            names = " or ".join(sorted(extra)) if len(extra) <= 20 else listed(sorted(extra))
             self.warnings.append(
-                f"The agent '{agent.name}' has no input {' or '.join(sorted(extra))}, so it is "
+                f"The agent '{agent.name}' has no input {names}, so it is "
                 f"not used. Its inputs are {', '.join(agent.inputs)}."
             )
 
@@ -89,15 +92,17 @@ class RunStart:
 
     def _trace_start(self, refs: PromptRefs | None) -> None:
         request = self._request
+        inputs, cut = traced_inputs(request.inputs)
         event = RunStarted(
             context=dict(request.context),
             session=request.session,
             notebook=request.notebook,
-            inputs={name: redact(value) for name, value in request.inputs.items()},
+            inputs=inputs,
             commit=request.origin.commit,
             bundle=request.origin.bundle,
             agent_digest=request.agent.digest,
             warnings=self.warnings,
+            inputs_cut=cut,
         )
         self._recorder.add(event, refs)
 

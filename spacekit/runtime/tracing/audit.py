@@ -3,7 +3,7 @@
 import getpass
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from spacekit.errors import RefusedError
@@ -25,10 +25,6 @@ class Action(NamedTuple):
     recorder: Recorder
 
 
-class _DryRunError(Exception):
-    """Raised to roll a dry run's transaction back."""
-
-
 def actor_name(actor: str | None) -> str:
     try:
         return checked_name("The actor", actor or os.getenv("SPACEKIT_ACTOR") or getpass.getuser())
@@ -38,18 +34,12 @@ def actor_name(actor: str | None) -> str:
 
 
 @contextmanager
-def action(instance: Instance, actor: str | None, dry_run: bool = False) -> Iterator[Action]:
-    """One transaction for a change and its events. A dry run does the same, then takes it back."""
+def action(instance: Instance, actor: str | None) -> Iterator[Action]:
+    """One transaction for a change and its events."""
     name = actor_name(actor)
     recorder = Recorder(instance, actor=name)
-    with (
-        suppress(_DryRunError),
-        recorder.transaction() as tx,
-        Ledger(tx, instance.now()) as ledger,
-    ):
+    with recorder.transaction() as tx, Ledger(tx, instance.now()) as ledger:
         yield Action(recorder.run.id, instance.name, name, tx, ledger, recorder)
-        if dry_run:
-            raise _DryRunError
         if recorder.has_pending:
             traces.finish_run(tx, recorder.run.id, instance.now(), "ok")
         else:

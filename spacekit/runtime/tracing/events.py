@@ -93,6 +93,7 @@ class RunStarted(EventData):
     bundle: Label | None
     agent_digest: Label
     warnings: list[UserText]
+    inputs_cut: bool = False
 
 
 class RunFinished(EventData):

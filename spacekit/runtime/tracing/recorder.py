@@ -12,7 +12,7 @@ from spacekit.runtime.instance import Instance, log
 from spacekit.runtime.times import iso, to_datetime
 from spacekit.runtime.tracing.events import EntryWritten, Event, EventData, RunFinished
 from spacekit.runtime.tracing.redaction import redact_run
-from spacekit.store import traces
+from spacekit.store import context_index, traces
 from spacekit.store.database import Transaction
 from spacekit.store.traces import EventRow, RunRow
 from spacekit.text import canonical_json
@@ -72,6 +72,8 @@ class Recorder:
                     traces.open_run(tx, self.run)
                 yield tx
                 self._flush(tx)
+                if self.run.actor:  # It has no context, so it is found by the entries it names.
+                    context_index.refresh(tx, "runs", [self.run.id])
                 self._in_doubt = True  # A commit can succeed though its answer never arrives.
             self._seq += len(pending)
             self._in_doubt = False

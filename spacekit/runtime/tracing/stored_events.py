@@ -1,20 +1,17 @@
 """Read stored events back, once or as they arrive."""
 
+import heapq
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from spacekit.errors import NotFoundError
 from spacekit.runtime.ids import is_id
 from spacekit.runtime.instance import Instance
-from spacekit.runtime.times import SECOND
 from spacekit.runtime.tracing.events import EntryChanged, EntryWritten, Event, definition_of
 from spacekit.runtime.tracing.recorder import event_of
 from spacekit.store import entries, traces
-from spacekit.store.database import Transaction
+from spacekit.store.database import Transaction, batches
 from spacekit.store.traces import EventRow, RunFilter, RunRow
-
-_CLOCK_SLACK = 120 * SECOND
-"""How far a writer's clock, or its commit, may lag and still be followed."""
 
 
 def require_run(tx: Transaction, instance: str, id: str | None) -> RunRow:
@@ -56,7 +53,7 @@ def entries_changed_by(tx: Transaction, run: str) -> list[str]:
     return list(dict.fromkeys(json.loads(row.data)["entry"] for row in changes))
 
 
-def poll_run(instance: Instance, id: str) -> Iterator[list[Event]]:
+def poll_run(instance: Instance, id: str) -> Iterator[Iterable[Event]]:
     """At each step, the run's events that are new. It ends when the run has."""
     seen, finished = 0, False
     while not finished:
@@ -67,21 +64,25 @@ def poll_run(instance: Instance, id: str) -> Iterator[list[Event]]:
         yield batch
 
 
-def poll_runs(instance: Instance, wanted: RunFilter) -> Iterator[list[Event]]:
+def poll_runs(instance: Instance, wanted: RunFilter) -> Iterator[Iterable[Event]]:
     """First the events of the latest matching run, then at each step those that are new."""
-    seen, since = None, instance.now()
+    with instance.database.read() as tx:
+        seen, latest = tx.horizon(), traces.runs(tx, instance.name, wanted, 1)
+        first = [e for run in latest for e in events_from(tx, run, traces.events_of(tx, run.id))]
+    yield first
     while True:
-        now = instance.now()
         with instance.database.read() as tx:
-            active = traces.active(tx, instance.name, wanted, since - _CLOCK_SLACK)
-            if seen is None:
-                grown = dict.fromkeys(traces.runs(tx, instance.name, wanted, 1), 0)
-            else:
-                grown = {r: seen.get(r.id, 0) for r in active if active[r] > seen.get(r.id, 0)}
-            batch = [
-                event
-                for run, after in grown.items()
-                for event in events_from(tx, run, traces.events_of(tx, run.id, after))
+            before, seen = seen, tx.horizon()
+            grown = traces.arrived(tx, instance.name, wanted, before, seen)
+        yield _events_between(instance, grown)
+
+
+def _events_between(instance: Instance, grown: list[tuple[RunRow, int, int]]) -> Iterator[Event]:
+    """The events of each run from one `seq` to another, read some at a time."""
+    for some in batches(grown):
+        with instance.database.read() as tx:
+            of_each_run = [
+                events_from(tx, run, traces.events_of(tx, run.id, first - 1, last - first + 1))
+                for run, first, last in some
             ]
-        seen, since = {run.id: seq for run, seq in active.items()}, now
-        yield sorted(batch, key=lambda event: event["time"])
+        yield from heapq.merge(*of_each_run, key=lambda event: event["time"])

@@ -34,6 +34,8 @@ def describe(event: Event) -> list[str]:
     for hit in getattr(data, "hits", None) or ():
         details.append(f"{hit.score:.2f}  {hit.id} in {hit.memory}")
     details += [f"warning: {warning}" for warning in getattr(data, "warnings", ())]
+    if getattr(data, "inputs_cut", False):
+        details.append("(the trace keeps only the first 64 KB of the inputs)")
     if data.erased:
         details.append("(text erased or pruned)")
     by = f", by {data.actor}" if data.actor else ""

@@ -7,10 +7,11 @@ import os
 import pty
 import re
 import subprocess
+from contextlib import nullcontext, suppress
 
 import pytest
 
-from spacekit import Space, SpacekitError
+from spacekit import Space, SpacekitError, StoreError
 from spacekit.runtime.backup.export_format import TABLES
 from spacekit.runtime.tracing.timeline import describe
 from spacekit.store import schema, transfer
@@ -59,7 +60,12 @@ def changed(lines, kind, change):
 
 def test_every_table_is_exported_but_for_secrets_and_caches():
     created = re.findall(r"CREATE TABLE (\w+)", "".join(schema.MIGRATIONS))
-    assert set(created) - {"tokens", "vectors"} == set(TABLES) == set(transfer.COLUMNS)
+    assert set(created) == set(schema.TABLES)
+    assert (
+        set(created) - {"tokens", "vectors", "context_index"}
+        == set(TABLES)
+        == set(transfer.COLUMNS)
+    )
 
 
 def test_a_store_moves_and_comes_back_with_the_same_records(open_space, other, clock, root):
@@ -223,14 +229,15 @@ def test_a_bom_crlf_and_blank_lines_are_fine(open_space, lines):
 
 
 BAD = [
-    ("header", {"version": 2}, "newer release"),
+    ("header", {"version": 99}, "newer release"),
     ("header", {"format": "other"}, "not the header"),
     ("entry", {"record": "token"}, "`record`"),
     ("entry", {"text": ""}, "empty"),
     ("entry", {"text": "a\0"}, "NUL"),
     ("entry", {"text": "\ud800"}, "surrogate"),
     ("entry", {"text": "a" * 16_001}, "16,000"),
-    ("entry", {"text": f"Use {GITHUB_TOKEN}"}, "credential"),
+    ("entry", {"text": f"Use {GITHUB_TOKEN}\0"}, "NUL"),
+    ("entry", {"context": {GITHUB_TOKEN: "\0"}}, "NUL"),
     ("entry", {"key": "k" * 257}, "256"),
     ("entry", {"id": '"><memory'}, "`id`"),
     ("entry", {"version": 2**63}, "`version`"),
@@ -384,3 +391,55 @@ def test_a_refusal_repeats_nothing_of_the_record(other, lines, change):
     with pytest.raises(SpacekitError, match="Nothing was imported") as caught:
         other.store.import_(changed(lines, "entry", change)[0])
     assert "zqprivate" not in str(caught.value)
+
+
+def test_what_a_better_scanner_would_refuse_is_restored_with_a_warning(
+    open_space, other, monkeypatch, caplog
+):
+    theirs = {"user": GITHUB_TOKEN}
+    with monkeypatch.context() as laxer_days:
+        laxer_days.setattr("spacekit.credentials.first", lambda text: None)
+        with other.run("a", theirs, session=GITHUB_TOKEN) as run:
+            run.remember(f"Use {GITHUB_TOKEN}", key=GITHUB_TOKEN)
+    space = open_space()
+    assert move(other, space)["entries"] == 1
+    assert records(exported(space)) == records(exported(other))
+    assert "credential was restored from line" in caplog.text and GITHUB_TOKEN not in caplog.text
+    assert space.store.erase(context=theirs)["entries"] == 1
+
+
+@pytest.mark.slow
+def test_a_trace_that_kept_a_huge_input_is_exported_and_restored(open_space, root, tmp_path):
+    path, question = tmp_path / "copy.jsonl", "я" * 13_000_000
+    with Space.open(write_files(root, FILES), ":memory:") as old:
+        with pytest.MonkeyPatch.context() as schema_1:
+            schema_1.setattr("spacekit.limits.TRACED_INPUT_BYTES", 10**9)
+            old.run("a", ANN, {"question": question}).close()
+        old.store.export_to(path)
+    assert path.stat().st_size > 64 * 1024**2
+    with path.open(encoding="utf-8") as file:
+        (space := open_space()).store.import_(file)
+    [run] = space.traces.runs(people=False)
+    assert space.traces.events(run.id)[0]["inputs"]["question"] == question
+    path.unlink()
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_progress_callback_can_read_and_the_import_stays_whole(open_space, other, fails):
+    other.run("a", ANN).remember_many(f"Fact {number}." for number in range(700))
+    lines = exported(other).splitlines()[: -1 if fails else None]
+    with Space.open_store(":memory:") as in_memory:
+        for space in (open_space(), in_memory):
+            seen = []
+
+            def look(done, space=space, seen=seen):
+                seen.append(space.store.entries(limit=1))
+                with suppress(StoreError):  # SQLite refuses a write from inside another.
+                    space.traces.record_edit("memory/notes.memory.md", "changed")
+
+            with pytest.raises(SpacekitError, match="cut") if fails else nullcontext():
+                space.store.import_(lines, progress=look)
+            assert len(seen) > 3
+            assert len(space.store.entries(limit=1000)) == (0 if fails else 700)
+            space.store.erase(everything=True)
+            assert "Fact" not in exported(space)

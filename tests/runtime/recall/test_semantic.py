@@ -147,3 +147,24 @@ def test_a_missing_extra_is_an_error_and_no_downgrade(root, module):
     assert subprocess.run(command, cwd=root, capture_output=True).returncode == 0
     done = subprocess.run([*command, "--mode", "hybrid"], cwd=root, capture_output=True)
     assert done.returncode == 1 and b'pip install ".[semantic]"' in done.stderr
+
+
+@pytest.mark.parametrize("searches", [False, True])
+def test_a_worker_that_is_forked_after_the_model_was_loaded_exits(root, default_model, searches):
+    program = f"""
+import os, signal, sys, spacekit
+space = spacekit.Space.open(sys.argv[1])
+space.check()
+def search():
+    assert space.run("a").recall("seeds")[0].text == "Seed."
+if os.fork():
+    assert os.wait()[1] == 0
+    search()
+else:
+    signal.alarm(60)
+    if {searches}:
+        search()
+"""
+    write_files(root, notes_space(agent=SEMANTIC))
+    done = subprocess.run([sys.executable, "-c", program, root], capture_output=True, timeout=120)
+    assert done.returncode == 0, done.stderr.decode()

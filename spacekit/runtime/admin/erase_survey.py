@@ -1,0 +1,79 @@
+"""Find all that one erasure takes. A preview and the erasure itself both count what this finds."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from spacekit.store import deleting, notebooks
+from spacekit.store.context_index import owned_by
+from spacekit.store.database import Transaction, batches, ids_where
+from spacekit.store.deleting import FoundVersion
+from spacekit.store.ledger import Ledger
+from spacekit.store.listing import Selection
+from spacekit.store.notebooks import NotebookRow
+from spacekit.store.overlays import Overlay
+from spacekit.store.rows import Address
+
+KINDS = ("entries", "history", "notebooks", "sessions", "runs", "tokens")
+
+
+class Survey(NamedTuple):
+    overlays: dict[int, Overlay]
+    """The overlays that are locked, by id. A preview has none."""
+    versions: set[FoundVersion]
+    notebooks: list[str]
+    shared_notebooks: list[str]
+    """Others have written in these, so they stay, without what their maker said."""
+    sessions: list[str]
+    runs: list[str]
+    tokens: list[str]
+
+    def counts(self) -> dict[str, int]:
+        versions = Counter(version.table for version in self.versions)
+        return {
+            kind: versions[kind] if kind in deleting.VERSION_TABLES else len(getattr(self, kind))
+            for kind in KINDS
+        }
+
+
+def survey(tx: Transaction, wanted: Selection, ledger: Ledger | None = None) -> Survey:
+    """Given a `ledger`, this locks what it finds, in the order in which writers do."""
+    made = _notebooks(tx, wanted, tx.for_update if ledger else "")
+    held = _hold_overlays(ledger, wanted, made) if ledger else {}
+    shared = [n for n in made if wanted.context and deleting.others_wrote_in(tx, n, wanted)]
+    own = [notebook for notebook in made if notebook not in shared]
+    versions = set(deleting.versions_in(tx, wanted))
+    for some in batches(own):
+        addresses = tuple(notebook.address for notebook in some)
+        versions.update(deleting.versions_in(tx, Selection(wanted.instance, addresses=addresses)))
+    if ledger:  # An overlay that got its first match after the locks were taken came too late.
+        versions = {version for version in versions if version.overlay in held}
+    callers = (_callers_rows(tx, table, wanted) for table in ("sessions", "runs", "tokens"))
+    return Survey(held, versions, [n.id for n in own], [n.id for n in shared], *callers)
+
+
+def _notebooks(tx: Transaction, wanted: Selection, lock: str) -> list[NotebookRow]:
+    if wanted.entry:
+        return []
+    where = owned_by(tx, "notebooks", wanted.instance, wanted.agents, wanted.context)
+    if wanted.memories:
+        where.among("memory", wanted.memories)
+    return notebooks.select(tx, where, f"ORDER BY id{lock}")
+
+
+def _hold_overlays(
+    ledger: Ledger, wanted: Selection, made: list[NotebookRow]
+) -> dict[int, Overlay]:
+    addresses = deleting.overlays_holding(ledger.tx, wanted) | {one.address for one in made}
+    if not wanted.entry:  # An overlay's record holds its scope values, even with no entries.
+        addresses |= deleting.overlays_scoped_to(ledger.tx, wanted)
+    in_order = batches(sorted(addresses, key=Address.digest))
+    return {overlay.id: overlay for some in in_order for overlay in ledger.hold(some)}
+
+
+def _callers_rows(tx: Transaction, table: str, wanted: Selection) -> list[str]:
+    if wanted.entry or wanted.memories:
+        return []
+    where = owned_by(tx, table, wanted.instance, wanted.agents, wanted.context)
+    if table == "runs":
+        where.add("actor IS NULL")  # People's actions hold no text, and are the audit trail.
+    return ids_where(tx, table, where)

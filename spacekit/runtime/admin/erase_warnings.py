@@ -1,0 +1,80 @@
+"""What an erasure tells its caller, so that "nothing" or "done" is never taken for more."""
+
+import json
+from collections.abc import Sequence
+
+from spacekit.definitions.catalog import Catalog
+from spacekit.definitions.sources.source import NoFiles
+from spacekit.runtime.input_checks import SESSION
+from spacekit.runtime.tracing.events import MemoryRecalled, RunStarted
+from spacekit.store import context_index, entries, overlays, sessions, traces
+from spacekit.store.database import Transaction
+from spacekit.store.listing import Selection
+from spacekit.text import did_you_mean, listed
+
+
+def unknown_keys(tx: Transaction, targets: Sequence[Selection]) -> list[str]:
+    given = sorted({key for target in targets for key in target.context})
+    unknown = [key for key in given if not context_index.has_key(tx, key)]
+    known = context_index.keys(tx, 100) if unknown else []
+    return [
+        f"The store has never seen the context key '{key}', or holds nothing under it any more. "
+        + did_you_mean(key, known, f"It has: {listed(known)}." if known else "Check --store.")
+        for key in unknown
+    ]
+
+
+def other_instances(names: Sequence[str]) -> list[str]:
+    if not names:
+        return []
+    return [
+        f"Other instances hold matches, which this does not erase: {listed(names)}. "
+        "Pass --instance NAME or --all-instances."
+    ]
+
+
+def unmatched(numbers: Sequence[int]) -> list[str]:
+    if not numbers:
+        return []
+    return [
+        f"Of the contexts, counted from 1, these match nothing: {listed([*map(str, numbers)])}."
+    ]
+
+
+def names_unknown(catalog: Catalog, target: Selection) -> list[str]:
+    if isinstance(catalog.source, NoFiles) and (names := target.memories + target.agents):
+        return [
+            f"Without the Space's files, any earlier names of {listed(names)} are unknown, and "
+            "what is stored under them stays. Pass --space."
+        ]
+    return []
+
+
+def words_left_by_entry(tx: Transaction, target: Selection, others: Sequence[str]) -> list[str]:
+    """The places where the runs that wrote an entry may have said the same in their own words."""
+    if not target.entry:
+        return []
+    ids = [target.entry]
+    rows = [*(past.row for past in entries.history(tx, ids)), *entries.current(tx, ids).values()]
+    overlay = overlays.by_id(tx, rows[0].overlay) if rows else None
+    if not overlay or overlay.address.instance not in (target.instance, *others):
+        return []
+    runs = [
+        run for run in dict.fromkeys(row.run for row in rows) if _has_inputs_or_queries(tx, run)
+    ]
+    named = dict.fromkeys(json.loads(row.context).get(SESSION) for row in rows)
+    talks = [id for id in named if id and sessions.has_messages(tx, id)]
+    places = [f"the inputs and queries of run {listed(runs)}"] if runs else []
+    places += [f"the messages of session {listed(talks)}"] if talks else []
+    if not places:
+        return []
+    return [
+        f"The entry's words may stay in {', and in '.join(places)}. To take those too, erase by "
+        "their context, as with --context session=ID."
+    ]
+
+
+def _has_inputs_or_queries(tx: Transaction, run: str) -> bool:
+    said = {RunStarted.type: "inputs", MemoryRecalled.type: "query"}
+    events = (row for row in traces.events_of(tx, run) if row.type in said)
+    return any(json.loads(row.data)[said[row.type]] for row in events)

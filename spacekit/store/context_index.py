@@ -1,0 +1,175 @@
+"""Find one user's rows without a scan: an index of the pairs in every stored context.
+
+It only narrows a query. The query's own conditions still compare each context exactly.
+
+| Rows | Are listed under |
+|---|---|
+| Overlays, by their address | Each pair of their scope |
+| Entries | Each pair that the context of some version has beyond the overlay's scope |
+| Runs, sessions, notebooks, tokens | Each pair of their context |
+| People's actions and erased runs, which have no context | Each stored entry that they mention |
+"""
+
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from spacekit.store.database import Conditions, Transaction, batches, marks
+from spacekit.text import hash64
+
+_INSERT = (
+    "INSERT INTO context_index (id, kind, key, pair) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
+)
+_LISTED = "SELECT id FROM context_index WHERE key = ? AND pair = ? AND kind = '{}'"
+_MENTIONS = ""
+"""The key under which a run's mention of an entry is listed. No context has an empty key."""
+
+
+class Pair(NamedTuple):
+    key: str
+    hash: int
+    """Of the key and the value, which can be too long for an index."""
+
+    @classmethod
+    def of(cls, key: str, value: str) -> "Pair":
+        return cls(key, hash64(f"{key}\0{value}"))
+
+
+def add(tx: Transaction, kind: str, id: str, context: str, scope: str = "{}") -> None:
+    """List a new row of the table `kind` under each pair of its context that `scope` lacks."""
+    if context != scope:
+        tx.many(_INSERT, [(id, kind, *pair) for pair in _pairs(context, scope)])
+
+
+@lru_cache(maxsize=256)
+def _pairs(context: str, scope: str) -> list[Pair]:
+    own = json.loads(context).items() - json.loads(scope).items()
+    return sorted(Pair.of(*pair) for pair in own)
+
+
+def drop(tx: Transaction, kind: str, ids: Sequence[str]) -> None:
+    for batch in batches(ids):
+        sql = f"DELETE FROM context_index WHERE id IN ({marks(batch)}) AND kind = '{kind}'"
+        tx.send(sql, batch)
+
+
+def refresh(tx: Transaction, kind: str, ids: Iterable[str]) -> None:
+    """List these rows as they are now, after they were changed, deleted or added in bulk."""
+    for batch in batches(sorted(set(ids))):
+        drop(tx, kind, batch)
+        _list_rows(tx, kind, batch)
+
+
+def fill(tx: Transaction) -> None:
+    """List every row of a store whose index is empty."""
+    for table in ("entries", "history"):
+        joined = f"{table} e JOIN overlays o ON o.id = e.overlay"
+        for row in tx.run(f"SELECT e.id, context, scope FROM {joined} WHERE context <> scope"):
+            add(tx, "entries", *row)
+    for table in ("overlays", "runs", "sessions", "notebooks", "tokens"):
+        column, last = "address" if table == "overlays" else "id", ""
+        sql = f"SELECT {column} FROM {table} WHERE {column} > ? ORDER BY {column} LIMIT 500"
+        while ids := [id for (id,) in tx.run(sql, (last,))]:
+            _list_rows(tx, table, ids)
+            last = ids[-1]
+
+
+def _list_rows(tx: Transaction, kind: str, ids: Sequence[str]) -> None:
+    among = f"IN ({marks(ids)})"
+    if kind == "entries":
+        select = "SELECT e.id, e.context, (SELECT scope FROM overlays WHERE id = e.overlay) FROM"
+        queries = [f"{select} {table} e WHERE e.id {among}" for table in ("entries", "history")]
+    elif kind == "overlays":
+        queries = [f"SELECT address, scope FROM overlays WHERE address {among}"]
+    else:
+        queries = [f"SELECT id, context FROM {kind} WHERE id {among}"]
+    for row in {row for sql in queries for row in tx.run(sql, ids)}:
+        add(tx, kind, *row)
+    if kind == "runs":
+        sql = f"SELECT id FROM runs WHERE id {among} AND (actor IS NOT NULL OR erased = 1)"
+        for (run,) in tx.run(sql, ids):
+            _list_mentions(tx, run)
+
+
+def _list_mentions(tx: Transaction, run: str) -> None:
+    events = tx.run("SELECT data FROM events WHERE run = ?", (run,))
+    words = {word for (data,) in events for word in re.findall(r'"([0-9a-z]+)"(?!:)', data)}
+    for batch in batches(sorted(words)):
+        select = f"SELECT id FROM {{}} WHERE id IN ({marks(batch)})"
+        sql = f"{select.format('entries')} UNION {select.format('history')}"
+        stored = tx.run(sql, [*batch, *batch])
+        tx.many(_INSERT, [(run, "runs", *Pair.of(_MENTIONS, id)) for (id,) in stored])
+
+
+def rarest(tx: Transaction, context: Mapping[str, str]) -> Pair:
+    """The pair of a context under which the fewest rows are listed."""
+    pairs, most = [Pair.of(*pair) for pair in context.items()], 100
+    while len(pairs) > 1:
+        fewest, pair = min((count_up_to(tx, pair, most), pair) for pair in pairs)
+        if fewest < most:
+            return pair
+        most *= 10
+    return pairs[0]
+
+
+def count_up_to(tx: Transaction, pair: Pair, most: int) -> int:
+    listed = f"SELECT 1 FROM context_index WHERE key = ? AND pair = ? LIMIT {most}"
+    return int(tx.run(f"SELECT count(*) FROM ({listed}) listed", pair)[0][0])
+
+
+def in_instance(instance: str, column: str = "instance", *, narrowed: bool) -> Conditions:
+    """Once a query is narrowed, a planner must not prefer an index of the whole instance."""
+    return Conditions(f"{column} || '' = ?" if narrowed else f"{column} = ?", instance)
+
+
+def narrow(where: Conditions, kind: str, pair: Pair) -> None:
+    """Keep to the rows of the table `kind` that are listed under the pair."""
+    where.add(f"{'address' if kind == 'overlays' else 'id'} IN ({_LISTED.format(kind)})", *pair)
+
+
+def narrow_versions(where: Conditions, table: str, pair: Pair) -> None:
+    """Keep to the rows `e` of `entries` or `history` whose context may have the pair."""
+    scoped = f"SELECT id FROM overlays WHERE address IN ({_LISTED.format('overlays')})"
+    ids = f"SELECT id FROM {table} WHERE overlay IN ({scoped}) UNION {_LISTED.format('entries')}"
+    where.add(f"e.id IN ({ids})", *pair, *pair)
+
+
+def narrow_to_readers(where: Conditions, scope: Pair, entries: Sequence[str]) -> None:
+    """Keep to the runs that can have mentioned these entries, given a pair of their scope."""
+    mentions = Conditions("key = ? AND kind = 'runs'", _MENTIONS)
+    mentions.among("pair", [Pair.of(_MENTIONS, id).hash for id in entries])
+    listed = f"{_LISTED.format('runs')} UNION SELECT id FROM context_index WHERE {mentions}"
+    where.add(f"id IN ({listed})", *scope, *mentions.values)
+
+
+def owned_by(
+    tx: Transaction, table: str, instance: str, agents: Sequence[str], context: Mapping[str, str]
+) -> Conditions:
+    """Filters runs, sessions, notebooks or tokens. No `agents` stands for every agent."""
+    where = in_instance(instance, narrowed=bool(context))
+    if agents:
+        where.among("agent", agents)
+    if context:
+        narrow(where, table, rarest(tx, context))
+        where.holds("context", context)
+    return where
+
+
+def keep_key(tx: Transaction, key: str) -> None:
+    """Go on knowing a key whose last row may just have been erased."""
+    tx.send(_INSERT, (key, "keys", key, 0))
+
+
+def has_key(tx: Transaction, key: str) -> bool:
+    return bool(tx.run("SELECT 1 FROM context_index WHERE key = ? LIMIT 1", (key,)))
+
+
+def keys(tx: Transaction, most: int) -> list[str]:
+    """The keys of stored contexts, in order."""
+    found = [_MENTIONS]
+    sql = "SELECT min(key) FROM context_index WHERE key > ?"
+    while len(found) <= most and (key := tx.run(sql, (found[-1],))[0][0]):
+        found.append(key)
+    return found[1:]
