@@ -82,10 +82,8 @@ class Editor:
             found = self._catalog.require(MEMORY, name, self._catalog.parse_memory).draft
             name = given_name(MEMORY, name)
             require_unbound(self._catalog, name)
-            if (
-                erase and self._stored
-            ):  # First, while the file still tells the memory's earlier names.
-                self._stored.erase(name)
+            if erase and self._stored:
+                self._stored.erase(name)  # First, while the file still tells its earlier names.
             path = MEMORY.path(name)
             self._write(folder, {path: FileChange(changes.current(folder, path), None)})
         notes = self._stored.notes(found.names if found else [name]) if self._stored else ()
