@@ -11,6 +11,7 @@ from spacekit.definitions.document import Document, decode, split
 from spacekit.definitions.findings import DefinitionError, FileError, Finding, Report, errors
 from spacekit.definitions.memory import Memory, read_memory
 from spacekit.definitions.names import AGENT, MEMORY
+from spacekit.definitions.settings import fold
 
 T = TypeVar("T", Memory, Agent)
 
@@ -33,11 +34,13 @@ class Parsed(Struct, Generic[T], frozen=True):
     ignore: frozenset[str] = frozenset()
     digest: str = ""
     """The SHA-256 of the file's bytes. It is empty unless a Catalog read the file."""
+    mentions_rename: bool = False
+    """Whether `renamed_from` stands anywhere in the frontmatter, even under another setting."""
 
     def hides_earlier_names(self) -> bool:
         """Whether the file has errors that may have kept its `renamed_from` from being read."""
         codes = {finding.code for finding in errors(self.findings)} - _BESIDE_SETTINGS
-        if self.draft and "renamed_from" not in self.draft.locations:
+        if not self.mentions_rename:
             codes -= {"bad-setting", "bad-name", "outside-space"}  # Those are another setting's.
         return self.draft is None or bool(codes)
 
@@ -60,12 +63,15 @@ def parse_agent(name: str, data: bytes) -> Parsed[Agent]:
 def _parse(
     name: str, data: bytes, report: Report, read: Callable[[str, Document, Report], T]
 ) -> Parsed[T]:
-    draft = None
+    draft, frontmatter = None, ""
     try:
         text = decode(data)
         check_credentials(text, report)
         check_conflicts(text, report)
-        draft = read(name, split(text), report)
+        document = split(text)
+        frontmatter = text.removesuffix(document.body)
+        draft = read(name, document, report)
     except FileError as error:
         report.add_error(error)
-    return Parsed(draft, report.findings, report.ignore)
+    mentions_rename = fold("renamed_from") in fold(frontmatter)
+    return Parsed(draft, report.findings, report.ignore, mentions_rename=mentions_rename)

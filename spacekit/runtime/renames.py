@@ -21,7 +21,7 @@ def names_to_match(catalog: Catalog, kind: FileKind, written: str | None) -> tup
     if written is None:
         return ()
     name = given_name(kind, written)
-    parsed = _parse(catalog, kind, name)
+    parsed = parse_file(catalog, kind, name)
     _warn_if_unreadable(kind, name, parsed)
     return parsed.draft.names if parsed and parsed.draft else (name,)  # The file may be gone.
 
@@ -31,7 +31,7 @@ def require_known_names(catalog: Catalog, kind: FileKind, written: str | None) -
     if written is None:
         return
     name = given_name(kind, written)
-    if (parsed := _parse(catalog, kind, name)) and parsed.hides_earlier_names():
+    if (parsed := parse_file(catalog, kind, name)) and parsed.hides_earlier_names():
         problem = errors(parsed.findings)[0]
         raise RefusedError(
             f"The earlier names of the {kind.noun} '{name}' are unknown, because its file has an "
@@ -40,7 +40,7 @@ def require_known_names(catalog: Catalog, kind: FileKind, written: str | None) -
         )
 
 
-def _parse(catalog: Catalog, kind: FileKind, name: str) -> Parsed[Any] | None:
+def parse_file(catalog: Catalog, kind: FileKind, name: str) -> Parsed[Any] | None:
     return catalog.parse_memory(name) if kind == MEMORY else catalog.parse_agent(name)
 
 
@@ -78,7 +78,7 @@ class Renames:
         return self._files[kind, stored]
 
     def _look_up(self, kind: FileKind, stored: str) -> Any:
-        if parsed := _parse(self._catalog, kind, stored):
+        if parsed := parse_file(self._catalog, kind, stored):
             _warn_if_unreadable(kind, stored, parsed)
             return parsed.draft
         canvas = self.read_all_files()

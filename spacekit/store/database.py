@@ -20,6 +20,8 @@ class Horizon(NamedTuple):
     """No event from this number on is seen."""
     pending: list[int]
     """Nor are those with these lower numbers, whose transactions had not ended."""
+    numbered_here: str = "TRUE"
+    """An SQL condition that leaves out the events whose numbers another server gave."""
 
 
 class Transaction(Protocol):

@@ -139,7 +139,9 @@ class _Transaction:
             "SELECT txid_snapshot_xmax(seen), ARRAY(SELECT txid_snapshot_xip(seen)) "
             "FROM txid_current_snapshot() seen"
         )
-        return Horizon(next, pending)
+        # A restored dump brings numbers that this server has yet to reach. Those rows are older
+        # than their numbers, which no row that was numbered here can be.
+        return Horizon(next, pending, "age(xmin) <= age(mod(arrival, 4294967296)::text::xid)")
 
     def flush_unless_begun(self) -> None:
         """Keeps COMMIT out of the first statements, which may be repeated on a new connection."""

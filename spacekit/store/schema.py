@@ -3,12 +3,14 @@
 Times are microseconds since the epoch. Each dialect fills in the parts in braces.
 """
 
+import json
 import re
 from collections.abc import Mapping
 
 from spacekit.errors import StoreError
 from spacekit.store import context_index, overlays
 from spacekit.store.database import Transaction
+from spacekit.text import canonical_json
 
 TABLES = (
     *("overlays", "entries", "history", "runs", "events", "texts", "sessions", "messages"),
@@ -165,9 +167,21 @@ def migrate(tx: Transaction, version: int, dialect: Mapping[str, str]) -> int:
         for statement in filter(str.strip, statements.split(";")):
             tx.run(statement)
     if version == 1:  # What SQL alone cannot work out.
+        _complete_erasures(tx)
         overlays.fill_shapes(tx)
         context_index.fill(tx)
     return len(MIGRATIONS)
+
+
+def _complete_erasures(tx: Transaction) -> None:
+    """Under schema 1, an erased run kept its notebook, and warnings that can quote its caller."""
+    erased = "SELECT id FROM runs WHERE erased = 1"
+    starts = f"SELECT run, seq, data FROM events WHERE run IN ({erased}) AND type = 'run.started'"
+    for run, seq, stored in tx.run(starts):
+        data = json.loads(stored)
+        if data.get("notebook") or data.get("warnings"):
+            blanked = canonical_json(data | {"notebook": None, "warnings": [], "erased": True})
+            tx.send("UPDATE events SET data = ? WHERE run = ? AND seq = ?", (blanked, run, seq))
 
 
 def touch(tx: Transaction) -> None:

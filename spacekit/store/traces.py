@@ -162,7 +162,7 @@ def arrived(
     tx: Transaction, instance: str, wanted: RunFilter, before: Horizon, now: Horizon
 ) -> list[tuple[RunRow, int, int]]:
     """The matching runs that got events between two horizons, with the first and last new `seq`."""
-    select = "SELECT arrival, run, seq FROM events WHERE arrival"
+    select = f"SELECT arrival, run, seq FROM events WHERE {now.numbered_here} AND arrival"
     new = tx.run(f"{select} >= ? AND arrival < ?", (before.next, now.next))
     for batch in batches(before.pending):
         new += tx.run(f"{select} IN ({marks(batch)})", batch)

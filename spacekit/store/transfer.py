@@ -127,14 +127,14 @@ class Adder:
     def traces(self, runs: Sequence[Fields], events: Sequence[Fields]) -> list[str]:
         """A run that an earlier copy caught while it was open gets the rest of its trace.
 
-        Returns those runs among them that are erased here, whose new events must be redacted.
+        Returns the erased runs that got events, which may have more text than erasure leaves.
         """
         new = set(self.add("runs", runs))
         self.tx.many(
             "UPDATE runs SET finished = ?, status = ? WHERE id = ? AND finished IS NULL",
             [(run["finished"], run["status"], run["id"]) for run in runs if run["id"] not in new],
         )
-        grown = set(self.add("events", events)) - new
+        grown = set(self.add("events", events))
         context_index.refresh(self.tx, "runs", new | grown)
         where = Conditions("erased = 1")
         where.among("id", list(grown))

@@ -1,5 +1,6 @@
 """Every store and export that a release has written must keep opening."""
 
+import json
 import shutil
 from contextlib import closing
 
@@ -13,7 +14,15 @@ from spacekit.store.database import insert_into
 from spacekit.store.location import database_at
 from spacekit.store.schema import MIGRATIONS
 from tests.stocked import ANN, FILES, exported, records
-from tests.support import REPOSITORY, index_is_true, prompt_of, remember, shown, write_files
+from tests.support import (
+    REPOSITORY,
+    index_is_true,
+    json_lines,
+    prompt_of,
+    remember,
+    shown,
+    write_files,
+)
 
 FIXTURES = REPOSITORY / "tests/fixtures"
 
@@ -76,6 +85,31 @@ def test_schema_1_migrates_whole_on_each_store(release_1, open_space, clock):
     assert migrated == released
     clock.advance(days=2)
     check(space, FIXTURES / "store-v1.db")
+
+
+LEFT_BY_ERASURE = {"notebook": "zqu0notebook", "warnings": ["The input 'zqu' is not declared."]}
+
+
+def test_the_migration_completes_earlier_erasures(release_1, open_space):
+    with release_1.write() as tx:
+        starts = tx.run("SELECT run, data FROM events WHERE type = 'run.started' LIMIT 2")
+        for run, data in starts:
+            left = json.dumps(json.loads(data) | LEFT_BY_ERASURE)
+            tx.run("UPDATE events SET data = ? WHERE run = ? AND seq = 1", (left, run))
+        tx.run("UPDATE runs SET context = '{}', erased = 1 WHERE id = ?", starts[0][:1])
+    holding = [r["run"] for r in records(exported(open_space(FILES))) if "zqu" in str(r)]
+    assert holding == [starts[1][0]]
+
+
+def test_an_import_completes_earlier_erasures(open_space):
+    lines = json_lines((FIXTURES / "export-v1.jsonl").read_text(encoding="utf-8"))
+    starts = [line for line in lines if line.get("type") == "run.started"][:2]
+    for start in starts:
+        start["data"] |= LEFT_BY_ERASURE
+    next(r for r in lines if r.get("id") == starts[0]["run"]).update(context={}, erased=True)
+    space = open_space(FILES)
+    space.store.import_(map(json.dumps, lines))
+    assert [r["run"] for r in records(exported(space)) if "zqu" in str(r)] == [starts[1]["run"]]
 
 
 def test_a_process_of_schema_1_cannot_write_past_the_migration(release_1, open_space):

@@ -64,7 +64,6 @@ class Erasure:
             warnings += erase_warnings.words_left_by_entry(
                 tx, targets[0], others if self._all_instances else []
             )
-        warnings += erase_warnings.names_unknown(here.catalog, targets[0])
         totals, unmatched = Counter[str](), []
         for number, target in self._targets.items():
             counts = Counter(self._take(here, target, actor, dry_run))
@@ -74,9 +73,11 @@ class Erasure:
             totals.update(counts)
             if not counts.total():
                 unmatched.append(number)
+        found_any = bool(totals.total())
+        warnings += erase_warnings.doubtful_names(here.catalog, targets[0], found_any=found_any)
         if len(self._targets) > 1:
             warnings += erase_warnings.unmatched(unmatched)
-        if not (self._all_instances or (self._filters.everything and totals.total())):
+        if not (self._all_instances or (self._filters.everything and found_any)):
             matching = [n for n in others if any(self._matches(n, t) for t in targets)]
             warnings += erase_warnings.other_instances(matching)
         for warning in warnings:

@@ -4,8 +4,10 @@ import json
 from collections.abc import Sequence
 
 from spacekit.definitions.catalog import Catalog
+from spacekit.definitions.names import AGENT, MEMORY
 from spacekit.definitions.sources.source import NoFiles
 from spacekit.runtime.input_checks import SESSION
+from spacekit.runtime.renames import parse_file
 from spacekit.runtime.tracing.events import MemoryRecalled, RunStarted
 from spacekit.store import context_index, entries, overlays, sessions, traces
 from spacekit.store.database import Transaction
@@ -41,13 +43,24 @@ def unmatched(numbers: Sequence[int]) -> list[str]:
     ]
 
 
-def names_unknown(catalog: Catalog, target: Selection) -> list[str]:
+def doubtful_names(catalog: Catalog, target: Selection, *, found_any: bool) -> list[str]:
+    """Why the memory or agent to erase may have its records under another name."""
     if isinstance(catalog.source, NoFiles) and (names := target.memories + target.agents):
         return [
             f"Without the Space's files, any earlier names of {listed(names)} are unknown, and "
             "what is stored under them stays. Pass --space."
         ]
-    return []
+    warnings = []
+    for kind, names in (MEMORY, target.memories), (AGENT, target.agents):
+        if names and (file := parse_file(catalog, kind, names[0])):
+            warnings += [
+                f"What is stored under an earlier name of '{names[0]}' stays. {finding}"
+                for finding in file.findings
+                if "'renamed_from'" in finding.help
+            ]
+        elif names and not found_any:
+            warnings.append(f"The Space has no {kind.noun} '{names[0]}'. Check the name.")
+    return warnings
 
 
 def words_left_by_entry(tx: Transaction, target: Selection, others: Sequence[str]) -> list[str]:

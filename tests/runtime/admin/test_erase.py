@@ -194,6 +194,7 @@ def test_a_key_that_the_store_has_never_seen_is_pointed_out(open_space):
     [
         "---\nrenamed_from: [notes\n---\n",
         "---\nrenamed_from: {notes: 1}\n---\n",
+        "---\nretention_days:\n  renamed_from: notes\ninputs:\n  Renamed-From: notes\n---\n",
         "\n# Title\n---\nrenamed_from: notes\n---\n",
         b"---\nrenamed_from: notes\ndescription: caf\xe9\n---\n",
     ],
@@ -219,6 +220,15 @@ def test_an_unreadable_file_is_not_taken_for_one_without_earlier_names(
 def test_an_error_in_another_setting_does_not_stop_an_erasure(open_space):
     remember(open_space(notes_space()), "Fact.")
     assert open_space(notes_space("max_entries: many")).store.erase(memory="notes")["entries"] == 1
+
+
+@pytest.mark.parametrize(("kind", "folder"), [("memory", "memory"), ("agent", "agents")])
+def test_a_mistyped_name_or_rename_is_pointed_out(open_space, kind, folder):
+    space = open_space({f"{folder}/m.{kind}.md": "---\nrenamed_form: n\n---\n"})
+    [warning] = space.store.erase(**{kind: "m"}).warnings
+    assert "earlier name of 'm' stays" in warning and "'renamed_form'" in warning
+    [warning] = space.store.erase(**{kind: "mm"}).warnings
+    assert f"no {kind} 'mm'" in warning
 
 
 def test_without_the_files_earlier_names_are_said_to_be_unknown(open_space, store):

@@ -64,6 +64,19 @@ def test_an_event_that_commits_after_later_ones_is_followed(space):
     assert new() == []
 
 
+@pytest.mark.postgres
+@pytest.mark.parametrize("store", ["postgres"], indirect=True)
+def test_events_from_another_servers_dump_are_not_followed_again(space):
+    remember(space, "Dumped.", context=SEVEN)
+    with space._instance.database.write() as tx:
+        tx.run("UPDATE events SET arrival = txid_current() + 2")
+    new = follower(space)
+    for _ in range(3):
+        with space.run("a", EIGHT) as run:
+            pass
+        assert new() == run.events
+
+
 def test_an_entrys_runs_are_found_with_or_without_a_context(space):
     def runs():
         return {run.id for run in space.traces.runs(entry=entry.id)}
