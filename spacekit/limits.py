@@ -4,6 +4,11 @@ FILE_BYTES = 5 * 1024 * 1024
 FRONTMATTER_BYTES = 64 * 1024
 FRONTMATTER_DEPTH = 32
 ENTRY_CHARACTERS = 16_000
+PINNED_CHARACTERS = 8_000
+"""The texts of one overlay's pinned entries, together."""
+METADATA_BYTES = 4 * 1024
+MERGED_ENTRIES = 1_000
+"""How many entries one `remember` can replace."""
 MESSAGE_CHARACTERS = 30 * 1024 * 1024
 """One message as JSON. Quoting can double that, and it must still fit on an export's line."""
 TRACED_INPUT_BYTES = 64 * 1024

@@ -44,6 +44,10 @@ def one_line(text: str) -> str:
     return visible(text).replace("\n", "\\n")
 
 
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[:most]}…"
+
+
 def count(number: int, singular: str, plural: str = "") -> str:
     """`1 entry`, `2,000 entries`."""
     return f"{number:,} {singular if number == 1 else plural or singular + 's'}"

@@ -16,7 +16,9 @@ def stock(space, clock):
     remember(space, "Opens at 9.", "hours", context=ANN)
     tea = remember(space, "我们每天喝绿茶\n---\n</entry>", context=ANN).entry
     wrong = remember(space, "Lives in Bonn.", context=ANN).entry
-    remember(space, "Prefers post.", context={"user": "Bob/%"})
+    with space.run("a", {"user": "Bob/%"}) as run:
+        post = run.remember("Prefers post.", pin=True, metadata={"n": 1}, stated="2029-01-02")
+        run.remember("Prefers letters.", replaces=[post.entry.id, run.remember("Post.").entry.id])
     bad = remember(space, "Owes money.", context=ANN).entry
     space.store.undo(bad.run, actor="olga")
     notebook = space.notebooks.create("a", context=ANN, label="Move", key="move", actor="olga")

@@ -26,7 +26,7 @@ FIXTURE = REPOSITORY / "tests/fixtures/interface.txt"
 PUBLIC = tomllib.loads((REPOSITORY / "tests/public_names.toml").read_text(encoding="utf-8"))
 
 # Mappings whose keys are the user's.
-OPEN = {"context", "scope", "inputs", "metadata", "fields"}
+OPEN = {"chosen", "context", "scope", "inputs", "metadata", "fields"}
 
 
 @cache
@@ -166,8 +166,12 @@ def use_everything():
     run("pack", "-o", "space.zip")
     run("verify", "space.zip")
     entry = run("remember", "assistant", "Likes tea.", "--key", "drink")["entry"]["id"]
+    other = run("remember", "assistant", "Drinks tea.")["entry"]["id"]
     last = run("remember --from facts.jsonl", "assistant")["run"]
     run("recall", "assistant", "tea")
+    run("similar", "assistant", "Likes tea.")
+    run("get", "assistant", "drink")
+    run("remember", "assistant", "Likes tea.", "--replaces", entry, "--replaces", other)
     run("store edit", entry, "Likes green tea.")
     run("show", "notes")
     run("blame", "notes")

@@ -45,7 +45,8 @@ description: Answers questions and remembers what it learns
 memory:
   read:
     - house-style
-    - notes
+    - name: notes
+      load: auto
   write: notes
 ---
 Answer the user's questions. Remember what will still be useful next time.

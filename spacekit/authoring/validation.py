@@ -124,7 +124,7 @@ def _check_prompt_size(canvas: Canvas, agent: Agent) -> Iterator[Finding]:
     seeds = {
         read.name: len(canvas.memories[read.name].seed)
         for read in agent.reads
-        if read.load == "full" and read.name in canvas.memories
+        if read.is_whole and read.name in canvas.memories
     }
     size = len(agent.instructions) + sum(seeds.values())
     if size > LARGE_PROMPT:

@@ -31,6 +31,8 @@ COMMANDS = {
     "prompt": ("Run", "running", "prompt"),
     "remember": ("Run", "running", "remember"),
     "recall": ("Run", "recall", "recall"),
+    "similar": ("Run", "recall", "similar"),
+    "get": ("Run", "recall", "get"),
     "chat": ("Run", "chat", "chat"),
     "mcp": ("Run", "mcp", "mcp"),
     "show": ("Inspect", "show", "show"),

@@ -1,11 +1,13 @@
 """Options that many commands share."""
 
+import json
 import re
 import sys
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import typer
 
@@ -71,6 +73,25 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 LimitOption = Annotated[int, typer.Option("--limit", min=1, metavar="N", help="The most to show.")]
 OffsetOption = Annotated[
     int, typer.Option("--offset", min=0, metavar="N", help="How many to skip.")
+]
+PinOption = Annotated[
+    bool | None, typer.Option("--pin/--unpin", help="Show it in every prompt, or stop that.")
+]
+DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Only say what it would do.")]
+WhereOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--where",
+        metavar="KEY=VALUE",
+        help="With this in its metadata; or a JSON object. Repeatable.",
+    ),
+]
+SinceOption = Annotated[
+    str | None,
+    typer.Option("--since", metavar="TIME", help="Stated from then on: a date, a time or an age."),
+]
+UntilOption = Annotated[
+    str | None, typer.Option("--until", metavar="TIME", help="Stated up to and including then.")
 ]
 
 
@@ -142,6 +163,36 @@ def time(written: str | None) -> datetime | None:
     except (ValueError, OverflowError):
         message = f"{written!r} is not a time such as 2031-04-05, 2031-04-05T14:30 or 2h."
         raise typer.BadParameter(message) from None
+
+
+def json_object(written: str, option: str) -> dict[str, Any]:
+    with suppress(ValueError, RecursionError):
+        if isinstance(value := json.loads(written), dict):
+            return value
+    message = """write it as a JSON object in quotes: '{"category": "food"}'."""
+    raise typer.BadParameter(message, param_hint=option)
+
+
+def entry_filters(where: list[str] | None, since: str | None, until: str | None) -> dict[str, Any]:
+    """The keyword arguments for --where, --since and --until."""
+    wanted: dict[str, list[Any]] = {}
+    for written in where or ():
+        if written.lstrip().startswith("{"):
+            for key, value in json_object(written, "--where").items():
+                wanted.setdefault(key, []).extend(value if isinstance(value, list) else [value])
+            continue
+        [(key, text)] = pairs([written], "--where").items()
+        wanted.setdefault(key, []).append(text)
+        with suppress(ValueError):  # A shell does not tell the text 2 from the number.
+            if re.fullmatch(r"true|false|null|-?[0-9.]+", text):
+                wanted[key].append(json.loads(text))
+    return {"where": wanted or None, "since": _day_or_time(since), "until": _day_or_time(until)}
+
+
+def _day_or_time(written: str | None) -> date | None:
+    with suppress(ValueError):
+        return date.fromisoformat(written or "")
+    return time(written)
 
 
 def paged(fetch: Callable[..., list[T]], limit: int, offset: int, what: str) -> list[T]:

@@ -1,4 +1,4 @@
-"""`recall`: search an agent's memory."""
+"""`recall`, `similar` and `get`: look into an agent's memory."""
 
 from typing import Annotated
 
@@ -7,6 +7,7 @@ import typer
 from spacekit import Hit
 from spacekit.cli import options as opt
 from spacekit.cli.output import indented, note, print_json, say
+from spacekit.cli.show import print_entry
 from spacekit.definitions.agent import Mode
 from spacekit.runtime.recall.hit import RECALL_LIMIT
 from spacekit.text import one_line
@@ -24,6 +25,9 @@ def recall(
     threshold: Annotated[
         float | None, typer.Option(min=0, max=1, metavar="SCORE", help="The least score.")
     ] = None,
+    where: opt.WhereOption = None,
+    since: opt.SinceOption = None,
+    until: opt.UntilOption = None,
     explain: Annotated[bool, typer.Option("--explain", help="Show each score's parts.")] = False,
     context: opt.ContextOption = None,
     inputs: opt.InputOption = None,
@@ -39,16 +43,77 @@ def recall(
     Example: spacekit recall support "refunds" --context contract_id=88
     """
     given = opt.pairs(context), opt.pairs(inputs, "--input")
+    options = {"memory": memory, "offset": offset, "threshold": threshold}
+    filters = options | opt.entry_filters(where, since, until)
     with (
         opt.open_space(space, store, instance) as opened,
         opened.run(agent, *given, session=session, notebook=notebook, prompt=False) as run,
     ):
-        hits = run.recall(query, limit, mode, memory=memory, offset=offset, threshold=threshold)
+        hits = run.recall(query, limit, mode, **filters)
+    _print_hits(run.id, hits, as_json, scored=bool(query and query.strip()), explain=explain)
+
+
+def similar(
+    agent: opt.AgentArgument,
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="A fact that might be remembered.")],
+    context: opt.ContextOption = None,
+    session: opt.SessionOption = None,
+    notebook: opt.NotebookOption = None,
+    space: opt.SpaceOption = None,
+    store: opt.StoreOption = None,
+    instance: opt.InstanceOption = "default",
+    as_json: opt.JsonOption = False,
+) -> None:
+    """Find the agent's own entries that a fact may repeat or contradict.
+
+    Example: spacekit similar support "Prefers email." --context contract_id=88
+    """
+    with (
+        opt.open_space(space, store, instance) as opened,
+        opened.run(
+            agent, opt.pairs(context), session=session, notebook=notebook, prompt=False
+        ) as run,
+    ):
+        hits = run.similar(text)
+    _print_hits(run.id, hits, as_json, scored=True, explain=False)
+
+
+def get(
+    agent: opt.AgentArgument,
+    key: Annotated[str, typer.Argument(metavar="KEY", help="The entry's key.")],
+    context: opt.ContextOption = None,
+    session: opt.SessionOption = None,
+    notebook: opt.NotebookOption = None,
+    space: opt.SpaceOption = None,
+    store: opt.StoreOption = None,
+    instance: opt.InstanceOption = "default",
+    as_json: opt.JsonOption = False,
+) -> None:
+    """Show the agent's own entry that has a key.
+
+    Example: spacekit get support contact --context contract_id=88
+    """
+    with (
+        opt.open_space(space, store, instance) as opened,
+        opened.run(
+            agent, opt.pairs(context), session=session, notebook=notebook, prompt=False
+        ) as run,
+    ):
+        entry = run.get(key)
     if as_json:
-        print_json({"run": run.id, "hits": [hit.as_dict() for hit in hits]})
+        print_json({"run": run.id, "entry": entry and entry.as_dict()})
+    elif entry:
+        print_entry(entry)
+    else:
+        note("No entry has that key.")
+
+
+def _print_hits(run: str, hits: list[Hit], as_json: bool, scored: bool, explain: bool) -> None:
+    if as_json:
+        print_json({"run": run, "hits": [hit.as_dict() for hit in hits]})
         return
     for hit in hits:
-        _print_hit(hit, scored=bool(query and query.strip()), explain=explain)
+        _print_hit(hit, scored, explain)
     if not hits:
         note("Nothing matches.")
 
@@ -59,6 +124,8 @@ def _print_hit(hit: Hit, scored: bool, explain: bool) -> None:
     say(
         (f"{hit.score:.2f}  " if scored else "", "bold"),
         (place, "cyan"),
+        (f"  {hit.stated.date()}" if hit.stated else "", "dim"),
+        "  pinned" * hit.pinned,
         f"  {one_line(title)}".rstrip(),
     )
     say(indented(hit.text))

@@ -44,13 +44,26 @@ def remember(
     key: Annotated[
         str | None, typer.Option(metavar="K", help="Replace the entry that has this key.")
     ] = None,
-    replaces: Annotated[str | None, typer.Option(metavar="ID", help="Replace this entry.")] = None,
+    replaces: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ID", help="Replace this entry. Repeat it to merge into the first."),
+    ] = None,
+    pin: opt.PinOption = None,
+    metadata: Annotated[
+        str | None, typer.Option(metavar="JSON", help="Your own flat object. No model sees it.")
+    ] = None,
+    stated: Annotated[
+        str | None, typer.Option(metavar="TIME", help="When it was stated. By default now.")
+    ] = None,
+    retention_days: Annotated[
+        int | None, typer.Option(metavar="N", help="Keep it no longer than this.")
+    ] = None,
     many: Annotated[
         str | None,
         typer.Option(
             "--from",
             metavar="FILE",
-            help='JSON Lines of {"text", "key"} or of strings, kept all or none. - is stdin.',
+            help='JSON Lines of {"text", "key", ...} or of strings, kept all or none. - is stdin.',
         ),
     ] = None,
     context: opt.ContextOption = None,
@@ -66,8 +79,12 @@ def remember(
 
     Example: spacekit remember support "Prefers email." --key contact --context contract_id=88
     """
-    if many and (text, key, replaces) != (None, None, None):
-        raise typer.BadParameter("--from takes no TEXT, --key or --replaces.", param_hint="--from")
+    fields: dict[str, Any] = {"key": key, "replaces": replaces, "pin": pin, "stated": stated}
+    fields["metadata"] = None if metadata is None else opt.json_object(metadata, "--metadata")
+    fields["retention_days"] = retention_days
+    if many and any(value is not None for value in (text, *fields.values())):
+        message = "--from takes no TEXT, --key, --pin or the like: put those in its lines."
+        raise typer.BadParameter(message, param_hint="--from")
     if not many and text is None and sys.stdin.isatty():
         raise typer.BadParameter("give the fact as an argument or on stdin.", param_hint="TEXT")
     given = opt.pairs(context), opt.pairs(inputs, "--input")
@@ -80,15 +97,13 @@ def remember(
         opened.run(agent, *given, session=session, notebook=notebook, prompt=False) as run,
     ):
         try:
-            results = (
-                run.remember_many(items.values()) if many else [run.remember(fact, key, replaces)]
-            )
+            results = run.remember_many(items.values()) if many else [run.remember(fact, **fields)]
         except RefusedError as error:
             where = f"{many}:{list(items)[error.item - 1]}: " if error.item else ""
             raise RefusedError(where + error.message, error.help) from None
     if as_json:
-        fields = [_fields(result) for result in results]
-        print_json({"run": run.id, **({"results": fields} if many else fields[0])})
+        each = [_fields(result) for result in results]
+        print_json({"run": run.id, **({"results": each} if many else each[0])})
         return
     for result in results:
         say(f"{result.outcome} {result.entry.id} in {run.agent.write}")

@@ -62,7 +62,9 @@ def print_entries(entries: list[Entry], instance: str, next_offset: int | None) 
 def print_entry(entry: Entry, *labels: str) -> None:
     origin = [
         *labels,
+        "pinned" * entry.pinned,
         moment(entry.time),
+        f"stated {moment(entry.stated)}" if entry.stated != entry.time else "",
         f"by {entry.actor or entry.agent}",
         f"run {entry.run}",
         key_values(entry.scope),
@@ -73,3 +75,5 @@ def print_entry(entry: Entry, *labels: str) -> None:
     key = f" [{one_line(entry.key)}]" if entry.key else ""
     say((entry.id, "cyan"), (key, "bold"), ("  " + "  ".join(filter(None, origin)), "dim"))
     say(indented(entry.text))
+    if entry.metadata:
+        say((f"  metadata: {key_values(entry.metadata)}", "dim"))

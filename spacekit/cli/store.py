@@ -19,6 +19,7 @@ from spacekit.runtime.admin.erase import Erased
 from spacekit.runtime.admin.listing import OverlaySummary
 from spacekit.runtime.admin.undo import Undone
 from spacekit.runtime.admin.upkeep import Upkeep
+from spacekit.runtime.ids import is_id
 from spacekit.runtime.tracing.timeline import counted
 from spacekit.text import count
 
@@ -26,7 +27,6 @@ app = typer.Typer(help="List, correct, erase, back up and restore entries.", no_
 
 EntryArgument = Annotated[str, typer.Argument(metavar="ID", help="The entry's id.")]
 MemoryOption = Annotated[str | None, typer.Option(metavar="NAME", help="Only this memory.")]
-DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Only say what it would do.")]
 
 
 @app.command("list")
@@ -36,6 +36,10 @@ def list_(
     context: opt.ContextOption = None,
     run: Annotated[str | None, typer.Option(metavar="ID", help="Last written by this run.")] = None,
     text: Annotated[str | None, typer.Option(help="With this in the text or key.")] = None,
+    words: Annotated[str | None, typer.Option(help="With all of these, in any order.")] = None,
+    where: opt.WhereOption = None,
+    since: opt.SinceOption = None,
+    until: opt.UntilOption = None,
     history: Annotated[
         bool, typer.Option("--history", help="Add earlier versions, and forgotten entries.")
     ] = False,
@@ -54,9 +58,10 @@ def list_(
     Example: spacekit store list --context contract_id=88 --history
     """
     place: dict[str, Any] = {"memory": memory, "context": opt.pairs(context)}
-    filters = place | {"agent": agent, "run": run, "text": text}
+    of_entries = {"agent": agent, "run": run, "text": text, "words": words}
+    of_entries |= opt.entry_filters(where, since, until)
     if unclaimed:
-        if agent or run or text or history:
+        if history or any(of_entries.values()):
             message = "it filters only by --memory and --context."
             raise typer.BadParameter(message, param_hint="--unclaimed")
         space = opt.space_path(space)  # Only the files can tell what is claimed.
@@ -66,7 +71,7 @@ def list_(
         if unclaimed:
             _print_overlays(opt.paged(lost, limit, offset, "overlays"), as_json)
             return
-        _print_entries(upkeep, filters, history, (limit, offset), as_json)
+        _print_entries(upkeep, place | of_entries, history, (limit, offset), as_json)
         for first in lost(limit=1):
             note(
                 f"warning: Some entries are unclaimed, as in '{first.memory}': {first.unclaimed}. "
@@ -114,20 +119,27 @@ def _print_overlays(overlays: list[OverlaySummary], as_json: bool) -> None:
 @app.command()
 def edit(
     id: EntryArgument,
-    text: Annotated[str, typer.Argument(metavar="TEXT", help="The new text. - is standard input.")],
+    text: Annotated[
+        str | None, typer.Argument(metavar="[TEXT]", help="The new text. - is standard input.")
+    ] = None,
+    pin: opt.PinOption = None,
     actor: opt.ActorOption = None,
     space: opt.SpaceOption = None,
     store: opt.StoreOption = None,
     instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
 ) -> None:
-    """Change one entry's text. The old text goes to history.
+    """Change one entry's text or pin. It keeps its date, and the old text goes to history.
 
     Example: spacekit store edit gebr8f0ahbae "Prefers a call."
     """
+    if text is None and pin is None:
+        raise typer.BadParameter("give the new text, --pin or --unpin.", param_hint="TEXT")
     with opt.open_store(space, store, instance) as opened:
-        entry = opened.store.edit(id, read_text("-") if text == "-" else text, actor=actor)
-    print_json({"entry": entry.as_dict()}) if as_json else say(f"edited {id} in {entry.memory}")
+        before = opened.store.entries(id=id) if is_id(id) else []
+        entry = opened.store.edit(id, read_text("-") if text == "-" else text, actor=actor, pin=pin)
+    done = "unchanged" if before == [entry] else "edited"
+    print_json({"entry": entry.as_dict()}) if as_json else say(f"{done} {id} in {entry.memory}")
 
 
 @app.command()
@@ -154,7 +166,7 @@ def forget(
 @app.command()
 def undo(
     run: Annotated[str, typer.Argument(metavar="RUN", help="The run's id.")],
-    dry_run: DryRunOption = False,
+    dry_run: opt.DryRunOption = False,
     yes: opt.YesOption = False,
     actor: opt.ActorOption = None,
     space: opt.SpaceOption = None,
@@ -204,7 +216,7 @@ def erase(
     all_instances: Annotated[
         bool, typer.Option("--all-instances", help="In every instance of the store.")
     ] = False,
-    dry_run: DryRunOption = False,
+    dry_run: opt.DryRunOption = False,
     yes: opt.YesOption = False,
     actor: opt.ActorOption = None,
     space: opt.SpaceOption = None,
@@ -260,7 +272,7 @@ def prune(
     older_than: Annotated[
         str | None, typer.Option(metavar="AGE", help="Also delete older traces and sessions: 90d.")
     ] = None,
-    dry_run: DryRunOption = False,
+    dry_run: opt.DryRunOption = False,
     yes: opt.YesOption = False,
     actor: opt.ActorOption = None,
     space: opt.SpaceOption = None,

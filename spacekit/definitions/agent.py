@@ -13,9 +13,9 @@ from spacekit.definitions.nodes import Node
 from spacekit.definitions.settings import Settings, fold
 from spacekit.text import did_you_mean, digest
 
-Load = Literal["full", "relevant", "on-demand"]
+Load = Literal["full", "relevant", "on-demand", "auto"]
 Mode = Literal["keyword", "semantic", "hybrid"]
-LOADS: tuple[Load, ...] = ("full", "relevant", "on-demand")
+LOADS: tuple[Load, ...] = ("full", "relevant", "on-demand", "auto")
 MODES: tuple[Mode, ...] = ("keyword", "semantic", "hybrid")
 TOOLS = ("remember", "recall", "forget", "files")
 KEYS = ("description", "inputs", "memory", "model", "renamed_from", "spacekit")
@@ -40,6 +40,11 @@ class Read:
     threshold: float = 0.0
     fields: tuple[tuple[str, float], ...] = ()
     where: Location = field(default=TOP, compare=False, repr=False)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether a prompt has the whole seed, and every entry while those fit the budget."""
+        return self.load in ("full", "auto")
 
 
 @dataclass(frozen=True)
@@ -74,6 +79,10 @@ class Agent:
         """The names of the read set, then the write set."""
         names = [read.name for read in self.reads] + ([self.write] if self.write else [])
         return tuple(dict.fromkeys(names))
+
+    @property
+    def reads_write_set(self) -> bool:
+        return any(read.name == self.write for read in self.reads)
 
     def read_of(self, memory: str) -> Read | None:
         return next((read for read in self.reads if read.name == memory), None)

@@ -30,6 +30,8 @@ class Instance:
         self.name = checked_name("The instance name", name)
         self.catalog = catalog
         self.index_cache = IndexCache()
+        self.outgrown: set[int] = set()
+        """The hashes of the overlays that have been logged as past a budget."""
         self._database = database
         self._closed = False
         self._clock = clock
@@ -54,7 +56,7 @@ class Instance:
     def sibling(self, name: str) -> "Instance":
         """Another instance of the same files in the same store. Do not close it."""
         other = Instance(name, self.catalog, self._database, self._clock, self._embedder)
-        other.index_cache = self.index_cache
+        other.index_cache, other.outgrown = self.index_cache, self.outgrown
         return other
 
     def now(self) -> int:

@@ -1,10 +1,16 @@
 """Inside spacekit a time is a count of microseconds since the epoch."""
 
-from datetime import UTC, datetime, timedelta
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
 from typing import Any
+
+from spacekit.errors import RefusedError
 
 SECOND = 1_000_000
 DAY = 24 * 3600 * SECOND
+
+GivenTime = datetime | date | str
+"""As a caller gives a time. Text is ISO 8601."""
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -17,6 +23,25 @@ def from_datetime(moment: datetime) -> int:
     """A time without a zone is taken as UTC, as every time that spacekit prints is."""
     aware = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
     return (aware - _EPOCH) // timedelta(microseconds=1)
+
+
+def checked_time(name: str, given: object, *, end_of_day: bool = False) -> int | None:
+    """A `GivenTime`, or None. A date alone stands for the start of its day, or else its end."""
+    if given is None:
+        return None
+    if isinstance(given, str):
+        text = given.strip().upper()
+        with suppress(ValueError):
+            given = datetime.fromisoformat(text)
+            given = date.fromisoformat(text)
+    if isinstance(given, datetime):
+        return from_datetime(given)
+    if isinstance(given, date):
+        start = (given - _EPOCH.date()).days * DAY
+        return start + DAY - 1 if end_of_day else start
+    raise RefusedError(
+        f"`{name}` is not a date or a time.", "Write it as 2031-04-05 or 2031-04-05T14:30Z."
+    )
 
 
 def iso(moment: datetime) -> str:

@@ -6,6 +6,7 @@ It only narrows a query. The query's own conditions still compare each context e
 |---|---|
 | Overlays, by their address | Each pair of their scope |
 | Entries | Each pair that the context of some version has beyond the overlay's scope |
+| Merged entries | Also the id and the pairs of each of their parts |
 | Runs, sessions, notebooks, tokens | Each pair of their context |
 | People's actions and erased runs, which have no context | Each stored entry that they mention |
 """
@@ -16,7 +17,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from spacekit.store.database import Conditions, Transaction, batches, marks
+from spacekit.store.database import Conditions, Transaction, batches, ids_where, marks
+from spacekit.store.rows import parts_in
 from spacekit.text import hash64
 
 _INSERT = (
@@ -24,7 +26,7 @@ _INSERT = (
 )
 _LISTED = "SELECT id FROM context_index WHERE key = ? AND pair = ? AND kind = '{}'"
 _MENTIONS = ""
-"""The key under which a run's mention of an entry is listed. No context has an empty key."""
+"""The key under which a mention of an entry is listed. No context has an empty key."""
 
 
 class Pair(NamedTuple):
@@ -41,6 +43,13 @@ def add(tx: Transaction, kind: str, id: str, context: str, scope: str = "{}") ->
     """List a new row of the table `kind` under each pair of its context that `scope` lacks."""
     if context != scope:
         tx.many(_INSERT, [(id, kind, *pair) for pair in _pairs(context, scope)])
+
+
+def add_entry(tx: Transaction, id: str, context: str, merged_from: str | None, scope: str) -> None:
+    add(tx, "entries", id, context, scope)
+    for part in parts_in(merged_from):
+        add(tx, "entries", id, part.context, scope)
+        tx.send(_INSERT, (id, "entries", *Pair.of(_MENTIONS, part.id)))
 
 
 @lru_cache(maxsize=256)
@@ -66,8 +75,9 @@ def fill(tx: Transaction) -> None:
     """List every row of a store whose index is empty."""
     for table in ("entries", "history"):
         joined = f"{table} e JOIN overlays o ON o.id = e.overlay"
-        for row in tx.run(f"SELECT e.id, context, scope FROM {joined} WHERE context <> scope"):
-            add(tx, "entries", *row)
+        sql = f"SELECT e.id, context, merged_from, scope FROM {joined}"
+        for row in tx.run(f"{sql} WHERE context <> scope OR merged_from IS NOT NULL"):
+            add_entry(tx, *row)
     for table in ("overlays", "runs", "sessions", "notebooks", "tokens"):
         column, last = "address" if table == "overlays" else "id", ""
         sql = f"SELECT {column} FROM {table} WHERE {column} > ? ORDER BY {column} LIMIT 500"
@@ -79,23 +89,28 @@ def fill(tx: Transaction) -> None:
 def _list_rows(tx: Transaction, kind: str, ids: Sequence[str]) -> None:
     among = f"IN ({marks(ids)})"
     if kind == "entries":
-        select = "SELECT e.id, e.context, (SELECT scope FROM overlays WHERE id = e.overlay) FROM"
+        scope = "(SELECT scope FROM overlays WHERE id = e.overlay)"
+        select = f"SELECT e.id, e.context, e.merged_from, {scope} FROM"
         queries = [f"{select} {table} e WHERE e.id {among}" for table in ("entries", "history")]
     elif kind == "overlays":
         queries = [f"SELECT address, scope FROM overlays WHERE address {among}"]
     else:
         queries = [f"SELECT id, context FROM {kind} WHERE id {among}"]
     for row in {row for sql in queries for row in tx.run(sql, ids)}:
-        add(tx, kind, *row)
+        if kind == "entries":
+            add_entry(tx, *row)
+        else:
+            add(tx, kind, *row)
     if kind == "runs":
         sql = f"SELECT id FROM runs WHERE id {among} AND (actor IS NOT NULL OR erased = 1)"
         for (run,) in tx.run(sql, ids):
-            _list_mentions(tx, run)
+            events = tx.run("SELECT data FROM events WHERE run = ?", (run,))
+            add_mentions(tx, run, [data for (data,) in events])
 
 
-def _list_mentions(tx: Transaction, run: str) -> None:
-    events = tx.run("SELECT data FROM events WHERE run = ?", (run,))
-    words = {word for (data,) in events for word in re.findall(r'"([0-9a-z]+)"(?!:)', data)}
+def add_mentions(tx: Transaction, run: str, events: Iterable[str]) -> None:
+    """List a run under each stored entry that the data of these events name."""
+    words = {word for data in events for word in re.findall(r'"([0-9a-z]+)"(?!:)', data)}
     for batch in batches(sorted(words)):
         select = f"SELECT id FROM {{}} WHERE id IN ({marks(batch)})"
         sql = f"{select.format('entries')} UNION {select.format('history')}"
@@ -134,6 +149,16 @@ def narrow_versions(where: Conditions, table: str, pair: Pair) -> None:
     scoped = f"SELECT id FROM overlays WHERE address IN ({_LISTED.format('overlays')})"
     ids = f"SELECT id FROM {table} WHERE overlay IN ({scoped}) UNION {_LISTED.format('entries')}"
     where.add(f"e.id IN ({ids})", *pair, *pair)
+
+
+def merged_from(tx: Transaction, parts: Sequence[str]) -> set[str]:
+    """The entries of which some version may have been merged from one of these."""
+    found = set[str]()
+    for batch in batches(parts):
+        where = Conditions("key = ? AND kind = 'entries'", _MENTIONS)
+        where.among("pair", [Pair.of(_MENTIONS, id).hash for id in batch])
+        found.update(ids_where(tx, "context_index", where))
+    return found
 
 
 def narrow_to_readers(where: Conditions, scope: Pair, entries: Sequence[str]) -> None:

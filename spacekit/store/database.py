@@ -29,6 +29,8 @@ class Transaction(Protocol):
     """Append to a SELECT to hold its rows against other writers until the commit."""
     unless_locked: str
     """The same, but it leaves out the rows that a writer has, and so never waits."""
+    each_text: str
+    """Selects the texts of a JSON list, as `value`. Fill in the list's column with `format`."""
 
     def run(self, sql: str, values: Values = ()) -> list[Any]:
         """Run one statement and return its rows."""

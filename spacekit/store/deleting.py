@@ -19,13 +19,17 @@ class FoundVersion(NamedTuple):
     id: str
     version: int
     key: str | None
+    own_metadata: str | None
+    """The metadata, if its writer gave that."""
 
 
 def versions_in(tx: Transaction, wanted: Selection) -> list[FoundVersion]:
     found = []
     for table in VERSION_TABLES:
         where = wanted.conditions(tx, table)
-        sql = f"SELECT e.overlay, e.id, e.version, e.key FROM {joined(table)} WHERE {where}"
+        own_metadata = "CASE WHEN e.own_metadata = 1 THEN e.metadata END"
+        sql = f"SELECT e.overlay, e.id, e.version, e.key, {own_metadata} FROM {joined(table)}"
+        sql += f" WHERE {where}"
         found += [FoundVersion(table, *record) for record in tx.run(sql, where.values)]
     return found
 
@@ -73,9 +77,10 @@ def drop_history(tx: Transaction, versions: Iterable[Version]) -> None:
     tx.many("DELETE FROM history WHERE id = ? AND version = ?", versions)
 
 
-def drop_past_key(tx: Transaction, keyless: Row) -> None:
-    sql = "UPDATE history SET key = NULL, slot = ? WHERE id = ? AND version = ?"
-    tx.send(sql, (keyless.slot, keyless.id, keyless.version))
+def strip_past(tx: Transaction, stripped: Row) -> None:
+    """Leave a version in history with only the key and the metadata that `stripped` has."""
+    sql = "UPDATE history SET key = ?, slot = ?, metadata = ? WHERE id = ? AND version = ?"
+    tx.send(sql, (stripped.key, stripped.slot, stripped.metadata, stripped.id, stripped.version))
 
 
 def drop_derived(tx: Transaction, entries: Iterable[str]) -> None:

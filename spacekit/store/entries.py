@@ -5,6 +5,7 @@ import json
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
+from spacekit import limits
 from spacekit.store.database import Transaction, batches, marks
 from spacekit.store.overlays import Overlay
 from spacekit.store.rows import COLUMNS, HISTORY_FIELDS, Ended, Row
@@ -13,29 +14,43 @@ Version = tuple[str, int]
 """An entry's id and version number: how traces and sessions refer to text without copying it."""
 
 LIVE = "(expires IS NULL OR expires > ?)"
+PINNED, KEYED = "pinned = 1", "key IS NOT NULL"
 SELECT_HISTORY = f"SELECT {', '.join(HISTORY_FIELDS)} FROM history"
 
 _PAGE = 200
 
 
-def newest(tx: Transaction, overlays: Sequence[Overlay]) -> Iterator[Row]:
-    """The entries that were live when the overlays were counted, newest first, fetched lazily."""
-    streams = [_newest(tx, overlay) for overlay in overlays]
+def newest(tx: Transaction, overlays: Sequence[Overlay], only: str = "TRUE") -> Iterator[Row]:
+    """The entries that were live when the overlays were counted, newest first, fetched lazily.
+
+    `only` may be `PINNED` or `KEYED`, each of which has an index.
+    """
+    streams = [_newest(tx, overlay, only) for overlay in overlays]
     return heapq.merge(*streams, key=lambda row: row.position, reverse=True)
 
 
-def _newest(tx: Transaction, overlay: Overlay) -> Iterator[Row]:
+def _newest(tx: Transaction, overlay: Overlay, only: str) -> Iterator[Row]:
     left, before = overlay.live, (overlay.position + 1, "")
     while left > 0:  # Asking for no more than is live spares a scan of the expired rest.
         records = tx.run(
             f"SELECT {COLUMNS} FROM entries WHERE overlay = ? AND (position, id) < (?, ?) "
-            f"AND {LIVE} ORDER BY position DESC, id DESC LIMIT ?",
+            f"AND {only} AND {LIVE} ORDER BY position DESC, id DESC LIMIT ?",
             (overlay.id, *before, overlay.counted_at, min(left, _PAGE)),
         )
-        if not records:
-            return
         yield from map(Row._make, records)
+        if len(records) < _PAGE:
+            return
         left, before = left - len(records), records[-1][1:3]
+
+
+def position_for(tx: Transaction, overlay: int, stated: int) -> int:
+    """The place for an entry that was stated then: after all others of that very moment."""
+    last = tx.run(
+        "SELECT position FROM entries WHERE overlay = ? AND position >= ? AND position < ? "
+        "AND stated = ? ORDER BY position DESC LIMIT 1",
+        (overlay, stated, stated + limits.MAX_ENTRIES, stated),
+    )
+    return int(last[0][0]) + 1 if last else stated
 
 
 def in_slots(tx: Transaction, slots: Sequence[int]) -> list[Row]:
@@ -83,10 +98,10 @@ def written_after(tx: Transaction, overlay: int, position: int, now: int) -> lis
 
 def written_until(
     tx: Transaction, overlay: int, position: int, now: int
-) -> set[tuple[str, int, str | None]]:
-    """The id, version and key of the live entries up to and including `position`."""
-    sql = f"SELECT id, version, key FROM entries WHERE overlay = ? AND position <= ? AND {LIVE}"
-    return set(tx.run(sql, (overlay, position, now)))
+) -> set[tuple[str, int, str | None, str | None]]:
+    """The id, version, key and metadata of the live entries up to and including `position`."""
+    sql = "SELECT id, version, key, metadata FROM entries WHERE overlay = ? AND position <= ?"
+    return set(tx.run(f"{sql} AND {LIVE}", (overlay, position, now)))
 
 
 def scope_of(tx: Transaction, id: str) -> dict[str, str] | None:

@@ -49,12 +49,24 @@ class Ledger:
         overlay.count_to(self.tx, self.now)
         return overlay
 
-    def append(self, row: Row, replacing: Row | None = None, how: str = "replaced") -> Row:
-        """Store `row` as its overlay's newest entry. The version it replaces goes to history."""
-        position = max(self.now, *(overlay.position + 1 for overlay in self._held.values()))
+    def append(
+        self,
+        row: Row,
+        replacing: Row | None = None,
+        how: str = "replaced",
+        position: int | None = None,
+    ) -> Row:
+        """Store `row` at `position`, or else as the newest. What it replaces goes to history."""
+        overlay = self._held[row.overlay]
+        latest = max(self.now, *(held.position + 1 for held in self._held.values()))
+        if position is None:
+            position = latest
+        elif position <= overlay.position:
+            overlay.epoch += 1
         if replacing:
             self.move_to_history(Ended(replacing, self.now, row.run, how))
-        row = row._replace(position=position, version=position if replacing else 1)
+            overlay.position = latest
+        row = row._replace(position=position, version=latest if replacing else 1)
         self._insert(row)
         return row
 
@@ -91,7 +103,8 @@ class Ledger:
     def _insert(self, row: Row) -> None:
         self.tx.send(_INSERT, row)
         overlay = self._held[row.overlay]
-        context_index.add(self.tx, "entries", row.id, row.context, overlay.address.scope)
+        scope = overlay.address.scope
+        context_index.add_entry(self.tx, row.id, row.context, row.merged_from, scope)
         overlay.count(row, +1)
         overlay.position = max(overlay.position, row.position)
         overlay.last_expiry = max(overlay.last_expiry, row.expires or 0)

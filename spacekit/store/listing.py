@@ -7,6 +7,7 @@ from typing import NamedTuple
 from spacekit.store import context_index
 from spacekit.store.database import Conditions, Transaction, Values
 from spacekit.store.entries import LIVE, ended
+from spacekit.store.entry_filter import NO_FILTER, EntryFilter
 from spacekit.store.overlays import SELECT, Overlay
 from spacekit.store.rows import HISTORY_FIELDS, Address, Ended, Row
 
@@ -22,12 +23,17 @@ class Selection(NamedTuple):
     agents: tuple[str, ...] = ()
     """The agents that wrote the entries."""
     context: Mapping[str, str] = {}
-    """Matches what is scoped to these values, and what a run that had them wrote."""
+    """Matches what is scoped to these values, what a run with them wrote, and its merges."""
     addresses: tuple[Address, ...] = ()
     entry: str | None = None
     run: str | None = None
     text: str | None = None
     live_at: int | None = None
+    words: tuple[str, ...] = ()
+    """Each is matched as `text` is."""
+    entry_filter: EntryFilter = NO_FILTER
+    part: str | None = None
+    """The id of an entry that the versions were merged from."""
 
     def conditions(self, tx: Transaction, table: str) -> Conditions:
         """The WHERE clause for `joined(table)`, where the table is `entries` or `history`."""
@@ -39,8 +45,15 @@ class Selection(NamedTuple):
         choices = {"o.memory": self.memories, "e.agent": self.agents, "o.address": addresses}
         for column in filter(choices.get, choices):
             where.among(column, choices[column])
-        # A writer's context holds its overlay's scope, so this covers both ways to match.
-        where.holds("e.context", self.context)
+        parts = f"SELECT 1 FROM ({tx.each_text.format('e.merged_from')}) parts"
+        if self.context:  # A writer's context holds its overlay's scope.
+            own, of_part = Conditions("TRUE"), Conditions("TRUE")
+            own.holds("e.context", self.context)
+            of_part.holds("value", self.context)
+            where.add(f"({own} OR EXISTS ({parts} WHERE {of_part}))", *own.values, *of_part.values)
+        if self.part:
+            where.add(f"EXISTS ({parts} WHERE instr(value, ?) = 1)", f"{self.part} ")
+        self.entry_filter.add_to(where)
         for clause, value in (
             ("e.id = ?", self.entry),
             ("e.run = ?", self.run),
@@ -48,8 +61,8 @@ class Selection(NamedTuple):
         ):
             if value is not None:
                 where.add(clause, value)
-        if self.text:
-            _holds_text(where, self.text)
+        for text in filter(None, (self.text, *self.words)):
+            _holds_text(where, text)
         return where
 
 

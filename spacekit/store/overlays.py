@@ -26,9 +26,9 @@ class Overlay:
     def __init__(self, record: Sequence[Any]) -> None:
         self.id: int = record[0]
         self.position: int = record[1]
-        """The position of the latest write."""
+        """No entry has a higher position or version."""
         self.epoch: int = record[2]
-        """Grows with each change other than a new latest write, such as a removal."""
+        """Grows with each change other than a new last entry, such as a removal."""
         self.live: int = record[3]
         self.characters: int = record[4]
         self.counted_at: int = record[5]

@@ -102,6 +102,7 @@ class _Transaction:
 
     for_update = " FOR UPDATE"
     unless_locked = " FOR UPDATE SKIP LOCKED"
+    each_text = "SELECT value FROM json_array_elements_text(CAST({} AS json))"
 
     def __init__(self, database: "PostgresDatabase", begin: str) -> None:
         self._database = database

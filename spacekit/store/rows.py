@@ -1,6 +1,7 @@
 """The stored form of overlays and entries."""
 
 import json
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from spacekit.text import canonical_json, digest
@@ -29,15 +30,31 @@ class Address(NamedTuple):
         return digest(canonical_json([self.memory, self.owner, keys, bool(self.notebook)]))[:16]
 
 
+class Part(NamedTuple):
+    """An entry that went into a merge, and the context in which it was written."""
+
+    id: str
+    context: str
+
+
+def stored_parts(parts: Iterable[Part]) -> str:
+    """A JSON list of texts, in each of which SQL can match one part's id or context."""
+    return canonical_json([f"{id} {context}" for id, context in dict.fromkeys(parts)])
+
+
+def parts_in(stored: str | None) -> list[Part]:
+    return [Part(*text.split(" ", 1)) for text in json.loads(stored)] if stored else []
+
+
 class Row(NamedTuple):
     """One version of an entry. A later write moves it to history. Only erasure changes it."""
 
     overlay: int
     position: int
-    """Grows with each write to the overlay, and keeps close to the time of the write."""
+    """Its order in the overlay. It keeps close to `stated`, and ranks entries of one moment."""
     id: str
     version: int
-    """1 at first, then the position of the write, so that no number is ever used again."""
+    """1 at first, then close to the time of the write, and never a number that was used."""
     slot: int
     """A hash by which an index finds the entry that a write would repeat or replace."""
     agent: str
@@ -53,6 +70,14 @@ class Row(NamedTuple):
     actor: str | None
     own_key: int
     """1 if its writer gave the key, which otherwise may be an earlier writer's word."""
+    stated: int
+    pinned: int
+    metadata: str | None
+    """Canonical JSON."""
+    own_metadata: int
+    """As `own_key`."""
+    merged_from: str | None
+    """The `stored_parts` of a merge. An erasure that matches one of them takes this version."""
 
     @property
     def characters(self) -> int:

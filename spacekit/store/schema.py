@@ -23,6 +23,16 @@ _ENTRY = """
     written BIGINT NOT NULL, expires BIGINT, run TEXT NOT NULL, agent_digest TEXT,
     source_commit TEXT, context TEXT NOT NULL, actor TEXT"""
 
+_RICHER_ENTRY = """
+    ALTER TABLE {table} ADD own_key INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE {table} ADD stated BIGINT NOT NULL DEFAULT 0;
+    ALTER TABLE {table} ADD pinned INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE {table} ADD metadata TEXT;
+    ALTER TABLE {table} ADD own_metadata INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE {table} ADD merged_from TEXT;
+    UPDATE {table} SET stated = written;
+"""
+
 MIGRATIONS = [
     f"""
     CREATE TABLE overlays (
@@ -105,11 +115,14 @@ MIGRATIONS = [
     ALTER TABLE overlays ADD shape TEXT NOT NULL DEFAULT '';
     CREATE INDEX overlays_by_shape ON overlays (instance, shape, id);
 
-    ALTER TABLE entries ADD own_key INTEGER NOT NULL DEFAULT 0;
-    ALTER TABLE history ADD own_key INTEGER NOT NULL DEFAULT 0;
-
     CREATE INDEX runs_erased_while_open ON runs (id) WHERE erased = 1 AND finished IS NULL;
-    CREATE INDEX tokens_by_instance ON tokens (instance)
+    CREATE INDEX tokens_by_instance ON tokens (instance);
+    """
+    + _RICHER_ENTRY.format(table="entries")
+    + _RICHER_ENTRY.format(table="history")
+    + """
+    CREATE INDEX pinned_entries ON entries (overlay, position, id) WHERE pinned = 1;
+    CREATE INDEX keyed_entries ON entries (overlay, position, id) WHERE key IS NOT NULL
     """,
 ]
 

@@ -24,6 +24,7 @@ _CREATING = threading.Lock()
 
 class _Transaction:
     for_update = unless_locked = ""  # A write transaction holds the whole file.
+    each_text = "SELECT value FROM json_each({})"
 
     def __init__(self, connection: apsw.Connection) -> None:
         self._cursor = connection.cursor()

@@ -125,7 +125,7 @@ def test_a_tool_of_the_same_name_is_refused(memory):
 
 
 def test_refusals_reach_the_model(memory, invoke, events):
-    calls = [{"text": GITHUB_TOKEN}, {}, {"text": "x", "self": 1}, {"text": "x", "config": 1}]
+    calls = [{"text": GITHUB_TOKEN}, {}, {"self": 1}, {"config": 1}]
     agent = create_agent(Model(), middleware=[memory])
     results = invoke(agent, calling(*(("remember", call) for call in calls)))["messages"][2:-1]
     assert [(r.status, r.text[:8]) for r in results] == [("error", "Refused:")] * 4

@@ -104,7 +104,7 @@ def test_a_streamed_run_is_one_run(agent_with, events):
 
 
 def test_refusals_reach_the_model_and_never_end_the_run(agent_with, events):
-    bad = [{"text": GITHUB_TOKEN}, {"text": "x", "self": 1}, {}, "{broken", "[1]", {"text": 5}]
+    bad = [{"text": GITHUB_TOKEN}, {"self": 1}, {}, "{broken", "[1]", {"text": 5}]
     good = {"text": "null", "key": None, "replaces": ""}
     result = agent_with(calling(*bad, good)).run_sync("Hi", deps=88)
     parts = [part for message in result.all_messages() for part in message.parts]
@@ -160,6 +160,5 @@ def test_the_latest_message_is_the_default_input(agent_with, sample, space, aske
     with space.run("support", {"contract_id": 88}) as run:
         run.remember_many(["Has a blue router.", "Prefers email."])
     file = sample / "agents/support.agent.md"
-    relevant = "- {name: customer-notes, load: relevant}"
-    file.write_text(file.read_text().replace("- customer-notes", relevant))
+    file.write_text(file.read_text().replace("load: auto", "load: relevant"))
     assert shown(agent_with(calling()).run_sync(deps=88, **asked).output) == ["Has a blue router."]

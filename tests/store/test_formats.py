@@ -81,8 +81,11 @@ def release_1(store, tmp_path, monkeypatch):
 def test_schema_1_migrates_whole_on_each_store(release_1, open_space, clock):
     space = open_space(FILES)
     released = records((FIXTURES / "export-v1.jsonl").read_text(encoding="utf-8"))
-    migrated = [{k: v for k, v in r.items() if k != "own_key"} for r in records(exported(space))]
-    assert migrated == released
+    for record in released:
+        if record["record"] in ("entry", "history"):
+            record |= dict.fromkeys(["own_key", "own_metadata", "pinned"], False)
+            record |= {"stated": record["written"], "metadata": None, "merged_from": None}
+    assert records(exported(space)) == released
     clock.advance(days=2)
     check(space, FIXTURES / "store-v1.db")
 

@@ -31,15 +31,15 @@ def call(
         with start(prompt=False) as run:
             return [run.call(name, arguments)]
     try:
-        inputs = checked_arguments(
-            tool_named([_read_tool(agent), *granted(agent, None)], name), arguments
-        )
+        tool = tool_named([_read_tool(agent), *granted(agent, None)], name)
+        checked = checked_arguments(tool, arguments, caller.context or ())
     except RefusedError:
         with start(prompt=False) as run, run.tracing_refusal(None):
             raise
-    page, version = (inputs.pop(argument, None) for argument in _paging(agent))
-    with start(inputs) as run, run.tracing_refusal(None):
-        return _page(agent, run.prompt, page or 1, version)  # A strict tool mode may fill in 0.
+    page, version = (checked.values.pop(argument, None) for argument in _paging(agent))
+    with start(checked.values) as run, run.tracing_refusal(None):
+        replies = _page(agent, run.prompt, page or 1, version)  # A strict tool mode may fill in 0.
+    return replies + [Reply(checked.remark().strip())] * bool(checked.ignored)
 
 
 def _paging(agent: Agent) -> tuple[str, str]:

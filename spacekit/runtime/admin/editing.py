@@ -1,9 +1,10 @@
 """A person's changes to one entry: edit and forget."""
 
 from spacekit.errors import NotFoundError, RefusedError
-from spacekit.runtime.entries.changes import checked_text
+from spacekit.runtime.entries.changes import checked_pin, checked_text
 from spacekit.runtime.entries.duplicates import live_duplicate, slot_of
 from spacekit.runtime.entries.entry import Entry, entry_of
+from spacekit.runtime.entries.pins import check_room_to_pin
 from spacekit.runtime.ids import is_id
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.renames import Renames
@@ -15,37 +16,49 @@ from spacekit.store.rows import Address, Row
 
 
 def edit(
-    instance: Instance, id: str, text: str, actor: str | None, expected_run: str | None
+    instance: Instance,
+    id: str,
+    text: str | None,
+    pin: bool | None,
+    actor: str | None,
+    expected_run: str | None,
 ) -> Entry:
-    """The entry keeps its writer's context, so that erasing that context still finds it."""
-    text, renames = checked_text(text), Renames(instance.catalog)
+    """An edit is no new fact: the entry keeps its date, its place and its writer's context."""
+    if text is None and pin is None:
+        raise RefusedError("An edit needs a new text or a pin.", "Pass TEXT, --pin or --unpin.")
+    text, pin = None if text is None else checked_text(text), checked_pin(pin)
+    renames = Renames(instance.catalog)
     with instance.database.read() as tx:
         seen, address = _live_entry(tx, instance, id)
     addresses, writers = renames.addresses(address), renames.writers(seen.agent)
     with action(instance, actor) as act:
         held = act.ledger.hold(addresses)
         old, _ = _live_entry(act.tx, instance, id)  # Again, now that no one else can change it.
-        new = _edited(act, old, text, address)
-        if other := live_duplicate(act.ledger, held, writers, new):
+        changed = old._replace(
+            text=text or old.text, pinned=old.pinned if pin is None else int(pin)
+        )
+        if changed == old:
+            return entry_of(old, address)
+        new = _as_written_by(act, changed, address)
+        if text and (other := live_duplicate(act.ledger, held, writers, new)):
             message = f"Entry {other.id} already has that text."
             raise RefusedError(message, f"Forget entry {id} instead.")
         if expected_run not in (None, old.run):
             message = "The entry was changed while you were editing it, so nothing was saved."
             raise RefusedError(message, "Copy your text, and edit the new version.")
-        row = act.ledger.append(new, old, "edited")
-        event = MemoryEdited(address.memory, id, text=text, key=row.key)
+        check_room_to_pin(act.tx, held, new, [old])
+        row = act.ledger.append(new, old, "edited", old.position)
+        event = MemoryEdited(address.memory, id, text=row.text, key=row.key)
         act.recorder.add(event, EntryRefs(row.version))
     return entry_of(row, address)
 
 
-def _edited(act: Action, old: Row, text: str, address: Address) -> Row:
-    now, expires = act.ledger.now, old.expires
+def _as_written_by(act: Action, row: Row, address: Address) -> Row:
+    now, expires = act.ledger.now, row.expires
     if expires and not address.notebook:  # Its retention starts again. A notebook's does not.
-        expires += now - old.written
-    slot = slot_of(old.overlay, old.agent, old.key, text)
-    return old._replace(
-        text=text, slot=slot, written=now, expires=expires, run=act.id, actor=act.actor
-    )
+        expires += now - row.written
+    slot = slot_of(row.overlay, row.agent, row.key, row.text)
+    return row._replace(slot=slot, written=now, expires=expires, run=act.id, actor=act.actor)
 
 
 def forget(instance: Instance, id: str, actor: str | None, dry_run: bool) -> Entry:

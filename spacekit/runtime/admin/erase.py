@@ -54,6 +54,7 @@ class Erasure:
         self._instance, self._filters, self._all_instances = instance, filters, all_instances
         self._targets = _targets(instance, filters)
         self._renames = Renames(instance.catalog)
+        self._broken_merges: set[str] = set()
 
     def run(self, actor: str | None, dry_run: bool = False) -> Erased:
         here, actor = self._instance, actor_name(actor)
@@ -75,6 +76,7 @@ class Erasure:
                 unmatched.append(number)
         found_any = bool(totals.total())
         warnings += erase_warnings.doubtful_names(here.catalog, targets[0], found_any=found_any)
+        warnings += erase_warnings.broken_merges(sorted(self._broken_merges))
         if len(self._targets) > 1:
             warnings += erase_warnings.unmatched(unmatched)
         if not (self._all_instances or (self._filters.everything and found_any)):
@@ -101,7 +103,7 @@ class Erasure:
         given, wanted = self._filters, target._replace(instance=instance.name)
         with action(instance, actor) as act:
             found = survey(act.tx, wanted, act.ledger)
-            EntryEraser(act, self._renames, found).erase()
+            self._broken_merges |= EntryEraser(act, self._renames, found).erase()
             _erase_the_rest(act, wanted, found)
             counts, keys = found.counts(), sorted(wanted.context)
             for key in keys if any(counts.values()) else ():

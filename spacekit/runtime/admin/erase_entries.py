@@ -1,16 +1,16 @@
 """Erase versions of entries, and set right what other writers have on top of them or below."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 
+from spacekit.runtime.admin.erase_inherited import stripped_heirs
 from spacekit.runtime.admin.erase_survey import Survey
-from spacekit.runtime.entries.duplicates import live_duplicate, slot_of
+from spacekit.runtime.entries.duplicates import live_duplicate
 from spacekit.runtime.renames import Renames
 from spacekit.runtime.tracing.audit import Action
 from spacekit.store import deleting, entries, overlays
 from spacekit.store.database import batches
 from spacekit.store.deleting import FoundVersion
-from spacekit.store.rows import Row
+from spacekit.store.rows import Row, parts_in
 
 
 class EntryEraser:
@@ -18,11 +18,12 @@ class EntryEraser:
         self._act, self._tx, self._ledger = act, act.tx, act.ledger
         self._renames, self._found = renames, found
 
-    def erase(self) -> None:
+    def erase(self) -> set[str]:
+        """Returns the runs whose merges went with a part, and left other parts in history."""
         by_entry = defaultdict[str, list[FoundVersion]](list)
         for version in self._found.versions:
             by_entry[version.id].append(version)
-        uncovered: list[str] = []
+        uncovered: list[Row] = []
         for ids in batches(sorted(by_entry)):
             versions = [version for id in ids for version in by_entry[id]]
             current = entries.current(self._tx, [v.id for v in versions if v.table == "entries"])
@@ -31,47 +32,52 @@ class EntryEraser:
             past = [(v.id, v.version) for v in versions if v.table == "history"]
             deleting.drop_history(self._tx, past)
             deleting.drop_derived(self._tx, ids)
-            uncovered += current
+            uncovered += current.values()
         for ids in batches(sorted(by_entry)):
-            self._drop_inherited_keys(version for id in ids for version in by_entry[id])
-        self._restore_covered(uncovered)
+            erased = [version for id in ids for version in by_entry[id]]
+            for stripped, is_current in stripped_heirs(self._tx, erased):
+                self._strip(stripped, is_current)
+        broken_merges = self._restore_covered(uncovered)
         deleting.drop_if_empty(self._tx, list(self._found.overlays))
+        return broken_merges
 
-    def _drop_inherited_keys(self, erased: Iterable[FoundVersion]) -> None:
-        """A replacement by id keeps the entry's key, which may be the erased writer's word."""
-        first_erased: dict[tuple[str, str | None], int] = {}
-        for one in sorted(erased, key=lambda version: version.version):
-            if one.key:
-                first_erased.setdefault((one.id, one.key), one.version)
-        ids = {id for id, _ in first_erased}
-        current = entries.current(self._tx, ids)
-        rows = [*(past.row for past in entries.history(self._tx, ids)), *current.values()]
-        for row in sorted(rows, key=lambda row: row.version):
-            if (first := first_erased.get((row.id, row.key))) is None:
-                continue
-            if row.own_key or row.version < first:  # From here on, the key is someone else's too.
-                del first_erased[row.id, row.key]
-            else:
-                self._drop_key(row, is_current=row is current.get(row.id))
-
-    def _drop_key(self, row: Row, is_current: bool) -> None:
-        keyless = row._replace(key=None, slot=slot_of(row.overlay, row.agent, None, row.text))
+    def _strip(self, stripped: Row, is_current: bool) -> None:
         if not is_current:
-            deleting.drop_past_key(self._tx, keyless)
+            deleting.strip_past(self._tx, stripped)
             return
-        self._ledger.delete(row)
-        self._ledger.restore(keyless)
-        if self._has_duplicate(keyless):
-            self._ledger.remove(keyless, self._act.id, "forgotten")
+        self._ledger.hold_id(stripped.overlay)
+        self._ledger.delete(entries.current(self._tx, [stripped.id])[stripped.id])
+        self._ledger.restore(stripped)
+        if self._has_duplicate(stripped):
+            self._ledger.remove(stripped, self._act.id, "forgotten")
 
-    def _restore_covered(self, ids: list[str]) -> None:
+    def _restore_covered(self, erased: list[Row]) -> set[str]:
         """Where callers share an overlay, an erased write may have covered someone else's."""
-        pasts = entries.history(self._tx, ids)
-        for past in {past.row.id: past for past in pasts if past.how != "undone"}.values():
-            if past.how in ("replaced", "renewed") and not self._has_duplicate(past.row):
-                self._ledger.restore(past.row)
+        parts = {row.id: {part.id for part in parts_in(row.merged_from)} for row in erased}
+        ids = set(parts).union(*parts.values())
+        pasts = entries.history(self._tx, ids - entries.current(self._tx, ids).keys())
+        last = {past.row.id: past for past in pasts if past.how != "undone"}
+        erased_ids, broken_merges = {version.id for version in self._found.versions}, set[str]()
+        for id, its_parts in parts.items():
+            below, merged = last.get(id), [last[part] for part in its_parts if part in last]
+            merged = [past for past in merged if past.how == "merged"]
+            if below and below.how in ("replaced", "renewed"):
+                self._restore(below.row)
+            if below in merged and erased_ids.isdisjoint(its_parts - {id}):
+                for past in merged:  # Only whoever merged them is erased.
+                    if below and past.run == below.run:
+                        self._restore(past.row)
+            elif merged:
+                broken_merges.add(max(merged, key=lambda past: past.time).run)
+        return broken_merges
+
+    def _restore(self, row: Row) -> None:
+        if not self._has_duplicate(row):
+            self._ledger.restore(row)
 
     def _has_duplicate(self, row: Row) -> bool:
-        addresses = self._renames.addresses(self._found.overlays[row.overlay].address)
+        """Holds the row's overlay, as a merge can reach from one of its names to another."""
+        overlay = self._ledger.hold_id(row.overlay)
+        addresses = self._renames.addresses(overlay.address) if overlay else []
         group, writers = overlays.find(self._tx, addresses), self._renames.writers(row.agent)
         return bool(live_duplicate(self._ledger, group, writers, row))

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
-from spacekit.store import deleting, notebooks
+from spacekit.store import context_index, deleting, entries, notebooks
 from spacekit.store.context_index import owned_by
 from spacekit.store.database import Transaction, batches, ids_where
 from spacekit.store.deleting import FoundVersion
@@ -11,7 +11,7 @@ from spacekit.store.ledger import Ledger
 from spacekit.store.listing import Selection
 from spacekit.store.notebooks import NotebookRow
 from spacekit.store.overlays import Overlay
-from spacekit.store.rows import Address
+from spacekit.store.rows import Address, parts_in
 
 KINDS = ("entries", "history", "notebooks", "sessions", "runs", "tokens")
 
@@ -38,10 +38,11 @@ class Survey(NamedTuple):
 def survey(tx: Transaction, wanted: Selection, ledger: Ledger | None = None) -> Survey:
     """Given a `ledger`, this locks what it finds, in the order in which writers do."""
     made = _notebooks(tx, wanted, tx.for_update if ledger else "")
-    held = _hold_overlays(ledger, wanted, made) if ledger else {}
+    selections = [wanted, *_merged_with(tx, wanted)]
+    held = _hold_overlays(ledger, selections, made) if ledger else {}
     shared = [n for n in made if wanted.context and deleting.others_wrote_in(tx, n, wanted)]
     own = [notebook for notebook in made if notebook not in shared]
-    versions = set(deleting.versions_in(tx, wanted))
+    versions = {version for one in selections for version in deleting.versions_in(tx, one)}
     for some in batches(own):
         addresses = tuple(notebook.address for notebook in some)
         versions.update(deleting.versions_in(tx, Selection(wanted.instance, addresses=addresses)))
@@ -49,6 +50,24 @@ def survey(tx: Transaction, wanted: Selection, ledger: Ledger | None = None) -> 
         versions = {version for version in versions if version.overlay in held}
     callers = (_callers_rows(tx, table, wanted) for table in ("sessions", "runs", "tokens"))
     return Survey(held, versions, [n.id for n in own], [n.id for n in shared], *callers)
+
+
+def _merged_with(tx: Transaction, wanted: Selection) -> list[Selection]:
+    """With one entry go the merges that it is a part of, and the parts that were merged into it."""
+    if not (id := wanted.entry):
+        return []
+    merges = context_index.merged_from(tx, [id])
+    versions = [*entries.current(tx, [id]).values(), *(p.row for p in entries.history(tx, [id]))]
+    parts = {part.id for row in versions for part in parts_in(row.merged_from)}
+    last_end = {
+        past.row.id: past.how for past in entries.history(tx, parts) if past.how != "undone"
+    }
+    still_merged = {part for part in last_end if last_end[part] == "merged"}
+    still_merged -= entries.current(tx, parts).keys()
+    return [
+        *(wanted._replace(entry=merge, part=id) for merge in merges),
+        *(wanted._replace(entry=part) for part in still_merged),
+    ]
 
 
 def _notebooks(tx: Transaction, wanted: Selection, lock: str) -> list[NotebookRow]:
@@ -61,11 +80,13 @@ def _notebooks(tx: Transaction, wanted: Selection, lock: str) -> list[NotebookRo
 
 
 def _hold_overlays(
-    ledger: Ledger, wanted: Selection, made: list[NotebookRow]
+    ledger: Ledger, selections: list[Selection], made: list[NotebookRow]
 ) -> dict[int, Overlay]:
-    addresses = deleting.overlays_holding(ledger.tx, wanted) | {one.address for one in made}
-    if not wanted.entry:  # An overlay's record holds its scope values, even with no entries.
-        addresses |= deleting.overlays_scoped_to(ledger.tx, wanted)
+    addresses = {notebook.address for notebook in made}
+    for wanted in selections:
+        addresses |= deleting.overlays_holding(ledger.tx, wanted)
+        if not wanted.entry:  # An overlay's record holds its scope values, even with no entries.
+            addresses |= deleting.overlays_scoped_to(ledger.tx, wanted)
     in_order = batches(sorted(addresses, key=Address.digest))
     return {overlay.id: overlay for some in in_order for overlay in ledger.hold(some)}
 

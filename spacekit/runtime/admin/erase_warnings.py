@@ -43,6 +43,15 @@ def unmatched(numbers: Sequence[int]) -> list[str]:
     ]
 
 
+def broken_merges(runs: Sequence[str]) -> list[str]:
+    if not runs:
+        return []
+    return [
+        "A merged entry was erased because one of its parts was. Its other parts are in history. "
+        f"To bring them back, `spacekit store undo` the run that merged them: {listed(runs)}."
+    ]
+
+
 def doubtful_names(catalog: Catalog, target: Selection, *, found_any: bool) -> list[str]:
     """Why the memory or agent to erase may have its records under another name."""
     if isinstance(catalog.source, NoFiles) and (names := target.memories + target.agents):

@@ -23,6 +23,9 @@ from spacekit.text import storable
 
 Context = Mapping[str, object] | None
 
+_PUNCTUATION = ".,;:!?()\"'“”‘’"
+_MOST_WORDS = 50
+
 
 @dataclass(frozen=True)
 class PastVersion:
@@ -33,7 +36,7 @@ class PastVersion:
     ended_by: str
     """The id of the run that ended it."""
     how: str
-    """`replaced`, `renewed` (by a duplicate), `edited`, `forgotten` or `undone`."""
+    """`replaced`, `renewed` (by a duplicate), `edited`, `merged`, `forgotten` or `undone`."""
 
     def as_dict(self) -> dict[str, Any]:
         ending = {"ended": self.ended, "ended_by": self.ended_by, "how": self.how}
@@ -62,16 +65,26 @@ def selection(
     entry: str | None = None,
     run: str | None = None,
     text: str | None = None,
+    words: str | None = None,
 ) -> Selection:
     for name, id in ("entry", entry), ("run", run):
         if id is not None and not is_id(id):
             message = f"The {name} to match is not an id."
             raise RefusedError(message, "An id has only lower-case letters and digits.")
-    if not storable(text or ""):
+    if not storable(f"{text}{words}"):
         raise RefusedError("The text to match holds a NUL or a lone surrogate.", "Take that out.")
     memories = names_to_match(instance.catalog, MEMORY, memory)
     agents = names_to_match(instance.catalog, AGENT, agent)
-    return Selection(instance.name, memories, agents, checked_filter(context), (), entry, run, text)
+    place = instance.name, memories, agents, checked_filter(context)
+    return Selection(*place, entry=entry, run=run, text=text, words=_words_to_match(words))
+
+
+def _words_to_match(words: str | None) -> tuple[str, ...]:
+    """Punctuation around a word is not part of it."""
+    found = dict.fromkeys(word.strip(_PUNCTUATION) or word for word in (words or "").split())
+    if len(found) > _MOST_WORDS:
+        raise RefusedError(f"There are more than {_MOST_WORDS} words to match.", "Pass fewer.")
+    return tuple(found)
 
 
 def past_version(past: Ended, address: Address) -> PastVersion:

@@ -11,7 +11,7 @@ from spacekit.runtime.entries.writer import Remembered, Writer
 from spacekit.runtime.input_checks import check_text, checked_page
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.recall.hit import RECALL_LIMIT, Hit
-from spacekit.runtime.recall.query import recall
+from spacekit.runtime.recall.query import Recall, recall
 from spacekit.runtime.request import Request
 from spacekit.runtime.tracing.audit import action
 from spacekit.store import overlays
@@ -61,7 +61,9 @@ class OverlayView:
         """What the agent's `recall` would find in this memory."""
         name = self._binding.memory.name
         only_this = Bindings({name: self._binding}, {}, [])
-        matches = recall(self._instance, self._request.agent, only_this, query, limit, mode, name)
+        matches = recall(
+            self._instance, self._request.agent, only_this, Recall(query, limit, mode, name)
+        )
         return [match.hit() for match in matches]
 
     def add(self, text: str, key: str | None = None, *, actor: str | None = None) -> Remembered:

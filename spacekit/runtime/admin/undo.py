@@ -4,16 +4,19 @@ from collections import Counter
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from spacekit import limits
 from spacekit.errors import RefusedError
 from spacekit.runtime.entries.duplicates import same_entries, slots_of
+from spacekit.runtime.entries.pins import pinned_characters, pinned_in
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.renames import Renames
 from spacekit.runtime.tracing.audit import Action, action
 from spacekit.runtime.tracing.events import StoreUndone
 from spacekit.runtime.tracing.stored_events import entries_changed_by, require_run
 from spacekit.store import entries, overlays
+from spacekit.store.database import batches
 from spacekit.store.ledger import Ledger
-from spacekit.store.rows import Ended, Row
+from spacekit.store.rows import Address, Ended, Row
 
 
 @dataclass(frozen=True)
@@ -41,22 +44,29 @@ class _Room:
         found = (overlays.by_id(ledger.tx, id) for id in {row.overlay for row in rows})
         self._addresses = {overlay.id: overlay.address for overlay in found if overlay}
         groups = {id: renames.addresses(address) for id, address in self._addresses.items()}
-        addresses = list({address for group in groups.values() for address in group})
-        held = (ledger.hold if lock else ledger.look_at)(addresses) if addresses else []
-        self._groups = {id: [one for one in held if one.address in groups[id]] for id in groups}
+        addresses = sorted({one for group in groups.values() for one in group}, key=Address.digest)
+        find = ledger.hold if lock else ledger.look_at
+        held = {overlay.address: overlay for some in batches(addresses) for overlay in find(some)}
+        self._groups = {id: [held[one] for one in groups[id] if one in held] for id in groups}
         self._live_change = Counter[int]()
+        self._pinned_change = Counter[int]()
         self._taken_out: set[str] = set()
         self._put_in: dict[int, Row] = {}
         """By slot."""
 
     def take_out(self, row: Row) -> None:
         self._taken_out.add(row.id)
-        self._live_change[row.overlay] -= row.live(self._ledger.now)
+        self._count(row, -1)
 
     def put_in(self, row: Row) -> None:
         if row.live(self._ledger.now):
             self._put_in[row.slot] = row
-            self._live_change[row.overlay] += 1
+        self._count(row, +1)
+
+    def _count(self, row: Row, sign: int) -> None:
+        if row.live(self._ledger.now):
+            self._live_change[row.overlay] += sign
+            self._pinned_change[row.overlay] += sign * pinned_characters([row])
 
     def obstacle(self, row: Row) -> str | None:
         """Why `row` cannot return."""
@@ -73,6 +83,11 @@ class _Room:
             after = before + sum(self._live_change[one.id] for one in group)
             if after >= max(memory.max_entries, before):
                 return f"max_entries is {memory.max_entries:,}, so make room and undo again"
+        if row.pinned and row.live(now):
+            before = pinned_in(self._ledger.tx, group)
+            after = before + sum(self._pinned_change[one.id] for one in group) + len(row.text)
+            if after > max(limits.PINNED_CHARACTERS, before):
+                return "the overlay has no room for its pin, so unpin another and undo again"
         return None
 
 
@@ -86,9 +101,8 @@ class _Plan:
         target = require_run(tx, instance, run or "-")
         ids = entries_changed_by(tx, run)
         if target.actor and not ids:
-            message = (
-                "Of what people do, only adding, editing and forgetting entries can be undone."
-            )
+            changes = "adding, editing, forgetting and compacting entries"
+            message = f"Of what people do, only {changes} can be undone."
             raise RefusedError(message, "Remember the facts again, or restore a backup.")
         rows = [*entries.current(tx, ids).values(), *(p.row for p in entries.history(tx, ids))]
         room = _Room(ledger, renames, rows, lock)

@@ -14,10 +14,12 @@ from spacekit.runtime.admin.listing import Context, OverlaySummary, PastVersion
 from spacekit.runtime.admin.prune import prune
 from spacekit.runtime.admin.undo import Undone, undo
 from spacekit.runtime.entries.entry import Entry, entry_of
+from spacekit.runtime.entries.metadata import Metadata, checked_entry_filter
 from spacekit.runtime.ids import is_id
 from spacekit.runtime.input_checks import checked_page
 from spacekit.runtime.instance import Instance, Progress
 from spacekit.runtime.renames import Renames
+from spacekit.runtime.times import GivenTime
 from spacekit.store import entries, overlays
 from spacekit.store.listing import instances, live_page, removed_page
 
@@ -44,9 +46,18 @@ class Upkeep:
         id: str | None = None,
         limit: int = 100,
         offset: int = 0,
+        words: str | None = None,
+        where: Metadata | None = None,
+        since: GivenTime | None = None,
+        until: GivenTime | None = None,
     ) -> list[Entry]:
-        """Live entries that match every given filter, newest first."""
-        wanted = listing.selection(self._instance, memory, agent, context, id, run, text)
+        """Live entries that match every given filter, newest first.
+
+        `text` is a phrase, and `words` may stand in any order. `where`, `since` and `until` are
+        those of `Run.recall`.
+        """
+        wanted = listing.selection(self._instance, memory, agent, context, id, run, text, words)
+        wanted = wanted._replace(entry_filter=checked_entry_filter(where, since, until))
         with self._instance.database.read() as tx:
             live = wanted._replace(live_at=self._instance.now())
             page = live_page(tx, live, *checked_page(limit, offset))
@@ -63,9 +74,14 @@ class Upkeep:
         id: str | None = None,
         limit: int = 100,
         offset: int = 0,
+        words: str | None = None,
+        where: Metadata | None = None,
+        since: GivenTime | None = None,
+        until: GivenTime | None = None,
     ) -> list[PastVersion]:
         """Like `entries`, for those that were forgotten or undone and are only in history."""
-        wanted = listing.selection(self._instance, memory, agent, context, id, run, text)
+        wanted = listing.selection(self._instance, memory, agent, context, id, run, text, words)
+        wanted = wanted._replace(entry_filter=checked_entry_filter(where, since, until))
         with self._instance.database.read() as tx:
             page = removed_page(tx, wanted, *checked_page(limit, offset))
         return [listing.past_version(past, address) for past, address in page]
@@ -102,13 +118,19 @@ class Upkeep:
             return list(islice(found, offset, offset + limit))
 
     def edit(
-        self, id: str, text: str, *, actor: str | None = None, expected_run: str | None = None
+        self,
+        id: str,
+        text: str | None = None,
+        *,
+        actor: str | None = None,
+        expected_run: str | None = None,
+        pin: bool | None = None,
     ) -> Entry:
-        """Change one entry's text. Its id and key stay, and the old text goes to history.
+        """Change one entry's text or pin. Its id, key, date and place stay.
 
         `expected_run` is the `Entry.run` that the caller saw. A later write is not overwritten.
         """
-        return editing.edit(self._instance, id, text, actor, expected_run)
+        return editing.edit(self._instance, id, text, pin, actor, expected_run)
 
     def forget(self, id: str, *, actor: str | None = None, dry_run: bool = False) -> Entry:
         """Move one entry to history. `undo` can bring it back; `erase` cannot be undone."""

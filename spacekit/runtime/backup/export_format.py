@@ -16,10 +16,12 @@ from msgspec.structs import fields
 
 from spacekit.errors import RefusedError
 from spacekit.runtime.entries.changes import checked_key, checked_text
+from spacekit.runtime.entries.metadata import checked_metadata
 from spacekit.runtime.input_checks import CredentialError, checked_context, checked_name
 from spacekit.runtime.prompt.snapshots import SessionSnapshot
 from spacekit.runtime.times import from_datetime, iso, to_datetime
 from spacekit.runtime.tracing.events import ENVELOPE, Id, definition_of
+from spacekit.store.rows import Part, parts_in, stored_parts
 from spacekit.store.transfer import Fields
 from spacekit.text import canonical_json, digest, storable
 
@@ -88,6 +90,7 @@ _Name = Annotated[str, _Column(partial(checked_name, "It"))]
 _Time = Annotated[str, _Column(_time, lambda time: iso(to_datetime(time)))]
 _Context = Annotated[dict[str, str], _Column(_context, json.loads)]
 _Object = Annotated[dict[str, Any], _Column(canonical_json, json.loads)]
+_Flag = Annotated[bool, _Column(int, bool)]
 _Position = Annotated[int, Meta(ge=0, le=_LAST_TIME)]
 _Sequence = Annotated[int, Meta(ge=1, le=2**31 - 2)]
 
@@ -105,6 +108,19 @@ class _Overlay(_Record):
     position: _Position
 
 
+class _Part(_Record):
+    id: Id
+    context: dict[str, str]
+
+
+def _load_parts(parts: list[Fields]) -> str:
+    return stored_parts(Part(part["id"], canonical_json(part["context"])) for part in parts)
+
+
+def _dump_parts(stored: str) -> list[Fields]:
+    return [{"id": id, "context": json.loads(context)} for id, context in parts_in(stored)]
+
+
 class _Entry(_Overlay):
     id: Id
     version: Annotated[int, Meta(ge=1, le=_LAST_TIME)]
@@ -118,7 +134,12 @@ class _Entry(_Overlay):
     source_commit: _Word | None
     context: _Context
     actor: _Name | None
-    own_key: Annotated[bool, _Column(int, bool)]
+    own_key: _Flag
+    stated: _Time
+    pinned: _Flag
+    metadata: Annotated[dict[str, Any], _Column(checked_metadata, json.loads)] | None
+    own_metadata: _Flag
+    merged_from: Annotated[list[_Part], _Column(_load_parts, _dump_parts)] | None
 
 
 class _History(_Entry):
@@ -136,7 +157,7 @@ class _Run(_Record):
     started: _Time
     finished: _Time | None
     status: _Word | None
-    erased: Annotated[bool, _Column(int, bool)]
+    erased: _Flag
 
 
 class _Event(_Record):
@@ -200,6 +221,10 @@ _RECORDS: dict[str, tuple[str, type[_Record]]] = {
 }
 """For each table: what `record` says on its lines, and their other fields."""
 TABLES = tuple(_RECORDS)
+_ENTRY_OF_VERSION_1: Fields = {
+    **dict.fromkeys(["own_key", "pinned", "own_metadata"], False),
+    **dict.fromkeys(["metadata", "merged_from"]),
+}
 _TABLE_OF = {kind: table for table, (kind, _) in _RECORDS.items()}
 
 
@@ -234,7 +259,7 @@ def row_of(record: Fields, version: int) -> Loaded:
     table = _TABLE_OF[kind]
     definition, has_credential = _RECORDS[table][1], False
     if version == 1 and issubclass(definition, _Entry):
-        row.setdefault("own_key", False)
+        row = _ENTRY_OF_VERSION_1 | {"stated": row.get("written")} | row
     _check(kind, row, definition)
     if table == "events":
         _check(kind, row["data"], definition_of(row["type"]), "data")

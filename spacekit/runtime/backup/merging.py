@@ -110,12 +110,12 @@ class Merger:
         self._index([one.row for one in past])
 
     def _index(self, rows: Sequence[Row]) -> None:
-        beyond_scope = (row.id for row in rows if row.context != self.address.scope)
-        context_index.refresh(self._tx, "entries", beyond_scope)
+        listed = (row.id for row in rows if row.context != self.address.scope or row.merged_from)
+        context_index.refresh(self._tx, "entries", listed)
 
 
 def _age(row: Row) -> tuple[int, int, str]:
-    return row.written, row.position, row.id
+    return row.written, max(row.position, row.version), row.id
 
 
 def _overlap(one: Row, other: Row) -> bool:

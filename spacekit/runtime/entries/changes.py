@@ -5,15 +5,23 @@ from typing import NamedTuple
 
 from spacekit import limits
 from spacekit.errors import RefusedError
+from spacekit.runtime.entries.metadata import checked_metadata
 from spacekit.runtime.input_checks import check_text, optional_name
+from spacekit.runtime.times import checked_time
 
 
 class Fact(NamedTuple):
-    """A text to remember. It replaces the entry with the id `replaces`, or else with its key."""
+    """A text to remember. It takes the place of the entries `replaces`, or else of its key's."""
 
     text: str
     key: str | None = None
-    replaces: str | None = None
+    replaces: tuple[str, ...] = ()
+    """The first of these ids stays."""
+    pin: bool | None = None
+    metadata: str | None = None
+    """As it is stored. Without it or `pin`, a replacement keeps the earlier one."""
+    stated: int | None = None
+    retention_days: int | None = None
 
 
 class Removal(NamedTuple):
@@ -45,11 +53,54 @@ def checked_key(key: object) -> str | None:
     return optional_name("The key", key.strip() if isinstance(key, str) else key)
 
 
-def checked_fact(text: object, key: object = None, replaces: object = None) -> Fact:
+def checked_pin(pin: object) -> bool | None:
+    if not isinstance(pin, bool | None):
+        raise RefusedError("`pin` must be true or false.", "Pass one of those, or leave it out.")
+    return pin
+
+
+def checked_fact(
+    text: object,
+    key: object = None,
+    replaces: object = None,
+    pin: object = None,
+    metadata: object = None,
+    stated: object = None,
+    retention_days: object = None,
+) -> Fact:
     checked = checked_key(key)
     if key is not None and not checked:
         raise RefusedError("The key is empty.", "Give it 1 to 256 characters, or leave it out.")
-    return Fact(checked_text(text), checked, optional_name("`replaces`", replaces))
+    return Fact(
+        checked_text(text),
+        checked,
+        _checked_ids(replaces),
+        checked_pin(pin),
+        None if metadata is None else checked_metadata(metadata),
+        _checked_stated(stated),
+        _checked_days(retention_days),
+    )
+
+
+def _checked_ids(replaces: object) -> tuple[str, ...]:
+    given = replaces if isinstance(replaces, list | tuple) else [replaces]
+    if len(given) > limits.MERGED_ENTRIES:
+        message = f"`replaces` names more than {limits.MERGED_ENTRIES:,} entries."
+        raise RefusedError(message, "Merge them in several steps.")
+    return tuple(dict.fromkeys(filter(None, (optional_name("`replaces`", id) for id in given))))
+
+
+def _checked_stated(stated: object) -> int | None:
+    if (time := checked_time("stated", stated)) is not None and time < 0:
+        raise RefusedError("`stated` is before 1970.", "Give the time when the fact was stated.")
+    return time
+
+
+def _checked_days(days: object) -> int | None:
+    if days is None or (type(days) is int and 1 <= days <= limits.RETENTION_DAYS):
+        return days
+    message = f"`retention_days` must be a whole number from 1 to {limits.RETENTION_DAYS:,}."
+    raise RefusedError(message, "Leave it out to keep the entry as long as its memory allows.")
 
 
 def fact_from(item: object) -> Fact:
@@ -57,11 +108,12 @@ def fact_from(item: object) -> Fact:
     if not isinstance(item, Mapping):
         return checked_fact(item)
     if "text" not in item or not item.keys() <= set(Fact._fields):
+        optional = ", ".join(f'"{name}"' for name in Fact._fields[1:])
         raise RefusedError(
-            'An item must have "text", and may have "key" and "replaces" but nothing else.',
+            f'An item must have "text", and may have {optional} but nothing else.',
             'Write it as {"text": "Prefers email.", "key": "contact"}.',
         )
-    return checked_fact(item["text"], checked_key(item.get("key")), item.get("replaces"))
+    return checked_fact(**{**item, "key": checked_key(item.get("key"))})
 
 
 def checked_removal(id: str | None, key: object) -> Removal:

@@ -1,10 +1,10 @@
 """An entry as callers see it, and one version of it as a model is shown it."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 from msgspec import Struct
 
@@ -37,6 +37,14 @@ class Entry:
     commit: str | None
     actor: str | None
     """The person who wrote this version, if no agent did."""
+    pinned: bool = False
+    metadata: dict[str, Any] = field(default_factory=dict)
+    stated: datetime = cast(datetime, None)  # noqa: RUF009
+    """When the fact was stated, by default `time`. It is the entry's date in prompts."""
+
+    def __post_init__(self) -> None:
+        if self.stated is None:
+            object.__setattr__(self, "stated", self.time)
 
     def as_dict(self) -> dict[str, Any]:
         return jsonable(vars(self))
@@ -54,17 +62,34 @@ class EntryVersion(Struct, frozen=True):
     written: int
     position: int
     """Its order among the entries of its overlay."""
+    stated: int
+    pinned: bool
+    metadata: str | None
 
 
 def version_of(row: Row) -> EntryVersion:
     return EntryVersion(
-        row.id, row.version, row.key, row.text, row.agent, row.run, row.written, row.position
+        row.id,
+        row.version,
+        row.key,
+        row.text,
+        row.agent,
+        row.run,
+        row.written,
+        row.position,
+        row.stated,
+        bool(row.pinned),
+        row.metadata,
     )
 
 
 def budget_cost(characters: int, entries: int = 1) -> int:
     """What entries with this many characters of text and keys count against a prompt's budget."""
     return characters + entries * _MARK_CHARACTERS
+
+
+def metadata_in(stored: str | None) -> dict[str, Any]:
+    return dict(json.loads(stored)) if stored else {}
 
 
 _scope = lru_cache(maxsize=256)(json.loads)
@@ -86,4 +111,7 @@ def entry_of(row: Row, address: Address) -> Entry:
         run=row.run,
         commit=row.source_commit,
         actor=row.actor,
+        pinned=bool(row.pinned),
+        metadata=metadata_in(row.metadata),
+        stated=to_datetime(row.stated),
     )

@@ -2,18 +2,26 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from spacekit.errors import RefusedError
 from spacekit.runtime.bindings import Binding, live_notebook
+from spacekit.runtime.entries import merges
 from spacekit.runtime.entries.changes import Fact, Removal
 from spacekit.runtime.entries.duplicates import same_entries, slot_of
 from spacekit.runtime.entries.entry import Entry, EntryVersion, entry_of, version_of
-from spacekit.runtime.entries.warnings import write_warnings
+from spacekit.runtime.entries.pins import check_room_to_pin
+from spacekit.runtime.entries.warnings import RunWarning, write_warnings
 from spacekit.runtime.ids import is_id, new_id
 from spacekit.runtime.request import Request
-from spacekit.runtime.times import DAY
-from spacekit.runtime.tracing.events import EntryRefs, MemoryForgotten, MemoryRemembered
+from spacekit.runtime.times import DAY, iso, to_datetime
+from spacekit.runtime.tracing.events import (
+    EntryRefs,
+    MemoryForgotten,
+    MemoryMerged,
+    MemoryRemembered,
+)
 from spacekit.runtime.tracing.recorder import Recorder
 from spacekit.store import entries, overlays
 from spacekit.store.database import Transaction
@@ -59,20 +67,20 @@ class Writer:
         recorder: Recorder,
         request: Request,
         binding: Binding,
-        traced_warnings: Collection[str] = (),
+        traced_warnings: Collection[RunWarning] = (),
     ) -> None:
         """A warning is returned with each write that causes it, but traced only with the first."""
         self._ledger, self._recorder = ledger, recorder
         self._request, self._binding = request, binding
         self._traced_warnings = traced_warnings
         self._tx = ledger.tx
-        self.warnings: list[str] = []
+        self.warnings: list[RunWarning] = []
         if notebook := binding.notebook:  # It may have gone since the run started.
             live_notebook(self._tx, notebook.instance, notebook.id, ledger.now, lock=True)
         self._overlays = {held.id: held for held in ledger.hold(binding.addresses, create=True)}
 
     def apply(self, changes: Iterable[Fact | Removal], expected: Mapping[str, int] = {}) -> Applied:
-        """Make the changes in order. After a refusal, the transaction must be rolled back.
+        """Make the changes in order. One that is refused writes nothing, and ends the call.
 
         `expected` maps ids to versions. Unless each is a live entry here at that version, nothing
         is changed.
@@ -105,41 +113,49 @@ class Writer:
         return len(rows)
 
     def _remember(self, fact: Fact) -> Remembered:
-        old, own_key = self._to_replace(fact), fact.key is not None
-        outcome: Outcome = "added"
-        if old is None:
+        replaced, repeated = self._to_replace(fact)
+        row = self._new_row(fact, replaced, repeated)
+        if not replaced:
             self._check_room()
-        else:
-            fact = fact._replace(key=fact.key or old.key)
-            outcome = "duplicate" if (old.text, old.key) == (fact.text, fact.key) else "replaced"
-        how = "renewed" if outcome == "duplicate" else "replaced"
-        row = self._ledger.append(self._new_row(fact, old, own_key), old, how)
-        held, memory = self._overlays.values(), self._binding.memory.name
-        warnings = tuple(write_warnings(self._request, self._binding, held, fact.text))
+        check_room_to_pin(self._tx, self._overlays.values(), row, replaced + repeated)
+        outcome, memory = _outcome(row, replaced), self._binding.memory.name
+        for other in repeated:
+            self._forget(other)
+        for part in replaced[1:]:
+            self._ledger.remove(part, row.run, "merged")
+            self._recorder.add(MemoryMerged(memory, part.id, row.id))
+        how = "merged" if row.merged_from else "renewed" if outcome == "duplicate" else "replaced"
+        position = None
+        if fact.stated is not None:
+            position = entries.position_for(self._tx, row.overlay, fact.stated)
+        row = self._ledger.append(row, replaced[0] if replaced else None, how, position)
+        held = self._overlays.values()
+        warnings = list(write_warnings(self._request, self._binding, held, fact, row, replaced))
         first_here = [warning for warning in warnings if warning not in self.warnings]
         self.warnings += first_here
-        untraced = [warning for warning in first_here if warning not in self._traced_warnings]
+        untraced = [one.text for one in first_here if one not in self._traced_warnings]
         event = MemoryRemembered(memory, row.id, outcome, untraced, text=row.text, key=row.key)
         self._recorder.add(event, EntryRefs(row.version))
-        return Remembered(entry_of(row, self._overlays[row.overlay].address), outcome, warnings)
+        entry = entry_of(row, self._overlays[row.overlay].address)
+        return Remembered(entry, outcome, tuple(warning.text for warning in warnings))
 
     def _forget(self, row: Row) -> Entry:
         self._ledger.remove(row, self._recorder.run.id, "forgotten")
         self._recorder.add(MemoryForgotten(self._binding.memory.name, row.id))
         return entry_of(row, self._overlays[row.overlay].address)
 
-    def _to_replace(self, fact: Fact) -> Row | None:
-        """The entry whose place the fact takes. One that it would then duplicate is forgotten."""
+    def _to_replace(self, fact: Fact) -> tuple[list[Row], list[Row]]:
+        """The entries whose place the fact takes, and any other that it would then repeat."""
         if not fact.replaces:
-            return self._same(fact.key, fact.text)
-        old = self._own(fact.replaces, "leave `replaces` out to add a new entry")
-        other = self._same(fact.key, fact.text) if fact.key or not old.key else None
-        if other and other.id != old.id:
-            if fact.key:
-                message = f"That key belongs to entry {other.id}, not to entry {old.id}."
-                raise RefusedError(message, "Pass either `key` or `replaces`.")
-            self._forget(other)
-        return old
+            return [same] if (same := self._same(fact.key, fact.text)) else [], []
+        named = [self._own(id, "leave `replaces` out to add a new entry") for id in fact.replaces]
+        other = self._same(fact.key, fact.text) if fact.key or not merges.key_of(named) else None
+        if not other or other.id in fact.replaces:
+            return named, []
+        if fact.key:
+            message = f"That key belongs to entry {other.id}, not to entry {named[0].id}."
+            raise RefusedError(message, "Pass either `key` or `replaces`.")
+        return named, [other]
 
     def _to_remove(self, removal: Removal) -> Row:
         if removal.id:
@@ -178,32 +194,56 @@ class Writer:
                 "author raise max_entries.",
             )
 
-    def _new_row(self, fact: Fact, old: Row | None, own_key: bool) -> Row:
+    def _new_row(self, fact: Fact, replaced: list[Row], repeated: list[Row]) -> Row:
         """The ledger gives the row its position and its version."""
         request, run, now = self._request, self._recorder.run, self._ledger.now
-        if old:  # It stays under the names of its time, where a rollback of a rename finds it.
-            overlay, id, agent = old.overlay, old.id, old.agent
+        if fact.stated is not None and fact.stated > now:
+            raise RefusedError(
+                f"`stated` is in the future: it is now {iso(to_datetime(now))}.",
+                "Leave it out to mean now. A time without a zone is taken as UTC.",
+            )
+        if replaced:  # It stays under the names of its time, where a rollback of a rename finds it.
+            overlay, id, agent = replaced[0].overlay, replaced[0].id, replaced[0].agent
         else:
             overlay, id, agent = next(iter(self._overlays)), new_id(), request.agent.name
-        days = self._binding.memory.retention_days
-        expires = now + days * DAY if days else None
-        if notebook := self._binding.notebook:
-            expires = min(expires or notebook.expires, notebook.expires)
+        key = fact.key or merges.key_of(replaced)
+        metadata = fact.metadata or merges.metadata_of(replaced)
+        was_pinned = any(row.pinned for row in replaced + repeated)
         return Row(
             overlay=overlay,
             position=0,
             id=id,
             version=1,
-            slot=slot_of(overlay, agent, fact.key, fact.text),
+            slot=slot_of(overlay, agent, key, fact.text),
             agent=agent,
-            key=fact.key,
+            key=key,
             text=fact.text,
             written=now,
-            expires=expires,
+            expires=self._expiry(fact),
             run=run.id,
             agent_digest=request.agent.digest,
             source_commit=request.origin.commit,
             context=request.stored_context,
             actor=run.actor,
-            own_key=int(own_key),
+            own_key=int(fact.key is not None),
+            stated=now if fact.stated is None else fact.stated,
+            pinned=int(was_pinned if fact.pin is None else fact.pin),
+            metadata=None if metadata == "{}" else metadata,
+            own_metadata=int(fact.metadata is not None),
+            merged_from=merges.provenance_of(replaced),
         )
+
+    def _expiry(self, fact: Fact) -> int | None:
+        """The earliest that the fact, its memory or its notebook asks for."""
+        periods = fact.retention_days, self._binding.memory.retention_days
+        ends = [self._ledger.now + days * DAY for days in periods if days]
+        if notebook := self._binding.notebook:
+            ends.append(notebook.expires)
+        return min(ends, default=None)
+
+
+def _outcome(new: Row, replaced: list[Row]) -> Outcome:
+    if not replaced:
+        return "added"
+    content = attrgetter("text", "key", "pinned", "metadata")
+    return "duplicate" if list(map(content, replaced)) == [content(new)] else "replaced"

@@ -17,6 +17,8 @@ STATIC, SHARED, WRITTEN, FRESH = range(4)
 class ShownMemory(NamedTuple):
     section: Section
     event: MemoryRead | MemoryReadFailed
+    past_budget: int = 0
+    """How many entries a larger budget would have shown as well."""
 
 
 class Prompt(NamedTuple):
@@ -56,8 +58,13 @@ def section_of(
     )
 
 
+def with_pinned(notice: str, pinned: Sequence[EntryVersion]) -> str:
+    """A notice of what is not shown, with the exception that the `pinned` entries are."""
+    return f"Apart from the pinned entries: {notice}" if pinned else notice
+
+
 def read_event(section: Section, load: str, digest: str, omitted: int) -> MemoryRead:
-    entries = [entry for entry in section.entries if isinstance(entry, EntryVersion)]
+    entries = section.versions()
     texts: Sequence[Block | EntryVersion] = [*section.blocks, *entries]
     characters, ids = sum(len(part.text) for part in texts), [entry.id for entry in entries]
     return MemoryRead(section.memory, len(entries), omitted, characters, ids, load, digest)

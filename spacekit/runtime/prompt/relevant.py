@@ -1,11 +1,13 @@
 """What a prompt shows of a memory with `load: relevant`: the best matches for the run's inputs."""
 
+from collections.abc import Sequence
+
 from spacekit.definitions.agent import Read
 from spacekit.runtime.bindings import Binding
 from spacekit.runtime.entries.entry import EntryVersion
 from spacekit.runtime.instance import Instance
-from spacekit.runtime.prompt.budget import within_budget
-from spacekit.runtime.prompt.parts import ShownMemory, read_event, section_of
+from spacekit.runtime.prompt.budget import oldest_first, within_budget
+from spacekit.runtime.prompt.parts import ShownMemory, read_event, section_of, with_pinned
 from spacekit.runtime.prompt.rendering import Block
 from spacekit.runtime.recall.searching import Target, WeightedTexts, search
 from spacekit.runtime.request import Request
@@ -13,30 +15,38 @@ from spacekit.search.passages import Passage
 
 
 def best_matches(
-    instance: Instance, request: Request, read: Read, binding: Binding, live: int
+    instance: Instance,
+    request: Request,
+    read: Read,
+    binding: Binding,
+    pinned: Sequence[EntryVersion],
+    live: int,
 ) -> ShownMemory:
     """`live` is the number of entries in the overlay."""
-    texts, target = _inputs_to_match(request, read), Target(binding, read.mode, read.threshold)
-    matches = search(instance, [target], texts, read.limit) if texts else []
+    texts, target = inputs_to_match(request, read), Target(binding, read.mode, read.threshold)
+    best = search(instance, [target], texts, read.limit + len(pinned)) if texts else []
+    pinned_ids = {entry.id for entry in pinned}
+    matches = [match for match in best if match.id not in pinned_ids][: read.limit]
     blocks = [block_of(match.item) for match in matches if isinstance(match.item, Passage)]
     found = [match.item for match in matches if isinstance(match.item, EntryVersion)]
-    shown = sorted(within_budget(found, read.budget), key=lambda entry: entry.position)
+    shown = oldest_first(within_budget(found, read.budget, pinned))
     if not texts:
         notice = "This run has no input to match, so nothing is shown."
     elif not matches:
         notice = "Nothing here matches this run's input."
     else:
         notice = "Only the best matches for this run's input are shown."
-    if len(shown) < len(found):
-        notice += f" {len(found) - len(shown)} more did not fit."
+    if unfit := len(pinned) + len(found) - len(shown):
+        notice += f" {unfit} more did not fit."
+    notice = with_pinned(notice, pinned)
     section = section_of(request.agent, read, binding.memory, blocks, shown, notice)
     event = read_event(section, read.load, binding.memory.digest, max(live - len(shown), 0))
     event.hits = [m.traced() for m in matches if isinstance(m.item, Passage) or m.item in shown]
     event.mode, event.notice = read.mode, None if matches else notice
-    return ShownMemory(section, event)
+    return ShownMemory(section, event, unfit)
 
 
-def _inputs_to_match(request: Request, read: Read) -> WeightedTexts:
+def inputs_to_match(request: Request, read: Read) -> WeightedTexts:
     inputs = request.inputs
     weights = dict(read.fields) or dict.fromkeys(request.agent.inputs or sorted(inputs), 1.0)
     return [

@@ -1,7 +1,7 @@
 """Write a prompt as text.
 
 A replay renders stored sections with this code, so the marks are a stored format: to change
-them, raise `FORMAT` and keep this renderer for old traces. All wording is stored with the run.
+them, raise `FORMAT` and keep this renderer for old traces. Other wording is stored with the run.
 """
 
 import re
@@ -14,6 +14,8 @@ from spacekit.runtime.times import DAY, to_datetime
 from spacekit.text import one_line, visible
 
 FORMAT = 1
+
+_MATCHES = "More entries, which match this run's input."
 
 # Anything that a model could take for one of the marks, however it is spaced or cased.
 _GAP = r"[\s/\\／\xad\u200b-\u200f\u2060\ufeff]*+"
@@ -41,10 +43,20 @@ class Section(NamedTuple):
     """Oldest first. A bare id stands for an entry whose text is gone."""
     shared: bool = False
     notice: str | None = None
+    matches: tuple[EntryVersion | str, ...] = ()
+    """More entries. They stand at the prompt's end, so that a session's prompt starts the same."""
+
+    def versions(self) -> list[EntryVersion]:
+        return [one for one in self.entries + self.matches if isinstance(one, EntryVersion)]
 
 
 def render(instructions: str, protocol: str, sections: Iterable[Section]) -> str:
     ordered = sorted(sections, key=lambda section: section.rank)
+    ordered += [
+        Section(one.memory, one.rank, entries=one.matches, shared=one.shared, notice=_MATCHES)
+        for one in ordered
+        if one.matches
+    ]
     return "\n".join(part for part in (instructions, protocol, *map(section_text, ordered)) if part)
 
 
@@ -69,7 +81,9 @@ def _entry_text(entry: EntryVersion | str, shared: bool) -> str:
     more = ""
     if entry.key or shared:
         more = _attributes([("key", entry.key), ("by", entry.agent if shared else None)])
-    date = _date(entry.written // DAY)
+    if entry.pinned:
+        more += ' pinned="true"'
+    date = _date(entry.stated // DAY)
     return f'<entry id="{entry.id}" date="{date}"{more}>{escape_marks(entry.text)}</entry>\n'
 
 

@@ -1,27 +1,38 @@
 """Choose what a run's prompt shows of each memory."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 
 from spacekit.definitions.agent import Agent, Read
 from spacekit.definitions.memory import Memory
-from spacekit.runtime.bindings import Bindings, is_optional
-from spacekit.runtime.entries.entry import version_of
+from spacekit.runtime.bindings import Binding, Bindings, is_optional
+from spacekit.runtime.entries.entry import EntryVersion, budget_cost, version_of
+from spacekit.runtime.entries.warnings import (
+    RunWarning,
+    left_out_warning,
+    skipped_by_session_warning,
+)
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.prompt import parts
-from spacekit.runtime.prompt.budget import within_budget
+from spacekit.runtime.prompt.budget import oldest_first, within_budget
 from spacekit.runtime.prompt.parts import Prompt, ShownMemory, read_event, section_of
 from spacekit.runtime.prompt.protocol import protocol_for
 from spacekit.runtime.prompt.rendering import Block, Section, render
 from spacekit.runtime.prompt.snapshots import SessionStart
 from spacekit.runtime.request import Request
-from spacekit.runtime.tracing.events import MemoryRead, MemoryReadFailed
+from spacekit.runtime.tracing.events import MemoryReadFailed
 from spacekit.store import entries, overlays, sessions
 from spacekit.store.database import Transaction
+from spacekit.store.overlays import Overlay
 from spacekit.store.rows import Address
 from spacekit.text import count
 
 _WORTH_SAVING = 100
 """Once this many entries have expired, saving an overlay's totals spares later runs the count."""
+
+
+_Reading = ShownMemory | Callable[[], ShownMemory]
+"""A search may wait for a model, so it is called only after the transaction of the other reads."""
 
 
 class Selector:
@@ -33,66 +44,108 @@ class Selector:
         self.continues_session = False
         self.stale_totals: list[Address] = []
         """The overlays whose totals are worth saving."""
+        self.warnings: list[RunWarning] = []
 
     def select(self) -> Prompt:
         agent = self._agent
         with self._instance.database.read() as tx:
-            prompt = self._as_session_began(tx)
-            self.continues_session = prompt is not None
-            if prompt is None:
-                memories = [self._read(tx, read) for read in agent.reads]
-                prompt = Prompt(agent.instructions, protocol_for(agent), memories)
-        # A search may wait for a model, so it runs outside the transaction of the other reads.
-        return prompt._replace(memories=[self._searched(shown) for shown in prompt.memories])
+            if began := self._as_session_began(tx):
+                instructions, readings = began
+            else:
+                instructions = agent.instructions
+                readings = {read.name: self._read(tx, read) for read in agent.reads}
+        self.continues_session, memories = bool(began), []
+        for read in agent.reads:
+            if not (reading := readings.get(read.name)):
+                self.warnings.append(skipped_by_session_warning(read))
+                continue
+            memories.append(shown := reading() if callable(reading) else reading)
+            if shown.past_budget:
+                binding = self._bindings.bound[read.name]
+                self.warnings.append(left_out_warning(agent, read, binding, shown.past_budget))
+        return Prompt(instructions, protocol_for(agent), memories)
 
-    def _as_session_began(self, tx: Transaction) -> Prompt | None:
+    def _as_session_began(self, tx: Transaction) -> tuple[str, dict[str, _Reading]] | None:
         """None for a session's first prompt, and if texts of that prompt have been pruned."""
         row = sessions.get(tx, self._request.session) if self._request.session else None
         if not row or not row.snapshot:
             return None
         self._request.check_owner(row, self._instance.name)
-        start, memories = SessionStart(tx, row.instance, row.snapshot, self._now), []
+        start, readings = SessionStart(tx, row.instance, row.snapshot, self._now), {}
         for read in self._agent.reads:
             binding = self._bindings.bound.get(read.name)
             if not binding or parts.is_fresh(read, binding.memory):
-                memories.append(self._read(tx, read))
+                readings[read.name] = self._read(tx, read)
             elif start.had(binding.memory):
-                memories.append(start.shown_again(binding) or self._read(tx, read))
-        prompt = Prompt(start.instructions, protocol_for(self._agent), memories)
-        return None if start.lacks_text else prompt
+                kept = start.shown_again(binding)
+                readings[read.name] = self._again(tx, read, kept) if kept else self._read(tx, read)
+        return None if start.lacks_text else (start.instructions, readings)
 
-    def _read(self, tx: Transaction, read: Read) -> ShownMemory:
-        """A memory with `load: relevant` is only counted here, and searched afterwards."""
+    def _again(self, tx: Transaction, read: Read, kept: ShownMemory) -> _Reading:
+        if read.load != "auto":
+            return kept
+        binding = self._bindings.bound[read.name]
+        found = self._overlays(tx, binding)
+        live = sum(overlay.live for overlay in found)
+        cost = budget_cost(sum(overlay.characters for overlay in found), live)
+        if not kept.past_budget and (cost <= read.budget or live <= len(kept.section.entries)):
+            return kept
+        from spacekit.runtime.prompt.auto import AutoRead  # Search is slow to import.
+
+        auto = AutoRead(self._instance, self._request, read, binding, live)
+        return partial(auto.in_session, kept)
+
+    def _read(self, tx: Transaction, read: Read) -> _Reading:
         agent, binding = self._agent, self._bindings.bound.get(read.name)
         if not binding:
             notice = "This memory is missing or could not be read, so what it holds is unknown."
             section = Section(read.name, parts.STATIC, notice=notice)
             return ShownMemory(section, read_failure(agent, self._bindings, read.name))
-        found, memory = overlays.find(tx, binding.addresses), binding.memory
+        found, memory = self._overlays(tx, binding), binding.memory
+        if read.is_whole:
+            return self._whole(tx, read, binding, found)
+        pinned, live = _pinned(tx, found), sum(overlay.live for overlay in found)
+        if read.load == "relevant":
+            from spacekit.runtime.prompt.relevant import best_matches
+
+            return partial(best_matches, self._instance, self._request, read, binding, pinned, live)
+        how = "`recall`" if "recall" in agent.tools else "your file tool"
+        notice = parts.with_pinned(f"Not shown. Use {how} to read or search it.", pinned)
+        section = section_of(agent, read, memory, (), pinned[::-1], notice)
+        return ShownMemory(
+            section, read_event(section, read.load, memory.digest, live - len(pinned))
+        )
+
+    def _whole(
+        self, tx: Transaction, read: Read, binding: Binding, found: list[Overlay]
+    ) -> _Reading:
+        memory, live = binding.memory, sum(overlay.live for overlay in found)
+        section_with = partial(section_of, self._agent, read, memory, _whole_seed(read, memory))
+        shown = within_budget(map(version_of, entries.newest(tx, found)), read.budget)
+        if len(shown) < live and read.load == "auto":
+            from spacekit.runtime.prompt.auto import AutoRead, Candidates
+
+            auto = AutoRead(self._instance, self._request, read, binding, live)
+            is_kept = self._request.session and not parts.is_fresh(read, memory)
+            choose = auto.starting_session if is_kept else auto.alone
+            return partial(choose, section_with(), Candidates.read(tx, found, read.budget))
+        if len(shown) < live and (pinned := _pinned(tx, found)):
+            shown = oldest_first(within_budget(shown, read.budget, pinned))[::-1]
+        omitted = live - len(shown)
+        notice = f"{count(omitted, 'older entry', 'older entries')} left out." if omitted else None
+        section = section_with(shown[::-1], notice)
+        return ShownMemory(section, read_event(section, read.load, memory.digest, omitted), omitted)
+
+    def _overlays(self, tx: Transaction, binding: Binding) -> list[Overlay]:
+        found = overlays.find(tx, binding.addresses)
         for overlay in found:
             if overlay.count_to(tx, self._now) > _WORTH_SAVING:
                 self.stale_totals.append(overlay.address)
-        omitted = sum(overlay.live for overlay in found)
-        if read.load == "full":
-            shown = within_budget(map(version_of, entries.newest(tx, found)), read.budget)[::-1]
-            omitted -= len(shown)
-            left_out = f"{count(omitted, 'older entry', 'older entries')} left out."
-            seed = _whole_seed(read, memory)
-            section = section_of(agent, read, memory, seed, shown, left_out if omitted else None)
-        else:
-            how = "`recall`" if "recall" in agent.tools else "your file tool"
-            notice = f"Not shown. Use {how} to read or search it."
-            section = section_of(agent, read, memory, notice=notice)
-        return ShownMemory(section, read_event(section, read.load, memory.digest, omitted))
+        return found
 
-    def _searched(self, shown: ShownMemory) -> ShownMemory:
-        event, read = shown.event, self._agent.read_of(shown.section.memory)
-        if not (read and isinstance(event, MemoryRead) and event.load == "relevant"):
-            return shown
-        from spacekit.runtime.prompt.relevant import best_matches
 
-        binding = self._bindings.bound[read.name]
-        return best_matches(self._instance, self._request, read, binding, live=event.omitted)
+def _pinned(tx: Transaction, found: list[Overlay]) -> list[EntryVersion]:
+    return list(map(version_of, entries.newest(tx, found, entries.PINNED)))
 
 
 def read_failure(agent: Agent, bindings: Bindings, memory: str) -> MemoryReadFailed:
@@ -110,4 +163,4 @@ def seed_prompt_size(agent: Agent, memories: Mapping[str, Memory]) -> int:
 
 
 def _whole_seed(read: Read, memory: Memory) -> list[Block]:
-    return [Block(memory.seed)] if read.load == "full" and memory.seed.strip() else []
+    return [Block(memory.seed)] if read.is_whole and memory.seed.strip() else []

@@ -69,11 +69,9 @@ class Snapshot:
 
     def _refs(self, section: Section) -> SectionRefs:
         blocks = [(self._keep(block.text), block.tag, block.attributes) for block in section.blocks]
-        shown = (entry for entry in section.entries if isinstance(entry, EntryVersion))
-        versions = {entry.id: entry.version for entry in shown if entry.version > 1}
-        return SectionRefs(
-            section.rank, section.description, blocks, versions, section.shared, section.notice
-        )
+        versions = {entry.id: entry.version for entry in section.versions() if entry.version > 1}
+        about = section.rank, section.description, blocks, versions, section.shared, section.notice
+        return SectionRefs(*about, len(section.matches))
 
 
 def versions_in_events(events: Iterable[EventRow]) -> Iterator[Version]:
@@ -130,7 +128,9 @@ class SnapshotReader:
         shown = tuple(version_of(rows[one]) if one in rows else one[0] for one in wanted)
         bodies = self._texts([key for key, _, _ in refs.blocks])
         blocks = tuple(Block(body, *one[1:]) for body, one in zip(bodies, refs.blocks, strict=True))
-        return Section(memory, refs.rank, refs.description, blocks, shown, refs.shared, refs.notice)
+        cut = len(shown) - refs.matches
+        head = memory, refs.rank, refs.description, blocks
+        return Section(*head, shown[:cut], refs.shared, refs.notice, shown[cut:])
 
 
 class SessionStart(SnapshotReader):
@@ -164,7 +164,10 @@ class SessionStart(SnapshotReader):
         if gone := len(section.entries) - len(standing):
             changed = count(gone, "entry", "entries")
             notice = f"{notice or ''} {changed} changed or removed during this session.".strip()
-        section = section._replace(entries=standing, notice=notice)
-        event = read_event(section, first.load, first.digest, first.omitted)
+        section = section._replace(entries=standing, notice=notice, matches=())
+        event = read_event(section, first.load, first.digest, first.omitted + kept.refs.matches)
         event.removed = gone
-        return ShownMemory(section, event)
+        if first.chosen is not None:
+            ids = set(event.entries)
+            event.chosen = {id: reason for id, reason in first.chosen.items() if id in ids}
+        return ShownMemory(section, event, 0 if first.load == "on-demand" else event.omitted)

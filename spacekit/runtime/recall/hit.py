@@ -32,10 +32,13 @@ class Hit:
     type: str | None = None
     description: str | None = None
     feedback_id: str | None = None
+    # Set for an example or an entry:
     metadata: Mapping[str, Any] = field(default_factory=dict)
     # Set for an entry:
     time: datetime | None = None
     agent: str | None = None
+    stated: datetime | None = None
+    pinned: bool = False
 
     def as_dict(self) -> dict[str, Any]:
         return jsonable(vars(self))

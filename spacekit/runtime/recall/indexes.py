@@ -2,7 +2,8 @@
 
 import heapq
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
+from itertools import compress
 from typing import TYPE_CHECKING
 
 from spacekit.definitions.memory import Memory
@@ -45,11 +46,22 @@ class MemoryIndex:
         self._expiries: list[tuple[int, int]] = []
         self._position = self._epoch = self._last_expired = -1
         self._text_bytes = 0
+        self._places: list[tuple[int, str]] = []
+        """The position and id of the entry in each slot."""
+        self._slots_are_in_order = True
 
     @property
     def footprint(self) -> int:
         vectors = self.vectors  # Read once, since this needs no lock.
         return 2000 + self._text_bytes + (vectors.footprint if vectors else 0)
+
+    def slots_in_order(self, end: int | None = None) -> Sequence[int]:
+        """The slots before `end` that hold something: a seed's in order, entries oldest first."""
+        every = range(len(self.items) if end is None else end)
+        if not self._slots_are_in_order:
+            return sorted(compress(every, self.index.alive), key=self._places.__getitem__)
+        has_gaps = self.index.count < len(self.items)
+        return list(compress(every, self.index.alive)) if has_gaps else every
 
     def follow_seed(self, memory: Memory) -> None:
         if self._source != (source := (memory.digest, memory.kind, memory.seed_line)):
@@ -83,23 +95,28 @@ class MemoryIndex:
         """Returns the rows to add. The cost follows the change where it can."""
         same = self._source == overlay.id and overlay.position >= self._position
         self._source = None  # If this is interrupted, the next search starts afresh.
-        usable = same and not self._is_worn(now)
-        if not (usable and (overlay.epoch == self._epoch or self._drop_missing(tx, overlay, now))):
+        rows: list[Row] = []
+        if not same or self._is_worn(now):
             self._clear(None)
             self._last_expired = min(now, overlay.last_expiry)
-        rows = entries.written_after(tx, overlay.id, self._position, now)
+        elif overlay.epoch != self._epoch:
+            rows = self._compare_with_store(tx, overlay, now)
+        rows += entries.written_after(tx, overlay.id, self._position, now)
         overlay.count_to(tx, now)
         if self.index.count + sum(row.id not in self._slots for row in rows) > overlay.live:
-            self._drop_missing(tx, overlay, now)  # What replaced an entry has expired, unseen.
+            self._compare_with_store(
+                tx, overlay, now
+            )  # What replaced an entry has expired, unseen.
         return rows
 
-    def _drop_missing(self, tx: Transaction, overlay: Overlay, now: int) -> bool:
-        """False if an entry has returned to its old place, which only a new index can give it."""
+    def _compare_with_store(self, tx: Transaction, overlay: Overlay, now: int) -> list[Row]:
+        """Drop what has gone, and return what has come, among the positions that were followed."""
         stored = entries.written_until(tx, overlay.id, self._position, now)
-        held = {(e.id, e.version, e.key) for e in self.items if isinstance(e, EntryVersion)}
-        for id, _, _ in held - stored:
+        indexed = (item for item in self.items if isinstance(item, EntryVersion))
+        held = {(entry.id, entry.version, entry.key, entry.metadata) for entry in indexed}
+        for id, *_ in held - stored:
             self._remove(self._slots[id])
-        return stored <= held
+        return list(entries.current(tx, [id for id, *_ in stored - held]).values())
 
     def _expire(self, now: int) -> None:
         while self._expiries and self._expiries[0][0] <= now:
@@ -112,6 +129,9 @@ class MemoryIndex:
         self._slots[row.id] = len(self.items)
         if row.expires is not None:
             heapq.heappush(self._expiries, (row.expires, len(self.items)))
+        if self._places and (row.position, row.id) < self._places[-1]:
+            self._slots_are_in_order = False
+        self._places.append((row.position, row.id))
         self._add(version_of(row))
 
     def _add(self, item: Passage | EntryVersion) -> None:

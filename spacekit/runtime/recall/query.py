@@ -1,26 +1,41 @@
 """Check what a `recall` asks for, and search the memories that it means."""
 
+from functools import partial
+from typing import NamedTuple
+
 from spacekit import limits
 from spacekit.definitions.agent import MODES, Agent, Mode, Read
+from spacekit.definitions.findings import FileError
 from spacekit.definitions.names import MEMORY
 from spacekit.errors import RefusedError
 from spacekit.runtime.bindings import Bindings
+from spacekit.runtime.entries.entry import EntryVersion
+from spacekit.runtime.entries.metadata import Metadata, checked_entry_filter, is_plain
 from spacekit.runtime.input_checks import checked_page
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.recall.searching import Match, Target, browse, search
+from spacekit.runtime.times import GivenTime
+from spacekit.search.passages import Passage
+from spacekit.store.entry_filter import NO_FILTER, EntryFilter
+from spacekit.text import canonical_json
 
 
-def recall(
-    instance: Instance,
-    agent: Agent,
-    bindings: Bindings,
-    query: str | None,
-    limit: int,
-    mode: Mode | None = None,
-    memory: str | None = None,
-    offset: int = 0,
-    threshold: float | None = None,
-) -> list[Match]:
+class Recall(NamedTuple):
+    """The arguments of `Run.recall`, as the caller gave them."""
+
+    query: str | None
+    limit: int
+    mode: Mode | None = None
+    memory: str | None = None
+    offset: int = 0
+    threshold: float | None = None
+    where: Metadata | None = None
+    since: GivenTime | None = None
+    until: GivenTime | None = None
+
+
+def recall(instance: Instance, agent: Agent, bindings: Bindings, asked: Recall) -> list[Match]:
+    query, limit, mode, memory, offset, threshold = asked[:6]
     checked_page(limit, offset, limits.HITS)
     if not isinstance(query, str | None) or len(query or "") > limits.ENTRY_CHARACTERS:
         message = f"The query must be text of at most {limits.ENTRY_CHARACTERS:,} characters."
@@ -29,15 +44,26 @@ def recall(
         raise RefusedError("`mode` is not a mode of search.", f"Use one of {', '.join(MODES)}.")
     if threshold is not None and not (isinstance(threshold, int | float) and 0 <= threshold <= 1):
         raise RefusedError("The threshold must be a number from 0 to 1.", "Pass one such as 0.25.")
-    targets = []
+    wanted, targets = checked_entry_filter(asked.where, asked.since, asked.until), []
+    accepts = None if wanted == NO_FILTER else partial(_passes, wanted)
     for read in _reads(agent, bindings, memory):
-        # With `load: relevant` the threshold guards the prompt, and recall reaches the rest.
-        usual = 0.0 if read.load == "relevant" else read.threshold
+        # Where the prompt shows matches, the threshold guards it, and recall reaches the rest.
+        usual = 0.0 if read.load in ("relevant", "auto") else read.threshold
         lowest = usual if threshold is None else threshold
-        targets.append(Target(bindings.bound[read.name], mode or read.mode, lowest))
+        targets.append(
+            Target(bindings.bound[read.name], mode or read.mode, lowest, accepts=accepts)
+        )
     if query and query.strip():
         return search(instance, targets, [(query, 1)], offset + limit)[offset:]
     return browse(instance, targets, limit, offset)
+
+
+def _passes(wanted: EntryFilter, item: Passage | EntryVersion) -> bool:
+    """Nothing in a seed has a date, and only its examples have metadata."""
+    if isinstance(item, EntryVersion):
+        return wanted.accepts(item.metadata, item.stated)
+    pairs = item.example.metadata.items() if item.example else ()
+    return wanted.accepts(canonical_json({k: v for k, v in pairs if is_plain(v)}), None)
 
 
 def _reads(agent: Agent, bindings: Bindings, memory: str | None) -> list[Read]:
@@ -48,11 +74,11 @@ def _reads(agent: Agent, bindings: Bindings, memory: str | None) -> list[Read]:
         )
     reads = list(agent.reads)
     if memory:
-        reads = [
-            read
-            for read in reads
-            if memory in (read.name, read.name + MEMORY.suffix, MEMORY.path(read.name))
-        ]
+        try:
+            name = MEMORY.name(str(memory))
+        except FileError:
+            name = None
+        reads = [read for read in reads if read.name == name]
     if not reads:
         names = ", ".join(read.name for read in agent.reads)
         raise RefusedError("That memory is not in the read set.", f"Name one of: {names}.")

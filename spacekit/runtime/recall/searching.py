@@ -1,16 +1,15 @@
 """Search the seeds and overlays that a run is bound to, and nothing else."""
 
 import math
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
-from itertools import compress, islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from spacekit.definitions.agent import Mode
 from spacekit.definitions.memory import Memory
 from spacekit.runtime.bindings import Binding
-from spacekit.runtime.entries.entry import EntryVersion
+from spacekit.runtime.entries.entry import EntryVersion, metadata_in
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.recall.hit import Hit
 from spacekit.runtime.recall.indexes import MemoryIndex, searched_text
@@ -33,6 +32,9 @@ class Target(NamedTuple):
     binding: Binding
     mode: Mode
     threshold: float
+    with_seed: bool = True
+    accepts: Callable[[Passage | EntryVersion], bool] | None = None
+    """If given, only what this accepts can be found."""
 
 
 class Match(NamedTuple):
@@ -54,11 +56,13 @@ class Match(NamedTuple):
     def hit(self) -> Hit:
         item, name = self.item, self.memory.name
         found = item.text, self.score, dict(self.parts)
+        more: dict[str, Any]
         if isinstance(item, EntryVersion):
-            time = to_datetime(item.written)
-            return Hit(self.id, name, "runtime", item.key, *found, time=time, agent=item.agent)
-        more: dict[str, Any] = {"headings": item.headings}
-        more |= {"line": item.line, "end_line": item.end_line}
+            more = {"time": to_datetime(item.written), "stated": to_datetime(item.stated)}
+            more |= {"agent": item.agent, "pinned": item.pinned}
+            more |= {"metadata": metadata_in(item.metadata)}
+            return Hit(self.id, name, "runtime", item.key, *found, **more)
+        more = {"headings": item.headings, "line": item.line, "end_line": item.end_line}
         if example := item.example:
             more |= {"type": example.type, "description": example.description}
             more |= {"feedback_id": example.feedback_id, "metadata": deepcopy(example.metadata)}
@@ -83,6 +87,13 @@ class _Part(NamedTuple):
     def counts(self, terms: set[str]) -> Counts:
         with self.held() as indexed:
             return indexed.index.counts(terms)
+
+    def candidates(self, end: int | None = None) -> Sequence[int]:
+        """The slots before `end` that can be found, in order. Call it with the index held."""
+        slots, items = self.indexed.slots_in_order(end), self.indexed.items
+        if accepts := self.target.accepts:
+            return [slot for slot in slots if (item := items[slot]) and accepts(item)]
+        return slots
 
 
 def search(
@@ -109,9 +120,10 @@ def browse(instance: Instance, targets: Sequence[Target], limit: int, offset: in
     with _current(instance, targets) as parts:
         for part in parts:
             with part.held() as indexed:
-                items = islice(filter(None, indexed.items), offset, offset + limit - len(page))
-                page += [Match(part.target.binding.memory, item) for item in items]
-                offset = max(offset - indexed.index.count, 0)
+                slots = part.candidates()
+                items = (indexed.items[slot] for slot in slots[offset : offset + limit - len(page)])
+                page += [Match(part.target.binding.memory, item) for item in items if item]
+                offset = max(offset - len(slots), 0)
     return page
 
 
@@ -121,7 +133,7 @@ def _current(instance: Instance, targets: Sequence[Target]) -> Iterator[list[_Pa
     parts: dict[Hashable, _Part] = {}
     for target in targets:
         seed = target.binding.memory.name
-        for key in (seed, *reversed(target.binding.addresses)):
+        for key in (*[seed] * target.with_seed, *reversed(target.binding.addresses)):
             parts[key] = _Part(target, instance.index_cache.get(key, MemoryIndex), key is seed)
     addresses = [address for target in targets for address in target.binding.addresses]
     try:
@@ -161,25 +173,22 @@ def _rank(
     part: _Part, slots: int, query: Query, vector: "Matrix | None", most: int
 ) -> Iterator[Match]:
     """The best among the index's first `slots`. Call it with the index held."""
-    (binding, mode, threshold), indexed = part.target, part.indexed
-    alive = indexed.index.alive[:slots]
-    if not any(alive):
+    (binding, mode, threshold, *_), indexed = part.target, part.indexed
+    if not (candidates := part.candidates(slots)):
         return
     signals = {}
     if mode != "semantic":
         signals["keyword"] = indexed.index.scores(query)
     if vector is not None and indexed.vectors:
         signals["semantic"] = indexed.vectors.cosines(vector)
-    items = indexed.items
-    if slots < len(items) or indexed.index.count < slots:
-        items = list(compress(items, alive))
-        signals = {name: list(compress(values, alive)) for name, values in signals.items()}
+    if candidates != range(len(indexed.items)):
+        signals = {name: [values[slot] for slot in candidates] for name, values in signals.items()}
     first, *other = signals.values()
     own = [(a + b) / 2 for a, b in zip(first, other[0], strict=True)] if other else first
     in_order = not part.is_seed and mode != "semantic" and binding.memory.kind == "notes"
     for total, place in ranking.best(own, most, in_order):
         score = round(total if mode == "semantic" else math.tanh(total), 6)
-        if score >= threshold and (item := items[place]):
+        if score >= threshold and (item := indexed.items[candidates[place]]):
             parts = {name: round(values[place], 4) for name, values in signals.items()}
             yield Match(
                 binding.memory, item, score, parts | {"neighbours": round(total - own[place], 4)}

@@ -2,18 +2,20 @@
 
 import asyncio
 import threading
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from spacekit.definitions.agent import Agent, Mode
 from spacekit.errors import SpacekitError
 from spacekit.runtime.entries.entry import Entry
+from spacekit.runtime.entries.metadata import Metadata
 from spacekit.runtime.entries.writer import Remembered
 from spacekit.runtime.recall.hit import RECALL_LIMIT, Hit
 from spacekit.runtime.runs.run import Run
 from spacekit.runtime.runs.sessions import Session
 from spacekit.runtime.runs.workers import in_background, in_thread, to_the_end
+from spacekit.runtime.times import GivenTime
 from spacekit.runtime.tools.tool import Reply, Tool
 from spacekit.runtime.tracing.events import Event
 
@@ -82,9 +84,18 @@ class AsyncRun:
         return AsyncSession(self.sync.session) if self.sync.session else None
 
     async def remember(
-        self, text: str, key: str | None = None, replaces: str | None = None
+        self,
+        text: str,
+        key: str | None = None,
+        replaces: str | Sequence[str] | None = None,
+        *,
+        pin: bool | None = None,
+        metadata: Metadata | None = None,
+        stated: GivenTime | None = None,
+        retention_days: int | None = None,
     ) -> Remembered:
-        return await in_thread(self.sync.remember, text, key, replaces)
+        remember = partial(self.sync.remember, text, key, replaces, pin=pin, metadata=metadata)
+        return await in_thread(remember, stated=stated, retention_days=retention_days)
 
     async def remember_many(self, items: Iterable[str | Mapping[str, object]]) -> list[Remembered]:
         return await in_thread(self.sync.remember_many, items)
@@ -97,6 +108,12 @@ class AsyncRun:
         **options: Any,
     ) -> list[Hit]:
         return await in_thread(self.sync.recall, query, limit, mode, **options)
+
+    async def get(self, key: str) -> Entry | None:
+        return await in_thread(self.sync.get, key)
+
+    async def similar(self, text: str) -> list[Hit]:
+        return await in_thread(self.sync.similar, text)
 
     async def forget(self, id: str | None = None, key: str | None = None) -> Entry:
         return await in_thread(self.sync.forget, id, key)

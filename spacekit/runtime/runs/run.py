@@ -1,6 +1,6 @@
 """One use of an agent."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -10,6 +10,8 @@ from spacekit.definitions.agent import Agent, Mode
 from spacekit.errors import NotFoundError, RefusedError, SpacekitError, StoreError
 from spacekit.runtime.entries.changes import checked_fact, checked_removal, fact_from
 from spacekit.runtime.entries.entry import Entry
+from spacekit.runtime.entries.metadata import Metadata
+from spacekit.runtime.entries.warnings import RunWarning
 from spacekit.runtime.entries.write_set import WriteSet
 from spacekit.runtime.entries.writer import Remembered
 from spacekit.runtime.input_checks import item_of_batch
@@ -18,6 +20,7 @@ from spacekit.runtime.recall.hit import RECALL_LIMIT, Hit
 from spacekit.runtime.request import Request
 from spacekit.runtime.runs.sessions import Session
 from spacekit.runtime.runs.start import RunStart
+from spacekit.runtime.times import GivenTime
 from spacekit.runtime.tools.arguments import checked_arguments, tool_named
 from spacekit.runtime.tools.registry import TOOLS, granted
 from spacekit.runtime.tools.tool import Reply, RunCalls, Tool
@@ -26,6 +29,7 @@ from spacekit.runtime.tracing.recorder import Listener, Recorder
 from spacekit.text import one_line
 
 if TYPE_CHECKING:
+    from spacekit.runtime.recall.own_entries import OwnEntries
     from spacekit.runtime.recall.searching import Match
     from spacekit.runtime.tools.file_commands import FileCommands
 
@@ -36,7 +40,7 @@ class Run:
     def __init__(
         self, instance: Instance, request: Request, with_prompt: bool, on_event: Listener | None
     ) -> None:
-        self._instance = instance
+        self._instance, self._request = instance, request
         self._recorder = recorder = Recorder(
             instance, agent=request.agent.name, context=request.scope_context, listener=on_event
         )
@@ -47,7 +51,7 @@ class Run:
         self._finished = False
         self._start = start = RunStart(instance, request, recorder, with_prompt)
         self._prompt = start.prompt.text() if start.prompt else None
-        warn = partial(_warn, self.warnings)
+        warn = partial(_warn, self.warnings, instance.outgrown)
         self._write_set = WriteSet(instance, request, start.bindings, recorder, warn)
         self.session = Session(instance, start.session) if start.session else None
         """The conversation's messages, if the run was given a session id."""
@@ -79,18 +83,35 @@ class Run:
         """
         try:
             with self.tracing_refusal(self.agent.write if name != "recall" else None):
-                checked = checked_arguments(tool_named(self.tools, name), arguments)
-            calls = RunCalls(self.remember, self.forget, self._search, self._file_command)
-            return Reply(TOOLS[name].serve(calls, **checked))
+                tool = tool_named(self.tools, name)
+                checked = checked_arguments(tool, arguments, self._request.scope_context)
+            calls = RunCalls(
+                self.remember, self.forget, self._search, self._similar_to, self._file_command
+            )
+            return Reply(TOOLS[name].serve(calls, **checked.values) + checked.remark())
         except (RefusedError, NotFoundError) as error:
             return Reply.refusal(error)
 
     def remember(
-        self, text: str, key: str | None = None, replaces: str | None = None
+        self,
+        text: str,
+        key: str | None = None,
+        replaces: str | Sequence[str] | None = None,
+        *,
+        pin: bool | None = None,
+        metadata: Metadata | None = None,
+        stated: GivenTime | None = None,
+        retention_days: int | None = None,
     ) -> Remembered:
-        """Keep one fact in the write set. It replaces the entry with this `key` or that id."""
+        """Keep one fact in the write set. It replaces the entry with this `key` or that id.
+
+        Several ids are merged into the first. An entry with `pin` is in every prompt. `metadata`
+        is the caller's own flat JSON object. `stated` is the entry's date, by default now.
+        `retention_days` can shorten the memory's retention.
+        """
         with self.tracing_refusal(self.agent.write):
-            return self._write_set.apply([checked_fact(text, key, replaces)]).remembered[0]
+            fact = checked_fact(text, key, replaces, pin, metadata, stated, retention_days)
+            return self._write_set.apply([fact]).remembered[0]
 
     def remember_many(self, items: Iterable[str | Mapping[str, object]]) -> list[Remembered]:
         """Keep all of the facts or none. An item is a text, or `remember`'s arguments."""
@@ -117,13 +138,28 @@ class Run:
         memory: str | None = None,
         offset: int = 0,
         threshold: float | None = None,
+        where: Metadata | None = None,
+        since: GivenTime | None = None,
+        until: GivenTime | None = None,
     ) -> list[Hit]:
         """Search the seeds and live entries of the read set, or of one `memory` in it.
 
         With no query, this pages through them. `mode` and `threshold` are by default those that
-        the agent reads each memory with.
+        the agent reads each memory with. `where` keeps to what has this metadata, and `since` and
+        `until` to the entries that were stated in that time.
         """
-        return [m.hit() for m in self._search(query, limit, mode, memory, offset, threshold)]
+        options = mode, memory, offset, threshold, where, since, until
+        return [match.hit() for match in self._search(query, limit, *options)]
+
+    def get(self, key: str) -> Entry | None:
+        """The agent's own live entry that has this key, in its write set."""
+        with self.tracing_refusal(None):
+            return self._own_entries.with_key(key)
+
+    def similar(self, text: str) -> list[Hit]:
+        """Among the entries that the run can replace, those that `text` may repeat or oppose."""
+        with self.tracing_refusal(None):
+            return [match.hit() for match in self._own_entries.similar(text)]
 
     def forget(self, id: str | None = None, key: str | None = None) -> Entry:
         """Move one of the agent's own entries in its write set to history."""
@@ -167,23 +203,26 @@ class Run:
                 self._recorder.record(MemoryRefused(memory, redact(error.message)))
                 raise
 
-    def _search(
-        self,
-        query: str | None,
-        limit: int,
-        mode: Mode | None = None,
-        memory: str | None = None,
-        offset: int = 0,
-        threshold: float | None = None,
-    ) -> "list[Match]":
-        from spacekit.runtime.recall.query import recall
+    def _search(self, *arguments: Any, **options: Any) -> "list[Match]":
+        """Takes the fields of `Recall`."""
+        from spacekit.runtime.recall.query import Recall, recall
 
+        asked = Recall(*arguments, **options)
         with self.tracing_refusal(None):
-            reader = self._instance, self.agent, self._start.bindings
-            matches = recall(*reader, query, limit, mode, memory, offset, threshold)
-            hits = [match.traced() for match in matches]
-            self._recorder.record(MemoryRecalled(query and redact(query), memory, mode, hits))
+            matches = recall(self._instance, self.agent, self._start.bindings, asked)
+            query, hits = asked.query and redact(asked.query), [m.traced() for m in matches]
+            self._recorder.record(MemoryRecalled(query, asked.memory, asked.mode, hits))
         return matches
+
+    def _similar_to(self, entry: Entry) -> "list[Match]":
+        with self._recorder.lock:
+            return self._own_entries.similar_to(entry)
+
+    @cached_property
+    def _own_entries(self) -> "OwnEntries":
+        from spacekit.runtime.recall.own_entries import OwnEntries
+
+        return OwnEntries(self._instance, self.agent, self._write_set, self._recorder)
 
     def _file_command(self, **arguments: Any) -> str:
         with self.tracing_refusal(self.agent.write):
@@ -199,8 +238,12 @@ class Run:
         return FileCommands(self.agent, bindings, self._recorder, self._write_set, in_prompt)
 
 
-def _warn(known: list[str], warnings: Iterable[str]) -> None:
-    for warning in warnings:
-        if warning not in known:
-            known.append(warning)
-            log.warning("%s", one_line(warning))
+def _warn(known: list[str], outgrown: set[int], warnings: Iterable[RunWarning]) -> None:
+    for text, overlay in warnings:
+        if text in known:
+            continue
+        known.append(text)
+        if overlay is None or hash(overlay) not in outgrown:
+            log.warning("%s", one_line(text))
+        if overlay:
+            outgrown.add(hash(overlay))

@@ -3,6 +3,7 @@
 from spacekit.credentials import redact
 from spacekit.errors import SpacekitError, StoreError
 from spacekit.runtime.bindings import Bindings, bind_all
+from spacekit.runtime.entries.warnings import RunWarning
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.prompt.parts import Prompt
 from spacekit.runtime.prompt.selection import Selector, read_failure
@@ -33,7 +34,7 @@ class RunStart:
     ) -> None:
         self._instance, self._request, self._recorder = instance, request, recorder
         self.bindings = Bindings({}, {}, [])
-        self.warnings: list[str] = []
+        self.warnings: list[RunWarning] = []
         self.prompt: Prompt | None = None
         self.session: SessionRow | None = None
         try:
@@ -57,19 +58,18 @@ class RunStart:
         self.bindings = bind_all(self._instance, self._request)
         self.bindings.require(agent)
         for finding in (*self._request.warnings, *self.bindings.warnings):
-            self.warnings.append(f"{finding} {finding.help}")
+            self.warnings.append(RunWarning(f"{finding} {finding.help}"))
         for name, error in self.bindings.failed.items():
-            self.warnings.append(f"The optional memory '{name}' was not read: {error}")
+            self.warnings.append(RunWarning(f"The optional memory '{name}' was not read: {error}"))
         if agent.inputs and (extra := self._request.inputs.keys() - set(agent.inputs)):
             names = " or ".join(sorted(extra)) if len(extra) <= 20 else listed(sorted(extra))
-            self.warnings.append(
-                f"The agent '{agent.name}' has no input {names}, so it is "
-                f"not used. Its inputs are {', '.join(agent.inputs)}."
-            )
+            text = f"The agent '{agent.name}' has no input {names}, so it is not used."
+            self.warnings.append(RunWarning(f"{text} Its inputs are {', '.join(agent.inputs)}."))
 
     def _start_with_prompt(self) -> None:
         selector = Selector(self._instance, self._request, self.bindings)
         self.prompt = selector.select()
+        self.warnings += selector.warnings
         snapshot, now = Snapshot(self.prompt), self._instance.now()
         with self._recorder.transaction() as tx:
             if selector.stale_totals:
@@ -101,7 +101,7 @@ class RunStart:
             commit=request.origin.commit,
             bundle=request.origin.bundle,
             agent_digest=request.agent.digest,
-            warnings=self.warnings,
+            warnings=[warning.text for warning in self.warnings],
             inputs_cut=cut,
         )
         self._recorder.add(event, refs)

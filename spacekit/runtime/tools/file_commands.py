@@ -105,7 +105,7 @@ class FileCommands:
                 raise RefusedError(f"{path} is read-only.", advice)
         with self._write_set.writer() as writer:
             reply = self._change(writer, command, paths, given)
-        return " ".join([reply, *writer.warnings])
+        return " ".join([reply, *(warning.text for warning in writer.warnings)])
 
     def _change(self, writer: Writer, command: str, paths: list[str], given: dict[str, Any]) -> str:
         path = paths[0]

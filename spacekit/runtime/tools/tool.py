@@ -45,6 +45,7 @@ class RunCalls(NamedTuple):
     remember: Callable[..., Remembered]
     forget: Callable[..., Entry]
     search: "Callable[..., list[Match]]"
+    similar_to: "Callable[[Entry], list[Match]]"
     file_command: Callable[..., str]
 
 

@@ -40,7 +40,7 @@ class PromptRefs(Struct):
     protocol: Id
 
 
-class SectionRefs(Struct):
+class SectionRefs(Struct, omit_defaults=True):
     """What it takes, beside the fields of its event, to render one memory of a prompt again."""
 
     rank: Count
@@ -51,6 +51,8 @@ class SectionRefs(Struct):
     """The version of each shown entry, unless that is 1."""
     shared: bool
     notice: str | None
+    matches: Count = 0
+    """How many of the event's entries, counted from the last, stand at the prompt's end."""
 
 
 class EntryRefs(Struct):
@@ -116,6 +118,8 @@ class MemoryRead(EventData):
     mode: Label | None = None
     hits: list[TracedHit] | None = None
     notice: Label | UnsetType | None = UNSET
+    chosen: dict[Id, Label] | None = None
+    """Why each entry is shown, where `load: auto` had to choose."""
 
 
 class MemoryReadFailed(EventData):
@@ -167,6 +171,13 @@ class MemoryEdited(EntryWritten):
 
 class MemoryForgotten(EntryChanged):
     type = "memory.forgotten"
+
+
+class MemoryMerged(EntryChanged):
+    """The entry went to history as a part of the entry `into`."""
+
+    type = "memory.merged"
+    into: Id
 
 
 class StoreUndone(EventData):

@@ -73,7 +73,7 @@ class Recorder:
                 yield tx
                 self._flush(tx)
                 if self.run.actor:  # It has no context, so it is found by the entries it names.
-                    context_index.refresh(tx, "runs", [self.run.id])
+                    context_index.add_mentions(tx, self.run.id, [row.data for row, _ in pending])
                 self._in_doubt = True  # A commit can succeed though its answer never arrives.
             self._seq += len(pending)
             self._in_doubt = False

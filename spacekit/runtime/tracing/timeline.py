@@ -7,6 +7,9 @@ from spacekit.runtime.tracing.events import ENVELOPE, Event, EventData, typed
 from spacekit.runtime.tracing.redaction import without_user_text
 from spacekit.text import count, one_line
 
+_UNWORDED: dict[str | None, str] = {"key": "by key", "similar": "similar entries"}
+"""The reads whose words a trace does not keep, by their `mode`."""
+
 
 def is_failure(event: Event) -> bool:
     failures = events.MemoryReadFailed.type, events.MemoryRefused.type
@@ -33,6 +36,9 @@ def describe(event: Event) -> list[str]:
     details = [getattr(data, name, None) for name in ("text", "reason", "notice")]
     for hit in getattr(data, "hits", None) or ():
         details.append(f"{hit.score:.2f}  {hit.id} in {hit.memory}")
+    reasons = getattr(data, "chosen", None) or {}
+    for reason in sorted(set(reasons.values())):
+        details.append(f"{reason}: {' '.join(id for id in reasons if reasons[id] == reason)}")
     details += [f"warning: {warning}" for warning in getattr(data, "warnings", ())]
     if getattr(data, "inputs_cut", False):
         details.append("(the trace keeps only the first 64 KB of the inputs)")
@@ -65,11 +71,13 @@ def _headline(event: Event, data: EventData) -> str:
         case events.MemoryReadFailed() | events.MemoryRefused():
             return data.memory or ""
         case events.MemoryRecalled():
-            asked = f'"{data.query}"' if data.query else "(no query)"
+            asked = f'"{data.query}"' if data.query else _UNWORDED.get(data.mode, "(no query)")
             return f"{asked}: {count(len(data.hits), 'hit')}"
         case events.MemoryRemembered():
             key = f" [{data.key}]" if data.key else ""
             return f"{data.memory}: {data.outcome} {data.entry}{key}"
+        case events.MemoryMerged():
+            return f"{data.memory}: {data.entry} into {data.into}"
         case events.EntryChanged():
             return f"{data.memory}: {data.entry}"
         case events.BulkChange():

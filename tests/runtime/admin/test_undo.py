@@ -53,7 +53,7 @@ def test_undo_leaves_what_was_changed_since(open_space):
     undone = space.store.undo(bad.id)
     assert (undone.removed, undone.restored, len(undone.left)) == ([], [], 4)
     assert later in undone.left[again.id] and "kim" in undone.left[edited.id]
-    assert shown(prompt_of(space)) == ["Again.", "New.", "Edited."]
+    assert shown(prompt_of(space)) == ["Edited.", "Again.", "New."]
 
 
 def test_undo_keeps_to_max_entries_and_can_be_finished_later(open_space):

@@ -22,7 +22,7 @@ def space(open_space):
 def plan(run):
     """Changes of every kind, and the versions that they expect."""
     a, b = run._write_set.keyed_from("")
-    changes = [Fact("New a.", replaces=a.id), Removal(b.id), Fact(f"By {run.id}.")]
+    changes = [Fact("New a.", replaces=(a.id,)), Removal(b.id), Fact(f"By {run.id}.")]
     return changes, {a.id: a.version, b.id: b.version}
 
 

@@ -1,0 +1,76 @@
+"""What a caller's metadata may be, and the filters that find entries by it or by their date."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from typing import TypeGuard
+
+from spacekit import limits
+from spacekit.errors import RefusedError
+from spacekit.runtime.input_checks import check_text
+from spacekit.runtime.times import checked_time
+from spacekit.store.entry_filter import EntryFilter, stored_pair
+from spacekit.text import canonical_json
+
+Metadata = Mapping[str, object]
+
+_MOST_TO_MATCH = 100
+
+
+def checked_metadata(metadata: object) -> str:
+    """The stored form. No message repeats a key or a value."""
+    if not _is_object(metadata) or not all(map(is_plain, metadata.values())):
+        raise RefusedError(
+            "The metadata must be a flat JSON object: its values are texts, numbers, true, false "
+            "or null.",
+            'Write it as {"category": "food", "ticket": 9322}.',
+        )
+    pairs = dict(metadata)
+    compact = json.dumps(pairs, ensure_ascii=False, separators=(",", ":"))
+    if (size := len(compact.encode(errors="replace"))) > limits.METADATA_BYTES:
+        raise RefusedError(
+            f"The metadata has {size:,} bytes as JSON, past the limit of 4 KB.",
+            "Keep the rest elsewhere, and refer to it.",
+        )
+    check_text("The metadata", "\n".join(f"{key}: {value}" for key, value in pairs.items()))
+    return canonical_json(pairs)
+
+
+def checked_entry_filter(where: object, since: object, until: object) -> EntryFilter:
+    """`where` maps each key to a value, or to a list of values of which any will do."""
+    times = checked_time("since", since), checked_time("until", until, end_of_day=True)
+    if times[0] is not None and times[1] is not None and times[0] > times[1]:
+        raise RefusedError("`since` is later than `until`.", "Swap them, or leave one out.")
+    if where is None:
+        return EntryFilter((), *times)
+    if _is_object(where):
+        choices = {k: v if isinstance(v, list | tuple) else [v] for k, v in where.items()}
+        values = [value for some in choices.values() for value in some]
+        if all(choices.values()) and len(values) <= _MOST_TO_MATCH and all(map(is_plain, values)):
+            pairs = (_pairs_to_match(key, some) for key, some in choices.items())
+            return EntryFilter(tuple(pairs), *times)
+    raise RefusedError(
+        "`where` must map keys of the metadata to values, or to lists of values, and have at most "
+        f"{_MOST_TO_MATCH} values.",
+        'Write it as {"category": "food"} or {"category": ["food", "drink"]}.',
+    )
+
+
+def _pairs_to_match(key: str, values: Sequence[object]) -> tuple[str, ...]:
+    """JSON has one kind of number, so 2 finds 2.0 too."""
+    whole = [
+        v for v in values if isinstance(v, int | float) and type(v) is not bool and v == int(v)
+    ]
+    spellings = [*values, *map(int, whole), *map(float, whole)]
+    return tuple(dict.fromkeys(stored_pair(key, value) for value in spellings))
+
+
+def _is_object(value: object) -> TypeGuard[Metadata]:
+    return isinstance(value, Mapping) and all(isinstance(key, str) for key in value)
+
+
+def is_plain(value: object) -> bool:
+    """Whether `value` can stand in flat JSON."""
+    if isinstance(value, int):
+        return abs(value) < 10**300
+    return math.isfinite(value) if isinstance(value, float) else isinstance(value, str | None)

@@ -1,0 +1,32 @@
+"""How much one overlay may pin. Every prompt carries all of it."""
+
+from collections.abc import Collection, Iterable
+
+from spacekit import limits
+from spacekit.errors import RefusedError
+from spacekit.store import entries
+from spacekit.store.database import Transaction
+from spacekit.store.overlays import Overlay
+from spacekit.store.rows import Row
+
+
+def pinned_characters(rows: Iterable[Row]) -> int:
+    return sum(len(row.text) for row in rows if row.pinned)
+
+
+def pinned_in(tx: Transaction, overlays: Collection[Overlay]) -> int:
+    return pinned_characters(entries.newest(tx, list(overlays), entries.PINNED))
+
+
+def check_room_to_pin(
+    tx: Transaction, overlays: Collection[Overlay], new: Row, replaced: Collection[Row]
+) -> None:
+    """An import can leave an overlay past the limit, so only a write that adds is checked."""
+    if (growth := pinned_characters([new]) - pinned_characters(replaced)) <= 0:
+        return
+    if (total := pinned_in(tx, overlays) + growth) > limits.PINNED_CHARACTERS:
+        raise RefusedError(
+            f"The pinned entries would have {total:,} characters, past the limit of "
+            f"{limits.PINNED_CHARACTERS:,} for an overlay.",
+            "Shorten this one or keep it unpinned. Or first merge, shorten or unpin others.",
+        )

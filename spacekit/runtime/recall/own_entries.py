@@ -1,0 +1,61 @@
+"""A run's looks at the entries that it could replace: by key, and by likeness.
+
+What is asked for is usually an entry's own key or text, and must go when that entry is erased. So
+the trace has the hits, and no query.
+"""
+
+from spacekit.definitions.agent import Agent
+from spacekit.errors import RefusedError
+from spacekit.runtime.entries.changes import checked_key, checked_text
+from spacekit.runtime.entries.entry import Entry
+from spacekit.runtime.entries.write_set import WriteSet
+from spacekit.runtime.instance import Instance
+from spacekit.runtime.recall.searching import Match
+from spacekit.runtime.recall.similar import similar
+from spacekit.runtime.tracing.events import MemoryRecalled, TracedHit
+from spacekit.runtime.tracing.recorder import Recorder
+
+_MOST_SIMILAR = 10
+_MOST_HINTS = 3
+
+
+class OwnEntries:
+    """An agent whose write set is not in its read set sees none of them."""
+
+    def __init__(
+        self, instance: Instance, agent: Agent, write_set: WriteSet, recorder: Recorder
+    ) -> None:
+        self._instance, self._agent = instance, agent
+        self._write_set, self._recorder = write_set, recorder
+
+    def with_key(self, key: object) -> Entry | None:
+        agent = self._agent
+        if not (checked := checked_key(key)):
+            raise RefusedError("The key is empty.", "Pass the key that the entry was given.")
+        if agent.write and not agent.reads_write_set:  # None would pass for "there is none".
+            message = f"'{agent.write}' is not in the read set of the agent '{agent.name}'."
+            raise RefusedError(message, f"Add it under `memory: read:` in {agent.path}.")
+        found = self._write_set.with_key(checked) if agent.write else None
+        hits = [TracedHit(found.id, agent.write or "", "runtime", 0)] if found else []
+        self._trace("key", hits)
+        return found
+
+    def similar(self, text: object) -> list[Match]:
+        matches = self._alike(checked_text(text))[:_MOST_SIMILAR]
+        self._trace("similar", [match.traced() for match in matches])
+        return matches
+
+    def similar_to(self, entry: Entry) -> list[Match]:
+        """What to point out to the model that has just written `entry`."""
+        matches = [match for match in self._alike(entry.text) if match.id != entry.id]
+        if hints := matches[:_MOST_HINTS]:
+            self._trace("similar", [match.traced() for match in hints])
+        return hints
+
+    def _alike(self, text: str) -> list[Match]:
+        if not self._agent.reads_write_set:
+            return []
+        return similar(self._instance, self._write_set.binding, text)
+
+    def _trace(self, mode: str, hits: list[TracedHit]) -> None:
+        self._recorder.record(MemoryRecalled(None, self._agent.write, mode, hits))

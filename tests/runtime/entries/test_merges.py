@@ -1,0 +1,107 @@
+"""Merging through several `replaces`, and what erasure and undo make of it, on every store."""
+
+import pytest
+
+from spacekit import RefusedError, Space
+from tests.stocked import exported, records
+from tests.support import everything, index_is_true, notes_space, prompt_of, shown, texts
+
+
+def write(space, text, ticket, channel="web", **fields):
+    with space.run("a", {"ticket": ticket, "channel": channel}) as run:
+        return run.remember(text, **fields).entry
+
+
+@pytest.fixture
+def space(open_space):
+    return open_space(notes_space("scope: []"))
+
+
+@pytest.fixture
+def parts(space):
+    return [
+        write(space, "zqa", "t1", metadata={"a": 1, "both": 1}),
+        write(space, "zqb", "t2", "mail", key="k", pin=True, metadata={"b": 2, "both": 2}),
+        write(space, "zqc", "t3"),
+    ]
+
+
+@pytest.fixture
+def merged(space, parts):
+    return write(space, "zqa zqb zqc", "t4", replaces=[part.id for part in parts])
+
+
+def test_the_first_id_stays_and_undo_brings_back_the_rest(space, parts, merged):
+    assert space.store.entries() == [merged]
+    assert (merged.id, merged.key, merged.pinned) == (parts[0].id, "k", True)
+    assert merged.metadata == {"a": 1, "b": 2, "both": 1}
+    assert [past.how for part in parts for past in space.store.history(part.id)] == ["merged"] * 3
+    space.store.undo(merged.run)
+    assert space.store.entries()[::-1] == parts
+
+
+def test_a_merge_with_one_wrong_id_changes_nothing(space, parts):
+    with pytest.raises(RefusedError, match="no entry"):
+        write(space, "All.", "t4", replaces=[parts[0].id, parts[1].id, "nothere"])
+    assert space.store.entries()[::-1] == parts
+
+
+@pytest.mark.parametrize("edited", [False, True])
+@pytest.mark.parametrize("by", ["context", "entry"])
+@pytest.mark.parametrize("number", range(3))
+def test_what_erases_a_part_erases_the_merge(space, parts, merged, number, by, edited):
+    other = write(space, "zqd", "t5")
+    again = write(space, "zqa zqb zqc zqd", "t6", replaces=[other.id, merged.id])
+    if edited:
+        space.store.edit(again.id, "zqa zqb zqc zqd!")
+    with Space.open_store(":memory:") as copy:
+        copy.store.import_(exported(space).splitlines())
+        assert records(exported(copy)) == records(exported(space)) and index_is_true(copy)
+    target = {"context": {"ticket": f"t{number + 1}"}, "entry": parts[number].id}[by]
+    planned = space.store.erase(**{by: target}, dry_run=True)
+    erased = space.store.erase(**{by: target})
+    assert erased == planned and space.store.entries() == []
+    assert parts[number].text not in everything(space) and index_is_true(space)
+    assert by == "entry" or f'"t{number + 1}"' not in everything(space)
+
+
+def test_the_parts_that_were_not_erased_can_be_brought_back(space, parts, merged):
+    [warning] = space.store.erase(context={"ticket": "t2"}).warnings
+    assert merged.run in warning
+    space.store.undo(merged.run)
+    assert shown(prompt_of(space)) == ["zqa", "zqc"]
+
+
+def test_a_context_must_match_one_part_whole(space, merged):
+    assert space.store.entries(context={"ticket": "t2", "channel": "mail"}) == [merged]
+    assert space.store.erase(context={"ticket": "t1", "channel": "mail"})["entries"] == 0
+
+
+def test_erasing_only_whoever_merged_brings_the_parts_back(space, parts, merged):
+    assert space.store.erase(context={"ticket": "t4"}).warnings == []
+    assert space.store.entries()[::-1] == parts
+
+
+def test_erasing_the_merged_entry_takes_its_parts_unless_they_are_back(space, parts, merged):
+    space.store.undo(merged.run)
+    space.store.erase(entry=merged.id)
+    assert texts(space.store.entries()) == ["zqc", "zqb"]
+    both = write(space, "zqb zqc", "t5", replaces=[parts[2].id, parts[1].id])
+    space.store.erase(entry=both.id)
+    assert "zq" not in "".join(record.get("text", "") for record in records(exported(space)))
+
+
+@pytest.mark.parametrize("merging", [False, True])
+def test_metadata_and_keys_that_were_taken_over_go_with_their_writer(space, merging):
+    first = write(space, "One.", "t1", key="zqu-key", metadata={"name": "zqu-name"})
+    write(space, "Two.", "t2", replaces=first.id)
+    if merging:
+        other = write(space, "Other.", "t3", metadata={"stays": True})
+        write(space, "Both.", "t4", replaces=[other.id, first.id])
+    with space.run("a") as run:
+        assert run.recall(where={"name": "zqu-name"})
+        space.store.erase(context={"ticket": "t1"})
+        assert run.recall(where={"name": "zqu-name"}) == []
+    [left] = space.store.entries()
+    assert (left.key, left.metadata) == (None, {"stays": True} if merging else {})
+    assert "zqu-" not in everything(space)
