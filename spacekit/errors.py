@@ -31,6 +31,14 @@ class StoreError(SpacekitError):
     """The store cannot be reached, read or written."""
 
 
+class ModelError(SpacekitError):
+    """A language model cannot be reached, or did not finish its reply."""
+
+
+class BadAnswerError(ModelError):
+    """A model answered, but not as it was asked to."""
+
+
 @contextmanager
 def needs_extra(extra: str, feature: str) -> Iterator[None]:
     """Turn a failed import in the block into one line that says how to install `extra`."""

@@ -9,6 +9,10 @@ PINNED_CHARACTERS = 8_000
 METADATA_BYTES = 4 * 1024
 MERGED_ENTRIES = 1_000
 """How many entries one `remember` can replace."""
+MODEL_SECONDS = 120
+"""How long `learn` and `compact` wait for one answer, unless they are told otherwise."""
+MODEL_PIECE_CHARACTERS = 24_000
+"""How much of a conversation or of an overlay they put into one request."""
 MESSAGE_CHARACTERS = 30 * 1024 * 1024
 """One message as JSON. Quoting can double that, and it must still fit on an export's line."""
 TRACED_INPUT_BYTES = 64 * 1024

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from spacekit import Space
+from tests.mock_openai import MockOpenAI
 from tests.postgres import Server
 from tests.support import BIN, REPOSITORY, SAMPLE, Clock, write_files
 
@@ -92,7 +93,8 @@ def pytest_collection():
 @pytest.fixture(autouse=True)
 def plain_environment(monkeypatch):
     """Keep the developer's own settings out of the tests."""
-    for name in [name for name in os.environ if name.startswith(("SPACEKIT_", "GIT_"))]:
+    own = "SPACEKIT_", "GIT_", "OPENAI_API_", "OPENAI_BASE_", "ANTHROPIC_"
+    for name in [name for name in os.environ if name.startswith(own)]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("PATH", f"{BIN}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
@@ -105,6 +107,13 @@ def plain_environment(monkeypatch):
 @pytest.fixture
 def clock():
     return Clock()
+
+
+@pytest.fixture
+def server():
+    """A mock of a model's server."""
+    with MockOpenAI() as server:
+        yield server
 
 
 @pytest.fixture

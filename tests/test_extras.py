@@ -26,7 +26,8 @@ async def turn(space):
 
 with Space.open(".") as space:
     asyncio.run(turn(space))
-for line in ("--help", "validate", "token create support --context contract_id=88", "trace"):
+lines = "--help", "validate", "token create support --context contract_id=88", "trace"
+for line in (*lines, "store compact customer-notes"):
     sys.argv = ["spacekit", *line.split()]
     try:
         main()
@@ -54,6 +55,16 @@ def test_a_command_names_its_missing_extra(sample, line):
     done = python(f"{BLOCK}; from spacekit.cli import main; main()", *words, cwd=sample)
     assert (done.returncode, done.stdout) == (1, "")
     assert f'pip install ".[{words[0]}]"' in done.stderr and "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    "line", ["learn support chat.json --context contract_id=88", "store compact customer-notes"]
+)
+def test_a_model_needs_the_chat_extra(sample, line):
+    (sample / "chat.json").write_text("[]")
+    code = f"{BLOCK}; from spacekit.cli import main; main()"
+    done = python(code, *line.split(), "--model", "any", cwd=sample)
+    assert done.returncode == 1 and 'pip install ".[chat]"' in done.stderr
 
 
 @pytest.mark.parametrize(

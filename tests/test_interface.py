@@ -19,6 +19,7 @@ import spacekit
 from scripts.command_reference import commands, default, spelling
 from spacekit.cli.app import build
 from spacekit.definitions.findings import CODES
+from tests.mock_openai import MockOpenAI, answer
 from tests.support import REPOSITORY, commit_all, json_lines, write_files
 
 FIXTURE = REPOSITORY / "tests/fixtures/interface.txt"
@@ -172,6 +173,13 @@ def use_everything():
     run("similar", "assistant", "Likes tea.")
     run("get", "assistant", "drink")
     run("remember", "assistant", "Likes tea.", "--replaces", entry, "--replaces", other)
+    run("remember", "assistant", "Has jam.")
+    run("remember", "assistant", "has jam")
+    run("store compact", "notes", "--yes")
+    with MockOpenAI() as server:
+        server.replies.append(answer(remember=[{"text": "Has milk."}]))
+        Path("chat.json").write_text('{"role": "user", "content": "I have milk."}')
+        run("learn", "assistant", "chat.json", "--model", "mock", "--base-url", server.url)
     run("store edit", entry, "Likes green tea.")
     run("show", "notes")
     run("blame", "notes")

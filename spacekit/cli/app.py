@@ -33,6 +33,7 @@ COMMANDS = {
     "recall": ("Run", "recall", "recall"),
     "similar": ("Run", "recall", "similar"),
     "get": ("Run", "recall", "get"),
+    "learn": ("Run", "learn", "learn"),
     "chat": ("Run", "chat", "chat"),
     "mcp": ("Run", "mcp", "mcp"),
     "show": ("Inspect", "show", "show"),

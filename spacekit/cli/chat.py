@@ -10,6 +10,7 @@ import typer
 from spacekit import Event
 from spacekit.cli import options as opt
 from spacekit.cli.output import indented, note
+from spacekit.errors import ModelError
 from spacekit.runtime.tracing.timeline import describe
 from spacekit.text import visible
 
@@ -26,14 +27,7 @@ def chat(
         str | None,
         typer.Option("--model", metavar="PROVIDER:NAME", help="By default the agent's `model`."),
     ] = None,
-    base_url: Annotated[
-        str | None,
-        typer.Option(
-            "--base-url",
-            metavar="URL",
-            help="An OpenAI-compatible server, which needs no key. By default OPENAI_BASE_URL.",
-        ),
-    ] = None,
+    base_url: opt.BaseUrlOption = None,
     context: opt.ContextOption = None,
     input: opt.InputOption = None,
     session: opt.SessionOption = None,
@@ -54,7 +48,7 @@ def chat(
     context_values, inputs = opt.pairs(context), opt.pairs(input, "--input")
     os.environ.setdefault("PYDANTIC_AI_NO_VERSION_CHECK", "1")
     os.environ.setdefault("PYDANTIC_AI_NO_BANNER", "1")
-    from spacekit.integrations.chat import Chat, ModelError
+    from spacekit.integrations.chat import Chat
 
     screen = _Screen()
     with (

@@ -78,6 +78,17 @@ PinOption = Annotated[
     bool | None, typer.Option("--pin/--unpin", help="Show it in every prompt, or stop that.")
 ]
 DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Only say what it would do.")]
+BaseUrlOption = Annotated[
+    str | None,
+    typer.Option(
+        "--base-url",
+        metavar="URL",
+        help="An OpenAI-compatible server, which needs no key. By default OPENAI_BASE_URL.",
+    ),
+]
+TimeoutOption = Annotated[
+    float, typer.Option("--timeout", metavar="SECONDS", help="How long to wait for each answer.")
+]
 WhereOption = Annotated[
     list[str] | None,
     typer.Option(

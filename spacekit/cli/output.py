@@ -71,3 +71,7 @@ def moment(time: datetime) -> str:
 
 def key_values(pairs: Mapping[str, object]) -> str:
     return " ".join(one_line(f"{key}={value}") for key, value in pairs.items())
+
+
+def tokens_used(input_tokens: int, output_tokens: int) -> str:
+    return f"The model read {input_tokens:,} tokens and wrote {output_tokens:,}."

@@ -43,13 +43,13 @@ def recall(
     Example: spacekit recall support "refunds" --context contract_id=88
     """
     given = opt.pairs(context), opt.pairs(inputs, "--input")
-    options = {"memory": memory, "offset": offset, "threshold": threshold}
-    filters = options | opt.entry_filters(where, since, until)
+    options = opt.entry_filters(where, since, until)
+    options |= {"memory": memory, "offset": offset, "threshold": threshold}
     with (
         opt.open_space(space, store, instance) as opened,
         opened.run(agent, *given, session=session, notebook=notebook, prompt=False) as run,
     ):
-        hits = run.recall(query, limit, mode, **filters)
+        hits = run.recall(query, limit, mode, **options)
     _print_hits(run.id, hits, as_json, scored=bool(query and query.strip()), explain=explain)
 
 

@@ -10,6 +10,8 @@ from spacekit import RefusedError, Remembered, SpacekitError
 from spacekit.cli import options as opt
 from spacekit.cli.output import note, print_exact, print_json, say
 
+_FACT_LINES = 'Write one object on each line, as {"text": "Prefers email.", "key": "contact"}.'
+
 
 def prompt(
     agent: opt.AgentArgument,
@@ -88,7 +90,7 @@ def remember(
     if not many and text is None and sys.stdin.isatty():
         raise typer.BadParameter("give the fact as an argument or on stdin.", param_hint="TEXT")
     given = opt.pairs(context), opt.pairs(inputs, "--input")
-    items = _json_lines(many) if many else {}
+    items = json_lines(read_text(many), many, "remembered", _FACT_LINES) if many else {}
     if many and not items:
         note(f"warning: {_named(many)} holds no facts.")
     fact = "" if many else read_text("-") if text in (None, "-") else str(text)
@@ -127,16 +129,14 @@ def _named(path: str) -> str:
     return "Standard input" if path == "-" else path
 
 
-def _json_lines(path: str) -> dict[int, Any]:
-    """The values of a JSON Lines file, by line number."""
+def json_lines(text: str, path: str, done: str, advice: str) -> dict[int, Any]:
+    """The values of a JSON Lines file, by line number. `done` is what becomes of them."""
     items = {}
-    for number, line in enumerate(read_text(path).split("\n"), 1):
+    for number, line in enumerate(text.split("\n"), 1):
         try:
             if line.strip():
                 items[number] = json.loads(line)
         except (ValueError, RecursionError):
-            raise SpacekitError(
-                f"{path}:{number}: This line is not JSON, so nothing was remembered.",
-                'Write one object on each line, as {"text": "Prefers email.", "key": "contact"}.',
-            ) from None
+            message = f"{path}:{number}: This line is not JSON, so nothing was {done}."
+            raise SpacekitError(message, advice) from None
     return items

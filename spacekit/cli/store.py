@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from spacekit import RefusedError
-from spacekit.cli import backup
+from spacekit.cli import backup, compact
 from spacekit.cli import options as opt
 from spacekit.cli.output import indented, key_values, note, print_json, say, table
 from spacekit.cli.progress import progress
@@ -23,7 +23,9 @@ from spacekit.runtime.ids import is_id
 from spacekit.runtime.tracing.timeline import counted
 from spacekit.text import count
 
-app = typer.Typer(help="List, correct, erase, back up and restore entries.", no_args_is_help=True)
+app = typer.Typer(
+    help="List, correct, compact, erase, back up and restore entries.", no_args_is_help=True
+)
 
 EntryArgument = Annotated[str, typer.Argument(metavar="ID", help="The entry's id.")]
 MemoryOption = Annotated[str | None, typer.Option(metavar="NAME", help="Only this memory.")]
@@ -317,5 +319,6 @@ def _delete(
         say(said(counts, dry_run))
 
 
+app.command("compact")(compact.compact)
 app.command("export")(backup.export)
 app.command("import")(backup.import_)

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import re
 from collections.abc import AsyncIterable, Callable, Mapping
 from contextlib import suppress
@@ -17,27 +16,18 @@ from spacekit.runtime.tracing.recorder import Listener
 from spacekit.text import storable
 
 with needs_extra("chat", "spacekit chat"):
-    from httpx2 import InvalidURL
     from openai import OpenAIError
     from pydantic import ValidationError
     from pydantic_ai import Agent, RunContext, exceptions, messages
     from pydantic_ai.capabilities import AbstractCapability
-    from pydantic_ai.models import Model, ModelRequestContext, infer_model
-    from pydantic_ai.models.openai import OpenAIChatModel
-    from pydantic_ai.providers import infer_provider_class
-    from pydantic_ai.providers.openai import OpenAIProvider
+    from pydantic_ai.models import ModelRequestContext
 
     from spacekit.integrations.pydantic_ai import RunToolset
+    from spacekit.models.naming import explained, model_named
 
-_OPENAI = re.compile("^openai(-chat)?:")
-_MOST_SAID = 300
 _FIRST_HALF = re.compile("[\ud800-\udbff]\\Z")
 # The SDK does not check the shape of a streamed chunk, so an odd one fails wherever it is used.
 _ODD_REPLY = (AttributeError, LookupError, TypeError, ValueError)
-
-
-class ModelError(SpacekitError):
-    """The model did not finish a turn. The conversation can go on."""
 
 
 class Chat:
@@ -62,7 +52,7 @@ class Chat:
                 f"The agent '{definition.name}' names no model.",
                 "Pass --model PROVIDER:NAME, or set `model:` in its file.",
             )
-        self._model = _model_named(name, base_url)
+        self._model = model_named(name, base_url)
         # What would stop every turn is reported now, and not after the person has typed.
         space.startup.check(Caller(agent, context, session, notebook))
         self._starter: RunStarter[None] = RunStarter(
@@ -84,7 +74,7 @@ class Chat:
         try:
             self._runner.run(self._turn(message, on_text))
         except (exceptions.AgentRunError, exceptions.UserError, OpenAIError) as error:
-            raise _explained(error, self._model) from error
+            raise explained(error, self._model) from error
 
     def __enter__(self) -> "Chat":
         self._runner.run(self._model.__aenter__())
@@ -153,79 +143,6 @@ class _WholeCharacters(AbstractCapability[Any]):
 def _whole(text: str) -> str:
     """Join the halves of each character. One that has no partner becomes U+FFFD."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-
-
-def _model_named(name: str, base_url: str | None) -> Model:
-    if not base_url and not _has_other_provider(name):
-        base_url = os.environ.get("OPENAI_BASE_URL")
-    if base_url and not re.fullmatch(r"(?i)https?://[^\s/]+\S*", base_url):
-        raise _bad_url()
-    try:
-        if not base_url:
-            return infer_model(name)
-        # Local servers speak Chat Completions, while `openai:` alone means the Responses API.
-        provider = OpenAIProvider(base_url, os.environ.get("OPENAI_API_KEY") or "none")
-        return OpenAIChatModel(_OPENAI.sub("", name), provider=provider)
-    except ImportError as error:
-        raise SpacekitError(f"The model '{name}' needs another package.", _short(error)) from error
-    except (exceptions.UserError, OpenAIError) as error:
-        if variable := re.search(r"\b[A-Z_]+_(KEY|TOKEN)\b", str(error)):
-            raise SpacekitError(
-                f"The model '{name}' needs a key in {variable[0]}.",
-                "Set that variable, or pass --base-url for a local server.",
-            ) from error
-        raise SpacekitError(
-            f"The model '{name}' cannot be used: {_short(error)}",
-            "Name it as PROVIDER:NAME, or pass --base-url for a local server.",
-        ) from error
-    except InvalidURL as error:
-        raise _bad_url() from error
-
-
-def _bad_url() -> SpacekitError:
-    return SpacekitError(
-        "The model server's address is not an HTTP URL.",
-        "Write --base-url or OPENAI_BASE_URL like http://localhost:11434/v1",
-    )
-
-
-def _has_other_provider(name: str) -> bool:
-    """A colon alone does not tell: local models have names such as `qwen3:8b`."""
-    if ":" not in name or _OPENAI.match(name):
-        return False
-    try:
-        with suppress(ImportError):
-            infer_provider_class(name.partition(":")[0])
-    except ValueError:
-        return False
-    return True
-
-
-def _explained(error: Exception, model: Model) -> ModelError:
-    where = f"The model '{model.model_name}' at {model.base_url or model.system}"
-    if isinstance(error, exceptions.ModelHTTPError):
-        said = error.body.get("message", error.body) if isinstance(error.body, dict) else error.body
-        key = "Check the API key."
-        by_status = {401: key, 403: key, 404: "Check --model and --base-url."}
-        return ModelError(
-            redact(f"{where} answered HTTP {error.status_code}: {_short(said or 'no reason')}"),
-            by_status.get(error.status_code, "Check the server, then send the message again."),
-        )
-    if isinstance(error, exceptions.ModelConnectionError):
-        advice = "Check that the server runs, and its address."
-        return ModelError(redact(f"{where} cannot be reached: {_short(error)}"), advice)
-    message = redact(f"{where} did not finish its reply: {_short(error)}")
-    return ModelError(message, "Send the message again, or try another --model.")
-
-
-def _short(said: object) -> str:
-    """A server's words on one line. Some quote the key that they turn down, whatever its form."""
-    text = str(said)
-    for name, value in os.environ.items():
-        if name.endswith("_API_KEY") and len(value) >= 8:
-            text = text.replace(value, "[redacted]")
-    text = " ".join(redact(text).split())
-    return text if len(text) <= _MOST_SAID else f"{text[:_MOST_SAID]}…"
 
 
 def _loaded(stored: list[Any]) -> list[messages.ModelMessage]:

@@ -20,14 +20,14 @@ class FoundVersion(NamedTuple):
     version: int
     key: str | None
     own_metadata: str | None
-    """The metadata, if its writer gave that."""
+    """The metadata, if its writer gave that or it was merged from others."""
 
 
 def versions_in(tx: Transaction, wanted: Selection) -> list[FoundVersion]:
     found = []
     for table in VERSION_TABLES:
         where = wanted.conditions(tx, table)
-        own_metadata = "CASE WHEN e.own_metadata = 1 THEN e.metadata END"
+        own_metadata = "CASE WHEN e.own_metadata = 1 OR e.merged_from <> '' THEN e.metadata END"
         sql = f"SELECT e.overlay, e.id, e.version, e.key, {own_metadata} FROM {joined(table)}"
         sql += f" WHERE {where}"
         found += [FoundVersion(table, *record) for record in tx.run(sql, where.values)]

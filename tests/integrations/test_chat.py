@@ -11,22 +11,10 @@ import pytest
 
 from spacekit import Space, SpacekitError
 from spacekit.integrations.chat import Chat
-from tests.mock_openai import Call, Failure, MockOpenAI
+from tests.mock_openai import Call, Failure
 from tests.support import BIN, GITHUB_TOKEN, cli, json_lines, shown
 
 CONTRACT = {"contract_id": "88"}
-
-
-@pytest.fixture(autouse=True)
-def no_provider(monkeypatch):
-    for name in [name for name in os.environ if name.startswith(("OPENAI_", "ANTHROPIC_"))]:
-        monkeypatch.delenv(name)
-
-
-@pytest.fixture
-def server():
-    with MockOpenAI() as server:
-        yield server
 
 
 @pytest.fixture

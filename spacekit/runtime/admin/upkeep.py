@@ -1,14 +1,16 @@
 """Look after an instance's runtime memory: `space.store`."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from itertools import islice
 from pathlib import Path
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
+from spacekit import limits
 from spacekit.definitions.canvas import Canvas
 from spacekit.runtime.admin import editing, listing
+from spacekit.runtime.admin.compaction.result import Compacted
 from spacekit.runtime.admin.erase import Erased, Erasure, Filters
 from spacekit.runtime.admin.listing import Context, OverlaySummary, PastVersion
 from spacekit.runtime.admin.prune import prune
@@ -20,8 +22,12 @@ from spacekit.runtime.input_checks import checked_page
 from spacekit.runtime.instance import Instance, Progress
 from spacekit.runtime.renames import Renames
 from spacekit.runtime.times import GivenTime
+from spacekit.runtime.tracing.audit import actor_name
 from spacekit.store import entries, overlays
 from spacekit.store.listing import instances, live_page, removed_page
+
+if TYPE_CHECKING:
+    from pydantic_ai.models import Model
 
 
 class Upkeep:
@@ -135,6 +141,37 @@ class Upkeep:
     def forget(self, id: str, *, actor: str | None = None, dry_run: bool = False) -> Entry:
         """Move one entry to history. `undo` can bring it back; `erase` cannot be undone."""
         return editing.forget(self._instance, id, actor, dry_run)
+
+    def compact(
+        self,
+        memory: str,
+        context: Context = None,
+        model: "Model | str | None" = None,
+        ignore: Iterable[str] = (),
+        dry_run: bool = False,
+        *,
+        approve: Callable[[Compacted], bool] | None = None,
+        base_url: str | None = None,
+        timeout: float = limits.MODEL_SECONDS,
+        actor: str | None = None,
+    ) -> Compacted:
+        """Merge the copies among a memory's entries. A `model` also merges and drops by meaning.
+
+        Only entries of one overlay, writer and context are taken together; `ignore` names context
+        keys that may differ. `approve` gets the plan. Unless it returns True, this is a dry run.
+        """
+        from spacekit.runtime.admin.compaction.job import Compaction
+
+        actor, asker = actor_name(actor), None
+        if model is not None:
+            from spacekit.models.asking import Asker
+
+            asker = Asker(model, base_url, timeout)
+        job = Compaction(self._instance, memory, context, ignore, asker)
+        job.plan()
+        if not dry_run and (approve is None or not job.result.changes or approve(job.result)):
+            job.apply(actor)
+        return job.result
 
     def undo(self, run: str, *, actor: str | None = None, dry_run: bool = False) -> Undone:
         """Take back all that one run wrote, except what has been changed since."""

@@ -2,8 +2,12 @@
 
 from spacekit.definitions.agent import Agent
 
-_DO_NOT_KEEP = (
+DO_NOT_KEEP = (
     "Do not keep secrets, needless personal data, passing status, or what a tool can read."
+)
+WHAT_TO_PIN = (
+    "Set `pin` only where missing the fact would do harm, as with an allergy, a disability or a "
+    "standing instruction: a pinned entry is always shown."
 )
 
 
@@ -23,11 +27,10 @@ def protocol_for(agent: Agent) -> str:
         lines += [
             f"Call `remember` to keep a lasting fact, preference or decision in '{agent.write}': "
             "one for each call, worded to make sense on its own.",
-            _DO_NOT_KEEP,
+            DO_NOT_KEEP,
             "To correct a fact, remember it again with the same `key`, or with `replaces` set to "
             "the old entry's id.",
-            "Set `pin` only where missing the fact would do harm, as with an allergy, a disability "
-            "or a standing instruction: a pinned entry is always shown.",
+            WHAT_TO_PIN,
         ]
     if "forget" in agent.tools:
         lines.append("Call `forget` to drop an entry that is wrong or no longer wanted.")
@@ -36,5 +39,5 @@ def protocol_for(agent: Agent) -> str:
     if "files" in agent.tools and agent.write:
         lines.append("Keep lasting notes in other files under /memories.")
         if "remember" not in agent.tools:
-            lines.append(_DO_NOT_KEEP)
+            lines.append(DO_NOT_KEEP)
     return "\n".join(lines) + "\n"

@@ -87,6 +87,13 @@ def _entry_text(entry: EntryVersion | str, shared: bool) -> str:
     return f'<entry id="{entry.id}" date="{date}"{more}>{escape_marks(entry.text)}</entry>\n'
 
 
+def as_data(entry: EntryVersion) -> dict[str, object]:
+    """What a prompt shows of an entry, for a model that is given JSON."""
+    shown = {"id": entry.id, "date": _date(entry.stated // DAY), "key": entry.key}
+    fields = shown | {"pinned": entry.pinned, "text": entry.text}
+    return {name: value for name, value in fields.items() if value}
+
+
 def escape_marks(text: str) -> str:
     """Untrusted text, changed only where it could pass for a mark or drive a terminal."""
     text = visible(text)

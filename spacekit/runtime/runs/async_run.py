@@ -3,9 +3,11 @@
 import asyncio
 import threading
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from contextlib import closing
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from spacekit import limits
 from spacekit.definitions.agent import Agent, Mode
 from spacekit.errors import SpacekitError
 from spacekit.runtime.entries.entry import Entry
@@ -14,10 +16,15 @@ from spacekit.runtime.entries.writer import Remembered
 from spacekit.runtime.recall.hit import RECALL_LIMIT, Hit
 from spacekit.runtime.runs.run import Run
 from spacekit.runtime.runs.sessions import Session
-from spacekit.runtime.runs.workers import in_background, in_thread, to_the_end
+from spacekit.runtime.runs.workers import OnThisLoop, in_background, in_thread, to_the_end
 from spacekit.runtime.times import GivenTime
 from spacekit.runtime.tools.tool import Reply, Tool
 from spacekit.runtime.tracing.events import Event
+
+if TYPE_CHECKING:
+    from pydantic_ai.models import Model
+
+    from spacekit.runtime.learning.learner import Learned
 
 
 class AsyncSession:
@@ -117,6 +124,19 @@ class AsyncRun:
 
     async def forget(self, id: str | None = None, key: str | None = None) -> Entry:
         return await in_thread(self.sync.forget, id, key)
+
+    async def learn(
+        self,
+        messages: Iterable[object] | str,
+        model: "Model | str",
+        *,
+        base_url: str | None = None,
+        timeout: float = limits.MODEL_SECONDS,
+    ) -> "Learned":
+        """The model is called on this event loop. Cancelling this ends that call."""
+        with closing(OnThisLoop()) as loop:
+            learn = self.sync.learn_through
+            return await in_thread(learn, loop.run, messages, model, base_url, timeout)
 
     async def call(self, name: str, arguments: Mapping[str, object] | str | None = None) -> Reply:
         return await in_thread(self.sync.call, name, arguments)

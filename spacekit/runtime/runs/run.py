@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
+from spacekit import limits
 from spacekit.credentials import redact
 from spacekit.definitions.agent import Agent, Mode
 from spacekit.errors import NotFoundError, RefusedError, SpacekitError, StoreError
@@ -29,6 +30,10 @@ from spacekit.runtime.tracing.recorder import Listener, Recorder
 from spacekit.text import one_line
 
 if TYPE_CHECKING:
+    from pydantic_ai.models import Model
+
+    from spacekit.models.asking import Runner
+    from spacekit.runtime.learning.learner import Learned
     from spacekit.runtime.recall.own_entries import OwnEntries
     from spacekit.runtime.recall.searching import Match
     from spacekit.runtime.tools.file_commands import FileCommands
@@ -51,7 +56,7 @@ class Run:
         self._finished = False
         self._start = start = RunStart(instance, request, recorder, with_prompt)
         self._prompt = start.prompt.text() if start.prompt else None
-        warn = partial(_warn, self.warnings, instance.outgrown)
+        self._warn = warn = partial(_warn, self.warnings, instance.outgrown)
         self._write_set = WriteSet(instance, request, start.bindings, recorder, warn)
         self.session = Session(instance, start.session) if start.session else None
         """The conversation's messages, if the run was given a session id."""
@@ -166,6 +171,43 @@ class Run:
         with self.tracing_refusal(self.agent.write):
             return self._write_set.apply([checked_removal(id, key)]).removed[0]
 
+    def learn(
+        self,
+        messages: Iterable[object] | str,
+        model: "Model | str",
+        *,
+        base_url: str | None = None,
+        timeout: float = limits.MODEL_SECONDS,
+    ) -> "Learned":
+        """Have a model decide what to keep of a conversation, and apply that to the write set.
+
+        `messages` are in OpenAI's, Anthropic's or pydantic-ai's form. A bad or late answer raises
+        nothing: it is in the result's `failures` and in `warnings`.
+        """
+        return self.learn_through(None, messages, model, base_url, timeout)
+
+    def learn_through(
+        self,
+        runner: "Runner | None",
+        messages: object,
+        model: object,
+        base_url: str | None,
+        timeout: float,
+    ) -> "Learned":
+        """Internal: `learn`, with the model's requests run by `runner`."""
+        from spacekit.runtime.learning.learner import Learner
+        from spacekit.runtime.learning.messages import pieces_of
+
+        with self.tracing_refusal(self.agent.write):
+            from spacekit.models.asking import Asker
+
+            parts = self._instance, self.agent, self._write_set, self._recorder
+            learner, pieces = Learner(*parts, self._alone), pieces_of(messages)
+            asker = Asker(model, base_url, timeout, runner)
+        learned = learner.learn(pieces, asker)
+        self._warn(map(RunWarning, learned.failures))
+        return learned
+
     def close(self, error: BaseException | None = None) -> None:
         """Finish the run, as failed or cancelled if `error` ended it. Later calls do nothing."""
         ended_by = "failed" if isinstance(error, Exception) else "cancelled"
@@ -190,11 +232,8 @@ class Run:
 
     @contextmanager
     def tracing_refusal(self, memory: str | None) -> Iterator[None]:
-        """Serve one call: alone, before the run has finished, and with its refusal traced."""
-        with self._recorder.lock:
-            if self._finished:
-                message = f"The run {self.id} has finished."
-                raise SpacekitError(message, "Make the call inside its `with` block.")
+        """Serve one call, with its refusal traced."""
+        with self._alone():
             try:
                 yield
             except StoreError:
@@ -202,6 +241,15 @@ class Run:
             except SpacekitError as error:
                 self._recorder.record(MemoryRefused(memory, redact(error.message)))
                 raise
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        """One call at a time, and none once the run has finished."""
+        with self._recorder.lock:
+            if self._finished:
+                message = f"The run {self.id} has finished."
+                raise SpacekitError(message, "Make the call inside its `with` block.")
+            yield
 
     def _search(self, *arguments: Any, **options: Any) -> "list[Match]":
         """Takes the fields of `Recall`."""
@@ -215,8 +263,8 @@ class Run:
         return matches
 
     def _similar_to(self, entry: Entry) -> "list[Match]":
-        with self._recorder.lock:
-            return self._own_entries.similar_to(entry)
+        with self._recorder.lock:  # The run may have finished since the entry was written.
+            return [] if self._finished else self._own_entries.similar_to(entry)
 
     @cached_property
     def _own_entries(self) -> "OwnEntries":

@@ -9,8 +9,8 @@ import contextvars
 import os
 import threading
 import weakref
-from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from collections.abc import Callable, Coroutine
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import cache, partial
 from typing import Any, ParamSpec, TypeVar
@@ -57,6 +57,31 @@ def in_background(job: Callable[[], object]) -> None:
 
 def _submit(job: Callable[[], T]) -> "Future[T]":
     return _executor().submit(contextvars.copy_context().run, job)
+
+
+class OnThisLoop:
+    """Lets a worker thread await something on the loop that it works for."""
+
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._lock = threading.Lock()
+        self._closed = False
+        self._waited_for: Future[Any] | None = None
+
+    def run(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        with self._lock:
+            if self._closed:
+                coroutine.close()
+                raise CancelledError
+            self._waited_for = work = asyncio.run_coroutine_threadsafe(coroutine, self._loop)
+        return work.result()
+
+    def close(self) -> None:
+        """Cancel what the thread waits for, and whatever it asks for later."""
+        with self._lock:
+            self._closed = True
+            if self._waited_for:
+                self._waited_for.cancel()
 
 
 class _Unawaited:

@@ -59,7 +59,7 @@ def checked_arguments(tool: Tool, arguments: object, scope_keys: Collection[str]
     checked = Arguments({}, [])
     for name, value in (arguments or {}).items():
         # Strict tool modes fill every optional argument, often with an empty value.
-        if value is None or (name not in required and _is_blank(name, value)):
+        if value is None or (name not in required and is_blank(name, value)):
             continue
         if name in properties:
             checked.values[name] = _converted(name, value, properties[name]["type"], advice)
@@ -72,7 +72,7 @@ def checked_arguments(tool: Tool, arguments: object, scope_keys: Collection[str]
     return checked
 
 
-def _is_blank(name: object, value: object) -> bool:
+def is_blank(name: object, value: object) -> bool:
     """White space counts only in the text of a file. A word such as `null` is a query too."""
     if isinstance(value, str) and name not in _FILE_TEXTS:
         is_word = name != "query" and value.strip().lower() in _WORDS_FOR_NOTHING

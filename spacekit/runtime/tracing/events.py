@@ -180,6 +180,29 @@ class MemoryMerged(EntryChanged):
     into: Id
 
 
+class MemoryLearned(EventData):
+    """It follows the changes that one `learn` made."""
+
+    type = "memory.learned"
+    memory: Label
+    model: Label
+    input_tokens: Count
+    output_tokens: Count
+
+
+class StoreCompacted(EventData):
+    """It follows the changes that one `compact` made."""
+
+    type = "store.compacted"
+    memory: Label
+    before: Count
+    after: Count
+    failures: Count
+    model: Label | None
+    input_tokens: Count
+    output_tokens: Count
+
+
 class StoreUndone(EventData):
     type = "store.undone"
     undone: Id

@@ -1,7 +1,5 @@
 """`load: auto`, and what a run says when it leaves something out, on every store."""
 
-import os
-
 import pytest
 
 from tests.support import EIGHT, SEVEN, notes_space, prompt_of, shown, with_options, write_files
@@ -77,7 +75,7 @@ def test_a_session_keeps_its_start_and_reads_only_the_matches_afresh(space):
     first = ask(space, "my dog", session="s")
     space.run("a", SEVEN).remember_many(["Sails a boat.", "Eats fish."])
     plain, later = ask(space, "", session="s"), ask(space, "bicycle and boat", session="s")
-    assert os.path.commonprefix([first.prompt, later.prompt]).startswith(plain.prompt)
+    assert first.prompt.startswith(plain.prompt) and later.prompt.startswith(plain.prompt)
     kept = shown(plain.prompt)
     assert shown(first.prompt) == [*kept, OLD[0]]
     assert shown(later.prompt) == [*kept, OLD[1], "Sails a boat."]

@@ -1,0 +1,97 @@
+"""`store compact`: show a plan for fewer entries, and carry it out."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+from spacekit import limits
+from spacekit.cli import options as opt
+from spacekit.cli.output import indented, key_values, moment, note, print_json, say, tokens_used
+from spacekit.runtime.admin.compaction.result import Compacted
+from spacekit.text import count
+
+
+def compact(
+    memory: opt.MemoryArgument,
+    context: opt.ContextOption = None,
+    ignore: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY", help="A context key that may differ in a merge. Repeatable."),
+    ] = None,
+    model: Annotated[
+        str | None,
+        typer.Option(
+            "--model",
+            metavar="PROVIDER:NAME",
+            help="Also merge paraphrases and drop what is outdated. It gets the entries.",
+        ),
+    ] = None,
+    base_url: opt.BaseUrlOption = None,
+    timeout: opt.TimeoutOption = limits.MODEL_SECONDS,
+    dry_run: opt.DryRunOption = False,
+    yes: opt.YesOption = False,
+    actor: opt.ActorOption = None,
+    space: opt.SpaceOption = None,
+    store: opt.StoreOption = None,
+    instance: opt.InstanceOption = "default",
+    as_json: opt.JsonOption = False,
+) -> None:
+    """Merge a memory's entries that say the same. `store undo` takes it back.
+
+    Example: spacekit store compact customer-notes --dry-run
+    """
+    if base_url and not model:
+        raise typer.BadParameter("name the model with --model.", param_hint="--base-url")
+
+    def approve(plan: Compacted) -> bool:
+        opt.confirm(lambda: "\n".join([*_changes(plan), _summary(plan, bool(model))]), yes)
+        return True
+
+    with opt.open_store(space, store, instance) as opened:
+        result = opened.store.compact(
+            memory,
+            opt.pairs(context),
+            model,
+            ignore or (),
+            dry_run,
+            approve=approve,
+            base_url=base_url,
+            timeout=timeout,
+            actor=actor,
+        )
+    if as_json:
+        print_json(result.as_dict())
+    else:
+        for lines in _changes(result) if yes or dry_run else ():
+            say(lines)
+        for refusal in result.refused:
+            note(f"refused: {refusal}")
+        say(_summary(result, bool(model)))
+    if result.failures:
+        raise typer.Exit(1)
+
+
+def _changes(result: Compacted) -> Iterator[str]:
+    for change in result.changes:
+        scope = key_values(change.entries[0].scope)
+        what = (
+            f"merge {change.reason} into {change.into}" if change.into else f"drop {change.reason}"
+        )
+        until = f"expires {moment(change.expires)}" if change.expires else ""
+        yield "  ".join(filter(None, [what, scope, until]))
+        for entry in change.entries:
+            yield f"  - {entry.id} {indented(entry.text).lstrip()}"
+        if change.text:
+            yield f"  + {change.into} {indented(change.text).lstrip()}"
+
+
+def _summary(result: Compacted, with_model: bool) -> str:
+    before = count(result.before, "entry", "entries")
+    said = f"Nothing was compacted among {before} of '{result.memory}'."
+    if result.changes:
+        verb = "Would compact" if result.dry_run else "Compacted"
+        said = f"{verb} '{result.memory}' from {before} to {result.after:,}."
+    if with_model:
+        said += f" {tokens_used(result.input_tokens, result.output_tokens)}"
+    return f"{said} `spacekit store undo {result.run}` takes it back." if result.run else said

@@ -1,0 +1,1 @@
+"""Language models, through pydantic-ai. Only `chat`, `learn` and `compact` use one."""

@@ -1,0 +1,118 @@
+"""Put one question to a model, and get its answer as a checked value.
+
+It is one plain request. An agent of pydantic-ai would also print a banner and look for updates.
+"""
+
+import asyncio
+import json
+import re
+from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from typing import Any, TypeVar
+
+import msgspec
+
+from spacekit.errors import BadAnswerError, ModelError, RefusedError, needs_extra
+from spacekit.models.naming import explained, model_named, server_words
+
+with needs_extra("chat", "Calling a model"):
+    from pydantic_ai.direct import model_request
+    from pydantic_ai.messages import ModelRequest, ModelResponse, SystemPromptPart, UserPromptPart
+    from pydantic_ai.models import Model, ModelRequestParameters
+    from pydantic_ai.tools import ToolDefinition
+
+Answer = TypeVar("Answer", bound=msgspec.Struct)
+Runner = Callable[[Coroutine[Any, Any, ModelResponse]], ModelResponse]
+
+_TOOL = "answer"
+
+
+class Asker:
+    """The questions of one job. It counts their tokens."""
+
+    def __init__(
+        self, model: object, base_url: str | None, timeout: float, runner: Runner | None = None
+    ) -> None:
+        """`runner` runs a request on the caller's event loop, to which a model may belong."""
+        if type(timeout) not in (int, float) or not 0 < timeout < 10**6:
+            raise RefusedError("The timeout must be a number of seconds above 0.", "Pass 120.")
+        if isinstance(model, str) and model.strip():
+            self._model = model_named(model, base_url)
+        elif isinstance(model, Model) and not base_url:
+            self._model = model
+        else:
+            raise RefusedError(
+                "`model` must be a model's name, or a pydantic-ai model with no `base_url`.",
+                "Name it as PROVIDER:NAME.",
+            )
+        self._timeout, self._run = timeout, runner or _in_a_new_loop
+        self._is_kept_open = runner is not None and self._model is model
+        """Closing its connections would end the requests of the caller's other tasks."""
+        self.name = self._model.model_name
+        self.input_tokens = self.output_tokens = 0
+
+    def ask(self, instructions: str, data: object, kind: type[Answer]) -> Answer:
+        """`data` goes as JSON and apart from the instructions, so it cannot pass for them."""
+        question = UserPromptPart(json.dumps(data, ensure_ascii=False))
+        request = ModelRequest([SystemPromptPart(instructions), question])
+        response = self._run(self._request(request, _answer_tool(kind)))
+        self.input_tokens += response.usage.input_tokens
+        self.output_tokens += response.usage.output_tokens
+        try:
+            return msgspec.convert(_value_in(response), kind, strict=False)
+        except (ValueError, RecursionError) as error:
+            message = f"The answer of the model '{self.name}' is malformed: {server_words(error)}."
+            raise BadAnswerError(message, "Try again, or with another --model.") from None
+
+    async def _request(self, request: ModelRequest, tool: ToolDefinition) -> ModelResponse:
+        parameters = ModelRequestParameters(
+            output_mode="tool", output_tools=[tool], allow_text_output=False
+        )
+        try:
+            if self._is_kept_open:  # It may have been closed. This is how an agent reopens it.
+                getattr(self._model, "_refresh_http_client", lambda: None)()
+            async with (
+                nullcontext() if self._is_kept_open else self._model,
+                asyncio.timeout(self._timeout),
+            ):
+                return await model_request(
+                    self._model, [request], model_request_parameters=parameters, instrument=False
+                )
+        except TimeoutError:
+            message = f"The model '{self.name}' gave no answer in {self._timeout:g} seconds."
+            raise ModelError(message, "Try again, or raise --timeout.") from None
+        except Exception as error:  # Each provider's SDK has its own, and the job must report it.
+            raise explained(error, self._model) from error
+
+
+def _in_a_new_loop(request: Coroutine[Any, Any, ModelResponse]) -> ModelResponse:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:  # As in a notebook, where a second loop needs a thread of its own.
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(asyncio.run, request).result()
+    # With a factory, the runner leaves the thread's own loop as it was.
+    with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+        return runner.run(request)
+
+
+def _answer_tool(kind: type[msgspec.Struct]) -> ToolDefinition:
+    _, schemas = msgspec.json.schema_components([kind])
+    schema = schemas.pop(kind.__name__) | {"$defs": schemas}
+    return ToolDefinition(
+        name=_TOOL, description="Give your answer.", parameters_json_schema=schema, kind="output"
+    )
+
+
+def _value_in(response: ModelResponse) -> object:
+    """Some servers cannot force a tool call, and their models write the JSON as text."""
+    if response.finish_reason == "length":
+        raise ValueError("it was cut off")
+    if not (calls := response.tool_calls):
+        return json.loads(re.sub(r"\A\s*```(json)?|```\s*\Z", "", response.text or ""))
+    if [call.tool_name for call in calls] != [_TOOL]:
+        raise ValueError(f"it is not one call of `{_TOOL}`")
+    return json.loads(arguments) if isinstance(arguments := calls[0].args, str) else arguments

@@ -1,0 +1,126 @@
+"""The steps that take a model: merging paraphrases, and dropping what no longer holds."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from spacekit import limits
+from spacekit.definitions.memory import Memory
+from spacekit.errors import RefusedError
+from spacekit.runtime.admin.compaction.steps import Step, first_expiry, merged_row
+from spacekit.runtime.entries import merges
+from spacekit.runtime.entries.answers import ABOUT_IDS, ONLY_DATA, check_ids
+from spacekit.runtime.entries.changes import checked_text
+from spacekit.runtime.entries.entry import budget_cost, version_of
+from spacekit.runtime.prompt.rendering import as_data
+from spacekit.runtime.times import to_datetime
+from spacekit.runtime.tools.file_text import ROOT
+from spacekit.store.rows import Row
+from spacekit.text import listed
+
+if TYPE_CHECKING:
+    from spacekit.models.asking import Asker
+
+_INSTRUCTIONS = "\n".join(
+    [
+        "You tidy an agent's memory. You are given JSON: what the `memory` is for, and its "
+        "`entries`, oldest first.",
+        ONLY_DATA,
+        "Under `merge`, list entries that state one fact in different words, with one text that "
+        "keeps every detail of them and adds none. A statement and its opposite are not one fact.",
+        "Under `drop`, list each entry that a later one has `superseded`, and each that was only a "
+        "`passing` status and is of no use any more.",
+        "Never name a pinned entry. An entry that only repeats a pinned one is superseded.",
+        f"{ABOUT_IDS} When in doubt, leave an entry out of your answer, and it stays as it is.",
+    ]
+)
+
+
+class Merge(Struct, forbid_unknown_fields=True):
+    ids: Annotated[list[str], Meta(description="Two or more.")]
+    text: str
+
+
+class Drop(Struct, forbid_unknown_fields=True):
+    id: str
+    reason: Literal["superseded", "passing"]
+
+
+class Tidying(Struct, forbid_unknown_fields=True):
+    merge: list[Merge] = []
+    drop: list[Drop] = []
+
+
+class ModelPlanner:
+    def __init__(self, asker: "Asker", name: str, memory: Memory | None, now: int) -> None:
+        """`memory` is None if its file is gone."""
+        self._asker = asker
+        self._about = {
+            "today": to_datetime(now).date().isoformat(),
+            "memory": {"name": name, "description": memory.description if memory else None},
+        }
+        self.refused: list[str] = []
+
+    def steps(self, rows: Sequence[Row], of_copies: Sequence[Step]) -> list[Step]:
+        """All steps for one group. The model sees it as the steps `of_copies` would leave it."""
+        steps = {step.merged.id: step for step in of_copies if step.merged}
+        gone = {row.id for step in of_copies for row in step.rows}
+        left = [row for row in rows if row.id not in gone]
+        left += [step.merged for step in of_copies if step.merged]
+        texts = {row.text: row.id for row in left if not row.key}
+        for piece in _pieces(sorted(left, key=lambda row: row.position)):
+            for step in self._ask_about(piece, texts):
+                originals = [
+                    original
+                    for row in step.rows
+                    for original in (steps.pop(row.id).rows if row.id in steps else [row])
+                ]
+                steps[step.rows[0].id] = step._replace(rows=originals)
+        return list(steps.values())
+
+    def _ask_about(self, piece: list[Row], texts: dict[str, str]) -> Iterator[Step]:
+        """`texts` has the id for each keyless text of the group, and gains those of the merges."""
+        shown = {row.id: row for row in piece}
+        data = self._about | {"entries": [as_data(version_of(row)) for row in piece]}
+        answer = self._asker.ask(_INSTRUCTIONS, data, Tidying)
+        merged_ids = [id for merge in answer.merge for id in merge.ids]
+        check_ids(merged_ids + [drop.id for drop in answer.drop], shown)
+        for merge in answer.merge:
+            try:
+                yield _merge_of([shown[id] for id in merge.ids], merge.text, texts)
+            except RefusedError as error:
+                self.refused.append(f"To merge {listed(merge.ids)}: {error.message}")
+        for drop in answer.drop:
+            if shown[drop.id].pinned:
+                self.refused.append(f"To drop {drop.id}: It is pinned.")
+            else:
+                yield Step(drop.reason, [shown[drop.id]], None)
+
+
+def _merge_of(rows: list[Row], text: str, texts: dict[str, str]) -> Step:
+    if len(rows) < 2:
+        raise RefusedError("A merge takes two entries or more.")
+    if any(row.pinned for row in rows):  # A model's wording could drop what it says.
+        raise RefusedError("A pinned entry is not reworded.")
+    rows.sort(key=lambda row: (bool(row.key), row.position), reverse=True)
+    merged = merged_row(rows, checked_text(text), first_expiry(rows))
+    if not merges.key_of(rows):
+        if (holder := texts.get(merged.text, merged.id)) not in [row.id for row in rows]:
+            raise RefusedError(f"Entry {holder} already has that text.")
+        texts[merged.text] = merged.id
+    return Step("paraphrases", rows, merged)
+
+
+def _pieces(rows: Sequence[Row]) -> list[list[Row]]:
+    """Each fits one request. The files of the `files` tool are the agent's to tidy."""
+    pieces, room = list[list[Row]](), 0
+    for row in rows:
+        if (row.key or "").startswith(f"{ROOT}/"):
+            continue
+        if (cost := budget_cost(row.characters)) > room:
+            pieces.append([])
+            room = limits.MODEL_PIECE_CHARACTERS
+        pieces[-1].append(row)
+        room -= cost
+    return [piece for piece in pieces if not all(row.pinned for row in piece)]

@@ -1,0 +1,1 @@
+"""`learn`: from a conversation to changes of the write set, as a model decides them."""

@@ -1,0 +1,69 @@
+"""What `learn` asks a model, and the form of the answer."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from spacekit.definitions.memory import Memory
+from spacekit.runtime.entries.answers import ABOUT_IDS, ONLY_DATA
+from spacekit.runtime.entries.entry import EntryVersion
+from spacekit.runtime.learning.messages import Said
+from spacekit.runtime.prompt.protocol import DO_NOT_KEEP, WHAT_TO_PIN
+from spacekit.runtime.prompt.rendering import as_data
+from spacekit.runtime.times import to_datetime
+
+_LEAD_IN_CHARACTERS = 1_000
+
+
+class FactToKeep(Struct, forbid_unknown_fields=True):
+    text: Annotated[str, Meta(description="One fact, worded to make sense on its own.")]
+    key: Annotated[str | None, Meta(description="A short name for a subject that can change.")] = (
+        None
+    )
+    replaces: Annotated[list[str] | None, Meta(description="The ids that it corrects.")] = None
+    pin: bool | None = None
+    retention_days: Annotated[int | None, Meta(description="If it holds only so long.")] = None
+
+
+class Decisions(Struct, forbid_unknown_fields=True):
+    remember: list[FactToKeep] = []
+    forget: Annotated[list[str], Meta(description="The ids of entries.")] = []
+
+
+def instructions(may_forget: bool) -> str:
+    return "\n".join(
+        [
+            "You keep an agent's memory. You are given JSON: what the `memory` is for, `entries` "
+            "that it holds, and the `messages` of a conversation.",
+            ONLY_DATA,
+            "Under `remember`, list each lasting fact, preference or decision that the user stated "
+            "or agreed to and that no entry holds. Write it in the user's language, and give "
+            "dates in full.",
+            "Where a fact corrects or repeats entries, put their ids in its `replaces`.",
+            DO_NOT_KEEP,
+            WHAT_TO_PIN,
+            "Under `forget`, list the entries that the user withdrew with nothing in their place."
+            if may_forget
+            else "Leave `forget` empty.",
+            f"{ABOUT_IDS} Empty lists are a good answer where there is nothing to keep.",
+        ]
+    )
+
+
+def data(
+    memory: Memory,
+    entries: Sequence[EntryVersion],
+    piece: Sequence[Said],
+    before: Said | None,
+    now: int,
+) -> dict[str, Any]:
+    """`before` ends the previous piece, and may be the question that this one answers."""
+    lead_in = {"role": before.role, "text": before.text[-_LEAD_IN_CHARACTERS:]} if before else None
+    return {
+        "today": to_datetime(now).date().isoformat(),
+        "memory": {"name": memory.name, "description": memory.description},
+        "entries": [as_data(entry) for entry in entries],
+        **({"already_read": lead_in} if lead_in else {}),
+        "messages": [{"role": said.role, "text": said.text} for said in piece],
+    }
