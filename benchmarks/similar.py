@@ -1,7 +1,7 @@
 """How often `run.similar` flags the paraphrases and the unrelated among pairs of sentences.
 
-Run `python -m benchmarks.similar FILE...`. Each line of a file has three parts with tabs between
-them: a score from 0 (unrelated) to 5 (the same meaning), as in the STS Benchmark, and two sentences.
+Run `python -m benchmarks.similar FILE...`. Each line of a file has a score and two sentences, with
+tabs between them. Scores run from 0 (unrelated) to 5 (the same meaning), as in the STS Benchmark.
 """
 
 import sys

@@ -13,12 +13,16 @@ from spacekit.runtime.prompt.parts import FRESH, ShownMemory, read_event
 from spacekit.runtime.prompt.relevant import inputs_to_match
 from spacekit.runtime.prompt.rendering import Section
 from spacekit.runtime.recall.searching import Target, WeightedTexts, search
+from spacekit.runtime.recall.similar import varied
 from spacekit.runtime.request import Request
 from spacekit.runtime.tracing.events import MemoryRead
 from spacekit.store import entries
 from spacekit.store.database import Transaction
 from spacekit.store.overlays import Overlay
 from spacekit.text import count
+
+_FEWEST_SEARCHED = 300
+"""The entry that matters may rank below many that are alike."""
 
 
 class Candidates(NamedTuple):
@@ -48,10 +52,11 @@ def matching_entries(
     instance: Instance, target: Target, texts: WeightedTexts, room: int, shown: Collection[str]
 ) -> list[EntryVersion]:
     """Enough of the best matches to fill `room`, without the entries whose ids are `shown`."""
-    most = min(room // budget_cost(1), limits.HITS)
-    if not texts or most < 1:
+    fitting = room // budget_cost(1)
+    if not texts or fitting < 1:
         return []
-    found = search(instance, [target._replace(with_seed=False)], texts, most + len(shown))
+    most = min(max(fitting, _FEWEST_SEARCHED), limits.HITS) + len(shown)
+    found = varied(search(instance, [target._replace(with_seed=False)], texts, most))
     items = (match.item for match in found if match.id not in shown)
     return [item for item in items if isinstance(item, EntryVersion)]
 

@@ -1,6 +1,6 @@
 """Find the entries that a text may repeat or contradict. It goes by shared words, with no model."""
 
-from collections.abc import Set
+from collections.abc import Sequence, Set
 
 from spacekit.runtime.bindings import Binding
 from spacekit.runtime.entries.entry import EntryVersion
@@ -9,6 +9,7 @@ from spacekit.runtime.recall.searching import Match, Target, search
 from spacekit.search.terms import query_terms
 
 _CANDIDATES = 100
+_MOST_KINDS = 30
 
 
 def own_entries(binding: Binding) -> Target:
@@ -29,6 +30,22 @@ def similar(instance: Instance, binding: Binding, text: str) -> list[Match]:
             shared = [word for term, word in words.items() if term in its_terms]
             found.append(match._replace(score=round(score, 6), parts={"words": shared}))
     return sorted(found, key=lambda match: -match.score)
+
+
+def varied(best_first: Sequence[Match]) -> list[Match]:
+    """Reorder matches so that many of a kind, such as one note for each ticket, hide no other.
+
+    Of those that are alike, the second counts half its score, the third a third, and so on.
+    """
+    seen_of_kind, weights = dict[frozenset[str], int](), []
+    for match in best_first:
+        own = frozenset(query_terms(match.item.text))
+        kind = next((first for first in seen_of_kind if likeness(first, own)), own)
+        number = seen_of_kind.get(kind, 0) + 1
+        if number > 1 or len(seen_of_kind) < _MOST_KINDS:
+            seen_of_kind[kind] = number
+        weights.append(match.score / number)
+    return [best_first[at] for at in sorted(range(len(weights)), key=lambda at: -weights[at])]
 
 
 def likeness(one: Set[str], other: Set[str]) -> float:

@@ -59,6 +59,13 @@ def test_past_the_budget_each_kind_gets_a_share(space):
     assert f"<notice>{read['omitted']} entries left out." in run.prompt and "Seed." in run.prompt
 
 
+def test_many_matches_of_one_kind_hide_no_other(space):
+    with space.run("a", SEVEN) as run:
+        run.remember("Invoices go to the accountant in Ghent.", stated="2001-01-01")
+        run.remember_many(f"Invoice {n} was resent." for n in range(100))
+    assert "Invoices go to the accountant in Ghent." in ask(space, "Resend the invoice").prompt
+
+
 def test_a_share_that_is_not_needed_goes_to_the_others(space):
     assert len(shown(ask(space, "").prompt)) >= 12
 
