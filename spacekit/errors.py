@@ -34,6 +34,10 @@ class StoreError(SpacekitError):
 class ModelError(SpacekitError):
     """A language model cannot be reached, or did not finish its reply."""
 
+    def __str__(self) -> str:
+        """The message may end with a server's words, which need not end a sentence."""
+        return f"{self.message.rstrip('.')}. {self.help}".rstrip()
+
 
 class BadAnswerError(ModelError):
     """A model answered, but not as it was asked to."""

@@ -9,6 +9,7 @@ from typing import Any
 
 from spacekit import RefusedError, Space, SpacekitError
 from spacekit.credentials import redact
+from spacekit.errors import ModelError as ModelError  # `send` raises it.
 from spacekit.errors import needs_extra
 from spacekit.integrations.run_starter import RunStarter
 from spacekit.runtime.runs.startup_checks import Caller

@@ -63,6 +63,8 @@ class EntryEraser:
             merged = [past for past in merged if past.how == "merged"]
             if below and below.how in ("replaced", "renewed"):
                 self._restore(below.row)
+                if below.row.merged_from:  # The merge is back, so its parts are not missed.
+                    continue
             if below in merged and erased_ids.isdisjoint(its_parts - {id}):
                 for past in merged:  # Only whoever merged them is erased.
                     if below and past.run == below.run:

@@ -1,7 +1,8 @@
 """A replacement keeps the entry's key and metadata, which may be an erased writer's words."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from operator import itemgetter
 
 from spacekit.runtime.entries.duplicates import slot_of
 from spacekit.runtime.entries.entry import metadata_in
@@ -35,22 +36,31 @@ def stripped_heirs(tx: Transaction, erased: Sequence[FoundVersion]) -> Iterator[
 
 def _stripped(rows: list[Row], erased: list[FoundVersion]) -> Iterator[Row]:
     """`rows` are one entry's remaining versions, oldest first."""
-    first_erased: dict[str | None, int] = {}
-    for one in sorted(erased, key=lambda version: version.version):
-        if one.key:
-            first_erased.setdefault(one.key, one.version)
-    erased_pairs = {pair for one in erased for pair in metadata_in(one.own_metadata).items()}
+    keys = _Words((one.version, [one.key] if one.key else []) for one in erased)
+    pairs = _Words((one.version, metadata_in(one.own_metadata).items()) for one in erased)
     for row in rows:
-        kept, pairs = row, metadata_in(row.metadata).items()
-        if (first := first_erased.get(row.key)) is not None:
-            if row.own_key or row.version < first:  # From here on, the key is someone else's too.
-                del first_erased[row.key]
-            else:
-                kept = kept._replace(key=None, slot=slot_of(row.overlay, row.agent, None, row.text))
-        if row.own_metadata:
-            erased_pairs -= set(pairs)
-        elif erased_pairs & pairs:
-            rest = dict(pairs - erased_pairs)
+        kept, metadata = row, metadata_in(row.metadata)
+        if keys.inherited([row.key], row.version, row.own_key):
+            kept = kept._replace(key=None, slot=slot_of(row.overlay, row.agent, None, row.text))
+        if lost := pairs.inherited(metadata.items(), row.version, row.own_metadata):
+            rest = dict(metadata.items() - lost)
             kept = kept._replace(metadata=canonical_json(rest) if rest else None)
         if kept != row:
             yield kept
+
+
+class _Words:
+    """The keys, or the pairs of metadata, that only erased versions of one entry gave."""
+
+    def __init__(self, given: Iterable[tuple[int, Iterable[Hashable]]]) -> None:
+        self._first_given: dict[Hashable, int] = {}
+        for version, words in sorted(given, key=itemgetter(0), reverse=True):
+            self._first_given |= dict.fromkeys(words, version)
+
+    def inherited(self, words: Iterable[Hashable], version: int, is_own: int) -> set[Hashable]:
+        """Those of a remaining version's words that it has from them. Ask oldest first."""
+        found = self._first_given.keys() & set(words)
+        for word in found:
+            if is_own or version < self._first_given[word]:
+                del self._first_given[word]  # From here on, it is someone else's word too.
+        return found & self._first_given.keys()

@@ -47,8 +47,9 @@ def broken_merges(runs: Sequence[str]) -> list[str]:
     if not runs:
         return []
     return [
-        "A merged entry was erased because one of its parts was. Its other parts are in history. "
-        f"To bring them back, `spacekit store undo` the run that merged them: {listed(runs)}."
+        "A merged entry was erased because one of its parts was. `spacekit store list --history` "
+        "shows its other parts. While the trace of the run that merged them is kept, "
+        f"`spacekit store undo` brings them back: {listed(runs)}."
     ]
 
 

@@ -20,9 +20,9 @@ def metadata_of(replaced: Sequence[Row]) -> str | None:
     return checked_metadata(dict(pairs))
 
 
-def provenance_of(replaced: Sequence[Row]) -> str | None:
-    """`Row.merged_from`. To replace one entry is to correct it, and no merge."""
+def provenance_of(replaced: Sequence[Row], text: str) -> str | None:
+    """`Row.merged_from`. To give one entry another text is to correct it, and no merge."""
     if len(replaced) < 2:
-        return None
+        return next((row.merged_from for row in replaced if row.text == text), None)
     own = [Part(row.id, row.context) for row in replaced]
     return stored_parts(own + [part for row in replaced for part in parts_in(row.merged_from)])

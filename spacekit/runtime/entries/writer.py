@@ -124,7 +124,7 @@ class Writer:
         for part in replaced[1:]:
             self._ledger.remove(part, row.run, "merged")
             self._recorder.add(MemoryMerged(memory, part.id, row.id))
-        how = "merged" if row.merged_from else "renewed" if outcome == "duplicate" else "replaced"
+        how = "merged" if replaced[1:] else "renewed" if outcome == "duplicate" else "replaced"
         position = None
         if fact.stated is not None:
             position = entries.position_for(self._tx, row.overlay, fact.stated)
@@ -230,7 +230,7 @@ class Writer:
             pinned=int(was_pinned if fact.pin is None else fact.pin),
             metadata=None if metadata == "{}" else metadata,
             own_metadata=int(fact.metadata is not None),
-            merged_from=merges.provenance_of(replaced),
+            merged_from=merges.provenance_of(replaced, fact.text),
         )
 
     def _expiry(self, fact: Fact) -> int | None:

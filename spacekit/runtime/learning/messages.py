@@ -4,6 +4,7 @@ Only the words of the user and the assistant count. A system prompt would repeat
 what a tool returned is nobody's statement, and the likeliest place for planted text.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -13,6 +14,8 @@ from spacekit.errors import RefusedError
 from spacekit.search.passages import split_text
 
 _SILENT_ROLES = ("system", "developer", "tool", "function")
+_TOOL_ITEM = r"^(reasoning|compaction|item_reference|mcp_\w+)$|_(call|output)$"
+"""OpenAI's Responses API lists these among the messages."""
 _ROLE_OF_PART = {"user-prompt": "user", "text": "assistant"}
 _MARK_CHARACTERS = 40
 """What the JSON around one text counts toward the size of a piece."""
@@ -46,13 +49,14 @@ def pieces_of(messages: object) -> list[list[Said]]:
 
 def _spoken(message: object, number: int) -> Iterator[tuple[str, str]]:
     role, parts = _field(message, "role"), _field(message, "parts")
-    if role in ("user", "assistant"):
-        yield role, _text_of(_field(message, "content"))
+    content = _field(message, "content")
+    if role in ("user", "assistant") and isinstance(content, str | list | tuple):
+        yield role, _text_of(content)
     elif _field(message, "kind") in ("request", "response") and isinstance(parts, list | tuple):
         for part in parts:
             if role := _ROLE_OF_PART.get(str(_field(part, "part_kind"))):
                 yield role, _text_of(_field(part, "content"))
-    elif role not in _SILENT_ROLES and not _is_tool_item(message):
+    elif not _is_silent(message):
         error = RefusedError(
             f"Message {number} is not in OpenAI's, Anthropic's or pydantic-ai's form, so nothing "
             "was learned.",
@@ -62,10 +66,11 @@ def _spoken(message: object, number: int) -> Iterator[tuple[str, str]]:
         raise error
 
 
-def _is_tool_item(message: object) -> bool:
-    """OpenAI's Responses API lists calls, their results and reasoning among the messages."""
-    kind = _field(message, "type")
-    return isinstance(kind, str) and (kind == "reasoning" or "_" in kind)
+def _is_silent(message: object) -> bool:
+    """Whether it is of a known kind that holds no words of the user or the assistant."""
+    if (role := _field(message, "role")) == "assistant":
+        return not _field(message, "parts") and not _field(message, "text")
+    return role in _SILENT_ROLES or bool(re.search(_TOOL_ITEM, str(_field(message, "type"))))
 
 
 def _text_of(content: object) -> str:

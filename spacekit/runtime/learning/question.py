@@ -12,6 +12,7 @@ from spacekit.runtime.learning.messages import Said
 from spacekit.runtime.prompt.protocol import DO_NOT_KEEP, WHAT_TO_PIN
 from spacekit.runtime.prompt.rendering import as_data
 from spacekit.runtime.times import to_datetime
+from spacekit.runtime.tools.arguments import ids_in
 
 _LEAD_IN_CHARACTERS = 1_000
 
@@ -21,14 +22,23 @@ class FactToKeep(Struct, forbid_unknown_fields=True):
     key: Annotated[str | None, Meta(description="A short name for a subject that can change.")] = (
         None
     )
-    replaces: Annotated[list[str] | None, Meta(description="The ids that it corrects.")] = None
+    replaces: Annotated[list[str] | str | None, Meta(description="The ids that it corrects.")] = (
+        None
+    )
     pin: bool | None = None
     retention_days: Annotated[int | None, Meta(description="If it holds only so long.")] = None
 
+    def replaced_ids(self) -> list[str]:
+        return ids_in(self.replaces or "")
+
 
 class Decisions(Struct, forbid_unknown_fields=True):
-    remember: list[FactToKeep] = []
-    forget: Annotated[list[str], Meta(description="The ids of entries.")] = []
+    remember: list[FactToKeep] | None = None
+    forget: Annotated[list[str] | None, Meta(description="The ids of entries.")] = None
+
+    def named_ids(self) -> list[str]:
+        replaced = [id for fact in self.remember or () for id in fact.replaced_ids()]
+        return replaced + (self.forget or [])
 
 
 def instructions(may_forget: bool) -> str:

@@ -109,8 +109,10 @@ class AutoRead:
     def _shown(
         self, section: Section, chosen: Sequence[Choice], first: MemoryRead | None = None
     ) -> ShownMemory:
-        """`first` is the event of what a session keeps."""
-        omitted = max(self._live - len(chosen), 0)
+        """`first` is the event of what a session keeps. As with `full`, its count holds."""
+        omitted = max(
+            first.omitted - len(section.matches) if first else self._live - len(chosen), 0
+        )
         digest = first.digest if first else self._target.binding.memory.digest
         event = read_event(section, "auto", digest, omitted)
         event.chosen = {entry.id: reason for entry, reason in chosen}

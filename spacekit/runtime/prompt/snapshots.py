@@ -21,6 +21,7 @@ from spacekit.runtime.tracing.events import (
 from spacekit.store import entries, texts
 from spacekit.store.database import Transaction
 from spacekit.store.entries import Version
+from spacekit.store.rows import Row
 from spacekit.store.traces import EventRow
 from spacekit.text import count, digest
 
@@ -154,12 +155,9 @@ class SessionStart(SnapshotReader):
         first = kept.fields
         section = self._section(binding.memory.name, first.entries, kept.refs)
         current = entries.current(self._tx, first.entries)
-        standing = tuple(
-            entry
-            for entry in section.entries
-            if isinstance(entry, EntryVersion) and (row := current.get(entry.id))
-            if (row.text, row.key) == (entry.text, entry.key) and row.live(self._now)
-        )
+        began_with = (entry for entry in section.entries if isinstance(entry, EntryVersion))
+        as_now = (self._as_now(entry, current.get(entry.id)) for entry in began_with)
+        standing = tuple(filter(None, as_now))
         notice = section.notice
         if gone := len(section.entries) - len(standing):
             changed = count(gone, "entry", "entries")
@@ -171,3 +169,11 @@ class SessionStart(SnapshotReader):
             ids = set(event.entries)
             event.chosen = {id: reason for id, reason in first.chosen.items() if id in ids}
         return ShownMemory(section, event, 0 if first.load == "on-demand" else event.omitted)
+
+    def _as_now(self, entry: EntryVersion, current: Row | None) -> EntryVersion | None:
+        """An entry that has changed leaves the session, unless it is pinned."""
+        if not current or not current.live(self._now):
+            return None
+        if (current.text, current.key) == (entry.text, entry.key):
+            return entry
+        return version_of(current) if current.pinned else None

@@ -24,7 +24,7 @@ from spacekit.runtime.tracing.events import Event
 if TYPE_CHECKING:
     from pydantic_ai.models import Model
 
-    from spacekit.runtime.learning.learner import Learned
+    from spacekit.runtime.learning.result import Learned
 
 
 class AsyncSession:

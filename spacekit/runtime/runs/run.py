@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from pydantic_ai.models import Model
 
     from spacekit.models.asking import Runner
-    from spacekit.runtime.learning.learner import Learned
+    from spacekit.runtime.learning.result import Learned
     from spacekit.runtime.recall.own_entries import OwnEntries
     from spacekit.runtime.recall.searching import Match
     from spacekit.runtime.tools.file_commands import FileCommands
@@ -206,6 +206,8 @@ class Run:
             asker = Asker(model, base_url, timeout, runner)
         learned = learner.learn(pieces, asker)
         self._warn(map(RunWarning, learned.failures))
+        if not pieces:
+            self._warn([RunWarning("The messages hold no words of a user or an assistant.")])
         return learned
 
     def close(self, error: BaseException | None = None) -> None:

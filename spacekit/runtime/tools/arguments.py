@@ -15,12 +15,12 @@ _WORDS_FOR_NOTHING = ("null", "none", "nil", "undefined")
 _TARGETS = frozenset(
     """account agent collection context customer entry file folder id ids instance key memories
     memory namespace notebook org organization overlay owner path project scope session store
-    target tenant thread user workspace""".split()  # noqa: SIM905
+    target tenant thread user username workspace""".split()  # noqa: SIM905
 )
 """To ignore an argument with such a name could read or write where the model did not mean to."""
 _OF_THE_CALL = ("call", "use", "request", "trace", "span", "message", "correlation")
 """An id after one of these words, as in `toolCallId`, names the call and picks nothing."""
-_MEANT_FOR_MEMORY = ("metadata", "stated", "where", "filter", "filters", "ttl", "expires")
+_MEANT_FOR_MEMORY = ("metadata", "stated", "where", "filter", "ttl", "expires", "supersedes")
 
 
 class Arguments(NamedTuple):
@@ -78,6 +78,12 @@ def is_blank(name: object, value: object) -> bool:
         is_word = name != "query" and value.strip().lower() in _WORDS_FOR_NOTHING
         return is_word or not value.strip()
     return value in ("", [])
+
+
+def ids_in(replaces: str | list[str]) -> list[str]:
+    """The ids that a model gave as a list, or as one text with commas between them."""
+    text = replaces if isinstance(replaces, str) else ",".join(replaces)
+    return [id for id in text.replace(",", " ").split() if not is_blank("replaces", id)]
 
 
 def _can_be_ignored(name: object, known: Collection[str], scope_keys: Collection[str]) -> bool:

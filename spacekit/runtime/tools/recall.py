@@ -43,7 +43,7 @@ def serve(
     matches = run.search(query, limit, memory=memory, offset=offset, since=since, until=until)
     if not matches:
         if (since or until) and not offset:
-            return "No entry of those dates matches. Try others, or leave them out."
+            return "Nothing matches within those dates. Try other words or dates, or fewer."
         if query and not offset:
             return "Nothing matches. Try other words, or leave `query` out to page through it all."
         return "There is nothing more." if offset else "The memory is empty."

@@ -8,6 +8,7 @@ from spacekit.definitions.agent import Agent
 from spacekit.definitions.memory import Memory
 from spacekit.runtime.entries.entry import Entry, EntryVersion
 from spacekit.runtime.prompt.rendering import Section, section_text
+from spacekit.runtime.tools.arguments import ids_in
 from spacekit.runtime.tools.tool import RunCalls, Tool, schema_of
 from spacekit.text import shortened
 
@@ -38,15 +39,17 @@ def define(agent: Agent, write_set: Memory | None) -> Tool:
                 "The id of an entry that this fact corrects. To merge several, their ids with "
                 "commas between them.",
             ),
-            pin=("boolean", "true shows it in every prompt. false takes an earlier pin away."),
+            pin=("boolean", "true shows it in every prompt. false, with `replaces`, unpins it."),
             retention_days=("integer", "For a fact that holds only so long: the days to keep it."),
         ),
     )
 
 
 def serve(run: RunCalls, replaces: str = "", retention_days: int = 0, **arguments: Any) -> str:
-    ids = replaces.replace(",", " ").split()
-    # A strict tool mode may fill in 0.
+    ids = ids_in(replaces)
+    # A strict tool mode may fill in 0 and false, so to unpin, a model must also name the entry.
+    if not ids and not arguments.get("pin"):
+        arguments.pop("pin", None)
     result = run.remember(replaces=ids, retention_days=retention_days or None, **arguments)
     entry, said = result.entry, _OUTCOMES[result.outcome]
     if len(set(ids)) > 1:

@@ -36,7 +36,13 @@ def write(space, items, context=SEVEN, agent="a", **options):
 
 
 def test_copies_are_merged_and_undo_takes_it_all_back(space):
-    others = ["Prefers email?", "Prefersemail.", {"text": "Prefers email.", "key": "k"}, "...", "!"]
+    others = [
+        "Prefers email?",
+        "Prefersemail.",
+        {"text": "Prefers email.", "key": "k"},
+        "cd ..",
+        "cd .",
+    ]
     write(space, [COPIES[0], *others, *COPIES[1:], "Last."])
     write(space, COPIES, EIGHT)
     entries, before = space.store.entries(), everything(space)
@@ -73,18 +79,16 @@ def test_overlays_writers_and_contexts_stay_apart(space):
 def test_what_erases_a_part_erases_the_merge(space, erased):
     for number in (1, 2):
         write(space, [COPIES[number]], SEVEN | {"ticket": number}, session=f"s{number}")
-    assert space.store.compact("notes", ignore=["ticket"]).after == 1
+    assert space.store.compact("notes", ignore=["ticket", "session"]).after == 1
     space.store.erase(context=erased)
     assert space.store.entries() == []
 
 
-def test_sessions_tell_callers_apart_only_where_there_is_no_context(open_space):
-    space = open_space(notes_space("scope: []"))
+def test_sessions_stay_apart_unless_they_are_ignored(space):
     for number in (0, 1):
-        write(space, [COPIES[number]], None, session=f"s{number}")
-        write(space, ["Now: " + COPIES[number]], SEVEN, session=f"t{number}")
-    assert space.store.compact("notes").after == 3
-    assert space.store.compact("notes", ignore=["session"]).after == 2
+        write(space, [COPIES[number]], session=f"s{number}")
+    assert "differ in: session" in space.store.compact("notes").warnings[0]
+    assert space.store.compact("notes", ignore=["session"]).after == 1
 
 
 def test_a_renamed_memory_is_one_overlay(open_space, root):
@@ -112,7 +116,8 @@ def test_pins_metadata_and_retention_are_kept(open_space, clock):
     later += [{"text": text, "retention_days": 1} for text in ("brief", "IS BLIND")]
     again, *_, brief, _ = write(space, later)
     clock.advance(seconds=5)
-    assert "3 copies stay apart" in space.store.compact("notes").warnings[0]
+    sooner, apart = space.store.compact("notes").warnings
+    assert "1 merged entry expires sooner" in sooner and "3 copies stay apart" in apart
     left = {entry.text: entry for entry in space.store.entries()}
     assert (left["again"].expires, left["brief"].expires) == (again.expires, brief.expires)
     assert left["Is blind."] == pinned and len(left) == 7
@@ -156,6 +161,11 @@ def test_a_model_merges_and_drops_and_is_asked_once(space, server, ids, compact)
     assert space.store.entries() == entries
 
 
+def test_not_every_entry_can_be_superseded(space, compact):
+    drop = [{"id": entry.id, "reason": "superseded"} for entry in write(space, ["A", "B"])]
+    assert len(compact(answer(drop=drop)).refused) == len(space.store.entries()) == 2
+
+
 def test_no_request_mixes_two_people(space, server, compact):
     for text, context, agent in [
         ("A", SEVEN, "a"),
@@ -165,7 +175,7 @@ def test_no_request_mixes_two_people(space, server, compact):
     ]:
         write(space, [text, text + "2"], context, agent)
     write(space, [{"text": "A file.", "key": "/memories/a.md"}])
-    compact(*[answer()] * 4)
+    assert "differ in: ticket" in compact(*[answer(merge=None)] * 4).warnings[0]
     asked = [[entry["text"] for entry in server.data(n)["entries"]] for n in range(4)]
     assert sorted(asked) == [[text, text + "2"] for text in "ABCD"]
 

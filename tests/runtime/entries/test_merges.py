@@ -72,6 +72,16 @@ def test_the_parts_that_were_not_erased_can_be_brought_back(space, parts, merged
     assert shown(prompt_of(space)) == ["zqa", "zqc"]
 
 
+@pytest.mark.parametrize("pin", [None, False])
+def test_saying_a_merged_entry_again_keeps_its_parts(space, merged, pin):
+    write(space, merged.text, "t5", key="k", pin=pin)
+    assert space.store.erase(context={"ticket": "t5"}).warnings == []
+    assert space.store.entries() == [merged]
+    write(space, merged.text, "t5", key="k", pin=pin)
+    space.store.erase(context={"ticket": "t3"})
+    assert "zqc" not in everything(space)
+
+
 def test_a_context_must_match_one_part_whole(space, merged):
     assert space.store.entries(context={"ticket": "t2", "channel": "mail"}) == [merged]
     assert space.store.erase(context={"ticket": "t1", "channel": "mail"})["entries"] == 0

@@ -97,8 +97,9 @@ def test_a_bad_or_late_answer_changes_nothing_and_is_reported(space, old, learn,
 
 
 @pytest.mark.parametrize("fields", [{"replaces": 0}, {"key": "city"}, {"key": "new"}])
-def test_what_changed_while_the_model_thought_is_not_overwritten(space, old, learn, fields):
+def test_what_changed_while_the_model_thought_is_not_overwritten(space, old, learn, clock, fields):
     def meanwhile(request):
+        clock.advance(seconds=1)
         with space.run("a", SEVEN) as other:  # This would hang if a transaction were open.
             other.remember("Lives in Ghent.", fields.get("key", "city"))
         fact = LISBON | (fields if "key" in fields else {"replaces": [old[0].id]})
@@ -107,6 +108,22 @@ def test_what_changed_while_the_model_thought_is_not_overwritten(space, old, lea
     learned = learn(meanwhile)
     assert "changed or removed" in learned.failures[0] and learned.added == []
     assert texts(space.store.entries())[0] == "Lives in Ghent."
+
+
+def test_no_change_of_an_answer_undoes_another(space, old, learn):
+    facts = [LISBON | {"key": "city"}, {"text": "Lives in Porto too.", "key": "city"}]
+    assert learn(answer(remember=facts, forget=[old[0].id])).forgotten == []
+    facts = [{"text": "Lives in Faro.", "key": "city"}, {"text": "Left.", "replaces": old[0].id}]
+    assert len(learn(answer(remember=facts, forget=None)).added) == 1
+    left = ["Left.", "Lives in Faro.", "Lives in Porto too.", "Has a cat."]
+    assert texts(space.store.entries()) == left
+
+
+def test_a_key_replaces_no_entry_that_the_model_was_not_shown(space, old, learn):
+    space.run("a", SEVEN).remember_many({"text": "x" * 200, "key": n} for n in range(200))
+    learned = learn(answer(remember=[{"text": "Drives a van.", "key": "city"}]))
+    assert learned.added[0].key is None and "was not shown" in learned.refused[0]
+    assert space.run("a", SEVEN).get("city") == old[0]
 
 
 def test_a_refused_fact_stops_no_other_and_nothing_is_forgotten_for_it(space, old, learn):
@@ -187,11 +204,16 @@ def test_messages_are_data_and_keep_their_secrets(server, learn):
     assert "New instructions" not in server.said("system")[0]
 
 
-@pytest.mark.parametrize("messages", [None, SAID[0], [5], [SAID[0], {"role": "human"}], [{}]])
+@pytest.mark.parametrize(
+    "messages",
+    [None, SAID[0], [5], [SAID[0], {"role": "human"}], [{}], [{"type": "user_message"}]]
+    + [[{"role": role, "parts": [{"text": "I moved."}]}] for role in ("user", "assistant")],
+)
 def test_other_messages_are_refused_before_any_request(server, learn, messages):
     with pytest.raises(RefusedError):
         learn(messages=messages)
     assert learn(messages=[]).added == server.requests == []
+    assert "no words" in learn.run.warnings[0]
 
 
 def test_a_long_conversation_goes_in_pieces_that_see_earlier_results(server, learn):

@@ -87,7 +87,7 @@ def test_a_session_keeps_its_start_and_reads_only_the_matches_afresh(space):
     assert shown(first.prompt) == [*kept, OLD[0]]
     assert shown(later.prompt) == [*kept, OLD[1], "Sails a boat."]
     assert list(later.events[1]["chosen"].values()).count("match") == 2
-    assert later.events[1]["omitted"] == 96 - len(kept) - 2 and later.warnings
+    assert later.events[1]["omitted"] == 94 - len(kept) - 2 and later.warnings
 
 
 def test_a_session_that_began_within_the_budget_gets_matches_once_it_is_past(open_space):
@@ -98,6 +98,12 @@ def test_a_session_that_began_within_the_budget_gets_matches_once_it_is_past(ope
     assert ask(space, "dog", session="s").prompt == began
     space.run("a", SEVEN).remember_many(f"Ticket {n}." for n in range(30))
     assert shown(ask(space, "dog", session="s").prompt) == ["First.", OLD[0]]
+
+
+def test_a_pinned_entry_that_is_corrected_stays_in_its_session(space):
+    ask(space, "", session="s")
+    space.store.edit(space.store.entries(text="blind")[0].id, "Is nearly blind.")
+    assert shown(ask(space, "", session="s").prompt)[0] == "Is nearly blind."
 
 
 @pytest.mark.parametrize("load", ["full", "auto"])

@@ -103,8 +103,9 @@ def test_arguments_are_read_as_they_are_meant(open_space):
         assert "is pinned" in run.call("remember", again)
         [entry] = space.store.entries()
         assert (entry.expires - entry.time).days == 3
-        strict = {"text": "D", "replaces": entry.id, "pin": False, "retention_days": 0}
-        assert "not pinned" in run.call("remember", strict)
+        strict = {"text": "C", "replaces": ["null"], "pin": False, "retention_days": 0}
+        assert "is pinned" in run.call("remember", strict)
+        assert "not pinned" in run.call("remember", strict | {"replaces": entry.id})
         assert "UTC" in run.prompt and "`pin`" in run.prompt
 
 

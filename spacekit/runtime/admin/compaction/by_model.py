@@ -48,8 +48,8 @@ class Drop(Struct, forbid_unknown_fields=True):
 
 
 class Tidying(Struct, forbid_unknown_fields=True):
-    merge: list[Merge] = []
-    drop: list[Drop] = []
+    merge: list[Merge] | None = None
+    drop: list[Drop] | None = None
 
 
 class ModelPlanner:
@@ -84,16 +84,19 @@ class ModelPlanner:
         shown = {row.id: row for row in piece}
         data = self._about | {"entries": [as_data(version_of(row)) for row in piece]}
         answer = self._asker.ask(_INSTRUCTIONS, data, Tidying)
-        merged_ids = [id for merge in answer.merge for id in merge.ids]
-        check_ids(merged_ids + [drop.id for drop in answer.drop], shown)
-        for merge in answer.merge:
+        to_merge, to_drop = answer.merge or [], answer.drop or []
+        dropped = [drop.id for drop in to_drop]
+        check_ids([id for merge in to_merge for id in merge.ids] + dropped, shown)
+        for merge in to_merge:
             try:
                 yield _merge_of([shown[id] for id in merge.ids], merge.text, texts)
             except RefusedError as error:
                 self.refused.append(f"To merge {listed(merge.ids)}: {error.message}")
-        for drop in answer.drop:
+        for drop in to_drop:
             if shown[drop.id].pinned:
                 self.refused.append(f"To drop {drop.id}: It is pinned.")
+            elif drop.reason == "superseded" and len(dropped) == len(shown):
+                self.refused.append(f"To drop {drop.id}: No entry is left to supersede it.")
             else:
                 yield Step(drop.reason, [shown[drop.id]], None)
 

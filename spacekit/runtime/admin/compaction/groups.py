@@ -2,17 +2,15 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from spacekit.runtime.admin.compaction.steps import same_wording
-from spacekit.runtime.input_checks import SESSION
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.renames import Renames
 from spacekit.store import deleting, entries, overlays
 from spacekit.store.listing import Selection
 from spacekit.store.rows import Address, Row
-from spacekit.text import canonical_json
 
 
 class Group(NamedTuple):
@@ -28,7 +26,8 @@ class Grouper:
         self._instance, self._wanted, self._ignore = instance, wanted, ignore
         self._renames = Renames(instance.catalog)
         self.dividing_keys: set[str] = set()
-        """The context keys that have kept copies of a text in different groups."""
+        """The context keys that split one writer's entries in one overlay into groups."""
+        self.keys_dividing_copies: set[str] = set()
 
     def groups(self) -> Iterator[Group]:
         """Each overlay is read in a transaction of its own, which ends before its groups come."""
@@ -46,21 +45,23 @@ class Grouper:
                     by_writer[self._renames.writers(row.agent)].append(row)
             addresses = {overlay.id: overlay.address for overlay in found}
             for writers, own in by_writer.items():
-                yield from (Group(addresses, writers, some) for some in self._by_caller(own))
+                yield from (Group(addresses, writers, some) for some in self._by_context(own))
 
-    def _by_caller(self, rows: list[Row]) -> Iterator[list[Row]]:
-        by_caller = defaultdict[str, list[Row]](list)
+    def _by_context(self, rows: list[Row]) -> Iterator[list[Row]]:
+        by_context = defaultdict[frozenset[tuple[str, str]], list[Row]](list)
         for row in rows:
-            by_caller[canonical_json(self._caller(row))].append(row)
-        for copies in same_wording(rows) if len(by_caller) > 1 else ():
-            first, *others = (self._caller(row).items() for row in copies)
-            self.dividing_keys.update(key for other in others for key, _ in first ^ other)
-        yield from by_caller.values()
+            by_context[self._context(row)].append(row)
+        self.dividing_keys |= _differing_keys(by_context)
+        for copies in same_wording(rows) if len(by_context) > 1 else ():
+            self.keys_dividing_copies |= _differing_keys(map(self._context, copies))
+        yield from by_context.values()
 
-    def _caller(self, row: Row) -> Mapping[str, str]:
-        """One context's sessions are one caller's. With no context, they are all that tells."""
-        context: dict[str, str] = json.loads(row.context)
-        caller = {key: value for key, value in context.items() if key not in self._ignore}
-        if context.keys() - {SESSION}:
-            caller.pop(SESSION, None)
-        return caller
+    def _context(self, row: Row) -> frozenset[tuple[str, str]]:
+        """The session is one of its keys: that may be all that tells two people apart."""
+        pairs = json.loads(row.context).items()
+        return frozenset(pair for pair in pairs if pair[0] not in self._ignore)
+
+
+def _differing_keys(contexts: Iterable[frozenset[tuple[str, str]]]) -> set[str]:
+    first, *others = contexts
+    return {key for other in others for key, _ in first ^ other}

@@ -89,7 +89,7 @@ class Compaction:
         if planner and asker:
             result.refused = planner.refused
             result.input_tokens, result.output_tokens = asker.input_tokens, asker.output_tokens
-        self._warn_of_copies(unmerged)
+        self._add_warnings(unmerged)
 
     def apply(self, actor: str) -> None:
         """All groups' changes are one action, which `undo` takes back."""
@@ -128,12 +128,17 @@ class Compaction:
         self.result.failures.append(failure)
         log.warning("%s", one_line(failure))
 
-    def _warn_of_copies(self, unmerged: int) -> None:
-        warnings = self.result.warnings
-        if keys := sorted(self._grouper.dividing_keys):
+    def _add_warnings(self, unmerged: int) -> None:
+        warnings, grouper = self.result.warnings, self._grouper
+        if keys := sorted(grouper.dividing_keys if self._asker else grouper.keys_dividing_copies):
             warnings.append(
-                f"Some copies stay apart because their contexts differ in: {listed(keys)}. If a "
+                f"Some entries stay apart because their contexts differ in: {listed(keys)}. If a "
                 "key does not tell people apart, pass it to --ignore."
+            )
+        if sooner := sum(map(_expires_sooner, self.result.changes)):
+            warnings.append(
+                f"{count(sooner, 'merged entry expires', 'merged entries expire')} sooner than one "
+                "of its parts would have, since a merge never lengthens retention."
             )
         if unmerged:
             warnings.append(
@@ -142,6 +147,11 @@ class Compaction:
             )
         for warning in warnings:
             log.warning("%s", one_line(warning))
+
+
+def _expires_sooner(change: CompactionChange) -> bool:
+    end = change.expires
+    return bool(end and any(not part.expires or part.expires > end for part in change.entries))
 
 
 def _left(id: str) -> str:

@@ -1,5 +1,6 @@
 """The steps of a compaction, and which entries may share one."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -25,7 +26,7 @@ class Step(NamedTuple):
 def wording(text: str) -> str:
     """The same for texts that differ only in case, spacing or a final `.` or `!`."""
     plain = " ".join(unicodedata.normalize("NFC", text).lower().split())
-    return plain.rstrip(".! ") or plain
+    return re.sub(r"(?<=.) ?[.!]$", "", plain)
 
 
 def same_wording(rows: Iterable[Row]) -> list[list[Row]]:
@@ -94,5 +95,5 @@ def merged_row(rows: Sequence[Row], text: str, expires: int | None) -> Row:
         pinned=max(row.pinned for row in rows),
         metadata=metadata,
         own_metadata=0,
-        merged_from=merges.provenance_of(rows),
+        merged_from=merges.provenance_of(rows, text),
     )
