@@ -46,6 +46,9 @@ class Transaction(Protocol):
 
     def horizon(self) -> Horizon: ...
 
+    def plan_anew(self) -> None:
+        """Call now and then while tables grow a lot. A plan made for an empty table scans it."""
+
 
 class Database(Protocol):
     """Safe to share between threads. It connects and migrates on first use.

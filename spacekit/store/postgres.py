@@ -134,6 +134,9 @@ class _Transaction:
         for values in rows:
             self.send(sql, values)
 
+    def plan_anew(self) -> None:
+        self.send("DISCARD PLANS", ())
+
     def horizon(self) -> Horizon:
         """An event's number is that of its transaction."""
         [(next, pending)] = self.run(

@@ -38,6 +38,9 @@ class _Transaction:
     def many(self, sql: str, rows: Iterable[Values]) -> None:
         self._cursor.executemany(sql, rows)
 
+    def plan_anew(self) -> None:
+        """Without statistics, SQLite plans alike for tables of any size."""
+
     def horizon(self) -> Horizon:
         return Horizon(self.run("SELECT coalesce(max(arrival), 0) + 1 FROM events")[0][0], [])
 

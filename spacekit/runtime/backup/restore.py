@@ -19,6 +19,7 @@ from spacekit.store.transfer import PAGE, Fields
 from spacekit.text import listed, storable
 
 _BATCH_CHARACTERS = 4_000_000
+_RECORDS_BETWEEN_PLANS = 2_000
 
 
 def import_store(
@@ -36,6 +37,8 @@ def import_store(
             loader, done = _Loader(act), 0
             for done, (table, row) in enumerate(reader.rows(), 1):
                 loader.add(table, row, reader.line, reader.characters)
+                if not done % _RECORDS_BETWEEN_PLANS:
+                    act.tx.plan_anew()
                 if progress and not done % PAGE:
                     progress(done)
             counts = loader.finish()
