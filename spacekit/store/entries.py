@@ -23,7 +23,7 @@ _PAGE = 200
 def newest(tx: Transaction, overlays: Sequence[Overlay], only: str = "TRUE") -> Iterator[Row]:
     """The entries that were live when the overlays were counted, newest first, fetched lazily.
 
-    `only` may be `PINNED` or `KEYED`, each of which has an index.
+    `only` may be `PINNED`, which has an index, or `KEYED`, whose index would slow every such write.
     """
     streams = [_newest(tx, overlay, only) for overlay in overlays]
     return heapq.merge(*streams, key=lambda row: row.position, reverse=True)

@@ -121,8 +121,7 @@ MIGRATIONS = [
     + _RICHER_ENTRY.format(table="entries")
     + _RICHER_ENTRY.format(table="history")
     + """
-    CREATE INDEX pinned_entries ON entries (overlay, position, id) WHERE pinned = 1;
-    CREATE INDEX keyed_entries ON entries (overlay, position, id) WHERE key IS NOT NULL
+    CREATE INDEX pinned_entries ON entries (overlay, position, id) WHERE pinned = 1
     """,
 ]
 

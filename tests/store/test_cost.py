@@ -1,6 +1,7 @@
 """One user's upkeep does not grow with the store. The work is counted, and never timed."""
 
 import os
+import time
 from contextlib import closing
 
 import apsw
@@ -71,3 +72,18 @@ def test_a_run_that_only_reads_takes_at_most_2_kb(store, request):
                 space.run("support", {"contract_id": number}).close()
         sizes.append(size())
     assert (sizes[1] - sizes[0]) / 1000 <= 2000
+
+
+@pytest.mark.slow
+def test_an_import_into_postgresql_stops_scanning_its_entries_once_they_are_many(postgres):
+    """A scan for each overlay would read half of them, on average, for each user."""
+    users, store = 700, postgres.new_store()
+    populate(store, users)
+    table = f"relname = 'entries' AND schemaname = '{store.rpartition('=')[2]}'"
+    counters = f"SELECT n_tup_ins, seq_tup_read FROM pg_stat_user_tables WHERE {table}"
+    for _ in range(200):  # The server learns the counts once the connection has closed.
+        [(inserted, scanned)] = postgres.sql(counters)
+        if inserted:
+            break
+        time.sleep(0.05)
+    assert scanned < users * inserted / 4

@@ -81,7 +81,9 @@ class AutoRead:
     def starting_session(self, section: Section, candidates: Candidates) -> ShownMemory:
         """The session keeps the entries, and leaves a third of the room for each run's matches."""
         chosen = candidates.choose(kept_free=max(candidates.room, 0) // 3)
-        section = self._filled(section, chosen, "the pinned, the keyed and the newest")
+        section = self._filled(
+            section, chosen, "the pinned, the keyed and the newest. Matches may follow"
+        )
         return self.in_session(self._shown(section, chosen))
 
     def in_session(self, kept: ShownMemory) -> ShownMemory:
