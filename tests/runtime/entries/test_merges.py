@@ -20,15 +20,15 @@ def space(open_space):
 @pytest.fixture
 def parts(space):
     return [
-        write(space, "zqa", "t1", metadata={"a": 1, "both": 1}),
-        write(space, "zqb", "t2", "mail", key="k", pin=True, metadata={"b": 2, "both": 2}),
-        write(space, "zqc", "t3"),
+        write(space, "zqua", "t1", metadata={"a": 1, "both": 1}),
+        write(space, "zqub", "t2", "mail", key="k", pin=True, metadata={"b": 2, "both": 2}),
+        write(space, "zquc", "t3"),
     ]
 
 
 @pytest.fixture
 def merged(space, parts):
-    return write(space, "zqa zqb zqc", "t4", replaces=[part.id for part in parts])
+    return write(space, "zqua zqub zquc", "t4", replaces=[part.id for part in parts])
 
 
 def test_the_first_id_stays_and_undo_brings_back_the_rest(space, parts, merged):
@@ -50,10 +50,10 @@ def test_a_merge_with_one_wrong_id_changes_nothing(space, parts):
 @pytest.mark.parametrize("by", ["context", "entry"])
 @pytest.mark.parametrize("number", range(3))
 def test_what_erases_a_part_erases_the_merge(space, parts, merged, number, by, edited):
-    other = write(space, "zqd", "t5")
-    again = write(space, "zqa zqb zqc zqd", "t6", replaces=[other.id, merged.id])
+    other = write(space, "zqud", "t5")
+    again = write(space, "zqua zqub zquc zqud", "t6", replaces=[other.id, merged.id])
     if edited:
-        space.store.edit(again.id, "zqa zqb zqc zqd!")
+        space.store.edit(again.id, "zqua zqub zquc zqud!")
     with Space.open_store(":memory:") as copy:
         copy.store.import_(exported(space).splitlines())
         assert records(exported(copy)) == records(exported(space)) and index_is_true(copy)
@@ -69,7 +69,7 @@ def test_the_parts_that_were_not_erased_can_be_brought_back(space, parts, merged
     [warning] = space.store.erase(context={"ticket": "t2"}).warnings
     assert merged.run in warning
     space.store.undo(merged.run)
-    assert shown(prompt_of(space)) == ["zqa", "zqc"]
+    assert shown(prompt_of(space)) == ["zqua", "zquc"]
 
 
 @pytest.mark.parametrize("pin", [None, False])
@@ -79,7 +79,7 @@ def test_saying_a_merged_entry_again_keeps_its_parts(space, merged, pin):
     assert space.store.entries() == [merged]
     write(space, merged.text, "t5", key="k", pin=pin)
     space.store.erase(context={"ticket": "t3"})
-    assert "zqc" not in everything(space)
+    assert "zquc" not in everything(space)
 
 
 def test_a_context_must_match_one_part_whole(space, merged):
@@ -95,8 +95,8 @@ def test_erasing_only_whoever_merged_brings_the_parts_back(space, parts, merged)
 def test_erasing_the_merged_entry_takes_its_parts_unless_they_are_back(space, parts, merged):
     space.store.undo(merged.run)
     space.store.erase(entry=merged.id)
-    assert texts(space.store.entries()) == ["zqc", "zqb"]
-    both = write(space, "zqb zqc", "t5", replaces=[parts[2].id, parts[1].id])
+    assert texts(space.store.entries()) == ["zquc", "zqub"]
+    both = write(space, "zqub zquc", "t5", replaces=[parts[2].id, parts[1].id])
     space.store.erase(entry=both.id)
     assert "zq" not in "".join(record.get("text", "") for record in records(exported(space)))
 
