@@ -223,6 +223,25 @@ def test_adding_clearing_and_notebooks(page, space):
     assert space.notebooks.list() == []
 
 
+def test_a_late_refresh_does_not_cover_the_result_of_a_form(page, space):
+    notebook = space.notebooks.create("support", {"contract_id": 88}, label="Move")
+    page.goto(NOTES)
+    page.get_by_role("link", name="Move").click()
+    expect(page.get_by_role("button", name="Delete notebook")).to_be_visible()
+    held = []
+    page.route(
+        lambda url: "/memories/" in url and notebook.id in url, lambda route: held.append(route)
+    )
+    with page.expect_request(lambda request: "/memories/" in request.url):
+        space.run("support", {"contract_id": 89}).close()
+    page.get_by_role("button", name="Delete notebook").click()
+    confirm(page, "Move and its 0 entries", "Delete")
+    expect(page.get_by_text("Deleted.", exact=True)).to_be_visible()
+    with page.expect_request(lambda request: "pulse" in request.url):
+        held[0].continue_()
+    assert page.get_by_text("It may have expired").count() == 0
+
+
 def test_markup_stays_text(page, space, sample):
     markup = "\"'></textarea><b id=pwned>x</b><script>alert(1)</script>"
     seed = f"{markup}\n\n![chart](https://example.com/x.png) [go](javascript:alert(1)) [do](/do)\n"

@@ -43,7 +43,10 @@ function morph(old, fresh) {
   }
 }
 
+let timesShown = 0;
+
 function show(fresh) {
+  timesShown += 1;
   for (const part of ["header.top", "main"]) morph(document.querySelector(part), fresh.querySelector(part));
   document.body.dataset.pulse = fresh.body.dataset.pulse;
 }
@@ -63,9 +66,11 @@ async function beat() {
       const pulse = await fetch(body.dataset.pulseUrl);
       live = pulse.ok;
       if (live && (await pulse.text()) !== body.dataset.pulse) {
+        const before = timesShown;
         const fresh = parse(await (await fetch(location.href)).text());
         live = Boolean(fresh.body.dataset.pulse);
-        if (live) show(fresh);
+        // A form may have shown its result meanwhile, which is newer and may be of another address.
+        if (live && timesShown === before) show(fresh);
       }
     }
   } catch {
