@@ -6,12 +6,12 @@ the same entries. It also times a run of each within the budget.
 
 import logging
 import random
-import statistics
 import tempfile
-import time
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
+from benchmarks.measure import Result, in_turn
 from spacekit import Space
 from tests.support import Clock, shown, write_files
 
@@ -97,19 +97,15 @@ def simulate(space: Space, clock: Clock, users: int = USERS) -> Counter[str]:
     return counts
 
 
-def cost_within_budget(space: Space) -> float:
-    """The median, over pairs of runs in turn, of the time of `auto` to that of `full`."""
-    context, ratios = {"user": "within the budget"}, []
+def cost_within_budget(space: Space) -> Result:
+    def read(load: str) -> None:
+        space.run(load, context, {"question": "Which fact is it?"}).close()
+
+    context = {"user": "within the budget"}
     with space.run("auto", context) as run:
         run.remember_many(f"Fact number {number} of this user." for number in range(20))
-    for number in range(2000):
-        seconds = {}
-        for load in LOADS[:: 1 if number % 2 else -1]:
-            start = time.perf_counter()
-            space.run(load, context, {"question": "Which fact is it?"}).close()
-            seconds[load] = time.perf_counter() - start
-        ratios.append(seconds["auto"] / seconds["full"])
-    return statistics.median(ratios)
+    timings = in_turn(partial(read, "auto"), partial(read, "full"), rounds=2000)
+    return Result("A run with auto within its budget, against one with full", *timings, most=1.1)
 
 
 def main() -> None:
@@ -127,7 +123,7 @@ def main() -> None:
             print(f"an old fact is in {found:,} of {asked:,} that ask for it ({found / asked:.1%})")
         compacted = space.store.compact("notes", actor="benchmark")
         print(f"compact, with no model: from {compacted.before:,} entries to {compacted.after:,}")
-        print(f"auto within its budget: {cost_within_budget(space):.2f} times the time of full")
+        print(cost_within_budget(space))
 
 
 if __name__ == "__main__":

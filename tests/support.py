@@ -19,6 +19,7 @@ BIN = Path(sys.executable).parent
 DAY = 24 * 3600
 
 WRITER = "---\nmemory:\n  read: notes\n  write: notes\n---\nHelp.\n"
+FORGETTER = "---\nmemory: {read: notes, write: notes, tools: [remember, forget]}\n---\n"
 READER = "---\nmemory: {read: notes}\n---\n"
 SEVEN, EIGHT = {"user": "7"}, {"user": "8"}
 

@@ -71,6 +71,17 @@ def history(tx: Transaction, ids: Collection[str]) -> list[Ended]:
     return sorted(found, key=lambda past: (past.row.id, past.row.version))
 
 
+def all_versions(tx: Transaction, ids: Collection[str]) -> list[Row]:
+    """The earlier versions of these entries, oldest first, and then the current ones."""
+    return [*(past.row for past in history(tx, ids)), *current(tx, ids).values()]
+
+
+def last_ended(tx: Transaction, ids: Collection[str]) -> dict[str, Ended]:
+    """For each of these that has no current version, its last one that was not undone."""
+    pasts = history(tx, set(ids) - current(tx, ids).keys())
+    return {past.row.id: past for past in pasts if past.how != "undone"}
+
+
 def ended(record: Sequence[Any]) -> Ended:
     return Ended(Row._make(record[:-3]), *record[-3:])
 

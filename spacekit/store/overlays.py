@@ -72,11 +72,16 @@ def find(tx: Transaction, addresses: Sequence[Address], *, lock: bool = False) -
     return [found[address] for address in dict.fromkeys(addresses) if address in found]
 
 
-def count_live(tx: Transaction, addresses: Sequence[Address], now: int) -> int:
+def find_counted(tx: Transaction, addresses: Sequence[Address], now: int) -> list[Overlay]:
+    """Like `find`, with their totals brought to `now`."""
     found = find(tx, addresses)
     for overlay in found:
         overlay.count_to(tx, now)
-    return sum(overlay.live for overlay in found)
+    return found
+
+
+def count_live(tx: Transaction, addresses: Sequence[Address], now: int) -> int:
+    return sum(overlay.live for overlay in find_counted(tx, addresses, now))
 
 
 def by_id(tx: Transaction, id: int, *, lock: bool = False) -> Overlay | None:

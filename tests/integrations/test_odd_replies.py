@@ -22,7 +22,6 @@ def server(monkeypatch):
             usual(handler, delta, finish)
 
     monkeypatch.setattr(mock_openai._Handler, "chunk", chunk)
-    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
     with MockOpenAI() as server:
         yield server
 

@@ -54,9 +54,7 @@ class EntryEraser:
     def _restore_covered(self, erased: list[Row]) -> set[str]:
         """Where callers share an overlay, an erased write may have covered someone else's."""
         parts = {row.id: {part.id for part in parts_in(row.merged_from)} for row in erased}
-        ids = set(parts).union(*parts.values())
-        pasts = entries.history(self._tx, ids - entries.current(self._tx, ids).keys())
-        last = {past.row.id: past for past in pasts if past.how != "undone"}
+        last = entries.last_ended(self._tx, set(parts).union(*parts.values()))
         erased_ids, broken_merges = {version.id for version in self._found.versions}, set[str]()
         for id, its_parts in parts.items():
             below, merged = last.get(id), [last[part] for part in its_parts if part in last]

@@ -57,13 +57,11 @@ def _merged_with(tx: Transaction, wanted: Selection) -> list[Selection]:
     if not (id := wanted.entry):
         return []
     merges = context_index.merged_from(tx, [id])
-    versions = [*entries.current(tx, [id]).values(), *(p.row for p in entries.history(tx, [id]))]
-    parts = {part.id for row in versions for part in parts_in(row.merged_from)}
-    last_end = {
-        past.row.id: past.how for past in entries.history(tx, parts) if past.how != "undone"
+    parts = {
+        part.id for row in entries.all_versions(tx, [id]) for part in parts_in(row.merged_from)
     }
-    still_merged = {part for part in last_end if last_end[part] == "merged"}
-    still_merged -= entries.current(tx, parts).keys()
+    endings = entries.last_ended(tx, parts).values()
+    still_merged = [past.row.id for past in endings if past.how == "merged"]
     return [
         *(wanted._replace(entry=merge, part=id) for merge in merges),
         *(wanted._replace(entry=part) for part in still_merged),

@@ -77,8 +77,7 @@ def words_left_by_entry(tx: Transaction, target: Selection, others: Sequence[str
     """The places where the runs that wrote an entry may have said the same in their own words."""
     if not target.entry:
         return []
-    ids = [target.entry]
-    rows = [*(past.row for past in entries.history(tx, ids)), *entries.current(tx, ids).values()]
+    rows = entries.all_versions(tx, [target.entry])
     overlay = overlays.by_id(tx, rows[0].overlay) if rows else None
     if not overlay or overlay.address.instance not in (target.instance, *others):
         return []

@@ -104,8 +104,7 @@ class _Plan:
             changes = "adding, editing, forgetting and compacting entries"
             message = f"Of what people do, only {changes} can be undone."
             raise RefusedError(message, "Remember the facts again, or restore a backup.")
-        rows = [*entries.current(tx, ids).values(), *(p.row for p in entries.history(tx, ids))]
-        room = _Room(ledger, renames, rows, lock)
+        room = _Room(ledger, renames, entries.all_versions(tx, ids), lock)
         self._current = entries.current(tx, ids)  # Again, now that no one else can change them.
         self._pasts = {id: list[Ended]() for id in ids}
         for past in entries.history(tx, ids):

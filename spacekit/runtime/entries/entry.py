@@ -1,6 +1,7 @@
 """An entry as callers see it, and one version of it as a model is shown it."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
@@ -9,6 +10,7 @@ from typing import Any, cast
 from msgspec import Struct
 
 from spacekit.runtime.times import jsonable, to_datetime
+from spacekit.store.overlays import Overlay
 from spacekit.store.rows import Address, Row
 
 _MARK_CHARACTERS = 60
@@ -86,6 +88,11 @@ def version_of(row: Row) -> EntryVersion:
 def budget_cost(characters: int, entries: int = 1) -> int:
     """What entries with this many characters of text and keys count against a prompt's budget."""
     return characters + entries * _MARK_CHARACTERS
+
+
+def cost_of_all(overlays: Iterable[Overlay]) -> int:
+    """The `budget_cost` of every live entry, from the overlays' totals."""
+    return sum(budget_cost(overlay.characters, overlay.live) for overlay in overlays)
 
 
 def metadata_in(stored: str | None) -> dict[str, Any]:

@@ -1,21 +1,27 @@
-"""How much one overlay may pin. Every prompt carries all of it."""
+"""An overlay's pinned entries, and how much it may pin. Every prompt carries all of them."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from spacekit import limits
 from spacekit.errors import RefusedError
+from spacekit.runtime.entries.entry import EntryVersion, version_of
 from spacekit.store import entries
 from spacekit.store.database import Transaction
 from spacekit.store.overlays import Overlay
 from spacekit.store.rows import Row
 
 
-def pinned_characters(rows: Iterable[Row]) -> int:
+def pinned_entries(tx: Transaction, overlays: Sequence[Overlay]) -> list[EntryVersion]:
+    """Newest first."""
+    return list(map(version_of, entries.newest(tx, overlays, entries.PINNED)))
+
+
+def pinned_characters(rows: Iterable[Row | EntryVersion]) -> int:
     return sum(len(row.text) for row in rows if row.pinned)
 
 
 def pinned_in(tx: Transaction, overlays: Collection[Overlay]) -> int:
-    return pinned_characters(entries.newest(tx, list(overlays), entries.PINNED))
+    return pinned_characters(pinned_entries(tx, list(overlays)))
 
 
 def check_room_to_pin(

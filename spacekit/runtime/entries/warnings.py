@@ -6,7 +6,7 @@ from typing import NamedTuple
 from spacekit.definitions.agent import Agent, Read
 from spacekit.runtime.bindings import Binding
 from spacekit.runtime.entries.changes import Fact
-from spacekit.runtime.entries.entry import budget_cost
+from spacekit.runtime.entries.entry import cost_of_all
 from spacekit.runtime.request import Request
 from spacekit.store.overlays import Overlay
 from spacekit.store.rows import Address, Row
@@ -66,9 +66,8 @@ def write_warnings(
     if not read or read.load != "full":
         return
     live = sum(overlay.live for overlay in overlays)
-    cost = budget_cost(sum(overlay.characters for overlay in overlays), live)
     too_long = len(row.text) > read.budget and not row.pinned
-    if too_long or (cost > read.budget and live > 1):
+    if too_long or (cost_of_all(overlays) > read.budget and live > 1):
         lost = "the oldest entries are left out"
         if too_long:
             lost = "this entry alone is longer, so no entries will be shown"

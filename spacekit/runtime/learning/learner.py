@@ -80,9 +80,7 @@ class Learner:
             return []
         instance, binding = self._instance, self._binding
         with instance.database.read() as tx:
-            found = overlays.find(tx, binding.addresses)
-            for overlay in found:
-                overlay.count_to(tx, instance.now())
+            found = overlays.find_counted(tx, binding.addresses, instance.now())
             candidates = Candidates.read(tx, found, _ENTRY_BUDGET)
         texts = [("\n".join(said.text for said in piece), 1)]
         matches = matching_entries(instance, own_entries(binding), texts, candidates.room, ())

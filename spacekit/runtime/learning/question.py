@@ -6,12 +6,11 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from spacekit.definitions.memory import Memory
-from spacekit.runtime.entries.answers import ABOUT_IDS, ONLY_DATA
+from spacekit.runtime.entries.answers import ABOUT_IDS, ONLY_DATA, about_memory
 from spacekit.runtime.entries.entry import EntryVersion
 from spacekit.runtime.learning.messages import Said
 from spacekit.runtime.prompt.protocol import DO_NOT_KEEP, WHAT_TO_PIN
 from spacekit.runtime.prompt.rendering import as_data
-from spacekit.runtime.times import to_datetime
 from spacekit.runtime.tools.arguments import ids_in
 
 _LEAD_IN_CHARACTERS = 1_000
@@ -71,8 +70,7 @@ def data(
     """`before` ends the previous piece, and may be the question that this one answers."""
     lead_in = {"role": before.role, "text": before.text[-_LEAD_IN_CHARACTERS:]} if before else None
     return {
-        "today": to_datetime(now).date().isoformat(),
-        "memory": {"name": memory.name, "description": memory.description},
+        **about_memory(memory.name, memory.description, now),
         "entries": [as_data(entry) for entry in entries],
         **({"already_read": lead_in} if lead_in else {}),
         "messages": [{"role": said.role, "text": said.text} for said in piece],

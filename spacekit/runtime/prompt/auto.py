@@ -7,6 +7,7 @@ from spacekit import limits
 from spacekit.definitions.agent import Read
 from spacekit.runtime.bindings import Binding
 from spacekit.runtime.entries.entry import EntryVersion, budget_cost, version_of
+from spacekit.runtime.entries.pins import pinned_entries
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.prompt.budget import Choice, cost_of, enough_for, in_shares, oldest_first
 from spacekit.runtime.prompt.parts import FRESH, ShownMemory, read_event
@@ -36,7 +37,7 @@ class Candidates(NamedTuple):
 
     @classmethod
     def read(cls, tx: Transaction, overlays: Sequence[Overlay], budget: int) -> "Candidates":
-        pinned = list(map(version_of, entries.newest(tx, overlays, entries.PINNED)))
+        pinned = pinned_entries(tx, overlays)
         room = budget - cost_of(pinned)
         keyed = enough_for(map(version_of, entries.newest(tx, overlays, entries.KEYED)), room)
         newest = enough_for(map(version_of, entries.newest(tx, overlays)), room)
@@ -89,7 +90,7 @@ class AutoRead:
     def in_session(self, kept: ShownMemory) -> ShownMemory:
         """What a session keeps, with the matches for this run's inputs."""
         first = kept.event if isinstance(kept.event, MemoryRead) else None
-        shown = [entry for entry in kept.section.entries if isinstance(entry, EntryVersion)]
+        shown = kept.section.versions()
         room = self._read.budget - cost_of(shown)
         matches = in_shares({"match": self._matches(shown, room)}, room)
         section = kept.section._replace(matches=tuple(oldest_first(one.entry for one in matches)))

@@ -6,7 +6,8 @@ from functools import partial
 from spacekit.definitions.agent import Agent, Read
 from spacekit.definitions.memory import Memory
 from spacekit.runtime.bindings import Binding, Bindings, is_optional
-from spacekit.runtime.entries.entry import EntryVersion, budget_cost, version_of
+from spacekit.runtime.entries.entry import cost_of_all, version_of
+from spacekit.runtime.entries.pins import pinned_entries
 from spacekit.runtime.entries.warnings import (
     RunWarning,
     left_out_warning,
@@ -87,7 +88,7 @@ class Selector:
         binding = self._bindings.bound[read.name]
         found = self._overlays(tx, binding)
         live = sum(overlay.live for overlay in found)
-        cost = budget_cost(sum(overlay.characters for overlay in found), live)
+        cost = cost_of_all(found)
         if not kept.past_budget and (cost <= read.budget or live <= len(kept.section.entries)):
             return kept
         from spacekit.runtime.prompt.auto import AutoRead  # Search is slow to import.
@@ -104,7 +105,7 @@ class Selector:
         found, memory = self._overlays(tx, binding), binding.memory
         if read.is_whole:
             return self._whole(tx, read, binding, found)
-        pinned, live = _pinned(tx, found), sum(overlay.live for overlay in found)
+        pinned, live = pinned_entries(tx, found), sum(overlay.live for overlay in found)
         if read.load == "relevant":
             from spacekit.runtime.prompt.relevant import best_matches
 
@@ -129,7 +130,7 @@ class Selector:
             is_kept = self._request.session and not parts.is_fresh(read, memory)
             choose = auto.starting_session if is_kept else auto.alone
             return partial(choose, section_with(), Candidates.read(tx, found, read.budget))
-        if len(shown) < live and (pinned := _pinned(tx, found)):
+        if len(shown) < live and (pinned := pinned_entries(tx, found)):
             shown = oldest_first(within_budget(shown, read.budget, pinned))[::-1]
         omitted = live - len(shown)
         notice = f"{count(omitted, 'older entry', 'older entries')} left out." if omitted else None
@@ -142,10 +143,6 @@ class Selector:
             if overlay.count_to(tx, self._now) > _WORTH_SAVING:
                 self.stale_totals.append(overlay.address)
         return found
-
-
-def _pinned(tx: Transaction, found: list[Overlay]) -> list[EntryVersion]:
-    return list(map(version_of, entries.newest(tx, found, entries.PINNED)))
 
 
 def read_failure(agent: Agent, bindings: Bindings, memory: str) -> MemoryReadFailed:

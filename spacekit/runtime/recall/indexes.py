@@ -104,9 +104,8 @@ class MemoryIndex:
         rows += entries.written_after(tx, overlay.id, self._position, now)
         overlay.count_to(tx, now)
         if self.index.count + sum(row.id not in self._slots for row in rows) > overlay.live:
-            self._compare_with_store(
-                tx, overlay, now
-            )  # What replaced an entry has expired, unseen.
+            # What replaced an entry has expired, unseen.
+            self._compare_with_store(tx, overlay, now)
         return rows
 
     def _compare_with_store(self, tx: Transaction, overlay: Overlay, now: int) -> list[Row]:

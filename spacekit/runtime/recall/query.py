@@ -54,7 +54,7 @@ def recall(instance: Instance, agent: Agent, bindings: Bindings, asked: Recall) 
             Target(bindings.bound[read.name], mode or read.mode, lowest, accepts=accepts)
         )
     if query and query.strip():
-        return search(instance, targets, [(query, 1)], offset + limit)[offset:]
+        return search(instance, targets, [(query, 1)], offset + limit, explain=True)[offset:]
     return browse(instance, targets, limit, offset)
 
 

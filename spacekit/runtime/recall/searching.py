@@ -97,9 +97,17 @@ class _Part(NamedTuple):
 
 
 def search(
-    instance: Instance, targets: Sequence[Target], texts: WeightedTexts, most: int
+    instance: Instance,
+    targets: Sequence[Target],
+    texts: WeightedTexts,
+    most: int,
+    *,
+    explain: bool = False,
 ) -> list[Match]:
-    """The best matches, best first. Call it outside any transaction."""
+    """The best matches, best first. Call it outside any transaction.
+
+    `explain` adds the words that matched to their `parts`, which reads each text again.
+    """
     total = sum(weight for _, weight in texts)
     shares = [(text, weight / total) for text, weight in texts]
     vector = None
@@ -111,7 +119,7 @@ def search(
         query = query_for(shares, lambda terms: [part.counts(terms) for part in parts])
         found = [match for part in parts for match in _best(instance, part, query, vector, most)]
     best = sorted(found, key=lambda match: -match.score)[:most]
-    return [_explained(match, query) for match in best]
+    return [_explained(match, query) for match in best] if explain else best
 
 
 def browse(instance: Instance, targets: Sequence[Target], limit: int, offset: int) -> list[Match]:
@@ -133,14 +141,17 @@ def _current(instance: Instance, targets: Sequence[Target]) -> Iterator[list[_Pa
     parts: dict[Hashable, _Part] = {}
     for target in targets:
         seed = target.binding.memory.name
-        for key in (*[seed] * target.with_seed, *reversed(target.binding.addresses)):
+        seeds = [seed] if target.with_seed else []
+        for key in (*seeds, *reversed(target.binding.addresses)):
             parts[key] = _Part(target, instance.index_cache.get(key, MemoryIndex), key is seed)
     addresses = [address for target in targets for address in target.binding.addresses]
     try:
         with instance.database.read() as tx:
-            stored = {o.address: o for some in batches(addresses) for o in overlays.find(tx, some)}
-            for overlay in stored.values():
-                overlay.count_to(tx, instance.now())
+            stored = {
+                overlay.address: overlay
+                for some in batches(addresses)
+                for overlay in overlays.find_counted(tx, some, instance.now())
+            }
         for address in addresses:
             if address in stored:
                 with parts[address].held() as indexed:

@@ -13,6 +13,7 @@ from spacekit import RefusedError
 from tests.mock_openai import Call, Failure, answer
 from tests.support import (
     EIGHT,
+    FORGETTER,
     GITHUB_TOKEN,
     SEVEN,
     WRITER,
@@ -24,7 +25,6 @@ from tests.support import (
     types,
 )
 
-FORGETTER = "---\nmemory: {read: notes, write: notes, tools: [remember, forget]}\n---\n"
 SAID = [{"role": "user", "content": "I moved."}, {"role": "assistant", "content": "Noted."}]
 LISBON = {"text": "Lives in Lisbon."}
 

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support import (
     EIGHT,
+    FORGETTER,
     SEVEN,
     WRITER,
     notes_space,
@@ -14,8 +15,6 @@ from tests.support import (
     texts,
     types,
 )
-
-FORGETTER = "---\nmemory: {read: notes, write: notes, tools: [remember, forget]}\n---\n"
 
 
 @pytest.mark.parametrize(

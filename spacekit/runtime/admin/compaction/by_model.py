@@ -9,12 +9,10 @@ from spacekit import limits
 from spacekit.definitions.memory import Memory
 from spacekit.errors import RefusedError
 from spacekit.runtime.admin.compaction.steps import Step, first_expiry, merged_row
-from spacekit.runtime.entries import merges
-from spacekit.runtime.entries.answers import ABOUT_IDS, ONLY_DATA, check_ids
+from spacekit.runtime.entries.answers import ABOUT_IDS, ONLY_DATA, about_memory, check_ids
 from spacekit.runtime.entries.changes import checked_text
 from spacekit.runtime.entries.entry import budget_cost, version_of
 from spacekit.runtime.prompt.rendering import as_data
-from spacekit.runtime.times import to_datetime
 from spacekit.runtime.tools.file_text import ROOT
 from spacekit.store.rows import Row
 from spacekit.text import listed
@@ -56,10 +54,7 @@ class ModelPlanner:
     def __init__(self, asker: "Asker", name: str, memory: Memory | None, now: int) -> None:
         """`memory` is None if its file is gone."""
         self._asker = asker
-        self._about = {
-            "today": to_datetime(now).date().isoformat(),
-            "memory": {"name": name, "description": memory.description if memory else None},
-        }
+        self._about = about_memory(name, memory.description if memory else None, now)
         self.refused: list[str] = []
 
     def steps(self, rows: Sequence[Row], of_copies: Sequence[Step]) -> list[Step]:
@@ -108,7 +103,7 @@ def _merge_of(rows: list[Row], text: str, texts: dict[str, str]) -> Step:
         raise RefusedError("A pinned entry is not reworded.")
     rows.sort(key=lambda row: (bool(row.key), row.position), reverse=True)
     merged = merged_row(rows, checked_text(text), first_expiry(rows))
-    if not merges.key_of(rows):
+    if not merged.key:
         if (holder := texts.get(merged.text, merged.id)) not in [row.id for row in rows]:
             raise RefusedError(f"Entry {holder} already has that text.")
         texts[merged.text] = merged.id

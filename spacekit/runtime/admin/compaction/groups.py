@@ -22,9 +22,11 @@ class Group(NamedTuple):
 
 
 class Grouper:
-    def __init__(self, instance: Instance, wanted: Selection, ignore: Collection[str]) -> None:
+    def __init__(
+        self, instance: Instance, renames: Renames, wanted: Selection, ignore: Collection[str]
+    ) -> None:
         self._instance, self._wanted, self._ignore = instance, wanted, ignore
-        self._renames = Renames(instance.catalog)
+        self._renames = renames
         self.dividing_keys: set[str] = set()
         """The context keys that split one writer's entries in one overlay into groups."""
         self.keys_dividing_copies: set[str] = set()
@@ -35,9 +37,7 @@ class Grouper:
             holding = deleting.overlays_holding(tx, self._wanted)
         for names in sorted({tuple(self._renames.addresses(one)) for one in holding}):
             with self._instance.database.read() as tx:
-                found = overlays.find(tx, names)
-                for overlay in found:
-                    overlay.count_to(tx, self._instance.now())
+                found = overlays.find_counted(tx, names, self._instance.now())
                 rows = list(entries.newest(tx, found))[::-1]
             by_writer = defaultdict[tuple[str, ...], list[Row]](list)
             for row in rows:

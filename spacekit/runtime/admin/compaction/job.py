@@ -59,7 +59,8 @@ class Compaction:
             raise RefusedError("compact needs a memory.", "Pass its name.")
         keys = [ignore] if isinstance(ignore, str) else ignore
         ignored = {checked_name("A key to ignore", key) for key in keys}
-        self._grouper = Grouper(instance, self._wanted, ignored)
+        self._renames = Renames(instance.catalog)
+        self._grouper = Grouper(instance, self._renames, self._wanted, ignored)
         self._planned: list[_Planned] = []
         self.result = Compacted(self._wanted.memories[0], dry_run=True)
 
@@ -67,15 +68,16 @@ class Compaction:
         """It writes nothing, and holds no transaction while a model is asked."""
         instance, result, asker, planner = self._instance, self.result, self._asker, None
         if asker:
-            memory = Renames(instance.catalog).memory(result.memory)
+            memory = self._renames.memory(result.memory)
             planner = ModelPlanner(asker, result.memory, memory, instance.now())
         unmerged, model_is_gone = 0, False
         for group in self._grouper.groups():
             result.before += len(group.rows)
             if model_is_gone:
                 continue
-            steps = list(merges_of_copies(group.rows))
-            unmerged += sum(len(copies) - 1 for copies in same_wording(group.rows))
+            sets_of_copies = same_wording(group.rows)
+            steps = list(merges_of_copies(sets_of_copies))
+            unmerged += sum(len(copies) - 1 for copies in sets_of_copies)
             unmerged -= sum(len(step.rows) - 1 for step in steps)
             try:
                 self._add(group, planner.steps(group.rows, steps) if planner else steps)

@@ -38,9 +38,9 @@ def same_wording(rows: Iterable[Row]) -> list[list[Row]]:
     return [copies for copies in sets.values() if len(copies) > 1]
 
 
-def merges_of_copies(rows: Iterable[Row]) -> Iterator[Step]:
+def merges_of_copies(sets_of_copies: Iterable[list[Row]]) -> Iterator[Step]:
     """Where the copies of a text cannot all be merged, those with equal settings still are."""
-    for copies in same_wording(rows):
+    for copies in sets_of_copies:
         if step := _merge_of(copies):
             yield step
             continue
