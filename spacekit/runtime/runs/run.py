@@ -25,7 +25,7 @@ from spacekit.runtime.times import GivenTime
 from spacekit.runtime.tools.arguments import checked_arguments, tool_named
 from spacekit.runtime.tools.registry import TOOLS, granted
 from spacekit.runtime.tools.tool import Reply, RunCalls, Tool
-from spacekit.runtime.tracing.events import Event, MemoryRecalled, MemoryRefused
+from spacekit.runtime.tracing.events import Event, MemoryReadFailed, MemoryRecalled, MemoryRefused
 from spacekit.runtime.tracing.recorder import Listener, Recorder
 from spacekit.text import one_line
 
@@ -54,6 +54,7 @@ class Run:
         self.warnings: list[str] = []
         """What the caller should know. Each is also logged to `spacekit`, and traced."""
         self._finished = False
+        self._hidden_failure: SpacekitError | None = None
         self._start = start = RunStart(instance, request, recorder, with_prompt)
         self._prompt = start.prompt.text() if start.prompt else None
         self._warn = warn = partial(_warn, self.warnings, instance.outgrown)
@@ -212,14 +213,30 @@ class Run:
 
     def close(self, error: BaseException | None = None) -> None:
         """Finish the run, as failed or cancelled if `error` ended it. Later calls do nothing."""
-        ended_by = "failed" if isinstance(error, Exception) else "cancelled"
-        # Only the type of a caller's exception is kept: its message could hold anything.
-        reason = None if error is None else type(error).__name__
         with self._recorder.lock:
-            if not self._finished:
-                self._finished = True
-                with self._recorder.transaction() as tx:
-                    self._recorder.finish(tx, ended_by if reason else "ok", reason)
+            if self._finished:
+                return
+            self._finished, cause = True, error or self._hidden_failure
+            ended_by = "failed" if isinstance(cause, Exception) else "cancelled"
+            # Only the type of a caller's exception is kept: its message could hold anything.
+            reason = None if cause is None else type(cause).__name__
+            with self._recorder.transaction() as tx:
+                self._recorder.finish(tx, ended_by if reason else "ok", reason)
+        if error is None and cause:
+            raise cause
+
+    def fail_at_close(self, error: SpacekitError) -> None:
+        """Internal: for an error that a framework would swallow. `close` traces and raises it."""
+        self._hidden_failure = self._hidden_failure or error
+
+    def report_lost_prompt(self, reason: str) -> None:
+        """Internal: warn, and correct the trace, since a model was called without the prompt."""
+        with self._alone():
+            if reason not in self.warnings:
+                with self._recorder.transaction():
+                    for read in self.agent.reads:
+                        self._recorder.add(MemoryReadFailed(read.name, reason, read.optional))
+                self._warn([RunWarning(reason)])
 
     def __enter__(self) -> "Run":
         return self
