@@ -5,7 +5,7 @@ documentation placeholders pass, while a real key with `EXAMPLE` appended to it 
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -93,11 +93,16 @@ def first(text: str) -> Credential | None:
 
 def redact(text: str) -> str:
     """`text` with each credential replaced by `[redacted]`."""
+    return redact_spans(text, find(text))
+
+
+def redact_spans(text: str, spans: Iterable[tuple[str, int, int]]) -> str:
+    """`text` with `[redacted]` for each (kind, start, end). Spans that overlap become one."""
     parts, done = [], 0
-    for found in sorted(find(text), key=lambda found: found.start):
-        if found.start >= done:
-            parts += [text[done : found.start], "[redacted]"]
-        done = max(done, found.end)
+    for _, start, end in sorted(spans, key=lambda span: span[1]):
+        if start >= done:
+            parts += [text[done:start], "[redacted]"]
+        done = max(done, end)
     return "".join([*parts, text[done:]])
 
 
