@@ -1,9 +1,13 @@
 """A run's `files` tool as Anthropic's own memory tool, for the SDK's tool runner."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from spacekit import AsyncRun, Reply, Run, SpacekitError
-from spacekit.errors import needs_extra
+from spacekit.errors import StoreError, needs_extra
+from spacekit.runtime.instance import log
+from spacekit.text import one_line
 
 with needs_extra("anthropic", "The Anthropic memory tool"):
     from anthropic.lib.tools import BetaAbstractMemoryTool, BetaAsyncAbstractMemoryTool, ToolError
@@ -17,7 +21,8 @@ class MemoryTool(BetaAbstractMemoryTool):
         self._run = _require_files_tool(run)
 
     def call(self, input: object) -> str:
-        return _result(self._run.call("files", _arguments(input)))
+        with _failing_loudly(self._run):
+            return _result(self._run.call("files", _arguments(input)))
 
     def view(self, command: object) -> str:
         return self.call(command)
@@ -34,12 +39,37 @@ class AsyncMemoryTool(BetaAsyncAbstractMemoryTool):
         self._run = run
 
     async def call(self, input: object) -> str:
-        return _result(await self._run.call("files", _arguments(input)))
+        with _failing_loudly(self._run.sync):
+            return _result(await self._run.call("files", _arguments(input)))
 
     async def view(self, command: object) -> str:
         return await self.call(command)
 
     create = str_replace = insert = delete = rename = view
+
+
+class _ToolFailedError(SpacekitError, ToolError):
+    """The runner shows the model only `content`. Code that calls the tool gets the message."""
+
+    def __init__(self, error: SpacekitError) -> None:
+        self.message, self.help = error.message, error.help
+        self.content = "Memory is unavailable, and this call failed."
+
+
+class _StoreFailedError(_ToolFailedError, StoreError):
+    """The same, for code that catches `StoreError`."""
+
+
+@contextmanager
+def _failing_loudly(run: Run) -> Iterator[None]:
+    """The runner gives any error to the model and goes on, so the run's block raises it again."""
+    try:
+        yield
+    except SpacekitError as error:
+        log.error("The memory tool failed: %s", one_line(str(error)))
+        run.fail_at_close(error)
+        kind = _StoreFailedError if isinstance(error, StoreError) else _ToolFailedError
+        raise kind(error) from error
 
 
 def _require_files_tool(run: Run) -> Run:
