@@ -1,7 +1,7 @@
 """Instructions and tools that give an agent of the OpenAI Agents SDK its memory."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -11,10 +11,13 @@ from typing import Any, TypeVar
 from spacekit import AsyncRun, Space, SpacekitError
 from spacekit.errors import needs_extra
 from spacekit.integrations.run_starter import Id, RunStarter, Values
+from spacekit.runtime.runs.workers import to_the_end
 from spacekit.runtime.tracing.recorder import Listener
 
 with needs_extra("openai-agents", "The adapter for the OpenAI Agents SDK"):
     from agents import Agent, FunctionTool, RunContextWrapper, UserError
+
+    from spacekit.integrations.openai_agents_guardrails import Guardrails
 
 __all__ = ["MemoryRuns", "with_memory"]
 
@@ -22,12 +25,32 @@ D = TypeVar("D")
 
 
 @dataclass
+class _Request:
+    """One agent's part in one run of the SDK."""
+
+    owners: object
+    """What its key was made from, kept so that no other object can get the same id."""
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    run: AsyncRun | None = None
+    guardrails: list[Guardrails] = field(default_factory=list)
+    """Those of each use of the run: an agent that is a tool is checked anew at each call."""
+
+    def ending(self, error: BaseException | None) -> Callable[[], None]:
+        """A job that finishes the run. `error` is what left the block."""
+        if self.run is None:
+            return lambda: None
+        if error:
+            return partial(self.run.sync.__exit__, None, error, None)
+        blocked = next(filter(None, (each.error() for each in self.guardrails)), None)
+        return partial(self.run.sync.close, blocked)
+
+
+@dataclass
 class _Block:
     """What one `MemoryRuns` holds. The keys identify runs of the SDK."""
 
     is_open: bool = False
-    runs: dict[tuple[int, ...], tuple[object, AsyncRun]] = field(default_factory=dict)
-    locks: dict[tuple[int, ...], asyncio.Lock] = field(default_factory=dict)
+    requests: dict[tuple[int, ...], _Request] = field(default_factory=dict)
 
 
 _current_block: ContextVar[_Block | None] = ContextVar("spacekit_memory_runs", default=None)
@@ -58,6 +81,8 @@ def with_memory(
         return f"{own}\n\n{prompt}" if own else prompt
 
     async def call(name: str, wrapper: RunContextWrapper[D], arguments: str) -> str:
+        if not await Guardrails().passed():
+            return "Refused: The request was blocked."  # The SDK raises the reason itself.
         async with _run_of(starter, wrapper) as run:
             return str(await run.call(name, arguments))
 
@@ -93,8 +118,8 @@ class MemoryRuns:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         cause = _unwrapped(error)
         with ExitStack() as stack:
-            for run in self._leave():
-                stack.callback(run.sync.__exit__, kind, cause, traceback)
+            for request in self._leave():
+                stack.callback(request.ending(cause))
         if cause and cause is not error:
             raise cause from cause.__cause__
 
@@ -104,16 +129,16 @@ class MemoryRuns:
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         cause = _unwrapped(error)
         async with AsyncExitStack() as stack:
-            for run in self._leave():
-                stack.push_async_callback(run.close, cause)
+            for request in self._leave():
+                stack.push_async_callback(to_the_end, request.ending(cause))
         if cause and cause is not error:
             raise cause from cause.__cause__
 
-    def _leave(self) -> list[AsyncRun]:
-        runs = [run for _, run in self._block.runs.values()]
-        self._block.is_open, self._block.runs, self._block.locks = False, {}, {}
+    def _leave(self) -> list[_Request]:
+        requests = list(self._block.requests.values())
+        self._block.is_open, self._block.requests = False, {}
         _current_block.reset(self._token)
-        return runs
+        return requests
 
 
 @asynccontextmanager
@@ -122,18 +147,18 @@ async def _run_of(starter: RunStarter[D], wrapper: RunContextWrapper[D]) -> Asyn
     block = _current_block.get()
     if block is None or not block.is_open:
         raise _outside(starter)
-    # Tools get a copy of the wrapper. What it shares with the original names the SDK's run,
-    # and is kept so that no other object can get the same id.
+    # Tools get a copy of the wrapper. What it shares with the original names the SDK's run.
     owners = (starter, wrapper.usage, wrapper.context)
-    key = tuple(map(id, owners))
-    async with block.locks.setdefault(key, asyncio.Lock()):
-        if key not in block.runs:
+    request = block.requests.setdefault(tuple(map(id, owners)), _Request(owners))
+    request.guardrails.append(Guardrails())
+    async with request.lock:
+        if request.run is None:
             run = await starter.arun(wrapper.context, _latest_message(wrapper.turn_input))
             if not block.is_open:
                 await run.close(asyncio.CancelledError())
                 raise _outside(starter)
-            block.runs[key] = owners, run
-        yield block.runs[key][1]
+            request.run = run
+        yield request.run
 
 
 def _outside(starter: RunStarter[D]) -> SpacekitError:

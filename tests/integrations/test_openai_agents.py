@@ -2,16 +2,25 @@ import asyncio
 import gc
 import json
 import threading
+from contextlib import nullcontext
 
 import pytest
-from agents import Agent, Runner, function_tool
+from agents import (
+    Agent,
+    GuardrailFunctionOutput,
+    InputGuardrail,
+    InputGuardrailTripwireTriggered,
+    RunConfig,
+    Runner,
+    function_tool,
+)
 from agents.testing import ScriptedModel, assistant_message, function_call
 
 from spacekit import Space, SpacekitError
 from spacekit.errors import StoreError
 from spacekit.integrations.openai_agents import MemoryRuns, with_memory
 from spacekit.runtime.runs.run import Run
-from tests.support import GITHUB_TOKEN, prompt_of, shown, write_files
+from tests.support import GITHUB_TOKEN, notes_space, prompt_of, shown, texts, write_files
 
 DONE = [assistant_message("Done.")]
 
@@ -203,3 +212,128 @@ def test_the_calls_of_one_turn_land_in_the_models_order(support, ask, events):
     turn = [item for text in texts for item in call("remember", {"text": text, "key": "k"})]
     ask(support(turn, DONE))
     assert [event["text"] for event in events if "text" in event] == texts
+
+
+def guardrail(verdict, seconds=0.1):
+    """A check that is slower than the model. It passes, trips or raises."""
+
+    async def check(wrapper, agent, input):
+        await asyncio.sleep(seconds)
+        if verdict == "raise":
+            raise PermissionError
+        return GuardrailFunctionOutput(None, tripwire_triggered=verdict == "trip")
+
+    return InputGuardrail(check)
+
+
+BLOCKED_BY = {"trip": InputGuardrailTripwireTriggered, "raise": PermissionError}
+
+
+@pytest.fixture(params=["run", "sync", "streamed"])
+def send(request):
+    """Send a request, within the caller's block."""
+
+    async def stream(agent, **options):
+        async for _ in Runner.run_streamed(agent, "Hello", **options).stream_events():
+            pass
+
+    def send(agent, **options):
+        if request.param == "run":
+            asyncio.run(Runner.run(agent, "Hello", context="88", **options))
+        elif request.param == "streamed":
+            asyncio.run(stream(agent, context="88", **options))
+        else:
+            loop = asyncio.new_event_loop()  # Or the SDK makes one, and leaves it open.
+            asyncio.set_event_loop(loop)
+            try:
+                Runner.run_sync(agent, "Hello", context="88", **options)
+            finally:
+                loop.run_until_complete(loop.shutdown_default_executor())
+                asyncio.set_event_loop(None)
+                loop.close()
+
+    return send
+
+
+@pytest.mark.parametrize("verdict", ["pass", "trip", "raise"])
+@pytest.mark.parametrize("place", ["base", "copy", "config", "handoff", "tool"])
+def test_a_write_waits_for_the_guardrails(support, send, space, events, place, verdict):
+    checks = [guardrail("pass", 0), guardrail(verdict)]
+    agent = support(REMEMBER, DONE, input_guardrails=checks if place == "base" else [])
+    config = RunConfig(input_guardrails=checks if place == "config" else None)
+    if place == "copy":
+        agent.input_guardrails += checks
+    elif place == "handoff":
+        model = ScriptedModel([call("transfer_to_support")])
+        agent = Agent(name="Triage", model=model, handoffs=[agent], input_guardrails=checks)
+    elif place == "tool":
+        model = ScriptedModel([call("support", {"input": "Hello"}), DONE])
+        tools = [agent.as_tool("support", "Ask support.")]
+        agent = Agent(name="Triage", model=model, tools=tools, input_guardrails=checks)
+    passes = verdict == "pass"
+    with MemoryRuns(), nullcontext() if passes else pytest.raises(BLOCKED_BY[verdict]):
+        send(agent, run_config=config)
+    assert texts(space.store.entries()) == (["Prefers email."] if passes else [])
+    assert ("ok" in statuses(events)) == passes
+
+
+@pytest.mark.parametrize("verdict", ["trip", "raise"])
+def test_a_blocked_request_changes_nothing(root, send, verdict):
+    agent = "---\nmemory: {read: notes, write: notes, tools: [remember, forget, files]}\n---\n"
+    create = {"command": "create", "path": "/memories/a.md", "file_text": "New."}
+    turn = [*REMEMBER, *call("forget", {"key": "k"}), *call("files", create)]
+    base = Agent(name="A", model=ScriptedModel([turn, DONE]), input_guardrails=[guardrail(verdict)])
+    with Space.open(write_files(root, notes_space(agent=agent))) as space:
+        with space.run("a") as run:
+            run.remember("Old.", key="k")
+        with pytest.raises(BLOCKED_BY[verdict]), MemoryRuns():
+            send(with_memory(base, space, "a"))
+        assert texts(space.store.entries()) == ["Old."]
+
+
+@pytest.mark.parametrize("verdict", ["trip", "raise"])
+def test_a_blocked_request_that_wrote_nothing_is_not_ok(support, send, events, verdict):
+    with MemoryRuns(), pytest.raises(BLOCKED_BY[verdict]):
+        send(support(DONE, input_guardrails=[guardrail(verdict)]))
+    assert "ok" not in statuses(events)
+
+
+def test_a_request_that_is_blocked_at_a_handoff_is_not_ok(support, send, events):
+    agent = support(REMEMBER, DONE, input_guardrails=[guardrail("trip", 0)])
+    triage = Agent(name="T", model=ScriptedModel([call("transfer_to_support")]), handoffs=[agent])
+    with MemoryRuns(), pytest.raises(InputGuardrailTripwireTriggered):
+        send(triage, run_config=RunConfig(run_handoff_input_guardrails=True))
+    assert statuses(events) == ["failed"]
+
+
+def test_one_blocked_request_leaves_the_others_of_its_block_alone(support, space, events):
+    def customer(verdict):
+        model = ScriptedModel([call("remember", {"text": f"Will {verdict}."}), DONE])
+        own = agent.clone(model=model, input_guardrails=[guardrail(verdict)])
+        return Runner.run(own, "Hello", context="88")
+
+    async def main():
+        async with MemoryRuns():
+            await asyncio.gather(*map(customer, ["trip", "pass", "raise"]), return_exceptions=True)
+
+    agent = support()
+    asyncio.run(main())
+    assert texts(space.store.entries()) == ["Will pass."]
+    assert statuses(events).count("ok") == 1
+
+
+def test_calls_that_waited_land_in_the_models_order(support, ask, events):
+    versions = [f"Version {number}." for number in range(10)]
+    turn = [item for text in versions for item in call("remember", {"text": text, "key": "k"})]
+    ask(support(turn, DONE, input_guardrails=[guardrail("pass")]))
+    assert [event["text"] for event in events if "text" in event] == versions
+
+
+def test_a_guardrail_may_read_the_prompt_while_a_call_waits(support, ask, events):
+    async def check(wrapper, agent, input):
+        await asyncio.sleep(0.1)
+        prompt = await asyncio.wait_for(agent.get_system_prompt(wrapper), 5)
+        return GuardrailFunctionOutput(None, tripwire_triggered="service desk" not in prompt)
+
+    ask(support(REMEMBER, DONE, input_guardrails=[InputGuardrail(check)]))
+    assert statuses(events) == ["ok"]
