@@ -22,11 +22,17 @@ with needs_extra("langchain", "The LangChain middleware"):
     from langgraph.runtime import Runtime
     from langgraph.types import Command
 
+    from spacekit.integrations.langchain_model_calls import ModelCalls
     from spacekit.integrations.langchain_stop_hook import when_stopped
 
 __all__ = ["SpaceMiddleware"]
 
 _Answer = ToolMessage | Command[Any]
+
+_LOST_PROMPT = (
+    "The model did not get the agent's prompt and memory as they were read: later middleware "
+    "replaced or rewrote the system message. Put SpaceMiddleware after that middleware."
+)
 
 
 class _RunSlot(dict[str, Any]):
@@ -51,6 +57,11 @@ class _RunSlot(dict[str, Any]):
     def call(self, start: Callable[[], Run], name: str, arguments: Mapping[str, object]) -> Reply:
         with self._lock:
             return self.open(start).call(name, arguments)
+
+    def check_prompt(self, calls: ModelCalls, response: ModelResponse[Any]) -> None:
+        with self._lock:
+            if self._run and calls.answered_without(self._run.prompt, response.result):
+                self._run.report_lost_prompt(_LOST_PROMPT)
 
     def finish(self, error: BaseException | None = None) -> None:
         if isinstance(error, GraphBubbleUp):  # An interrupt or a handover is no failure.
@@ -120,7 +131,11 @@ class SpaceMiddleware(AgentMiddleware[Any, Any, Any]):
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
         when_stopped(_slot(request.state).finish)
-        return handler(self._with_memory(request))
+        request = self._with_memory(request)
+        with ModelCalls() as calls:
+            response = handler(request)
+        _slot(request.state).check_prompt(calls, response)
+        return response
 
     async def awrap_model_call(
         self,
@@ -128,7 +143,11 @@ class SpaceMiddleware(AgentMiddleware[Any, Any, Any]):
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ModelResponse[Any]:
         when_stopped(_slot(request.state).finish)
-        return await handler(await in_thread(self._with_memory, request))
+        request = await in_thread(self._with_memory, request)
+        with ModelCalls() as calls:
+            response = await handler(request)
+        await in_thread(_slot(request.state).check_prompt, calls, response)
+        return response
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _Answer]

@@ -2,13 +2,23 @@ import asyncio
 import copy
 import gc
 import json
+import textwrap
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware, ModelRetryMiddleware, after_model
-from langchain_core.language_models import BaseChatModel
+from langchain.agents.middleware import (
+    AgentMiddleware,
+    HumanInTheLoopMiddleware,
+    LLMToolSelectorMiddleware,
+    ModelFallbackMiddleware,
+    ModelRetryMiddleware,
+    TodoListMiddleware,
+    after_model,
+    dynamic_prompt,
+)
+from langchain_core.language_models import BaseChatModel, GenericFakeChatModel
 from langchain_core.messages import AIMessage, SystemMessage
 from langchain_core.messages.tool import tool_call
 from langchain_core.outputs import ChatGeneration, ChatResult
@@ -320,3 +330,101 @@ def test_no_run_is_kept_after_its_invocation(memory, invoke, events):
     assert events[0]["run"] not in [
         vars(run).get("id") for run in gc.get_objects() if type(run) is Run
     ]
+
+
+class Change(AgentMiddleware):
+    """Passes on the request that `change` makes of it. A message is the answer instead."""
+
+    def __init__(self, change):
+        self.change = change
+
+    def wrap_model_call(self, request, handler):
+        changed = self.change(request)
+        return changed if isinstance(changed, AIMessage) else handler(changed)
+
+    async def awrap_model_call(self, request, handler):
+        changed = self.change(request)
+        return changed if isinstance(changed, AIMessage) else await handler(changed)
+
+
+class Selector(Model):
+    def with_structured_output(self, schema, **options):
+        return self | (lambda reply: {"tools": ["remember"]})
+
+
+@dynamic_prompt
+def be_brief(request):
+    return "Be brief."
+
+
+def replace_after_another_call(request):
+    Model().invoke([request.system_message])
+    return request.override(system_message=SystemMessage("Be brief."))
+
+
+def refuse_after_another_call(request):
+    Model().invoke("Is this safe?")
+    return AIMessage("No.")
+
+
+def summarise(request):
+    return request.override(messages=[Model().invoke(request.messages)])
+
+
+def wrap(request):
+    return f"<rules>\n{textwrap.indent(request.system_prompt.strip(), '  ')}</rules>"
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        [be_brief],
+        [Change(lambda request: request.override(system_message=None))],
+        [Change(lambda request: request.override(model=Model())), be_brief],
+        [Change(replace_after_another_call)],
+    ],
+)
+def test_a_prompt_that_later_middleware_drops_is_reported(memory, invoke, events, caplog, later):
+    invoke(create_agent(Model(), middleware=[memory, *later]), calling(REMEMBER))
+    [warning] = caplog.messages
+    assert "Put SpaceMiddleware after" in warning
+    assert types(events).count("memory.read_failed") == types(events).count("memory.read") > 0
+    assert statuses(events) == ["ok"]
+
+
+def test_a_dropped_prompt_is_reported_when_the_model_streams(memory, caplog):
+    class Streaming(GenericFakeChatModel):
+        def bind_tools(self, tools, **options):
+            return self
+
+    async def main():
+        return [part async for part in agent.astream(HELLO, context="88", stream_mode="messages")]
+
+    agent = create_agent(Streaming(messages=iter(["A b."] * 2)), middleware=[memory, be_brief])
+    assert len(list(agent.stream(HELLO, context="88", stream_mode="messages"))) > 1
+    assert len(asyncio.run(main())) > 1
+    assert len(caplog.messages) == 2
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        TodoListMiddleware(),
+        dynamic_prompt(wrap),
+        Change(lambda request: request.override(model=Model())),
+        ModelFallbackMiddleware(Model()),
+        LLMToolSelectorMiddleware(model=Selector()),
+        Change(summarise),
+        Change(refuse_after_another_call),
+    ],
+)
+def test_other_middleware_causes_no_warning(memory, invoke, events, caplog, later):
+    model = Model(failures=isinstance(later, ModelFallbackMiddleware))
+    invoke(create_agent(model, middleware=[memory, later]), calling(REMEMBER))
+    assert not caplog.messages and "memory.read_failed" not in types(events)
+
+
+def test_an_earlier_dynamic_prompt_is_added_to(memory, invoke, caplog):
+    prompt = invoke(create_agent(Model(), middleware=[be_brief, memory]), HELLO)["messages"][-1]
+    assert prompt.text.startswith("Be brief.") and "service desk" in prompt.text
+    assert not caplog.messages
