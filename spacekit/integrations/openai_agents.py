@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from spacekit import AsyncRun, Space, SpacekitError
-from spacekit.errors import needs_extra
+from spacekit.errors import StoreError, needs_extra
 from spacekit.integrations.run_starter import Id, RunStarter, Values
 from spacekit.runtime.runs.workers import to_the_end
 from spacekit.runtime.tracing.recorder import Listener
@@ -34,12 +34,14 @@ class _Request:
     run: AsyncRun | None = None
     guardrails: list[Guardrails] = field(default_factory=list)
     """Those of each use of the run: an agent that is a tool is checked anew at each call."""
+    failure: SpacekitError | None = None
+    """Kept for the block to raise, since the SDK swallows the errors of an agent that is a tool."""
 
     def ending(self, error: BaseException | None) -> Callable[[], None]:
         """A job that finishes the run. `error` is what left the block."""
         if self.run is None:
             return lambda: None
-        if error:
+        if error := error or self.failure:
             return partial(self.run.sync.__exit__, None, error, None)
         blocked = next(filter(None, (each.error() for each in self.guardrails)), None)
         return partial(self.run.sync.close, blocked)
@@ -116,23 +118,21 @@ class MemoryRuns:
         self._block.is_open, self._token = True, _current_block.set(self._block)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        cause = _unwrapped(error)
+        cause, requests = _unwrapped(error), self._leave()
         with ExitStack() as stack:
-            for request in self._leave():
+            for request in requests:
                 stack.callback(request.ending(cause))
-        if cause and cause is not error:
-            raise cause from cause.__cause__
+        _raise_hidden_failure(error, requests)
 
     async def __aenter__(self) -> None:
         self.__enter__()
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        cause = _unwrapped(error)
+        cause, requests = _unwrapped(error), self._leave()
         async with AsyncExitStack() as stack:
-            for request in self._leave():
+            for request in requests:
                 stack.push_async_callback(to_the_end, request.ending(cause))
-        if cause and cause is not error:
-            raise cause from cause.__cause__
+        _raise_hidden_failure(error, requests)
 
     def _leave(self) -> list[_Request]:
         requests = list(self._block.requests.values())
@@ -152,13 +152,18 @@ async def _run_of(starter: RunStarter[D], wrapper: RunContextWrapper[D]) -> Asyn
     request = block.requests.setdefault(tuple(map(id, owners)), _Request(owners))
     request.guardrails.append(Guardrails())
     async with request.lock:
-        if request.run is None:
-            run = await starter.arun(wrapper.context, _latest_message(wrapper.turn_input))
-            if not block.is_open:
-                await run.close(asyncio.CancelledError())
-                raise _outside(starter)
-            request.run = run
-        yield request.run
+        try:
+            if request.run is None:
+                run = await starter.arun(wrapper.context, _latest_message(wrapper.turn_input))
+                if not block.is_open:
+                    await run.close(asyncio.CancelledError())
+                    raise _outside(starter)
+                request.run = run
+            yield request.run
+        except SpacekitError as error:
+            if request.run or isinstance(error, StoreError):  # Not a bad context, for example.
+                request.failure = request.failure or error
+            raise
 
 
 def _outside(starter: RunStarter[D]) -> SpacekitError:
@@ -166,6 +171,13 @@ def _outside(starter: RunStarter[D]) -> SpacekitError:
         f"The agent with the memory of '{starter.agent}' ran outside a MemoryRuns block.",
         "Call the Runner, and read its stream, inside `async with MemoryRuns():`.",
     )
+
+
+def _raise_hidden_failure(error: BaseException | None, requests: list[_Request]) -> None:
+    """Raise our error if the SDK wrapped it in `error`, or if it never left the block."""
+    cause = _unwrapped(error) or next((each.failure for each in requests if each.failure), None)
+    if cause and cause is not error:
+        raise cause from cause.__cause__
 
 
 def _unwrapped(error: BaseException | None) -> BaseException | None:

@@ -126,6 +126,21 @@ def test_failures_reach_the_caller_and_end_the_run(support, ask, events, monkeyp
     assert statuses(events) == ["failed", "failed"]
 
 
+@pytest.mark.parametrize("part", ["__init__", "remember"])
+def test_a_failure_in_an_agent_used_as_a_tool_is_not_lost(support, ask, events, monkeypatch, part):
+    def fail(*arguments, **options):
+        raise StoreError("The disk is full.")
+
+    monkeypatch.setattr(Run, part, fail)
+    tool = support(REMEMBER, DONE).as_tool("support", "Ask support.")
+    model = ScriptedModel([call("support", {"input": "Hello"}), DONE])
+    triage = Agent(name="Triage", model=model, tools=[tool])
+    with pytest.raises(StoreError, match="disk is full"):
+        ask(triage)
+    assert "disk" not in str(outputs(triage))
+    assert statuses(events) == (["failed"] if part == "remember" else [])
+
+
 def test_a_cancelled_request_ends_its_run(support, events):
     @function_tool
     async def wait():
