@@ -2,12 +2,13 @@
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Annotated, Any, NotRequired, Self
 
 from spacekit import Reply, Run, Space, SpacekitError, Tool
-from spacekit.errors import needs_extra
+from spacekit.errors import StoreError, needs_extra
 from spacekit.integrations.run_starter import Id, RunStarter, Values
 from spacekit.runtime.runs.workers import in_thread
 from spacekit.runtime.tracing.recorder import Listener
@@ -42,6 +43,7 @@ class _RunSlot(dict[str, Any]):
         self._lock = threading.RLock()  # Tool calls run side by side, and one may end the run.
         self._run: Run | None = None
         self._stopped = False
+        self._failures: dict[str, SpacekitError] = {}  # By what was tried, until a retry succeeds.
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, ()
@@ -51,12 +53,21 @@ class _RunSlot(dict[str, Any]):
             if self._stopped:  # A cancelled call's thread may get here late.
                 raise asyncio.CancelledError
             if self._run is None:
-                self._run = start()
+                with self._noting_failure("start", StoreError):
+                    self._run = start()
             return self._run
 
     def call(self, start: Callable[[], Run], name: str, arguments: Mapping[str, object]) -> Reply:
         with self._lock:
-            return self.open(start).call(name, arguments)
+            run = self.open(start)
+            with self._noting_failure(f"{name} {arguments}", SpacekitError):
+                return run.call(name, arguments)
+
+    def raise_hidden_failure(self) -> None:
+        """Other middleware may have turned a failure into a message, and gone on."""
+        with self._lock:
+            if self._failures:
+                raise next(iter(self._failures.values()))
 
     def check_prompt(self, calls: ModelCalls, response: ModelResponse[Any]) -> None:
         with self._lock:
@@ -71,6 +82,15 @@ class _RunSlot(dict[str, Any]):
             self._stopped = error is not None
             if run:
                 run.__exit__(None, error, None)
+
+    @contextmanager
+    def _noting_failure(self, attempt: str, kind: type[SpacekitError]) -> Iterator[None]:
+        self._failures.pop(attempt, None)
+        try:
+            yield
+        except kind as error:
+            self._failures[attempt] = error
+            raise
 
 
 class _RunSlotChannel(UntrackedValue[Any]):
@@ -162,13 +182,16 @@ class SpaceMiddleware(AgentMiddleware[Any, Any, Any]):
         return await handler(await in_thread(self._with_tool, request))
 
     def after_agent(self, state: Any, runtime: Runtime[Any]) -> None:
+        _slot(state).raise_hidden_failure()
         _slot(state).finish()
 
     async def aafter_agent(self, state: Any, runtime: Runtime[Any]) -> None:
+        await in_thread(_slot(state).raise_hidden_failure)
         await in_thread(_slot(state).finish)
 
     def _with_memory(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
         run, tools = self._open(request.state, request.runtime.context)
+        _slot(request.state).raise_hidden_failure()
         for own in request.tools:
             if isinstance(own, BaseTool) and own.name in tools:
                 raise SpacekitError(

@@ -1,6 +1,7 @@
 import asyncio
 import copy
 import gc
+import itertools
 import json
 import textwrap
 import threading
@@ -15,6 +16,7 @@ from langchain.agents.middleware import (
     ModelFallbackMiddleware,
     ModelRetryMiddleware,
     TodoListMiddleware,
+    ToolRetryMiddleware,
     after_model,
     dynamic_prompt,
 )
@@ -151,6 +153,48 @@ def test_a_store_failure_reaches_the_caller(memory, invoke, events, monkeypatch)
     with pytest.raises(StoreError, match="disk is full"):
         invoke(create_agent(Model(), middleware=[memory]), calling(REMEMBER))
     assert statuses(events) == ["failed"]
+
+
+def break_store(monkeypatch, part, times):
+    def fail_at_first(*arguments, **options):
+        if next(attempts) < times:
+            raise StoreError("The disk is full.")
+        return real(*arguments, **options)
+
+    real, attempts = getattr(Run, part), itertools.count()
+    monkeypatch.setattr(Run, part, fail_at_first)
+
+
+RETRIES = {
+    "__init__": ModelRetryMiddleware(max_retries=1, initial_delay=0, jitter=False),
+    "remember": ToolRetryMiddleware(max_retries=1, initial_delay=0, jitter=False),
+}
+
+
+@pytest.mark.parametrize("order", [list, reversed])
+@pytest.mark.parametrize("part", RETRIES)
+def test_other_middleware_cannot_hide_a_store_failure(
+    memory, invoke, events, monkeypatch, part, order
+):
+    def note(request):
+        sent.extend(request.messages)
+        return request
+
+    sent = []
+    break_store(monkeypatch, part, times=2)
+    agent = create_agent(Model(), middleware=[*order([RETRIES[part], memory]), Change(note)])
+    with pytest.raises(StoreError, match="disk is full"):
+        invoke(agent, calling(REMEMBER))
+    assert "disk" not in str(sent)
+    assert statuses(events) == (["failed"] if part == "remember" else [])
+
+
+@pytest.mark.parametrize("part", RETRIES)
+def test_a_retry_may_overcome_a_store_failure(memory, invoke, events, monkeypatch, part):
+    break_store(monkeypatch, part, times=1)
+    result = invoke(create_agent(Model(), middleware=[RETRIES[part], memory]), calling(REMEMBER))
+    assert result["messages"][-2].text.startswith("Remembered")
+    assert statuses(events) == ["ok"]
 
 
 def test_a_model_failure_ends_the_run_unless_it_is_retried(memory, invoke, events):
