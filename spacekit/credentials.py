@@ -20,7 +20,7 @@ class Credential(NamedTuple):
 class _Rule(NamedTuple):
     kind: str
     prefix: str
-    """Literal text that starts a match. Text without it costs one substring search."""
+    """Literal text that starts a match. Text without it costs at most a substring search."""
     rest: str
     """The pattern after the prefix. Group 1 is the secret part."""
     random: int
@@ -32,20 +32,38 @@ _KEY_LINES = (
     r"(?:\s|\\[rn]|[>\"'+#]|(?:Proc-Type|DEK-Info|Version|Comment): [^\n\\]{0,80}){0,40}+"
     r"((?:[A-Za-z0-9+/=]{16,}+(?:\s|\\[rn]|[>\"'#])*+)++[A-Za-z0-9+/=]*+)"
 )
-_AWS_SECRET = r"(?i:[_ -]?access[_ -]?key)[\"'\s:=>]{1,12}([A-Za-z0-9/+]{40,})"
+_AWS_SECRET = (
+    r"(?i:[_ -]?access[_ -]?key|(?:[_ -]?key|(?<=aws.secret))(?=\W{1,12}[a-z0-9/+]{40}(?![\w/+])))"
+    r"[\"'\s:=>]{1,12}([A-Za-z0-9/+]{40,})"
+)
+_AZURE_KEY = (
+    r"(?:(?<=AccountKey=)|(?<=SharedAccessKey=))"
+    r"(?!Eby8vdM02xNO|C2y6yDjf5/R\+)"  # The emulators' keys are published.
+    r"([A-Za-z0-9+/]{43,}=*)"
+)
+_GITLAB = r"(?:pat|oas|dt|rtr?|cbt|ptt|ft|imt|agent|wt|soat|ffct)-([\w-]{20,}(?:\.\w\w\.\w{9})?)"
+_STRIPE = r"(?:live|test)_([A-Za-z0-9]{20,})"
+_URL_LOGIN = (
+    # A host that is followed by a query or by prose is no user, and neither is an IPv6 address.
+    r"(?![\w.-]++(?:[?,)\]>|\"`]|'\W|[^\0-\xff])|[\w-]++\.[\w.-]++[;#]|\[[0-9a-f]*+:[0-9a-f:]++\])"
+    r"(?![^\s@]{0,256}+@sha\d+:[0-9a-f]{12})"  # An image's tag and digest.
+    r"[^\s:/]{0,256}+:((?:(?!://)[^\s\"`]){1,256}?)@(?=[\w\[<${%][^\s/@]{0,256}+(?!@))"
+)
 _RULES = (
     _Rule("private key", "PRIVATE KEY", r"(?: BLOCK)?-----" + _KEY_LINES, 20),
-    _Rule(_URL, "://", r"[^\s:/]{0,256}+:([^\s\"`]{1,256}?)@(?=[\w\[<${%][^\s/@]{0,256}+(?!@))", 0),
+    _Rule(_URL, "://", _URL_LOGIN, 0),
     _Rule(_URL, "assword=", r"(?<=[?&;][Pp]assword=)([^\s&;\"'`]{1,256})", 0),
     _Rule("token in a URL", "://", r"([A-Za-z0-9]{32,256}+)@(?=\w)", 20),
+    _Rule("signature in a URL", "sig=", r"((?:[A-Za-z0-9+/]|%2[BbFf]){43}(?:=|%3[Dd]))", 28),
     _Rule("JSON Web Token", "eyJ", r"[\w-]{8,}+\.[\w-]{3,}+\.([\w-]{20,})", 14),
     _Rule("AWS access key", "AKIA", r"([A-Z0-9]{16,})", 9),
     _Rule("AWS access key", "ASIA", r"([A-Z2-7]{16})(?![A-Z0-9])", 9),
     _Rule("AWS secret key", "ecret", _AWS_SECRET, 32),
     _Rule("AWS secret key", "ECRET", _AWS_SECRET, 32),
+    _Rule("Azure key", "Key=", _AZURE_KEY, 28),
     _Rule("GitHub token", "gh", r"[pousr]_([A-Za-z0-9]{30,})", 18),
     _Rule("GitHub token", "github_pat_", r"(\w{40,})", 24),
-    _Rule("GitLab token", "glpat-", r"([\w-]{20,})", 12),
+    _Rule("GitLab token", "gl", _GITLAB, 12),
     _Rule("Anthropic key", "sk-ant-", r"([\w-]{32,})", 20),
     _Rule(
         "OpenAI key", "sk-", r"(?:(?:proj|svcacct|admin|None|or-v1)-|(?=\w{32}))([\w-]{32,})", 20
@@ -53,19 +71,29 @@ _RULES = (
     _Rule("Google API key", "AIza", r"([\w-]{35,})", 20),
     _Rule("Google OAuth secret", "GOCSPX-", r"([\w-]{24,})", 15),
     _Rule("Google OAuth token", "ya29.", r"([\w.-]{40,})", 24),
-    _Rule("Slack token", "xox", r"[abeprs]-([A-Za-z0-9-]{24,})", 16),
+    _Rule("Google refresh token", "1//", r"(?<![./]1//)([\w-]{40,})", 28),
+    _Rule("Slack token", "xox", r"[abceprs]-([A-Za-z0-9-]{24,})", 16),
+    _Rule("Slack cookie", "xox", r"d-([A-Za-z0-9%+/]{40,}=*)", 24),
+    _Rule("Slack token", "xwfp-", r"([A-Za-z0-9-]{24,})", 16),
     _Rule("Slack token", "xapp-", r"(\d-[A-Za-z0-9-]{24,})", 16),
     _Rule("Slack webhook", "hooks.slack.com/", r"[a-z]+/\w+/\w+/(\w{20,})", 14),
-    _Rule("Stripe key", "k_live_", r"([A-Za-z0-9]{20,})", 14),
-    _Rule("Stripe key", "k_test_", r"([A-Za-z0-9]{20,})", 14),
+    _Rule("Stripe key", "sk_", _STRIPE, 14),
+    _Rule("Stripe key", "rk_", _STRIPE, 14),
+    _Rule("Stripe key", "pk_", _STRIPE, 14),
     _Rule("Stripe webhook secret", "whsec_", r"([A-Za-z0-9+/]{28,})", 16),
     _Rule("Hugging Face token", "hf_", r"([A-Za-z]{34})\b", 22),
     _Rule("spacekit token", "spacekit_", r"([0-9a-z]{52})\b", 30),
     _Rule("npm token", "npm_", r"([A-Za-z0-9]{36})\b", 22),
 )
-_PREFIXES = tuple({rule.prefix for rule in _RULES})
-# These prefixes end ordinary words ("task-") or recur inside a token ("eyJ").
-_STARTS_A_WORD = {"eyJ": r"\w-", "sk-": "A-Za-z0-9", "ASIA": "A-Za-z0-9"}
+# Most text has none of these marks, and one quick search then skips every prefix that holds it.
+_MARKS = {rule: next(filter(rule.prefix.__contains__, "_=/-"), rule.prefix) for rule in _RULES}
+_BY_MARK = {mark: [rule for rule in _RULES if _MARKS[rule] == mark] for mark in _MARKS.values()}
+# These prefixes come before a secret, and are no part of it.
+_LABELS = {"://", "assword=", "sig=", "ecret", "ECRET", "Key="}
+# No ordinary word ends in these. The others count only at the start of a word: "task-" is no key.
+_ANYWHERE = {*_LABELS, "PRIVATE KEY", "github_pat_", "GOCSPX-", "whsec_"}
+# A word also starts after an escape, as in pasted JSON, URLs, mail and coloured logs.
+_ESCAPES = (r"\\[nrt]", r"\\x\w\w", r"\\u\w{4}", r"%\w\w", "%25..", "=3D", r"\[\dm", r"[\[;]\d\dm")
 
 _FILLER = (
     "example|sample|placeholder|redacted|replace|changeme|insert|dummy|fake|your|here|secret"
@@ -74,21 +102,33 @@ _FILLER = (
 _URL_FILLER = (
     f"{_FILLER}|passwd|pass|pwd|pw|postgresql|postgres|mysql|redis|mongo|guest|admin|root|user"
     "|test|demo|change|strong|secure|super|some|the|app|dev|api|key|foo|bar|abc|db|my|me|goes"
+    "|choosea?|enter|new"
+)
+_VARIABLE = (
+    r"\$\{.*\}|\$\(.*\)|\$[A-Z_][A-Z0-9_]*|\$[a-z_]+|\$env:\w+|#?\{.*\}|<.*>|\[.*\]|%\w+%"
+    r"|%(\(\w+\))?s|[A-Z]+(_[A-Z]+)+"
+)
+_REGEX = (  # Such as `(.*?)` or `[^;]+`, of which a match holds only `[^`.
+    r"(\((\?:|\?P?<\w+>)?)?(\[\^[^\]]{0,6}|(\[[^\]]+\]|\\[wSd]|\.)([*+]|\{[\d,]+\})\W*)"
+)
+_INSTRUCTION = (  # Such as `choose-a-password` or `pick-something-long`.
+    r"([A-Z]?[a-z]{0,12}[-_])+(?i:password|passphrase|passwd|pass|pwd|secret|token|here)"
+    r"|(?i:choose|pick|enter|put|change|replace|insert|your)([-_][A-Z]?[a-z]{0,12})+"
 )
 
 
 def find(text: str) -> Iterator[Credential]:
     """Every credential in `text`, rule by rule."""
-    for rule in _RULES:
-        if rule.prefix in text:
-            for match in _pattern(rule).finditer(text):
-                if _is_password(match[1]) if rule.kind == _URL else _is_random(match[1], rule):
-                    start = match.start(1) if rule.kind.endswith("URL") else match.start()
+    for mark in filter(text.__contains__, _BY_MARK):
+        for rule in _BY_MARK[mark]:
+            for match in _pattern(rule).finditer(text) if rule.prefix in text else ():
+                if _is_password(match) if rule.kind == _URL else _is_random(match[1], rule):
+                    start = match.start(1) if rule.prefix in _LABELS else match.start()
                     yield Credential(rule.kind, start, match.end(1))
 
 
 def first(text: str) -> Credential | None:
-    return next(find(text), None) if any(map(text.__contains__, _PREFIXES)) else None
+    return next(find(text), None)
 
 
 def redact(text: str) -> str:
@@ -119,8 +159,10 @@ def redact_json(value: Any) -> Any:
 def _pattern(rule: _Rule) -> re.Pattern[str]:
     prefix = re.escape(rule.prefix)
     # The look-behind follows the prefix, so that `re` can skip from one prefix to the next.
-    if before := _STARTS_A_WORD.get(rule.prefix):  # An escape, as in pasted JSON, ends a word too.
-        prefix += rf"(?:(?<![{before}]{prefix})|(?<=\\[nrt]{prefix})|(?<=%\w\w{prefix}))"
+    if rule.prefix not in _ANYWHERE:
+        word = r"\w-" if rule.prefix == "eyJ" else "A-Za-z0-9"  # "eyJ" recurs inside its token.
+        escaped = "|".join(f"(?<={escape}{prefix})" for escape in _ESCAPES)
+        prefix += f"(?:(?<![{word}]{prefix})|{escaped})"
     return re.compile(prefix + rule.rest, re.ASCII)
 
 
@@ -133,14 +175,27 @@ def _is_random(secret: str, rule: _Rule) -> bool:
     return sum(ord(b) - ord(a) not in (0, 1) for a, b in set(pairwise(rest))) >= rule.random
 
 
-def _is_password(password: str) -> bool:
-    variable = (
-        r"\$\{.*\}|\$\(.*\)|\$[A-Z_][A-Z0-9_]*|\$[a-z_]+|\$env:\w+|#?\{.*\}|<.*>|\[.*\]|%\w+%"
-        r"|%(\(\w+\))?s|[A-Z]+(_[A-Z]+)+"
-    )
-    # In `https://host:8443/@scope`, what follows the colon is a port.
-    port_then_more = rf"([0-9]{{1,5}}|(?i:port)|{variable})[/?,;)'].*"
-    if re.fullmatch(f"{variable}|{port_then_more}", password):
+def _is_password(match: re.Match[str]) -> bool:
+    password = match[1]
+    user = match.string[match.start() + 3 : match.start(1) - 1] if match[0][0] == ":" else ""
+    if re.fullmatch(f"{_VARIABLE}|{_REGEX}|{_INSTRUCTION}", password) or _is_port(match, user):
         return False
-    rest = re.sub(rf"{_URL_FILLER}|x{{3,}}|[-_.*…•!]", "", password, flags=re.IGNORECASE)
+    # In `shop:shop@localhost`, the user's name stands in for a password.
+    rest = password.removeprefix(user) if re.fullmatch(r"[a-z_-]{2,20}\d?", user) else password
+    rest = re.sub(rf"{_URL_FILLER}|x{{3,}}|[-_.*…•!]", "", rest, flags=re.IGNORECASE)
     return len(password) > 1 and rest not in "1234567890"
+
+
+def _is_port(match: re.Match[str], user: str) -> bool:
+    """Whether what looks like a user and a password is a host and a port: `host:8443/@scope`."""
+    if not re.match(rf"([0-9]{{1,5}}|(?i:port)|{_VARIABLE})([/?,;)']|[^\0-\xff])", match[1]):
+        return False
+    port, _, path = match[1].partition("/")
+    if not port.isdigit() or re.search(r"[?&;]\w+=|(^|/)$|[^\0-\xff]", path):
+        return True
+    # Digits and a slash may also start a password. The name of a database holds no `@`.
+    scheme = match.string[max(0, match.start() - 30) : match.start()]
+    if re.search(r"(sql|postgres|maria|mongo|redis|amqp)[\w+]*\Z", scheme):
+        return False
+    is_host = user == "localhost" or ("." in user and "@" not in user)
+    return is_host or "/" in path or path == path.lower()

@@ -7,6 +7,7 @@ from tests.support import GITHUB_TOKEN, notes_space, random_text
 
 BASE32 = string.ascii_uppercase + "234567"
 URL_SAFE = string.ascii_letters + string.digits + "-_"
+BASE64 = string.ascii_letters + string.digits + "+/"
 HEX = "0123456789abcdef"
 BEGIN = "-----BEGIN {}PRIVATE " + "KEY-----"
 
@@ -45,6 +46,32 @@ def real(seed):
         f"https://{tail(40, HEX)}@github.com/x",
         "one\\nghp_" + tail(36),
         "k%3Dsk-" + tail(48),
+        "k\\u003dghp_" + tail(36),
+        "\x1b[32mghp_" + tail(36),
+        "TOKEN_ghp_" + tail(36),
+        f"DefaultEndpointsProtocol=https;AccountName=shop;AccountKey={tail(86, BASE64)}==",
+        f"Endpoint=sb://shop.example/;SharedAccessKeyName=a;SharedAccessKey={tail(43, BASE64)}=",
+        f"SharedAccessSignature=sv=2022-11-02&sp=r&sig={tail(42)}%2B%3D",
+        *(f"gl{kind}-{tail(20, URL_SAFE)}" for kind in ("pat", "rt", "dt", "cbt", "ft", "soat")),
+        "glptt-" + tail(40, HEX),
+        f"xoxc-{tail(12, string.digits)}-{tail(13, string.digits)}-{tail(64, HEX)}",
+        f"xoxd-{tail(30)}%2F{tail(60)}",
+        f"xwfp-{tail(12, string.digits)}-{tail(32, HEX)}",
+        "1//0" + tail(99, URL_SAFE),
+        "AWS_SECRET_KEY=" + tail(40, BASE64),
+        "AWS_SECRET=" + tail(40, BASE64),
+        f'aws.secretKey: "{tail(40, BASE64)}"',
+        f"postgres://me:12/{tail(8)}@db/main",
+        f"postgresql+asyncpg://kim.lee:5432/{tail(8).lower()}@db/main",
+        f"https://me:123/X{tail(8)}@git.example.com",
+        f"redis://a:6379/0,redis://:{tail(12)}@b",
+        f"postgres://me:.*{tail(12)}@db",
+        f"smb://corp;me:{tail(12)}@files",
+        f"postgres://<user>:{tail(12)}@db",
+        f"postgres://shop:shop{tail(8)}@localhost",
+        f"https://{tail(20)}:{tail(20)}@example.com",
+        f"mysql://app:{tail(16)}-password@db/app",
+        "mysql://app:" + "-".join(tail(20, string.ascii_lowercase)[n::4] for n in range(4)) + "@db",
     ]
 
 
@@ -55,6 +82,20 @@ def test_real_formats_are_found_and_redacted(seed):
             assert credentials.first(text), secret[:12]
             assert not credentials.first(credentials.redact(text))
             assert secret not in credentials.redact(text)
+
+
+@pytest.mark.parametrize(
+    "text, left",
+    [
+        (f"sk_live_{random_text(24)}.", "[redacted]."),
+        (f"glrt-{random_text(40)}.01.{random_text(9, HEX)}.", "[redacted]."),
+        (f"AWS_SECRET_KEY={random_text(40)}", "AWS_SECRET_KEY=[redacted]"),
+        (f"AccountKey={random_text(86)}==;A=b", "AccountKey=[redacted];A=b"),
+    ],
+    ids=["Stripe", "GitLab", "AWS", "Azure"],
+)
+def test_the_whole_secret_is_redacted_and_its_label_is_kept(text, left):
+    assert credentials.redact(text) == left
 
 
 @pytest.mark.parametrize("suffix", ["EXAMPLE", "xxxx", "_example", "-your-key-here"])
@@ -91,11 +132,48 @@ def test_a_real_key_cannot_dress_as_a_placeholder(suffix):
         f"It starts with {BEGIN.format('RSA ')} and goes on for several lines.",
         "risk-" + random_text(40, HEX),
         f"commit {random_text(40, HEX)}, order 550e8400-e29b-41d4-a716-446655440000",
+        "benchmark_test_ParseLargeJsonDocuments",
+        "SLOVAKIA2024Q3BRATISLAVA01",
+        *(
+            f"{word}{random_text(36, HEX)}.pdf"
+            for word in ("stock_live_", "walkthroughs_", "smoke_check_test_", "pnpm_", "task-ant-")
+        ),
+        f"data:image/png;base64,{random_text(20)}AIza{random_text(60)}",
+        "http://10.0.0.1//" + random_text(60),
+        "docker://nginx:1.25@sha256:" + random_text(64, HEX),
+        "oci://registry:5000/Nginx:1.25@sha256:" + random_text(64, HEX),
+        "https://shop.example.com?at=10:30&email=ann@example.com",
+        "https://shop.example.com#at=10:30&email=ann@example.com",
+        "官网https://a.example，联系人:bob@c.example",
+        "官网https://a.example:8443，联系人:bob@c.example",
+        "{'site':'https://a.example','mail':'bob@c.example'}",
+        "[Shop](https://a.example),mailto:bob@c.example",
+        "http://[::1]:5173/@vite/client",
+        "http://registry:4873/pkg@1.2.3 and http://api:8080/users/Ann@example.com",
+        "git+https://git.example.com:8443/Shop.git@main",
+        "postgres://db:5432/main?user=ann@example.com",
+        *(f"Server=db;Password={regex};" for regex in ("[^;]+", "(.*?)", r"(?P<p>\S+)", r"\w{8}")),
+        "postgres://app:[^@]+@db",
+        "mysql://app:choose-a-password@db/app",
+        "mysql://app:ChooseAPassword@db/app",
+        "mysql://app:pick_something_long@db/app",
+        "postgres://shop:shop@localhost",
+        "postgres://shop:shop_dev@db",
+        "AccountName=shop;AccountKey=<your-key>;AccountKey=" + "x" * 86 + "==",
+        "AccountName=devstoreaccount1;AccountKey=Eby8vdM02xNO" + random_text(74) + "==",
+        "AWS_SECRET_KEY=wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY",
+        "glrt-your-runner-token-goes-here",
         "The password policy is strict, and the secret of good tea is patience.",
     ],
 )
 def test_placeholders_and_prose_pass(text):
     assert credentials.first(text) is None
+
+
+def test_a_session_id_may_hold_a_prefix_inside_a_word(open_space):
+    session = "smoke_check_test_" + random_text(32, HEX)
+    with open_space(notes_space()).run("a", session=session) as run:
+        assert run.remember(f"Seen in {session}.")
 
 
 def test_a_refused_secret_is_repeated_nowhere(open_space, caplog):
