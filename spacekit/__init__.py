@@ -12,7 +12,9 @@ _EXPORTS = {
     "definitions.memory": ["Memory"],
     "errors": ["NotFoundError", "RefusedError", "SpacekitError", "StoreError"],
     "runtime.admin.notebooks": ["Notebook"],
+    "runtime.admin.review.proposal": ["Proposal"],
     "runtime.entries.entry": ["Entry"],
+    "runtime.entries.hook": ["Hold", "Refuse", "Rewrite", "Write"],
     "runtime.entries.writer": ["Remembered"],
     "runtime.recall.hit": ["Hit"],
     "runtime.runs.async_run": ["AsyncRun"],
@@ -34,7 +36,12 @@ if TYPE_CHECKING:
     from spacekit.errors import SpacekitError as SpacekitError
     from spacekit.errors import StoreError as StoreError
     from spacekit.runtime.admin.notebooks import Notebook as Notebook
+    from spacekit.runtime.admin.review.proposal import Proposal as Proposal
     from spacekit.runtime.entries.entry import Entry as Entry
+    from spacekit.runtime.entries.hook import Hold as Hold
+    from spacekit.runtime.entries.hook import Refuse as Refuse
+    from spacekit.runtime.entries.hook import Rewrite as Rewrite
+    from spacekit.runtime.entries.hook import Write as Write
     from spacekit.runtime.entries.writer import Remembered as Remembered
     from spacekit.runtime.recall.hit import Hit as Hit
     from spacekit.runtime.runs.async_run import AsyncRun as AsyncRun

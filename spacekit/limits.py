@@ -9,6 +9,10 @@ PINNED_CHARACTERS = 8_000
 METADATA_BYTES = 4 * 1024
 MERGED_ENTRIES = 1_000
 """How many entries one `remember` can replace."""
+WAITING_PROPOSALS = 1_000
+"""In one overlay."""
+REASON_CHARACTERS = 1_000
+"""How much is kept of the reason for a hold, a refusal or a rejection."""
 MODEL_SECONDS = 120
 """How long `learn` and `compact` wait for one answer, unless they are told otherwise."""
 MODEL_PIECE_CHARACTERS = 24_000

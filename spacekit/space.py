@@ -15,6 +15,7 @@ from spacekit.definitions.sources.folder import FolderSource, is_space
 from spacekit.definitions.sources.location import source_at
 from spacekit.definitions.sources.source import NoFiles
 from spacekit.errors import NotFoundError, RefusedError
+from spacekit.runtime.entries.hook import BeforeWrite
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.prompt.selection import seed_prompt_size
 from spacekit.runtime.request import request_for
@@ -35,6 +36,8 @@ if TYPE_CHECKING:
     from spacekit.definitions.canvas import Canvas
     from spacekit.runtime.admin.notebooks import Notebooks
     from spacekit.runtime.admin.overlay_view import OverlayView
+    from spacekit.runtime.admin.review.desk import Review
+    from spacekit.runtime.admin.sessions import Sessions
     from spacekit.runtime.admin.tokens import Tokens
     from spacekit.runtime.admin.traces import Traces
     from spacekit.runtime.admin.upkeep import Upkeep
@@ -61,13 +64,15 @@ class Space:
         digest: str | None = None,
         embedder: EmbedderChoice = None,
         clock: Callable[[], float] | None = None,
+        before_write: BeforeWrite | str | None = None,
     ) -> "Space":
         """Open the Space in the folder or bundle `path`. The store is reached on first use.
 
         `store` is a SQLite file, a PostgreSQL URL or `":memory:"`. A folder has a default one.
         `ref` takes the files from a git commit. `digest` is the one that a bundle must have.
         `embedder` is the model of semantic search: a name, a folder, or your own object.
-        `clock` returns seconds since the epoch, as `time.time` does.
+        `clock` returns seconds since the epoch, as `time.time` does. `before_write` checks each
+        write by an agent: a function, or by default the `module:function` in SPACEKIT_BEFORE_WRITE.
         """
         location = Path(os.path.realpath(os.path.expanduser(path)))
         folder = None if location.is_file() else location
@@ -80,7 +85,7 @@ class Space:
                 "Check the path, or make a Space with `spacekit init`.",
             )
         clock = clock or (lambda: time.time())
-        return cls(Instance(instance, Catalog(source), database, clock, embedder))
+        return cls(Instance(instance, Catalog(source), database, clock, embedder, before_write))
 
     @classmethod
     def open_store(cls, store: str | os.PathLike[str], instance: str = "default") -> "Space":
@@ -116,15 +121,16 @@ class Space:
         notebook: str | None = None,
         on_event: Listener | None = None,
         prompt: bool = True,
+        review: bool = False,
     ) -> Run:
         """Start a run of `agent`, on its files as they are now.
 
         `context` holds the values that memories are scoped by. Runs with one `session` id continue
         a conversation. A `notebook` takes the place of the usual overlay on the write set.
         `on_event` gets each event once it is committed. With `prompt=False` the run only serves
-        calls.
+        calls. With `review`, its writes wait for a person.
         """
-        request = request_for(self._catalog, agent, context, inputs, session, notebook)
+        request = request_for(self._catalog, agent, context, inputs, session, notebook, review)
         return Run(self._instance, request, prompt, on_event)
 
     def arun(
@@ -137,12 +143,13 @@ class Space:
         notebook: str | None = None,
         on_event: Listener | None = None,
         prompt: bool = True,
+        review: bool = False,
     ) -> "AsyncRun":
         """`run` for asyncio: `async with space.arun(...) as run`. `on_event` runs in a thread."""
         from spacekit.runtime.runs.async_run import AsyncRun
 
         start = partial(self.run, agent, context, inputs, session=session, notebook=notebook)
-        return AsyncRun(partial(start, on_event=on_event, prompt=prompt))
+        return AsyncRun(partial(start, on_event=on_event, prompt=prompt, review=review))
 
     def preview(
         self,
@@ -198,7 +205,7 @@ class Space:
         return validate(self._catalog)
 
     def check(self) -> None:
-        """Raise now what a first request would: a bad file, or a store or model out of reach."""
+        """Raise now what a first request would: a bad file or hook, or no store or model."""
         if found := errors(self.validate()):
             raise DefinitionError(found)
         self.startup.check()
@@ -266,6 +273,20 @@ class Space:
         from spacekit.runtime.admin.upkeep import Upkeep
 
         return Upkeep(self._instance)
+
+    @cached_property
+    def review(self) -> "Review":
+        """This instance's proposals: the writes that wait for a person."""
+        from spacekit.runtime.admin.review.desk import Review
+
+        return Review(self._instance)
+
+    @cached_property
+    def sessions(self) -> "Sessions":
+        """This instance's conversations, to read without starting a run."""
+        from spacekit.runtime.admin.sessions import Sessions
+
+        return Sessions(self._instance)
 
     @cached_property
     def notebooks(self) -> "Notebooks":

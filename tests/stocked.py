@@ -23,6 +23,11 @@ def stock(space, clock):
     space.store.undo(bad.run, actor="olga")
     notebook = space.notebooks.create("a", context=ANN, label="Move", key="move", actor="olga")
     remember(space, "Moves in May.", context=ANN, notebook=notebook.id)
+    with space.run("a", ANN, review=True) as run:
+        run.remember("Opens at 7.", "hours", pin=True, metadata={"n": 2}, retention_days=30)
+        space.review.reject(run.forget(key="hours").id, "Still true.", actor="olga")
+    held = remember(space, "Has a dog.", context={"user": "cy"}, review=True).entry
+    space.review.approve(held.id, "Has two dogs.", actor="olga")
     clock.advance(seconds=1)
     with space.run("a", ANN, {"question": "When?"}, session="Chat 1") as run:
         for message in MESSAGES:

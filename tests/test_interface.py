@@ -186,6 +186,16 @@ def use_everything():
     Path("memory/more.memory.md").unlink()
     run("replay", run("prompt", "assistant", "--input", "question=tea", "--session", "s")["run"])
     run("trace --list")
+    run("trace --list --entry", entry)
+    run("session list")
+    run("session show", "s")
+    held = [
+        run("remember", "assistant", text, "--review", *more)["entry"]["id"]
+        for text, *more in (["Has milk, too."], ["Likes black tea.", "--key", "drink"])
+    ]
+    run("review list")
+    run("review approve", held[0])
+    run("review reject", held[1], "--reason", "Green.")
     run("store list")
     run("store list --history")
     run("store forget", entry, "--yes")
@@ -197,6 +207,7 @@ def use_everything():
     run("token list")
     run("token revoke", token)
     run("store export", "-o", "copy.jsonl")
+    run("store export --context session=s", "-o", "own.jsonl")
     run("store import", "copy.jsonl")
     run("store prune", "--yes")
     with spacekit.Space.open(".") as space:

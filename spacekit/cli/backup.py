@@ -5,13 +5,15 @@ import sys
 from collections.abc import Mapping
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from spacekit.cli import options as opt
 from spacekit.cli.output import note, print_json, say
 from spacekit.cli.progress import progress
+from spacekit.runtime.admin.erase import Erased
+from spacekit.runtime.admin.upkeep import Format
 from spacekit.text import count, one_line
 
 
@@ -23,27 +25,40 @@ def export(
     only_instance: Annotated[
         bool, typer.Option("--only-instance", help="Leave out every instance but --instance.")
     ] = False,
+    context: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="Only what erasing this would take. Repeatable."),
+    ] = None,
+    all_instances: Annotated[
+        bool, typer.Option("--all-instances", help="With --context: from every instance.")
+    ] = False,
+    format: Annotated[
+        Format, typer.Option(help="With --context, markdown is a form to send to the person.")
+    ] = "jsonl",
     space: opt.SpaceOption = None,
     store: opt.StoreOption = None,
     instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
 ) -> None:
-    """Write a consistent copy of the whole store as JSON Lines, while writers go on.
+    """Write a consistent copy of the whole store, or of one person's part, while writers go on.
 
     Example: spacekit store export -o backup.jsonl
     """
     path = None if output == Path("-") else output
+    what: dict[str, Any] = {"only_instance": only_instance, "all_instances": all_instances}
+    what |= {"context": opt.pairs(context) or None, "format": format}
     # A display would draw over the records if both went to the terminal.
     shown = progress("Exporting") if path or not sys.stdout.isatty() else nullcontext()
     with opt.open_any_store(space, store, instance) as opened, shown as report:
         if path:
-            counts = opened.store.export_to(path, only_instance=only_instance, progress=report)
+            counts = opened.store.export_to(path, **what, progress=report)
         else:
-            counts = opened.store.export(sys.stdout, only_instance=only_instance, progress=report)
+            counts = opened.store.export(sys.stdout, **what, progress=report)
     if not path:
         note(f"Exported {_summary(counts)}.")
     elif as_json:
-        print_json({"path": str(path), **counts})
+        warnings = {"warnings": counts.warnings} if isinstance(counts, Erased) else {}
+        print_json({"path": str(path), **counts, **warnings})
     else:
         say(("Exported", "green"), f" {_summary(counts)} to {one_line(str(path))}.")
 
@@ -80,4 +95,5 @@ def _summary(counts: Mapping[str, int]) -> str:
     parts = [count(counts["entries"], "entry", "entries")]
     parts += [count(counts["history"], "earlier version")]
     parts += [count(counts[f"{kind}s"], kind) for kind in ("run", "session", "notebook")]
+    parts += [count(counts[f"{k}s"], k) for k in ("proposal", "token") if counts.get(f"{k}s")]
     return ", ".join(parts)

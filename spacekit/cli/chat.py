@@ -32,6 +32,7 @@ def chat(
     input: opt.InputOption = None,
     session: opt.SessionOption = None,
     notebook: opt.NotebookOption = None,
+    review: opt.ReviewOption = False,
     space: opt.SpaceOption = None,
     store: opt.StoreOption = None,
     instance: opt.InstanceOption = "default",
@@ -63,6 +64,7 @@ def chat(
             session=session,
             notebook=notebook,
             on_event=screen.event,
+            review=review,
         ) as conversation,
     ):
         for text in _messages() if single is None else [single]:

@@ -79,7 +79,7 @@ def _changes(result: Compacted) -> Iterator[str]:
             f"merge {change.reason} into {change.into}" if change.into else f"drop {change.reason}"
         )
         until = f"expires {moment(change.expires)}" if change.expires else ""
-        yield "  ".join(filter(None, [what, scope, until]))
+        yield "  ".join(filter(None, [what, scope, until, "(for review)" * change.held]))
         for entry in change.entries:
             yield f"  - {entry.id} {indented(entry.text).lstrip()}"
         if change.text:
@@ -89,9 +89,12 @@ def _changes(result: Compacted) -> Iterator[str]:
 def _summary(result: Compacted, with_model: bool) -> str:
     before = count(result.before, "entry", "entries")
     said = f"Nothing was compacted among {before} of '{result.memory}'."
-    if result.changes:
+    held = sum(change.held for change in result.changes)
+    if len(result.changes) > held:
         verb = "Would compact" if result.dry_run else "Compacted"
         said = f"{verb} '{result.memory}' from {before} to {result.after:,}."
+    if held:
+        said += f" {'Would hold' if result.dry_run else 'Held'} {count(held, 'change')} for review."
     if with_model:
         said += f" {tokens_used(result.input_tokens, result.output_tokens)}"
     return f"{said} `spacekit store undo {result.run}` takes it back." if result.run else said

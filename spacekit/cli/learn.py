@@ -29,6 +29,7 @@ def learn(
     context: opt.ContextOption = None,
     session: opt.SessionOption = None,
     notebook: opt.NotebookOption = None,
+    review: opt.ReviewOption = False,
     space: opt.SpaceOption = None,
     store: opt.StoreOption = None,
     instance: opt.InstanceOption = "default",
@@ -41,7 +42,9 @@ def learn(
     messages, given = _messages_in(file), opt.pairs(context)
     with (
         opt.open_space(space, store, instance) as opened,
-        opened.run(agent, given, session=session, notebook=notebook, prompt=False) as run,
+        opened.run(
+            agent, given, session=session, notebook=notebook, prompt=False, review=review
+        ) as run,
     ):
         learned = run.learn(messages, model, base_url=base_url, timeout=timeout)
     if as_json:
@@ -52,6 +55,7 @@ def learn(
             *(("replaced", entry) for entry in learned.replaced),
             *(("duplicate", entry) for entry in learned.duplicates),
             *(("forgot", entry) for entry in learned.forgotten),
+            *(("held", entry) for entry in learned.held),
         ]
         for outcome, entry in changes:
             say(f"{outcome} {entry.id} in {entry.memory}\n{indented(entry.text)}")

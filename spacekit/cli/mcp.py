@@ -19,6 +19,7 @@ def mcp(
     context: opt.ContextOption = None,
     session: opt.SessionOption = None,
     notebook: opt.NotebookOption = None,
+    review: opt.ReviewOption = False,
     print_config: Annotated[
         bool, typer.Option("--print-config", help="Print a client's configuration, and stop.")
     ] = False,
@@ -69,6 +70,7 @@ def mcp(
                 port=8765 if port is None else port,
                 allowed_hosts=allowed_host or (),
                 allowed_origins=allowed_origin or (),
+                review=review,
                 on_ready=lambda url: print(url, flush=True),
             )
         return
@@ -76,7 +78,7 @@ def mcp(
     _refuse("this option needs --http.", {"--host": host, "--port": port, **allowed})
     if agent is None:
         raise typer.BadParameter("name the agent to serve, or pass --http.", param_hint="AGENT")
-    caller = Caller(agent, opt.pairs(context), session, notebook)
+    caller = Caller(agent, opt.pairs(context), session, notebook, review)
     # --print-config needs it too: a client would hide why the server does not start.
     with needs_extra("mcp", "spacekit mcp"):
         from spacekit.integrations.mcp.stdio import serve

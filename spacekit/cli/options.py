@@ -77,6 +77,12 @@ OffsetOption = Annotated[
 PinOption = Annotated[
     bool | None, typer.Option("--pin/--unpin", help="Show it in every prompt, or stop that.")
 ]
+ReviewOption = Annotated[
+    bool, typer.Option("--review", help="Hold the agent's writes until a person approves them.")
+]
+MemoryOption = Annotated[
+    str | None, typer.Option("--memory", metavar="NAME", help="Only this memory.")
+]
 DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Only say what it would do.")]
 BaseUrlOption = Annotated[
     str | None,

@@ -68,6 +68,7 @@ def remember(
             help='JSON Lines of {"text", "key", ...} or of strings, kept all or none. - is stdin.',
         ),
     ] = None,
+    review: opt.ReviewOption = False,
     context: opt.ContextOption = None,
     inputs: opt.InputOption = None,
     session: opt.SessionOption = None,
@@ -96,7 +97,9 @@ def remember(
     fact = "" if many else read_text("-") if text in (None, "-") else str(text)
     with (
         opt.open_space(space, store, instance) as opened,
-        opened.run(agent, *given, session=session, notebook=notebook, prompt=False) as run,
+        opened.run(
+            agent, *given, session=session, notebook=notebook, prompt=False, review=review
+        ) as run,
     ):
         try:
             results = run.remember_many(items.values()) if many else [run.remember(fact, **fields)]
@@ -109,6 +112,8 @@ def remember(
         return
     for result in results:
         say(f"{result.outcome} {result.entry.id} in {run.agent.write}")
+    if any(result.entry.held for result in results):
+        note("What is held waits for a person. `spacekit review list` shows it.")
 
 
 def _fields(result: Remembered) -> dict[str, Any]:

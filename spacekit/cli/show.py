@@ -65,7 +65,7 @@ def print_entry(entry: Entry, *labels: str) -> None:
         "pinned" * entry.pinned,
         moment(entry.time),
         f"stated {moment(entry.stated)}" if entry.stated != entry.time else "",
-        f"by {entry.actor or entry.agent}",
+        f"by {entry.credit}",
         f"run {entry.run}",
         key_values(entry.scope),
         f"notebook {entry.notebook}" if entry.notebook else "",

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from spacekit import RefusedError
+from spacekit import Entry, RefusedError
 from spacekit.cli import backup, compact
 from spacekit.cli import options as opt
 from spacekit.cli.output import indented, key_values, note, print_json, say, table
@@ -17,7 +17,7 @@ from spacekit.cli.running import read_text
 from spacekit.cli.show import print_entry
 from spacekit.runtime.admin.erase import Erased
 from spacekit.runtime.admin.listing import OverlaySummary
-from spacekit.runtime.admin.undo import Undone
+from spacekit.runtime.admin.undo.result import Undone
 from spacekit.runtime.admin.upkeep import Upkeep
 from spacekit.runtime.ids import is_id
 from spacekit.runtime.tracing.timeline import counted
@@ -28,12 +28,11 @@ app = typer.Typer(
 )
 
 EntryArgument = Annotated[str, typer.Argument(metavar="ID", help="The entry's id.")]
-MemoryOption = Annotated[str | None, typer.Option(metavar="NAME", help="Only this memory.")]
 
 
 @app.command("list")
 def list_(
-    memory: MemoryOption = None,
+    memory: opt.MemoryOption = None,
     agent: opt.AgentOption = None,
     context: opt.ContextOption = None,
     run: Annotated[str | None, typer.Option(metavar="ID", help="Last written by this run.")] = None,
@@ -146,7 +145,7 @@ def edit(
 
 @app.command()
 def forget(
-    id: EntryArgument,
+    ids: Annotated[list[str], typer.Argument(metavar="ID...", help="The entries' ids.")],
     yes: opt.YesOption = False,
     actor: opt.ActorOption = None,
     space: opt.SpaceOption = None,
@@ -154,15 +153,22 @@ def forget(
     instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
 ) -> None:
-    """Move one entry to history, where no run sees it.
+    """Move entries to history, where no run sees them: all or none.
 
     Example: spacekit store forget gebr8f0ahbae
     """
     with opt.open_store(space, store, instance) as opened:
-        step = partial(opened.store.forget, id, actor=actor)
-        opt.confirm(lambda: f"This will forget:\n{indented(step(dry_run=True).text)}", yes)
-        entry = step()
-    print_json({"entry": entry.as_dict()}) if as_json else say(f"forgot {id} in {entry.memory}")
+        step = partial(opened.store.forget_many, ids, actor=actor)
+        opt.confirm(lambda: "This will forget:\n" + _texts(step(dry_run=True)), yes)
+        entries = step()
+    if as_json:
+        print_json({"entry": entries[0].as_dict(), "entries": [one.as_dict() for one in entries]})
+    else:
+        say("\n".join(f"forgot {entry.id} in {entry.memory}" for entry in entries))
+
+
+def _texts(entries: list[Entry]) -> str:
+    return "\n".join(f"  {entry.id}\n{indented(entry.text)}" for entry in entries)
 
 
 @app.command()
@@ -176,7 +182,7 @@ def undo(
     instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
 ) -> None:
-    """Take back all that one run wrote, except what has been changed since.
+    """Take back all that one run wrote or proposed. What was changed since stays as it is.
 
     Example: spacekit store undo 1maqb929h7g68ybz
     """
@@ -188,16 +194,23 @@ def undo(
 
 
 def _undone(undone: Undone, planned: bool) -> str:
-    verbs = (
-        ("would remove", "would restore", "would leave")
-        if planned
-        else ("removed", "restored", "left")
-    )
+    done = [
+        ("remove", "removed", undone.removed),
+        ("restore", "restored", undone.restored),
+        ("withdraw", "withdrew", undone.withdrawn),
+        ("reopen", "reopened", undone.reopened),
+        ("leave", "left", [f"{id}: {why}" for id, why in undone.left.items()]),
+    ]
     changed = count(len(undone.removed) + len(undone.restored), "entry", "entries")
+    changed += f", {len(undone.withdrawn):,} withdrawn" * bool(undone.withdrawn)
+    changed += f", {len(undone.reopened):,} reopened" * bool(undone.reopened)
     lines = [f"{'Would undo' if planned else 'Undid'} run {undone.run}: {changed}."]
-    lines += [f"{verbs[0]} {id}" for id in undone.removed]
-    lines += [f"{verbs[1]} {id}" for id in undone.restored]
-    return "\n  ".join(lines + [f"{verbs[2]} {id}: {why}" for id, why in undone.left.items()])
+    if not undone.changed:
+        lines = [f"There is nothing to undo of run {undone.run}."]
+    for verb, past, items in done:
+        lines += [f"{f'would {verb}' if planned else past} {item}" for item in items]
+    # Only an undo that is carried out logs its warnings.
+    return "\n  ".join(lines + [f"warning: {warning}" for warning in undone.warnings if planned])
 
 
 @app.command()
@@ -212,7 +225,7 @@ def erase(
         ),
     ] = None,
     entry: Annotated[str | None, typer.Option(metavar="ID", help="Only this entry.")] = None,
-    memory: MemoryOption = None,
+    memory: opt.MemoryOption = None,
     agent: opt.AgentOption = None,
     everything: Annotated[bool, typer.Option("--all", help="The whole instance.")] = False,
     all_instances: Annotated[

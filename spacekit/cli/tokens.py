@@ -25,6 +25,7 @@ def create(
         typer.Option(metavar="AGE", help="How long it lasts, as 90d or 12h. By default for ever."),
     ] = None,
     label: Annotated[str | None, typer.Option(metavar="TEXT", help="What it is for.")] = None,
+    review: opt.ReviewOption = False,
     actor: opt.ActorOption = None,
     space: opt.SpaceOption = None,
     store: opt.StoreOption = None,
@@ -38,7 +39,13 @@ def create(
     life = None if expires is None else opt.age(expires)
     with opt.open_space(space, store, instance) as opened:
         made = opened.tokens.create(
-            agent, opt.pairs(context), session=session, expires=life, label=label, actor=actor
+            agent,
+            opt.pairs(context),
+            session=session,
+            expires=life,
+            label=label,
+            actor=actor,
+            review=review,
         )
     if as_json:
         print_json(made.as_dict())
@@ -65,7 +72,8 @@ def list_(
     if as_json:
         print_json({"tokens": [token.as_dict() for token in tokens]})
     else:
-        table(["ID", "AGENT", "CONTEXT", "CREATED", "EXPIRES", "LABEL"], map(_cells, tokens))
+        headers = ["ID", "AGENT", "CONTEXT", "CREATED", "EXPIRES", "LABEL", "REVIEW"]
+        table(headers, map(_cells, tokens))
 
 
 @app.command()
@@ -88,8 +96,8 @@ def revoke(
 
 def _cells(token: Token) -> list[str]:
     context = key_values(token.context | ({SESSION: token.session} if token.session else {}))
-    label = token.label or ""
-    return [token.id, token.agent, context, moment(token.created), _expiry(token), label]
+    label, review = token.label or "", "yes" if token.review else ""
+    return [token.id, token.agent, context, moment(token.created), _expiry(token), label, review]
 
 
 def _expiry(token: Token) -> str:

@@ -1,6 +1,6 @@
 """`trace` and `replay`: what happened in a run."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import groupby
@@ -12,8 +12,11 @@ from spacekit import Event
 from spacekit.cli import options as opt
 from spacekit.cli import output
 from spacekit.cli.output import note, print_json, say
-from spacekit.runtime.admin.traces import RunSummary
+from spacekit.runtime.admin.traces import RunSummary, Status
 from spacekit.runtime.tracing.timeline import describe, is_failure, tally
+from spacekit.text import one_line, shortened
+
+_TEXT_CHARACTERS = 60
 
 
 def trace(
@@ -32,7 +35,11 @@ def trace(
     ] = None,
     until: Annotated[str | None, typer.Option(metavar="TIME", help="Before this time.")] = None,
     entry: Annotated[
-        str | None, typer.Option(metavar="ID", help="Runs that wrote, saw or recalled this entry.")
+        str | None,
+        typer.Option(metavar="ID", help="Runs that wrote or saw this entry, and which version."),
+    ] = None,
+    status: Annotated[
+        Status | None, typer.Option(help="Runs that ended so, are open, or had a call refused.")
     ] = None,
     limit: opt.LimitOption = 20,
     offset: opt.OffsetOption = 0,
@@ -47,6 +54,7 @@ def trace(
     """
     who: dict[str, Any] = {"agent": agent, "context": opt.pairs(context), "session": session}
     past: dict[str, Any] = {"since": opt.time(since), "until": opt.time(until), "entry": entry}
+    past["status"] = status
     filtered = any([*who.values(), *past.values()])
     if run and (listing or filtered):
         raise typer.BadParameter("a run's id takes no --list and no filters.", param_hint="RUN")
@@ -55,9 +63,8 @@ def trace(
     opener = opt.open_any_store if follow else opt.open_store  # The first run may be yet to come.
     with opener(space, store, instance) as opened, suppress(KeyboardInterrupt):
         traces = opened.traces
-        events: Iterable[Event] = ()
         if follow:
-            events = traces.follow(run, **who)
+            _print_events(traces.follow(run, **who), as_json)
         elif listing or filtered:
             runs = opt.paged(partial(traces.runs, **who, **past), limit, offset, "runs")
             if not runs:
@@ -65,14 +72,11 @@ def trace(
             if listing:
                 _print_runs(runs, as_json)
             else:
-                events = (event for one in reversed(runs) for event in traces.events(one.id))
+                for one in reversed(runs):
+                    _print_events(traces.events(one.id), as_json, one)
         else:
             events = traces.events(run)
-        if as_json:
-            for event in events:
-                print_json(event)
-        else:
-            _print_timeline(events)
+            _print_events(events, as_json, traces.summary(run or events[0]["run"]))
 
 
 def replay(
@@ -87,15 +91,34 @@ def replay(
     Example: spacekit replay 1maqb929h7g68ybz
     """
     with opt.open_store(space, store, instance) as opened:
-        past = opened.traces.replay(run)
+        past, summary = opened.traces.replay(run), opened.traces.summary(run)
     if as_json:
         print_json(past.as_dict())
     else:
         output.print_exact(past.prompt or "(This run built no prompt.)\n")
         say(("\nEvents", "bold"))
-        _print_timeline(past.events)
+        _print_events(past.events, as_json, summary)
     if not past.complete:
         note("warning: The replay is not complete: some of its text was erased or pruned.")
+
+
+def _print_events(events: Iterable[Event], as_json: bool, run: RunSummary | None = None) -> None:
+    if as_json:
+        for event in events:
+            print_json(event)
+        return
+    _print_timeline(events)
+    for remark in _remarks(run) if run else ():
+        say((f"This run {remark}", "yellow"))
+
+
+def _remarks(run: RunSummary) -> Iterator[str]:
+    for use in run.uses:
+        version = f"version {use.version}" if use.version else "an unknown version"
+        text = f": {one_line(shortened(use.text, _TEXT_CHARACTERS))}" if use.text else ""
+        yield "proposed a change" if use.did == "proposed" else f"{use.did} {version}{text}"
+    if run.undone_at:
+        yield f"was undone by {one_line(run.undone_by or '')} at {output.moment(run.undone_at)}"
 
 
 def _print_timeline(events: Iterable[Event]) -> None:
@@ -123,7 +146,7 @@ def _print_runs(runs: list[RunSummary], as_json: bool) -> None:
                 run.agent or f"{run.actor} (person)",
                 run.status,
                 output.key_values(run.context | ({"session": run.session} if run.session else {})),
-                tally(run.counts),
+                "; ".join([tally(run.counts), *_remarks(run)]),
             ]
             for run in runs
         ),

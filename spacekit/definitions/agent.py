@@ -95,7 +95,7 @@ class Agent:
 
 def read_agent(name: str, document: Document, report: Report) -> Agent:
     settings = Settings(report, document.header, KEYS)
-    settings.read_ignore()
+    settings.read_reserved()
     check_misplaced(document, ("memory", "inputs", "renamed_from"), report)
     _check_strays(document.header, report)
     inputs = settings.words("inputs")

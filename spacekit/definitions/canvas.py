@@ -103,4 +103,6 @@ def settings_of(memory: Memory) -> dict[str, Any]:
         "max_entries": memory.max_entries,
         "kind": memory.kind,
         "renamed_from": list(memory.renamed_from),
+        "review": memory.review,
+        "refuse": list(memory.refuse),
     }

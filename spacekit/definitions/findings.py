@@ -49,7 +49,11 @@ CODES = {
     "never-read": Code("warning", "A memory is written, but no agent reads it."),
     "not-shared": Code("warning", "One agent reads what another writes, and `shared` is unset."),
     "large-prompt": Code("warning", "Instructions and seeds pass 200,000 characters in a prompt."),
-    "personal-data": Code("warning", "An example holds an e-mail address or a card number."),
+    "personal-data": Code(
+        "warning",
+        "An example holds an e-mail address or a card number. It is an error in any seed that "
+        "holds what its memory refuses.",
+    ),
 }
 
 

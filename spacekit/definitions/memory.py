@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from spacekit import limits
+from spacekit import limits, personal_data
 from spacekit.definitions.content import check_misplaced
 from spacekit.definitions.document import Document
 from spacekit.definitions.examples import Example, parse_examples
@@ -14,9 +14,13 @@ from spacekit.text import digest
 
 Kind = Literal["notes", "examples"]
 KINDS: tuple[Kind, ...] = ("notes", "examples")
+ReviewSetting = Literal["none", "required"]
+REVIEWS: tuple[ReviewSetting, ...] = ("none", "required")
 OVERLAY_KEYS = ("scope", "shared", "retention_days", "max_entries")
 BEHAVIOUR_KEYS = (*OVERLAY_KEYS, "kind", "renamed_from")
 KEYS = ("description", *BEHAVIOUR_KEYS, "spacekit")
+RESERVED_KEYS = ("review", "refuse")
+"""These stand under `spacekit:`, since any new key at the top could already be an author's."""
 DEFAULT_MAX_ENTRIES = 10_000
 
 
@@ -41,6 +45,9 @@ class Memory:
     examples: tuple[Example, ...] = field(compare=False, repr=False)
     locations: dict[str, Location] = field(compare=False, repr=False)
     """Where each setting stands in the file."""
+    review: ReviewSetting = "none"
+    refuse: tuple[str, ...] = ()
+    """The kinds of personal data that it does not take."""
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -54,7 +61,13 @@ class Memory:
 
 def read_memory(name: str, document: Document, report: Report) -> Memory:
     settings = Settings(report, document.header, KEYS)
-    settings.read_ignore()
+    reserved = settings.read_reserved(RESERVED_KEYS)
+    if "review" in reserved and not reserved.node("review"):
+        help = "Write `review: required`, or take the line out."
+        report.add(reserved.where("review"), "bad-setting", "'review' has no value.", help)
+    refused = [
+        reserved.pick("refuse", one, personal_data.KINDS) for one in reserved.items("refuse")
+    ]
     check_misplaced(document, BEHAVIOUR_KEYS, report)
     if "scope" in settings and not settings.node("scope"):
         help = "Name a context key, or write `scope: []` if all callers share the entries."
@@ -75,4 +88,6 @@ def read_memory(name: str, document: Document, report: Report) -> Memory:
         seed_line=line,
         examples=parse_examples(body, line, report) if kind == "examples" else (),
         locations={key: settings.where(key) for key in KEYS if key in settings},
+        review=reserved.choice("review", REVIEWS),
+        refuse=tuple(dict.fromkeys(filter(None, refused))),
     )

@@ -163,9 +163,10 @@ class Settings:
         names = (self.file_name("renamed_from", node, kind) for node in self.items("renamed_from"))
         return tuple(dict.fromkeys(name for name in names if name))
 
-    def read_ignore(self) -> None:
-        """Apply `spacekit: {ignore: [CODE]}` to this file's report."""
-        reserved = Settings(self.report, self.node("spacekit"), ("ignore",), within="`spacekit:`")
+    def read_reserved(self, keys: tuple[str, ...] = ()) -> "Settings":
+        """The settings under `spacekit:`. Their `ignore` is applied to this file's report."""
+        node = self.node("spacekit")
+        reserved = Settings(self.report, node, ("ignore", *keys), within="`spacekit:`")
         for node in reserved.items("ignore"):
             code = str(node.value).casefold()
             if code not in CODES:
@@ -176,3 +177,4 @@ class Settings:
                 self.report.add(node.where, "bad-ignore", message, "Mend the file instead.")
             else:
                 self.report.ignore |= {code}
+        return reserved

@@ -8,7 +8,6 @@ from contextlib import suppress
 from typing import Any
 
 from spacekit import RefusedError, Space, SpacekitError
-from spacekit.credentials import redact
 from spacekit.errors import ModelError as ModelError  # `send` raises it.
 from spacekit.errors import needs_extra
 from spacekit.integrations.run_starter import RunStarter
@@ -46,6 +45,7 @@ class Chat:
         session: str | None = None,
         notebook: str | None = None,
         on_event: Listener | None = None,
+        review: bool = False,
     ) -> None:
         definition = space.agent(agent)
         if not (name := model or definition.model):
@@ -64,6 +64,7 @@ class Chat:
             session=session,
             notebook=notebook,
             on_event=on_event,
+            review=review,
         )
         self._history: list[messages.ModelMessage] = []
         self._runner = asyncio.Runner()  # One loop for all turns, as connections belong to it.
@@ -119,7 +120,7 @@ class Chat:
                 said = f"it sent something that cannot be read ({error})."
                 raise exceptions.UnexpectedModelBehavior(said) from error
             if session:
-                await session.extend(_to_store(result.new_messages()))
+                await session.extend(_to_store(result.new_messages(), run.sync.redact))
             else:
                 self._history = result.all_messages()
 
@@ -156,7 +157,7 @@ def _loaded(stored: list[Any]) -> list[messages.ModelMessage]:
         ) from None
 
 
-def _to_store(new: list[messages.ModelMessage]) -> list[Any]:
+def _to_store(new: list[messages.ModelMessage], redact: Callable[[str], str]) -> list[Any]:
     dumped = messages.ModelMessagesTypeAdapter.dump_python(new, mode="json")
     for message in dumped:
         message.pop("instructions", None)  # A copy of the prompt would outlive a forgotten entry.
@@ -164,13 +165,13 @@ def _to_store(new: list[messages.ModelMessage]) -> list[Any]:
             if isinstance(part.get("args"), str):  # JSON's escapes could hide a credential.
                 with suppress(ValueError, RecursionError):
                     if isinstance(arguments := json.loads(part["args"]), dict):
-                        part["args"] = json.dumps(_redacted(arguments))
-    return [_redacted(message) for message in dumped]
+                        part["args"] = json.dumps(_redacted(arguments, redact))
+    return [_redacted(message, redact) for message in dumped]
 
 
-def _redacted(value: Any) -> Any:
+def _redacted(value: Any, redact: Callable[[str], str]) -> Any:
     if isinstance(value, dict):
-        return {redact(name): _redacted(item) for name, item in value.items()}
+        return {redact(name): _redacted(item, redact) for name, item in value.items()}
     if isinstance(value, list):
-        return [_redacted(item) for item in value]
+        return [_redacted(item, redact) for item in value]
     return redact(value) if isinstance(value, str) else value

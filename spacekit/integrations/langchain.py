@@ -9,7 +9,7 @@ from typing import Annotated, Any, NotRequired, Self
 
 from spacekit import Reply, Run, Space, SpacekitError, Tool
 from spacekit.errors import StoreError, needs_extra
-from spacekit.integrations.run_starter import Id, RunStarter, Values
+from spacekit.integrations.run_starter import Flag, Id, RunStarter, Values
 from spacekit.runtime.runs.workers import in_thread
 from spacekit.runtime.tracing.recorder import Listener
 
@@ -128,8 +128,8 @@ class _MemoryTool(BaseTool):
 class SpaceMiddleware(AgentMiddleware[Any, Any, Any]):
     """Adds the prompt and tools of `agent`. Each invocation is one run.
 
-    `context`, `inputs`, `session` and `notebook` are those of `Space.run`. Each is a fixed value,
-    or a function of what was passed as `invoke(..., context=...)`.
+    `context`, `inputs`, `session`, `notebook` and `review` are those of `Space.run`. Each is a
+    fixed value, or a function of what was passed as `invoke(..., context=...)`.
     """
 
     state_schema = _State
@@ -144,8 +144,11 @@ class SpaceMiddleware(AgentMiddleware[Any, Any, Any]):
         session: Id[Any] = None,
         notebook: Id[Any] = None,
         on_event: Listener | None = None,
+        review: Flag[Any] = False,
     ) -> None:
-        self._starter = RunStarter(space, agent, context, inputs, session, notebook, on_event)
+        self._starter = RunStarter(
+            space, agent, context, inputs, session, notebook, on_event, review
+        )
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]

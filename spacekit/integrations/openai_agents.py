@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from spacekit import AsyncRun, Space, SpacekitError
 from spacekit.errors import StoreError, needs_extra
-from spacekit.integrations.run_starter import Id, RunStarter, Values
+from spacekit.integrations.run_starter import Flag, Id, RunStarter, Values
 from spacekit.runtime.runs.workers import to_the_end
 from spacekit.runtime.tracing.recorder import Listener
 
@@ -68,13 +68,14 @@ def with_memory(
     session: Id[D] = None,
     notebook: Id[D] = None,
     on_event: Listener | None = None,
+    review: Flag[D] = False,
 ) -> Agent[D]:
     """A copy of `base` that also has the prompt and tools of `agent`. Run it in `MemoryRuns()`.
 
-    `context`, `inputs`, `session` and `notebook` are those of `Space.run`. Each is a fixed value,
-    or a function of what was passed as `Runner.run(..., context=...)`.
+    `context`, `inputs`, `session`, `notebook` and `review` are those of `Space.run`. Each is a
+    fixed value, or a function of what was passed as `Runner.run(..., context=...)`.
     """
-    starter = RunStarter(space, agent, context, inputs, session, notebook, on_event)
+    starter = RunStarter(space, agent, context, inputs, session, notebook, on_event, review)
 
     async def instructions(wrapper: RunContextWrapper[D], running: Agent[D]) -> str:
         async with _run_of(starter, wrapper) as run:

@@ -6,9 +6,9 @@ from contextlib import suppress
 from copy import copy
 from typing import Any, TypeVar
 
-from spacekit import AsyncRun, Space
+from spacekit import AsyncRun, Space, StoreError
 from spacekit.errors import needs_extra
-from spacekit.integrations.run_starter import Id, RunStarter, Values
+from spacekit.integrations.run_starter import Flag, Id, RunStarter, Values
 from spacekit.runtime.tracing.recorder import Listener
 
 with needs_extra("pydantic-ai", "The pydantic-ai capability"):
@@ -26,8 +26,8 @@ _MALFORMED = "spacekit.malformed"
 class SpaceMemory(AbstractCapability[D]):
     """Each run of the pydantic-ai agent is one run of `agent`.
 
-    `context`, `inputs`, `session` and `notebook` are those of `Space.run`. Each is a fixed value,
-    or a plain function of the `RunContext`.
+    `context`, `inputs`, `session`, `notebook` and `review` are those of `Space.run`. Each is a
+    fixed value, or a plain function of the `RunContext`.
     """
 
     _run: AsyncRun | None = None
@@ -42,8 +42,11 @@ class SpaceMemory(AbstractCapability[D]):
         session: Id[RunContext[D]] = None,
         notebook: Id[RunContext[D]] = None,
         on_event: Listener | None = None,
+        review: Flag[RunContext[D]] = False,
     ) -> None:
-        self._starter = RunStarter(space, agent, context, inputs, session, notebook, on_event)
+        self._starter = RunStarter(
+            space, agent, context, inputs, session, notebook, on_event, review
+        )
 
     @classmethod
     def get_serialization_name(cls) -> None:
@@ -103,7 +106,11 @@ class RunToolset(AbstractToolset[Any]):
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> str:
-        reply = await self._run.call(name, tool_args.get(_MALFORMED, tool_args))
+        try:
+            reply = await self._run.call(name, tool_args.get(_MALFORMED, tool_args))
+        except StoreError as error:  # Another capability may turn it into a reply, and go on.
+            self._run.sync.fail_at_close(error)
+            raise
         if reply.refused:
             raise ToolFailed(str(reply))  # Unlike ModelRetry, this has no budget that ends the run.
         return str(reply)

@@ -15,14 +15,16 @@ Values: TypeAlias = Mapping[str, object] | Callable[[D], Mapping[str, object] | 
 """A context or inputs: fixed, or a function of the run data."""
 Id: TypeAlias = str | Callable[[D], str | None] | None
 """A session or notebook id: fixed, or a function of the run data."""
+Flag: TypeAlias = bool | Callable[[D], bool]
+"""Whether to hold a run's writes for review: fixed, or a function of the run data."""
 
 
 @dataclass(frozen=True, eq=False)
 class RunStarter(Generic[D]):
     """Starts runs of one agent. It keeps nothing between them, so concurrent runs may share it.
 
-    `context`, `inputs`, `session` and `notebook` are those of `Space.run`. Each is a fixed value,
-    or a plain function of the caller's run data.
+    `context`, `inputs`, `session`, `notebook` and `review` are those of `Space.run`. Each is a
+    fixed value, or a plain function of the caller's run data.
     """
 
     space: Space
@@ -32,6 +34,7 @@ class RunStarter(Generic[D]):
     session: Id[D] = None
     notebook: Id[D] = None
     on_event: Listener | None = None
+    review: Flag[D] = False
 
     def run(self, data: D, message: str | None = None) -> Run:
         """Start a run. Without `inputs`, the user's latest `message` is the agent's first input."""
@@ -45,6 +48,7 @@ class RunStarter(Generic[D]):
             session=_resolved(self.session, data),
             notebook=_resolved(self.notebook, data),
             on_event=self.on_event,
+            review=_resolved(self.review, data),
         )
 
     def arun(self, data: D, message: str | None = None) -> AsyncRun:

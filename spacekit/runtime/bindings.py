@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from spacekit import personal_data
 from spacekit.definitions.agent import Agent
 from spacekit.definitions.findings import DefinitionError, Finding
 from spacekit.definitions.memory import Memory
@@ -36,6 +37,11 @@ class Bindings(NamedTuple):
     """The memories that are missing or have errors."""
     warnings: list[Finding]
     """The warnings about the memories' files."""
+
+    def redact(self, text: str) -> str:
+        """`text` without credentials, and without the personal data that a memory here refuses."""
+        refused = {kind for binding in self.bound.values() for kind in binding.memory.refuse}
+        return personal_data.redact(text, refused)
 
     def require(self, agent: Agent) -> None:
         """Raise unless every memory that failed is an optional one."""

@@ -7,7 +7,7 @@ from numbers import Integral
 
 from spacekit import credentials, limits
 from spacekit.errors import RefusedError
-from spacekit.text import storable
+from spacekit.text import shortened, storable, visible
 
 SESSION = "session"
 """The scope key that stands for the session id."""
@@ -64,6 +64,12 @@ def check_text(what: str, text: str) -> None:
             "stored.",
             "Leave the secret out. You can say where it is kept instead.",
         )
+
+
+def checked_reason(reason: object) -> str:
+    """Why a write was held or turned down, fit to be stored. A decision never fails on it."""
+    text = "" if reason is None else credentials.redact(str(reason).strip())
+    return shortened(visible(text), limits.REASON_CHARACTERS)
 
 
 def checked_context(context: Mapping[str, object] | None) -> dict[str, str]:

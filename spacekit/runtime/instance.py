@@ -1,6 +1,7 @@
 """One deployment of one Space: what every part of the runtime works with."""
 
 import logging
+import os
 from collections.abc import Callable
 from functools import cached_property
 
@@ -26,9 +27,14 @@ class Instance:
         database: Database | None,
         clock: Callable[[], float],
         embedder: EmbedderChoice = None,
+        before_write: Callable[..., object] | str | None = None,
     ) -> None:
         self.name = checked_name("The instance name", name)
         self.catalog = catalog
+        self.before_write = (
+            os.getenv("SPACEKIT_BEFORE_WRITE") or None if before_write is None else before_write
+        )
+        """The caller's hook, or its name."""
         self.index_cache = IndexCache()
         self.outgrown: set[int] = set()
         """The hashes of the overlays that have been logged as past a budget."""
@@ -56,6 +62,7 @@ class Instance:
     def sibling(self, name: str) -> "Instance":
         """Another instance of the same files in the same store. Do not close it."""
         other = Instance(name, self.catalog, self._database, self._clock, self._embedder)
+        other.before_write = self.before_write
         other.index_cache, other.outgrown = self.index_cache, self.outgrown
         return other
 

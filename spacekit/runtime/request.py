@@ -25,6 +25,8 @@ class Request(Struct, frozen=True, dict=True):
     session: str | None
     notebook: str | None
     origin: Origin
+    review: bool = False
+    """Whether its writes wait for a person, whatever the memory's file says."""
 
     @property
     def scope_context(self) -> dict[str, str]:
@@ -56,6 +58,7 @@ def request_for(
     inputs: Mapping[str, object] | None = None,
     session: str | None = None,
     notebook: str | None = None,
+    review: bool = False,
 ) -> Request:
     checked = checked_context(context)
     if SESSION in checked:
@@ -72,4 +75,5 @@ def request_for(
         session=optional_name("The session id", session),
         notebook=optional_name("The notebook id", notebook),
         origin=catalog.source.origin(),
+        review=bool(review),
     )

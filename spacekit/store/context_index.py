@@ -5,10 +5,10 @@ It only narrows a query. The query's own conditions still compare each context e
 | Rows | Are listed under |
 |---|---|
 | Overlays, by their address | Each pair of their scope |
-| Entries | Each pair that the context of some version has beyond the overlay's scope |
+| Entries, proposals | Each pair that the context of some version has beyond the overlay's scope |
 | Merged entries | Also the id and the pairs of each of their parts |
 | Runs, sessions, notebooks, tokens | Each pair of their context |
-| People's actions and erased runs, which have no context | Each stored entry that they mention |
+| People's actions and erased runs, which have no context | Each entry or run that they name |
 """
 
 import json
@@ -18,7 +18,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from spacekit.store.database import Conditions, Transaction, batches, ids_where, marks
-from spacekit.store.rows import parts_in
+from spacekit.store.rows import WRITE_TABLES, parts_in
 from spacekit.text import hash64
 
 _INSERT = (
@@ -73,7 +73,7 @@ def refresh(tx: Transaction, kind: str, ids: Iterable[str]) -> None:
 
 def fill(tx: Transaction) -> None:
     """List every row of a store whose index is empty."""
-    for table in ("entries", "history"):
+    for table in WRITE_TABLES:
         joined = f"{table} e JOIN overlays o ON o.id = e.overlay"
         sql = f"SELECT e.id, context, merged_from, scope FROM {joined}"
         for row in tx.run(f"{sql} WHERE context <> scope OR merged_from IS NOT NULL"):
@@ -91,7 +91,7 @@ def _list_rows(tx: Transaction, kind: str, ids: Sequence[str]) -> None:
     if kind == "entries":
         scope = "(SELECT scope FROM overlays WHERE id = e.overlay)"
         select = f"SELECT e.id, e.context, e.merged_from, {scope} FROM"
-        queries = [f"{select} {table} e WHERE e.id {among}" for table in ("entries", "history")]
+        queries = [f"{select} {table} e WHERE e.id {among}" for table in WRITE_TABLES]
     elif kind == "overlays":
         queries = [f"SELECT address, scope FROM overlays WHERE address {among}"]
     else:
@@ -109,13 +109,18 @@ def _list_rows(tx: Transaction, kind: str, ids: Sequence[str]) -> None:
 
 
 def add_mentions(tx: Transaction, run: str, events: Iterable[str]) -> None:
-    """List a run under each stored entry that the data of these events name."""
+    """List a run under each stored entry and run that the data of these events name."""
     words = {word for data in events for word in re.findall(r'"([0-9a-z]+)"(?!:)', data)}
     for batch in batches(sorted(words)):
-        select = f"SELECT id FROM {{}} WHERE id IN ({marks(batch)})"
-        sql = f"{select.format('entries')} UNION {select.format('history')}"
-        stored = tx.run(sql, [*batch, *batch])
+        tables = (*WRITE_TABLES, "runs")
+        selects = (f"SELECT id FROM {table} WHERE id IN ({marks(batch)})" for table in tables)
+        stored = tx.run(" UNION ".join(selects), [*batch] * len(tables))
         tx.many(_INSERT, [(run, "runs", *Pair.of(_MENTIONS, id)) for (id,) in stored])
+
+
+def mentioning(tx: Transaction, id: str) -> list[str]:
+    """The actions and erased runs that may name this entry or run."""
+    return [run for (run,) in tx.run(_LISTED.format("runs"), Pair.of(_MENTIONS, id))]
 
 
 def rarest(tx: Transaction, context: Mapping[str, str]) -> Pair:
@@ -145,7 +150,7 @@ def narrow(where: Conditions, kind: str, pair: Pair) -> None:
 
 
 def narrow_versions(where: Conditions, table: str, pair: Pair) -> None:
-    """Keep to the rows `e` of `entries` or `history` whose context may have the pair."""
+    """Keep to the rows `e` of one of `WRITE_TABLES` whose context may have the pair."""
     scoped = f"SELECT id FROM overlays WHERE address IN ({_LISTED.format('overlays')})"
     ids = f"SELECT id FROM {table} WHERE overlay IN ({scoped}) UNION {_LISTED.format('entries')}"
     where.add(f"e.id IN ({ids})", *pair, *pair)

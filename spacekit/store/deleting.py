@@ -1,6 +1,6 @@
 """The statements that delete for good. `runtime/admin/erase.py` decides what an erasure takes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from spacekit.store import context_index, overlays
@@ -8,9 +8,7 @@ from spacekit.store.database import Conditions, Transaction, batches, marks
 from spacekit.store.entries import Version
 from spacekit.store.listing import Selection, joined, scoped_to
 from spacekit.store.notebooks import NotebookRow
-from spacekit.store.rows import Address, Row
-
-VERSION_TABLES = ("entries", "history")
+from spacekit.store.rows import VERSION_TABLES, WRITE_TABLES, Address, Row
 
 
 class FoundVersion(NamedTuple):
@@ -34,10 +32,22 @@ def versions_in(tx: Transaction, wanted: Selection) -> list[FoundVersion]:
     return found
 
 
+class FoundProposal(NamedTuple):
+    overlay: int
+    id: str
+    run: str
+
+
+def proposals_in(tx: Transaction, wanted: Selection) -> list[FoundProposal]:
+    where = wanted.conditions(tx, "proposals")
+    sql = f"SELECT e.overlay, e.id, e.run FROM {joined('proposals')} WHERE {where}"
+    return list(map(FoundProposal._make, tx.run(sql, where.values)))
+
+
 def overlays_holding(tx: Transaction, wanted: Selection) -> set[Address]:
-    """The overlays with wanted entries or history."""
+    """The overlays with wanted entries, history or proposals."""
     found = set[Address]()
-    for table in VERSION_TABLES:
+    for table in WRITE_TABLES:
         where = wanted.conditions(tx, table)
         sql = f"SELECT DISTINCT {', '.join(Address._fields)} FROM {joined(table)} WHERE {where}"
         found.update(map(Address._make, tx.run(sql, where.values)))
@@ -54,11 +64,14 @@ def overlays_scoped_to(tx: Transaction, wanted: Selection) -> set[Address]:
 
 
 def others_wrote_in(tx: Transaction, notebook: NotebookRow, wanted: Selection) -> bool:
-    """Whether the notebook has entries from callers with another context than the wanted one."""
+    """Whether the notebook has writes from callers with another context than the wanted one."""
     theirs = Conditions("TRUE")
     theirs.holds("e.context", wanted.context)
-    sql = f"SELECT 1 FROM {joined('entries')} WHERE o.address = ? AND NOT ({theirs}) LIMIT 1"
-    return bool(tx.run(sql, (notebook.address.digest(), *theirs.values)))
+    where = Conditions(
+        f"o.address = ? AND NOT ({theirs})", notebook.address.digest(), *theirs.values
+    )
+    queries = (f"SELECT 1 FROM {joined(table)} WHERE {where} LIMIT 1" for table in WRITE_TABLES)
+    return any(tx.run(sql, where.values) for sql in queries)
 
 
 def drop_where(tx: Transaction, table: str, where: Conditions) -> list[str]:
@@ -75,6 +88,11 @@ def drop_by_id(tx: Transaction, table: str, ids: Sequence[str]) -> None:
 
 def drop_history(tx: Transaction, versions: Iterable[Version]) -> None:
     tx.many("DELETE FROM history WHERE id = ? AND version = ?", versions)
+
+
+def drop_proposals(tx: Transaction, found: Collection[FoundProposal]) -> None:
+    tx.many("DELETE FROM proposals WHERE id = ? AND run = ?", [one[1:] for one in found])
+    context_index.refresh(tx, "entries", [one.id for one in found])
 
 
 def strip_past(tx: Transaction, stripped: Row) -> None:
@@ -101,8 +119,8 @@ def drop_notebook(tx: Transaction, notebook: NotebookRow) -> dict[str, int]:
     drop_by_id(tx, "notebooks", [notebook.id])
     counts = {"notebooks": 1}
     for overlay in overlays.find(tx, [notebook.address], lock=True):
-        ids = {t: drop_where(tx, t, Conditions("overlay = ?", overlay.id)) for t in VERSION_TABLES}
-        drop_derived(tx, ids["entries"] + ids["history"])
+        ids = {t: drop_where(tx, t, Conditions("overlay = ?", overlay.id)) for t in WRITE_TABLES}
+        drop_derived(tx, [id for some in ids.values() for id in some])
         counts |= {table: len(ids[table]) for table in ids}
         drop_if_empty(tx, [overlay.id])
     return counts
@@ -110,10 +128,8 @@ def drop_notebook(tx: Transaction, notebook: NotebookRow) -> dict[str, int]:
 
 def drop_if_empty(tx: Transaction, overlay_ids: Sequence[int]) -> None:
     for batch in batches(overlay_ids):
-        dropped = tx.run(
-            f"DELETE FROM overlays WHERE id IN ({marks(batch)}) "
-            "AND NOT EXISTS (SELECT 1 FROM entries WHERE overlay = overlays.id) "
-            "AND NOT EXISTS (SELECT 1 FROM history WHERE overlay = overlays.id) RETURNING address",
-            batch,
-        )
+        where = Conditions(f"id IN ({marks(batch)})", *batch)
+        for table in WRITE_TABLES:
+            where.add(f"NOT EXISTS (SELECT 1 FROM {table} WHERE overlay = overlays.id)")
+        dropped = tx.run(f"DELETE FROM overlays WHERE {where} RETURNING address", where.values)
         context_index.drop(tx, "overlays", [address for (address,) in dropped])

@@ -49,6 +49,10 @@ class Ledger:
         overlay.count_to(self.tx, self.now)
         return overlay
 
+    def next_position(self) -> int:
+        """A place after all that the held overlays have."""
+        return max(self.now, *(held.position + 1 for held in self._held.values()))
+
     def append(
         self,
         row: Row,
@@ -57,14 +61,13 @@ class Ledger:
         position: int | None = None,
     ) -> Row:
         """Store `row` at `position`, or else as the newest. What it replaces goes to history."""
-        overlay = self._held[row.overlay]
-        latest = max(self.now, *(held.position + 1 for held in self._held.values()))
+        overlay, latest = self._held[row.overlay], self.next_position()
         if position is None:
             position = latest
         elif position <= overlay.position:
             overlay.epoch += 1
         if replacing:
-            self.move_to_history(Ended(replacing, self.now, row.run, how))
+            self.move_to_history(Ended(replacing, self.now, row.stored_in, how))
             overlay.position = latest
         row = row._replace(position=position, version=latest if replacing else 1)
         self._insert(row)
@@ -88,6 +91,12 @@ class Ledger:
         """Move an entry to history with nothing in its place."""
         self.move_to_history(Ended(row, self.now, run, how))
         self._held[row.overlay].epoch += 1
+
+    def revise_ending(self, past: Ended) -> None:
+        """Change when, in which run and how a version in history ended."""
+        ending = "ended = ?, ended_by = ?, ended_how = ?"
+        sql = f"UPDATE history SET {ending} WHERE id = ? AND version = ?"
+        self.tx.send(sql, (*past[1:], past.row.id, past.row.version))
 
     def delete(self, row: Row) -> None:
         """Delete an entry's current version for good."""

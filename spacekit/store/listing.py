@@ -36,7 +36,7 @@ class Selection(NamedTuple):
     """The id of an entry that the versions were merged from."""
 
     def conditions(self, tx: Transaction, table: str) -> Conditions:
-        """The WHERE clause for `joined(table)`, where the table is `entries` or `history`."""
+        """The WHERE clause for `joined(table)`, where the table is one of `WRITE_TABLES`."""
         narrowed = bool(self.context or self.entry or self.addresses)
         where = context_index.in_instance(self.instance, "o.instance", narrowed=narrowed)
         if self.context:
@@ -54,11 +54,11 @@ class Selection(NamedTuple):
         if self.part:
             where.add(f"EXISTS ({parts} WHERE instr(value, ?) = 1)", f"{self.part} ")
         self.entry_filter.add_to(where)
-        for clause, value in (
-            ("e.id = ?", self.entry),
-            ("e.run = ?", self.run),
-            (LIVE, self.live_at),
-        ):
+        if self.entry is not None and table == "proposals":
+            where.add("(e.id = ? OR e.entry = ?)", self.entry, self.entry)
+        elif self.entry is not None:
+            where.add("e.id = ?", self.entry)
+        for clause, value in ("e.run = ?", self.run), (LIVE, self.live_at):
             if value is not None:
                 where.add(clause, value)
         for text in filter(None, (self.text, *self.words)):

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from spacekit.store import deleting, notebooks, sessions, texts, traces
-from spacekit.store.database import Conditions, Database, Transaction, marks
+from spacekit.store.database import Conditions, Database, Transaction, batches, marks
 from spacekit.store.ledger import Ledger
 from spacekit.store.listing import joined
 
-KINDS = ("entries", "history", "notebooks", "runs", "sessions")
+KINDS = ("entries", "history", "notebooks", "runs", "sessions", "proposals")
 BATCH = 500
 
 # The copy that a duplicate left behind has the live entry's text, so only replays need it.
@@ -23,13 +23,15 @@ OLD_RUN = (
     "started < ? AND coalesce(finished, (SELECT max(time) FROM events WHERE run = runs.id), 0) < ?"
 )
 """Takes the cutoff twice. An open run may have died long ago, or may still be writing."""
+_OLD_PROPOSAL = "(e.expires <= ? OR (e.decision IS NOT NULL AND e.decided < ?))"
+"""Takes the present time and the cutoff. Once it is decided, only traces need a proposal."""
 
 
 class Pruning(NamedTuple):
     instance: str
     now: int
     cutoff: int | None
-    """Runs and sessions from before this time go too."""
+    """Runs, sessions and decided proposals from before this time go too."""
 
     def preview(self, tx: Transaction) -> dict[str, int]:
         """What `run` would delete."""
@@ -40,6 +42,7 @@ class Pruning(NamedTuple):
             "notebooks": ("notebooks", "expires <= ?", now),
             "runs": ("runs", OLD_RUN, cutoff, cutoff),
             "sessions": ("sessions", "used < ?", cutoff),
+            "proposals": (joined("proposals"), _OLD_PROPOSAL, now, cutoff),
         }
         return {
             kind: tx.run(
@@ -51,11 +54,28 @@ class Pruning(NamedTuple):
 
     def run(self, database: Database) -> Iterator[dict[str, int]]:
         """Yields what each transaction deleted, once it has committed."""
+        yield from self._proposals(database)
         yield from self._entries(database)
         while gone := self._notebooks(database):
             yield from gone
         if self.cutoff is not None:
             yield from self._aged(database, self.cutoff)
+
+    def _proposals(self, database: Database) -> Iterator[dict[str, int]]:
+        with database.read() as tx:
+            found = tx.run(
+                f"SELECT e.overlay, e.id, e.run FROM {joined('proposals')} "
+                f"WHERE instance = ? AND {_OLD_PROPOSAL} ORDER BY o.address",
+                (self.instance, self.now, self.cutoff or -1),
+            )
+        for batch in batches(list(map(deleting.FoundProposal._make, found))):
+            overlays = list(dict.fromkeys(proposal.overlay for proposal in batch))
+            with database.write() as tx, Ledger(tx, self.now) as ledger:
+                for overlay in overlays:
+                    ledger.hold_id(overlay)
+                deleting.drop_proposals(tx, batch)
+                deleting.drop_if_empty(tx, overlays)
+            yield {"proposals": len(batch)}
 
     def _entries(self, database: Database) -> Iterator[dict[str, int]]:
         with database.read() as tx:

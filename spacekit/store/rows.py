@@ -8,6 +8,9 @@ from spacekit.text import canonical_json, digest
 
 SHARED = ""
 """The owner of an overlay that all agents of an instance see."""
+VERSION_TABLES = ("entries", "history")
+WRITE_TABLES = (*VERSION_TABLES, "proposals")
+"""The tables that hold what was written to an overlay."""
 
 
 class Address(NamedTuple):
@@ -78,6 +81,18 @@ class Row(NamedTuple):
     """As `own_key`."""
     merged_from: str | None
     """The `stored_parts` of a merge. An erasure that matches one of them takes this version."""
+    approval: str | None = None
+    """The action in which `actor` approved what `run` had proposed."""
+
+    @property
+    def stored_in(self) -> str:
+        """The run or the action whose trace has this write."""
+        return self.approval or self.run
+
+    @property
+    def content(self) -> tuple[object, ...]:
+        """What a renewal leaves as it is."""
+        return self.text, self.key, self.pinned, self.metadata
 
     @property
     def characters(self) -> int:

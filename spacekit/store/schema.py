@@ -14,7 +14,7 @@ from spacekit.text import canonical_json
 
 TABLES = (
     *("overlays", "entries", "history", "runs", "events", "texts", "sessions", "messages"),
-    *("notebooks", "vectors", "tokens", "context_index"),
+    *("notebooks", "vectors", "tokens", "context_index", "proposals"),
 )
 
 _ENTRY = """
@@ -30,6 +30,7 @@ _RICHER_ENTRY = """
     ALTER TABLE {table} ADD metadata TEXT;
     ALTER TABLE {table} ADD own_metadata INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE {table} ADD merged_from TEXT;
+    ALTER TABLE {table} ADD approval TEXT;
     UPDATE {table} SET stated = written;
 """
 
@@ -117,6 +118,20 @@ MIGRATIONS = [
 
     CREATE INDEX runs_erased_while_open ON runs (id) WHERE erased = 1 AND finished IS NULL;
     CREATE INDEX tokens_by_instance ON tokens (instance);
+    ALTER TABLE tokens ADD review INTEGER NOT NULL DEFAULT 0;
+
+    CREATE TABLE proposals (
+        id TEXT NOT NULL, run TEXT NOT NULL, overlay BIGINT NOT NULL, slot BIGINT NOT NULL,
+        entry TEXT NOT NULL, targets TEXT NOT NULL, agent TEXT NOT NULL, key TEXT, pin INTEGER,
+        metadata TEXT, stated BIGINT NOT NULL, retention_days BIGINT, written BIGINT NOT NULL,
+        position BIGINT NOT NULL, expires BIGINT, agent_digest TEXT, source_commit TEXT,
+        context TEXT NOT NULL, actor TEXT, merged_from TEXT, reason TEXT NOT NULL, decision TEXT,
+        decided BIGINT, decided_in TEXT, decided_by TEXT, remark TEXT, text TEXT,
+        PRIMARY KEY (id, run)
+    );
+    CREATE INDEX proposals_by_overlay ON proposals (overlay, id, run);
+    CREATE INDEX proposals_by_entry ON proposals (entry);
+    CREATE INDEX waiting_proposals ON proposals (overlay, slot, position) WHERE decision IS NULL;
     """
     + _RICHER_ENTRY.format(table="entries")
     + _RICHER_ENTRY.format(table="history")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from spacekit.store import context_index
-from spacekit.store.database import Transaction, insert_into, marks
+from spacekit.store.database import Conditions, Transaction, insert_into, marks
 
 
 class SessionRow(NamedTuple):
@@ -25,6 +25,16 @@ _COLUMNS = ", ".join(SessionRow._fields)
 def get(tx: Transaction, id: str) -> SessionRow | None:
     records = tx.run(f"SELECT {_COLUMNS} FROM sessions WHERE id = ?", (id,))
     return SessionRow._make(records[0]) if records else None
+
+
+def matching(
+    tx: Transaction, where: Conditions, limit: int, offset: int
+) -> list[tuple[SessionRow, int]]:
+    """The last used first, each with how many messages it has."""
+    messages = "SELECT count(*) FROM messages WHERE session = sessions.id"
+    sql = f"SELECT {_COLUMNS}, ({messages}) FROM sessions WHERE {where} ORDER BY used DESC, id"
+    records = tx.run(f"{sql} LIMIT ? OFFSET ?", (*where.values, limit, offset))
+    return [(SessionRow._make(record[:-1]), record[-1]) for record in records]
 
 
 def enter(tx: Transaction, session: SessionRow) -> SessionRow:

@@ -16,6 +16,7 @@ class TokenRow(NamedTuple):
     label: str | None
     created: int
     expires: int | None
+    review: int
 
 
 _COLUMNS = ", ".join(TokenRow._fields)

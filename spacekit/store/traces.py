@@ -49,6 +49,8 @@ class RunFilter(NamedTuple):
     people: bool | None = None
     since: int | None = None
     until: int | None = None
+    status: str | None = None
+    """A stored status, `open` for none, or `refused` for a run that had a call refused."""
 
 
 _RUN_COLUMNS = ", ".join(RunRow._fields)
@@ -112,9 +114,9 @@ def last_seq(tx: Transaction, run: str) -> int:
     return int(tx.run("SELECT coalesce(max(seq), 0) FROM events WHERE run = ?", (run,))[0][0])
 
 
-def get_run(tx: Transaction, instance: str, id: str) -> RunRow | None:
-    sql = f"SELECT {_RUN_COLUMNS} FROM runs WHERE id = ? AND instance = ?"
-    return next(map(RunRow._make, tx.run(sql, (id, instance))), None)
+def with_id(tx: Transaction, id: str) -> RunRow | None:
+    sql = f"SELECT {_RUN_COLUMNS} FROM runs WHERE id = ?"
+    return next(map(RunRow._make, tx.run(sql, (id,))), None)
 
 
 def events_of(tx: Transaction, run: str, after: int = 0, limit: int = 10**9) -> list[EventRow]:
@@ -134,6 +136,10 @@ def _matching(instance: str, wanted: RunFilter, *, narrowed: bool) -> Conditions
     if wanted.entry is not None:
         mentions = "EXISTS (SELECT 1 FROM events WHERE run = runs.id AND instr(data, ?) > 0)"
         where.add(mentions, f'"{wanted.entry}"')
+    if wanted.status == "refused":
+        where.add("EXISTS (SELECT 1 FROM events WHERE run = runs.id AND type = 'memory.refused')")
+    elif wanted.status:
+        where.add("coalesce(status, 'open') = ?", wanted.status)
     if wanted.people is not None:
         where.add("actor IS NOT NULL" if wanted.people else "actor IS NULL")
     for clause, time in ("started >= ?", wanted.since), ("started < ?", wanted.until):

@@ -9,10 +9,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from spacekit.store import context_index, traces
-from spacekit.store.database import Conditions, Transaction, ids_where, marks
+from spacekit.store.database import Conditions, Transaction, batches, ids_where, marks
 from spacekit.store.notebooks import NotebookRow
+from spacekit.store.proposals import ProposalRow
 from spacekit.store.rows import HISTORY_FIELDS, Address, Row
 from spacekit.store.sessions import SessionRow
+from spacekit.store.tokens import TokenRow
 from spacekit.store.traces import EventRow, RunRow
 
 Fields = dict[str, Any]
@@ -22,6 +24,7 @@ COLUMNS: dict[str, tuple[str, ...]] = {
     "overlays": (*Address._fields, "position"),
     "entries": tuple(name for name in Row._fields if name not in ("overlay", "slot")),
     "history": tuple(name for name in HISTORY_FIELDS if name not in ("overlay", "slot")),
+    "proposals": tuple(name for name in ProposalRow._fields if name not in ("overlay", "slot")),
     "runs": RunRow._fields,
     "events": EventRow._fields,
     "texts": ("instance", "digest", "used", "body"),
@@ -30,6 +33,13 @@ COLUMNS: dict[str, tuple[str, ...]] = {
     "notebooks": NotebookRow._fields,
 }
 
+_TOKEN_COLUMNS = tuple(name for name in TokenRow._fields if name != "hash")
+"""A copy of a store has no tokens, but one person's export lists theirs."""
+_ORDER_IN_OVERLAY = {
+    "entries": ("position", "id"),
+    "history": ("position", "id", "version"),
+    "proposals": ("id", "run"),
+}
 _SMALL_PAGES = {"texts": 4, "messages": 32, "sessions": 32}
 """How many rows to fetch at once from the tables whose rows can be large."""
 
@@ -42,23 +52,38 @@ def rows(tx: Transaction, only: str | None = None) -> Iterator[tuple[str, Fields
             within = {"overlay": overlay.pop("id")}
             address = {name: overlay[name] for name in Address._fields}
             yield "overlays", overlay
-            for table in ("entries", "history"):
-                order = ("position", "id") if table == "entries" else ("position", "id", "version")
+            for table, order in _ORDER_IN_OVERLAY.items():
                 yield from ((table, address | row) for row in _paged(tx, table, within, order))
     for instance in [only] if only else _instances(tx):
         within = {"instance": instance}
         for run in _paged(tx, "runs", within, ("started", "n")):
-            yield "runs", run
-            for stored in _paged(tx, "events", {"run": run["id"]}, hidden=("packed",)):
-                yield "events", traces.event_from(list(stored.values()))._asdict()
+            yield from run_with_events(tx, run)
         yield from (("texts", row) for row in _paged(tx, "texts", within, ("digest",)))
         for session in _paged(tx, "sessions", within, ("used", "id")):
-            yield "sessions", session
-            said = _paged(tx, "messages", {"session": session["id"]})
-            yield from (("messages", row) for row in said)
+            yield from session_with_messages(tx, session)
         yield from (
             ("notebooks", row) for row in _paged(tx, "notebooks", within, ("expires", "id"))
         )
+
+
+def with_ids(tx: Transaction, table: str, ids: Sequence[str], time: str) -> list[Fields]:
+    """These runs, sessions, notebooks or tokens, in the order of the column `time`."""
+    columns = _TOKEN_COLUMNS if table == "tokens" else COLUMNS[table]
+    select = f"SELECT {', '.join(columns)} FROM {table} WHERE id IN"
+    records = (one for batch in batches(ids) for one in tx.run(f"{select} ({marks(batch)})", batch))
+    found = (dict(zip(columns, record, strict=True)) for record in records)
+    return sorted(found, key=lambda row: (row[time], row["id"]))
+
+
+def run_with_events(tx: Transaction, run: Fields) -> Iterator[tuple[str, Fields]]:
+    yield "runs", run
+    for stored in _paged(tx, "events", {"run": run["id"]}, hidden=("packed",)):
+        yield "events", traces.event_from(list(stored.values()))._asdict()
+
+
+def session_with_messages(tx: Transaction, session: Fields) -> Iterator[tuple[str, Fields]]:
+    yield "sessions", session
+    yield from (("messages", row) for row in _paged(tx, "messages", {"session": session["id"]}))
 
 
 def _instances(tx: Transaction) -> list[str]:
@@ -106,7 +131,7 @@ def present(tx: Transaction, table: str, column: str, values: Sequence[Any]) -> 
 
 
 class Adder:
-    """Adds the rows of every table but those of overlays and their entries."""
+    """Adds the rows of every table but those of overlays and what was written to them."""
 
     def __init__(self, tx: Transaction) -> None:
         self.tx = tx

@@ -63,16 +63,24 @@ def undo(v: Visit) -> Response:
     take_back = partial(v.space.store.undo, v.get("run"), actor=v.link.name)
     plan = take_back(dry_run=True)
     details = [
+        *plan.warnings,
         f"{count(len(plan.removed), 'entry', 'entries')} that it added will go, and "
         f"{len(plan.restored):,} that it replaced or forgot will return.",
         *[f"Entry {id} is left alone: {why}." for id, why in plan.left.items()][:_MOST_NAMED],
     ]
+    if plan.withdrawn:
+        details.append(
+            f"{count(len(plan.withdrawn), 'write')} that it proposed, or that later writes cover, "
+            "will be withdrawn."
+        )
+    if plan.reopened:
+        details.append(f"{count(len(plan.reopened), 'proposal')} will wait for review again.")
     if len(plan.left) > _MOST_NAMED:
         details.append(f"In all, {len(plan.left):,} are left alone.")
     if ask := v.confirm(f"Undo run {plan.run}?", details, "Undo"):
         return ask
     done = take_back()
-    return v.back("undone" if done.removed or done.restored else "unchanged")
+    return v.back("unchanged" if not done.changed else "partly" if done.left else "undone")
 
 
 def _day(written: str, label: str) -> datetime | None:

@@ -6,8 +6,9 @@ import os
 import random
 import signal
 import time
+from contextlib import suppress
 
-from spacekit import Space
+from spacekit import RefusedError, Space
 from spacekit.store import schema
 from tests.support import notes_space, prompt_of, remember, shown
 
@@ -16,7 +17,9 @@ KILLS = 64
 
 # Children of a server that has done the imports start at once, so kills land in real work.
 processes = multiprocessing.get_context("forkserver")
-processes.set_forkserver_preload([__name__, "spacekit.space", "spacekit.store.postgres"])
+processes.set_forkserver_preload(
+    [__name__, "spacekit.space", "spacekit.store.postgres", "spacekit.runtime.admin.review.desk"]
+)
 
 
 def write_for_ever(root, store, name, user, receipts):
@@ -29,15 +32,15 @@ def write_for_ever(root, store, name, user, receipts):
                 file.write(f"{name}-{number}-a\n{name}-{number}-b\n".encode())
 
 
-def test_killed_writers_keep_every_acknowledged_entry_once(open_space, root, store, tmp_path):
-    space = open_space(notes_space("scope: user"))
-    receipts, chance, names = tmp_path / "receipts", random.Random(4), itertools.count()
+def kill_again_and_again(work, root, store, receipts):
+    """Returns the lines that the workers wrote to `receipts`."""
+    chance, names = random.Random(4), itertools.count()
     receipts.touch()
 
     def start():
         name = next(names)
         arguments = (root, store, name, str(name % 3), receipts)
-        writer = processes.Process(target=write_for_ever, args=arguments, daemon=True)
+        writer = processes.Process(target=work, args=arguments, daemon=True)
         writer.start()
         return writer
 
@@ -59,10 +62,14 @@ def test_killed_writers_keep_every_acknowledged_entry_once(open_space, root, sto
         for writer in writers:
             writer.kill()
             writer.join()
+    return receipts.read_text().split("\n")[:-1]
 
+
+def test_killed_writers_keep_every_acknowledged_entry_once(open_space, root, store, tmp_path):
+    space = open_space(notes_space("scope: user"))
+    acknowledged = set(kill_again_and_again(write_for_ever, root, store, tmp_path / "receipts"))
     entries = space.store.entries(limit=100_000)
     texts = {entry.text for entry in entries}
-    acknowledged = set(receipts.read_text().split("\n")[:-1])
     assert len(acknowledged) >= KILLS - WRITERS
     assert acknowledged <= texts
     assert len(texts) == len(entries)
@@ -77,6 +84,32 @@ def test_killed_writers_keep_every_acknowledged_entry_once(open_space, root, sto
     assert sorted(events) == sorted((entry.id, entry.text) for entry in entries)
     with space._instance.database.read() as tx:
         assert tx.run("SELECT sum(live) FROM overlays") == [(len(entries),)]
+
+
+def propose_and_approve_for_ever(root, store, name, user, receipts):
+    """All workers approve the oldest proposals, so they race for each."""
+    with Space.open(root, store) as space, open(receipts, "ab", buffering=0) as file:
+        for number in itertools.count():
+            with suppress(RefusedError), space.run("a", {"user": user}, prompt=False) as run:
+                file.write(f"held {run.remember(f'{name}-{number}').entry.id}\n".encode())
+            for proposal in space.review.pending(limit=2):
+                with suppress(RefusedError):
+                    file.write(f"approved {space.review.approve(proposal.id).proposal}\n".encode())
+
+
+def test_killed_processes_lose_no_proposal_and_approve_none_twice(
+    open_space, root, store, tmp_path
+):
+    space = open_space(notes_space("scope: user\nspacekit: {review: required}"))
+    lines = kill_again_and_again(propose_and_approve_for_ever, root, store, tmp_path / "receipts")
+    held, approved = ([line.split()[1] for line in lines if line[0] == kind] for kind in "ha")
+    entries = [entry.id for entry in space.store.entries(limit=100_000)]
+    waiting = [proposal.id for proposal in space.review.pending()]
+    assert approved and len(set(approved)) == len(approved) and set(approved) <= set(entries)
+    assert set(held) <= {*entries, *waiting} and not set(entries) & set(waiting)
+    events = [e for run in space.traces.runs(limit=100_000) for e in space.traces.events(run.id)]
+    for type, ids in ("review.approved", entries), ("memory.held", entries + waiting):
+        assert sorted(e["proposal"] for e in events if e["type"] == type) == sorted(ids)
 
 
 def die_in_a_migration(root, store):

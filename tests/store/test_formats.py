@@ -35,6 +35,7 @@ def check(space, fixture):
     assert shown(prompt_of(space, context=ANN)) == ["Opens at 9.", "Drinks green tea."]
     assert remember(space, "Opens at 10.", "hours", context=ANN).outcome == "replaced"
     assert [notebook.label for notebook in space.notebooks.list()] == ["Move"]
+    assert remember(space, "Opens at 6.", context=ANN, review=True).outcome == "held"
     assert len({record["record"] for record in records(exported(space))}) == len(TABLES)
     assert index_is_true(space) and space.store.overlays(unclaimed=True) == []
     assert len(space.store.entries(context=ANN)) == 3
@@ -85,6 +86,7 @@ def test_schema_1_migrates_whole_on_each_store(release_1, open_space, clock):
         if record["record"] in ("entry", "history"):
             record |= dict.fromkeys(["own_key", "own_metadata", "pinned"], False)
             record |= {"stated": record["written"], "metadata": None, "merged_from": None}
+            record["approval"] = None
     assert records(exported(space)) == released
     clock.advance(days=2)
     check(space, FIXTURES / "store-v1.db")

@@ -28,8 +28,19 @@ def client_config(space: Space, caller: Caller, path: Path, store: str | None) -
     # -P keeps the client's working folder off the import path.
     arguments = ["-P", "-m", "spacekit", "mcp", request.agent.name]
     arguments += [part for name, value in options if value for part in (name, value)]
-    name = "spacekit-" + request.agent.name.replace("/", "-")
-    return {"mcpServers": {name: {"command": sys.executable, "args": arguments}}}
+    arguments += ["--review"] * caller.review
+    server = {"command": sys.executable, "args": arguments, **_hook_environment()}
+    return {"mcpServers": {"spacekit-" + request.agent.name.replace("/", "-"): server}}
+
+
+def _hook_environment() -> dict[str, Any]:
+    """A client passes few variables on, so the server would otherwise run without the hook."""
+    if not (hook := os.getenv("SPACEKIT_BEFORE_WRITE")):
+        return {}
+    variables = {"SPACEKIT_BEFORE_WRITE": hook}
+    if folders := os.getenv("PYTHONPATH"):
+        variables["PYTHONPATH"] = os.pathsep.join(map(_absolute, folders.split(os.pathsep)))
+    return {"env": variables}
 
 
 def _absolute(path: str | Path) -> str:

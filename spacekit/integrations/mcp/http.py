@@ -24,9 +24,11 @@ def application(
     agent: str | None = None,
     allowed_hosts: Sequence[str] = (),
     allowed_origins: Sequence[str] = (),
+    review: bool = False,
 ) -> ASGIApp:
-    """The ASGI app. With `agent`, the tokens of other agents are refused."""
-    caller_of = partial(_caller_of, space, None if agent is None else space.agent(agent).name)
+    """The ASGI app. With `agent`, other agents' tokens are refused. `review` covers all tokens."""
+    only = None if agent is None else space.agent(agent).name
+    caller_of = partial(_caller_of, space, only, review)
     security = TransportSecuritySettings(
         allowed_hosts=[
             form
@@ -78,12 +80,13 @@ def _checked_origin(origin: str) -> str:
     )
 
 
-def _caller_of(space: Space, agent: str | None, request: Request) -> Caller:
+def _caller_of(space: Space, agent: str | None, review: bool, request: Request) -> Caller:
     """Every refusal reads the same, so that it tells a stranger nothing. The log has the reason."""
     match " ".join(request.headers.getlist("authorization")).split():
         case [scheme, secret] if scheme.lower() == "bearer":
             try:
-                return space.tokens.verify(secret, agent).caller
+                caller = space.tokens.verify(secret, agent).caller
+                return caller._replace(review=caller.review or review)
             except RefusedError as error:
                 log.warning("Refused a request: %s", error.message)
         case _:
@@ -103,8 +106,10 @@ def serve(
     allowed_hosts: Sequence[str],
     allowed_origins: Sequence[str],
     on_ready: Callable[[str], object],
+    review: bool = False,
 ) -> None:
     """Serve until a signal comes. `on_ready` gets the URL once connections are accepted."""
-    app = application(space, agent, [serving.host_name(host), *allowed_hosts], allowed_origins)
+    hosts = [serving.host_name(host), *allowed_hosts]
+    app = application(space, agent, hosts, allowed_origins, review)
     space.startup.check()
     serving.serve(app, host, port, lambda url: on_ready(url + PATH))

@@ -23,9 +23,8 @@ def call(
     space: Space, caller: Caller, name: str, arguments: Mapping[str, object] | None
 ) -> list[Reply]:
     """The texts of the result. A refusal is returned or raised."""
-    start = partial(
-        space.run, caller.agent, caller.context, session=caller.session, notebook=caller.notebook
-    )
+    start = partial(space.run, caller.agent, caller.context, session=caller.session)
+    start = partial(start, notebook=caller.notebook, review=caller.review)
     agent = space.agent(caller.agent)
     if name in agent.tools:
         with start(prompt=False) as run:

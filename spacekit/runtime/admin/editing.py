@@ -1,7 +1,9 @@
-"""A person's changes to one entry: edit and forget."""
+"""A person's changes to single entries: edit and forget."""
+
+from collections.abc import Iterable
 
 from spacekit.errors import NotFoundError, RefusedError
-from spacekit.runtime.entries.changes import checked_pin, checked_text
+from spacekit.runtime.entries.changes import Fact, check_personal_data, checked_pin, checked_text
 from spacekit.runtime.entries.duplicates import live_duplicate, slot_of
 from spacekit.runtime.entries.entry import Entry, entry_of
 from spacekit.runtime.entries.pins import check_room_to_pin
@@ -11,7 +13,7 @@ from spacekit.runtime.renames import Renames
 from spacekit.runtime.tracing.audit import Action, action
 from spacekit.runtime.tracing.events import EntryRefs, MemoryEdited, MemoryForgotten
 from spacekit.store import entries, overlays
-from spacekit.store.database import Transaction
+from spacekit.store.database import Transaction, batches
 from spacekit.store.rows import Address, Row
 
 
@@ -31,6 +33,8 @@ def edit(
     with instance.database.read() as tx:
         seen, address = _live_entry(tx, instance, id)
     addresses, writers = renames.addresses(address), renames.writers(seen.agent)
+    if text and (memory := renames.memory(address.memory)):
+        check_personal_data(memory, Fact(text))
     with action(instance, actor) as act:
         held = act.ledger.hold(addresses)
         old, _ = _live_entry(act.tx, instance, id)  # Again, now that no one else can change it.
@@ -58,19 +62,42 @@ def _as_written_by(act: Action, row: Row, address: Address) -> Row:
     if expires and not address.notebook:  # Its retention starts again. A notebook's does not.
         expires += now - row.written
     slot = slot_of(row.overlay, row.agent, row.key, row.text)
-    return row._replace(slot=slot, written=now, expires=expires, run=act.id, actor=act.actor)
+    return row._replace(
+        slot=slot, written=now, expires=expires, run=act.id, actor=act.actor, approval=None
+    )
 
 
-def forget(instance: Instance, id: str, actor: str | None, dry_run: bool) -> Entry:
-    if dry_run:
-        with instance.database.read() as tx:
-            return entry_of(*_live_entry(tx, instance, id))
-    with action(instance, actor) as act:
-        act.ledger.hold_id(_live_entry(act.tx, instance, id)[0].overlay)
-        row, address = _live_entry(act.tx, instance, id)  # Again, now that no one can change it.
-        act.ledger.remove(row, act.id, "forgotten")
-        act.recorder.add(MemoryForgotten(address.memory, id))
-    return entry_of(row, address)
+def forget(instance: Instance, ids: Iterable[str], actor: str | None, dry_run: bool) -> list[Entry]:
+    """All of them or none, in one action."""
+    if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
+        raise RefusedError("forget_many takes a list.", "For one entry, call forget.")
+    given = list(ids)
+    with instance.database.read() as tx:
+        found = _live_entries(tx, instance, given)
+    if not dry_run:
+        with action(instance, actor) as act:
+            for some in batches(sorted({address for _, address in found}, key=Address.digest)):
+                act.ledger.hold(some)
+            found = _live_entries(
+                act.tx, instance, given
+            )  # Again, now that no one can change them.
+            for row, address in found:
+                act.ledger.remove(row, act.id, "forgotten")
+                act.recorder.add(MemoryForgotten(address.memory, row.id))
+    return [entry_of(row, address) for row, address in found]
+
+
+def _live_entries(tx: Transaction, instance: Instance, ids: list[str]) -> list[tuple[Row, Address]]:
+    found = {}
+    for number, id in enumerate(ids, 1):
+        try:
+            found[id] = _live_entry(tx, instance, id)
+        except NotFoundError as error:
+            which = f"Nothing was forgotten, because of id {number} of {len(ids)}. " * (
+                len(ids) > 1
+            )
+            raise NotFoundError(which + error.message, error.help) from None
+    return list(found.values())
 
 
 def _live_entry(tx: Transaction, instance: Instance, id: str) -> tuple[Row, Address]:

@@ -1,5 +1,5 @@
-"""Erase for good: entries with their history and vectors, notebooks, sessions, tokens, and what
-runs said."""
+"""Erase for good: entries with their history and vectors, proposals, notebooks, sessions, tokens,
+and what runs said."""
 
 import time
 from collections import Counter
@@ -28,7 +28,7 @@ SCRUB_SECONDS = 60
 
 
 class Erased(dict[str, int]):
-    """How many records of each kind an erasure took."""
+    """How many records of each kind an erasure took, or one person's export has."""
 
     def __init__(self, counts: Mapping[str, int], warnings: Iterable[str] = ()) -> None:
         super().__init__(counts)
@@ -86,7 +86,7 @@ class Erasure:
             log.warning("%s", one_line(warning))
         if not dry_run:
             self._scrub()
-        return Erased({kind: totals[kind] for kind in KINDS}, warnings)
+        return Erased(listing.reported({kind: totals[kind] for kind in KINDS}), warnings)
 
     def _preview(self, instance: str, target: Selection) -> dict[str, int]:
         with self._instance.database.read() as tx:
@@ -103,12 +103,15 @@ class Erasure:
         given, wanted = self._filters, target._replace(instance=instance.name)
         with action(instance, actor) as act:
             found = survey(act.tx, wanted, act.ledger)
+            deleting.drop_proposals(act.tx, found.proposals)
             self._broken_merges |= EntryEraser(act, self._renames, found).erase()
             _erase_the_rest(act, wanted, found)
             counts, keys = found.counts(), sorted(wanted.context)
             for key in keys if any(counts.values()) else ():
                 context_index.keep_key(act.tx, key)
-            act.recorder.add(StoreErased(counts, given.entry, given.memory, given.agent, keys))
+            act.recorder.add(
+                StoreErased(listing.reported(counts), given.entry, given.memory, given.agent, keys)
+            )
         if len(self._targets) > 1:
             time.sleep(PAUSE_FOR_WRITERS)
         return counts

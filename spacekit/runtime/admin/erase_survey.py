@@ -6,20 +6,21 @@ from typing import NamedTuple
 from spacekit.store import context_index, deleting, entries, notebooks
 from spacekit.store.context_index import owned_by
 from spacekit.store.database import Transaction, batches, ids_where
-from spacekit.store.deleting import FoundVersion
+from spacekit.store.deleting import FoundProposal, FoundVersion
 from spacekit.store.ledger import Ledger
 from spacekit.store.listing import Selection
 from spacekit.store.notebooks import NotebookRow
 from spacekit.store.overlays import Overlay
-from spacekit.store.rows import Address, parts_in
+from spacekit.store.rows import VERSION_TABLES, Address, parts_in
 
-KINDS = ("entries", "history", "notebooks", "sessions", "runs", "tokens")
+KINDS = ("entries", "history", "notebooks", "sessions", "runs", "tokens", "proposals")
 
 
 class Survey(NamedTuple):
     overlays: dict[int, Overlay]
     """The overlays that are locked, by id. A preview has none."""
     versions: set[FoundVersion]
+    proposals: set[FoundProposal]
     notebooks: list[str]
     shared_notebooks: list[str]
     """Others have written in these, so they stay, without what their maker said."""
@@ -30,7 +31,7 @@ class Survey(NamedTuple):
     def counts(self) -> dict[str, int]:
         versions = Counter(version.table for version in self.versions)
         return {
-            kind: versions[kind] if kind in deleting.VERSION_TABLES else len(getattr(self, kind))
+            kind: versions[kind] if kind in VERSION_TABLES else len(getattr(self, kind))
             for kind in KINDS
         }
 
@@ -42,14 +43,15 @@ def survey(tx: Transaction, wanted: Selection, ledger: Ledger | None = None) -> 
     held = _hold_overlays(ledger, selections, made) if ledger else {}
     shared = [n for n in made if wanted.context and deleting.others_wrote_in(tx, n, wanted)]
     own = [notebook for notebook in made if notebook not in shared]
-    versions = {version for one in selections for version in deleting.versions_in(tx, one)}
     for some in batches(own):
-        addresses = tuple(notebook.address for notebook in some)
-        versions.update(deleting.versions_in(tx, Selection(wanted.instance, addresses=addresses)))
+        selections.append(Selection(wanted.instance, addresses=tuple(n.address for n in some)))
+    versions = {version for one in selections for version in deleting.versions_in(tx, one)}
+    proposals = {proposal for one in selections for proposal in deleting.proposals_in(tx, one)}
     if ledger:  # An overlay that got its first match after the locks were taken came too late.
         versions = {version for version in versions if version.overlay in held}
+        proposals = {proposal for proposal in proposals if proposal.overlay in held}
     callers = (_callers_rows(tx, table, wanted) for table in ("sessions", "runs", "tokens"))
-    return Survey(held, versions, [n.id for n in own], [n.id for n in shared], *callers)
+    return Survey(held, versions, proposals, [n.id for n in own], [n.id for n in shared], *callers)
 
 
 def _merged_with(tx: Transaction, wanted: Selection) -> list[Selection]:

@@ -26,11 +26,11 @@ def unknown_keys(tx: Transaction, targets: Sequence[Selection]) -> list[str]:
     ]
 
 
-def other_instances(names: Sequence[str]) -> list[str]:
+def other_instances(names: Sequence[str], verb: str = "erase") -> list[str]:
     if not names:
         return []
     return [
-        f"Other instances hold matches, which this does not erase: {listed(names)}. "
+        f"Other instances hold matches, which this does not {verb}: {listed(names)}. "
         "Pass --instance NAME or --all-instances."
     ]
 

@@ -7,6 +7,7 @@ from datetime import timedelta
 from itertools import chain
 
 from spacekit.errors import RefusedError
+from spacekit.runtime.admin.listing import reported
 from spacekit.runtime.admin.renewed_copies import needless_copies
 from spacekit.runtime.instance import Instance, Progress
 from spacekit.runtime.tracing.audit import action, actor_name
@@ -33,7 +34,7 @@ def prune(
         with instance.database.read() as tx:
             planned = job.preview(tx)
         planned["history"] += sum(len(copies) for _, copies in _renewed_copies(instance, job))
-        return planned
+        return reported(planned)
     actor, counts = actor_name(actor), Counter[str]()
     try:
         for batch in chain(job.run(instance.database), _drop_renewed_copies(instance, job)):
@@ -42,7 +43,7 @@ def prune(
                 progress(counts.total())
             time.sleep(PAUSE_FOR_WRITERS)
     finally:  # What an interrupted job has deleted is gone too.
-        totals = {kind: counts[kind] for kind in pruning.KINDS}
+        totals = reported({kind: counts[kind] for kind in pruning.KINDS})
         with action(instance, actor) as act:
             act.recorder.add(StorePruned(totals))
     return totals

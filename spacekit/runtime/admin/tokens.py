@@ -38,10 +38,12 @@ class Token:
     expired: bool
     token: str | None = field(default=None, repr=False)
     """The secret. Only what `create` returns has it."""
+    review: bool = False
+    """Whether its holder's writes wait for a person."""
 
     @property
     def caller(self) -> Caller:
-        return Caller(self.agent, self.context, self.session)
+        return Caller(self.agent, self.context, self.session, review=self.review)
 
     def as_dict(self) -> dict[str, Any]:
         return jsonable({k: v for k, v in vars(self).items() if k != "token" or v})
@@ -60,8 +62,12 @@ class Tokens:
         expires: timedelta | None = None,
         label: str | None = None,
         actor: str | None = None,
+        review: bool = False,
     ) -> Token:
-        """Make a token that lasts for `expires`, or until it is revoked. Its secret is `.token`."""
+        """Make a token that lasts for `expires`, or until it is revoked. Its secret is `.token`.
+
+        With `review`, its holder's writes wait for a person.
+        """
         if expires is not None and not (
             isinstance(expires, timedelta) and timedelta(0) < expires <= _LONGEST
         ):
@@ -82,6 +88,7 @@ class Tokens:
             label=optional_name("The label", label),
             created=now,
             expires=now + expires // timedelta(microseconds=1) if expires else None,
+            review=int(bool(review)),
         )
         with action(instance, actor) as act:
             checks.check_session(act.tx, request)
@@ -146,4 +153,5 @@ def _token(row: TokenRow, now: int, secret: str | None = None) -> Token:
         expires=None if row.expires is None else to_datetime(row.expires),
         expired=row.expires is not None and row.expires <= now,
         token=secret,
+        review=bool(row.review),
     )

@@ -3,11 +3,13 @@
 import json
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal, get_args
 
 from spacekit.definitions.names import AGENT
+from spacekit.errors import RefusedError
+from spacekit.runtime.admin.entry_uses import EntryUse, EntryUses
 from spacekit.runtime.ids import is_id
 from spacekit.runtime.input_checks import SESSION, checked_filter, checked_page
 from spacekit.runtime.instance import Instance
@@ -15,12 +17,27 @@ from spacekit.runtime.prompt.snapshots import SnapshotReader
 from spacekit.runtime.renames import names_to_match
 from spacekit.runtime.times import from_datetime, jsonable, to_datetime
 from spacekit.runtime.tracing.audit import action
-from spacekit.runtime.tracing.events import EntryChanged, Event, FileEdited, definition_of
-from spacekit.runtime.tracing.stored_events import events_from, poll_run, poll_runs, require_run
+from spacekit.runtime.tracing.events import (
+    AboutProposal,
+    EntryChanged,
+    Event,
+    FileEdited,
+    StoreUndone,
+    definition_of,
+)
+from spacekit.runtime.tracing.stored_events import (
+    events_about,
+    events_from,
+    poll_run,
+    poll_runs,
+    require_run,
+)
 from spacekit.store import traces
 from spacekit.store.database import Transaction
 from spacekit.store.traces import RunFilter, RunRow
 from spacekit.text import digest
+
+Status = Literal["ok", "failed", "cancelled", "open", "refused"]
 
 
 @dataclass(frozen=True)
@@ -38,14 +55,20 @@ class RunSummary:
     """`ok`, `failed`, `cancelled`, or `open` if it is running or its process died."""
     counts: dict[str, int]
     """How many events it has of each type."""
+    undone_by: str | None = None
+    """Who last undid it, and when."""
+    undone_at: datetime | None = None
+    uses: list[EntryUse] = field(default_factory=list)
+    """What it did with the entry that the runs were filtered by."""
 
     @property
     def wrote(self) -> bool:
-        """Whether it changed entries, so that there may be something to undo."""
-        return any(issubclass(definition_of(type), EntryChanged) for type in self.counts)
+        """Whether it changed entries or proposals, so that there may be something to undo."""
+        changes = EntryChanged, AboutProposal
+        return any(issubclass(definition_of(type), changes) for type in self.counts)
 
     def as_dict(self) -> dict[str, Any]:
-        return {"run": self.id} | jsonable(vars(self))
+        return {"run": self.id} | jsonable(vars(self)) | {"uses": [u.as_dict() for u in self.uses]}
 
 
 @dataclass(frozen=True)
@@ -100,21 +123,27 @@ class Traces:
         people: bool | None = None,
         limit: int = 20,
         offset: int = 0,
+        status: Status | None = None,
     ) -> list[RunSummary]:
         """The runs that match every given filter, newest first.
 
         `entry` finds the runs that wrote, were shown or recalled it. `people` picks only people's
-        actions (True) or only agents' runs (False).
+        actions (True) or only agents' runs (False). The `status` "refused" picks those that had a
+        call refused, however they ended.
         """
+        if status not in (None, *get_args(Status)):
+            raise RefusedError("There is no such status.", f"Use {', '.join(get_args(Status))}.")
         wanted = _filter(self._instance, agent, context, session)._replace(
             entry=entry if entry is None or is_id(entry) else "-",
             people=people,
+            status=status,
             since=from_datetime(since) if since else None,
             until=from_datetime(until) if until else None,
         )
         with self._instance.database.read() as tx:
             found = traces.runs(tx, self._instance.name, wanted, *checked_page(limit, offset))
-            return [_summary(tx, run) for run in found]
+            uses = EntryUses(tx, entry) if entry and found else None
+            return [_summary(tx, run, uses) for run in found]
 
     def mark(self) -> str:
         """A value that changes when the trace does. It is cheap enough to poll."""
@@ -156,8 +185,9 @@ def _filter(
     return RunFilter(names_to_match(instance.catalog, AGENT, agent or None), checked_filter(values))
 
 
-def _summary(tx: Transaction, run: RunRow) -> RunSummary:
+def _summary(tx: Transaction, run: RunRow, uses: EntryUses | None = None) -> RunSummary:
     context = json.loads(run.context)
+    undos = [event for event in events_about(tx, run.id) if _took_back_something(event)]
     return RunSummary(
         id=run.id,
         agent=run.agent,
@@ -167,4 +197,13 @@ def _summary(tx: Transaction, run: RunRow) -> RunSummary:
         started=to_datetime(run.started),
         status=run.status or "open",
         counts=traces.event_counts(tx, run.id),
+        undone_by=undos[-1]["actor"] if undos else None,
+        undone_at=datetime.fromisoformat(undos[-1]["time"]) if undos else None,
+        uses=uses.in_run(run.id) if uses else [],
     )
+
+
+def _took_back_something(event: Event) -> bool:
+    """Under schema 1, an undo that changed nothing was recorded too."""
+    changes = "removed", "restored", "withdrawn", "reopened"
+    return event["type"] == StoreUndone.type and any(map(event.get, changes))

@@ -5,16 +5,18 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING, Literal, TextIO, get_args
 
 from spacekit import limits
 from spacekit.definitions.canvas import Canvas
+from spacekit.errors import RefusedError
 from spacekit.runtime.admin import editing, listing
 from spacekit.runtime.admin.compaction.result import Compacted
 from spacekit.runtime.admin.erase import Erased, Erasure, Filters
 from spacekit.runtime.admin.listing import Context, OverlaySummary, PastVersion
 from spacekit.runtime.admin.prune import prune
-from spacekit.runtime.admin.undo import Undone, undo
+from spacekit.runtime.admin.undo.job import undo
+from spacekit.runtime.admin.undo.result import Undone
 from spacekit.runtime.entries.entry import Entry, entry_of
 from spacekit.runtime.entries.metadata import Metadata, checked_entry_filter
 from spacekit.runtime.ids import is_id
@@ -28,6 +30,10 @@ from spacekit.store.listing import instances, live_page, removed_page
 
 if TYPE_CHECKING:
     from pydantic_ai.models import Model
+
+    from spacekit.runtime.backup.export import Export
+
+Format = Literal["jsonl", "markdown"]
 
 
 class Upkeep:
@@ -140,7 +146,13 @@ class Upkeep:
 
     def forget(self, id: str, *, actor: str | None = None, dry_run: bool = False) -> Entry:
         """Move one entry to history. `undo` can bring it back; `erase` cannot be undone."""
-        return editing.forget(self._instance, id, actor, dry_run)
+        return self.forget_many([id], actor=actor, dry_run=dry_run)[0]
+
+    def forget_many(
+        self, ids: Iterable[str], *, actor: str | None = None, dry_run: bool = False
+    ) -> list[Entry]:
+        """`forget` all of these entries or none, in one action."""
+        return editing.forget(self._instance, ids, actor, dry_run)
 
     def compact(
         self,
@@ -174,7 +186,7 @@ class Upkeep:
         return job.result
 
     def undo(self, run: str, *, actor: str | None = None, dry_run: bool = False) -> Undone:
-        """Take back all that one run wrote, except what has been changed since."""
+        """Take back all that one run wrote or proposed. What was changed since stays as it is."""
         renames = Renames(self._instance.catalog)
         renames.read_all_files()
         return undo(self._instance, renames, run, actor, dry_run)
@@ -212,12 +224,21 @@ class Upkeep:
         return prune(self._instance, older_than, actor, dry_run, progress)
 
     def export(
-        self, output: TextIO, *, only_instance: bool = False, progress: Progress | None = None
+        self,
+        output: TextIO,
+        *,
+        only_instance: bool = False,
+        progress: Progress | None = None,
+        context: Context = None,
+        all_instances: bool = False,
+        format: Format = "jsonl",
     ) -> dict[str, int]:
-        """Write a consistent copy of the whole store as JSON Lines. Returns the counts."""
-        from spacekit.runtime.backup.export import export_store
+        """Write a consistent copy of the whole store as JSON Lines. Returns the counts.
 
-        return export_store(self._instance, output, only_instance, progress)
+        Given a `context`, it holds just what `erase` would take with the same `context` and
+        `all_instances`, and can be `markdown`. The result's `warnings` are then like an erasure's.
+        """
+        return self._export(only_instance, context, all_instances, format).write(output, progress)
 
     def export_to(
         self,
@@ -225,14 +246,31 @@ class Upkeep:
         *,
         only_instance: bool = False,
         progress: Progress | None = None,
+        context: Context = None,
+        all_instances: bool = False,
+        format: Format = "jsonl",
     ) -> dict[str, int]:
         """`export` to a private file that appears only when it is whole.
 
-        It replaces nothing but an earlier export, and not even that if the store has no records.
+        It replaces nothing but an earlier export of its kind, and not even that if it is empty.
         """
-        from spacekit.runtime.backup.export import export_to_file
+        export = self._export(only_instance, context, all_instances, format)
+        return export.write_file(Path(path), progress)
 
-        return export_to_file(self._instance, Path(path), only_instance, progress)
+    def _export(
+        self, only_instance: bool, context: Context, all_instances: bool, format: Format
+    ) -> "Export":
+        from spacekit.runtime.admin.personal_export.job import PersonalExport
+        from spacekit.runtime.backup.export import StoreExport
+
+        if only_instance and all_instances:
+            raise RefusedError("An export cannot be of one instance and of all.", "Ask for one.")
+        if format not in get_args(Format) or (format != "jsonl" and context is None):
+            message = "An export's format is jsonl or, for one person, markdown."
+            raise RefusedError(message, "For markdown, pass --context KEY=VALUE too.")
+        if context is None:
+            return StoreExport(self._instance, only_instance)
+        return PersonalExport(self._instance, context, all_instances, format == "markdown")
 
     def import_(
         self, lines: Iterable[str], *, actor: str | None = None, progress: Progress | None = None

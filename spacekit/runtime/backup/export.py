@@ -1,6 +1,8 @@
-"""Copy a whole store to JSON Lines."""
+"""Write an export to a stream or a file, and copy a whole store that way."""
 
 import io
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TextIO
 
@@ -10,36 +12,88 @@ from spacekit.runtime.backup import export_format
 from spacekit.runtime.backup.export_format import FORMAT, HEADER, TABLES, record_of, to_line
 from spacekit.runtime.instance import Instance, Progress
 from spacekit.store import transfer
+from spacekit.store.database import Transaction
+from spacekit.store.transfer import Fields
 
 
-def export_store(
-    instance: Instance, output: TextIO, only_instance: bool, progress: Progress | None
-) -> dict[str, int]:
-    """Write the store as it is at one moment. Returns how many records of each table that took."""
-    if instance.database.is_new():  # An empty copy could take the place of a good backup.
-        message = f"There is no store at {instance.database.label}. Nothing was exported."
-        raise StoreError(message, "Check --store and --space.")
-    counts, done = dict.fromkeys(TABLES, 0), 0
-    try:
-        with instance.database.read() as tx:
-            output.write(to_line(HEADER) + "\n")
-            for table, row in transfer.rows(tx, instance.name if only_instance else None):
-                line = to_line(record_of(table, row))
-                if len(line) > export_format.LINE_CHARACTERS:
-                    _require_importable(line, done + 2)
-                output.write(line + "\n")
-                counts[table] += 1
-                done += 1
-                if progress and not done % transfer.PAGE:
-                    progress(done)
-        output.write(to_line({"record": "footer", "counts": counts}) + "\n")
-        output.flush()
-    except OSError as error:
-        message = f"Cannot write the export: {error.strerror or error}."
-        raise SpacekitError(message, "Check that its destination is open and has room.") from error
-    if progress:
-        progress(done)
-    return counts
+class Export(ABC):
+    """Use it once."""
+
+    kind = "an export"
+    mark = FORMAT
+    """What the first line of an earlier file must have, for this export to replace it."""
+
+    def __init__(self, instance: Instance) -> None:
+        self.instance = instance
+        self.counts = dict.fromkeys(TABLES, 0)
+        """How many records of each table have been written."""
+
+    @abstractmethod
+    def rows(self, tx: Transaction) -> Iterable[tuple[str, Fields]]:
+        """Each row with its table."""
+
+    def header(self) -> Fields:
+        return HEADER
+
+    def lines(self, records: Iterable[Fields]) -> Iterator[str]:
+        yield to_line(self.header())
+        for number, record in enumerate(records, 2):
+            line = to_line(record)
+            if len(line) > export_format.LINE_CHARACTERS:
+                _require_importable(line, number)
+            yield line
+        yield to_line({"record": "footer", "counts": self.counts})
+
+    def write(self, output: TextIO, progress: Progress | None) -> dict[str, int]:
+        """Write what the store has at one moment. Returns the counts."""
+        database = self.instance.database
+        if database.is_new():  # An empty copy could take the place of a good backup.
+            message = f"There is no store at {database.label}. Nothing was exported."
+            raise StoreError(message, "Check --store and --space.")
+        try:
+            with database.read() as tx:
+                for line in self.lines(self._records(tx, progress)):
+                    output.write(line + "\n")
+            output.flush()
+        except OSError as error:
+            message = f"Cannot write the export: {error.strerror or error}."
+            advice = "Check that its destination is open and has room."
+            raise SpacekitError(message, advice) from error
+        if progress:
+            progress(sum(self.counts.values()))
+        return self.counts
+
+    def write_file(self, path: Path, progress: Progress | None) -> dict[str, int]:
+        existing = first_bytes(path)
+        if existing and self.mark.encode() not in existing:  # It could be the store itself.
+            message = f"{path} exists and is not {self.kind}. It was left untouched."
+            raise RefusedError(message, "Pass another name, or leave -o out to write to stdout.")
+        with replacing(path, private=True) as file:
+            output = io.TextIOWrapper(file, "utf-8", newline="\n")
+            try:
+                counts = self.write(output, progress)
+            finally:
+                output.detach()  # `replacing` still has to sync the file.
+            if existing and not any(counts.values()):
+                message = f"There is nothing to export, so the earlier export {path} was kept."
+                raise RefusedError(message, "Check --store and --instance, or pass another name.")
+        return counts
+
+    def _records(self, tx: Transaction, progress: Progress | None) -> Iterator[Fields]:
+        for done, (table, row) in enumerate(self.rows(tx), 1):
+            yield record_of(table, row)
+            self.counts[table] += 1
+            if progress and not done % transfer.PAGE:
+                progress(done)
+
+
+class StoreExport(Export):
+    def __init__(self, instance: Instance, only_instance: bool) -> None:
+        super().__init__(instance)
+        self._only = instance.name if only_instance else None
+
+    def rows(self, tx: Transaction) -> Iterable[tuple[str, Fields]]:
+        return transfer.rows(tx, self._only)
 
 
 def _require_importable(line: str, number: int) -> None:
@@ -48,22 +102,3 @@ def _require_importable(line: str, number: int) -> None:
             f"Line {number} would be past the 1 GB that an import takes, so the export stopped."
         )
         raise StoreError(message, "Erase or prune the run or session that is so large.")
-
-
-def export_to_file(
-    instance: Instance, path: Path, only_instance: bool, progress: Progress | None
-) -> dict[str, int]:
-    existing = first_bytes(path)
-    if existing and FORMAT.encode() not in existing:  # It could be the store itself.
-        message = f"{path} exists and is not an export. It was left untouched."
-        raise RefusedError(message, "Pass another name, or leave -o out to write to stdout.")
-    with replacing(path, private=True) as file:
-        output = io.TextIOWrapper(file, "utf-8", newline="\n")
-        try:
-            counts = export_store(instance, output, only_instance, progress)
-        finally:
-            output.detach()  # `replacing` still has to sync the file.
-        if existing and not any(counts.values()):
-            message = f"There is nothing to export, so the earlier export {path} was kept."
-            raise RefusedError(message, "Check --store and --instance, or pass another name.")
-    return counts

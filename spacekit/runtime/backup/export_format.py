@@ -14,6 +14,7 @@ from typing import Annotated, Any, NamedTuple, get_args
 from msgspec import Meta, Struct, ValidationError, convert
 from msgspec.structs import fields
 
+from spacekit import limits
 from spacekit.errors import RefusedError
 from spacekit.runtime.entries.changes import checked_key, checked_text
 from spacekit.runtime.entries.metadata import checked_metadata
@@ -121,11 +122,18 @@ def _dump_parts(stored: str) -> list[Fields]:
     return [{"id": id, "context": json.loads(context)} for id, context in parts_in(stored)]
 
 
+_Version = Annotated[int, Meta(ge=1, le=_LAST_TIME)]
+_EntryText = Annotated[str, _Column(partial(_passes, checked_text))]
+_Key = Annotated[str, _Column(partial(_passes, checked_key))]
+_Metadata = Annotated[dict[str, Any], _Column(checked_metadata, json.loads)]
+_Parts = Annotated[list[_Part], _Column(_load_parts, _dump_parts)]
+
+
 class _Entry(_Overlay):
     id: Id
-    version: Annotated[int, Meta(ge=1, le=_LAST_TIME)]
-    text: Annotated[str, _Column(partial(_passes, checked_text))]
-    key: Annotated[str, _Column(partial(_passes, checked_key))] | None
+    version: _Version
+    text: _EntryText
+    key: _Key | None
     agent: _Word
     written: _Time
     expires: _Time | None
@@ -137,15 +145,43 @@ class _Entry(_Overlay):
     own_key: _Flag
     stated: _Time
     pinned: _Flag
-    metadata: Annotated[dict[str, Any], _Column(checked_metadata, json.loads)] | None
+    metadata: _Metadata | None
     own_metadata: _Flag
-    merged_from: Annotated[list[_Part], _Column(_load_parts, _dump_parts)] | None
+    merged_from: _Parts | None
+    approval: Id | None
 
 
 class _History(_Entry):
     ended: _Time
     ended_by: Id
     ended_how: _Word
+
+
+class _Proposal(_Overlay):
+    id: Id
+    run: Id
+    entry: Id
+    targets: Annotated[list[tuple[Id, _Version]], _Column(canonical_json, json.loads)]
+    agent: _Word
+    text: _EntryText | None
+    key: _Key | None
+    pin: _Flag | None
+    metadata: _Metadata | None
+    stated: _Time
+    retention_days: Annotated[int, Meta(ge=1, le=limits.RETENTION_DAYS)] | None
+    written: _Time
+    expires: _Time | None
+    agent_digest: _Word | None
+    source_commit: _Word | None
+    context: _Context
+    actor: _Name | None
+    merged_from: _Parts | None
+    reason: _Text
+    decision: Annotated[str, Meta(pattern=r"^(approved|rejected|withdrawn)\Z")] | None
+    decided: _Time | None
+    decided_in: Id | None
+    decided_by: _Name | None
+    remark: _Text | None
 
 
 class _Run(_Record):
@@ -208,22 +244,38 @@ class _Notebook(_Record):
     claim: _Word | None
 
 
+class _Token(_Record):
+    """Only one person's export has these, without their secrets. An import passes over them."""
+
+    id: Id
+    instance: _Name
+    agent: _Word
+    context: _Context
+    label: _Text | None
+    created: _Time
+    expires: _Time | None
+    review: _Flag
+
+
 _RECORDS: dict[str, tuple[str, type[_Record]]] = {
     "overlays": ("overlay", _Overlay),
     "entries": ("entry", _Entry),
     "history": ("history", _History),
+    "proposals": ("proposal", _Proposal),
     "runs": ("run", _Run),
     "events": ("event", _Event),
     "texts": ("text", _KeptText),
     "sessions": ("session", _Session),
     "messages": ("message", _Message),
     "notebooks": ("notebook", _Notebook),
+    "tokens": ("token", _Token),
 }
 """For each table: what `record` says on its lines, and their other fields."""
-TABLES = tuple(_RECORDS)
+TABLES = tuple(table for table in _RECORDS if table != "tokens")
+"""What a copy of a store holds."""
 _ENTRY_OF_VERSION_1: Fields = {
     **dict.fromkeys(["own_key", "pinned", "own_metadata"], False),
-    **dict.fromkeys(["metadata", "merged_from"]),
+    **dict.fromkeys(["metadata", "merged_from", "approval"]),
 }
 _TABLE_OF = {kind: table for table, (kind, _) in _RECORDS.items()}
 
@@ -278,6 +330,8 @@ def row_of(record: Fields, version: int) -> Loaded:
             raise RefusedError(message, error.help) from None
         except (ValueError, RecursionError):
             raise RefusedError(f"This {kind}'s `{name}` is not valid JSON.", ADVICE) from None
+    if table == "proposals" and row["text"] is None and row["targets"] == "[]":
+        raise RefusedError("This proposal has neither `text` nor `targets`.", ADVICE)
     if table == "texts" and digest(row["body"]) != row["digest"]:
         raise RefusedError("This text's `body` does not match its `digest`.", ADVICE)
     return Loaded(table, row, has_credential)

@@ -1,12 +1,13 @@
-"""Add imported entries and history to an overlay that may be in use."""
+"""Add imported entries, history and proposals to an overlay that may be in use."""
 
 from collections import Counter
 from collections.abc import Sequence
 
 from spacekit.runtime.entries.duplicates import same_entries, slot_of
 from spacekit.runtime.tracing.audit import Action
-from spacekit.store import context_index, entries, overlays, transfer
+from spacekit.store import context_index, entries, overlays, proposals, transfer
 from spacekit.store.ledger import Ledger
+from spacekit.store.proposals import ProposalRow
 from spacekit.store.rows import HISTORY_FIELDS, Address, Ended, Row
 from spacekit.store.transfer import Fields
 
@@ -56,6 +57,20 @@ class Merger:
             if not known and (ids[row.id] > 1 or slots[row.slot] > 1):
                 self._merge(row)
 
+    def proposals(self, batch: Sequence[Fields]) -> None:
+        """Where the store has a proposal too, the later decision stays."""
+        given = ({name: fields[name] for name in transfer.COLUMNS["proposals"]} for fields in batch)
+        rows = [ProposalRow(overlay=self._overlay.id, slot=0, **one).with_slot() for one in given]
+        known = proposals.with_ids(self._tx, {row.id for row in rows})
+        self._check_place(known)
+        decided = {(row.id, row.run): row.decided or 0 for row in known}
+        later = [row for row in rows if (row.decided or 0) > decided.get((row.id, row.run), 0)]
+        proposals.save_decisions(self._tx, later)
+        added = transfer.add(self._tx, "proposals", ProposalRow._fields, rows)
+        self._added["proposals"] += len(added)
+        self.reach(max(row.position for row in rows))
+        context_index.refresh(self._tx, "entries", added)
+
     def _merge(self, row: Row) -> None:
         """Of two writes that cannot both be current, the later stays."""
         competing = list(entries.current(self._tx, [row.id]).values())
@@ -85,7 +100,7 @@ class Merger:
         if loser.id != winner.id:
             return Ended(loser, self._ledger.now, self._run, "replaced")
         same = (loser.text, loser.key) == (winner.text, winner.key)
-        return Ended(loser, winner.written, winner.run, "renewed" if same else "replaced")
+        return Ended(loser, winner.written, winner.stored_in, "renewed" if same else "replaced")
 
     def _row(self, fields: Fields) -> Row:
         id = self._overlay.id
@@ -95,7 +110,7 @@ class Merger:
         self._overlay.last_expiry = max(self._overlay.last_expiry, fields["expires"] or 0)
         return Row(overlay=id, slot=slot, **{n: fields[n] for n in transfer.COLUMNS["entries"]})
 
-    def _check_place(self, rows: Sequence[Row]) -> None:
+    def _check_place(self, rows: Sequence[Row | ProposalRow]) -> None:
         for row in rows:
             if row.overlay != self._overlay.id:
                 raise MisplacedError(row.id)

@@ -89,7 +89,7 @@ class _Reader:
             raise _LineError(self.line, error.message, error.help) from None
 
     def rows(self) -> Iterator[tuple[str, Fields]]:
-        counts = dict.fromkeys(TABLES, 0)
+        counts = Counter(dict.fromkeys(TABLES, 0))
         unreadable = RefusedError("It is not a whole JSON object.", ADVICE)
         again = "Copy or export it again."
         try:
@@ -103,7 +103,10 @@ class _Reader:
                 yield table, row
             else:
                 raise RefusedError("The export ends without its footer, so it was cut.", again)
-            if record.get("counts") != counts:
+            stated = record.get("counts")  # It may leave out a table that has no records.
+            if not isinstance(stated, dict) or {t: n for t, n in stated.items() if n} != dict(
+                +counts
+            ):
                 message = f"The footer's counts are not those of the records: {to_line(counts)}."
                 raise RefusedError(message, again)
             surplus = RefusedError("It follows the footer.", "Import one export at a time.")
@@ -186,7 +189,7 @@ class _Loader:
         match table:
             case "overlays":
                 self._enter(row).reach(row["position"])
-            case "entries" | "history":
+            case "entries" | "history" | "proposals":
                 self._enter(row)
                 self._lines.setdefault(row["id"], line)
                 self._add_to_batch(table, row, characters)
@@ -245,8 +248,10 @@ class _Loader:
                 self._merger.entries(batch["entries"])
             if self._merger and batch["history"]:
                 self._merger.history(batch["history"])
+            if self._merger and batch["proposals"]:
+                self._merger.proposals(batch["proposals"])
         except MisplacedError as error:
-            message = "An entry with this id is in another instance, memory or scope."
+            message = "An entry or a proposal with this id is in another instance, memory or scope."
             raise _LineError(self._lines[error.args[0]], message, ADVICE) from None
         if batch["runs"] or batch["events"]:
             for erased_run in self._adder.traces(batch["runs"], batch["events"]):

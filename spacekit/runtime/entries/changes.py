@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from spacekit import limits
+from spacekit import limits, personal_data
+from spacekit.definitions.memory import Memory
 from spacekit.errors import RefusedError
-from spacekit.runtime.entries.metadata import checked_metadata
+from spacekit.runtime.entries.entry import metadata_in
+from spacekit.runtime.entries.metadata import as_lines, checked_metadata
 from spacekit.runtime.input_checks import check_text, optional_name
 from spacekit.runtime.times import checked_time
 
@@ -22,6 +24,14 @@ class Fact(NamedTuple):
     """As it is stored. Without it or `pin`, a replacement keeps the earlier one."""
     stated: int | None = None
     retention_days: int | None = None
+    hold: str | None = None
+    """Why `before_write` wants a person to decide."""
+    rewritten: bool = False
+    """Whether the text is `before_write`'s."""
+
+
+_ARGUMENTS = Fact._fields[: Fact._fields.index("hold")]
+"""What a caller of `remember` can set."""
 
 
 class Removal(NamedTuple):
@@ -29,6 +39,10 @@ class Removal(NamedTuple):
 
     id: str | None = None
     key: str | None = None
+    hold: str | None = None
+
+
+Change = Fact | Removal
 
 
 def checked_text(text: object) -> str:
@@ -107,13 +121,27 @@ def fact_from(item: object) -> Fact:
     """One item of `remember_many`: a string, or a mapping of `remember`'s arguments."""
     if not isinstance(item, Mapping):
         return checked_fact(item)
-    if "text" not in item or not item.keys() <= set(Fact._fields):
-        optional = ", ".join(f'"{name}"' for name in Fact._fields[1:])
+    if "text" not in item or not item.keys() <= set(_ARGUMENTS):
+        optional = ", ".join(f'"{name}"' for name in _ARGUMENTS[1:])
         raise RefusedError(
             f'An item must have "text", and may have {optional} but nothing else.',
             'Write it as {"text": "Prefers email.", "key": "contact"}.',
         )
     return checked_fact(**{**item, "key": checked_key(item.get("key"))})
+
+
+def check_personal_data(memory: Memory, fact: Fact) -> None:
+    """Refuse the kinds that the memory lists under `refuse`. The message never repeats the data."""
+    if not memory.refuse:
+        return
+    metadata = as_lines(metadata_in(fact.metadata))
+    for what, text in ("text", fact.text), ("key", fact.key), ("metadata", metadata):
+        for found in personal_data.find(text or "", memory.refuse):
+            raise RefusedError(
+                f"The {what} holds what looks like {personal_data.KINDS[found.kind]}, which the "
+                f"memory '{memory.name}' does not keep.",
+                "Leave that out. You can say where it is kept instead.",
+            )
 
 
 def checked_removal(id: str | None, key: object) -> Removal:

@@ -38,15 +38,26 @@ class Entry:
     run: str
     commit: str | None
     actor: str | None
-    """The person who wrote this version, if no agent did."""
+    """The person who wrote this version, if no agent did, or who approved it."""
     pinned: bool = False
     metadata: dict[str, Any] = field(default_factory=dict)
     stated: datetime = cast(datetime, None)  # noqa: RUF009
     """When the fact was stated, by default `time`. It is the entry's date in prompts."""
+    approval: str | None = None
+    """The id of the action in which `actor` approved what `agent` had proposed in `run`."""
+    held: bool = False
+    """True if nothing has changed yet: `id` then names the proposal that waits for a person."""
 
     def __post_init__(self) -> None:
         if self.stated is None:
             object.__setattr__(self, "stated", self.time)
+
+    @property
+    def credit(self) -> str:
+        """Who made this version, in words: `support`, `olga`, or `support, approved by olga`."""
+        return (
+            f"{self.agent}, approved by {self.actor}" if self.approval else self.actor or self.agent
+        )
 
     def as_dict(self) -> dict[str, Any]:
         return jsonable(vars(self))
@@ -121,4 +132,5 @@ def entry_of(row: Row, address: Address) -> Entry:
         pinned=bool(row.pinned),
         metadata=metadata_in(row.metadata),
         stated=to_datetime(row.stated),
+        approval=row.approval,
     )

@@ -32,8 +32,13 @@ def checked_metadata(metadata: object) -> str:
             f"The metadata has {size:,} bytes as JSON, past the limit of 4 KB.",
             "Keep the rest elsewhere, and refer to it.",
         )
-    check_text("The metadata", "\n".join(f"{key}: {value}" for key, value in pairs.items()))
+    check_text("The metadata", as_lines(pairs))
     return canonical_json(pairs)
+
+
+def as_lines(metadata: Metadata) -> str:
+    """Plain text to search for what must not be stored, which JSON's escapes could hide."""
+    return "\n".join(f"{key}: {value}" for key, value in metadata.items())
 
 
 def checked_entry_filter(where: object, since: object, until: object) -> EntryFilter:

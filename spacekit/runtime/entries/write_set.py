@@ -3,19 +3,25 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
+from typing import TypeVar
 
 from spacekit.errors import RefusedError
 from spacekit.runtime.bindings import Binding, Bindings, write_target
-from spacekit.runtime.entries.changes import Fact, Removal
+from spacekit.runtime.entries.changes import Change
 from spacekit.runtime.entries.duplicates import same_entries
 from spacekit.runtime.entries.entry import Entry, EntryVersion, entry_of
+from spacekit.runtime.entries.hook import C, screened
 from spacekit.runtime.entries.warnings import RunWarning
-from spacekit.runtime.entries.writer import Applied, Writer, keyed_from
+from spacekit.runtime.entries.writer import Applied, ConflictError, Writer, keyed_from
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.request import Request
 from spacekit.runtime.tracing.recorder import Recorder
 from spacekit.store import overlays
 from spacekit.store.ledger import Ledger
+
+T = TypeVar("T")
+
+_MOST_PLANS = 10
 
 
 class WriteSet:
@@ -43,23 +49,45 @@ class WriteSet:
         with self._instance.database.read() as tx:
             return keyed_from(tx, self.binding, prefix, self._instance.now())
 
-    def with_key(self, key: str) -> Entry | None:
-        """The agent's own live entry that has this key."""
+    def with_key(self, key: str) -> tuple[Entry, int] | None:
+        """The agent's own live entry that has this key, and its version."""
         binding, now = self.binding, self._instance.now()
         with self._instance.database.read() as tx:
             found = {one.id: one.address for one in overlays.find(tx, binding.addresses)}
             rows = same_entries(Ledger(tx, now), found, binding.writers, key, "") if found else []
         row = next((row for row in rows if row.live(now)), None)
-        return entry_of(row, found[row.overlay]) if row else None
+        return (entry_of(row, found[row.overlay]), row.version) if row else None
 
-    def apply(self, changes: Iterable[Fact | Removal], expected: Mapping[str, int] = {}) -> Applied:
-        """Make all of the changes or none. `Writer.apply` explains `expected`."""
+    def screen(self, change: C) -> C:
+        """The change as `before_write` lets it pass. Call this outside any transaction."""
+        if self._instance.before_write is None:
+            return change
+        whose = self.binding.memory.name, self._request.agent.name, self._request.scope_context
+        return screened(self._instance, change, *whose)
+
+    def apply(self, changes: Iterable[Change], expected: Mapping[str, int] = {}) -> Applied:
+        """Screen the changes, then make all of them or none. `Writer.apply` explains `expected`."""
+        passed = [self.screen(change) for change in changes]
         with self.writer() as writer:
-            return writer.apply(changes, expected)
+            return writer.apply(passed, expected)
+
+    def apply_plan(self, plan: Callable[[Writer], tuple[list[Change], T]]) -> tuple[Applied, T]:
+        """`apply` for changes that `plan` works out from what the overlay holds.
+
+        The overlay is not locked while they are screened, so they are then worked out again.
+        """
+        passed: dict[Change, Change] = {}
+        for _ in range(_MOST_PLANS):
+            with self.writer() as writer:
+                changes, result = plan(writer)
+                if self._instance.before_write is None or passed.keys() >= set(changes):
+                    return writer.apply(passed.get(one, one) for one in changes), result
+            passed |= {one: self.screen(one) for one in changes if one not in passed}
+        raise ConflictError("Other runs keep changing the same entries.", "Try again.")
 
     @contextmanager
     def writer(self) -> Iterator[Writer]:
-        """For changes that depend on what the overlay holds: no one else can write meanwhile."""
+        """For changes that have been screened. No one else can write meanwhile."""
         recorder, binding = self._recorder, self.binding
         with recorder.transaction() as tx, Ledger(tx, self._instance.now()) as ledger:
             writer = Writer(ledger, recorder, self._request, binding, self._traced_warnings)

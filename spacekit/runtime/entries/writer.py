@@ -1,17 +1,17 @@
-"""The one path of a write: when it adds, repeats or replaces, what it stores, and its event."""
+"""The one path of a write: when it adds, repeats, replaces or waits, and what it stores."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
-from operator import attrgetter
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from spacekit.errors import RefusedError
 from spacekit.runtime.bindings import Binding, live_notebook
 from spacekit.runtime.entries import merges
-from spacekit.runtime.entries.changes import Fact, Removal
+from spacekit.runtime.entries.changes import Change, Fact, Removal, check_personal_data
 from spacekit.runtime.entries.duplicates import same_entries, slot_of
 from spacekit.runtime.entries.entry import Entry, EntryVersion, entry_of, version_of
 from spacekit.runtime.entries.pins import check_room_to_pin
+from spacekit.runtime.entries.proposing import Queue, reason_to_hold
 from spacekit.runtime.entries.warnings import RunWarning, write_warnings
 from spacekit.runtime.ids import is_id, new_id
 from spacekit.runtime.request import Request
@@ -28,12 +28,12 @@ from spacekit.store.database import Transaction
 from spacekit.store.ledger import Ledger
 from spacekit.store.rows import Row
 
-Outcome = Literal["added", "duplicate", "replaced"]
+Outcome = Literal["added", "duplicate", "replaced", "held"]
 
 
 @dataclass(frozen=True)
 class Remembered:
-    """The result of a `remember`. The entry is durable."""
+    """The result of a `remember`. The entry, or the proposal if it is `held`, is durable."""
 
     entry: Entry
     outcome: Outcome
@@ -45,6 +45,23 @@ class Applied(NamedTuple):
 
     remembered: list[Remembered]
     removed: list[Entry]
+
+
+class Plan(NamedTuple):
+    """A fact that has passed the rules, and what writing it comes to."""
+
+    fact: Fact
+    row: Row
+    replaced: list[Row]
+    repeated: list[Row]
+    """Any other entry that the new one would repeat. It is forgotten."""
+
+    @property
+    def outcome(self) -> Outcome:
+        if not self.replaced:
+            return "added"
+        same = [old.content for old in self.replaced] == [self.row.content]
+        return "duplicate" if same else "replaced"
 
 
 class ConflictError(RefusedError):
@@ -79,7 +96,7 @@ class Writer:
             live_notebook(self._tx, notebook.instance, notebook.id, ledger.now, lock=True)
         self._overlays = {held.id: held for held in ledger.hold(binding.addresses, create=True)}
 
-    def apply(self, changes: Iterable[Fact | Removal], expected: Mapping[str, int] = {}) -> Applied:
+    def apply(self, changes: Iterable[Change], expected: Mapping[str, int] = {}) -> Applied:
         """Make the changes in order. One that is refused writes nothing, and ends the call.
 
         `expected` maps ids to versions. Unless each is a live entry here at that version, nothing
@@ -92,10 +109,12 @@ class Writer:
                 raise ConflictError(message, "Read the entries again, then repeat the change.")
         applied = Applied([], [])
         for change in changes:
+            change = self._with_reason_to_hold(change)
             if isinstance(change, Fact):
-                applied.remembered.append(self._remember(change))
+                write = self._propose if change.hold else self.carry_out
+                applied.remembered.append(write(self.plan(change)))
             else:
-                applied.removed.append(self._forget(self._to_remove(change)))
+                applied.removed.append(self._remove(change))
         return applied
 
     def with_key(self, key: str) -> EntryVersion | None:
@@ -112,17 +131,24 @@ class Writer:
             self._forget(row)
         return len(rows)
 
-    def _remember(self, fact: Fact) -> Remembered:
+    def plan(self, fact: Fact) -> Plan:
+        """Check the fact against the rules of the memory and its entries. Nothing is written."""
+        check_personal_data(self._binding.memory, fact)
         replaced, repeated = self._to_replace(fact)
         row = self._new_row(fact, replaced, repeated)
         if not replaced:
             self._check_room()
         check_room_to_pin(self._tx, self._overlays.values(), row, replaced + repeated)
-        outcome, memory = _outcome(row, replaced), self._binding.memory.name
+        return Plan(fact, row, replaced, repeated)
+
+    def carry_out(self, plan: Plan) -> Remembered:
+        """Write without review: for a person's decision. An agent's changes go through `apply`."""
+        (fact, row, replaced, repeated), outcome = plan, plan.outcome
+        memory = self._binding.memory.name
         for other in repeated:
             self._forget(other)
         for part in replaced[1:]:
-            self._ledger.remove(part, row.run, "merged")
+            self._ledger.remove(part, row.stored_in, "merged")
             self._recorder.add(MemoryMerged(memory, part.id, row.id))
         how = "merged" if replaced[1:] else "renewed" if outcome == "duplicate" else "replaced"
         position = None
@@ -134,15 +160,46 @@ class Writer:
         first_here = [warning for warning in warnings if warning not in self.warnings]
         self.warnings += first_here
         untraced = [one.text for one in first_here if one not in self._traced_warnings]
-        event = MemoryRemembered(memory, row.id, outcome, untraced, text=row.text, key=row.key)
+        event = MemoryRemembered(
+            memory, row.id, outcome, untraced, fact.rewritten, text=row.text, key=row.key
+        )
         self._recorder.add(event, EntryRefs(row.version))
-        entry = entry_of(row, self._overlays[row.overlay].address)
-        return Remembered(entry, outcome, tuple(warning.text for warning in warnings))
+        return Remembered(self._entry(row), outcome, tuple(warning.text for warning in warnings))
+
+    def _with_reason_to_hold(self, change: Change) -> Change:
+        if self._recorder.run.actor:  # A person needs no review.
+            return change
+        reason = reason_to_hold(change, self._binding.memory, self._request.review)
+        return change._replace(hold=reason) if reason else change
+
+    def _propose(self, plan: Plan) -> Remembered:
+        fact, row, replaced, repeated = plan
+        sets_a_time = fact.stated is not None or fact.retention_days
+        if plan.outcome != "duplicate" or repeated or sets_a_time:
+            return Remembered(self._hold(fact, row, replaced), "held")
+        # There is nothing to decide. It is not renewed, which would move it past other entries.
+        old, memory = replaced[0], self._binding.memory.name
+        event = MemoryRemembered(memory, old.id, "duplicate", [], text=old.text, key=old.key)
+        self._recorder.add(event, EntryRefs(old.version))
+        return Remembered(self._entry(old), "duplicate")
+
+    def _remove(self, removal: Removal) -> Entry:
+        row = self._to_remove(removal)
+        if removal.hold:
+            return self._hold(removal, self._new_row(Fact(row.text), [row], []), [row])
+        return self._forget(row)
+
+    def _hold(self, change: Change, row: Row, targets: list[Row]) -> Entry:
+        queue = Queue(self._ledger, self._recorder, self._overlays.values())
+        return replace(self._entry(row), id=queue.add(change, row, targets), held=True)
+
+    def _entry(self, row: Row) -> Entry:
+        return entry_of(row, self._overlays[row.overlay].address)
 
     def _forget(self, row: Row) -> Entry:
         self._ledger.remove(row, self._recorder.run.id, "forgotten")
         self._recorder.add(MemoryForgotten(self._binding.memory.name, row.id))
-        return entry_of(row, self._overlays[row.overlay].address)
+        return self._entry(row)
 
     def _to_replace(self, fact: Fact) -> tuple[list[Row], list[Row]]:
         """The entries whose place the fact takes, and any other that it would then repeat."""
@@ -240,10 +297,3 @@ class Writer:
         if notebook := self._binding.notebook:
             ends.append(notebook.expires)
         return min(ends, default=None)
-
-
-def _outcome(new: Row, replaced: list[Row]) -> Outcome:
-    if not replaced:
-        return "added"
-    content = attrgetter("text", "key", "pinned", "metadata")
-    return "duplicate" if list(map(content, replaced)) == [content(new)] else "replaced"

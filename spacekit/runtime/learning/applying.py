@@ -1,11 +1,13 @@
 """Apply one answer of a model to the write set, so that no change of it undoes another."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
-from spacekit.credentials import redact
+from spacekit import personal_data
 from spacekit.definitions.agent import Agent
 from spacekit.errors import RefusedError
 from spacekit.runtime.entries.changes import Fact, Removal, checked_fact
+from spacekit.runtime.entries.write_set import WriteSet
 from spacekit.runtime.entries.writer import Writer
 from spacekit.runtime.learning.question import Decisions, FactToKeep
 from spacekit.runtime.learning.result import Learned
@@ -19,67 +21,95 @@ class Applier:
     def __init__(
         self,
         agent: Agent,
-        writer: Writer,
+        write_set: WriteSet,
         recorder: Recorder,
         shown: Mapping[str, int],
         result: Learned,
     ) -> None:
         """`shown` has the version of each entry that the model saw."""
-        self._agent, self._writer, self._recorder = agent, writer, recorder
+        self._agent, self._write_set, self._recorder = agent, write_set, recorder
         self._shown, self._result = shown, result
         self._written: set[str] = set()
         """The ids that this answer has written or merged away so far."""
-        self._refused_a_fact = False
+        self._facts: list[Fact] = []
+        self._removals: list[Removal] = []
+        self._refusals: list[tuple[str, str]] = []
+        self._refused_a_fact = self._held_a_fact = False
 
-    def apply(self, answer: Decisions, read_at: int) -> None:
+    def screen(self, answer: Decisions) -> None:
+        """The first step, outside any transaction: keep the changes that `before_write` passes."""
+        for fact in answer.remember or ():
+            with self._noting_refusal_of_fact(fact.text):
+                self._facts.append(self._write_set.screen(_checked(fact)))
+        for id in answer.forget or ():
+            with self._noting_refusal(f"To forget entry {id}"):
+                if "forget" not in self._agent.tools:
+                    raise RefusedError(f"The agent '{self._agent.name}' is not granted `forget`.")
+                self._removals.append(self._write_set.screen(Removal(id)))
+
+    def apply(self, writer: Writer, answer: Decisions, read_at: int) -> None:
         """Raises a ConflictError, before any change, if an entry is no longer as it was read."""
         named = answer.named_ids()
         keys = [fact.key.strip() for fact in answer.remember or () if fact.key]
-        for holder in filter(None, map(self._writer.with_key, filter(storable, keys))):
+        for holder in filter(None, map(writer.with_key, filter(storable, keys))):
             if holder.id in self._shown or holder.written > read_at:
                 named.append(holder.id)
-        self._writer.apply([], {id: self._shown.get(id, 0) for id in named})
-        for fact in answer.remember or ():
-            try:
-                self._remember(_checked(fact))
-            except RefusedError as error:
-                self._refused_a_fact = True
-                quoted = one_line(shortened(redact(fact.text), 80))
-                self._refuse(f'To remember "{quoted}"', error.message)
-        for id in answer.forget or ():
-            try:
-                if id not in self._written:  # What the model meant to forget has been replaced.
-                    self._forget(id)
-            except RefusedError as error:
-                self._refuse(f"To forget entry {id}", error.message)
+        writer.apply([], {id: self._shown.get(id, 0) for id in named})
+        for fact in self._facts:
+            with self._noting_refusal_of_fact(fact.text):
+                self._remember(writer, fact)
+        for removal in self._removals:
+            with self._noting_refusal(f"To forget entry {removal.id}"):
+                if removal.id not in self._written:  # Else what was to go has been replaced.
+                    self._forget(writer, removal)
+        for change, reason in self._refusals:
+            self._result.refused.append(f"{change}: {reason}")
+            self._recorder.add(MemoryRefused(self._agent.write, self._redact(reason)))
 
-    def _remember(self, fact: Fact) -> None:
+    def _remember(self, writer: Writer, fact: Fact) -> None:
         """A fact that would overwrite one which the model did not mean is added beside it."""
         fact = fact._replace(replaces=tuple(id for id in fact.replaces if id not in self._written))
-        holder = self._writer.with_key(fact.key) if fact.key else None
+        holder = writer.with_key(fact.key) if fact.key else None
         if holder and holder.text != fact.text:
             unseen = holder.id not in self._shown and self._agent.reads_write_set
             if unseen or holder.id in self._written:
                 why = "was just written" if holder.id in self._written else "was not shown"
                 reason = f"That entry {why}, so the fact was kept without the key."
-                self._refuse(f"To replace entry {holder.id} by its key", reason)
+                self._refusals.append((f"To replace entry {holder.id} by its key", reason))
                 fact = fact._replace(key=None)
-        [remembered] = self._writer.apply([fact]).remembered
+        [remembered] = writer.apply([fact]).remembered
         self._written.update([remembered.entry.id, *fact.replaces])
+        self._held_a_fact |= remembered.entry.held
         result = self._result
         lists = {"added": result.added, "replaced": result.replaced, "duplicate": result.duplicates}
-        lists[remembered.outcome].append(remembered.entry)
+        lists.get(remembered.outcome, result.held).append(remembered.entry)
 
-    def _forget(self, id: str) -> None:
-        if "forget" not in self._agent.tools:
-            raise RefusedError(f"The agent '{self._agent.name}' is not granted `forget`.")
+    def _forget(self, writer: Writer, removal: Removal) -> None:
+        successor = "A fact that may have been meant to take its place"
         if self._refused_a_fact:
-            raise RefusedError("A fact that may have been meant to take its place was refused.")
-        self._result.forgotten += self._writer.apply([Removal(id)]).removed
+            raise RefusedError(f"{successor} was refused.")
+        if self._held_a_fact:
+            removal = removal._replace(hold=removal.hold or f"{successor} waits too.")
+        [entry] = writer.apply([removal]).removed
+        (self._result.held if entry.held else self._result.forgotten).append(entry)
 
-    def _refuse(self, change: str, reason: str) -> None:
-        self._result.refused.append(f"{change}: {reason}")
-        self._recorder.add(MemoryRefused(self._agent.write, reason))
+    @contextmanager
+    def _noting_refusal(self, change: str) -> Iterator[None]:
+        try:
+            yield
+        except RefusedError as error:
+            self._refusals.append((change, error.message))
+
+    @contextmanager
+    def _noting_refusal_of_fact(self, text: str) -> Iterator[None]:
+        try:
+            yield
+        except RefusedError as error:
+            self._refused_a_fact, quoted = True, one_line(shortened(self._redact(text), 80))
+            self._refusals.append((f'To remember "{quoted}"', error.message))
+
+    def _redact(self, text: str) -> str:
+        return personal_data.redact(text, self._write_set.binding.memory.refuse)
 
 
 def _checked(fact: FactToKeep) -> Fact:

@@ -71,9 +71,10 @@ class Learner:
         answer = asker.ask(question.instructions("forget" in self._agent.tools), data, Decisions)
         versions = {entry.id: entry.version for entry in shown}
         check_ids(answer.named_ids(), versions)
+        applier = Applier(self._agent, self._write_set, self._recorder, versions, self._result)
+        applier.screen(answer)
         with self._alone(), self._write_set.writer() as writer:
-            applier = Applier(self._agent, writer, self._recorder, versions, self._result)
-            applier.apply(answer, read_at)
+            applier.apply(writer, answer, read_at)
 
     def _related_entries(self, piece: Sequence[Said]) -> list[EntryVersion]:
         if not self._agent.reads_write_set:
@@ -86,7 +87,7 @@ class Learner:
         matches = matching_entries(instance, own_entries(binding), texts, candidates.room, ())
         chosen = (choice.entry for choice in candidates.choose(matches))
         shown = oldest_first(entry for entry in chosen if entry.agent in binding.writers)
-        hits = [TracedHit(entry.id, self._memory, "runtime", 0) for entry in shown]
+        hits = [TracedHit.of_entry(entry.id, entry.version, self._memory) for entry in shown]
         self._recorder.record(MemoryRecalled(None, self._memory, "learn", hits))
         return shown
 

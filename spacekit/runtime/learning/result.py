@@ -19,7 +19,9 @@ class Learned:
     """Which messages nothing was learned from, and why. It is safe to hand them over again."""
     input_tokens: int = 0
     output_tokens: int = 0
+    held: list[Entry] = field(default_factory=list)
+    """The changes that wait for a person. Each `id` names a proposal."""
 
     def as_dict(self) -> dict[str, Any]:
-        kinds = "added", "replaced", "duplicates", "forgotten"
+        kinds = "added", "replaced", "duplicates", "forgotten", "held"
         return vars(self) | {k: [entry.as_dict() for entry in vars(self)[k]] for k in kinds}

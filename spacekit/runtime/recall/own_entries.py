@@ -36,9 +36,11 @@ class OwnEntries:
             message = f"'{agent.write}' is not in the read set of the agent '{agent.name}'."
             raise RefusedError(message, f"Add it under `memory: read:` in {agent.path}.")
         found = self._write_set.with_key(checked) if agent.write else None
-        hits = [TracedHit(found.id, agent.write or "", "runtime", 0)] if found else []
-        self._trace("key", hits)
-        return found
+        entry, version = found or (None, 1)
+        self._trace(
+            "key", [TracedHit.of_entry(entry.id, version, agent.write or "")] if entry else []
+        )
+        return entry
 
     def similar(self, text: object) -> list[Match]:
         matches = self._alike(checked_text(text))[:_MOST_SIMILAR]

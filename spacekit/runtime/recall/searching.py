@@ -50,8 +50,9 @@ class Match(NamedTuple):
         return f"{self.memory.name}:{item.line}" + (f".{item.piece}" if item.piece > 1 else "")
 
     def traced(self) -> TracedHit:
-        source = "seed" if isinstance(self.item, Passage) else "runtime"
-        return TracedHit(self.id, self.memory.name, source, self.score)
+        if isinstance(self.item, Passage):
+            return TracedHit(self.id, self.memory.name, "seed", self.score)
+        return TracedHit.of_entry(self.id, self.item.version, self.memory.name, self.score)
 
     def hit(self) -> Hit:
         item, name = self.item, self.memory.name

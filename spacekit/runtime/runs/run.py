@@ -6,7 +6,6 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from spacekit import limits
-from spacekit.credentials import redact
 from spacekit.definitions.agent import Agent, Mode
 from spacekit.errors import NotFoundError, RefusedError, SpacekitError, StoreError
 from spacekit.runtime.entries.changes import checked_fact, checked_removal, fact_from
@@ -96,7 +95,7 @@ class Run:
             )
             return Reply(TOOLS[name].serve(calls, **checked.values) + checked.remark())
         except (RefusedError, NotFoundError) as error:
-            return Reply.refusal(error)
+            return Reply(self.redact(Reply.refusal(error)), refused=True)
 
     def remember(
         self,
@@ -113,7 +112,7 @@ class Run:
 
         Several ids are merged into the first. An entry with `pin` is in every prompt. `metadata`
         is the caller's own flat JSON object. `stated` is the entry's date, by default now.
-        `retention_days` can shorten the memory's retention.
+        `retention_days` can shorten the memory's retention. Under review, the outcome is `held`.
         """
         with self.tracing_refusal(self.agent.write):
             fact = checked_fact(text, key, replaces, pin, metadata, stated, retention_days)
@@ -127,7 +126,7 @@ class Run:
             facts, results = [], []
             for number, item in enumerate(items, 1):
                 with item_of_batch(number, "Nothing was remembered"):
-                    facts.append(fact_from(item))
+                    facts.append(self._write_set.screen(fact_from(item)))
             if facts:
                 with self._write_set.writer() as writer:
                     for number, fact in enumerate(facts, 1):
@@ -168,7 +167,10 @@ class Run:
             return [match.hit() for match in self._own_entries.similar(text)]
 
     def forget(self, id: str | None = None, key: str | None = None) -> Entry:
-        """Move one of the agent's own entries in its write set to history."""
+        """Move one of the agent's own entries in its write set to history.
+
+        Under review, the result is `held`, and its `id` names the proposal.
+        """
         with self.tracing_refusal(self.agent.write):
             return self._write_set.apply([checked_removal(id, key)]).removed[0]
 
@@ -225,6 +227,10 @@ class Run:
         if error is None and cause:
             raise cause
 
+    def redact(self, text: str) -> str:
+        """Internal: `text` without credentials, and without what the run's memories refuse."""
+        return self._start.bindings.redact(text)
+
     def fail_at_close(self, error: SpacekitError) -> None:
         """Internal: for an error that a framework would swallow. `close` traces and raises it."""
         self._hidden_failure = self._hidden_failure or error
@@ -258,7 +264,7 @@ class Run:
             except StoreError:
                 raise
             except SpacekitError as error:
-                self._recorder.record(MemoryRefused(memory, redact(error.message)))
+                self._recorder.record(MemoryRefused(memory, self.redact(error.message)))
                 raise
 
     @contextmanager
@@ -277,7 +283,7 @@ class Run:
         asked = Recall(*arguments, **options)
         with self.tracing_refusal(None):
             matches = recall(self._instance, self.agent, self._start.bindings, asked)
-            query, hits = asked.query and redact(asked.query), [m.traced() for m in matches]
+            query, hits = asked.query and self.redact(asked.query), [m.traced() for m in matches]
             self._recorder.record(MemoryRecalled(query, asked.memory, asked.mode, hits))
         return matches
 

@@ -92,7 +92,7 @@ class RunStart:
 
     def _trace_start(self, refs: PromptRefs | None) -> None:
         request = self._request
-        inputs, cut = traced_inputs(request.inputs)
+        inputs, cut = traced_inputs(request.inputs, self.bindings.redact)
         event = RunStarted(
             context=dict(request.context),
             session=request.session,
@@ -103,6 +103,7 @@ class RunStart:
             agent_digest=request.agent.digest,
             warnings=[warning.text for warning in self.warnings],
             inputs_cut=cut,
+            review=request.review,
         )
         self._recorder.add(event, refs)
 

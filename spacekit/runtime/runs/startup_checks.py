@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from spacekit.runtime.bindings import bind_all
+from spacekit.runtime.entries.hook import load_hook
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.request import Request, request_for
 from spacekit.store import schema, sessions
@@ -17,6 +18,7 @@ class Caller(NamedTuple):
     context: Mapping[str, object] | None = None
     session: str | None = None
     notebook: str | None = None
+    review: bool = False
 
 
 class StartupChecks:
@@ -25,7 +27,7 @@ class StartupChecks:
 
     def request(self, caller: Caller) -> Request:
         """What a run would make of `caller`. Raises for its files, or if there is no store."""
-        agent, context, session, notebook = caller
+        agent, context, session, notebook, _ = caller
         request = request_for(self._instance.catalog, agent, context, None, session, notebook)
         bind_all(self._instance, request).require(request.agent)
         self._instance.database  # noqa: B018  Raises for a bundle without a store.
@@ -34,6 +36,7 @@ class StartupChecks:
     def check(self, caller: Caller | None = None) -> None:
         """Raise now what every run of `caller` would, or without one, every run in this store."""
         request = self.request(caller) if caller else None
+        load_hook(self._instance)
         with self._instance.database.write() as tx:
             schema.touch(tx)
             if request:

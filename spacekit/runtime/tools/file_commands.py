@@ -5,20 +5,21 @@ Seeds are read-only files. The model's own files are entries whose key is their 
 
 import re
 from collections.abc import Callable, Collection, Iterable
+from functools import partial
 from typing import Any
 
 from spacekit import limits
-from spacekit.credentials import redact
 from spacekit.definitions.agent import Agent
 from spacekit.errors import RefusedError
 from spacekit.runtime.bindings import Bindings
-from spacekit.runtime.entries.changes import Fact, Removal, checked_fact
+from spacekit.runtime.entries.changes import Change, Fact, Removal, checked_fact
 from spacekit.runtime.entries.entry import EntryVersion
 from spacekit.runtime.entries.write_set import WriteSet
 from spacekit.runtime.entries.writer import Writer
 from spacekit.runtime.input_checks import checked_name
 from spacekit.runtime.tools import file_text
 from spacekit.runtime.tools.file_text import ROOT
+from spacekit.runtime.tools.tool import waits_for_review
 from spacekit.runtime.tracing.events import MemoryRecalled, TracedHit
 from spacekit.runtime.tracing.recorder import Recorder
 
@@ -32,6 +33,8 @@ NEEDS = {
     "rename": ("old_path", "new_path"),
 }
 _ALSO_CHANGED = "\nAnother run has also written there since you last looked. View it again."
+_Planned = tuple[list[Change], str]
+"""A command's changes, and the reply once they are made."""
 
 
 def checked_path(written: str) -> str:
@@ -81,6 +84,7 @@ class FileCommands:
     ) -> None:
         """`in_prompt` has the ids of the entries that the prompt showed as they then were."""
         self._recorder, self._write_set, self._in_prompt = recorder, write_set, in_prompt
+        self._redact = bindings.redact
         read = [
             bindings.bound[one.name].memory for one in agent.reads if one.name in bindings.bound
         ]
@@ -103,17 +107,23 @@ class FileCommands:
             if path == ROOT or _within(path, SEEDS):
                 advice = f"Keep your notes in a file of your own, such as {ROOT}/notes.md."
                 raise RefusedError(f"{path} is read-only.", advice)
-        with self._write_set.writer() as writer:
-            reply = self._change(writer, command, paths, given)
-        return " ".join([reply, *(warning.text for warning in writer.warnings)])
+        applied, reply = self._write_set.apply_plan(partial(self._plan, command, paths, given))
+        changed = [result.entry for result in applied.remembered] + applied.removed
+        if held := [entry for entry in changed if entry.held]:
+            reply = waits_for_review(held) + " The other files were changed." * (held != changed)
+        warnings = (warning for result in applied.remembered for warning in result.warnings)
+        return " ".join([reply, *dict.fromkeys(warnings)])
 
-    def _change(self, writer: Writer, command: str, paths: list[str], given: dict[str, Any]) -> str:
+    def _plan(
+        self, command: str, paths: list[str], given: dict[str, Any], writer: Writer
+    ) -> _Planned:
         path = paths[0]
         match command:
             case "create":
                 _check_free(writer, path)
-                writer.apply([_file(path, given.get("file_text", ""))])
-                return f"File created successfully at: {path}"
+                return [
+                    _file(path, given.get("file_text", ""))
+                ], f"File created successfully at: {path}"
             case "str_replace":
                 if "new_str" not in given and given.keys() & {"file_text", "insert_text"}:
                     advice = "Without it, `old_str` would only be removed."
@@ -144,22 +154,22 @@ class FileCommands:
                 raise _absent(path)
             text = file_text.listing(path, sizes)
         # The path is the key of an entry that may be erased, so only a seed's is traced.
-        query = redact(path) if path == ROOT or _within(path, SEEDS) else None
+        query = self._redact(path) if path == ROOT or _within(path, SEEDS) else None
         self._recorder.record(MemoryRecalled(query, None, "files", hits))
         if path in own:
             self._viewed[own[path].id] = own[path].version
         return text
 
-    def _edit(self, writer: Writer, path: str, change: Callable[[str], str]) -> str:
+    def _edit(self, writer: Writer, path: str, change: Callable[[str], str]) -> _Planned:
         if not self._reads_own_files:
             message = f"'{self._own_memory}' is not in your read set, so you cannot edit files."
             raise RefusedError(message, "Create a new file instead.")
         if not (file := writer.with_key(path)):
             raise _absent(path)
-        writer.apply([_file(path, change(file.text + "\n"))])
-        return f"The file {path} has been edited.{self._warn_of_others([file])}"
+        edited = _file(path, change(file.text + "\n"))
+        return [edited], f"The file {path} has been edited.{self._warn_of_others([file])}"
 
-    def _delete(self, writer: Writer, path: str) -> str:
+    def _delete(self, writer: Writer, path: str) -> _Planned:
         files = _existing(writer, path)
         for name, file in files.items():
             if self._changed_by_another(file):  # A model rewrites a file by deleting it first.
@@ -167,15 +177,15 @@ class FileCommands:
                     "Nothing was deleted: another run has written there since you last looked.",
                     f"View {name}, then delete it if you still mean to.",
                 )
-        writer.apply([Removal(file.id) for file in files.values()])
         unread = {name: file.text for name, file in files.items() if self._never_shown(file)}
-        return f"Successfully deleted {path}" + file_text.handed_back(unread)
+        reply = f"Successfully deleted {path}" + file_text.handed_back(unread)
+        return [Removal(file.id, name) for name, file in files.items()], reply
 
-    def _rename(self, writer: Writer, old: str, new: str) -> str:
+    def _rename(self, writer: Writer, old: str, new: str) -> _Planned:
         files = _existing(writer, old)
         _check_free(writer, new)
-        writer.apply(_file(new + path.removeprefix(old), f.text, f.id) for path, f in files.items())
-        return f"Successfully renamed {old} to {new}{self._warn_of_others(files.values())}"
+        reply = f"Successfully renamed {old} to {new}{self._warn_of_others(files.values())}"
+        return [_file(new + at.removeprefix(old), f.text, f.id) for at, f in files.items()], reply
 
     def _warn_of_others(self, files: Iterable[EntryVersion]) -> str:
         return _ALSO_CHANGED if any(map(self._changed_by_another, files)) else ""

@@ -4,7 +4,7 @@ from typing import Any
 
 from spacekit.definitions.agent import Agent
 from spacekit.definitions.memory import Memory
-from spacekit.runtime.tools.tool import RunCalls, Tool, schema_of
+from spacekit.runtime.tools.tool import RunCalls, Tool, schema_of, waits_for_review
 
 
 def define(agent: Agent, write_set: Memory | None) -> Tool:
@@ -16,4 +16,5 @@ def define(agent: Agent, write_set: Memory | None) -> Tool:
 
 
 def serve(run: RunCalls, **arguments: Any) -> str:
-    return f"Forgot entry {run.forget(**arguments).id}."
+    entry = run.forget(**arguments)
+    return waits_for_review([entry]) if entry.held else f"Forgot entry {entry.id}."

@@ -9,7 +9,7 @@ from spacekit.definitions.memory import Memory
 from spacekit.runtime.entries.entry import Entry, EntryVersion
 from spacekit.runtime.prompt.rendering import Section, section_text
 from spacekit.runtime.tools.arguments import ids_in
-from spacekit.runtime.tools.tool import RunCalls, Tool, schema_of
+from spacekit.runtime.tools.tool import RunCalls, Tool, schema_of, waits_for_review
 from spacekit.text import shortened
 
 if TYPE_CHECKING:
@@ -51,6 +51,8 @@ def serve(run: RunCalls, replaces: str = "", retention_days: int = 0, **argument
     if not ids and not arguments.get("pin"):
         arguments.pop("pin", None)
     result = run.remember(replaces=ids, retention_days=retention_days or None, **arguments)
+    if result.entry.held:
+        return waits_for_review([result.entry])
     entry, said = result.entry, _OUTCOMES[result.outcome]
     if len(set(ids)) > 1:
         said = "Merged them into entry {}."

@@ -1,6 +1,6 @@
 """What every tool has: a definition for the model, a reply, and the run that it acts on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -8,9 +8,18 @@ from spacekit.credentials import redact
 from spacekit.errors import SpacekitError
 from spacekit.runtime.entries.entry import Entry
 from spacekit.runtime.entries.writer import Remembered
+from spacekit.text import listed
 
 if TYPE_CHECKING:
     from spacekit.runtime.recall.searching import Match
+
+
+def waits_for_review(held: Sequence[Entry]) -> str:
+    """What a model is told of the changes that were held."""
+    return (
+        f"Held for review as proposal {listed([entry.id for entry in held])}. It takes effect only "
+        "if a person approves it, and does not show in your memory until then. Do not repeat it."
+    )
 
 
 @dataclass(frozen=True)

@@ -67,6 +67,11 @@ class TracedHit(Struct, omit_defaults=True):
     source: Label
     score: float
     version: Count | None = None
+    """Of an entry. It may be left out if it is 1, and under schema 1 most hits had none."""
+
+    @classmethod
+    def of_entry(cls, id: str, version: int, memory: str, score: float = 0) -> "TracedHit":
+        return cls(id, memory, "runtime", score, version if version > 1 else None)
 
 
 class EventData(Struct, kw_only=True, omit_defaults=True):
@@ -75,6 +80,8 @@ class EventData(Struct, kw_only=True, omit_defaults=True):
     type: ClassVar[str]
     refs: ClassVar[Any] = Any
     """The type of the references that are stored beside the event, in place of long texts."""
+    quoted: ClassVar[tuple[str, ...]] = ()
+    """The fields that are not stored with it. Readers take them from the entry or proposal."""
 
     actor: Label | None = None
     erased: bool = False
@@ -96,6 +103,7 @@ class RunStarted(EventData):
     agent_digest: Label
     warnings: list[UserText]
     inputs_cut: bool = False
+    review: bool = False
 
 
 class RunFinished(EventData):
@@ -152,9 +160,8 @@ class EntryChanged(EventData):
 
 
 class EntryWritten(EntryChanged, kw_only=True):
-    """`text` and `key` are never stored with the event. Readers take them from the entry."""
-
     refs = EntryRefs
+    quoted = ("text", "key")
     text: UserText | None = None
     key: UserText | UnsetType | None = UNSET
 
@@ -163,6 +170,7 @@ class MemoryRemembered(EntryWritten):
     type = "memory.remembered"
     outcome: Label
     warnings: list[Label]
+    rewritten: bool = False
 
 
 class MemoryEdited(EntryWritten):
@@ -178,6 +186,41 @@ class MemoryMerged(EntryChanged):
 
     type = "memory.merged"
     into: Id
+
+
+class AboutProposal(EventData):
+    memory: Label
+    proposal: Id
+
+
+class MemoryHeld(AboutProposal):
+    type = "memory.held"
+    quoted = ("text", "key", "reason")
+    targets: list[Id]
+    """The entries that it would replace or, if it is a removal, forget."""
+    removal: bool
+    rewritten: bool = False
+    text: UserText | None = None
+    key: UserText | None = None
+    reason: UserText | None = None
+
+
+class ProposalDecided(AboutProposal):
+    proposed_in: Id
+
+
+class ReviewApproved(ProposalDecided):
+    """It follows the changes that the approval made."""
+
+    type = "review.approved"
+    entry: Id
+    corrected: bool
+
+
+class ReviewRejected(ProposalDecided):
+    type = "review.rejected"
+    quoted = ("reason",)
+    reason: UserText | None = None
 
 
 class MemoryLearned(EventData):
@@ -209,6 +252,8 @@ class StoreUndone(EventData):
     removed: list[Id]
     restored: list[Id]
     left: list[Id]
+    withdrawn: list[Id] = []
+    reopened: list[Id] = []
 
 
 class BulkChange(EventData):

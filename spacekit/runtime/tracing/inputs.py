@@ -1,20 +1,26 @@
 """What a trace keeps of a run's inputs."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from spacekit import limits
-from spacekit.credentials import redact
+
+_MARGIN = 4_096
+"""A secret that is cut is not found. So more is searched than is kept, and its end is dropped."""
 
 
-def traced_inputs(inputs: Mapping[str, str]) -> tuple[dict[str, str], bool]:
-    """The first 64 KB of their names and values, without credentials, and whether that cut them."""
+def traced_inputs(
+    inputs: Mapping[str, str], redact: Callable[[str], str]
+) -> tuple[dict[str, str], bool]:
+    """The first 64 KB of their names and values, redacted, and whether that cut them."""
     kept, room = dict[str, str](), limits.TRACED_INPUT_BYTES
     for name, value in inputs.items():
         room -= len(name.encode())
         if room < 0:
             return kept, True
-        data = redact(value).encode(errors="surrogatepass")  # A cut credential would not be found.
-        if len(data) > room:
+        is_whole = len(value) <= room + 2 * _MARGIN
+        text = redact(value) if is_whole else redact(value[: room + 2 * _MARGIN])[:-_MARGIN]
+        data = text.encode(errors="surrogatepass")
+        if len(data) > room or not is_whole:
             kept[name] = data[:room].decode(errors="ignore")
             return kept, True
         kept[name] = data.decode(errors="surrogatepass")

@@ -10,7 +10,7 @@ from msgspec import Struct, to_builtins
 from spacekit.runtime.ids import new_run_id
 from spacekit.runtime.instance import Instance, log
 from spacekit.runtime.times import iso, to_datetime
-from spacekit.runtime.tracing.events import EntryWritten, Event, EventData, RunFinished
+from spacekit.runtime.tracing.events import Event, EventData, RunFinished
 from spacekit.runtime.tracing.redaction import redact_run
 from spacekit.store import context_index, traces
 from spacekit.store.database import Transaction
@@ -98,8 +98,8 @@ class Recorder:
         """Add an event to the open transaction, with the references that its definition names."""
         event.actor = self.run.actor
         stored = fields = to_builtins(event, enc_hook=str.__str__)  # For subclasses of `str`.
-        if isinstance(event, EntryWritten):
-            stored = {name: fields[name] for name in fields if name not in ("text", "key")}
+        if quoted := event.quoted:
+            stored = {name: fields[name] for name in fields if name not in quoted}
         seq, now = self._seq + len(self._pending) + 1, self._instance.now()
         stored_refs = canonical_json(to_builtins(refs)) if refs else None
         row = EventRow(self.run.id, seq, event.type, now, canonical_json(stored), stored_refs)

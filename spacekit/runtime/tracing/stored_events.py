@@ -7,9 +7,16 @@ from collections.abc import Iterable, Iterator
 from spacekit.errors import NotFoundError
 from spacekit.runtime.ids import is_id
 from spacekit.runtime.instance import Instance
-from spacekit.runtime.tracing.events import EntryChanged, EntryWritten, Event, definition_of
+from spacekit.runtime.tracing.events import (
+    EntryWritten,
+    Event,
+    EventData,
+    MemoryHeld,
+    ReviewRejected,
+    definition_of,
+)
 from spacekit.runtime.tracing.recorder import event_of
-from spacekit.store import entries, traces
+from spacekit.store import context_index, entries, proposals, traces
 from spacekit.store.database import Transaction, batches
 from spacekit.store.traces import EventRow, RunFilter, RunRow
 
@@ -21,7 +28,7 @@ def require_run(tx: Transaction, instance: str, id: str | None) -> RunRow:
             return latest[0]
         message = f"The instance '{instance}' has no runs yet."
         raise NotFoundError(message, "Start one with `spacekit prompt AGENT`.")
-    if is_id(id) and (run := traces.get_run(tx, instance, id)):
+    if is_id(id) and (run := traces.with_id(tx, id)) and run.instance == instance:
         return run
     raise NotFoundError(
         f"The instance '{instance}' has no run with that id.",
@@ -30,7 +37,7 @@ def require_run(tx: Transaction, instance: str, id: str | None) -> RunRow:
 
 
 def events_from(tx: Transaction, run: RunRow, rows: list[EventRow]) -> list[Event]:
-    """Stored events, with the text of their entries filled in where it still exists."""
+    """Stored events, with the text of entries and proposals filled in where it still exists."""
     events = [event_of(run, row, json.loads(row.data)) for row in rows]
     quoting = [
         (event, (event["entry"], json.loads(row.refs)["version"]))
@@ -43,14 +50,37 @@ def events_from(tx: Transaction, run: RunRow, rows: list[EventRow]) -> list[Even
             event.update(text=entry.text, key=entry.key)
         else:
             event.update(text=None, key=None, erased=True)
+    _quote_proposals(tx, events)
     return events
 
 
-def entries_changed_by(tx: Transaction, run: str) -> list[str]:
-    """The ids of the entries that the run wrote or forgot, each once, in the run's order."""
-    rows = traces.events_of(tx, run)
-    changes = [row for row in rows if issubclass(definition_of(row.type), EntryChanged)]
-    return list(dict.fromkeys(json.loads(row.data)["entry"] for row in changes))
+def _quote_proposals(tx: Transaction, events: list[Event]) -> None:
+    for event in events:
+        if event["type"] not in (MemoryHeld.type, ReviewRejected.type):
+            continue
+        found = proposals.with_ids(tx, [event["proposal"]], event.get("proposed_in", event["run"]))
+        for row in found:
+            quotes = {"text": row.text, "key": row.key, "reason": row.reason}
+            if event["type"] == ReviewRejected.type:
+                quotes = {"reason": row.remark if row.decided_in == event["run"] else None}
+            event.update((name, text) for name, text in quotes.items() if text)
+        if not found:
+            event["erased"] = True
+
+
+def events_about(tx: Transaction, run: str) -> Iterator[Event]:
+    """The events of people's actions that name this run, oldest first."""
+    actions = [one for id in context_index.mentioning(tx, run) if (one := traces.with_id(tx, id))]
+    for action in sorted(actions, key=lambda action: action.started):
+        for row in traces.events_of(tx, action.id):
+            if f'"{run}"' in row.data:
+                yield event_of(action, row, json.loads(row.data))
+
+
+def named_by(rows: Iterable[EventRow], kind: type[EventData], field: str) -> list[str]:
+    """The ids in this field of the events of one kind, each once, in the events' order."""
+    found = (row for row in rows if issubclass(definition_of(row.type), kind))
+    return list(dict.fromkeys(json.loads(row.data)[field] for row in found))
 
 
 def poll_run(instance: Instance, id: str) -> Iterator[Iterable[Event]]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from spacekit.runtime.tracing import events
 from spacekit.runtime.tracing.events import ENVELOPE, Event, EventData, typed
 from spacekit.runtime.tracing.redaction import without_user_text
-from spacekit.text import count, one_line
+from spacekit.text import count, listed, one_line
 
 _UNWORDED: dict[str | None, str] = {"key": "by key", "similar": "similar", "learn": "to learn"}
 """The reads whose words a trace does not keep, by their `mode`."""
@@ -42,6 +42,8 @@ def describe(event: Event) -> list[str]:
     details += [f"warning: {warning}" for warning in getattr(data, "warnings", ())]
     if getattr(data, "inputs_cut", False):
         details.append("(the trace keeps only the first 64 KB of the inputs)")
+    if getattr(data, "rewritten", False):
+        details.append("(as before_write rewrote it)")
     if data.erased:
         details.append("(text erased or pruned)")
     by = f", by {data.actor}" if data.actor else ""
@@ -58,6 +60,7 @@ def _headline(event: Event, data: EventData) -> str:
                 *(f"{key}={value}" for key, value in data.context.items()),
                 data.session and f"session {data.session}",
                 data.notebook and f"notebook {data.notebook}",
+                "writes wait for review" * data.review,
                 source and f"source {source.removeprefix('sha256:')[:10]}",
             ]
             return ", ".join(filter(None, parts))
@@ -76,6 +79,13 @@ def _headline(event: Event, data: EventData) -> str:
         case events.MemoryRemembered():
             key = f" [{data.key}]" if data.key else ""
             return f"{data.memory}: {data.outcome} {data.entry}{key}"
+        case events.MemoryHeld():
+            verb = "forget" if data.removal else "replace" if data.targets else "add"
+            return (
+                f"{data.memory}: proposal {data.proposal} to {verb} {listed(data.targets)}".strip()
+            )
+        case events.ProposalDecided():
+            return f"{data.memory}: proposal {data.proposal} of run {data.proposed_in}"
         case events.MemoryMerged():
             return f"{data.memory}: {data.entry} into {data.into}"
         case events.EntryChanged():

@@ -13,7 +13,7 @@ def test_a_token_is_bound_and_only_its_hash_is_stored(open_space):
     space = open_space(FILES)
     made = space.tokens.create("a", {"user": 88}, session="s1", label="Desk")
     found = space.tokens.verify(made.token)
-    assert found.caller == ("a", {"user": "88"}, "s1", None)
+    assert found.caller == ("a", {"user": "88"}, "s1", None, False)
     assert space.tokens.list() == [found] and found.token is None
     assert space.tokens.list("a", {"user": "8"}) == []
     with space._instance.database.read() as tx:

@@ -1,5 +1,7 @@
 """Taking back what a run wrote, on every store."""
 
+from itertools import permutations
+
 import pytest
 
 from tests.support import (
@@ -111,3 +113,70 @@ def test_nothing_that_an_undone_run_wrote_counts_again(open_space):
     remember(space, "Coffee.", "drink", context=SEVEN)
     space.store.erase(context=SEVEN)
     assert texts(space.store.entries()) == ["Tea."]
+
+
+def _drink(text):
+    return lambda run: run.remember(text, key="drink")
+
+
+CHANGES = {
+    "renewed": [_drink("Gin."), _drink("Gin."), _drink("Gin.")],
+    "replaced": [_drink("Gin."), _drink("Rum."), _drink("Gin.")],
+    "forgotten": [_drink("Gin."), _drink("Gin."), lambda run: run.forget(key="drink")],
+}
+
+
+@pytest.mark.parametrize("before", [[], ["Tea."]])
+@pytest.mark.parametrize("changes", CHANGES)
+def test_the_order_of_undos_does_not_matter(open_space, changes, before):
+    for number, order in enumerate(permutations(range(3))):
+        space, runs = open_space(notes_space(), instance=f"i{number}"), []
+        for text in before:
+            remember(space, text, "drink")
+        for change in CHANGES[changes]:
+            with space.run("a") as run:
+                change(run)
+            runs.append(run.id)
+        for at in order:
+            planned = space.store.undo(runs[at], dry_run=True)
+            assert space.store.undo(runs[at]) == planned
+            # Once the writes that a removal took are withdrawn, it has nothing to bring back.
+            assert planned.changed or (changes, before, at) == ("forgotten", [], 2)
+        assert shown(prompt_of(space)) == before, order
+        assert not any(space.store.undo(run).changed for run in runs)
+
+
+def test_a_run_that_wrote_below_and_above_another_is_undone_whole(open_space):
+    space = open_space(notes_space())
+    with space.run("a") as bad:
+        bad.remember("Gin.", key="drink")
+        between = remember(space, "Rum.", "drink").entry
+        bad.remember("Gin.", key="drink")
+    assert space.store.undo(bad.id).restored == [between.id]
+    assert space.store.undo(between.run).removed == [between.id]
+
+
+def test_an_undo_is_recorded_only_if_it_changes_something(open_space, clock):
+    space = open_space(notes_space())
+    first, second = (remember(space, "Gin.").entry for _ in range(2))
+    assert space.traces.summary(first.run).undone_by is None
+    undone = space.store.undo(first.run, actor="olga")
+    assert undone.withdrawn == [first.id] and second.run in undone.left[first.id]
+    clock.advance(days=1)
+    with space.run("a") as idle:
+        pass
+    assert not (
+        space.store.undo(first.run, actor="kim").changed or space.store.undo(idle.id).changed
+    )
+    assert [action.actor for action in space.traces.runs(people=True)] == ["olga"]
+    summary = space.traces.summary(first.run)
+    assert (summary.undone_by, summary.undone_at) == ("olga", first.time)
+
+
+def test_undoing_an_open_run_warns(open_space, caplog):
+    space = open_space(notes_space())
+    with space.run("a") as run:
+        run.remember("Gin.")
+        assert "still open" in space.store.undo(run.id).warnings[0] and "still open" in caplog.text
+        run.remember("Gin.")
+    assert (space.store.undo(run.id).warnings, space.store.entries()) == ([], [])

@@ -231,7 +231,7 @@ def test_a_bom_crlf_and_blank_lines_are_fine(open_space, lines):
 BAD = [
     ("header", {"version": 99}, "newer release"),
     ("header", {"format": "other"}, "not the header"),
-    ("entry", {"record": "token"}, "`record`"),
+    ("entry", {"record": "vector"}, "`record`"),
     ("entry", {"text": ""}, "empty"),
     ("entry", {"text": "a\0"}, "NUL"),
     ("entry", {"text": "\ud800"}, "surrogate"),
@@ -313,9 +313,9 @@ def test_whatever_is_imported_can_be_read(root, other, clock):
 def test_the_commands_move_a_store_outside_any_space(lines, store, tmp_path):
     file, source = tmp_path / "copy.jsonl", ("--store", tmp_path / "other.db")
     for _ in range(2):
-        assert cli_json("store", "export", "-o", file, *source, cwd=tmp_path)["entries"] == 4
+        assert cli_json("store", "export", "-o", file, *source, cwd=tmp_path)["entries"] == 5
     assert file.stat().st_mode & 0o777 == 0o600
-    assert cli_json("store", "import", file, "--store", store, cwd=tmp_path)["entries"] == 4
+    assert cli_json("store", "import", file, "--store", store, cwd=tmp_path)["entries"] == 5
     piped = cli("store", "export", "--store", store, cwd=tmp_path).stdout
     assert records(piped) == records("\n".join(lines))
     again = cli("store", "import", "-", *source, stdin=piped, cwd=tmp_path)

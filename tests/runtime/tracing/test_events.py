@@ -82,15 +82,15 @@ class Quote(Struct):
 def new_event(monkeypatch):
     monkeypatch.setattr(events, "DEFINITIONS", dict(DEFINITIONS))
 
-    class Held(EventData):
-        type = "memory.held"
+    class Noted(EventData):
+        type = "memory.noted"
         memory: Label
         number: int
         marked: UserText | None
         unmarked: str | None
         nested: list[Quote]
 
-    return Held
+    return Noted
 
 
 def test_a_new_event_is_erased_described_and_imported_with_no_more_code(open_space, new_event):

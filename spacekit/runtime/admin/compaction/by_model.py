@@ -1,5 +1,6 @@
 """The steps that take a model: merging paraphrases, and dropping what no longer holds."""
 
+import json
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -8,10 +9,13 @@ from msgspec import Meta, Struct
 from spacekit import limits
 from spacekit.definitions.memory import Memory
 from spacekit.errors import RefusedError
-from spacekit.runtime.admin.compaction.steps import Step, first_expiry, merged_row
+from spacekit.runtime.admin.compaction.steps import Reason, Step, first_expiry, merged_row
 from spacekit.runtime.entries.answers import ABOUT_IDS, ONLY_DATA, about_memory, check_ids
-from spacekit.runtime.entries.changes import checked_text
+from spacekit.runtime.entries.changes import Fact, Removal, check_personal_data, checked_text
 from spacekit.runtime.entries.entry import budget_cost, version_of
+from spacekit.runtime.entries.hook import C, screened
+from spacekit.runtime.entries.proposing import reason_to_hold
+from spacekit.runtime.instance import Instance
 from spacekit.runtime.prompt.rendering import as_data
 from spacekit.runtime.tools.file_text import ROOT
 from spacekit.store.rows import Row
@@ -51,10 +55,14 @@ class Tidying(Struct, forbid_unknown_fields=True):
 
 
 class ModelPlanner:
-    def __init__(self, asker: "Asker", name: str, memory: Memory | None, now: int) -> None:
+    """What a model asks for is screened and held as a write by the entries' agent would be."""
+
+    def __init__(
+        self, instance: Instance, asker: "Asker", name: str, memory: Memory | None
+    ) -> None:
         """`memory` is None if its file is gone."""
-        self._asker = asker
-        self._about = about_memory(name, memory.description if memory else None, now)
+        self._instance, self._asker, self._name, self._memory = instance, asker, name, memory
+        self._about = about_memory(name, memory.description if memory else None, instance.now())
         self.refused: list[str] = []
 
     def steps(self, rows: Sequence[Row], of_copies: Sequence[Step]) -> list[Step]:
@@ -84,30 +92,42 @@ class ModelPlanner:
         check_ids([id for merge in to_merge for id in merge.ids] + dropped, shown)
         for merge in to_merge:
             try:
-                yield _merge_of([shown[id] for id in merge.ids], merge.text, texts)
+                yield self._merge_of([shown[id] for id in merge.ids], merge.text, texts)
             except RefusedError as error:
                 self.refused.append(f"To merge {listed(merge.ids)}: {error.message}")
         for drop in to_drop:
-            if shown[drop.id].pinned:
-                self.refused.append(f"To drop {drop.id}: It is pinned.")
-            elif drop.reason == "superseded" and len(dropped) == len(shown):
-                self.refused.append(f"To drop {drop.id}: No entry is left to supersede it.")
-            else:
-                yield Step(drop.reason, [shown[drop.id]], None)
+            try:
+                yield self._drop_of(shown[drop.id], drop.reason, len(dropped) == len(shown))
+            except RefusedError as error:
+                self.refused.append(f"To drop {drop.id}: {error.message}")
 
+    def _drop_of(self, row: Row, reason: Reason, drops_all: bool) -> Step:
+        if row.pinned:
+            raise RefusedError("It is pinned.")
+        if reason == "superseded" and drops_all:
+            raise RefusedError("No entry is left to supersede it.")
+        removal = self._screen(Removal(row.id, row.key), row)
+        return Step(reason, [row], None, reason_to_hold(removal, self._memory))
 
-def _merge_of(rows: list[Row], text: str, texts: dict[str, str]) -> Step:
-    if len(rows) < 2:
-        raise RefusedError("A merge takes two entries or more.")
-    if any(row.pinned for row in rows):  # A model's wording could drop what it says.
-        raise RefusedError("A pinned entry is not reworded.")
-    rows.sort(key=lambda row: (bool(row.key), row.position), reverse=True)
-    merged = merged_row(rows, checked_text(text), first_expiry(rows))
-    if not merged.key:
-        if (holder := texts.get(merged.text, merged.id)) not in [row.id for row in rows]:
-            raise RefusedError(f"Entry {holder} already has that text.")
-        texts[merged.text] = merged.id
-    return Step("paraphrases", rows, merged)
+    def _merge_of(self, rows: list[Row], text: str, texts: dict[str, str]) -> Step:
+        if len(rows) < 2:
+            raise RefusedError("A merge takes two entries or more.")
+        if any(row.pinned for row in rows):  # A model's wording could drop what it says.
+            raise RefusedError("A pinned entry is not reworded.")
+        rows.sort(key=lambda row: (bool(row.key), row.position), reverse=True)
+        ids = tuple(row.id for row in rows)
+        fact = self._screen(Fact(checked_text(text), rows[0].key, ids), rows[0])
+        if self._memory:
+            check_personal_data(self._memory, fact)
+        merged = merged_row(rows, fact.text, first_expiry(rows))
+        if not merged.key:
+            if (holder := texts.get(merged.text, merged.id)) not in ids:
+                raise RefusedError(f"Entry {holder} already has that text.")
+            texts[merged.text] = merged.id
+        return Step("paraphrases", rows, merged, reason_to_hold(fact, self._memory))
+
+    def _screen(self, change: C, row: Row) -> C:
+        return screened(self._instance, change, self._name, row.agent, json.loads(row.context))
 
 
 def _pieces(rows: Sequence[Row]) -> list[list[Row]]:

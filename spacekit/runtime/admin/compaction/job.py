@@ -2,46 +2,31 @@
 
 import time
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
+from spacekit.definitions.memory import Memory
+from spacekit.definitions.sources.source import NoFiles
 from spacekit.errors import BadAnswerError, ModelError, RefusedError
 from spacekit.runtime.admin import listing
+from spacekit.runtime.admin.compaction.applying import Planned, carry_out
 from spacekit.runtime.admin.compaction.by_model import ModelPlanner
 from spacekit.runtime.admin.compaction.groups import Group, Grouper
 from spacekit.runtime.admin.compaction.result import Compacted, CompactionChange
 from spacekit.runtime.admin.compaction.steps import Step, merges_of_copies, same_wording
-from spacekit.runtime.entries.duplicates import live_duplicate
-from spacekit.runtime.entries.entry import entry_of
-from spacekit.runtime.entries.writer import ConflictError
 from spacekit.runtime.input_checks import checked_name
 from spacekit.runtime.instance import Instance, log
 from spacekit.runtime.renames import Renames
-from spacekit.runtime.times import to_datetime
 from spacekit.runtime.tracing import events
 from spacekit.runtime.tracing.recorder import Recorder
-from spacekit.store import entries, traces
+from spacekit.store import traces
 from spacekit.store.database import PAUSE_FOR_WRITERS
 from spacekit.store.ledger import Ledger
-from spacekit.store.rows import Address
 from spacekit.text import count, listed, one_line
 
 if TYPE_CHECKING:
     from spacekit.models.asking import Asker
 
 _GROUPS_BETWEEN_PAUSES = 20
-
-
-class _Planned(NamedTuple):
-    addresses: dict[int, Address]
-    writers: tuple[str, ...]
-    steps: list[Step]
-
-    def changes(self) -> Iterable[CompactionChange]:
-        for reason, rows, merged in self.steps:
-            before = [entry_of(row, self.addresses[row.overlay]) for row in rows]
-            expires = to_datetime(merged.expires) if merged and merged.expires else None
-            into, text = (merged.id, merged.text) if merged else (None, None)
-            yield CompactionChange(reason, before, into, text, expires)
 
 
 class Compaction:
@@ -61,15 +46,14 @@ class Compaction:
         ignored = {checked_name("A key to ignore", key) for key in keys}
         self._renames = Renames(instance.catalog)
         self._grouper = Grouper(instance, self._renames, self._wanted, ignored)
-        self._planned: list[_Planned] = []
+        self._planned: list[Planned] = []
         self.result = Compacted(self._wanted.memories[0], dry_run=True)
 
     def plan(self) -> None:
         """It writes nothing, and holds no transaction while a model is asked."""
         instance, result, asker, planner = self._instance, self.result, self._asker, None
         if asker:
-            memory = self._renames.memory(result.memory)
-            planner = ModelPlanner(asker, result.memory, memory, instance.now())
+            planner = ModelPlanner(instance, asker, result.memory, self._memory_for_model())
         unmerged, model_is_gone = 0, False
         for group in self._grouper.groups():
             result.before += len(group.rows)
@@ -104,8 +88,8 @@ class Compaction:
             for number, planned in enumerate(self._planned, 1):
                 try:
                     with recorder.transaction() as tx, Ledger(tx, instance.now()) as ledger:
-                        _carry_out(ledger, recorder, planned)
-                except ConflictError as error:
+                        carry_out(ledger, recorder, planned, self._renames.memory(result.memory))
+                except RefusedError as error:
                     self._fail(f"{_left(planned.steps[0].rows[0].id)} {error}")
                 else:
                     result.changes += planned.changes()
@@ -118,12 +102,25 @@ class Compaction:
             model = self._asker.name if self._asker else None
             used = model, result.input_tokens, result.output_tokens
             with recorder.transaction() as tx:
+                if result.refused:  # The reasons may quote an entry, and no action's trace does.
+                    some = count(len(result.refused), "change")
+                    reason = f"A rule or before_write refused {some} that the model asked for."
+                    recorder.add(events.MemoryRefused(result.memory, reason))
                 recorder.add(events.StoreCompacted(result.memory, *counts, *used))
                 traces.finish_run(tx, recorder.run.id, instance.now(), status)
 
+    def _memory_for_model(self) -> Memory | None:
+        """Raises unless its `review` and `refuse` are known. A file that is gone has neither."""
+        catalog = self._instance.catalog
+        if isinstance(catalog.source, NoFiles):
+            message = "To compact with a model takes the Space's files, for the memory's rules."
+            raise RefusedError(message, "Pass --space.")
+        parsed = catalog.parse_memory(self.result.memory)
+        return parsed.value() if parsed else self._renames.memory(self.result.memory)
+
     def _add(self, group: Group, steps: list[Step]) -> None:
         if steps:
-            self._planned.append(planned := _Planned(group.addresses, group.writers, steps))
+            self._planned.append(planned := Planned(group.addresses, group.writers, steps))
             self.result.changes += planned.changes()
 
     def _fail(self, failure: str) -> None:
@@ -158,30 +155,3 @@ def _expires_sooner(change: CompactionChange) -> bool:
 
 def _left(id: str) -> str:
     return f"Entry {id} and the others of its writer and context were left as they are."
-
-
-def _carry_out(ledger: Ledger, recorder: Recorder, planned: _Planned) -> None:
-    held, run = ledger.hold(list(planned.addresses.values())), recorder.run
-    seen = [row for step in planned.steps for row in step.rows]
-    current = entries.current(ledger.tx, [row.id for row in seen])
-    if changed := [row for row in seen if current.get(row.id) != row or not row.live(ledger.now)]:
-        message = f"Entry {changed[0].id} has been changed or removed since it was read."
-        raise ConflictError(message, "Compact again.")
-    for _, rows, merged in planned.steps:
-        for row in rows:
-            memory = planned.addresses[row.overlay].memory
-            if not merged:
-                ledger.remove(row, run.id, "forgotten")
-                recorder.add(events.MemoryForgotten(memory, row.id))
-            elif row.id != merged.id:
-                ledger.remove(row, run.id, "merged")
-                recorder.add(events.MemoryMerged(memory, row.id, merged.id))
-    for merged in (step.merged for step in planned.steps if step.merged):
-        if other := live_duplicate(ledger, held, planned.writers, merged):
-            message = f"Entry {other.id} already has the text of a merge."
-            raise ConflictError(message, "Compact again.")
-        new = merged._replace(run=run.id, actor=run.actor)
-        row = ledger.append(new, current[merged.id], "merged", merged.position)
-        memory = planned.addresses[row.overlay].memory
-        event = events.MemoryEdited(memory, row.id, text=row.text, key=row.key)
-        recorder.add(event, events.EntryRefs(row.version))

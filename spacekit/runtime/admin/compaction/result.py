@@ -20,6 +20,8 @@ class CompactionChange:
     """The id of the merged entry. It, `text` and `expires` are None where they are dropped."""
     text: str | None
     expires: datetime | None
+    held: bool = False
+    """Whether it is only proposed, since the memory or `before_write` asks for review."""
 
     def as_dict(self) -> dict[str, Any]:
         return jsonable(vars(self)) | {"entries": [entry.as_dict() for entry in self.entries]}
@@ -44,7 +46,8 @@ class Compacted:
 
     @property
     def after(self) -> int:
-        return self.before - sum(len(one.entries) - bool(one.into) for one in self.changes)
+        made = (change for change in self.changes if not change.held)
+        return self.before - sum(len(change.entries) - bool(change.into) for change in made)
 
     def as_dict(self) -> dict[str, Any]:
         return vars(self) | {"after": self.after, "changes": [c.as_dict() for c in self.changes]}

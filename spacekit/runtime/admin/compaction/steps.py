@@ -21,6 +21,8 @@ class Step(NamedTuple):
     """The versions that it was planned for."""
     merged: Row | None
     """What takes their place, under the id of one of them. None if they are dropped."""
+    hold: str | None = None
+    """Why it must wait for a person, if it must."""
 
 
 def wording(text: str) -> str:
@@ -95,5 +97,6 @@ def merged_row(rows: Sequence[Row], text: str, expires: int | None) -> Row:
         pinned=max(row.pinned for row in rows),
         metadata=metadata,
         own_metadata=0,
+        approval=None,
         merged_from=merges.provenance_of(rows, text),
     )

@@ -1,0 +1,107 @@
+"""The rows that an erasure's survey found, less the words that other callers have in them."""
+
+import json
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from itertools import groupby
+from typing import TypeVar
+
+from spacekit.runtime.admin.erase_survey import Survey
+from spacekit.runtime.entries.entry import metadata_in
+from spacekit.store import deleting, entries, overlays, proposals, transfer
+from spacekit.store.database import Transaction, batches
+from spacekit.store.listing import Selection
+from spacekit.store.proposals import ProposalRow
+from spacekit.store.rows import HISTORY_FIELDS, Address, Row, parts_in, stored_parts
+from spacekit.store.transfer import Fields
+from spacekit.text import canonical_json
+
+W = TypeVar("W", Row, ProposalRow)
+
+
+class OwnRows:
+    """Of one instance, in the form and the order of `transfer.rows`."""
+
+    def __init__(self, tx: Transaction, wanted: Selection, found: Survey) -> None:
+        self._tx, self._wanted, self._found = tx, wanted, found
+        self.joint: set[str] = set()
+        """The ids of the merges that others have a part in. Their text cannot be told apart."""
+
+    def rows(self) -> Iterator[tuple[str, Fields]]:
+        tx, found = self._tx, self._found
+        yield from self._overlays()
+        for run in transfer.with_ids(tx, "runs", found.runs, "started"):
+            yield from transfer.run_with_events(tx, run)
+        for session in transfer.with_ids(tx, "sessions", found.sessions, "started"):
+            # The snapshot only refers to what the first prompt showed, which is not theirs.
+            yield from transfer.session_with_messages(tx, session | {"snapshot": None})
+        made = {"notebooks": found.notebooks + found.shared_notebooks, "tokens": found.tokens}
+        for table, ids in made.items():
+            yield from ((table, row) for row in transfer.with_ids(tx, table, ids, "created"))
+
+    def _overlays(self) -> Iterator[tuple[str, Fields]]:
+        tx, found = self._tx, self._found
+        versions, proposed = defaultdict[int, set[entries.Version]](set), defaultdict(set)
+        for version in found.versions:
+            versions[version.overlay].add((version.id, version.version))
+        for proposal in found.proposals:
+            proposed[proposal.overlay].add((proposal.id, proposal.run))
+        scoped = deleting.overlays_scoped_to(tx, self._wanted)
+        addresses = sorted(scoped | deleting.overlays_holding(tx, self._wanted), key=Address.digest)
+        for overlay in (one for some in batches(addresses) for one in overlays.find(tx, some)):
+            address = overlay.address._asdict()
+            if overlay.address in scoped:
+                yield "overlays", address | {"position": overlay.position}
+            yield from (
+                (table, address | row) for table, row in self._versions(versions[overlay.id])
+            )
+            for row in proposals.with_ids(tx, {id for id, _ in proposed[overlay.id]}):
+                if (row.id, row.run) in proposed[overlay.id]:
+                    yield "proposals", address | self._without_others_parts(row)._asdict()
+
+    def _versions(self, wanted: set[entries.Version]) -> Iterator[tuple[str, Fields]]:
+        by_table = {"entries": list[Fields](), "history": list[Fields]()}
+        for id, _ in groupby(sorted(wanted), key=lambda version: version[0]):
+            pasts, current = entries.history(self._tx, [id]), entries.current(self._tx, [id])
+            borrowed = self._words_of_others([*(past.row for past in pasts), *current.values()])
+            stored = [("history", past.row, past[1:]) for past in pasts]
+            for table, row, ending in [
+                *stored,
+                *(("entries", one, ()) for one in current.values()),
+            ]:
+                if (row.id, row.version) in wanted:
+                    values = (*self._without_others_parts(_without(row, borrowed)), *ending)
+                    by_table[table].append(dict(zip(HISTORY_FIELDS, values, strict=False)))
+        for table, rows in by_table.items():
+            yield from ((table, row) for row in sorted(rows, key=lambda row: row["position"]))
+
+    def _is_theirs(self, context: str) -> bool:
+        return bool(self._wanted.context.items() <= json.loads(context).items())
+
+    def _words_of_others(self, versions: list[Row]) -> set[Hashable]:
+        """The keys and pairs of metadata that one entry's versions can only have inherited."""
+        parts = {part.id for row in versions for part in parts_in(row.merged_from)}
+        own, others = set[Hashable](), set[Hashable]()
+        for row in versions + entries.all_versions(self._tx, parts):
+            words = own if self._is_theirs(row.context) else others
+            words.update([row.key] if row.own_key else ())
+            words.update(metadata_in(row.metadata).items() if row.own_metadata else ())
+        return others - own
+
+    def _without_others_parts(self, row: W) -> W:
+        """A merge is theirs by any one part, and names the context of each."""
+        parts = parts_in(row.merged_from)
+        own = [part for part in parts if self._is_theirs(part.context)]
+        context = row.context if self._is_theirs(row.context) else own[0].context
+        if own == parts and context == row.context:
+            return row
+        self.joint.add(row.id)
+        return row._replace(context=context, merged_from=stored_parts(own))
+
+
+def _without(row: Row, words: set[Hashable]) -> Row:
+    if not words:
+        return row
+    metadata = dict(metadata_in(row.metadata).items() - words)
+    key = None if row.key in words else row.key
+    return row._replace(key=key, metadata=canonical_json(metadata) if metadata else None)

@@ -1,0 +1,1 @@
+"""Proposals as a person sees them, and the decisions on them: `space.review`."""

@@ -1,0 +1,89 @@
+"""Approve or reject one proposal. Its overlay is locked, so it gets only one decision."""
+
+from spacekit import personal_data
+from spacekit.errors import RefusedError
+from spacekit.runtime.admin.review.lookup import require_no_conflict, waiting, writer_of
+from spacekit.runtime.admin.review.proposal import Decision
+from spacekit.runtime.entries.changes import Removal, checked_fact, checked_text
+from spacekit.runtime.entries.entry import metadata_in
+from spacekit.runtime.entries.writer import Remembered, Writer
+from spacekit.runtime.ids import new_id
+from spacekit.runtime.input_checks import checked_reason
+from spacekit.runtime.instance import Instance
+from spacekit.runtime.renames import Renames
+from spacekit.runtime.tracing.audit import Action, action
+from spacekit.runtime.tracing.events import ReviewApproved, ReviewRejected
+from spacekit.store import entries, proposals
+from spacekit.store.proposals import ProposalRow
+
+
+def decided(act: Action, row: ProposalRow, decision: str | None) -> ProposalRow:
+    """The row as this action leaves it. With no `decision`, it waits again."""
+    return row._replace(
+        decision=decision, decided=act.ledger.now, decided_in=act.id, decided_by=act.actor
+    )
+
+
+def approve(instance: Instance, id: str, text: str | None, actor: str | None) -> Decision:
+    text = None if text is None else checked_text(text)
+    with instance.database.read() as tx:
+        seen = waiting(tx, instance, id)
+    request, binding = writer_of(instance, Renames(instance.catalog), seen)
+    with action(instance, actor) as act:
+        writer = Writer(act.ledger, act.recorder, request, binding)
+        rows = waiting(act.tx, instance, id).rows  # Again, now that no one else can decide.
+        if (row := rows[0]).run != seen.rows[0].run:
+            message = f"Run {seen.rows[0].run} no longer proposes this, but another run does."
+            raise RefusedError(message, "Look at it again in `spacekit review list`.")
+        require_no_conflict(act.ledger, row, binding)
+        outcome: str
+        if row.text is not None:
+            written = _write(act, writer, row, text or row.text)
+            entry, outcome, warnings = written.entry, written.outcome, written.warnings
+        elif text:
+            raise RefusedError("A removal has no text to correct.", "Approve it without one.")
+        else:
+            entry, outcome, warnings = (
+                writer.apply([Removal(row.entry)]).removed[0],
+                "forgotten",
+                (),
+            )
+        approved = (decided(act, one, "approved")._replace(entry=entry.id) for one in rows)
+        proposals.save_decisions(act.tx, approved)
+        corrected = text not in (None, row.text)
+        act.recorder.add(ReviewApproved(seen.address.memory, id, row.run, entry.id, corrected))
+    return Decision(id, outcome, act.id, entry, warnings)
+
+
+def _write(act: Action, writer: Writer, proposal: ProposalRow, text: str) -> Remembered:
+    """The entry is the proposing run's, with the date of the proposal."""
+    pin = None if proposal.pin is None else bool(proposal.pin)
+    metadata = metadata_in(proposal.metadata) if proposal.metadata else None
+    fact = checked_fact(text, proposal.key, None, pin, metadata, None, proposal.retention_days)
+    targets = tuple(id for id, _ in proposal.versions)
+    plan = writer.plan(fact._replace(replaces=targets, stated=min(proposal.stated, act.ledger.now)))
+    row = plan.row._replace(
+        run=proposal.run,
+        agent_digest=proposal.agent_digest,
+        source_commit=proposal.source_commit,
+        approval=act.id,
+    )
+    if not plan.replaced:  # It keeps its id, unless an approval that was undone has used that.
+        row = row._replace(id=new_id() if entries.history(act.tx, [proposal.id]) else proposal.id)
+    if proposal.actor and proposal.expires:  # A compaction never lengthens retention.
+        row = row._replace(expires=min(proposal.expires, row.expires or proposal.expires))
+    return writer.carry_out(plan._replace(row=row))
+
+
+def reject(instance: Instance, id: str, reason: str | None, actor: str | None) -> Decision:
+    with instance.database.read() as tx:
+        seen = waiting(tx, instance, id)
+    memory = Renames(instance.catalog).memory(seen.address.memory)
+    remark = personal_data.redact(checked_reason(reason), memory.refuse if memory else ()) or None
+    with action(instance, actor) as act:
+        act.ledger.hold([seen.address])
+        rows = waiting(act.tx, instance, id).rows  # Again, now that no one else can decide.
+        rejected = (decided(act, row, "rejected")._replace(remark=remark) for row in rows)
+        proposals.save_decisions(act.tx, rejected)
+        act.recorder.add(ReviewRejected(seen.address.memory, id, rows[0].run, remark))
+    return Decision(id, "rejected", act.id)

@@ -1,0 +1,1 @@
+"""Take back all that one run wrote or proposed, or that one action changed."""

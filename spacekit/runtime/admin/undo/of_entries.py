@@ -1,0 +1,118 @@
+"""What an undo does to entries. Making the plan writes nothing."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from spacekit.runtime.admin.undo.result import Undone
+from spacekit.runtime.admin.undo.room import Room
+from spacekit.runtime.tracing.audit import Action
+from spacekit.store import entries
+from spacekit.store.database import Transaction
+from spacekit.store.rows import Ended, Row
+
+
+class EntryPlan:
+    def __init__(
+        self, tx: Transaction, room: Room, runs: set[str], ids: Sequence[str], result: Undone
+    ) -> None:
+        """`runs` are the run to undo and the approvals of its proposals, which count as one."""
+        self._runs, self._result = runs, result
+        self._current = entries.current(tx, ids)
+        self._pasts = {id: list[Ended]() for id in ids}
+        for past in entries.history(tx, ids):
+            self._pasts[past.row.id].append(past)
+        self._taken_back: dict[str, Row | None] = {}
+        """For each entry whose change is taken back, the version that returns, if one does."""
+        self._let_return(room, self._clear_away(room))
+        self._covered = [found for id in ids for found in self._covered_writes(self._pasts[id])]
+        result.withdrawn.extend(dict.fromkeys(own[0].row.id for _, own in self._covered))
+
+    def carry_out(self, act: Action) -> None:
+        undone = [past for _, own in self._covered for past in own]
+        for below, own in self._covered:
+            if below:
+                act.ledger.revise_ending(_ended_with(below, own))
+        for id, earlier in self._taken_back.items():
+            if id in self._current:
+                act.ledger.remove(self._current[id], act.id, "undone")
+            # What the run both wrote and ended would otherwise pass for the latest version.
+            undone += [p for p in self._pasts[id] if self._wrote(p.row) and p.run in self._runs]
+            if earlier:
+                act.ledger.restore(earlier)
+        for past in undone:
+            act.ledger.revise_ending(Ended(past.row, act.ledger.now, act.id, "undone"))
+
+    def _wrote(self, row: Row) -> bool:
+        return row.stored_in in self._runs
+
+    def _clear_away(self, room: Room) -> dict[str, Row]:
+        """All that the run wrote goes first, so that what returns finds its key free."""
+        returning = {}
+        for id, pasts in self._pasts.items():
+            current = self._current.get(id)
+            if reason := self._changed_since(current, pasts):
+                self._result.left[id] = reason
+                continue
+            if current:
+                room.take_out(current)
+            last_other = next(
+                (p for p in reversed(_standing(pasts)) if not self._wrote(p.row)), None
+            )
+            if last_other and last_other.run in self._runs:
+                returning[id] = last_other.row
+                continue
+            self._taken_back[id] = None
+            if current:
+                self._result.removed.append(id)
+        return returning
+
+    def _let_return(self, room: Room, returning: dict[str, Row]) -> None:
+        # What takes the place of the run's own version gets the room first.
+        for id in sorted(returning, key=lambda id: id not in self._current):
+            if reason := room.obstacle(returning[id]):
+                self._result.left[id] = reason
+                if id in self._current:
+                    room.put_in(self._current[id])
+            else:
+                room.put_in(returning[id])
+                self._taken_back[id] = returning[id]
+                self._result.restored.append(id)
+
+    def _covered_writes(self, pasts: list[Ended]) -> Iterator[tuple[Ended | None, list[Ended]]]:
+        """Each series of the run's versions that someone else ended, with the one it replaced."""
+        below = None
+        for is_own, series in groupby(_standing(pasts), lambda past: self._wrote(past.row)):
+            versions = list(series)
+            if is_own and versions[-1].run not in self._runs:
+                yield below if below and below.run in self._runs else None, versions
+            below = versions[-1]
+
+    def _changed_since(self, current: Row | None, pasts: list[Ended]) -> str | None:
+        """Why the run's change to this entry is no longer the last one."""
+        if current and self._wrote(current):
+            return None
+        standing = _standing(pasts)
+        own = [past for past in standing if past.run in self._runs or self._wrote(past.row)]
+        if not own:
+            if any(self._wrote(past.row) for past in pasts):
+                return "it is already undone"
+            return (
+                "it is already as it was before" if current or pasts else "it was erased or pruned"
+            )
+        if current:
+            return f"{current.actor or 'run ' + current.run} wrote it later"
+        return (
+            None if standing[-1].run in self._runs else f"run {standing[-1].run} removed it later"
+        )
+
+
+def _standing(pasts: list[Ended]) -> list[Ended]:
+    """An undone version no longer counts: the one below it was current again afterwards."""
+    return [past for past in pasts if past.how != "undone"]
+
+
+def _ended_with(below: Ended, withdrawn: list[Ended]) -> Ended:
+    """`below` as if whoever ended the withdrawn versions had ended it instead."""
+    last = withdrawn[-1]
+    changed = last.how == "renewed" and below.row.content != last.row.content
+    return last._replace(row=below.row, how="replaced" if changed else last.how)

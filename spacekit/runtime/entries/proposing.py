@@ -1,0 +1,100 @@
+"""Which writes wait for a person, and how one joins its overlay's queue."""
+
+from collections.abc import Collection, Sequence
+
+from spacekit import limits, personal_data
+from spacekit.definitions.memory import Memory
+from spacekit.errors import RefusedError
+from spacekit.runtime.entries.changes import Change, Fact
+from spacekit.runtime.ids import new_id
+from spacekit.runtime.tracing.events import MemoryHeld
+from spacekit.runtime.tracing.recorder import Recorder
+from spacekit.store import entries, proposals
+from spacekit.store.ledger import Ledger
+from spacekit.store.overlays import Overlay
+from spacekit.store.proposals import ProposalRow
+from spacekit.store.rows import Row
+from spacekit.text import canonical_json
+
+
+def reason_to_hold(change: Change, memory: Memory | None, review: bool = False) -> str | None:
+    """`review` is the run's own setting."""
+    if change.hold:
+        return personal_data.redact(change.hold, memory.refuse if memory else ())
+    if memory and memory.review == "required":
+        return "The memory requires review."
+    return "The run was started with review." if review else None
+
+
+def changed_target(ledger: Ledger, proposal: ProposalRow) -> str | None:
+    """The id of an entry that is no longer as the proposal found it. A renewal is no change."""
+    then = entries.versions(ledger.tx, proposal.versions)
+    current = entries.current(ledger.tx, [id for id, _ in proposal.versions])
+    for id, version in proposal.versions:
+        old, new = then.get((id, version)), current.get(id)
+        if not (old and new and new.live(ledger.now) and new.content == old.content):
+            return id
+    return None
+
+
+class Queue:
+    """The proposals of one overlay, which the ledger holds under each of its names."""
+
+    def __init__(self, ledger: Ledger, recorder: Recorder, overlays: Collection[Overlay]) -> None:
+        self._ledger, self._recorder = ledger, recorder
+        self._overlays = {overlay.id: overlay for overlay in overlays}
+
+    def add(self, change: Change, row: Row, targets: Sequence[Row]) -> str:
+        """Returns the proposal's id. `change.hold` is the reason, and `row` says whose it is."""
+        ledger, overlay = self._ledger, self._overlays[row.overlay]
+        new = _proposal(change, row, targets, ledger)
+        same = proposals.last_in_slot(ledger.tx, new, ledger.now)
+        if same and same.text == new.text and not changed_target(ledger, same):
+            new = new._replace(id=same.id, entry=same.entry)
+        else:
+            self._check_room(overlay.address.memory)
+        if not (same and same[:2] == new[:2]):  # Else this very run has proposed it before.
+            proposals.add(ledger.tx, new, overlay.address.scope)
+            overlay.position = new.position
+        about = overlay.address.memory, new.id, [target.id for target in targets], new.text is None
+        rewritten = isinstance(change, Fact) and change.rewritten
+        self._recorder.add(MemoryHeld(*about, rewritten, new.text, new.key, new.reason))
+        return new.id
+
+    def _check_room(self, memory: str) -> None:
+        waiting = proposals.count_waiting(self._ledger.tx, list(self._overlays), self._ledger.now)
+        if waiting >= limits.WAITING_PROPOSALS:
+            raise RefusedError(
+                f"{waiting:,} proposals for '{memory}' already wait for review, and the limit for "
+                f"an overlay is {limits.WAITING_PROPOSALS:,}.",
+                "A person must first decide on some: `spacekit review list` shows them.",
+            )
+
+
+def _proposal(change: Change, row: Row, targets: Sequence[Row], ledger: Ledger) -> ProposalRow:
+    """It has only what the writer gave. The rest is taken from the targets when it is approved."""
+    id, fact = new_id(), change if isinstance(change, Fact) else None
+    return ProposalRow(
+        id=id,
+        run=row.run,
+        overlay=row.overlay,
+        slot=0,
+        entry=targets[0].id if targets else id,
+        targets=canonical_json([(target.id, target.version) for target in targets]),
+        agent=row.agent,
+        text=fact.text if fact else None,
+        key=fact.key if fact else None,
+        pin=int(fact.pin) if fact and fact.pin is not None else None,
+        metadata=fact.metadata if fact else None,
+        stated=row.stated,
+        retention_days=fact.retention_days if fact else None,
+        written=ledger.now,
+        position=ledger.next_position(),
+        expires=row.expires,
+        agent_digest=row.agent_digest,
+        source_commit=row.source_commit,
+        context=row.context,
+        actor=row.actor,
+        merged_from=row.merged_from if fact else None,
+        reason=change.hold or "",
+    ).with_slot()
