@@ -198,4 +198,5 @@ def _is_port(match: re.Match[str], user: str) -> bool:
     if re.search(r"(sql|postgres|maria|mongo|redis|amqp)[\w+]*\Z", scheme):
         return False
     is_host = user == "localhost" or ("." in user and "@" not in user)
-    return is_host or "/" in path or path == path.lower()
+    is_word = path == path.lower() and len(re.findall("[0-9][a-z]", path)) < 2
+    return is_host or "/" in path or is_word

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 
 # Wide character classes are slow to compile, so `re` does that on first use and not at start-up.
 _CONTROLS = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+_BLANKS = "[\u034f\u115f\u1160\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
 _SURROGATE = "[\ud800-\udfff]"
 
 canonical_json = json.JSONEncoder(sort_keys=True, separators=(",", ":"), allow_nan=False).encode
@@ -37,6 +38,20 @@ def visible(text: str) -> str:
         lambda found: found[0].encode("unicode_escape").decode(),
         text.replace("\r\n", "\n"),
     )
+
+
+def nothing_hidden(text: str) -> str:
+    """Like `visible`, and what takes no room is spelled out too. A model can read such text."""
+    return "".join(
+        character.encode("unicode_escape").decode() if _is_hidden(character) else character
+        for character in visible(text)
+    )
+
+
+def _is_hidden(character: str) -> bool:
+    if character.isprintable():  # Variation selectors and fillers count as printable.
+        return not character.isascii() and bool(re.match(_BLANKS, character))
+    return not character.isspace()
 
 
 def one_line(text: str) -> str:

@@ -64,6 +64,7 @@ def real(seed):
         f"postgres://me:12/{tail(8)}@db/main",
         f"postgresql+asyncpg://kim.lee:5432/{tail(8).lower()}@db/main",
         f"https://me:123/X{tail(8)}@git.example.com",
+        "https://me:8472/" + "zk3qp9x" + "@git.example.com",
         f"redis://a:6379/0,redis://:{tail(12)}@b",
         f"postgres://me:.*{tail(12)}@db",
         f"smb://corp;me:{tail(12)}@files",

@@ -12,7 +12,7 @@ import typer
 from spacekit.cli import options as opt
 from spacekit.cli.output import note, print_json, say
 from spacekit.cli.progress import progress
-from spacekit.runtime.admin.erase import Erased
+from spacekit.runtime.admin.counts import Counts
 from spacekit.runtime.admin.upkeep import Format
 from spacekit.text import count, one_line
 
@@ -57,7 +57,7 @@ def export(
     if not path:
         note(f"Exported {_summary(counts)}.")
     elif as_json:
-        warnings = {"warnings": counts.warnings} if isinstance(counts, Erased) else {}
+        warnings = {"warnings": counts.warnings} if isinstance(counts, Counts) else {}
         print_json({"path": str(path), **counts, **warnings})
     else:
         say(("Exported", "green"), f" {_summary(counts)} to {one_line(str(path))}.")

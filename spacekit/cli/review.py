@@ -12,7 +12,7 @@ from spacekit.cli.output import indented, key_values, moment, note, print_json, 
 from spacekit.cli.running import read_text
 from spacekit.runtime.admin.review.proposal import Decision
 from spacekit.runtime.input_checks import SESSION
-from spacekit.text import count, one_line
+from spacekit.text import count, nothing_hidden, one_line
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -53,7 +53,7 @@ def list_(
 
 
 def _print_proposal(one: Proposal) -> None:
-    key = f" [{one_line(one.key)}]" if one.key else ""
+    key = f" [{one_line(nothing_hidden(one.key))}]" if one.key else ""
     origin = [
         moment(one.time),
         f"by {one.agent}",
@@ -65,7 +65,7 @@ def _print_proposal(one: Proposal) -> None:
     pin = {True: ", pinned", False: ", not pinned", None: ""}[one.pin]
     what = f"{key}  {one.action} in {one.memory}{pin}"
     say((one.id, "cyan"), (what, "bold"), ("  " + "  ".join(filter(None, origin)), "dim"))
-    say(indented(one.text))
+    say(indented(nothing_hidden(one.text)))
     details = {
         "reason": one.reason,
         "stated": one.stated != one.time and moment(one.stated),
@@ -75,10 +75,11 @@ def _print_proposal(one: Proposal) -> None:
     for label in filter(details.get, details):
         say((f"  {label}: {one_line(str(details[label]))}", "dim"))
     for entry in one.replaces:
+        target = entry.id + ", which is pinned" * entry.pinned
         if one.action == "forget":
-            say((f"  forgets {entry.id}{', which is pinned' * entry.pinned}", "dim"))
+            say((f"  forgets {target}", "dim"))
         else:
-            say((f"  replaces {entry.id}:\n{indented(entry.text, 6)}", "dim"))
+            say((f"  replaces {target}:\n{indented(entry.text, 6)}", "dim"))
     for hit in one.similar:
         say((f"  similar to {hit.id}:\n{indented(hit.text, 6)}", "dim"))
     if one.conflict:

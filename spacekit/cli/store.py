@@ -197,13 +197,15 @@ def _undone(undone: Undone, planned: bool) -> str:
     done = [
         ("remove", "removed", undone.removed),
         ("restore", "restored", undone.restored),
-        ("withdraw", "withdrew", undone.withdrawn),
-        ("reopen", "reopened", undone.reopened),
+        ("withdraw its earlier write of", "withdrew its earlier write of", undone.withdrawn),
+        ("withdraw proposal", "withdrew proposal", undone.withdrawn_proposals),
+        ("reopen proposal", "reopened proposal", undone.reopened_proposals),
         ("leave", "left", [f"{id}: {why}" for id, why in undone.left.items()]),
     ]
-    changed = count(len(undone.removed) + len(undone.restored), "entry", "entries")
-    changed += f", {len(undone.withdrawn):,} withdrawn" * bool(undone.withdrawn)
-    changed += f", {len(undone.reopened):,} reopened" * bool(undone.reopened)
+    entries = {*undone.removed, *undone.restored, *undone.withdrawn}
+    proposals = {*undone.withdrawn_proposals, *undone.reopened_proposals}
+    changed = count(len(entries), "entry", "entries")
+    changed += f" and {count(len(proposals), 'proposal')}" * bool(proposals)
     lines = [f"{'Would undo' if planned else 'Undid'} run {undone.run}: {changed}."]
     if not undone.changed:
         lines = [f"There is nothing to undo of run {undone.run}."]

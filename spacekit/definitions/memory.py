@@ -65,9 +65,6 @@ def read_memory(name: str, document: Document, report: Report) -> Memory:
     if "review" in reserved and not reserved.node("review"):
         help = "Write `review: required`, or take the line out."
         report.add(reserved.where("review"), "bad-setting", "'review' has no value.", help)
-    refused = [
-        reserved.pick("refuse", one, personal_data.KINDS) for one in reserved.items("refuse")
-    ]
     check_misplaced(document, BEHAVIOUR_KEYS, report)
     if "scope" in settings and not settings.node("scope"):
         help = "Name a context key, or write `scope: []` if all callers share the entries."
@@ -89,5 +86,5 @@ def read_memory(name: str, document: Document, report: Report) -> Memory:
         examples=parse_examples(body, line, report) if kind == "examples" else (),
         locations={key: settings.where(key) for key in KEYS if key in settings},
         review=reserved.choice("review", REVIEWS),
-        refuse=tuple(dict.fromkeys(filter(None, refused))),
+        refuse=reserved.choices("refuse", personal_data.KINDS),
     )

@@ -124,6 +124,14 @@ class Settings:
         node = self.node(name)
         return (node and self.pick(name, node, choices)) or choices[0]
 
+    def choices(self, name: str, choices: Collection[T]) -> tuple[T, ...]:
+        """Any of `choices`, as a list or with commas between them."""
+        nodes = []
+        for node in self.items(name):
+            values = node.value.split(",") if isinstance(node.value, str) else []
+            nodes += [node._replace(value=value.strip()) for value in values] or [node]
+        return tuple(dict.fromkeys(filter(None, (self.pick(name, one, choices) for one in nodes))))
+
     def pick(self, name: str, node: Node, choices: Collection[T]) -> T | None:
         for choice in choices:
             if fold(choice) == fold(str(node.value)):

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterable, Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from spacekit import RefusedError, Space, SpacekitError
+from spacekit import RefusedError, Run, Space, SpacekitError
 from spacekit.errors import ModelError as ModelError  # `send` raises it.
 from spacekit.errors import needs_extra
 from spacekit.integrations.run_starter import RunStarter
@@ -120,7 +120,7 @@ class Chat:
                 said = f"it sent something that cannot be read ({error})."
                 raise exceptions.UnexpectedModelBehavior(said) from error
             if session:
-                await session.extend(_to_store(result.new_messages(), run.sync.redact))
+                await session.extend(_to_store(result.new_messages(), run.sync))
             else:
                 self._history = result.all_messages()
 
@@ -157,21 +157,25 @@ def _loaded(stored: list[Any]) -> list[messages.ModelMessage]:
         ) from None
 
 
-def _to_store(new: list[messages.ModelMessage], redact: Callable[[str], str]) -> list[Any]:
+def _to_store(new: list[messages.ModelMessage], run: Run) -> list[Any]:
     dumped = messages.ModelMessagesTypeAdapter.dump_python(new, mode="json")
     for message in dumped:
         message.pop("instructions", None)  # A copy of the prompt would outlive a forgotten entry.
         for part in message["parts"]:
-            if isinstance(part.get("args"), str):  # JSON's escapes could hide a credential.
+            if isinstance(part.get("args"), dict):
+                part["args"] = _with_texts(part["args"], run.as_rewritten)
+            elif isinstance(part.get("args"), str):  # JSON's escapes could hide a credential.
                 with suppress(ValueError, RecursionError):
                     if isinstance(arguments := json.loads(part["args"]), dict):
-                        part["args"] = json.dumps(_redacted(arguments, redact))
-    return [_redacted(message, redact) for message in dumped]
+                        arguments = _with_texts(arguments, run.as_rewritten)
+                        part["args"] = json.dumps(_with_texts(arguments, run.redact))
+    return [_with_texts(message, run.redact) for message in dumped]
 
 
-def _redacted(value: Any, redact: Callable[[str], str]) -> Any:
+def _with_texts(value: Any, changed: Callable[[str], str]) -> Any:
+    """A JSON value with `changed` applied to each text in it."""
     if isinstance(value, dict):
-        return {redact(name): _redacted(item, redact) for name, item in value.items()}
+        return {changed(name): _with_texts(item, changed) for name, item in value.items()}
     if isinstance(value, list):
-        return [_redacted(item, redact) for item in value]
-    return redact(value) if isinstance(value, str) else value
+        return [_with_texts(item, changed) for item in value]
+    return changed(value) if isinstance(value, str) else value

@@ -1,11 +1,11 @@
 """Check what a caller says about a run: its instance, context, session and inputs."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from numbers import Integral
 
-from spacekit import credentials, limits
+from spacekit import credentials, limits, personal_data
 from spacekit.errors import RefusedError
 from spacekit.text import shortened, storable, visible
 
@@ -66,9 +66,9 @@ def check_text(what: str, text: str) -> None:
         )
 
 
-def checked_reason(reason: object) -> str:
+def checked_reason(reason: object, refused_kinds: Collection[str]) -> str:
     """Why a write was held or turned down, fit to be stored. A decision never fails on it."""
-    text = "" if reason is None else credentials.redact(str(reason).strip())
+    text = "" if reason is None else personal_data.redact(str(reason).strip(), refused_kinds)
     return shortened(visible(text), limits.REASON_CHARACTERS)
 
 

@@ -91,7 +91,7 @@ def drop_history(tx: Transaction, versions: Iterable[Version]) -> None:
 
 
 def drop_proposals(tx: Transaction, found: Collection[FoundProposal]) -> None:
-    tx.many("DELETE FROM proposals WHERE id = ? AND run = ?", [one[1:] for one in found])
+    tx.many("DELETE FROM proposals WHERE id = ? AND run = ?", [(one.id, one.run) for one in found])
     context_index.refresh(tx, "entries", [one.id for one in found])
 
 

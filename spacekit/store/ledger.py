@@ -69,7 +69,7 @@ class Ledger:
         if replacing:
             self.move_to_history(Ended(replacing, self.now, row.stored_in, how))
             overlay.position = latest
-        row = row._replace(position=position, version=latest if replacing else 1)
+        row = row._replace(position=position, version=latest if replacing else row.version)
         self._insert(row)
         return row
 
@@ -115,5 +115,5 @@ class Ledger:
         scope = overlay.address.scope
         context_index.add_entry(self.tx, row.id, row.context, row.merged_from, scope)
         overlay.count(row, +1)
-        overlay.position = max(overlay.position, row.position)
+        overlay.position = max(overlay.position, row.position, row.version)
         overlay.last_expiry = max(overlay.last_expiry, row.expires or 0)

@@ -6,6 +6,7 @@ erasing one caller, leaves the proposal to the others who made it.
 
 import json
 from collections.abc import Collection, Iterable, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from spacekit.store import context_index
@@ -60,6 +61,10 @@ class ProposalRow(NamedTuple):
     def versions(self) -> list[Version]:
         return [(id, version) for id, version in json.loads(self.targets)]
 
+    @property
+    def is_removal(self) -> bool:
+        return self.text is None
+
     def waits(self, now: int) -> bool:
         return not self.decision and (self.expires is None or self.expires > now)
 
@@ -82,7 +87,7 @@ def add(tx: Transaction, row: ProposalRow, scope: str) -> None:
 
 
 def save_decisions(tx: Transaction, rows: Iterable[ProposalRow]) -> None:
-    tx.many(_DECIDE, [(*(getattr(row, name) for name in _DECISION), *row[:2]) for row in rows])
+    tx.many(_DECIDE, map(attrgetter(*_DECISION, "id", "run"), rows))
 
 
 def with_ids(tx: Transaction, ids: Collection[str], run: str | None = None) -> list[ProposalRow]:

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from spacekit.store import deleting, notebooks, sessions, texts, traces
+from spacekit.store import context_index, deleting, notebooks, sessions, texts, traces
 from spacekit.store.database import Conditions, Database, Transaction, batches, marks
+from spacekit.store.deleting import FoundProposal
 from spacekit.store.ledger import Ledger
 from spacekit.store.listing import joined
 
@@ -63,19 +64,27 @@ class Pruning(NamedTuple):
 
     def _proposals(self, database: Database) -> Iterator[dict[str, int]]:
         with database.read() as tx:
-            found = tx.run(
-                f"SELECT e.overlay, e.id, e.run FROM {joined('proposals')} "
-                f"WHERE instance = ? AND {_OLD_PROPOSAL} ORDER BY o.address",
-                (self.instance, self.now, self.cutoff or -1),
-            )
-        for batch in batches(list(map(deleting.FoundProposal._make, found))):
+            due = self._old_proposals(tx)
+        for batch in batches(due):
             overlays = list(dict.fromkeys(proposal.overlay for proposal in batch))
             with database.write() as tx, Ledger(tx, self.now) as ledger:
                 for overlay in overlays:
                     ledger.hold_id(overlay)
-                deleting.drop_proposals(tx, batch)
+                # Again, since an undo may have reopened one.
+                still_due = self._old_proposals(tx, [proposal.id for proposal in batch])
+                deleting.drop_proposals(tx, still_due)
                 deleting.drop_if_empty(tx, overlays)
-            yield {"proposals": len(batch)}
+            yield {"proposals": len(still_due)}
+
+    def _old_proposals(
+        self, tx: Transaction, among: list[str] | None = None
+    ) -> list[FoundProposal]:
+        where = context_index.in_instance(self.instance, narrowed=bool(among))
+        where.add(_OLD_PROPOSAL, self.now, self.cutoff or -1)
+        if among:
+            where.among("e.id", among)
+        sql = f"SELECT e.overlay, e.id, e.run FROM {joined('proposals')} WHERE {where}"
+        return list(map(FoundProposal._make, tx.run(f"{sql} ORDER BY o.address", where.values)))
 
     def _entries(self, database: Database) -> Iterator[dict[str, int]]:
         with database.read() as tx:

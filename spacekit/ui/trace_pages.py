@@ -68,13 +68,12 @@ def undo(v: Visit) -> Response:
         f"{len(plan.restored):,} that it replaced or forgot will return.",
         *[f"Entry {id} is left alone: {why}." for id, why in plan.left.items()][:_MOST_NAMED],
     ]
-    if plan.withdrawn:
-        details.append(
-            f"{count(len(plan.withdrawn), 'write')} that it proposed, or that later writes cover, "
-            "will be withdrawn."
-        )
-    if plan.reopened:
-        details.append(f"{count(len(plan.reopened), 'proposal')} will wait for review again.")
+    for ids, noun, what in (
+        (plan.withdrawn, "write", "that later ones cover will be withdrawn"),
+        (plan.withdrawn_proposals, "proposal", "will be withdrawn"),
+        (plan.reopened_proposals, "proposal", "will wait for review again"),
+    ):
+        details += [f"{count(len(ids), noun)} {what}."] * bool(ids)
     if len(plan.left) > _MOST_NAMED:
         details.append(f"In all, {len(plan.left):,} are left alone.")
     if ask := v.confirm(f"Undo run {plan.run}?", details, "Undo"):

@@ -113,3 +113,10 @@ def test_reading_a_session_does_not_extend_its_retention(open_space, clock):
     with pytest.raises(NotFoundError):
         space.for_instance("other").sessions.messages(session.id)
     assert space.store.prune(older_than=timedelta(days=5))["sessions"] == 2
+
+
+def test_the_list_spells_out_what_a_terminal_would_hide(space):
+    hidden = "\U000e0053\u200b\ufe01\U000e0100\u3164"
+    remember(space, f"Grüße 你好{hidden}", f"k{hidden}", review=True)
+    listed = cli("review", "list").stdout
+    assert listed.count(hidden.encode("unicode_escape").decode()) == 2 and "Grüße 你好" in listed

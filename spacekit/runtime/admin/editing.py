@@ -78,9 +78,7 @@ def forget(instance: Instance, ids: Iterable[str], actor: str | None, dry_run: b
         with action(instance, actor) as act:
             for some in batches(sorted({address for _, address in found}, key=Address.digest)):
                 act.ledger.hold(some)
-            found = _live_entries(
-                act.tx, instance, given
-            )  # Again, now that no one can change them.
+            found = _live_entries(act.tx, instance, given)  # Again, now that they are locked.
             for row, address in found:
                 act.ledger.remove(row, act.id, "forgotten")
                 act.recorder.add(MemoryForgotten(address.memory, row.id))
@@ -93,10 +91,10 @@ def _live_entries(tx: Transaction, instance: Instance, ids: list[str]) -> list[t
         try:
             found[id] = _live_entry(tx, instance, id)
         except NotFoundError as error:
-            which = f"Nothing was forgotten, because of id {number} of {len(ids)}. " * (
-                len(ids) > 1
-            )
-            raise NotFoundError(which + error.message, error.help) from None
+            if len(ids) == 1:
+                raise
+            which = f"Nothing was forgotten, because of id {number} of {len(ids)}."
+            raise NotFoundError(f"{which} {error.message}", error.help) from None
     return list(found.values())
 
 

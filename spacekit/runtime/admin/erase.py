@@ -9,6 +9,7 @@ from typing import NamedTuple
 from spacekit.definitions.names import AGENT, MEMORY
 from spacekit.errors import RefusedError, StoreError
 from spacekit.runtime.admin import erase_warnings, listing
+from spacekit.runtime.admin.counts import Counts, reported
 from spacekit.runtime.admin.erase_entries import EntryEraser
 from spacekit.runtime.admin.erase_survey import KINDS, Survey, survey
 from spacekit.runtime.admin.listing import Context
@@ -27,13 +28,8 @@ SCRUB_SECONDS = 60
 """How long an erasure waits for readers who still see what it deleted."""
 
 
-class Erased(dict[str, int]):
-    """How many records of each kind an erasure took, or one person's export has."""
-
-    def __init__(self, counts: Mapping[str, int], warnings: Iterable[str] = ()) -> None:
-        super().__init__(counts)
-        self.warnings = list(warnings)
-        """What the erasure may have missed. Each is also logged to `spacekit`."""
+class Erased(Counts):
+    """What an erasure took."""
 
 
 class Filters(NamedTuple):
@@ -55,6 +51,7 @@ class Erasure:
         self._targets = _targets(instance, filters)
         self._renames = Renames(instance.catalog)
         self._broken_merges: set[str] = set()
+        self._edited_files: set[str] = set()
 
     def run(self, actor: str | None, dry_run: bool = False) -> Erased:
         here, actor = self._instance, actor_name(actor)
@@ -77,6 +74,7 @@ class Erasure:
         found_any = bool(totals.total())
         warnings += erase_warnings.doubtful_names(here.catalog, targets[0], found_any=found_any)
         warnings += erase_warnings.broken_merges(sorted(self._broken_merges))
+        warnings += erase_warnings.lines_left_in_files(sorted(self._edited_files))
         if len(self._targets) > 1:
             warnings += erase_warnings.unmatched(unmatched)
         if not (self._all_instances or (self._filters.everything and found_any)):
@@ -86,7 +84,7 @@ class Erasure:
             log.warning("%s", one_line(warning))
         if not dry_run:
             self._scrub()
-        return Erased(listing.reported({kind: totals[kind] for kind in KINDS}), warnings)
+        return Erased(reported({kind: totals[kind] for kind in KINDS}), warnings)
 
     def _preview(self, instance: str, target: Selection) -> dict[str, int]:
         with self._instance.database.read() as tx:
@@ -103,6 +101,7 @@ class Erasure:
         given, wanted = self._filters, target._replace(instance=instance.name)
         with action(instance, actor) as act:
             found = survey(act.tx, wanted, act.ledger)
+            self._edited_files |= erase_warnings.files_edited_since(act.tx, found.versions)
             deleting.drop_proposals(act.tx, found.proposals)
             self._broken_merges |= EntryEraser(act, self._renames, found).erase()
             _erase_the_rest(act, wanted, found)
@@ -110,7 +109,7 @@ class Erasure:
             for key in keys if any(counts.values()) else ():
                 context_index.keep_key(act.tx, key)
             act.recorder.add(
-                StoreErased(listing.reported(counts), given.entry, given.memory, given.agent, keys)
+                StoreErased(reported(counts), given.entry, given.memory, given.agent, keys)
             )
         if len(self._targets) > 1:
             time.sleep(PAUSE_FOR_WRITERS)

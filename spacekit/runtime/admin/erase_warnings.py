@@ -1,16 +1,18 @@
 """What an erasure tells its caller, so that "nothing" or "done" is never taken for more."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from spacekit.definitions.catalog import Catalog
 from spacekit.definitions.names import AGENT, MEMORY
 from spacekit.definitions.sources.source import NoFiles
 from spacekit.runtime.input_checks import SESSION
 from spacekit.runtime.renames import parse_file
+from spacekit.runtime.tools.file_text import is_file
 from spacekit.runtime.tracing.events import MemoryRecalled, RunStarted
 from spacekit.store import context_index, entries, overlays, sessions, traces
 from spacekit.store.database import Transaction
+from spacekit.store.deleting import FoundVersion
 from spacekit.store.listing import Selection
 from spacekit.text import did_you_mean, listed
 
@@ -100,3 +102,19 @@ def _has_inputs_or_queries(tx: Transaction, run: str) -> bool:
     said = {RunStarted.type: "inputs", MemoryRecalled.type: "query"}
     events = (row for row in traces.events_of(tx, run) if row.type in said)
     return any(json.loads(row.data)[said[row.type]] for row in events)
+
+
+def files_edited_since(tx: Transaction, erased: Collection[FoundVersion]) -> set[str]:
+    """The files that stay as someone else has edited them, perhaps with the erased lines."""
+    files = {one.id for one in erased if is_file(one.key)}
+    gone = {one.id for one in erased if one.table == "entries"}
+    return set(entries.current(tx, files - gone))
+
+
+def lines_left_in_files(ids: Sequence[str]) -> list[str]:
+    if not ids:
+        return []
+    return [
+        "Others have since edited files that the erased runs wrote, so erased lines may stay in "
+        f"them. Read them with `spacekit store list`, and erase them with --entry: {listed(ids)}."
+    ]

@@ -87,11 +87,6 @@ def _words_to_match(words: str | None) -> tuple[str, ...]:
     return tuple(found)
 
 
-def reported(counts: Mapping[str, int]) -> dict[str, int]:
-    """Counts of deleted records name `proposals` only if there are some: few stores have any."""
-    return {kind: number for kind, number in counts.items() if number or kind != "proposals"}
-
-
 def past_version(past: Ended, address: Address) -> PastVersion:
     return PastVersion(entry_of(past.row, address), to_datetime(past.time), past.run, past.how)
 

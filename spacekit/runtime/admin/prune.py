@@ -7,7 +7,7 @@ from datetime import timedelta
 from itertools import chain
 
 from spacekit.errors import RefusedError
-from spacekit.runtime.admin.listing import reported
+from spacekit.runtime.admin.counts import reported
 from spacekit.runtime.admin.renewed_copies import needless_copies
 from spacekit.runtime.instance import Instance, Progress
 from spacekit.runtime.tracing.audit import action, actor_name

@@ -205,5 +205,5 @@ def _summary(tx: Transaction, run: RunRow, uses: EntryUses | None = None) -> Run
 
 def _took_back_something(event: Event) -> bool:
     """Under schema 1, an undo that changed nothing was recorded too."""
-    changes = "removed", "restored", "withdrawn", "reopened"
+    changes = "removed", "restored", "withdrawn", "withdrawn_proposals", "reopened_proposals"
     return event["type"] == StoreUndone.type and any(map(event.get, changes))

@@ -1,7 +1,7 @@
 """`before_write`: the caller's check of each write by an agent, made outside any transaction."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeVar, cast
 
 from spacekit.errors import RefusedError, SpacekitError
@@ -77,47 +77,58 @@ def load_hook(instance: Instance) -> Callable[[Write], object] | None:
     return hook
 
 
-def screened(
-    instance: Instance, change: C, memory: str, agent: str, context: Mapping[str, str]
-) -> C:
-    """The change as the hook lets it pass. Anything but a clear answer refuses it."""
-    try:
-        hook = load_hook(instance)
-    except SpacekitError as error:
-        raise RefusedError(f"The write was refused: {error.message}", error.help) from error
-    try:
-        answer = hook(_write_of(change, memory, agent, context)) if hook else None
-    except Exception as error:
-        # Only the log gets the exception's message, since that could repeat the text.
-        log.exception("before_write failed: %s", one_line(f"{type(error).__name__}: {error}"))
-        raise _failure(f"it raised {type(error).__name__}") from error
-    return cast(C, _as_answered(change, answer))
+@dataclass(frozen=True)
+class Screen:
+    """The hook, for one writer's changes to one memory."""
 
+    instance: Instance
+    memory: str
+    refused_kinds: Collection[str]
+    """The memory's `refuse`. The hook's own words must not repeat such data either."""
+    agent: str
+    context: Mapping[str, str]
 
-def _as_answered(change: Change, answer: object) -> Change:
-    match answer:
-        case None:
-            return change
-        case Hold():
-            return change._replace(hold=checked_reason(answer.reason) or "before_write held it.")
-        case Refuse():
-            reason = checked_reason(answer.reason).rstrip(".") or "it gave no reason"
-            raise RefusedError(f"before_write refused it: {reason}.", "Nothing was changed.")
-        case Rewrite():
-            if isinstance(change, Removal):
+    def passed(self, change: C) -> C:
+        """The change as the hook lets it pass. Anything but a clear answer refuses it."""
+        try:
+            hook = load_hook(self.instance)
+        except SpacekitError as error:
+            raise RefusedError(f"The write was refused: {error.message}", error.help) from error
+        try:
+            answer = hook(self._write_of(change)) if hook else None
+        except Exception as error:
+            # Only the log gets the exception's message, since that could repeat the text.
+            said = checked_reason(error, self.refused_kinds)
+            log.error("before_write raised %s: %s", type(error).__name__, one_line(said))
+            raise _failure(f"it raised {type(error).__name__}") from error
+        return cast(C, self._as_answered(change, answer))
+
+    def _write_of(self, change: Change) -> Write:
+        context = dict(self.context)
+        session = context.pop(SESSION, None)
+        write = Write("", change.key, self.memory, self.agent, context, {}, session=session)
+        if isinstance(change, Removal):
+            return replace(write, action="forget", targets=(change.id,) if change.id else ())
+        metadata, ids = metadata_in(change.metadata), change.replaces
+        return replace(write, text=change.text, metadata=metadata, targets=ids, pin=change.pin)
+
+    def _as_answered(self, change: Change, answer: object) -> Change:
+        match answer:
+            case None:
                 return change
-            text = checked_text(answer.text)
-            return change._replace(text=text, rewritten=text != change.text)
-    raise _failure(f"it returned {type(answer).__name__}, not None, Hold, Refuse or Rewrite")
-
-
-def _write_of(change: Change, memory: str, agent: str, given: Mapping[str, str]) -> Write:
-    context = dict(given)
-    session, about = context.pop(SESSION, None), (change.key, memory, agent, context)
-    if isinstance(change, Removal):
-        return Write("", *about, {}, "forget", (change.id,) if change.id else (), None, session)
-    metadata = metadata_in(change.metadata)
-    return Write(change.text, *about, metadata, "remember", change.replaces, change.pin, session)
+            case Hold():
+                reason = checked_reason(answer.reason, self.refused_kinds)
+                return change._replace(hold=reason or "before_write held it.")
+            case Refuse():
+                reason = checked_reason(answer.reason, self.refused_kinds).rstrip(".")
+                message = f"before_write refused it: {reason or 'it gave no reason'}."
+                raise RefusedError(message, "Nothing was changed.")
+            case Rewrite():
+                if isinstance(change, Removal):
+                    return change
+                text = checked_text(answer.text)
+                return change._replace(text=text, rewritten=text != change.text)
+        raise _failure(f"it returned {type(answer).__name__}, not None, Hold, Refuse or Rewrite")
 
 
 def _failure(how: str) -> RefusedError:

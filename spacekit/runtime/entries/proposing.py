@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from spacekit import limits, personal_data
+from spacekit import limits
 from spacekit.definitions.memory import Memory
 from spacekit.errors import RefusedError
 from spacekit.runtime.entries.changes import Change, Fact
@@ -20,7 +20,7 @@ from spacekit.text import canonical_json
 def reason_to_hold(change: Change, memory: Memory | None, review: bool = False) -> str | None:
     """`review` is the run's own setting."""
     if change.hold:
-        return personal_data.redact(change.hold, memory.refuse if memory else ())
+        return change.hold
     if memory and memory.review == "required":
         return "The memory requires review."
     return "The run was started with review." if review else None
@@ -53,12 +53,22 @@ class Queue:
             new = new._replace(id=same.id, entry=same.entry)
         else:
             self._check_room(overlay.address.memory)
-        if not (same and same[:2] == new[:2]):  # Else this very run has proposed it before.
+        if not (
+            same and (same.id, same.run) == (new.id, new.run)
+        ):  # Else this very run has proposed it before.
             proposals.add(ledger.tx, new, overlay.address.scope)
             overlay.position = new.position
-        about = overlay.address.memory, new.id, [target.id for target in targets], new.text is None
-        rewritten = isinstance(change, Fact) and change.rewritten
-        self._recorder.add(MemoryHeld(*about, rewritten, new.text, new.key, new.reason))
+        event = MemoryHeld(
+            memory=overlay.address.memory,
+            proposal=new.id,
+            targets=[target.id for target in targets],
+            removal=new.is_removal,
+            rewritten=isinstance(change, Fact) and change.rewritten,
+            text=new.text,
+            key=new.key,
+            reason=new.reason,
+        )
+        self._recorder.add(event)
         return new.id
 
     def _check_room(self, memory: str) -> None:

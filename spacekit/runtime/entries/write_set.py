@@ -7,10 +7,10 @@ from typing import TypeVar
 
 from spacekit.errors import RefusedError
 from spacekit.runtime.bindings import Binding, Bindings, write_target
-from spacekit.runtime.entries.changes import Change
+from spacekit.runtime.entries.changes import Change, Fact
 from spacekit.runtime.entries.duplicates import same_entries
 from spacekit.runtime.entries.entry import Entry, EntryVersion, entry_of
-from spacekit.runtime.entries.hook import C, screened
+from spacekit.runtime.entries.hook import C, Screen
 from spacekit.runtime.entries.warnings import RunWarning
 from spacekit.runtime.entries.writer import Applied, ConflictError, Writer, keyed_from
 from spacekit.runtime.instance import Instance
@@ -37,6 +37,8 @@ class WriteSet:
         self._instance, self._request, self._bindings = instance, request, bindings
         self._recorder, self._warn = recorder, warn
         self._traced_warnings: set[RunWarning] = set()
+        self.rewrites: dict[str, str] = {}
+        """For each text that `before_write` rewrote, what it became."""
 
     @cached_property
     def binding(self) -> Binding:
@@ -62,8 +64,12 @@ class WriteSet:
         """The change as `before_write` lets it pass. Call this outside any transaction."""
         if self._instance.before_write is None:
             return change
-        whose = self.binding.memory.name, self._request.agent.name, self._request.scope_context
-        return screened(self._instance, change, *whose)
+        memory, request = self.binding.memory, self._request
+        writer = request.agent.name, request.scope_context
+        passed = Screen(self._instance, memory.name, memory.refuse, *writer).passed(change)
+        if isinstance(change, Fact) and isinstance(passed, Fact) and passed.rewritten:
+            self.rewrites[change.text] = passed.text
+        return passed
 
     def apply(self, changes: Iterable[Change], expected: Mapping[str, int] = {}) -> Applied:
         """Screen the changes, then make all of them or none. `Writer.apply` explains `expected`."""

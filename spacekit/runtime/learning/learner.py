@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
+from spacekit import personal_data
 from spacekit.definitions.agent import Agent
 from spacekit.errors import BadAnswerError, ModelError, RefusedError, SpacekitError
 from spacekit.runtime.entries.answers import check_ids
@@ -95,7 +96,8 @@ class Learner:
         span = f"messages {first.number} to {last.number}"
         if first.number == last.number:
             span = f"message {first.number}"
-        failure = f"Nothing was learned from {span}. {error}"
+        said = personal_data.redact(str(error), self._binding.memory.refuse)
+        failure = f"Nothing was learned from {span}. {said}"
         self._result.failures.append(failure)
         with self._alone():
             self._recorder.record(MemoryRefused(self._memory, failure))

@@ -5,11 +5,10 @@ what a tool returned is nobody's statement, and the likeliest place for planted 
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from spacekit import limits
-from spacekit.credentials import redact
 from spacekit.errors import RefusedError
 from spacekit.search.passages import split_text
 
@@ -28,8 +27,8 @@ class Said(NamedTuple):
     text: str
 
 
-def pieces_of(messages: object) -> list[list[Said]]:
-    """The conversation without its credentials, in pieces that each fit one request."""
+def pieces_of(messages: object, redact: Callable[[str], str]) -> list[list[Said]]:
+    """The conversation as `redact` leaves it, in pieces that each fit one request."""
     if isinstance(messages, str):
         messages = [{"role": "user", "content": messages}]
     if isinstance(messages, bytes | Mapping) or not isinstance(messages, Iterable):

@@ -205,7 +205,7 @@ class Run:
             from spacekit.models.asking import Asker
 
             parts = self._instance, self.agent, self._write_set, self._recorder
-            learner, pieces = Learner(*parts, self._alone), pieces_of(messages)
+            learner, pieces = Learner(*parts, self._alone), pieces_of(messages, self.redact)
             asker = Asker(model, base_url, timeout, runner)
         learned = learner.learn(pieces, asker)
         self._warn(map(RunWarning, learned.failures))
@@ -230,6 +230,10 @@ class Run:
     def redact(self, text: str) -> str:
         """Internal: `text` without credentials, and without what the run's memories refuse."""
         return self._start.bindings.redact(text)
+
+    def as_rewritten(self, text: str) -> str:
+        """Internal: what `before_write` has made of this text, which must not be kept itself."""
+        return self._write_set.rewrites.get(text.strip(), text)
 
     def fail_at_close(self, error: SpacekitError) -> None:
         """Internal: for an error that a framework would swallow. `close` traces and raises it."""

@@ -12,6 +12,11 @@ _PAGE_CHARACTERS = 20_000
 _MOST_LISTED = 500
 
 
+def is_file(key: str | None) -> bool:
+    """Whether the entry with this key is one of the tool's files."""
+    return bool(key and key.startswith(f"{ROOT}/"))
+
+
 def _with_lf(text: str) -> str:
     """A view shows no line ends, so an edit must match whichever the text has."""
     return text.replace("\r\n", "\n")

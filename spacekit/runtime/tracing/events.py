@@ -253,7 +253,8 @@ class StoreUndone(EventData):
     restored: list[Id]
     left: list[Id]
     withdrawn: list[Id] = []
-    reopened: list[Id] = []
+    withdrawn_proposals: list[Id] = []
+    reopened_proposals: list[Id] = []
 
 
 class BulkChange(EventData):

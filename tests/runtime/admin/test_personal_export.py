@@ -153,3 +153,23 @@ def test_text_stays_text_in_the_letter(open_space):
     page = MarkdownIt().render(letter)
     assert page.count("<h1>") == 1 and "<img" not in page and "<a " not in page
     assert "\x1b" not in letter and "&lt;img src=x&gt;" in page
+
+
+def test_others_lines_of_a_shared_file_are_left_out_and_erasure_warns(open_space, tmp_path):
+    agent = "---\nmemory: {read: notes, write: notes, tools: [files]}\n---\n"
+    space, path = open_space(notes_space("scope: []", agent)), "/memories/n.md"
+    for who, review, command in (
+        (SEVEN, False, {"command": "create", "path": path, "file_text": "zqu7"}),
+        (
+            EIGHT,
+            False,
+            {"command": "insert", "path": path, "insert_line": 1, "insert_text": "zqu8"},
+        ),
+        (EIGHT, True, {"command": "rename", "old_path": path, "new_path": "/memories/m.md"}),
+    ):
+        with space.run("a", who, review=review) as run:
+            assert not run.call("files", command).refused
+    [entry], file = space.store.entries(), tmp_path / "8.jsonl"
+    assert entry.id in space.store.export_to(file, context=EIGHT).warnings[0]
+    assert [r["text"] for r in records(file.read_text()) if "text" in r] == ["[…]\nzqu8"] * 2
+    assert entry.id in space.store.erase(context=SEVEN).warnings[0]

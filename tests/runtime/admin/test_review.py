@@ -108,7 +108,7 @@ def test_a_repeat_is_queued_once_and_stays_each_run_s_own(open_space):
         ids = {result.entry.id for result in first.remember_many(["Tea.", "Tea."])}
     assert {propose(space, "Tea.", context=who).id for who in (EIGHT, {"user": "9"})} == ids
     assert [one.repeats for one in space.review.pending()] == [2]
-    assert space.store.undo(first.id).withdrawn == list(ids)
+    assert space.store.undo(first.id).withdrawn_proposals == list(ids)
     assert space.store.erase(context=EIGHT)["proposals"] == 1
     [left] = space.review.pending()
     assert (left.context, left.repeats) == ({"user": "9"}, 0) and index_is_true(space)
@@ -194,14 +194,17 @@ def test_undo_takes_back_a_decision(open_space):
     gin, new = propose(space, "Gin.", "drink"), propose(space, "New.")
     for _ in range(2):
         for decision in space.review.approve(gin.id), space.review.approve(new.id):
-            assert space.store.undo(decision.run).reopened == [decision.proposal]
+            assert space.store.undo(decision.run).reopened_proposals == [decision.proposal]
             assert not space.store.undo(decision.run).changed
+        assert decision.entry.id == new.id
         assert (shown(prompt_of(space)), waiting(space)) == (["Tea."], ["Gin.", "New."])
     rejection = space.review.reject(gin.id, "Not true.")
     assert space.traces.events(rejection.run)[0]["reason"] == "Not true."
-    assert space.store.undo(rejection.run).reopened == [gin.id]
+    assert space.store.undo(rejection.run).reopened_proposals == [gin.id]
     approval = space.review.approve(gin.id)
-    assert space.store.undo(gin.run).restored and space.store.undo(new.run).withdrawn == [new.id]
+    assert space.store.undo(gin.run).restored and space.store.undo(new.run).withdrawn_proposals == [
+        new.id
+    ]
     assert not space.store.undo(approval.run).changed
     assert (shown(prompt_of(space)), waiting(space)) == (["Tea."], [])
     with pytest.raises(RefusedError, match="already withdrawn"):
@@ -298,3 +301,47 @@ def test_learn_holds_a_removal_with_the_fact_that_follows_it(open_space, server)
         learned = run.learn("I moved.", "mock", base_url=server.url)
     assert [entry.id for entry in learned.held] == [one.id for one in space.review.pending()]
     assert (len(learned.held), shown(prompt_of(space))) == (2, ["Lives in Bonn."])
+
+
+def test_an_undo_says_what_stays_and_what_cannot_wait_again(open_space, clock):
+    space = open_space(notes_space("retention_days: 10"))
+    first, second = propose(space, "Gin."), propose(space, "Gin.")
+    clock.advance(days=9)
+    approval = space.review.approve(first.id)
+    assert "another run proposed" in space.store.undo(second.run).left[first.id]
+    clock.advance(days=2)
+    undone = space.store.undo(approval.run)
+    assert (undone.removed, undone.reopened_proposals) == ([first.id], [])
+    assert "has expired" in undone.warnings[0]
+
+
+@pytest.mark.parametrize("loss", ["proposal", "approval"])
+def test_undo_finds_an_approval_by_its_trace_or_its_proposal(open_space, root, clock, loss):
+    space = open_space(notes_space("retention_days: 10\nscope: user"))
+    held = propose(space, "Gin.", context=SEVEN)
+    clock.advance(days=9)
+    space.review.approve(held.id)
+    clock.advance(days=2)
+    if loss == "proposal":
+        assert space.store.prune()["proposals"] == 1
+    with Space.open(root, ":memory:", clock=clock) as other:
+        other.store.import_(
+            exported(space, context=SEVEN if loss == "approval" else None).split("\n")
+        )
+        assert other.store.undo(held.run).removed == [held.id]
+
+
+def test_a_rejection_s_reason_stays_with_the_caller_that_was_shown(open_space):
+    space = open_space(notes_space("scope: []"))
+    held, _ = (propose(space, "Gin.", context=who) for who in (SEVEN, EIGHT))
+    space.review.reject(held.id, "zqu is under review.")
+    assert "zqu" in exported(space, context=SEVEN) and "zqu" not in exported(space, context=EIGHT)
+
+
+def test_a_replacement_whose_new_key_was_taken_is_a_conflict(open_space):
+    space = open_space(notes_space())
+    old = remember(space, "Tea.").entry
+    with space.run("a", review=True) as run:
+        run.remember("Gin.", "drink", old.id)
+    taker = remember(space, "Gin.", "drink").entry
+    assert taker.id in space.review.pending()[0].conflict

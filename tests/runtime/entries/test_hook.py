@@ -3,7 +3,8 @@
 import pytest
 
 from spacekit import Hold, Refuse, RefusedError, Rewrite, SpacekitError, Write
-from tests.mock_openai import answer
+from spacekit.integrations.chat import Chat
+from tests.mock_openai import Call, Failure, answer
 from tests.support import (
     GITHUB_TOKEN,
     SEVEN,
@@ -174,3 +175,32 @@ def test_a_mistyped_guard_stops_the_run(open_space, setting):
 def test_keys_outside_spacekit_stay_the_author_s(open_space):
     space = open_space(notes_space("review: required\nrefuse: [card]"))
     assert space.validate() == [] and remember(space, CARD).outcome == "added"
+
+
+def test_kinds_may_be_listed_with_commas(open_space):
+    space = open_space(notes_space("spacekit:\n  refuse: card, US_SSN"))
+    assert space.memory("notes").refuse == ("card", "us-ssn")
+
+
+@pytest.mark.parametrize("hook", [raising, lambda write: Refuse(f"Not {write.text}")])
+def test_a_hook_s_own_words_do_not_echo_refused_data(open_space, caplog, hook):
+    with pytest.raises(RefusedError) as caught:
+        remember(open_space(NO_CARDS, before_write=hook), f"Pays by {CARD}.")
+    assert "Pays by [redacted]" in f"{caught.value} {caplog.text}"
+    assert CARD not in f"{caught.value} {caplog.text}"
+
+
+def test_learn_neither_sends_refused_data_nor_repeats_a_server_s(open_space, server, caplog):
+    space = open_space(NO_CARDS)
+    server.replies.append(Failure(400, f"Cannot process {CARD}"))
+    with space.run("a") as run:
+        [failure] = run.learn(f"Mine is {CARD}.", "mock", base_url=server.url).failures
+    assert CARD not in f"{failure} {server.requests} {everything(space)} {caplog.text}"
+
+
+def test_chat_stores_a_call_as_it_was_rewritten(open_space, server):
+    space = open_space(FILES, before_write=lambda write: Rewrite("Has [health]."))
+    server.replies.append(Call("remember", {"text": "Has zqu. "}))
+    with Chat(space, "a", model="mock", base_url=server.url, session="s") as chat:
+        chat.send("Hello.", print)
+    assert "Has [health]." in str(space.sessions.messages("s")) and "zqu" not in everything(space)

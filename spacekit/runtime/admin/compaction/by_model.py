@@ -13,11 +13,11 @@ from spacekit.runtime.admin.compaction.steps import Reason, Step, first_expiry, 
 from spacekit.runtime.entries.answers import ABOUT_IDS, ONLY_DATA, about_memory, check_ids
 from spacekit.runtime.entries.changes import Fact, Removal, check_personal_data, checked_text
 from spacekit.runtime.entries.entry import budget_cost, version_of
-from spacekit.runtime.entries.hook import C, screened
+from spacekit.runtime.entries.hook import C, Screen
 from spacekit.runtime.entries.proposing import reason_to_hold
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.prompt.rendering import as_data
-from spacekit.runtime.tools.file_text import ROOT
+from spacekit.runtime.tools.file_text import is_file
 from spacekit.store.rows import Row
 from spacekit.text import listed
 
@@ -127,14 +127,15 @@ class ModelPlanner:
         return Step("paraphrases", rows, merged, reason_to_hold(fact, self._memory))
 
     def _screen(self, change: C, row: Row) -> C:
-        return screened(self._instance, change, self._name, row.agent, json.loads(row.context))
+        refused, context = self._memory.refuse if self._memory else (), json.loads(row.context)
+        return Screen(self._instance, self._name, refused, row.agent, context).passed(change)
 
 
 def _pieces(rows: Sequence[Row]) -> list[list[Row]]:
     """Each fits one request. The files of the `files` tool are the agent's to tidy."""
     pieces, room = list[list[Row]](), 0
     for row in rows:
-        if (row.key or "").startswith(f"{ROOT}/"):
+        if is_file(row.key):
             continue
         if (cost := budget_cost(row.characters)) > room:
             pieces.append([])

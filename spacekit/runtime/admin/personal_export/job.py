@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from spacekit.errors import RefusedError
 from spacekit.runtime.admin import erase_warnings, listing
-from spacekit.runtime.admin.erase import Erased
+from spacekit.runtime.admin.counts import Counts
 from spacekit.runtime.admin.erase_survey import survey
 from spacekit.runtime.admin.personal_export import letter
 from spacekit.runtime.admin.personal_export.own_rows import OwnRows
@@ -29,7 +29,7 @@ class PersonalExport(Export):
         if not self._wanted.context:
             raise RefusedError("The context is empty, and would match everybody.", "Give a value.")
         self._all_instances, self._as_letter = all_instances, as_letter
-        self.counts: Erased = Erased(self.counts | {"tokens": 0})
+        self.counts: Counts = Counts(self.counts | {"tokens": 0})
         self.mark = letter.TITLE if as_letter else '"context":'
 
     def header(self) -> Fields:
@@ -56,7 +56,7 @@ class PersonalExport(Export):
         warnings += erase_warnings.other_instances(elsewhere, "export")
         if joint:
             warnings.append(
-                "Some texts were merged from this person's entries and someone else's. Read them "
+                "Some merges or files hold someone else's words beside this person's. Read them "
                 f"before you send the export: {listed(sorted(joint))}."
             )
         for warning in warnings:

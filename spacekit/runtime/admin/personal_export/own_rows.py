@@ -3,11 +3,12 @@
 import json
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
-from itertools import groupby
 from typing import TypeVar
 
+from spacekit import limits
 from spacekit.runtime.admin.erase_survey import Survey
 from spacekit.runtime.entries.entry import metadata_in
+from spacekit.runtime.tools.file_text import is_file
 from spacekit.store import deleting, entries, overlays, proposals, transfer
 from spacekit.store.database import Transaction, batches
 from spacekit.store.listing import Selection
@@ -18,6 +19,8 @@ from spacekit.text import canonical_json
 
 W = TypeVar("W", Row, ProposalRow)
 
+_LEFT_OUT = "[…]"
+
 
 class OwnRows:
     """Of one instance, in the form and the order of `transfer.rows`."""
@@ -25,7 +28,7 @@ class OwnRows:
     def __init__(self, tx: Transaction, wanted: Selection, found: Survey) -> None:
         self._tx, self._wanted, self._found = tx, wanted, found
         self.joint: set[str] = set()
-        """The ids of the merges that others have a part in. Their text cannot be told apart."""
+        """The ids of the merges and files whose text others have a part in."""
 
     def rows(self) -> Iterator[tuple[str, Fields]]:
         tx, found = self._tx, self._found
@@ -44,33 +47,32 @@ class OwnRows:
         versions, proposed = defaultdict[int, set[entries.Version]](set), defaultdict(set)
         for version in found.versions:
             versions[version.overlay].add((version.id, version.version))
-        for proposal in found.proposals:
-            proposed[proposal.overlay].add((proposal.id, proposal.run))
+        for one in found.proposals:
+            proposed[one.overlay].add((one.id, one.run))
         scoped = deleting.overlays_scoped_to(tx, self._wanted)
         addresses = sorted(scoped | deleting.overlays_holding(tx, self._wanted), key=Address.digest)
         for overlay in (one for some in batches(addresses) for one in overlays.find(tx, some)):
             address = overlay.address._asdict()
             if overlay.address in scoped:
                 yield "overlays", address | {"position": overlay.position}
-            yield from (
-                (table, address | row) for table, row in self._versions(versions[overlay.id])
-            )
-            for row in proposals.with_ids(tx, {id for id, _ in proposed[overlay.id]}):
-                if (row.id, row.run) in proposed[overlay.id]:
-                    yield "proposals", address | self._without_others_parts(row)._asdict()
+            for table, row in self._versions(versions[overlay.id]):
+                yield table, address | row
+            for proposal in proposals.with_ids(tx, {id for id, _ in proposed[overlay.id]}):
+                if (proposal.id, proposal.run) in proposed[overlay.id]:
+                    lines = self._lines_of_others(entries.all_versions(tx, [proposal.entry]))
+                    yield "proposals", address | self._own_part(proposal, lines)._asdict()
 
     def _versions(self, wanted: set[entries.Version]) -> Iterator[tuple[str, Fields]]:
         by_table = {"entries": list[Fields](), "history": list[Fields]()}
-        for id, _ in groupby(sorted(wanted), key=lambda version: version[0]):
-            pasts, current = entries.history(self._tx, [id]), entries.current(self._tx, [id])
-            borrowed = self._words_of_others([*(past.row for past in pasts), *current.values()])
-            stored = [("history", past.row, past[1:]) for past in pasts]
-            for table, row, ending in [
-                *stored,
-                *(("entries", one, ()) for one in current.values()),
-            ]:
+        for id in sorted({id for id, _ in wanted}):
+            stored: list[tuple[str, Row, tuple[object, ...]]]
+            stored = [("history", past.row, past[1:]) for past in entries.history(self._tx, [id])]
+            stored += [("entries", row, ()) for row in entries.current(self._tx, [id]).values()]
+            versions = [row for _, row, _ in stored]
+            words, lines = self._words_of_others(versions), self._lines_of_others(versions)
+            for table, row, ending in stored:
                 if (row.id, row.version) in wanted:
-                    values = (*self._without_others_parts(_without(row, borrowed)), *ending)
+                    values = (*self._own_part(_without(row, words), lines), *ending)
                     by_table[table].append(dict(zip(HISTORY_FIELDS, values, strict=False)))
         for table, rows in by_table.items():
             yield from ((table, row) for row in sorted(rows, key=lambda row: row["position"]))
@@ -87,6 +89,24 @@ class OwnRows:
             words.update([row.key] if row.own_key else ())
             words.update(metadata_in(row.metadata).items() if row.own_metadata else ())
         return others - own
+
+    def _lines_of_others(self, versions: list[Row]) -> set[str]:
+        """An edit of a file carries its earlier lines along. These are those that others began."""
+        is_own: dict[str, bool] = {}
+        for row in sorted(versions, key=lambda row: row.version, reverse=True):
+            if is_file(row.key):
+                is_own |= dict.fromkeys(
+                    map(str.strip, row.text.split("\n")), self._is_theirs(row.context)
+                )
+        return {line for line in is_own if line and not is_own[line]}
+
+    def _own_part(self, row: W, lines_of_others: set[str]) -> W:
+        if lines_of_others and row.text:
+            self.joint.add(row.id)  # A line that was only changed still has some of their words.
+            lines = row.text.split("\n")
+            own = (_LEFT_OUT if line.strip() in lines_of_others else line for line in lines)
+            row = row._replace(text="\n".join(own)[: limits.ENTRY_CHARACTERS].strip())
+        return self._without_others_parts(row)
 
     def _without_others_parts(self, row: W) -> W:
         """A merge is theirs by any one part, and names the context of each."""

@@ -1,13 +1,11 @@
 """Approve or reject one proposal. Its overlay is locked, so it gets only one decision."""
 
-from spacekit import personal_data
 from spacekit.errors import RefusedError
 from spacekit.runtime.admin.review.lookup import require_no_conflict, waiting, writer_of
 from spacekit.runtime.admin.review.proposal import Decision
 from spacekit.runtime.entries.changes import Removal, checked_fact, checked_text
-from spacekit.runtime.entries.entry import metadata_in
+from spacekit.runtime.entries.entry import Entry, metadata_in
 from spacekit.runtime.entries.writer import Remembered, Writer
-from spacekit.runtime.ids import new_id
 from spacekit.runtime.input_checks import checked_reason
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.renames import Renames
@@ -36,23 +34,24 @@ def approve(instance: Instance, id: str, text: str | None, actor: str | None) ->
             message = f"Run {seen.rows[0].run} no longer proposes this, but another run does."
             raise RefusedError(message, "Look at it again in `spacekit review list`.")
         require_no_conflict(act.ledger, row, binding)
-        outcome: str
-        if row.text is not None:
-            written = _write(act, writer, row, text or row.text)
-            entry, outcome, warnings = written.entry, written.outcome, written.warnings
-        elif text:
-            raise RefusedError("A removal has no text to correct.", "Approve it without one.")
-        else:
-            entry, outcome, warnings = (
-                writer.apply([Removal(row.entry)]).removed[0],
-                "forgotten",
-                (),
-            )
+        entry, outcome, warnings = _make_change(act, writer, row, text)
         approved = (decided(act, one, "approved")._replace(entry=entry.id) for one in rows)
         proposals.save_decisions(act.tx, approved)
         corrected = text not in (None, row.text)
         act.recorder.add(ReviewApproved(seen.address.memory, id, row.run, entry.id, corrected))
     return Decision(id, outcome, act.id, entry, warnings)
+
+
+def _make_change(
+    act: Action, writer: Writer, proposal: ProposalRow, correction: str | None
+) -> tuple[Entry, str, tuple[str, ...]]:
+    """The entry, the outcome and any warnings."""
+    if proposal.text:
+        written = _write(act, writer, proposal, correction or proposal.text)
+        return written.entry, written.outcome, written.warnings
+    if correction:
+        raise RefusedError("A removal has no text to correct.", "Approve it without one.")
+    return writer.apply([Removal(proposal.entry)]).removed[0], "forgotten", ()
 
 
 def _write(act: Action, writer: Writer, proposal: ProposalRow, text: str) -> Remembered:
@@ -68,8 +67,9 @@ def _write(act: Action, writer: Writer, proposal: ProposalRow, text: str) -> Rem
         source_commit=proposal.source_commit,
         approval=act.id,
     )
-    if not plan.replaced:  # It keeps its id, unless an approval that was undone has used that.
-        row = row._replace(id=new_id() if entries.history(act.tx, [proposal.id]) else proposal.id)
+    if not plan.replaced:  # An approval that was undone has used the first version.
+        version = act.ledger.next_position() if entries.history(act.tx, [proposal.id]) else 1
+        row = row._replace(id=proposal.id, version=version)
     if proposal.actor and proposal.expires:  # A compaction never lengthens retention.
         row = row._replace(expires=min(proposal.expires, row.expires or proposal.expires))
     return writer.carry_out(plan._replace(row=row))
@@ -79,11 +79,12 @@ def reject(instance: Instance, id: str, reason: str | None, actor: str | None) -
     with instance.database.read() as tx:
         seen = waiting(tx, instance, id)
     memory = Renames(instance.catalog).memory(seen.address.memory)
-    remark = personal_data.redact(checked_reason(reason), memory.refuse if memory else ()) or None
+    remark = checked_reason(reason, memory.refuse if memory else ()) or None
     with action(instance, actor) as act:
         act.ledger.hold([seen.address])
         rows = waiting(act.tx, instance, id).rows  # Again, now that no one else can decide.
-        rejected = (decided(act, row, "rejected")._replace(remark=remark) for row in rows)
-        proposals.save_decisions(act.tx, rejected)
+        # The reason may be about the caller that the reviewer was shown, so no other row gets it.
+        rows[0] = rows[0]._replace(remark=remark)
+        proposals.save_decisions(act.tx, (decided(act, row, "rejected") for row in rows))
         act.recorder.add(ReviewRejected(seen.address.memory, id, rows[0].run, remark))
     return Decision(id, "rejected", act.id)

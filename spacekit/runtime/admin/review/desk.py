@@ -90,7 +90,7 @@ def _proposal(
     context, ends = json.loads(row.context), [one.expires for one in found.rows]
     return Proposal(
         id=row.id,
-        action="forget" if row.text is None else "replace" if row.versions else "add",
+        action="forget" if row.is_removal else "replace" if row.versions else "add",
         text=row.text or (targets[0].text if targets else ""),
         key=row.key or next((entry.key for entry in targets if entry.key), None),
         pin=None if row.pin is None else bool(row.pin),

@@ -78,9 +78,10 @@ def require_no_conflict(ledger: Ledger, row: ProposalRow, binding: Binding) -> N
     if id := changed_target(ledger, row):
         message = f"There is a conflict: entry {id} has been changed or removed since the proposal."
         raise RefusedError(message, advice)
-    if row.key and not row.versions:
+    if row.key:
         ids = [overlay.id for overlay in overlays.find(ledger.tx, binding.addresses)]
         for other in same_entries(ledger, ids, binding.writers, row.key, ""):
-            if other.live(ledger.now) and other.text != row.text:
+            is_repeat = other.text == row.text and not row.versions
+            if other.live(ledger.now) and other.id not in dict(row.versions) and not is_repeat:
                 message = f"There is a conflict: entry {other.id} has taken the proposal's key."
                 raise RefusedError(message, advice)

@@ -40,7 +40,7 @@ class Proposal:
     """The entries that it would replace or forget, as it found them."""
     similar: list[Hit]
     conflict: str | None
-    """Why it cannot be approved as things are now."""
+    """What has changed in its target or in the Space's files, so that it cannot be approved."""
 
     def as_dict(self) -> dict[str, Any]:
         lists = {

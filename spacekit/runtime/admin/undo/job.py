@@ -50,42 +50,66 @@ class _Plan:
             self.result.warnings.append(
                 f"Run {run} is still open, so it may write more. Undo it again once it has ended."
             )
-        overlays = {row.overlay for row in entries.all_versions(tx, ids)}
-        overlays |= {row.overlay for row in proposals.with_ids(tx, proposed)}
+        rows = proposals.with_ids(tx, proposed)
+        overlays = {row.overlay for row in rows}
+        all_ids = _with_approvals(tx, run, ids, rows)[1]
+        overlays |= {row.overlay for row in entries.all_versions(tx, all_ids)}
         room = Room(ledger, renames, overlays, lock)
-        approvals = _approvals_of(tx, run)  # Only now can no one else approve another.
-        for approval in approvals:
-            events += traces.events_of(tx, approval)
-        runs, ids = {run, *approvals}, named_by(events, EntryChanged, "entry")
-        self._entries = EntryPlan(tx, room, runs, ids, self.result)
+        rows = proposals.with_ids(tx, proposed)  # Again, now that no one else can decide on them.
+        runs, all_ids = _with_approvals(tx, run, ids, rows)
+        self._entries = EntryPlan(tx, room, runs, all_ids, self.result)
         self._decisions: list[tuple[ProposalRow, str | None]] = []
-        for row in proposals.with_ids(tx, proposed):
-            self._plan_proposal(ledger, row, runs)
+        for row in rows:
+            if row.run == run:
+                self._withdraw(row, runs)
+            elif row.decision and row.decided_in in runs and row.entry not in self.result.left:
+                self._reopen(ledger, row)
 
     def carry_out(self, act: Action) -> None:
         done = self.result
         self._entries.carry_out(act)
         proposals.save_decisions(act.tx, (decided(act, *one) for one in self._decisions))
-        lists = done.removed, done.restored, list(done.left), done.withdrawn, done.reopened
-        act.recorder.add(StoreUndone(done.run, *lists))
+        of_entries = done.removed, done.restored, list(done.left), done.withdrawn
+        of_proposals = done.withdrawn_proposals, done.reopened_proposals
+        act.recorder.add(StoreUndone(done.run, *of_entries, *of_proposals))
 
-    def _plan_proposal(self, ledger: Ledger, row: ProposalRow, runs: set[str]) -> None:
-        """The run's own goes. One that it decided, or that others made too, waits again."""
-        result = self.result
-        if row.run == result.run:
-            if row.decision in (None, "approved"):
-                self._decisions.append((row, "withdrawn"))
-                if row.id not in result.withdrawn and row.entry not in result.removed:
-                    result.withdrawn.append(row.id)
-        elif row.decision and row.decided_in in runs and row.entry not in result.left:
-            if proposals.last_in_slot(ledger.tx, row, ledger.now):
-                result.left[row.id] = "the same has been proposed again"
-                return
-            self._decisions.append((row._replace(remark=None), None))
-            if row.id not in result.reopened:
-                result.reopened.append(row.id)
+    def _withdraw(self, row: ProposalRow, runs: set[str]) -> None:
+        if row.decision not in (None, "approved"):
+            return
+        self._decisions.append((row, "withdrawn"))
+        self.result.withdrawn_proposals.append(row.id)
+        if row.decision and row.decided_in not in runs:
+            self.result.left[row.entry] = "another run proposed the same, and that was approved"
+
+    def _reopen(self, ledger: Ledger, row: ProposalRow) -> None:
+        """For a proposal that the run decided on, or that another run made too."""
+        result, reopened = self.result, row._replace(decision=None, remark=None)
+        if not reopened.waits(ledger.now):
+            result.warnings.append(f"Proposal {row.id} has expired, so it does not wait again.")
+        elif other := proposals.last_in_slot(ledger.tx, row, ledger.now):
+            result.warnings.append(f"Proposal {other.id} waits in place of {row.id}.")
+        else:
+            self._decisions.append((reopened, None))
+            if row.id not in result.reopened_proposals:
+                result.reopened_proposals.append(row.id)
 
 
-def _approvals_of(tx: Transaction, run: str) -> list[str]:
-    events = events_about(tx, run)
-    return [event["run"] for event in events if event["type"] == ReviewApproved.type]
+def _with_approvals(
+    tx: Transaction, run: str, ids: list[str], rows: list[ProposalRow]
+) -> tuple[set[str], list[str]]:
+    """The run and the approvals of its proposals; and `ids` and the entries that those changed.
+
+    The trace outlasts a proposal that has expired, and one person's export has only the proposal.
+    """
+    runs, changed = {run}, list(ids)
+    for event in events_about(tx, run):
+        if event["type"] == ReviewApproved.type:
+            runs.add(event["run"])
+            changed += named_by(traces.events_of(tx, event["run"]), EntryChanged, "entry")
+    for row in rows:
+        if row.run == run and row.decision == "approved" and row.decided_in not in runs:
+            versions = entries.all_versions(tx, [row.entry])
+            if approvals := {one.approval for one in versions if one.run == run and one.approval}:
+                runs |= approvals
+                changed += [row.entry, *(id for id, _ in row.versions)]
+    return runs, list(dict.fromkeys(changed))

@@ -92,18 +92,22 @@ class EntryPlan:
         if current and self._wrote(current):
             return None
         standing = _standing(pasts)
-        own = [past for past in standing if past.run in self._runs or self._wrote(past.row)]
-        if not own:
+        if not any(past.run in self._runs or self._wrote(past.row) for past in standing):
             if any(self._wrote(past.row) for past in pasts):
                 return "it is already undone"
-            return (
-                "it is already as it was before" if current or pasts else "it was erased or pruned"
-            )
+            if current or pasts:
+                return "it is already as it was before"
+            return "it was erased or pruned"
+        if current and current.actor:
+            return f"{current.actor} wrote it later, in run {current.stored_in}"
         if current:
-            return f"{current.actor or 'run ' + current.run} wrote it later"
-        return (
-            None if standing[-1].run in self._runs else f"run {standing[-1].run} removed it later"
-        )
+            return f"run {current.run} wrote it later"
+        last = standing[-1]
+        if last.run in self._runs:
+            return None
+        if last.how == "merged":
+            return f"run {last.run} merged it later, and the merged entry stays"
+        return f"run {last.run} removed it later"
 
 
 def _standing(pasts: list[Ended]) -> list[Ended]:

@@ -14,17 +14,19 @@ class Undone:
     left: dict[str, str] = field(default_factory=dict)
     """The entries that were left alone, each with the reason."""
     withdrawn: list[str] = field(default_factory=list)
-    """The run's proposals, and the entries where a later write covers one of the run's.
+    """The entries where a later write covers one of the run's.
 
     Such an entry stays as the later write left it, but no undo brings the run's version back.
     """
-    reopened: list[str] = field(default_factory=list)
-    """The proposals that wait again, since the decision on them was taken back."""
+    withdrawn_proposals: list[str] = field(default_factory=list)
+    reopened_proposals: list[str] = field(default_factory=list)
+    """Those that wait again, since the decision on them was taken back."""
     warnings: list[str] = field(default_factory=list)
 
     @property
     def changed(self) -> bool:
-        return bool(self.removed or self.restored or self.withdrawn or self.reopened)
+        proposals = self.withdrawn_proposals or self.reopened_proposals
+        return bool(self.removed or self.restored or self.withdrawn or proposals)
 
     def as_dict(self) -> dict[str, Any]:
         return asdict(self) | {"changed": self.changed}

@@ -54,7 +54,7 @@ class Room:
         same = [one for one in same_entries(self._ledger, *alike) if one.id not in self._taken_out]
         same += filter(None, map(self._put_in.get, slots_of(*alike)))
         if other := next((one for one in same if one.id != row.id and one.live(now)), None):
-            return f"it was remembered again as entry {other.id}"
+            return f"it was remembered again as entry {other.id}; if that goes, undo again"
         memory = self._renames.memory(self._addresses[row.overlay].memory)
         if memory and row.live(now):
             # An overlay that is already past a lowered limit may get back what this undo took out.

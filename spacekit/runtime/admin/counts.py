@@ -1,0 +1,17 @@
+"""How a job that deletes or exports reports its records."""
+
+from collections.abc import Iterable, Mapping
+
+
+class Counts(dict[str, int]):
+    """How many records of each kind a job took."""
+
+    def __init__(self, counts: Mapping[str, int], warnings: Iterable[str] = ()) -> None:
+        super().__init__(counts)
+        self.warnings = list(warnings)
+        """What the job may have missed. Each is also logged to `spacekit`."""
+
+
+def reported(counts: Mapping[str, int]) -> dict[str, int]:
+    """Counts of deleted records name `proposals` only if there are some: few stores have any."""
+    return {kind: number for kind, number in counts.items() if number or kind != "proposals"}
