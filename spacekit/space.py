@@ -15,7 +15,6 @@ from spacekit.definitions.sources.folder import FolderSource, is_space
 from spacekit.definitions.sources.location import source_at
 from spacekit.definitions.sources.source import NoFiles
 from spacekit.errors import NotFoundError, RefusedError
-from spacekit.runtime.entries.hook import BeforeWrite
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.prompt.selection import seed_prompt_size
 from spacekit.runtime.request import request_for
@@ -41,6 +40,7 @@ if TYPE_CHECKING:
     from spacekit.runtime.admin.tokens import Tokens
     from spacekit.runtime.admin.traces import Traces
     from spacekit.runtime.admin.upkeep import Upkeep
+    from spacekit.runtime.entries.hook import BeforeWrite
     from spacekit.runtime.runs.async_run import AsyncRun
     from spacekit.runtime.runs.startup_checks import StartupChecks
 
@@ -64,7 +64,7 @@ class Space:
         digest: str | None = None,
         embedder: EmbedderChoice = None,
         clock: Callable[[], float] | None = None,
-        before_write: BeforeWrite | str | None = None,
+        before_write: "BeforeWrite | str | None" = None,
     ) -> "Space":
         """Open the Space in the folder or bundle `path`. The store is reached on first use.
 

@@ -21,8 +21,8 @@ from spacekit.store.schema import TABLES
 
 Statement = tuple[str, Values]
 
-_MOST_VALUES_TO_PREPARE = 24
-"""A statement with more is a batch. Those come in too many sizes for the server to keep."""
+_MOST_VALUES_TO_PREPARE = 32
+"""A row of any table fits. A statement with more is a batch, and those come in too many sizes."""
 
 _TRANSLATED = rf"""(?x) '[^']*' | \? | \binstr\(
     | \b(?P<keyword>FROM|JOIN|INTO|UPDATE)\ (?P<table>{"|".join(TABLES)})\b"""

@@ -1,7 +1,7 @@
 """What a caller can ask of a write set, and the rules for what may be stored."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from spacekit import limits, personal_data
 from spacekit.definitions.memory import Memory
@@ -43,6 +43,7 @@ class Removal(NamedTuple):
 
 
 Change = Fact | Removal
+C = TypeVar("C", bound=Change)
 
 
 def checked_text(text: object) -> str:
@@ -142,6 +143,15 @@ def check_personal_data(memory: Memory, fact: Fact) -> None:
                 f"memory '{memory.name}' does not keep.",
                 "Leave that out. You can say where it is kept instead.",
             )
+
+
+def reason_to_hold(change: Change, memory: Memory | None, review: bool = False) -> str | None:
+    """Why an agent's change must wait for a person, if it must. `review` is the run's setting."""
+    if change.hold:
+        return change.hold
+    if memory and memory.review == "required":
+        return "The memory requires review."
+    return "The run was started with review." if review else None
 
 
 def checked_removal(id: str | None, key: object) -> Removal:

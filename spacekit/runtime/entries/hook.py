@@ -1,17 +1,17 @@
 """`before_write`: the caller's check of each write by an agent, made outside any transaction."""
 
+import inspect
+import pkgutil
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeVar, cast
+from typing import Any, Literal, cast
 
 from spacekit.errors import RefusedError, SpacekitError
-from spacekit.runtime.entries.changes import Change, Removal, checked_text
+from spacekit.runtime.entries.changes import C, Change, Removal, checked_text
 from spacekit.runtime.entries.entry import metadata_in
 from spacekit.runtime.input_checks import SESSION, checked_reason
 from spacekit.runtime.instance import Instance, log
 from spacekit.text import one_line
-
-C = TypeVar("C", bound=Change)
 
 
 @dataclass(frozen=True)
@@ -60,9 +60,6 @@ def load_hook(instance: Instance) -> Callable[[Write], object] | None:
     """A hook that is given by name is imported on first use, since it may load a classifier."""
     if (hook := instance.before_write) is None:
         return None
-    import inspect
-    import pkgutil
-
     if isinstance(hook, str):
         try:
             hook = pkgutil.resolve_name(hook.strip())

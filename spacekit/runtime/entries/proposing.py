@@ -1,9 +1,8 @@
-"""Which writes wait for a person, and how one joins its overlay's queue."""
+"""How a write that must wait for a person joins its overlay's queue."""
 
 from collections.abc import Collection, Sequence
 
 from spacekit import limits
-from spacekit.definitions.memory import Memory
 from spacekit.errors import RefusedError
 from spacekit.runtime.entries.changes import Change, Fact
 from spacekit.runtime.ids import new_id
@@ -15,15 +14,6 @@ from spacekit.store.overlays import Overlay
 from spacekit.store.proposals import ProposalRow
 from spacekit.store.rows import Row
 from spacekit.text import canonical_json
-
-
-def reason_to_hold(change: Change, memory: Memory | None, review: bool = False) -> str | None:
-    """`review` is the run's own setting."""
-    if change.hold:
-        return change.hold
-    if memory and memory.review == "required":
-        return "The memory requires review."
-    return "The run was started with review." if review else None
 
 
 def changed_target(ledger: Ledger, proposal: ProposalRow) -> str | None:

@@ -7,10 +7,9 @@ from typing import TypeVar
 
 from spacekit.errors import RefusedError
 from spacekit.runtime.bindings import Binding, Bindings, write_target
-from spacekit.runtime.entries.changes import Change, Fact
+from spacekit.runtime.entries.changes import C, Change, Fact
 from spacekit.runtime.entries.duplicates import same_entries
 from spacekit.runtime.entries.entry import Entry, EntryVersion, entry_of
-from spacekit.runtime.entries.hook import C, Screen
 from spacekit.runtime.entries.warnings import RunWarning
 from spacekit.runtime.entries.writer import Applied, ConflictError, Writer, keyed_from
 from spacekit.runtime.instance import Instance
@@ -64,6 +63,8 @@ class WriteSet:
         """The change as `before_write` lets it pass. Call this outside any transaction."""
         if self._instance.before_write is None:
             return change
+        from spacekit.runtime.entries.hook import Screen
+
         memory, request = self.binding.memory, self._request
         writer = request.agent.name, request.scope_context
         passed = Screen(self._instance, memory.name, memory.refuse, *writer).passed(change)

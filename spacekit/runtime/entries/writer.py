@@ -7,11 +7,16 @@ from typing import Literal, NamedTuple
 from spacekit.errors import RefusedError
 from spacekit.runtime.bindings import Binding, live_notebook
 from spacekit.runtime.entries import merges
-from spacekit.runtime.entries.changes import Change, Fact, Removal, check_personal_data
+from spacekit.runtime.entries.changes import (
+    Change,
+    Fact,
+    Removal,
+    check_personal_data,
+    reason_to_hold,
+)
 from spacekit.runtime.entries.duplicates import same_entries, slot_of
 from spacekit.runtime.entries.entry import Entry, EntryVersion, entry_of, version_of
 from spacekit.runtime.entries.pins import check_room_to_pin
-from spacekit.runtime.entries.proposing import Queue, reason_to_hold
 from spacekit.runtime.entries.warnings import RunWarning, write_warnings
 from spacekit.runtime.ids import is_id, new_id
 from spacekit.runtime.request import Request
@@ -190,6 +195,8 @@ class Writer:
         return self._forget(row)
 
     def _hold(self, change: Change, row: Row, targets: list[Row]) -> Entry:
+        from spacekit.runtime.entries.proposing import Queue
+
         queue = Queue(self._ledger, self._recorder, self._overlays.values())
         return replace(self._entry(row), id=queue.add(change, row, targets), held=True)
 

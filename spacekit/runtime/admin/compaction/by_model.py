@@ -11,10 +11,16 @@ from spacekit.definitions.memory import Memory
 from spacekit.errors import RefusedError
 from spacekit.runtime.admin.compaction.steps import Reason, Step, first_expiry, merged_row
 from spacekit.runtime.entries.answers import ABOUT_IDS, ONLY_DATA, about_memory, check_ids
-from spacekit.runtime.entries.changes import Fact, Removal, check_personal_data, checked_text
+from spacekit.runtime.entries.changes import (
+    C,
+    Fact,
+    Removal,
+    check_personal_data,
+    checked_text,
+    reason_to_hold,
+)
 from spacekit.runtime.entries.entry import budget_cost, version_of
-from spacekit.runtime.entries.hook import C, Screen
-from spacekit.runtime.entries.proposing import reason_to_hold
+from spacekit.runtime.entries.hook import Screen
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.prompt.rendering import as_data
 from spacekit.runtime.tools.file_text import is_file
