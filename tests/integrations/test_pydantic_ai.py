@@ -3,6 +3,7 @@ import threading
 
 import pytest
 from pydantic_ai import Agent
+from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.messages import (
     ModelRequest,
     ModelResponse,
@@ -13,8 +14,9 @@ from pydantic_ai.messages import (
 )
 from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 
-from spacekit import Space, SpacekitError
+from spacekit import Space, SpacekitError, StoreError
 from spacekit.integrations.pydantic_ai import SpaceMemory
+from spacekit.runtime.entries.writer import Writer
 from tests.support import GITHUB_TOKEN, shown, types
 
 
@@ -162,3 +164,19 @@ def test_the_latest_message_is_the_default_input(agent_with, sample, space, aske
     file = sample / "agents/support.agent.md"
     file.write_text(file.read_text().replace("load: auto", "load: relevant"))
     assert shown(agent_with(calling()).run_sync(deps=88, **asked).output) == ["Has a blue router."]
+
+
+def test_a_failure_of_the_store_is_raised_even_if_a_capability_hides_it(space, events, monkeypatch):
+    class Forgiving(AbstractCapability):
+        async def on_tool_execute_error(self, ctx, **call):
+            return "Never mind."
+
+    def fail(*arguments):
+        raise StoreError("The disk is full.")
+
+    monkeypatch.setattr(Writer, "apply", fail)
+    memory = SpaceMemory(space, "support", context={"contract_id": 88}, on_event=events.append)
+    agent = Agent(FunctionModel(calling({"text": "Tea."})), capabilities=[memory, Forgiving()])
+    with pytest.raises(StoreError):
+        agent.run_sync("Hello.")
+    assert statuses(events) == ["failed"]

@@ -213,3 +213,12 @@ def test_deleting_a_memory_offers_to_erase_its_entries(space, root, erase):
     assert not (root / "memory/notes.memory.md").exists()
     assert len(space.store.entries()) == (not erase)
     assert len(space.for_instance("prod").store.entries()) == 1
+
+
+def test_undoing_a_renewed_write_says_that_the_entry_stays(space):
+    client, runs = client_of(space), [remember(space, "Gin.").entry.run for _ in range(2)]
+    for run, said, live in zip(runs, ("stay as they are", "Undone."), (1, 0), strict=True):
+        question = client.post("/do/undo", data={"run": run})
+        assert said in client.post("/do/undo", data=answer(question)).text
+        assert len(space.store.entries()) == live
+        assert "Undone by kim" in client.get(f"/runs/{run}").text
