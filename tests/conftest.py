@@ -2,6 +2,7 @@ import compileall
 import gc
 import os
 import shutil
+import signal
 import sys
 import tempfile
 from contextlib import ExitStack
@@ -23,6 +24,10 @@ os.environ.update(
     ORT_DISABLE_TELEMETRY="1",
     PYDANTIC_AI_NO_VERSION_CHECK="1",
 )
+
+# A shell ignores Ctrl-C in a job that it starts with `&`, and the job's children inherit that.
+# Tests that press Ctrl-C would then wait for good.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck

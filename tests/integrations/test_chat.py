@@ -131,11 +131,7 @@ def test_a_missing_extra_says_how_to_install_it(command):
 def test_a_reply_streams_and_ctrl_c_cancels_its_run(command, server, sample):
     server.replies = [["Half", threading.Event()]]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen(
-        [BIN / "spacekit", *command, "Hi"],
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A shell may ignore it.
-        **pipes,
-    ) as process:
+    with subprocess.Popen([BIN / "spacekit", *command, "Hi"], **pipes) as process:
         assert process.stdout.read(4) == b"Half"
         process.send_signal(signal.SIGINT)
         assert b"Traceback" not in process.communicate(timeout=30)[1]
