@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from functools import cache
 from typing import Any, Protocol
 
 from spacekit.errors import SpacekitError
@@ -21,6 +20,8 @@ class Embedder(Protocol):
 
 EmbedderChoice = Embedder | str | os.PathLike[str] | None
 
+_SHARED: dict[str, Embedder] = {}
+
 
 def embedder_for(choice: EmbedderChoice) -> Embedder:
     """The embedder that `choice` names. Nothing is loaded or downloaded until it is used."""
@@ -34,8 +35,8 @@ def embedder_for(choice: EmbedderChoice) -> Embedder:
     return choice
 
 
-@cache
 def _onnx(model: str) -> Embedder:
     from spacekit.search.onnx import DEFAULT_MODEL, OnnxEmbedder
 
-    return OnnxEmbedder(model or DEFAULT_MODEL)
+    model = model or DEFAULT_MODEL
+    return _SHARED.get(model) or _SHARED.setdefault(model, OnnxEmbedder(model))
