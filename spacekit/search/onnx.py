@@ -1,17 +1,17 @@
 """A local sentence-embedding model in ONNX form."""
 
-import ctypes
 import hashlib
 import json
 import os
-import threading
-import weakref
 from collections.abc import Sequence
-from contextlib import suppress
-from pathlib import Path
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from spacekit.errors import SpacekitError, needs_extra
+from spacekit.errors import SpacekitError
+from spacekit.search import model_settings
+from spacekit.search.model_files import ModelFiles
+from spacekit.search.model_settings import Pooling, Prefixes
+from spacekit.search.onnx_model import LazyModel, OnnxModel, batches
 
 if TYPE_CHECKING:
     import numpy as np
@@ -21,159 +21,132 @@ if TYPE_CHECKING:
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 
-_WEIGHTS = ("onnx/model.onnx", "model.onnx")
-_TOKENIZER = "tokenizer.json"
-_POOLING = "1_Pooling/config.json"
-_BATCH = 32
+_POOLED_OUTPUT = "sentence_embedding"
+"""A graph with this output holds the model's pooling and every later step."""
+_BATCH_TEXTS, _BATCH_TOKENS = 32, 32 * 256
 
 
 class _Loaded(NamedTuple):
-    name: str
-    session: Any
-    tokenizer: Any
+    model: OnnxModel
+    output: str
+    pooling: Pooling
+    prefixes: Prefixes
+    lower_case: bool
     window: int
-    first_token_pooling: bool
+    name: str = ""
+
+    def tokenize(self, prefix: str, texts: Sequence[str]) -> Any:
+        whole = [(prefix + text).lower() if self.lower_case else prefix + text for text in texts]
+        return self.model.tokenizer.encode_batch(whole, padding=None, truncation=None)
 
 
 class OnnxEmbedder:
     """`model` is a folder, or a name on the Hugging Face hub. It is loaded on first use.
 
-    Some models expect a prefix on each text, such as `query: ` and `passage: `.
+    Some models expect a prefix on each text, such as `query: ` and `passage: `. A prefix that is
+    left out is the model's own, and `""` means none.
     """
 
     def __init__(
         self,
         model: str | os.PathLike[str] = DEFAULT_MODEL,
-        query_prefix: str = "",
-        prefix: str = "",
+        query_prefix: str | None = None,
+        prefix: str | None = None,
     ) -> None:
-        self._model = os.fspath(model)
-        self._query_prefix, self._prefix = query_prefix, prefix
-        self._lock = threading.Lock()
-        self._loaded: _Loaded | None = None
-        _EMBEDDERS.add(self)
+        self._model = LazyModel(
+            os.fspath(model),
+            partial(_read, os.fspath(model), query_prefix, prefix),
+            role="embedding model",
+            feature="Semantic search",
+            variable="SPACEKIT_EMBEDDER",
+        )
 
     @property
     def name(self) -> str:
         """A digest of the model, so its vectors are shared whether named by hub or by folder."""
-        return self._load().name
+        return self._model.get().name
 
     def embed(self, texts: Sequence[str]) -> "Matrix":
-        return self._encode([self._prefix + text for text in texts])
+        loaded = self._model.get()
+        return _encode(loaded, loaded.prefixes.text, texts)
 
     def embed_queries(self, texts: Sequence[str]) -> "Matrix":
-        return self._encode([self._query_prefix + text for text in texts])
+        loaded = self._model.get()
+        return _encode(loaded, loaded.prefixes.query, texts)
 
     def fits(self, text: str) -> bool:
-        loaded, longer = self._load(), max(self._prefix, self._query_prefix, key=len)
-        tokens = loaded.tokenizer.encode(longer + text, padding=None, truncation=None)
+        loaded = self._model.get()
+        [tokens] = loaded.tokenize(
+            max(loaded.prefixes.text, loaded.prefixes.query, key=len), [text]
+        )
         return len(tokens) <= loaded.window
 
-    def leave_model_to_parent(self) -> None:
-        """A forked child has none of the session's threads, so it loads the model again.
 
-        Freeing the inherited session would wait for those threads for ever, even at exit.
-        """
-        if self._loaded:
-            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._loaded))
-        self._lock, self._loaded = threading.Lock(), None
-
-    def _encode(self, texts: list[str]) -> "Matrix":
-        import numpy as np
-
-        loaded = self._load()
-        encoded = [
-            e.ids for e in loaded.tokenizer.encode_batch(texts, padding=None, truncation=None)
-        ]
-        order = sorted(range(len(texts)), key=lambda index: len(encoded[index]))  # Less padding.
-        batches = []
-        for start in range(0, len(order), _BATCH):
-            batch = [encoded[index] for index in order[start : start + _BATCH]]
-            mask = np.arange(len(batch[-1])) < np.array([len(row) for row in batch])[:, None]
-            ids = np.zeros(mask.shape, np.int64)
-            ids[mask] = np.concatenate(batch)
-            given = {"input_ids": ids, "attention_mask": mask.astype(np.int64)}
-            feed = {one.name: given.get(one.name, ids * 0) for one in loaded.session.get_inputs()}
-            output = loaded.session.run(None, feed)[0]
-            if output.ndim == 3:
-                summed = (output * mask[:, :, None]).sum(axis=1)  # The length is normalised later.
-                output = output[:, 0] if loaded.first_token_pooling else summed
-            batches.append(output)
-        vectors: Matrix = np.concatenate(batches)[np.argsort(order)]
-        return vectors
-
-    def _load(self) -> _Loaded:
-        with self._lock:
-            if self._loaded is None:
-                os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # It is on by default.
-                os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-                with needs_extra("semantic", "Semantic search"):
-                    import onnxruntime
-                    import tokenizers
-
-                    try:
-                        self._loaded = self._read(self._folder(), onnxruntime, tokenizers)
-                    except ImportError:
-                        raise
-                    except Exception as error:  # The three libraries share no narrower base.
-                        raise SpacekitError(
-                            f"Cannot load the embedding model '{self._model}': "
-                            f"{str(error).partition(chr(10))[0]}",
-                            "Set SPACEKIT_EMBEDDER to a folder with tokenizer.json and model.onnx, "
-                            "or to a model on the Hugging Face hub while you are online.",
-                        ) from error
-            return self._loaded
-
-    def _read(self, folder: Path, onnxruntime: Any, tokenizers: Any) -> _Loaded:
-        weights = next(
-            (folder / n for n in _WEIGHTS if (folder / n).exists()), folder / "model.onnx"
+def _read(given: str, query_prefix: str | None, prefix: str | None, files: ModelFiles) -> _Loaded:
+    model = OnnxModel(files)
+    if given == DEFAULT_MODEL:  # It declares nothing, so a cached copy needs no word from the hub.
+        files = ModelFiles(files.folder)
+    own = model_settings.prefixes_of(files, given)
+    prefixes = Prefixes(
+        own.query if query_prefix is None else query_prefix, own.text if prefix is None else prefix
+    )
+    if _POOLED_OUTPUT in model.outputs:
+        output, pooling = _POOLED_OUTPUT, Pooling(_POOLED_OUTPUT, True, {})
+    else:
+        output, pooling = model.outputs[0], model_settings.pooling_of(files)
+    model_settings.check_prefix_is_pooled(pooling, prefixes)
+    window = (json.loads(model.vocabulary).get("truncation") or {}).get("max_length", 256)
+    lower_case = model_settings.wants_lower_case(files)
+    loaded = _Loaded(model, output, pooling, prefixes, lower_case, window)
+    sample = _encode(loaded, "", ["a"])
+    if sample.ndim != 2 or sample.shape[1] < 2:
+        raise SpacekitError(
+            "It does not give a vector for a text, so it may be a reranker.",
+            "Choose a sentence-embedding model.",
         )
-        vocabulary = (folder / _TOKENIZER).read_text(encoding="utf-8")
-        pooling = (
-            json.loads((folder / _POOLING).read_bytes()) if (folder / _POOLING).exists() else {}
-        )
-        with weights.open("rb") as file:
-            content = hashlib.file_digest(file, "sha256")
-        content.update(f"{vocabulary}{pooling}{self._prefix}".encode())
-        onnxruntime.disable_telemetry_events()
-        options = onnxruntime.SessionOptions()
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        return _Loaded(
-            name=f"onnx:{content.hexdigest()[:16]}",
-            session=onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"]),
-            tokenizer=tokenizers.Tokenizer.from_str(vocabulary).compile(),
-            window=(json.loads(vocabulary).get("truncation") or {}).get("max_length", 256),
-            first_token_pooling=bool(pooling.get("pooling_mode_cls_token")),
-        )
-
-    def _folder(self) -> Path:
-        if os.path.isdir(self._model) or self._model.startswith((".", os.sep)):
-            return Path(self._model)
-        from huggingface_hub import hf_hub_download, try_to_load_from_cache
-        from huggingface_hub.errors import EntryNotFoundError
-
-        # A model that is here needs no call to the hub. Other programs may have cached part of it.
-        if isinstance(cached := try_to_load_from_cache(self._model, _TOKENIZER), str):
-            folder = Path(cached).parent
-            if any((folder / name).exists() for name in _WEIGHTS):
-                return folder
-        folder = Path(hf_hub_download(self._model, _TOKENIZER)).parent
-        with suppress(EntryNotFoundError):
-            hf_hub_download(self._model, _POOLING)
-        try:  # The weights come last, so that having them means having the rest.
-            hf_hub_download(self._model, _WEIGHTS[0])
-        except EntryNotFoundError:
-            hf_hub_download(self._model, _WEIGHTS[1])
-        return folder
+    return loaded._replace(name=_name(loaded))
 
 
-_EMBEDDERS: "weakref.WeakSet[OnnxEmbedder]" = weakref.WeakSet()
+def _name(loaded: _Loaded) -> str:
+    """A digest of all that decides a stored vector. The prefix of queries does not.
+
+    Stores keep vectors under it, so a new part is added only for the models that it affects.
+    """
+    digest = hashlib.sha256()
+    for path in loaded.model.weights:
+        with path.open("rb") as file:
+            hashlib.file_digest(file, lambda: digest)
+    parts = [f"{loaded.model.vocabulary}{loaded.pooling.declared}{loaded.prefixes.text}"]
+    if loaded.pooling.mode != "mean":
+        parts.append(loaded.pooling.mode)
+    if loaded.lower_case:
+        parts.append("lower case")
+    if "position_ids" in loaded.model.inputs:
+        parts.append("positions")
+    digest.update("\0".join(parts).encode())
+    return f"onnx:{digest.hexdigest()[:16]}"
 
 
-def _after_fork() -> None:
-    for embedder in _EMBEDDERS:
-        embedder.leave_model_to_parent()
+def _encode(loaded: _Loaded, prefix: str, texts: Sequence[str]) -> "Matrix":
+    import numpy as np
+
+    encodings = loaded.tokenize(prefix, texts)
+    vectors: dict[int, Any] = {}
+    for batch in batches(encodings, _BATCH_TEXTS, _BATCH_TOKENS):
+        output, mask = loaded.model.run([encodings[index] for index in batch], loaded.output)
+        pooled = _pool(output, mask, loaded.pooling.mode) if output.ndim == 3 else output
+        vectors.update(zip(batch, pooled, strict=True))
+    return np.array([vectors[index] for index in range(len(texts))], np.float32)
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+def _pool(tokens: Any, mask: Any, mode: str) -> Any:
+    """One vector for each text, from those of its tokens. Its length is normalised later."""
+    import numpy as np
+
+    if mode == "cls":
+        return tokens[:, 0]
+    if mode == "lasttoken":
+        return tokens[np.arange(len(tokens)), mask.sum(axis=1) - 1]
+    if mode == "max":
+        return np.where(mask[:, :, None], tokens, tokens.min()).max(axis=1)
+    return (tokens * mask[:, :, None]).sum(axis=1, dtype=np.float32)

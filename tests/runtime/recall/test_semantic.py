@@ -9,7 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from spacekit import Space, SpacekitError
-from spacekit.search.onnx import DEFAULT_MODEL, OnnxEmbedder
+from spacekit.search.model_files import files_of
+from spacekit.search.onnx import DEFAULT_MODEL
 from tests.support import cli_json, notes_space, remember, write_files
 
 SEMANTIC = "---\nmemory: {read: [{name: notes, mode: semantic}], write: notes}\n---\n"
@@ -29,7 +30,9 @@ class Letters:
 @pytest.fixture
 def default_model():
     """The folder of the real model, which is downloaded if it is not in the cache."""
-    return OnnxEmbedder(DEFAULT_MODEL)._folder()
+    files = files_of(DEFAULT_MODEL)
+    files.weights()
+    return files.folder
 
 
 def vectors_in(space):
