@@ -8,9 +8,11 @@ from collections.abc import Iterable
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from spacekit.atomic_files import first_bytes, replacing
 from spacekit.authoring.validation import validate
+from spacekit.definitions.agent import Agent
 from spacekit.definitions.canvas import bindings_of
 from spacekit.definitions.catalog import Catalog
 from spacekit.definitions.findings import DefinitionError, FileError, Finding, errors
@@ -49,11 +51,20 @@ def pack(catalog: Catalog, output: Path) -> Packed:
     if found := errors(findings):
         raise DefinitionError(found)
     _check_paths(pinned)
-    bindings = {name: bindings_of(checked.agent(name)) for name in checked.names(AGENT)}
+    bindings = {name: _listed_bindings(checked.agent(name)) for name in checked.names(AGENT)}
     commit, dirty = _provenance(catalog.source, pinned.digests)
     packed = Packed(pinned.digests, bindings, commit, dirty, tuple(findings))
     _write(output, packed, pinned)
     return packed
+
+
+def _listed_bindings(agent: Agent) -> dict[str, Any]:
+    """`rerank` is listed only where it is on, so other Spaces pack as in earlier releases."""
+    bindings = bindings_of(agent)
+    for read in bindings["read"]:
+        if not read["rerank"]:
+            del read["rerank"]
+    return bindings
 
 
 class _PinnedSource(Source):

@@ -156,6 +156,10 @@ def attach(
             "--field", "--fields", metavar="INPUT=WEIGHT", help="An input's weight. Repeatable."
         ),
     ] = None,
+    rerank: Annotated[
+        bool | None,
+        typer.Option("--rerank/--no-rerank", help="Whether a model reorders the best matches."),
+    ] = None,
     reset: Annotated[
         bool, typer.Option("--reset", help="Restore the read options that are not given.")
     ] = False,
@@ -176,6 +180,7 @@ def attach(
         "limit": limit,
         "threshold": threshold,
         "fields": _weights(fields) or None,
+        "rerank": rerank,
     }
     options = {key: value for key, value in given.items() if value is not None}
     with editor(space) as edit:

@@ -20,7 +20,7 @@ MODES: tuple[Mode, ...] = ("keyword", "semantic", "hybrid")
 TOOLS = ("remember", "recall", "forget", "files")
 KEYS = ("description", "inputs", "memory", "model", "renamed_from", "spacekit")
 MEMORY_KEYS = ("read", "write", "tools")
-READ_KEYS = ("name", "load", "budget", "optional", "mode", "limit", "threshold", "fields")
+READ_KEYS = ("name", "load", "budget", "optional", "mode", "limit", "threshold", "fields", "rerank")
 MAX_WEIGHT = 1000
 
 _SUGGESTIONS = 5
@@ -40,6 +40,7 @@ class Read:
     threshold: float = 0.0
     fields: tuple[tuple[str, float], ...] = ()
     where: Location = field(default=TOP, compare=False, repr=False)
+    rerank: bool = False
 
     @property
     def is_whole(self) -> bool:
@@ -163,6 +164,7 @@ def _read(memory: Settings, node: Node, inputs: tuple[str, ...]) -> Read | None:
         threshold=options.number("threshold", 1) or 0.0,
         fields=_fields(options, inputs),
         where=named.where,
+        rerank=options.flag("rerank"),
     )
     return read if read.name else None
 

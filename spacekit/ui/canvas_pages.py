@@ -83,6 +83,7 @@ def set_options(v: Visit) -> Response:
         "load": v.get("load"),
         "mode": v.get("mode"),
         "optional": bool(v.get("optional")),
+        "rerank": bool(v.get("rerank")),
         "fields": {name: _number(name, text) for name, text in v.prefixed(INPUT).items()},
         **{
             name: _number(name, v.get(name))

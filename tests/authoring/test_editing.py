@@ -163,6 +163,18 @@ def test_init_gives_a_clean_space_that_runs(root):
     assert 'm2[("q#34;#60;b#62;")]' in chart and "a0 ==>|write| m2" in chart
 
 
+def test_attach_turns_rerank_on_and_off(root):
+    write_files(root, notes_space())
+
+    def rerank_after(*flags):
+        cli("attach", "a", "notes", *flags, cwd=root)
+        return cli_json("list", cwd=root)["agents"][0]["read"][0]["rerank"]
+
+    assert rerank_after("--rerank") is True
+    assert rerank_after("--limit", "5") is True
+    assert rerank_after("--no-rerank") is False
+
+
 @pytest.mark.parametrize("kind", ["bundle", "ref"])
 def test_a_bundle_or_a_ref_cannot_be_edited(root, tmp_path, kind):
     commit_all(write_files(root, notes_space("kind: examples") | {"more.md": "More.\n"}))

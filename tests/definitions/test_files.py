@@ -197,6 +197,7 @@ def test_agent_bindings():
         ("memory: {write: /etc/notes}", "outside-space"),
         ("memory: {read: [a, a.memory.md]}", "duplicate-key"),
         ("memory: {read: [{name: a, threshold: 2}]}", "bad-setting"),
+        ("memory: {read: [{name: a, rerank: best}]}", "bad-setting"),
         ("memory: {read: [{name: a, fields: {q: 1}}]}", "unknown-input"),
         ("memory: {read: a, tools: [remember]}", "bad-setting"),
         ("memory:\nread: a", "mistyped-setting"),

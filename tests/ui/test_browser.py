@@ -86,6 +86,19 @@ def test_binding_a_memory_is_a_small_diff(page, sample, space):
     assert [run.actor for run in space.traces.runs()] == ["kim"] * 5
 
 
+@pytest.mark.parametrize("was_on", [False, True])
+def test_rerank_is_turned_on_and_off(page, space, was_on):
+    space.edit.attach("support", "house-style", options={"rerank": was_on or None})
+    page.goto("/agents/support")
+    read = page.locator("#read-house-style")
+    read.get_by_text("Options", exact=True).click()
+    expect(read.get_by_label("Rerank")).to_be_checked(checked=was_on)
+    read.get_by_label("Rerank").click()
+    read.get_by_role("button", name="Save options").click()
+    expect(read.locator(".tag", has_text="rerank")).to_have_count(0 if was_on else 1)
+    assert space.agent("support").read_of("house-style").rerank is not was_on
+
+
 def test_a_file_that_changed_meanwhile_is_not_overwritten(page, sample):
     page.goto("/agents/support")
     page.get_by_label("Memory to write to").select_option("house-style")

@@ -427,6 +427,15 @@ def test_a_bundle_of_format_1_keeps_opening(store):
     assert "Seed." in prompt and shown(prompt) == ["Likes tea."]
 
 
+def test_the_manifest_lists_rerank_only_where_it_is_on(root, output):
+    released = entries_of(REPOSITORY / "tests/fixtures/bundle-v1.zip")
+    bindings = json.loads(released.pop(MANIFEST))["bindings"]
+    write_files(root, {path: data.decode() for path, data in released.items()})
+    assert pack(root, output).bindings == bindings
+    cli("attach", "a", "notes", "--rerank", cwd=root)
+    assert pack(root, output).bindings["a"]["read"][0]["rerank"] is True
+
+
 def test_pack_never_replaces_the_default_store(sample):
     cli("remember", "support", "A fact.", "--context", "contract_id=1", cwd=sample)
     assert "runtime memory" in cli("pack", "-o", ".spacekit/store.db", cwd=sample, code=1).stderr
