@@ -8,6 +8,7 @@ from spacekit.definitions.content import check_misplaced
 from spacekit.definitions.document import Document
 from spacekit.definitions.examples import Example, parse_examples
 from spacekit.definitions.findings import Location, Report
+from spacekit.definitions.labels import read_labels
 from spacekit.definitions.names import MEMORY
 from spacekit.definitions.settings import Settings
 from spacekit.text import digest
@@ -48,6 +49,8 @@ class Memory:
     review: ReviewSetting = "none"
     refuse: tuple[str, ...] = ()
     """The kinds of personal data that it does not take."""
+    labels: tuple[str, ...] = field(default=(), compare=False)
+    """Its title, aliases and tags. Like the author's other keys, they are no change in a diff."""
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -87,4 +90,5 @@ def read_memory(name: str, document: Document, report: Report) -> Memory:
         locations={key: settings.where(key) for key in KEYS if key in settings},
         review=reserved.choice("review", REVIEWS),
         refuse=reserved.choices("refuse", personal_data.KINDS),
+        labels=read_labels(document),
     )
