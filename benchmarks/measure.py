@@ -67,11 +67,15 @@ def verdict(met: bool) -> str:
 
 
 def in_turn(
-    ours: Callable[[], object], other: Callable[[], object], rounds: int
+    ours: Callable[[], object],
+    other: Callable[[], object],
+    rounds: int,
+    before: Callable[[], object] = lambda: None,
 ) -> tuple[Timing, Timing]:
-    """The first call of each side warms up, and is not counted."""
+    """The first call of each side warms up, and is not counted. Nor is `before` each round."""
     samples: tuple[list[float], list[float]] = ([], [])
     for _ in range(rounds + 1):
+        before()
         for side, kept in zip((ours, other), samples, strict=True):
             start = time.perf_counter()
             side()
@@ -114,6 +118,11 @@ def real_texts(samples: list[Path], number: int) -> list[str]:
         if 40 <= len(line.strip()) <= 300 and len(line.split()) > 5
     ]
     return [f"{line} ({n})" for n, line in zip(range(number), cycle(lines))]
+
+
+def queries_for(texts: list[str]) -> list[str]:
+    """The first eight words of texts from all over the set."""
+    return [" ".join(text.split()[:8]).lstrip("-") for text in texts[:: len(texts) // 100 + 1]]
 
 
 def command(*arguments: object, folder: Path) -> Callable[[], object]:

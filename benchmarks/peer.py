@@ -25,6 +25,7 @@ from benchmarks.measure import (
     fact,
     in_turn,
     make_space,
+    queries_for,
     real_texts,
     write_title,
 )
@@ -77,23 +78,27 @@ def both(scratch: Path, texts: list[str]) -> Iterator[tuple[Space, SqliteStore]]
         yield space, peer
 
 
-def queries_for(texts: list[str]) -> list[str]:
-    """The first eight words of texts from all over the set."""
-    return [" ".join(text.split()[:8]).lstrip("-") for text in texts[:: len(texts) // 100 + 1]]
-
-
 def warm_recall(scratch: Path, samples: list[Path]) -> Iterator[Result]:
     texts = real_texts(samples, 10_000)
     with both(scratch, texts) as (space, peer), space.run("a") as run:
-        for mode, most in (("keyword", 0.1), ("hybrid", 0.5)):
-            ours, theirs = cycle(queries_for(texts)), cycle(queries_for(texts))
-            timings = in_turn(
-                lambda: run.recall(next(ours), 10, mode),  # noqa: B023  Called within this turn.
-                lambda: peer.search(NAMESPACE, query=next(theirs), limit=10),  # noqa: B023
-                rounds=200,
-            )
-            title = f"Warm {mode} recall over 10,000 entries, against the peer's search"
-            yield Result(title, *timings, most=most)
+        new_texts = (f"{text} (new)" for text in texts)
+        old_ids = (entry.id for entry in space.store.entries(limit=1000, offset=5000))
+        changes = {
+            "": lambda: None,
+            " after a write": lambda: run.remember(next(new_texts)),
+            " after a removal": lambda: space.store.forget(next(old_ids)),
+        }
+        for mode, most in (("keyword", 0.15), ("hybrid", 0.5)):
+            for when, change in changes.items():
+                ours, theirs = cycle(queries_for(texts)), cycle(queries_for(texts))
+                timings = in_turn(
+                    lambda: run.recall(next(ours), 10, mode),  # noqa: B023  Called in this turn.
+                    lambda: peer.search(NAMESPACE, query=next(theirs), limit=10),  # noqa: B023
+                    rounds=200,
+                    before=change,
+                )
+                title = f"Warm {mode} recall over 10,000 entries{when}, against the peer's search"
+                yield Result(title, *timings, most=most)
 
 
 def cold_recall(scratch: Path, samples: list[Path]) -> Iterator[Result]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 os.environ.update(LANGSMITH_TRACING="false", HF_HUB_DISABLE_TELEMETRY="1")
 
-from benchmarks import files, growth, peer, plot, starts, writes
+from benchmarks import files, growth, large_overlays, peer, plot, starts, writes
 from benchmarks.measure import Result
 
 BENCHMARKS = [
@@ -21,6 +21,8 @@ BENCHMARKS = [
     starts.new_process,
     peer.warm_recall,
     peer.cold_recall,
+    large_overlays.indexed_recall,
+    large_overlays.long_entries,
     files.validating,
     files.watching,
     writes.postgres_writers,

@@ -23,6 +23,7 @@ _EXPORTS = {
     "runtime.tools.tool": ["Reply", "Tool"],
     "runtime.tracing.events": ["Event"],
     "search.embedder": ["Embedder"],
+    "search.reranker": ["Reranker"],
     "space": ["Space"],
 }
 
@@ -51,6 +52,7 @@ if TYPE_CHECKING:
     from spacekit.runtime.tools.tool import Tool as Tool
     from spacekit.runtime.tracing.events import Event as Event
     from spacekit.search.embedder import Embedder as Embedder
+    from spacekit.search.reranker import Reranker as Reranker
     from spacekit.space import Space as Space
 else:
     __all__ = sorted(name for names in _EXPORTS.values() for name in names)

@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from spacekit.runtime.entries.hook import BeforeWrite
     from spacekit.runtime.runs.async_run import AsyncRun
     from spacekit.runtime.runs.startup_checks import StartupChecks
+    from spacekit.search.reranker import RerankerChoice
 
 
 class Space:
@@ -65,12 +66,14 @@ class Space:
         embedder: EmbedderChoice = None,
         clock: Callable[[], float] | None = None,
         before_write: "BeforeWrite | str | None" = None,
+        reranker: "RerankerChoice" = None,
     ) -> "Space":
         """Open the Space in the folder or bundle `path`. The store is reached on first use.
 
         `store` is a SQLite file, a PostgreSQL URL or `":memory:"`. A folder has a default one.
         `ref` takes the files from a git commit. `digest` is the one that a bundle must have.
         `embedder` is the model of semantic search: a name, a folder, or your own object.
+        `reranker` is the model of `rerank`, in the same forms.
         `clock` returns seconds since the epoch, as `time.time` does. `before_write` checks each
         write by an agent: a function, or by default the `module:function` in SPACEKIT_BEFORE_WRITE.
         """
@@ -85,7 +88,8 @@ class Space:
                 "Check the path, or make a Space with `spacekit init`.",
             )
         clock = clock or (lambda: time.time())
-        return cls(Instance(instance, Catalog(source), database, clock, embedder, before_write))
+        catalog = Catalog(source)
+        return cls(Instance(instance, catalog, database, clock, embedder, before_write, reranker))
 
     @classmethod
     def open_store(cls, store: str | os.PathLike[str], instance: str = "default") -> "Space":
@@ -209,11 +213,15 @@ class Space:
         if found := errors(self.validate()):
             raise DefinitionError(found)
         self.startup.check()
-        agents = self.canvas().agents.values()
-        if any(read.mode != "keyword" for agent in agents for read in agent.reads):
+        reads = [read for agent in self.canvas().agents.values() for read in agent.reads]
+        if any(read.mode != "keyword" for read in reads):
             from spacekit.search.vectors import embed
 
             embed(self._instance.embedder, ["Is the model ready?"])
+        if any(read.rerank for read in reads):
+            from spacekit.search.reranker import checked_scores
+
+            checked_scores(self._instance.reranker, "Is the model ready?", ["It is."])
 
     def watch(self, *, poll: bool = False) -> "Watcher":
         """Reports on the Space's files: one at the start, then one after each change."""

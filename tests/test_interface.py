@@ -210,6 +210,7 @@ def use_everything():
     run("store export --context session=s", "-o", "own.jsonl")
     run("store import", "copy.jsonl")
     run("store prune", "--yes")
+    run("store index")
     with spacekit.Space.open(".") as space:
         with suppress(spacekit.RefusedError), space.run("assistant") as failing:
             failing.remember("Stays.")

@@ -25,6 +25,10 @@ def recall(
     threshold: Annotated[
         float | None, typer.Option(min=0, max=1, metavar="SCORE", help="The least score.")
     ] = None,
+    rerank: Annotated[
+        bool | None,
+        typer.Option(help="Let a cross-encoder reorder the best. By default as the agent does."),
+    ] = None,
     where: opt.WhereOption = None,
     since: opt.SinceOption = None,
     until: opt.UntilOption = None,
@@ -44,7 +48,7 @@ def recall(
     """
     given = opt.pairs(context), opt.pairs(inputs, "--input")
     options = opt.entry_filters(where, since, until)
-    options |= {"memory": memory, "offset": offset, "threshold": threshold}
+    options |= {"memory": memory, "offset": offset, "threshold": threshold, "rerank": rerank}
     with (
         opt.open_space(space, store, instance) as opened,
         opened.run(agent, *given, session=session, notebook=notebook, prompt=False) as run,

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from spacekit import Entry, RefusedError
-from spacekit.cli import backup, compact
+from spacekit.cli import backup, compact, index
 from spacekit.cli import options as opt
 from spacekit.cli.output import indented, key_values, note, print_json, say, table
 from spacekit.cli.progress import progress
@@ -335,5 +335,6 @@ def _delete(
 
 
 app.command("compact")(compact.compact)
+app.command("index")(index.index)
 app.command("export")(backup.export)
 app.command("import")(backup.import_)

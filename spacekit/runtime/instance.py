@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Callable
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from spacekit.definitions.catalog import Catalog
 from spacekit.errors import SpacekitError, StoreError
@@ -12,6 +13,9 @@ from spacekit.runtime.times import SECOND
 from spacekit.search.cache import IndexCache
 from spacekit.search.embedder import Embedder, EmbedderChoice, embedder_for
 from spacekit.store.database import Database
+
+if TYPE_CHECKING:
+    from spacekit.search.reranker import Reranker, RerankerChoice
 
 log = logging.getLogger("spacekit")
 
@@ -28,6 +32,7 @@ class Instance:
         clock: Callable[[], float],
         embedder: EmbedderChoice = None,
         before_write: Callable[..., object] | str | None = None,
+        reranker: "RerankerChoice" = None,
     ) -> None:
         self.name = checked_name("The instance name", name)
         self.catalog = catalog
@@ -41,7 +46,7 @@ class Instance:
         self._database = database
         self._closed = False
         self._clock = clock
-        self._embedder = embedder
+        self._embedder, self._reranker = embedder, reranker
 
     @property
     def database(self) -> Database:
@@ -59,10 +64,16 @@ class Instance:
     def embedder(self) -> Embedder:
         return embedder_for(self._embedder)
 
+    @cached_property
+    def reranker(self) -> "Reranker":
+        from spacekit.search.reranker import reranker_for
+
+        return reranker_for(self._reranker)
+
     def sibling(self, name: str) -> "Instance":
         """Another instance of the same files in the same store. Do not close it."""
         other = Instance(name, self.catalog, self._database, self._clock, self._embedder)
-        other.before_write = self.before_write
+        other.before_write, other._reranker = self.before_write, self._reranker
         other.index_cache, other.outgrown = self.index_cache, self.outgrown
         return other
 

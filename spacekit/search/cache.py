@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 CACHE_BYTES = 256 * 1024 * 1024
-"""About how much one Space keeps, beyond what the searches under way need."""
+"""About how much one Space keeps, beyond its largest index and those of the last search."""
 
 
 class IndexCache:
@@ -18,6 +18,8 @@ class IndexCache:
         self._lock = threading.Lock()
         self._kept: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
         self._bytes = 0
+        self._largest: Hashable = None
+        """The key of the index that would be dearest to read again. No other pushes it out."""
 
     def get(self, key: Hashable, new: Callable[[], T]) -> T:
         with self._lock:
@@ -31,5 +33,12 @@ class IndexCache:
                 _, before = self._kept.pop(key, (None, 0))
                 self._kept[key] = index, (size := index.footprint)
                 self._bytes += size - before
-            while self._bytes > CACHE_BYTES and len(self._kept) > len(used):
-                self._bytes -= self._kept.popitem(last=False)[1][1]
+            self._largest = max([self._largest, *used], key=self._size)
+            while self._bytes - self._size(self._largest) > CACHE_BYTES:
+                oldest = next(key for key in self._kept if key != self._largest)
+                if oldest in used:
+                    break
+                self._bytes -= self._kept.pop(oldest)[1]
+
+    def _size(self, key: Hashable) -> int:
+        return self._kept[key][1] if key in self._kept else 0

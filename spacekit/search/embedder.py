@@ -8,7 +8,11 @@ from spacekit.errors import SpacekitError
 
 
 class Embedder(Protocol):
-    """A model. It may also have `embed_queries(texts)`, and `fits(text)` for its length limit."""
+    """A model.
+
+    It may also have `embed_queries(texts)`, `fits(text)` for its length limit, and
+    `unrelated_cosine` if texts with nothing in common score well above 0.
+    """
 
     @property
     def name(self) -> str:

@@ -49,6 +49,11 @@ _BASES = {form: base for base, *forms in map(str.split, _IRREGULAR.split(",")) f
 _STEMMING = threading.Lock()
 
 
+def is_a_name(stop_word: str) -> bool:
+    """Whether its capitals make it a word of its own, as with `IT`, `WHO` and `Will`."""
+    return stop_word == "Will" or (len(stop_word) > 1 and stop_word.isupper())
+
+
 def stem(word: str) -> str:
     """One term for `pays`, `paying` and `paid`. A word in any other script stays as it is."""
     if not (word.isascii() and word.isalpha() and 2 < len(word) <= 40):

@@ -1,105 +1,103 @@
-"""An inverted index in memory, and BM25 over several of them."""
+"""An inverted index: in memory while it grows, or cut into pages that are read when needed."""
 
-import math
+import json
+import struct
+import zlib
 from array import array
-from collections import Counter
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
 
-from spacekit.search.terms import query_terms, terms
+from spacekit.search.forms import grams
+from spacekit.search.terms import terms
 
-# BM25's parameters, at their usual values for short passages.
-K1, B = 0.9, 0.4
-_IMAGINED_TEXTS = 10
-"""Texts imagined besides the real ones, so that a small memory scores like a large one."""
+_PAGE_BYTES = 1500
+"""The average. PostgreSQL keeps a value of up to about 2,000 bytes in its row."""
+_BYTES_PER_KEY = 200
 
 
 class Index:
-    """Texts by slot, in the order that they were added. A removed text leaves its slot empty."""
+    """The terms of texts, which are numbered from 0 by `slot`. It may be read while it grows."""
 
     def __init__(self) -> None:
-        self.alive: list[bool] = []
-        self.count = 0
-        self.length = 0
-        self.frequency: Counter[str] = Counter()
-        """How many live texts have each term."""
-        self._postings: dict[str, array[int]] = {}
-        """Slot, shape, slot, shape...: a shape is the text's length * 256 + the term's count."""
+        self.footprint = 0
+        self._size = 0
+        self._slots: dict[str, array[int]] = {}
+        self._terms: dict[str, list[str]] = {}
 
-    def add(self, text: str) -> None:
-        found, slot, postings = terms(text), len(self.alive), self._postings
-        counts, length = Counter(found), min(len(found), 1 << 20) * 256
-        for term, times in counts.items():
-            if term not in postings:
-                postings[term] = array("I")
-            postings[term].extend((slot, length + min(times, 255)))
-        self.frequency.update(counts.keys())
-        self.alive.append(True)
-        self.count += 1
-        self.length += len(found)
-
-    def remove(self, slot: int, text: str) -> None:
-        found = terms(text)
-        self.frequency.subtract(set(found))
-        self.alive[slot] = False
-        self.count -= 1
-        self.length -= len(found)
-
-    def counts(self, terms: set[str]) -> "Counts":
-        return Counts(self.count, self.length, {term: self.frequency[term] for term in terms})
-
-    def scores(self, query: "Query") -> list[float]:
-        """The score of each slot. A text of average length that has each term once scores 1."""
-        scores = [0.0] * len(self.alive)
-        for term, weight in query.weights.items():
-            if postings := self._postings.get(term):
-                shapes = postings[1::2]
-                gain = {shape: weight * query.gain(*divmod(shape, 256)) for shape in set(shapes)}
-                for slot, shape in zip(postings[::2], shapes, strict=True):
-                    scores[slot] += gain[shape]
-        return scores
-
-
-class Query(NamedTuple):
-    weights: dict[str, float]
-    """Each term's share of the query. They add up to 1."""
-    words: dict[str, str]
-    average_length: float
-
-    def gain(self, length: int, times: int) -> float:
-        return times * (K1 + 1) / (times + K1 * (1 - B + B * length / self.average_length))
-
-    def matched(self, text: str) -> list[str]:
-        present = set(terms(text))
-        return [word for term, word in self.words.items() if term in present]
-
-
-class Counts(NamedTuple):
-    """What the weighing of one query needs to know of an index."""
-
-    texts: int
-    length: int
-    holders: dict[str, int]
-    """How many of the texts have each of the query's terms."""
-
-
-def query_for(
-    fields: Sequence[tuple[str, float]], counts_of: Callable[[set[str]], Sequence[Counts]]
-) -> Query:
-    """Weigh the terms of each text by how rare they are in the searched indexes, and in no other.
-
-    `counts_of` gives the counts of each of those indexes for some terms.
-    """
-    found_in_fields = [query_terms(text) for text, _ in fields]
-    counts = counts_of({term for found in found_in_fields for term in found})
-    texts = sum(one.texts for one in counts)
-    weights: dict[str, float] = {}
-    words: dict[str, str] = {}
-    for found, (_, share) in zip(found_in_fields, fields, strict=True):
-        holders = {term: sum(one.holders[term] for one in counts) for term in found}
-        rarity = {term: math.log((texts + _IMAGINED_TEXTS) / (1 + holders[term])) for term in found}
-        total = sum(rarity.values())
+    def add(self, text: str) -> int:
+        """Give the text the next slot. Returns its length in terms."""
+        found, slot, slots = terms(text), self._size, self._slots
         for term in found:
-            weights[term] = weights.get(term, 0) + share * rarity[term] / total
-        words |= found
-    return Query(weights, words, max(sum(one.length for one in counts) / max(texts, 1), 1))
+            if term not in slots:
+                slots[term] = array("I")
+                self.footprint += 2 * _BYTES_PER_KEY
+                for gram in grams(term):
+                    self._terms.setdefault(gram, []).append(term)
+            slots[term].append(slot)
+        self._size += 1
+        self.footprint += 4 * len(found)
+        return len(found)
+
+    def slots_with(self, term: str) -> Sequence[int]:
+        """In order, and each once for every time that its text has the term."""
+        return self._slots.get(term, ())
+
+    def terms_with(self, gram: str) -> Sequence[str]:
+        return self._terms.get(gram, ())
+
+    def pages(self) -> list[bytes]:
+        """What `PagedIndex` reads. There must be no more than 65,536 slots.
+
+        A page is a line of JSON, with the length of the value of each key, and then those values.
+        """
+        values = {term: struct.pack(f"<{len(at)}H", *at) for term, at in self._slots.items()}
+        values |= {gram_key(gram): " ".join(its).encode() for gram, its in self._terms.items()}
+        size = sum(len(key) + len(value) + 6 for key, value in values.items())
+        pages: list[dict[str, bytes]] = [{} for _ in range(size // _PAGE_BYTES + 1)]
+        for key in sorted(values):
+            pages[_page_of(key, len(pages))][key] = values[key]
+        return list(map(_packed, pages))
+
+
+def gram_key(gram: str) -> str:
+    """Where the terms that have a gram are kept. A term is its own key, and has no space."""
+    return f" {gram}"
+
+
+def _page_of(key: str, pages: int) -> int:
+    return zlib.crc32(key.encode()) % pages
+
+
+def _packed(page: dict[str, bytes]) -> bytes:
+    lengths = {key: len(value) for key, value in page.items()}
+    header = json.dumps(lengths, ensure_ascii=False, separators=(",", ":"))
+    return b"".join((header.encode(), b"\n", *page.values()))
+
+
+class PagedIndex:
+    """An `Index` that no longer grows. Before asking for keys, `take` the pages that it `lacks`."""
+
+    def __init__(self, pages: int) -> None:
+        self.footprint = 0
+        self._page_count = pages
+        self._taken: set[int] = set()
+        self._values: dict[str, bytes] = {}
+
+    def lacks(self, keys: Iterable[str]) -> set[int]:
+        return {_page_of(key, self._page_count) for key in keys} - self._taken
+
+    def take(self, number: int, page: bytes) -> None:
+        header, _, values = page.partition(b"\n")
+        start = 0
+        for key, length in json.loads(header).items():
+            self._values[key] = values[start : start + length]
+            self.footprint += _BYTES_PER_KEY + length
+            start += length
+        self._taken.add(number)
+
+    def slots_with(self, term: str) -> Sequence[int]:
+        value = self._values.get(term, b"")
+        return struct.unpack(f"<{len(value) // 2}H", value)
+
+    def terms_with(self, gram: str) -> Sequence[str]:
+        value = self._values.get(gram_key(gram))
+        return value.decode().split(" ") if value else ()

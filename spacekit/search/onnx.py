@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from spacekit.errors import SpacekitError
@@ -24,6 +24,12 @@ DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 _POOLED_OUTPUT = "sentence_embedding"
 """A graph with this output holds the model's pooling and every later step."""
 _BATCH_TEXTS, _BATCH_TOKENS = 32, 32 * 256
+_UNRELATED = (
+    "When does the night train to the coast leave?",
+    "Knead the dough, and let it rise for an hour.",
+    "The court upheld the tenant's appeal.",
+    "Copper conducts heat better than steel does.",
+)
 
 
 class _Loaded(NamedTuple):
@@ -73,6 +79,14 @@ class OnnxEmbedder:
     def embed_queries(self, texts: Sequence[str]) -> "Matrix":
         loaded = self._model.get()
         return _encode(loaded, loaded.prefixes.query, texts)
+
+    @cached_property
+    def unrelated_cosine(self) -> float:
+        """What texts with nothing in common score: about 0 with most models, and 0.7 with e5."""
+        [query], texts = self.embed_queries(_UNRELATED[:1]), self.embed(_UNRELATED[1:])
+        lengths = ((texts**2).sum(axis=1) * (query**2).sum()) ** 0.5
+        cosines = texts @ query / lengths.clip(min=1e-12)
+        return round(float(cosines.mean().clip(0, 0.9)), 2)
 
     def fits(self, text: str) -> bool:
         loaded = self._model.get()

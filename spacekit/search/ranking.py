@@ -1,60 +1,85 @@
-"""Pick the best few texts by their own scores and those of their neighbours."""
+"""Order texts by their own scores and those of their neighbours.
+
+Entries that were written near each other are often about the same thing. So each gains from the
+strong matches around it, and then a share of the best score right next to it.
+"""
 
 import heapq
 import math
+from collections.abc import Iterator, Sequence
+from itertools import compress
 
-_REACH = 2  # How many texts on each side are neighbours.
-_NEIGHBOUR_SHARE = 0.5
+_NEAR, _FAR = 2, 8
+"""How many texts on each side are next to a text, and how many are around it."""
+_NEAR_SHARE = 0.5
+_STRONG_MATCHES = 100
 _FULL_CORRELATION = 0.15
 _FEWEST_TEXTS = 50
 """With fewer texts than this, a correlation is mostly chance."""
 
 
-def best(scores: list[float], most: int, in_order: bool) -> list[tuple[float, int]]:
-    """The highest totals above zero, each with its place. Of equals, the later wins.
-
-    Entries that were written next to each other are often about the same thing. So where texts
-    are `in_order`, each gains a share of the best score among its neighbours.
-    """
-    values = list(filter(None, scores))  # Most texts share no word with the query.
-    if not values:
-        return []
-    share = 0.0
-    if in_order and len(scores) >= _FEWEST_TEXTS:
-        share = _NEIGHBOUR_SHARE * _correlation(scores, values)
-    least = heapq.nlargest(most, values)[-1] / (1 + share) if len(values) > most else 0.0
-    last = -1  # `index` passes over the weak scores in C, and each search resumes the one before.
-    places = [last := scores.index(value, last + 1) for value in values if value >= least]
-    strong = sorted(places, key=scores.__getitem__)[::-1]
-    if not share:
-        return [(scores[place], place) for place in strong[:most]]
-    top: list[tuple[float, int]] = []
-    seen = set()
-    for centre in strong:
-        if len(top) == most and scores[centre] * (1 + share) <= top[0][0]:
-            break  # Nothing around this one, or any weaker one, can get in.
-        for place in range(max(centre - _REACH, 0), min(centre + _REACH + 1, len(scores))):
-            if place not in seen:
-                seen.add(place)
-                around = (
-                    scores[max(place - _REACH, 0) : place] + scores[place + 1 : place + _REACH + 1]
-                )
-                item = (scores[place] + share * max(around), place)
-                heapq.heappush(top, item) if len(top) < most else heapq.heappushpop(top, item)
-    return sorted(top, reverse=True)
-
-
-def _correlation(scores: list[float], values: list[float]) -> float:
-    """From 0 to 1: how much neighbouring scores correlate. `values` are those that are not zero.
+def cohesion(scores: Sequence[float]) -> float:
+    """From 0 to 1: how much neighbouring scores correlate.
 
     It is the mean autocorrelation at each lag, with the ends joined. That is near 0 for shuffled
     texts, which then gain nothing from their neighbours.
     """
-    size, row = len(scores), tuple(scores)
-    variance = math.hypot(*values) ** 2 / size - (sum(values) / size) ** 2
+    if (size := len(scores)) < _FEWEST_TEXTS:
+        return 0.0
+    row = tuple(scores)
+    variance = math.hypot(*row) ** 2 / size - (sum(row) / size) ** 2
     if variance < 1e-9:
         return 0.0
     # The mean squared difference is 2 * variance * (1 - correlation), and `dist` sums it in C.
-    squares = sum(math.dist(row, row[lag:] + row[:lag]) ** 2 for lag in range(1, _REACH + 1))
-    correlation = 1 - squares / _REACH / size / (2 * variance)
+    squares = sum(math.dist(row, row[lag:] + row[:lag]) ** 2 for lag in range(1, _NEAR + 1))
+    correlation = 1 - squares / _NEAR / size / (2 * variance)
     return min(max(correlation / _FULL_CORRELATION, 0.0), 1.0)
+
+
+def best_first(scores: list[float], cohesion: float) -> Iterator[tuple[float, int]]:
+    """Each total above zero with its place, the highest first. Of equals, the later comes first.
+
+    Only as many totals are worked out as are asked for.
+    """
+    if not cohesion:
+        yield from ((scores[place], place) for place in _descending(scores))
+        return
+    scores, share = _with_surroundings(scores, cohesion), _NEAR_SHARE * cohesion
+    waiting: list[tuple[float, int]] = []
+    seen = set[int]()
+    for centre in _descending(scores):
+        unseen_at_most = scores[centre] + share * scores[centre]
+        while waiting and -waiting[0][0] >= unseen_at_most:
+            total, place = heapq.heappop(waiting)
+            yield -total, -place
+        for place in _within(_NEAR, centre, len(scores)):
+            if place not in seen:
+                seen.add(place)
+                near = scores[max(place - _NEAR, 0) : place] + scores[place + 1 : place + _NEAR + 1]
+                heapq.heappush(waiting, (-(scores[place] + share * max(near)), -place))
+    yield from ((-total, -place) for total, place in sorted(waiting))
+
+
+def _with_surroundings(scores: list[float], cohesion: float) -> list[float]:
+    """Add to each score the mean of those around it, as far as they stand out from the rest."""
+    strong = heapq.nlargest(_STRONG_MATCHES, _matching(scores), key=scores.__getitem__)
+    usual = scores[strong[-1]] if len(strong) == _STRONG_MATCHES else 0.0
+    raised = scores.copy()
+    for centre in strong:
+        gain = cohesion * (scores[centre] - usual) / (2 * _FAR)
+        for place in _within(_FAR, centre, len(scores)):
+            if place != centre:
+                raised[place] += gain
+    return raised
+
+
+def _matching(scores: list[float]) -> Iterator[int]:
+    return compress(range(len(scores)), scores)  # Most texts share no word with the query.
+
+
+def _descending(scores: list[float]) -> list[int]:
+    return sorted(_matching(scores), key=scores.__getitem__)[::-1]
+
+
+def _within(reach: int, centre: int, size: int) -> range:
+    return range(max(centre - reach, 0), min(centre + reach + 1, size))

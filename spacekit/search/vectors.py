@@ -1,5 +1,6 @@
 """Texts as unit vectors, and their cosines with a query. Needs the `semantic` extra."""
 
+from array import array
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
@@ -64,41 +65,37 @@ def _unit_vectors(
 
 
 class Vectors:
-    """The vectors of an index's slots, in the same order."""
+    """The vectors of some of an index's slots."""
 
     def __init__(self, size: int) -> None:
+        self.slots: set[int] = set()
         self._matrix = np.empty((0, size), np.float32)
-        self._rows = 0
-        self._starts: list[int] = []
-
-    def __len__(self) -> int:
-        return len(self._starts)
+        self._owners = array("q")
+        """The slot of each row that is in use. A long text has several rows."""
 
     @property
     def footprint(self) -> int:
-        return self._matrix.nbytes
+        return self._matrix.nbytes + 100 * len(self.slots)
 
-    def add(self, stored: bytes | None) -> None:
-        """Append the next slot's vectors, as `embed` gave them. None stands for an empty slot."""
+    def add(self, slot: int, stored: bytes) -> None:
+        """Take a slot's vectors, as `embed` gave them."""
         size = self._matrix.shape[1]
-        if stored and len(stored) % (size * _FLOAT.itemsize):
+        if len(stored) % (size * _FLOAT.itemsize):
             message = "The store has vectors of another size under this embedder's name."
             raise SpacekitError(message, "Give the embedder a new name when its model changes.")
-        rows = np.frombuffer(stored, _FLOAT).reshape(-1, size) if stored else np.zeros((1, size))
-        end = self._rows + len(rows)
+        rows, start = np.frombuffer(stored, _FLOAT).reshape(-1, size), len(self._owners)
+        end = start + len(rows)
         if end > len(self._matrix):
-            self._matrix = np.resize(self._matrix, (end * 3 // 2, size))
-        self._matrix[self._rows : end] = rows
-        self._starts.append(self._rows)
-        self._rows = end
+            self._matrix = np.resize(self._matrix, (end * 5 // 4 + 8, size))
+        self._matrix[start:end] = rows
+        self._owners.extend([slot] * len(rows))
+        self.slots.add(slot)
 
-    def cosines(self, query: Matrix) -> list[float]:
-        """For each slot, the cosine from 0 to 1 between the query and the text's best piece."""
-        if not self._starts:
-            return []
-        found = self._matrix[: self._rows] @ query
-        if self._rows > len(self._starts):
-            found = np.maximum.reduceat(found, self._starts)
+    def cosines(self, query: Matrix, slots: int) -> list[float]:
+        """For each of the first `slots`, the cosine from 0 to 1 with its text's best piece."""
+        owners = np.array(self._owners, np.int64)
+        found = np.zeros(max(slots, owners.max(initial=0) + 1), np.float32)
+        np.maximum.at(found, owners, self._matrix[: len(owners)] @ query)
         # Rounding hides the noise that comes from which texts were embedded together.
-        cosines: list[float] = found.astype(np.float64).clip(0, 1).round(5).tolist()
+        cosines: list[float] = found[:slots].astype(np.float64).clip(0, 1).round(5).tolist()
         return cosines

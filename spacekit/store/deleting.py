@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from spacekit.store import context_index, overlays
+from spacekit.store import context_index, overlays, segments
 from spacekit.store.database import Conditions, Transaction, batches, marks
 from spacekit.store.entries import Version
 from spacekit.store.listing import Selection, joined, scoped_to
@@ -101,9 +101,10 @@ def strip_past(tx: Transaction, stripped: Row) -> None:
     tx.send(sql, (stripped.key, stripped.slot, stripped.metadata, stripped.id, stripped.version))
 
 
-def drop_derived(tx: Transaction, entries: Iterable[str]) -> None:
-    """Call after deleting versions of these entries: their vectors and listings go with them."""
+def drop_derived(tx: Transaction, overlay_ids: Sequence[int], entries: Iterable[str]) -> None:
+    """Call after deleting versions of these entries: their words, vectors and listings go too."""
     ids = sorted(set(entries))
+    segments.drop_holding(tx, overlay_ids, set(ids))
     for batch in batches(ids):
         tx.send(f"DELETE FROM vectors WHERE entry IN ({marks(batch)})", batch)
     context_index.refresh(tx, "entries", ids)
@@ -120,7 +121,7 @@ def drop_notebook(tx: Transaction, notebook: NotebookRow) -> dict[str, int]:
     counts = {"notebooks": 1}
     for overlay in overlays.find(tx, [notebook.address], lock=True):
         ids = {t: drop_where(tx, t, Conditions("overlay = ?", overlay.id)) for t in WRITE_TABLES}
-        drop_derived(tx, [id for some in ids.values() for id in some])
+        drop_derived(tx, [overlay.id], [id for some in ids.values() for id in some])
         counts |= {table: len(ids[table]) for table in ids}
         drop_if_empty(tx, [overlay.id])
     return counts
@@ -131,5 +132,6 @@ def drop_if_empty(tx: Transaction, overlay_ids: Sequence[int]) -> None:
         where = Conditions(f"id IN ({marks(batch)})", *batch)
         for table in WRITE_TABLES:
             where.add(f"NOT EXISTS (SELECT 1 FROM {table} WHERE overlay = overlays.id)")
-        dropped = tx.run(f"DELETE FROM overlays WHERE {where} RETURNING address", where.values)
-        context_index.drop(tx, "overlays", [address for (address,) in dropped])
+        dropped = tx.run(f"DELETE FROM overlays WHERE {where} RETURNING id, address", where.values)
+        context_index.drop(tx, "overlays", [address for _, address in dropped])
+        segments.drop_of_overlays(tx, [id for id, _ in dropped])

@@ -3,10 +3,11 @@
 import heapq
 import json
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from spacekit import limits
-from spacekit.store.database import Transaction, batches, marks
+from spacekit.store.database import Conditions, Transaction, batches, ids_where, marks
+from spacekit.store.entry_filter import EntryFilter
 from spacekit.store.overlays import Overlay
 from spacekit.store.rows import COLUMNS, HISTORY_FIELDS, Ended, Row
 
@@ -88,8 +89,9 @@ def ended(record: Sequence[Any]) -> Ended:
 
 def versions(tx: Transaction, wanted: Collection[Version]) -> dict[Version, Row]:
     """The wanted versions, current or in history, less those that were erased or pruned."""
-    found = {(id, row.version): row for id, row in current(tx, {id for id, _ in wanted}).items()}
-    for version in set(wanted) - found.keys():
+    asked, rows = set(wanted), current(tx, {id for id, _ in wanted}).values()
+    found = {(row.id, row.version): row for row in rows if (row.id, row.version) in asked}
+    for version in asked - found.keys():
         sql = f"SELECT {COLUMNS} FROM history WHERE id = ? AND version = ?"
         found.update((version, Row._make(record)) for record in tx.run(sql, version))
     return found
@@ -100,19 +102,42 @@ def _by_ids(tx: Transaction, select: str, ids: Collection[str]) -> Iterator[Any]
         yield from tx.run(f"{select} WHERE id IN ({marks(batch)})", batch)
 
 
-def written_after(tx: Transaction, overlay: int, position: int, now: int) -> list[Row]:
-    """The live entries past `position`, oldest first."""
-    sql = f"SELECT {COLUMNS} FROM entries WHERE overlay = ? AND position > ? AND {LIVE}"
-    records = tx.run(f"{sql} ORDER BY position, id", (overlay, position, now))
-    return list(map(Row._make, records))
+class Listed(NamedTuple):
+    """Enough of an entry to tell whether an index has it, and what adding it would cost."""
+
+    id: str
+    version: int
+    key: str | None
+    metadata: str | None
+    characters: int
 
 
-def written_until(
-    tx: Transaction, overlay: int, position: int, now: int
-) -> set[tuple[str, int, str | None, str | None]]:
-    """The id, version, key and metadata of the live entries up to and including `position`."""
-    sql = "SELECT id, version, key, metadata FROM entries WHERE overlay = ? AND position <= ?"
-    return set(tx.run(f"{sql} AND {LIVE}", (overlay, position, now)))
+_LISTED = "SELECT id, version, key, metadata, length(text) FROM entries"
+
+
+def listed_after(tx: Transaction, overlay: int, position: int | None) -> list[Listed]:
+    """The entries past `position`, or all, oldest first. Expired ones are among them."""
+    where = Conditions("overlay = ?", overlay)
+    if position is not None:
+        where.add("position > ?", position)
+    records = tx.run(f"{_LISTED} WHERE {where} ORDER BY position, id", where.values)
+    return list(map(Listed._make, records))
+
+
+def listed_among(tx: Transaction, overlay: int, ids: Collection[str]) -> list[Listed]:
+    """Those of these entries that the overlay has now."""
+    select = _LISTED.replace("SELECT", "SELECT overlay,")
+    return [Listed._make(rest) for its, *rest in _by_ids(tx, select, ids) if its == overlay]
+
+
+def ids_matching(
+    tx: Transaction, overlay: int, wanted: EntryFilter, writers: Sequence[str] | None
+) -> set[str]:
+    where = Conditions("overlay = ?", overlay)
+    wanted.add_to(where)
+    if writers is not None:
+        where.among("agent", writers)
+    return set(ids_where(tx, "entries e", where))
 
 
 def scope_of(tx: Transaction, id: str) -> dict[str, str] | None:

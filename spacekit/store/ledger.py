@@ -65,9 +65,11 @@ class Ledger:
         if position is None:
             position = latest
         elif position <= overlay.position:
-            overlay.epoch += 1
+            overlay.note_change(row.id)
         if replacing:
             self.move_to_history(Ended(replacing, self.now, row.stored_in, how))
+            if (replacing.overlay, replacing.id) != (row.overlay, row.id):
+                self._held[replacing.overlay].note_change(replacing.id)
             overlay.position = latest
         row = row._replace(position=position, version=latest if replacing else row.version)
         self._insert(row)
@@ -77,7 +79,7 @@ class Ledger:
         """Make a version that is not in `entries` the current one, in its old place."""
         self.tx.send("DELETE FROM history WHERE id = ? AND version = ?", (row.id, row.version))
         self._insert(row)
-        self._held[row.overlay].epoch += 1
+        self._held[row.overlay].note_change(row.id)
 
     def recount(self, overlay: Overlay) -> None:
         """Set the totals right after rows were changed in bulk, behind the ledger's back."""
@@ -85,12 +87,12 @@ class Ledger:
             f"SELECT {overlays.TOTALS} FROM entries WHERE overlay = ? AND {LIVE}",
             (overlay.id, self.now),
         )
-        overlay.epoch += 1
+        overlay.note_unlisted_changes()
 
     def remove(self, row: Row, run: str, how: str) -> None:
         """Move an entry to history with nothing in its place."""
         self.move_to_history(Ended(row, self.now, run, how))
-        self._held[row.overlay].epoch += 1
+        self._held[row.overlay].note_change(row.id)
 
     def revise_ending(self, past: Ended) -> None:
         """Change when, in which run and how a version in history ended."""
@@ -102,7 +104,7 @@ class Ledger:
         """Delete an entry's current version for good."""
         self.tx.send("DELETE FROM entries WHERE id = ?", (row.id,))
         self._held[row.overlay].count(row, -1)
-        self._held[row.overlay].epoch += 1
+        self._held[row.overlay].note_change(row.id)
 
     def move_to_history(self, past: Ended) -> None:
         self.tx.send("DELETE FROM entries WHERE id = ?", (past.row.id,))

@@ -9,15 +9,17 @@ from spacekit.store.database import Transaction, insert_into, marks
 from spacekit.store.rows import Address, Row
 
 SELECT = (
-    "SELECT id, position, epoch, live, characters, counted_at, last_expiry, "
+    "SELECT id, position, epoch, live, characters, counted_at, last_expiry, changed, "
     f"{', '.join(Address._fields)} FROM overlays"
 )
 TOTALS = "count(*), coalesce(sum(length(text) + coalesce(length(key), 0)), 0)"
 _SAVE = (
     "UPDATE overlays SET position = ?, epoch = ?, live = ?, characters = ?, counted_at = ?, "
-    "last_expiry = ? WHERE id = ?"
+    "last_expiry = ?, changed = ? WHERE id = ?"
 )
 _CREATE = insert_into("overlays", ("id", "address", "shape", *Address._fields))
+CHANGES_KEPT = 50
+"""Few enough that an overlay's record stays small, since every write saves it."""
 
 
 class Overlay:
@@ -34,7 +36,22 @@ class Overlay:
         self.counted_at: int = record[5]
         """`live` and `characters` total the entries that had not expired at this time."""
         self.last_expiry: int = record[6]
-        self.address = Address._make(record[7:])
+        self._changed: str = record[7]
+        """For each of the latest epochs, the id of the entry that changed, with spaces between."""
+        self.address = Address._make(record[8:])
+
+    def note_change(self, entry: str) -> None:
+        self.epoch += 1
+        self._changed = " ".join([*self._changed.split(), entry][-CHANGES_KEPT:])
+
+    def note_unlisted_changes(self) -> None:
+        self.epoch += 1
+        self._changed = ""
+
+    def changed_since(self, epoch: int) -> list[str] | None:
+        """The entries that changed after that epoch, or None if that is not known."""
+        known, number = self._changed.split(), self.epoch - epoch
+        return known[len(known) - number :] if epoch >= 0 and 0 <= number <= len(known) else None
 
     def count_to(self, tx: Transaction, now: int) -> int:
         """Bring the totals to `now`. Returns how many entries that had to look at."""
@@ -58,7 +75,7 @@ class Overlay:
 
     def save(self, tx: Transaction) -> None:
         totals = self.live, self.characters, self.counted_at, self.last_expiry
-        tx.send(_SAVE, (self.position, self.epoch, *totals, self.id))
+        tx.send(_SAVE, (self.position, self.epoch, *totals, self._changed, self.id))
 
 
 def find(tx: Transaction, addresses: Sequence[Address], *, lock: bool = False) -> list[Overlay]:

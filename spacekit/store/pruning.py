@@ -121,8 +121,8 @@ class Pruning(NamedTuple):
             for table in counts:
                 sql = f"DELETE FROM {table} WHERE id IN ({marks(ids)}) RETURNING id"
                 counts[table] += len(tx.run(sql, ids))
-            deleting.drop_derived(tx, ids)
-            overlay.epoch += 1
+            deleting.drop_derived(tx, [id], ids)
+            overlay.note_unlisted_changes()
             return len(ids), after
         stale = tx.run(
             f"SELECT id, version, position FROM history e WHERE overlay = ? AND position >= ? "
@@ -130,7 +130,7 @@ class Pruning(NamedTuple):
             (id, after, self.now),
         )
         deleting.drop_history(tx, [row[:2] for row in stale])
-        deleting.drop_derived(tx, [row[0] for row in stale])
+        deleting.drop_derived(tx, [id], [row[0] for row in stale])
         counts["history"] += len(stale)
         deleting.drop_if_empty(tx, [id])
         return len(stale), stale[-1][2] if len(stale) == BATCH else None

@@ -15,6 +15,7 @@ from spacekit.text import canonical_json
 TABLES = (
     *("overlays", "entries", "history", "runs", "events", "texts", "sessions", "messages"),
     *("notebooks", "vectors", "tokens", "context_index", "proposals"),
+    *("segments", "segment_pages"),
 )
 
 _ENTRY = """
@@ -132,6 +133,16 @@ MIGRATIONS = [
     CREATE INDEX proposals_by_overlay ON proposals (overlay, id, run);
     CREATE INDEX proposals_by_entry ON proposals (entry);
     CREATE INDEX waiting_proposals ON proposals (overlay, slot, position) WHERE decision IS NULL;
+
+    ALTER TABLE overlays ADD changed TEXT NOT NULL DEFAULT '';
+    CREATE TABLE segments (
+        id BIGINT PRIMARY KEY, overlay BIGINT NOT NULL, pages BIGINT NOT NULL,
+        position BIGINT NOT NULL, epoch BIGINT NOT NULL, gone TEXT NOT NULL, entries TEXT NOT NULL,
+        facts BYTEA NOT NULL
+    );
+    CREATE INDEX segments_by_overlay ON segments (overlay);
+    CREATE INDEX empty_segments ON segments (overlay) WHERE pages = 0;
+    CREATE TABLE segment_pages (id BIGINT PRIMARY KEY, data BYTEA NOT NULL);
     """
     + _RICHER_ENTRY.format(table="entries")
     + _RICHER_ENTRY.format(table="history")

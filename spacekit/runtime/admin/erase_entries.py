@@ -7,7 +7,7 @@ from spacekit.runtime.admin.erase_survey import Survey
 from spacekit.runtime.entries.duplicates import live_duplicate
 from spacekit.runtime.renames import Renames
 from spacekit.runtime.tracing.audit import Action
-from spacekit.store import deleting, entries, overlays
+from spacekit.store import deleting, entries, overlays, segments
 from spacekit.store.database import batches
 from spacekit.store.deleting import FoundVersion
 from spacekit.store.rows import Row, parts_in
@@ -31,21 +31,25 @@ class EntryEraser:
                 self._ledger.delete(row)
             past = [(v.id, v.version) for v in versions if v.table == "history"]
             deleting.drop_history(self._tx, past)
-            deleting.drop_derived(self._tx, ids)
             uncovered += current.values()
+        deleting.drop_derived(self._tx, list(self._found.overlays), by_entry)
+        heirs: list[Row] = []
         for ids in batches(sorted(by_entry)):
             erased = [version for id in ids for version in by_entry[id]]
             for stripped, is_current in stripped_heirs(self._tx, erased):
                 self._strip(stripped, is_current)
+                heirs.append(stripped)
+        their_overlays = list({row.overlay for row in heirs})
+        segments.drop_holding(self._tx, their_overlays, {row.id for row in heirs})
         broken_merges = self._restore_covered(uncovered)
         deleting.drop_if_empty(self._tx, list(self._found.overlays))
         return broken_merges
 
     def _strip(self, stripped: Row, is_current: bool) -> None:
+        self._ledger.hold_id(stripped.overlay)
         if not is_current:
             deleting.strip_past(self._tx, stripped)
             return
-        self._ledger.hold_id(stripped.overlay)
         self._ledger.delete(entries.current(self._tx, [stripped.id])[stripped.id])
         self._ledger.restore(stripped)
         if self._has_duplicate(stripped):

@@ -223,6 +223,25 @@ class Upkeep:
         """Delete what has expired and, given an age, older traces and sessions."""
         return prune(self._instance, older_than, actor, dry_run, progress)
 
+    def index(
+        self,
+        *,
+        memory: str | None = None,
+        context: Context = None,
+        embeddings: bool | None = None,
+        rebuild: bool = False,
+        progress: Progress | None = None,
+    ) -> dict[str, int]:
+        """Build the search indexes and embeddings that a first search would. It changes no entry.
+
+        By default, only memories that some agent searches by meaning get `embeddings`. Returns how
+        many entries were `indexed` and texts `embedded`, and the `overlays` and `bytes` of index.
+        """
+        from spacekit.runtime.admin.index_ahead import IndexAhead
+
+        wanted = listing.selection(self._instance, memory, None, context)
+        return IndexAhead(self._instance, progress).run(wanted, embeddings, rebuild)
+
     def export(
         self,
         output: TextIO,

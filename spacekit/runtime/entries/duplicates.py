@@ -5,6 +5,8 @@ text. A renamed memory is still one overlay, and a renamed agent still one write
 goes by the stored names alone, since it must restore a copy as it was.
 """
 
+import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 from spacekit.store import entries
@@ -46,3 +48,9 @@ def live_duplicate(
     """Another live entry that is the same as `row`, in its overlay under any of its names."""
     same = same_entries(ledger, [overlay.id for overlay in overlays], writers, row.key, row.text)
     return next((other for other in same if other.id != row.id and other.live(ledger.now)), None)
+
+
+def wording(text: str) -> str:
+    """The same for texts that differ only in case, spacing or a final `.` or `!`."""
+    plain = " ".join(unicodedata.normalize("NFC", text).lower().split())
+    return re.sub(r"(?<=.) ?[.!]$", "", plain)

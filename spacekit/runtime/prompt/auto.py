@@ -13,10 +13,12 @@ from spacekit.runtime.prompt.budget import Choice, cost_of, enough_for, in_share
 from spacekit.runtime.prompt.parts import FRESH, ShownMemory, read_event
 from spacekit.runtime.prompt.relevant import inputs_to_match
 from spacekit.runtime.prompt.rendering import Section
-from spacekit.runtime.recall.searching import Target, WeightedTexts, search
+from spacekit.runtime.recall.match import Target
+from spacekit.runtime.recall.searching import search
 from spacekit.runtime.recall.similar import varied
 from spacekit.runtime.request import Request
 from spacekit.runtime.tracing.events import MemoryRead
+from spacekit.search.keywords import WeightedTexts
 from spacekit.store import entries
 from spacekit.store.database import Transaction
 from spacekit.store.overlays import Overlay
@@ -70,7 +72,7 @@ class AutoRead:
     ) -> None:
         """`live` is the number of entries in the overlay."""
         self._instance, self._read, self._live = instance, read, live
-        self._target = Target(binding, read.mode, read.threshold)
+        self._target = Target(binding, read.mode, read.threshold, read.rerank)
         self._inputs = inputs_to_match(request, read)
 
     def alone(self, section: Section, candidates: Candidates) -> ShownMemory:

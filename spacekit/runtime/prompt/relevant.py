@@ -9,8 +9,10 @@ from spacekit.runtime.instance import Instance
 from spacekit.runtime.prompt.budget import oldest_first, within_budget
 from spacekit.runtime.prompt.parts import ShownMemory, read_event, section_of, with_pinned
 from spacekit.runtime.prompt.rendering import Block
-from spacekit.runtime.recall.searching import Target, WeightedTexts, search
+from spacekit.runtime.recall.match import Target
+from spacekit.runtime.recall.searching import search
 from spacekit.runtime.request import Request
+from spacekit.search.keywords import WeightedTexts
 from spacekit.search.passages import Passage
 
 
@@ -23,7 +25,8 @@ def best_matches(
     live: int,
 ) -> ShownMemory:
     """`live` is the number of entries in the overlay."""
-    texts, target = inputs_to_match(request, read), Target(binding, read.mode, read.threshold)
+    texts = inputs_to_match(request, read)
+    target = Target(binding, read.mode, read.threshold, read.rerank)
     best = search(instance, [target], texts, read.limit + len(pinned)) if texts else []
     pinned_ids = {entry.id for entry in pinned}
     matches = [match for match in best if match.id not in pinned_ids][: read.limit]

@@ -2,36 +2,39 @@
 
 from collections.abc import Sequence
 
-from spacekit.runtime.entries.entry import EntryVersion
 from spacekit.runtime.instance import Instance
-from spacekit.runtime.recall.indexes import MemoryIndex
+from spacekit.runtime.recall.snapshot import NOWHERE, Item, OverlaySnapshot, SeedSnapshot
 from spacekit.search.passages import Passage
-from spacekit.search.vectors import Vectors, embed
+from spacekit.search.vectors import Matrix, Vectors, embed
 from spacekit.store import vectors
 from spacekit.store.database import batches
 from spacekit.text import digest
 
 
-def add_vectors(instance: Instance, indexed: MemoryIndex, dimensions: int) -> None:
-    """Give the index's new items their vectors. Searches by keyword go on meanwhile."""
-    with indexed.embedding:
-        with indexed.lock:
-            held = indexed.vectors = indexed.vectors or Vectors(dimensions)
-            new_items = indexed.items[len(held) :]
-        for items in batches(new_items):
-            found = _vectors_of(instance, items)
-            with indexed.lock:  # If the index was rebuilt meanwhile, `held` is no longer its own.
-                for stored in found:
-                    held.add(stored)
+def cosines(
+    instance: Instance, snapshot: SeedSnapshot | OverlaySnapshot, query: Matrix
+) -> list[float]:
+    """The cosine of each place with the query. Searches by keyword go on meanwhile."""
+    by_slot: list[float] = []
+    for segment, places in snapshot.segments:
+        with segment.embedding:
+            held = segment.vectors = segment.vectors or Vectors(len(query))
+            lacking = sorted(set(range(len(places))) - held.slots)
+            for slots in batches([slot for slot in lacking if places[slot] != NOWHERE]):
+                items = snapshot.items(places[slot] for slot in slots)
+                found = dict(zip(items, vectors_of(instance, list(items.values()))[0], strict=True))
+                for slot in slots:
+                    if stored := found.get(places[slot]):
+                        held.add(slot, stored)
+            by_slot += held.cosines(query, len(places))
+    return list(map(by_slot.__getitem__, snapshot.slots))
 
 
-def _vectors_of(
-    instance: Instance, items: Sequence[Passage | EntryVersion | None]
-) -> list[bytes | None]:
-    """Load the stored vectors, and embed the texts that have none."""
+def vectors_of(instance: Instance, items: Sequence[Item]) -> tuple[list[bytes], int]:
+    """The stored vectors of each item, and how many of the items had to be embedded first."""
     embedder, database = instance.embedder, instance.database
-    keyed = [_key_and_text(item) if item else None for item in items]
-    wanted = dict(filter(None, keyed))
+    keyed = list(map(_key_and_text, items))
+    wanted = dict(keyed)
     with database.read() as tx:
         stored = vectors.load(tx, instance.name, embedder.name, list(wanted))
     if missing := {key: text for key, text in wanted.items() if key not in stored}:
@@ -40,10 +43,10 @@ def _vectors_of(
         stored |= (new := {key: made[text] for key, text in missing.items()})
         with database.write() as tx:
             vectors.save(tx, instance.name, embedder.name, new)
-    return [stored[pair[0]] if pair else None for pair in keyed]
+    return [stored[key] for key, _ in keyed], len(missing)
 
 
-def _key_and_text(item: Passage | EntryVersion) -> tuple[vectors.Key, str]:
+def _key_and_text(item: Item) -> tuple[vectors.Key, str]:
     # An entry's key is a label, often an id, and would only blur the meaning of its text.
     id, text = ("", item.searched) if isinstance(item, Passage) else (item.id, item.text)
     return (id, digest(text)), text

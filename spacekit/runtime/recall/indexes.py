@@ -1,146 +1,133 @@
-"""Searchable copies of seeds and overlays. They live in memory only, so no words reach the disk."""
+"""A process's indexes of seeds and overlays, from which each search takes a snapshot.
 
-import heapq
+Whoever waits for an index's lock needs that very index, and holds no other lock or connection.
+"""
+
 import threading
-from collections.abc import Callable, Hashable, Sequence
-from itertools import compress
-from typing import TYPE_CHECKING
 
 from spacekit.definitions.memory import Memory
 from spacekit.runtime.entries.entry import EntryVersion, version_of
-from spacekit.search.index import Index
-from spacekit.search.passages import Passage, passages
-from spacekit.store import entries, overlays
-from spacekit.store.database import Database, Transaction
-from spacekit.store.overlays import Overlay
+from spacekit.runtime.instance import Instance
+from spacekit.runtime.recall import indexing
+from spacekit.runtime.recall.indexing import searched_text
+from spacekit.runtime.recall.roster import Roster, size_of
+from spacekit.runtime.recall.snapshot import OverlaySnapshot, SeedSnapshot, Segment
+from spacekit.search.index import Index, PagedIndex
+from spacekit.store import entries, overlays, segments
+from spacekit.store.database import Database
+from spacekit.store.overlays import CHANGES_KEPT, Overlay
 from spacekit.store.rows import Row
+from spacekit.store.segments import UNCHECKED, SegmentRow
 
-if TYPE_CHECKING:
-    from spacekit.search.vectors import Vectors
-
-
-def searched_text(item: Passage | EntryVersion) -> str:
-    if isinstance(item, Passage):
-        return item.searched
-    return f"{item.key}\n{item.text}" if item.key else item.text
+_BYTES_WHEN_EMPTY = 2000
+_MOST_CHANGES = CHANGES_KEPT * 4 // 5
+"""After this many, the stored index is updated, while the overlay can still list them."""
 
 
-class MemoryIndex:
-    """One seed's passages or one overlay's entries, by slot.
-
-    Hold `lock` to use it, and no other index's lock: whoever waits for it needs this very index.
-    """
-
+class SeedIndex:
     def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.embedding = threading.Lock()
-        """Held, before `lock`, by the one thread that makes the missing vectors."""
-        self._clear(None)
-
-    def _clear(self, source: Hashable) -> None:
-        self.items: list[Passage | EntryVersion | None] = []
-        self.index = Index()
-        self.vectors: Vectors | None = None
-        self._source = source
-        self._slots: dict[str, int] = {}
-        self._expiries: list[tuple[int, int]] = []
-        self._position = self._epoch = self._last_expired = -1
-        self._text_bytes = 0
-        self._places: list[tuple[int, str]] = []
-        """The position and id of the entry in each slot."""
-        self._slots_are_in_order = True
+        self._lock = threading.Lock()
+        self._source: object = None
+        self._snapshot: SeedSnapshot | None = None
 
     @property
     def footprint(self) -> int:
-        vectors = self.vectors  # Read once, since this needs no lock.
-        return 2000 + self._text_bytes + (vectors.footprint if vectors else 0)
+        return _BYTES_WHEN_EMPTY + (self._snapshot.footprint if self._snapshot else 0)
 
-    def slots_in_order(self, end: int | None = None) -> Sequence[int]:
-        """The slots before `end` that hold something: a seed's in order, entries oldest first."""
-        every = range(len(self.items) if end is None else end)
-        if not self._slots_are_in_order:
-            return sorted(compress(every, self.index.alive), key=self._places.__getitem__)
-        has_gaps = self.index.count < len(self.items)
-        return list(compress(every, self.index.alive)) if has_gaps else every
+    def snapshot(self, memory: Memory) -> SeedSnapshot:
+        """Of this run's version of the file, whatever other runs have read."""
+        source = memory.digest, memory.kind, memory.seed_line, memory.labels, memory.description
+        with self._lock:
+            if self._snapshot is None or source != self._source:
+                self._snapshot, self._source = SeedSnapshot(memory), source
+            return self._snapshot
 
-    def follow_seed(self, memory: Memory) -> None:
-        if self._source != (source := (memory.digest, memory.kind, memory.seed_line)):
-            self._clear(None)
-            for passage in passages(memory):
-                self._add(passage)
-            self._source = source
 
-    def follow_overlay(self, database: Database, seen: Overlay, clock: Callable[[], int]) -> None:
-        """Catch up with the store, given the overlay's record and totals as of a moment ago."""
-        self._expire(now := clock())
-        state = seen.id, seen.position, seen.epoch, seen.live
-        known = self._source, self._position, self._epoch, self.index.count
-        if state == known and not self._is_worn(now):
-            return
-        with database.read() as tx:
-            overlay = overlays.by_id(tx, seen.id)
-            rows = self._drop_changed(tx, overlay, now) if overlay else []
-        if overlay is None:
-            self._clear(None)
-            return
-        for row in rows:  # The slow part, so it holds no connection.
-            self._add_row(row)
-        self._source, self._position, self._epoch = overlay.id, overlay.position, overlay.epoch
+class _Contents:
+    """An overlay's stored segments, and a last one in memory with the entries that they lack."""
 
-    def _is_worn(self, now: int) -> bool:
-        """Whether the clock has gone back past an expiry, or most slots are empty."""
-        return now < self._last_expired or len(self.items) > 2 * self.index.count + 100
+    def __init__(self, overlay: int, stored: list[SegmentRow], known: dict[int, Segment]) -> None:
+        """The `known` segments keep the pages and vectors that they have read."""
+        self.overlay, self.roster = overlay, Roster(stored)
+        self.stored = {
+            row.id: known.get(row.id) or Segment(PagedIndex(row.pages), row.id) for row in stored
+        }
+        self._stored_epoch = self.roster.epoch
+        self._new_words = Index()
+        self._last_segment = Segment(self._new_words)
+        self._new_entries: dict[int, EntryVersion] = {}
+        self.size_in_memory = 0
 
-    def _drop_changed(self, tx: Transaction, overlay: Overlay, now: int) -> list[Row]:
-        """Returns the rows to add. The cost follows the change where it can."""
-        same = self._source == overlay.id and overlay.position >= self._position
-        self._source = None  # If this is interrupted, the next search starts afresh.
-        rows: list[Row] = []
-        if not same or self._is_worn(now):
-            self._clear(None)
-            self._last_expired = min(now, overlay.last_expiry)
-        elif overlay.epoch != self._epoch:
-            rows = self._compare_with_store(tx, overlay, now)
-        rows += entries.written_after(tx, overlay.id, self._position, now)
-        overlay.count_to(tx, now)
-        if self.index.count + sum(row.id not in self._slots for row in rows) > overlay.live:
-            # What replaced an entry has expired, unseen.
-            self._compare_with_store(tx, overlay, now)
-        return rows
+    def stored_index_lags(self, overlay: Overlay) -> bool:
+        changes = overlay.epoch - self._stored_epoch
+        return bool(self.stored) and (self._stored_epoch == UNCHECKED or changes > _MOST_CHANGES)
 
-    def _compare_with_store(self, tx: Transaction, overlay: Overlay, now: int) -> list[Row]:
-        """Drop what has gone, and return what has come, among the positions that were followed."""
-        stored = entries.written_until(tx, overlay.id, self._position, now)
-        indexed = (item for item in self.items if isinstance(item, EntryVersion))
-        held = {(entry.id, entry.version, entry.key, entry.metadata) for entry in indexed}
-        for id, *_ in held - stored:
-            self._remove(self._slots[id])
-        return list(entries.current(tx, [id for id, *_ in stored - held]).values())
+    def add(self, row: Row) -> None:
+        self._new_entries[len(self.roster.ids)] = version_of(row)
+        self.roster.add(row, self._new_words.add(searched_text(row)))
+        self.size_in_memory += size_of(len(row.text))
 
-    def _expire(self, now: int) -> None:
-        while self._expiries and self._expiries[0][0] <= now:
-            self._last_expired, slot = heapq.heappop(self._expiries)
-            self._remove(slot)
+    def snapshot(self, database: Database, now: int) -> OverlaySnapshot:
+        roster, end = self.roster, len(self.roster.ids)
+        spans = list(zip(self.stored.values(), roster.spans, strict=True))
+        spans.append((self._last_segment, range(end - len(self._new_entries), end)))
+        return OverlaySnapshot(database, self.overlay, roster, spans, self._new_entries, now)
 
-    def _add_row(self, row: Row) -> None:
-        if row.id in self._slots:
-            self._remove(self._slots[row.id])
-        self._slots[row.id] = len(self.items)
-        if row.expires is not None:
-            heapq.heappush(self._expiries, (row.expires, len(self.items)))
-        if self._places and (row.position, row.id) < self._places[-1]:
-            self._slots_are_in_order = False
-        self._places.append((row.position, row.id))
-        self._add(version_of(row))
 
-    def _add(self, item: Passage | EntryVersion) -> None:
-        text = searched_text(item)
-        self.items.append(item)
-        self.index.add(text)
-        self._text_bytes += 1000 + 4 * len(text)
+class OverlayIndex:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._contents: _Contents | None = None
+        self._snapshot: OverlaySnapshot | None = None
+        self._known: dict[int, Segment] = {}
+        self._size_at_failure = 0
+        """What was held in memory when the index could not be saved. Twice that tries again."""
+        self._size_in_memory = 0
 
-    def _remove(self, slot: int) -> None:
-        if isinstance(row := self.items[slot], EntryVersion):
-            self.index.remove(slot, searched_text(row))
-            self.items[slot] = None
-            del self._slots[row.id]
+    @property
+    def footprint(self) -> int:
+        snapshot = self._snapshot  # Read once, since this needs no lock.
+        return (
+            _BYTES_WHEN_EMPTY + 4 * self._size_in_memory + (snapshot.footprint if snapshot else 0)
+        )
+
+    def snapshot(self, instance: Instance, seen: Overlay, reload: bool) -> OverlaySnapshot | None:
+        """At least as new as `seen`. None if the overlay has gone since.
+
+        `reload` starts again from the segments that the store has now.
+        """
+        with self._lock:
+            held = self._contents
+            if reload or (held and held.overlay != seen.id):
+                held = None
+            if not held or (held.roster.position, held.roster.epoch) != (seen.position, seen.epoch):
+                self._contents = self._snapshot = None  # If interrupted, the next starts afresh.
+                held = self._contents = self._follow(instance.database, seen.id, held)
+            if not held:
+                return None
+            now = instance.now()
+            if not self._snapshot or now not in self._snapshot.valid:
+                self._snapshot = held.snapshot(instance.database, now)
+            self._known, self._size_in_memory = held.stored, held.size_in_memory
+            return self._snapshot
+
+    def _follow(self, database: Database, id: int, held: _Contents | None) -> _Contents | None:
+        may_store, saved = not held or held.size_in_memory >= 2 * self._size_at_failure, None
+        while True:
+            with database.read() as tx:
+                if not (overlay := overlays.by_id(tx, id)):
+                    return None
+                held = held or _Contents(id, segments.of_overlay(tx, id), self._known)
+                if not (may_store and held.stored_index_lags(overlay)):
+                    missing = held.roster.catch_up(tx, overlay)
+                    size = held.size_in_memory + sum(size_of(one.characters) for one in missing)
+                    if not may_store or size <= indexing.MOST_IN_MEMORY:
+                        rows = entries.current(tx, [one.id for one in missing])
+                        break
+            saved = indexing.try_to_update_index(database, id)
+            held, may_store = None, False
+        for one in missing:  # The slow part, so it holds no connection.
+            held.add(rows[one.id])
+        if saved is not None:
+            self._size_at_failure = 0 if saved else held.size_in_memory
+        return held

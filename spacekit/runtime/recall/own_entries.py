@@ -10,7 +10,7 @@ from spacekit.runtime.entries.changes import checked_key, checked_text
 from spacekit.runtime.entries.entry import Entry
 from spacekit.runtime.entries.write_set import WriteSet
 from spacekit.runtime.instance import Instance
-from spacekit.runtime.recall.searching import Match
+from spacekit.runtime.recall.match import Match
 from spacekit.runtime.recall.similar import similar
 from spacekit.runtime.tracing.events import MemoryRecalled, TracedHit
 from spacekit.runtime.tracing.recorder import Recorder

@@ -1,6 +1,5 @@
 """Check what a `recall` asks for, and search the memories that it means."""
 
-from functools import partial
 from typing import NamedTuple
 
 from spacekit import limits
@@ -9,15 +8,14 @@ from spacekit.definitions.findings import FileError
 from spacekit.definitions.names import MEMORY
 from spacekit.errors import RefusedError
 from spacekit.runtime.bindings import Bindings
-from spacekit.runtime.entries.entry import EntryVersion
-from spacekit.runtime.entries.metadata import Metadata, checked_entry_filter, is_plain
+from spacekit.runtime.entries.metadata import Metadata, checked_entry_filter
 from spacekit.runtime.input_checks import checked_page
 from spacekit.runtime.instance import Instance
-from spacekit.runtime.recall.searching import Match, Target, browse, search
+from spacekit.runtime.recall.match import Match, Target
+from spacekit.runtime.recall.searching import browse, search
+from spacekit.runtime.recall.snapshot import Only
 from spacekit.runtime.times import GivenTime
-from spacekit.search.passages import Passage
-from spacekit.store.entry_filter import NO_FILTER, EntryFilter
-from spacekit.text import canonical_json
+from spacekit.store.entry_filter import NO_FILTER
 
 
 class Recall(NamedTuple):
@@ -32,6 +30,7 @@ class Recall(NamedTuple):
     where: Metadata | None = None
     since: GivenTime | None = None
     until: GivenTime | None = None
+    rerank: bool | None = None
 
 
 def recall(instance: Instance, agent: Agent, bindings: Bindings, asked: Recall) -> list[Match]:
@@ -44,26 +43,21 @@ def recall(instance: Instance, agent: Agent, bindings: Bindings, asked: Recall) 
         raise RefusedError("`mode` is not a mode of search.", f"Use one of {', '.join(MODES)}.")
     if threshold is not None and not (isinstance(threshold, int | float) and 0 <= threshold <= 1):
         raise RefusedError("The threshold must be a number from 0 to 1.", "Pass one such as 0.25.")
+    if not isinstance(asked.rerank, bool | None):
+        message = "`rerank` must be True, False or None."
+        raise RefusedError(message, "To choose the model, pass `Space.open(reranker=...)`.")
     wanted, targets = checked_entry_filter(asked.where, asked.since, asked.until), []
-    accepts = None if wanted == NO_FILTER else partial(_passes, wanted)
+    only = None if wanted == NO_FILTER else Only(wanted)
     for read in _reads(agent, bindings, memory):
         # Where the prompt shows matches, the threshold guards it, and recall reaches the rest.
         usual = 0.0 if read.load in ("relevant", "auto") else read.threshold
         lowest = usual if threshold is None else threshold
-        targets.append(
-            Target(bindings.bound[read.name], mode or read.mode, lowest, accepts=accepts)
-        )
+        rerank = read.rerank if asked.rerank is None else asked.rerank
+        binding = bindings.bound[read.name]
+        targets.append(Target(binding, mode or read.mode, lowest, rerank, only=only))
     if query and query.strip():
         return search(instance, targets, [(query, 1)], offset + limit, explain=True)[offset:]
     return browse(instance, targets, limit, offset)
-
-
-def _passes(wanted: EntryFilter, item: Passage | EntryVersion) -> bool:
-    """Nothing in a seed has a date, and only its examples have metadata."""
-    if isinstance(item, EntryVersion):
-        return wanted.accepts(item.metadata, item.stated)
-    pairs = item.example.metadata.items() if item.example else ()
-    return wanted.accepts(canonical_json({k: v for k, v in pairs if is_plain(v)}), None)
 
 
 def _reads(agent: Agent, bindings: Bindings, memory: str | None) -> list[Read]:

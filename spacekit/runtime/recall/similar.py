@@ -3,10 +3,11 @@
 from collections.abc import Sequence, Set
 
 from spacekit.runtime.bindings import Binding
-from spacekit.runtime.entries.entry import EntryVersion
 from spacekit.runtime.instance import Instance
-from spacekit.runtime.recall.searching import Match, Target, search
-from spacekit.search.terms import query_terms
+from spacekit.runtime.recall.match import Match, Target
+from spacekit.runtime.recall.searching import search
+from spacekit.runtime.recall.snapshot import Only
+from spacekit.search.terms import stems
 
 _CANDIDATES = 100
 _MOST_KINDS = 30
@@ -14,18 +15,15 @@ _MOST_KINDS = 30
 
 def own_entries(binding: Binding) -> Target:
     """What a search may find of the entries that a run could replace."""
-    target = Target(binding, "keyword", 0.0, with_seed=False)
-    if not binding.memory.shared:
-        return target
-    writers = binding.writers
-    return target._replace(accepts=lambda e: isinstance(e, EntryVersion) and e.agent in writers)
+    only = Only(writers=binding.writers) if binding.memory.shared else None
+    return Target(binding, "keyword", 0.0, with_seed=False, only=only, literal=True)
 
 
 def similar(instance: Instance, binding: Binding, text: str) -> list[Match]:
     """The most similar first. A match's score is its `likeness`."""
-    words, found = query_terms(text), []
+    words, found = stems(text), []
     for match in search(instance, [own_entries(binding)], [(text, 1)], _CANDIDATES):
-        its_terms = query_terms(match.item.text).keys()
+        its_terms = stems(match.item.text).keys()
         if score := likeness(words.keys(), its_terms):
             shared = [word for term, word in words.items() if term in its_terms]
             found.append(match._replace(score=round(score, 6), parts={"words": shared}))
@@ -38,13 +36,14 @@ def varied(best_first: Sequence[Match]) -> list[Match]:
     Of those that are alike, the second counts half its score, the third a third, and so on.
     """
     seen_of_kind, weights = dict[frozenset[str], int](), []
-    for match in best_first:
-        own = frozenset(query_terms(match.item.text))
+    scores = sorted((match.score for match in best_first), reverse=True)  # Even if reranked.
+    for match, score in zip(best_first, scores, strict=True):
+        own = frozenset(stems(match.item.text))
         kind = next((first for first in seen_of_kind if likeness(first, own)), own)
         number = seen_of_kind.get(kind, 0) + 1
         if number > 1 or len(seen_of_kind) < _MOST_KINDS:
             seen_of_kind[kind] = number
-        weights.append(match.score / number)
+        weights.append(score / number)
     return [best_first[at] for at in sorted(range(len(weights)), key=lambda at: -weights[at])]
 
 

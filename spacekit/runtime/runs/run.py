@@ -33,8 +33,8 @@ if TYPE_CHECKING:
 
     from spacekit.models.asking import Runner
     from spacekit.runtime.learning.result import Learned
+    from spacekit.runtime.recall.match import Match
     from spacekit.runtime.recall.own_entries import OwnEntries
-    from spacekit.runtime.recall.searching import Match
     from spacekit.runtime.tools.file_commands import FileCommands
 
 
@@ -146,14 +146,15 @@ class Run:
         where: Metadata | None = None,
         since: GivenTime | None = None,
         until: GivenTime | None = None,
+        rerank: bool | None = None,
     ) -> list[Hit]:
         """Search the seeds and live entries of the read set, or of one `memory` in it.
 
-        With no query, this pages through them. `mode` and `threshold` are by default those that
-        the agent reads each memory with. `where` keeps to what has this metadata, and `since` and
-        `until` to the entries that were stated in that time.
+        With no query, this pages through them. `mode`, `threshold` and `rerank` are by default
+        those that the agent reads each memory with. `where` keeps to what has this metadata, and
+        `since` and `until` to the entries that were stated in that time.
         """
-        options = mode, memory, offset, threshold, where, since, until
+        options = mode, memory, offset, threshold, where, since, until, rerank
         return [match.hit() for match in self._search(query, limit, *options)]
 
     def get(self, key: str) -> Entry | None:

@@ -13,7 +13,7 @@ from spacekit.runtime.tools.tool import RunCalls, Tool, schema_of, waits_for_rev
 from spacekit.text import shortened
 
 if TYPE_CHECKING:
-    from spacekit.runtime.recall.searching import Match
+    from spacekit.runtime.recall.match import Match
 
 _OUTCOMES = {
     "added": "Remembered as entry {}.",

@@ -11,7 +11,7 @@ from spacekit.runtime.entries.writer import Remembered
 from spacekit.text import listed
 
 if TYPE_CHECKING:
-    from spacekit.runtime.recall.searching import Match
+    from spacekit.runtime.recall.match import Match
 
 
 def waits_for_review(held: Sequence[Entry]) -> str:

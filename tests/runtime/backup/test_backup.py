@@ -62,7 +62,7 @@ def test_every_table_is_exported_but_for_secrets_and_caches():
     created = re.findall(r"CREATE TABLE (\w+)", "".join(schema.MIGRATIONS))
     assert set(created) == set(schema.TABLES)
     assert (
-        set(created) - {"tokens", "vectors", "context_index"}
+        set(created) - {"tokens", "vectors", "context_index", "segments", "segment_pages"}
         == set(TABLES)
         == set(transfer.COLUMNS)
     )

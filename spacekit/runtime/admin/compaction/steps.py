@@ -1,14 +1,12 @@
 """The steps of a compaction, and which entries may share one."""
 
-import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from spacekit.errors import RefusedError
 from spacekit.runtime.entries import merges
-from spacekit.runtime.entries.duplicates import slot_of
+from spacekit.runtime.entries.duplicates import slot_of, wording
 from spacekit.runtime.entries.entry import metadata_in
 from spacekit.store.rows import Row
 
@@ -23,12 +21,6 @@ class Step(NamedTuple):
     """What takes their place, under the id of one of them. None if they are dropped."""
     hold: str | None = None
     """Why it must wait for a person, if it must."""
-
-
-def wording(text: str) -> str:
-    """The same for texts that differ only in case, spacing or a final `.` or `!`."""
-    plain = " ".join(unicodedata.normalize("NFC", text).lower().split())
-    return re.sub(r"(?<=.) ?[.!]$", "", plain)
 
 
 def same_wording(rows: Iterable[Row]) -> list[list[Row]]:

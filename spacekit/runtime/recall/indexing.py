@@ -1,0 +1,165 @@
+"""Bring an overlay's stored index up to date. That happens at a search, never at a `remember`.
+
+Segments are built outside any transaction and saved one by one, so writers hardly wait, and an
+interrupted job has lost at most one.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+from spacekit.errors import StoreError
+from spacekit.runtime.entries.entry import EntryVersion
+from spacekit.runtime.instance import Progress, log
+from spacekit.runtime.recall.roster import Facts, Roster, size_of
+from spacekit.search.index import Index
+from spacekit.search.passages import Passage
+from spacekit.store import entries, overlays, segments
+from spacekit.store.database import Database, Transaction
+from spacekit.store.rows import Row
+
+# Both are sums of `size_of`.
+MOST_IN_MEMORY = 150_000
+"""How much of an overlay a process indexes for itself: about 500 short entries."""
+SEGMENT_SIZE = 1_200_000
+"""About 4,000 short entries. Erasing one entry means building its segment again."""
+
+
+def searched_text(item: Passage | EntryVersion | Row) -> str:
+    if isinstance(item, Passage):
+        return item.searched
+    return f"{item.key}\n{item.text}" if item.key else item.text
+
+
+def update_index(database: Database, overlay: int, progress: Progress | None = None) -> int:
+    """Returns the number of entries that were indexed. A small overlay gets no stored index."""
+    update = _Update(database, overlay, progress)
+    while True:
+        with suppress(_OvertakenError):
+            update.attempt()
+            return update.indexed
+
+
+def try_to_update_index(database: Database, overlay: int) -> bool:
+    """For callers whose own job can do without, as on a store that is read-only or full."""
+    try:
+        update_index(database, overlay)
+    except StoreError as error:
+        log.warning("A search index was not saved, so searches may be slow. %s", error.message)
+        return False
+    return True
+
+
+def close_gaps(database: Database) -> None:
+    """Index again what shared a segment with deleted entries, so that no request has to."""
+    with database.read() as tx:
+        with_gaps = segments.overlays_with_gaps(tx)
+    for overlay in with_gaps:
+        try_to_update_index(database, overlay)
+
+
+class _OvertakenError(Exception):
+    """Another process has changed the overlay's segments, or erased what was just read."""
+
+
+class _Stored(NamedTuple):
+    id: int
+    current: dict[str, int]
+    """The id and the size of each entry of the segment that is still current."""
+    gone: list[int]
+    size: int
+    """Of the current entries."""
+
+
+class _Update:
+    def __init__(self, database: Database, overlay: int, progress: Progress | None) -> None:
+        self._database, self._overlay, self._progress = database, overlay, progress
+        self._segments = set[int]()
+        """The overlay's segments, unless another process has been at work."""
+        self.indexed = 0
+
+    def attempt(self) -> None:
+        with self._database.read() as tx:
+            if not (overlay := overlays.by_id(tx, self._overlay)):
+                return
+            rows = segments.of_overlay(tx, overlay.id)
+            roster = Roster(rows)
+            missing = {one.id: size_of(one.characters) for one in roster.catch_up(tx, overlay)}
+        self._segments = {row.id for row in rows}
+        stored = [_stored(row.id, roster, at) for row, at in zip(rows, roster.spans, strict=True)]
+        kept, wanted = _plan(stored, missing)
+        checked = {(row.position, row.epoch) for row in rows} <= {(roster.position, roster.epoch)}
+        if checked and not wanted and len(kept) == len(rows):
+            return
+        gone = {one.id: one.gone for one in kept}
+        gone |= {self._add_segment(ids): [] for ids in _in_segments(wanted)}
+        with self._locked() as tx:
+            segments.drop(tx, self._segments - gone.keys())
+            for id, slots in gone.items():
+                segments.mark_checked(tx, id, roster.position, roster.epoch, slots)
+
+    def _add_segment(self, ids: Sequence[str]) -> int:
+        with self._database.read() as tx:
+            found = entries.current(tx, ids)
+        rows = [found[id] for id in ids if id in found and found[id].overlay == self._overlay]
+        words, facts = Index(), Facts.none()
+        for row in rows:
+            facts.add(row, words.add(searched_text(row)))
+        pages, read = words.pages(), {(row.id, row.version): row for row in rows}
+        with self._locked() as tx:
+            if entries.versions(tx, read) != read:  # An erasure has passed, and would miss these.
+                raise _OvertakenError
+            id = segments.add(tx, self._overlay, [row.id for row in rows], facts.packed(), pages)
+        self._segments.add(id)
+        self.indexed += len(rows)
+        if self._progress:
+            self._progress(self.indexed)
+        return id
+
+    @contextmanager
+    def _locked(self) -> Iterator[Transaction]:
+        with self._database.write() as tx:
+            exists = overlays.by_id(tx, self._overlay, lock=True)
+            if not exists or segments.ids_of(tx, self._overlay) != self._segments:
+                raise _OvertakenError
+            yield tx
+
+
+def _stored(id: int, roster: Roster, slots: range) -> _Stored:
+    current, gone = {}, []
+    for slot in slots:
+        if roster.is_current(slot):
+            current[roster.ids[slot]] = roster.facts.sizes[slot]
+        else:
+            gone.append(slot - slots.start)
+    return _Stored(id, current, gone, sum(current.values()))
+
+
+def _plan(stored: list[_Stored], missing: dict[str, int]) -> tuple[list[_Stored], dict[str, int]]:
+    """The segments to keep, and the entries to put in new ones.
+
+    A segment is built again once half of it is gone, or to join new entries of about its own size.
+    So an overlay has few small segments, and each entry is indexed only a few times.
+    """
+    if sum(one.size for one in stored) + sum(missing.values()) <= MOST_IN_MEMORY // 2:
+        return [], {}
+    kept, wanted, size = [], dict(missing), sum(missing.values())
+    for one in sorted(stored, key=lambda one: one.size):
+        joins = one.size <= 2 * size and one.size + size <= SEGMENT_SIZE
+        if joins or len(one.gone) >= len(one.current):
+            wanted, size = one.current | wanted, size + one.size
+        else:
+            kept.append(one)
+    return kept, wanted
+
+
+def _in_segments(sizes: dict[str, int]) -> Iterator[list[str]]:
+    ids, total = list[str](), 0
+    for id, size in sizes.items():
+        if ids and total + size > SEGMENT_SIZE:
+            yield ids
+            ids, total = [], 0
+        ids.append(id)
+        total += size
+    if ids:
+        yield ids

@@ -1,0 +1,142 @@
+"""BM25 over the words of a query and their other forms."""
+
+import math
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from spacekit.search.english import stem
+from spacekit.search.forms import grams, similar_terms
+from spacekit.search.terms import Term, as_hump, query_terms, terms
+
+K1, B = 0.9, 0.6
+"""BM25's parameters: how much repeats count, and how much a long text is marked down."""
+
+_IMAGINED_TEXTS = 10
+"""Texts imagined besides the real ones, so that a small memory scores like a large one."""
+_OTHER_SPELLING = 0.8
+_OTHER_FORM = 0.9
+"""What such a match counts for, where the word itself counts 1. A form's is times its likeness."""
+_MOST_FORMS = 8
+_MOST_WORDS_WITH_FORMS = 64
+"""The rest of a longer query must match exactly, since each word's forms cost a look-up."""
+
+WeightedTexts = Sequence[tuple[str, float]]
+"""The texts of a query, each with its weight."""
+Holders = Mapping[int, int]
+"""The places of the texts that have a term, each with how many times."""
+
+
+class Corpus(Protocol):
+    """Texts that are numbered from 0 by their `place`."""
+
+    @property
+    def lengths(self) -> Sequence[int]:
+        """Of each text, in terms."""
+
+    @property
+    def total_length(self) -> int: ...
+
+    def vocabulary(self, grams: Collection[str]) -> Iterable[tuple[str, Iterable[str]]]:
+        """Grams, each with terms that hold it. Terms of texts that are gone may be among them."""
+
+    def holders(self, terms: Collection[str]) -> Mapping[str, Holders]: ...
+
+
+def rarity(texts: int, holders: float) -> float:
+    return math.log((texts + _IMAGINED_TEXTS) / (1 + holders))
+
+
+class _Wanted(NamedTuple):
+    word: str
+    weight: float
+    """Its share of the query. The shares add up to 1."""
+    forms: dict[str, float]
+    """The terms that stand for it, each with the part of its weight that a match earns."""
+
+
+class Query:
+    """A term weighs by how rare it is in the corpora that are searched, and in no other."""
+
+    def __init__(self, fields: WeightedTexts, corpora: Sequence[Corpus]) -> None:
+        """The weights of `fields` add up to 1."""
+        in_fields = [query_terms(text) for text, _ in fields]
+        asked = {term.text: term for found in in_fields for term in found}
+        spellings = {text: _spellings(term) for text, term in asked.items()}
+        similar = _similar(list(asked.values())[:_MOST_WORDS_WITH_FORMS], corpora)
+        needed = set[str]().union(*spellings.values(), *similar.values())
+        self._holders = {corpus: corpus.holders(needed) for corpus in corpora}
+        self._texts = sum(len(corpus.lengths) for corpus in corpora)
+        self._average_length = max(sum(c.total_length for c in corpora) / max(self._texts, 1), 1)
+        weights = dict.fromkeys(asked, 0.0)
+        for found, (_, share) in zip(in_fields, fields, strict=True):
+            total = sum(self._rarity(term.text) for term in found)
+            for term in found:
+                weights[term.text] += share * self._rarity(term.text) / total
+        self._wanted = {
+            text: _Wanted(
+                term.word, weights[text], self._forms(text, spellings[text], similar.get(text, {}))
+            )
+            for text, term in asked.items()
+        }
+
+    def _frequency(self, term: str) -> int:
+        return sum(len(found.get(term, ())) for found in self._holders.values())
+
+    def _rarity(self, term: str) -> float:
+        return rarity(self._texts, self._frequency(term))
+
+    def _forms(
+        self, term: str, spellings: dict[str, float], similar: dict[str, float]
+    ) -> dict[str, float]:
+        """A form that is commoner than the term says less, and one that is rarer says no more."""
+        present = filter(self._frequency, similar)
+        closest = sorted(present, key=lambda form: (-similar[form], form))[:_MOST_FORMS]
+        forms = {form: _OTHER_FORM * similar[form] for form in closest} | spellings
+        own = self._rarity(term)
+        return {
+            form: worth * min(self._rarity(form) / own, 1)
+            for form, worth in forms.items()
+            if self._frequency(form)
+        }
+
+    def scores(self, corpus: Corpus) -> list[float]:
+        """The score of each place. A text of average length that has each term once scores 1."""
+        lengths, holders = corpus.lengths, self._holders[corpus]
+        scores, fixed, by_length = [0.0] * len(lengths), K1 * (1 - B), K1 * B / self._average_length
+        for _, weight, forms in self._wanted.values():
+            best: dict[int, float] = {}
+            for form, worth in forms.items():
+                most = weight * worth * (K1 + 1)
+                for place, times in holders.get(form, {}).items():
+                    gain = most * times / (times + fixed + by_length * lengths[place])
+                    if place not in best or gain > best[place]:
+                        best[place] = gain
+            for place, gain in best.items():
+                scores[place] += gain
+        return scores
+
+    def share_of(self, words: str) -> float:
+        """How much of the query's weight these words of it have."""
+        found = (self._wanted.get(term.text) for term in query_terms(words))
+        return sum(wanted.weight for wanted in found if wanted)
+
+    def matched(self, text: str) -> list[str]:
+        """The words of the query that the text has, in any form."""
+        present = set(terms(text))
+        return [word for word, _, forms in self._wanted.values() if not present.isdisjoint(forms)]
+
+
+def _spellings(term: Term) -> dict[str, float]:
+    humps = dict.fromkeys(term.humps, _OTHER_SPELLING / max(len(term.humps), 2))
+    others = dict.fromkeys((*term.spellings, as_hump(term.text)), _OTHER_SPELLING)
+    return humps | others | {term.text: 1.0}
+
+
+def _similar(asked: Sequence[Term], corpora: Sequence[Corpus]) -> dict[str, dict[str, float]]:
+    bare = {term.text: stem(term.word) for term in asked}
+    wanted = set[str]().union(*map(grams, bare.values()))
+    vocabulary: dict[str, set[str]] = {gram: set() for gram in wanted}
+    for corpus in corpora:
+        for gram, found in corpus.vocabulary(wanted):
+            vocabulary[gram].update(found)
+    return {text: similar_terms(its_stem, vocabulary) for text, its_stem in bare.items()}

@@ -1,0 +1,107 @@
+"""The stored search index of a large overlay: segments, each with the words of some entries.
+
+A segment's words never change. It is saved and dropped only while its overlay is locked.
+"""
+
+import os
+from collections.abc import Collection, Sequence, Set
+from typing import NamedTuple
+
+from spacekit.store.database import Transaction, batches, insert_into, marks
+
+UNCHECKED = -1
+"""The `epoch` of a segment that must be compared with the overlay before it is trusted."""
+
+_MOST_PAGES = 1 << 20
+"""A page's id is its segment's plus its number, so segments' ids lie this far apart."""
+
+
+class SegmentRow(NamedTuple):
+    id: int
+    overlay: int
+    pages: int
+    entries: str
+    """The id of the entry in each slot, with spaces between."""
+    facts: bytes
+    """What a search must know of each slot besides its words."""
+    position: int = UNCHECKED
+    epoch: int = UNCHECKED
+    """The overlay's `position` and `epoch` when its segments last covered all of it."""
+    gone: str = ""
+    """The slots whose entries had been replaced or removed by then, with spaces between."""
+
+
+def of_overlay(tx: Transaction, overlay: int) -> list[SegmentRow]:
+    sql = f"SELECT {', '.join(SegmentRow._fields)} FROM segments WHERE overlay = ? ORDER BY id"
+    return list(map(SegmentRow._make, tx.run(sql, (overlay,))))
+
+
+def ids_of(tx: Transaction, overlay: int) -> set[int]:
+    return {id for (id,) in tx.run("SELECT id FROM segments WHERE overlay = ?", (overlay,))}
+
+
+def pages(tx: Transaction, wanted: Sequence[tuple[int, int]]) -> dict[tuple[int, int], bytes]:
+    """By the id of its segment and its number, each wanted page that is still there."""
+    found = {}
+    for ids in batches([segment + number for segment, number in wanted]):
+        for id, data in tx.run(
+            f"SELECT id, data FROM segment_pages WHERE id IN ({marks(ids)})", ids
+        ):
+            found[id - id % _MOST_PAGES, id % _MOST_PAGES] = bytes(data)
+    return found
+
+
+def add(
+    tx: Transaction, overlay: int, entries: Sequence[str], facts: bytes, pages: Sequence[bytes]
+) -> int:
+    """Returns the id. It is random, so that nothing cached about another segment can match."""
+    id = (int.from_bytes(os.urandom(8)) >> 1) // _MOST_PAGES * _MOST_PAGES
+    row = SegmentRow(id, overlay, len(pages), " ".join(entries), facts)
+    tx.send(insert_into("segments", SegmentRow._fields), row)
+    tx.many(insert_into("segment_pages", ("id", "data")), enumerate(pages, id))
+    return id
+
+
+def mark_checked(tx: Transaction, id: int, position: int, epoch: int, gone: Sequence[int]) -> None:
+    sql = "UPDATE segments SET position = ?, epoch = ?, gone = ? WHERE id = ?"
+    tx.send(sql, (position, epoch, " ".join(map(str, gone)), id))
+
+
+def drop(tx: Transaction, ids: Collection[int]) -> None:
+    ranges = [(id, id + _MOST_PAGES - 1) for id in ids]
+    tx.many("DELETE FROM segment_pages WHERE id BETWEEN ? AND ?", ranges)
+    tx.many("DELETE FROM segments WHERE id = ?", [(id,) for id in ids])
+
+
+def drop_of_overlays(tx: Transaction, overlays: Sequence[int]) -> None:
+    drop(tx, [id for id, _ in _in_overlays(tx, overlays)])
+
+
+def drop_holding(tx: Transaction, overlays: Sequence[int], entries: Set[str]) -> None:
+    """Drop each segment with words of any version of these entries.
+
+    An empty one takes its place, which tells the next reader that other entries went with it.
+    """
+    for id, overlay in _in_overlays(tx, overlays) if entries else ():
+        [(held,)] = tx.run("SELECT entries FROM segments WHERE id = ?", (id,))
+        if not entries.isdisjoint(held.split()):
+            drop(tx, [id])
+            add(tx, overlay, [], b"", [])
+
+
+def _in_overlays(tx: Transaction, overlays: Sequence[int]) -> list[tuple[int, int]]:
+    select = "SELECT id, overlay FROM segments WHERE overlay IN"
+    return [row for some in batches(overlays) for row in tx.run(f"{select} ({marks(some)})", some)]
+
+
+def overlays_with_gaps(tx: Transaction) -> list[int]:
+    """The overlays, of any instance, that have lost segments to `drop_holding`."""
+    return [id for (id,) in tx.run("SELECT DISTINCT overlay FROM segments WHERE pages = 0")]
+
+
+def stored_bytes(tx: Transaction, overlay: int) -> int:
+    """Without what the database adds to each row."""
+    of_pages = "SELECT sum(length(data)) FROM segment_pages p WHERE p.id BETWEEN s.id AND s.id + ?"
+    sizes = f"length(entries) + length(facts) + length(gone) + coalesce(({of_pages}), 0)"
+    sql = f"SELECT coalesce(sum({sizes}), 0) FROM segments s WHERE overlay = ?"
+    return int(tx.run(sql, (_MOST_PAGES - 1, overlay))[0][0])

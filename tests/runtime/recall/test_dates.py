@@ -1,0 +1,74 @@
+"""A date or a period in a query favours the entries that were stated then."""
+
+from datetime import UTC, datetime
+
+import pytest
+
+from tests.runtime.recall.test_semantic import Letters
+from tests.support import notes_space, shown, texts, with_options
+
+THEN = "Chose the blue logo."
+DIARY = {
+    "2030-11-02": "Decided on a new bank.",
+    "2031-03-12": "Ordered 12 chairs.",
+    "2031-05-01": "We decided to hire.",
+    "2031-05-12": THEN,
+    "2031-05-20": "May move the office.",
+}
+
+
+@pytest.fixture
+def diary(open_space, clock):
+    def opener(files=None, entries=DIARY, **options):
+        clock.now = datetime(2031, 5, 20, 12, tzinfo=UTC).timestamp()
+        space = open_space(files or notes_space(), **options)
+        with space.run("a") as run:
+            run.remember_many({"text": text, "stated": day} for day, text in entries.items())
+        return space
+
+    return opener
+
+
+@pytest.mark.parametrize(
+    "query", ["2031-05-12", "May 12", "what did we decide last week", "8 days ago", "2031年5月12日"]
+)
+def test_the_entry_of_that_time_comes_first(diary, query):
+    first = diary().run("a").recall(query)[0]
+    assert first.text == THEN and first.parts["time"] > 0 == first.parts["keyword"]
+
+
+def test_the_days_after_count_for_less_and_those_before_for_nothing(diary):
+    entries = {f"2031-04-{day:02}": f"Paid invoice {day}0." for day in (9, 10, 12, 25)}
+    hits = diary(entries=entries).run("a").recall("invoices paid on 10 April")
+    assert texts(hits[:2]) == ["Paid invoice 100.", "Paid invoice 120."]
+    assert hits[0].parts["time"] > hits[1].parts["time"] > 0
+    assert [hit.parts["time"] for hit in hits[2:]] == [0, 0]
+
+
+def test_a_relative_period_moves_with_the_clock(diary, clock):
+    run = diary().run("a")
+    assert texts(run.recall("today")) == ["May move the office."]
+    clock.advance(days=1)
+    assert run.recall("today") == []
+    assert texts(run.recall("yesterday")) == ["May move the office."]
+
+
+def test_a_passing_today_does_not_outrank_the_answer(diary):
+    files = notes_space() | {"memory/notes.memory.md": "The shop is open until six."}
+    assert diary(files).run("a").recall("Is the shop open today?")[0].source == "seed"
+
+
+def test_since_and_until_still_filter(diary):
+    assert THEN not in texts(diary().run("a").recall("May 12", since="2031-05-13"))
+
+
+@pytest.mark.parametrize("mode", ["semantic", "hybrid"])
+def test_each_mode_goes_by_time(diary, mode):
+    entries = {"2031-05-12": "abc 1", "2031-05-01": "abc 2", "2031-05-20": "abc 3"}
+    hits = diary(entries=entries, embedder=Letters()).run("a").recall("abx 12.05.2031", mode=mode)
+    assert hits[0].text == "abc 1" and hits[1].score < hits[0].score < 1
+
+
+def test_a_prompt_goes_by_the_dates_in_its_inputs(diary):
+    space = diary(notes_space(agent=with_options("load: relevant, limit: 1")))
+    assert shown(space.preview("a", inputs={"question": "What happened last week?"})) == [THEN]
