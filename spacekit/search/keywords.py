@@ -1,6 +1,7 @@
 """BM25 over the words of a query and their other forms."""
 
 import math
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
@@ -23,18 +24,17 @@ _MOST_WORDS_WITH_FORMS = 64
 WeightedTexts = Sequence[tuple[str, float]]
 """The texts of a query, each with its weight."""
 Holders = Mapping[int, int]
-"""The places of the texts that have a term, each with how many times."""
+"""The slots of the texts that have a term, each with how many times."""
 
 
 class Corpus(Protocol):
-    """Texts that are numbered from 0 by their `place`."""
+    """Texts in numbered slots, of which some may be empty."""
 
-    @property
-    def lengths(self) -> Sequence[int]:
-        """Of each text, in terms."""
-
-    @property
-    def total_length(self) -> int: ...
+    slots: int
+    count: int
+    lengths: Sequence[int]
+    """Of the text in each slot, in terms."""
+    total_length: int
 
     def vocabulary(self, grams: Collection[str]) -> Iterable[tuple[str, Iterable[str]]]:
         """Grams, each with terms that hold it. Terms of texts that are gone may be among them."""
@@ -65,7 +65,11 @@ class Query:
         similar = _similar(list(asked.values())[:_MOST_WORDS_WITH_FORMS], corpora)
         needed = set[str]().union(*spellings.values(), *similar.values())
         self._holders = {corpus: corpus.holders(needed) for corpus in corpora}
-        self._texts = sum(len(corpus.lengths) for corpus in corpora)
+        self._frequency = Counter[str]()
+        """How many texts have each term."""
+        for holders in self._holders.values():
+            self._frequency.update({term: len(slots) for term, slots in holders.items()})
+        self._texts = sum(corpus.count for corpus in corpora)
         self._average_length = max(sum(c.total_length for c in corpora) / max(self._texts, 1), 1)
         weights = dict.fromkeys(asked, 0.0)
         for found, (_, share) in zip(in_fields, fields, strict=True):
@@ -79,40 +83,40 @@ class Query:
             for text, term in asked.items()
         }
 
-    def _frequency(self, term: str) -> int:
-        return sum(len(found.get(term, ())) for found in self._holders.values())
-
     def _rarity(self, term: str) -> float:
-        return rarity(self._texts, self._frequency(term))
+        return rarity(self._texts, self._frequency[term])
 
     def _forms(
         self, term: str, spellings: dict[str, float], similar: dict[str, float]
     ) -> dict[str, float]:
         """A form that is commoner than the term says less, and one that is rarer says no more."""
-        present = filter(self._frequency, similar)
+        present = (form for form in similar if self._frequency[form])
         closest = sorted(present, key=lambda form: (-similar[form], form))[:_MOST_FORMS]
         forms = {form: _OTHER_FORM * similar[form] for form in closest} | spellings
         own = self._rarity(term)
         return {
             form: worth * min(self._rarity(form) / own, 1)
             for form, worth in forms.items()
-            if self._frequency(form)
+            if self._frequency[form]
         }
 
     def scores(self, corpus: Corpus) -> list[float]:
-        """The score of each place. A text of average length that has each term once scores 1."""
+        """The score of each slot. A text of average length that has each term once scores 1."""
         lengths, holders = corpus.lengths, self._holders[corpus]
-        scores, fixed, by_length = [0.0] * len(lengths), K1 * (1 - B), K1 * B / self._average_length
+        scores, fixed, by_length = [0.0] * corpus.slots, K1 * (1 - B), K1 * B / self._average_length
         for _, weight, forms in self._wanted.values():
             best: dict[int, float] = {}
             for form, worth in forms.items():
                 most = weight * worth * (K1 + 1)
-                for place, times in holders.get(form, {}).items():
-                    gain = most * times / (times + fixed + by_length * lengths[place])
-                    if place not in best or gain > best[place]:
-                        best[place] = gain
-            for place, gain in best.items():
-                scores[place] += gain
+                gains = {
+                    slot: most * times / (times + fixed + by_length * lengths[slot])
+                    for slot, times in holders.get(form, {}).items()
+                }
+                both = {slot: max(best[slot], gains[slot]) for slot in best.keys() & gains.keys()}
+                best |= gains
+                best |= both
+            for slot, gain in best.items():
+                scores[slot] += gain
         return scores
 
     def share_of(self, words: str) -> float:

@@ -13,6 +13,7 @@ with needs_extra("semantic", "Semantic search"):
     from numpy.typing import NDArray
 
 Matrix: TypeAlias = NDArray[np.float32]
+Scores: TypeAlias = NDArray[np.float64]
 
 _FLOAT = np.dtype("<f4")  # Stored vectors have one byte order on every machine.
 _LONGEST_PIECE = 400
@@ -68,14 +69,13 @@ class Vectors:
     """The vectors of some of an index's slots."""
 
     def __init__(self, size: int) -> None:
-        self.slots: set[int] = set()
         self._matrix = np.empty((0, size), np.float32)
         self._owners = array("q")
         """The slot of each row that is in use. A long text has several rows."""
 
     @property
     def footprint(self) -> int:
-        return self._matrix.nbytes + 100 * len(self.slots)
+        return self._matrix.nbytes
 
     def add(self, slot: int, stored: bytes) -> None:
         """Take a slot's vectors, as `embed` gave them."""
@@ -89,13 +89,29 @@ class Vectors:
             self._matrix = np.resize(self._matrix, (end * 5 // 4 + 8, size))
         self._matrix[start:end] = rows
         self._owners.extend([slot] * len(rows))
-        self.slots.add(slot)
 
-    def cosines(self, query: Matrix, slots: int) -> list[float]:
+    def lacking(self, slots: int) -> list[int]:
+        """Those of the first `slots` that have no vector."""
+        rows = np.bincount(np.array(self._owners, np.int64), minlength=slots)
+        found: list[int] = np.flatnonzero(rows[:slots] == 0).tolist()
+        return found
+
+    def cosines(self, query: Matrix, slots: int) -> Matrix:
         """For each of the first `slots`, the cosine from 0 to 1 with its text's best piece."""
         owners = np.array(self._owners, np.int64)
         found = np.zeros(max(slots, owners.max(initial=0) + 1), np.float32)
-        np.maximum.at(found, owners, self._matrix[: len(owners)] @ query)
-        # Rounding hides the noise that comes from which texts were embedded together.
-        cosines: list[float] = found[:slots].astype(np.float64).clip(0, 1).round(5).tolist()
-        return cosines
+        # `@` would leave threads spinning, which slows the model's next call.
+        np.maximum.at(found, owners, np.vecdot(self._matrix[: len(owners)], query))
+        return found[:slots].clip(max=1)
+
+
+def joined(cosines: Sequence[Matrix]) -> Scores:
+    # Rounding hides the noise that comes from which texts were embedded together.
+    return np.concatenate(cosines).astype(np.float64).round(5)
+
+
+def hybrid(keyword: list[float], cosines: Scores, unrelated: float) -> Scores:
+    """The mean of both matches, once the model's cosines are spread from 0 to 1."""
+    spread = ((cosines - unrelated) / (1 - unrelated)).clip(min=0)
+    mean: Scores = (np.fromiter(keyword, np.float64, len(keyword)) + spread) / 2
+    return mean

@@ -3,31 +3,29 @@
 from collections.abc import Sequence
 
 from spacekit.runtime.instance import Instance
-from spacekit.runtime.recall.snapshot import NOWHERE, Item, OverlaySnapshot, SeedSnapshot
+from spacekit.runtime.recall.live_slots import GONE
+from spacekit.runtime.recall.snapshot import Item, OverlaySnapshot, SeedSnapshot
 from spacekit.search.passages import Passage
-from spacekit.search.vectors import Matrix, Vectors, embed
+from spacekit.search.vectors import Matrix, Scores, Vectors, embed, joined
 from spacekit.store import vectors
 from spacekit.store.database import batches
 from spacekit.text import digest
 
 
-def cosines(
-    instance: Instance, snapshot: SeedSnapshot | OverlaySnapshot, query: Matrix
-) -> list[float]:
-    """The cosine of each place with the query. Searches by keyword go on meanwhile."""
-    by_slot: list[float] = []
-    for segment, places in snapshot.segments:
+def cosines(instance: Instance, snapshot: SeedSnapshot | OverlaySnapshot, query: Matrix) -> Scores:
+    """The cosine of each slot with the query. Searches by keyword go on meanwhile."""
+    found = []
+    for segment, slots in snapshot.segments:
         with segment.embedding:
             held = segment.vectors = segment.vectors or Vectors(len(query))
-            lacking = sorted(set(range(len(places))) - held.slots)
-            for slots in batches([slot for slot in lacking if places[slot] != NOWHERE]):
-                items = snapshot.items(places[slot] for slot in slots)
-                found = dict(zip(items, vectors_of(instance, list(items.values()))[0], strict=True))
-                for slot in slots:
-                    if stored := found.get(places[slot]):
-                        held.add(slot, stored)
-            by_slot += held.cosines(query, len(places))
-    return list(map(by_slot.__getitem__, snapshot.slots))
+            for some in batches([at for at in held.lacking(len(slots)) if slots[at] != GONE]):
+                numbers = {slots[at]: at for at in some}
+                items = snapshot.items(numbers)
+                stored, _ = vectors_of(instance, list(items.values()))
+                for slot, its_vectors in zip(items, stored, strict=True):
+                    held.add(numbers[slot], its_vectors)
+            found.append(held.cosines(query, len(slots)))
+    return joined(found)
 
 
 def vectors_of(instance: Instance, items: Sequence[Item]) -> tuple[list[bytes], int]:

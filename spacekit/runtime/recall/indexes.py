@@ -10,11 +10,13 @@ from spacekit.runtime.entries.entry import EntryVersion, version_of
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.recall import indexing
 from spacekit.runtime.recall.indexing import searched_text
+from spacekit.runtime.recall.live_slots import LiveSlots
 from spacekit.runtime.recall.roster import Roster, size_of
 from spacekit.runtime.recall.snapshot import OverlaySnapshot, SeedSnapshot, Segment
 from spacekit.search.index import Index, PagedIndex
 from spacekit.store import entries, overlays, segments
-from spacekit.store.database import Database
+from spacekit.store.database import Database, Transaction
+from spacekit.store.entries import Listed
 from spacekit.store.overlays import CHANGES_KEPT, Overlay
 from spacekit.store.rows import Row
 from spacekit.store.segments import UNCHECKED, SegmentRow
@@ -57,21 +59,40 @@ class _Contents:
         self._last_segment = Segment(self._new_words)
         self._new_entries: dict[int, EntryVersion] = {}
         self.size_in_memory = 0
+        self._live: LiveSlots | None = None
+        self._snapshot: OverlaySnapshot | None = None
 
     def stored_index_lags(self, overlay: Overlay) -> bool:
         changes = overlay.epoch - self._stored_epoch
         return bool(self.stored) and (self._stored_epoch == UNCHECKED or changes > _MOST_CHANGES)
 
+    def catch_up(self, tx: Transaction, overlay: Overlay) -> list[Listed]:
+        """Returns the entries to `add`."""
+        gone, missing = self.roster.catch_up(tx, overlay)
+        self._snapshot = None
+        if self._live:
+            for slot in gone:
+                self._live.remove(slot)
+        return missing
+
     def add(self, row: Row) -> None:
-        self._new_entries[len(self.roster.ids)] = version_of(row)
-        self.roster.add(row, self._new_words.add(searched_text(row)))
+        slot = self.roster.add(row, self._new_words.add(searched_text(row)))
+        self._new_entries[slot] = version_of(row)
         self.size_in_memory += size_of(len(row.text))
+        if self._live:
+            self._live.add(slot)
 
     def snapshot(self, database: Database, now: int) -> OverlaySnapshot:
-        roster, end = self.roster, len(self.roster.ids)
-        spans = list(zip(self.stored.values(), roster.spans, strict=True))
-        spans.append((self._last_segment, range(end - len(self._new_entries), end)))
-        return OverlaySnapshot(database, self.overlay, roster, spans, self._new_entries, now)
+        if not self._live or now < self._live.since:
+            self._live, self._snapshot = LiveSlots(self.roster, now), None
+        if self._live.expire(now) or not self._snapshot:
+            roster, end = self.roster, len(self.roster.ids)
+            spans = list(zip(self.stored.values(), roster.spans, strict=True))
+            spans.append((self._last_segment, range(end - len(self._new_entries), end)))
+            self._snapshot = OverlaySnapshot(
+                database, self.overlay, roster, self._live, spans, self._new_entries
+            )
+        return self._snapshot
 
 
 class OverlayIndex:
@@ -105,9 +126,7 @@ class OverlayIndex:
                 held = self._contents = self._follow(instance.database, seen.id, held)
             if not held:
                 return None
-            now = instance.now()
-            if not self._snapshot or now not in self._snapshot.valid:
-                self._snapshot = held.snapshot(instance.database, now)
+            self._snapshot = held.snapshot(instance.database, instance.now())
             self._known, self._size_in_memory = held.stored, held.size_in_memory
             return self._snapshot
 
@@ -119,7 +138,7 @@ class OverlayIndex:
                     return None
                 held = held or _Contents(id, segments.of_overlay(tx, id), self._known)
                 if not (may_store and held.stored_index_lags(overlay)):
-                    missing = held.roster.catch_up(tx, overlay)
+                    missing = held.catch_up(tx, overlay)
                     size = held.size_in_memory + sum(size_of(one.characters) for one in missing)
                     if not may_store or size <= indexing.MOST_IN_MEMORY:
                         rows = entries.current(tx, [one.id for one in missing])

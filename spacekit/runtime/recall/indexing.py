@@ -84,7 +84,8 @@ class _Update:
                 return
             rows = segments.of_overlay(tx, overlay.id)
             roster = Roster(rows)
-            missing = {one.id: size_of(one.characters) for one in roster.catch_up(tx, overlay)}
+            _, listed = roster.catch_up(tx, overlay)
+        missing = {one.id: size_of(one.characters) for one in listed}
         self._segments = {row.id for row in rows}
         stored = [_stored(row.id, roster, at) for row, at in zip(rows, roster.spans, strict=True)]
         kept, wanted = _plan(stored, missing)

@@ -7,8 +7,7 @@ so that an index does not depend on any clock.
 import sys
 import zlib
 from array import array
-from bisect import bisect_left, insort
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from spacekit.runtime.entries.duplicates import wording
@@ -92,19 +91,19 @@ class Roster:
             self.spans.append(range(start, start + len(ids)))
             self.ids += ids
             self.facts.add_packed(segment.facts)
-        self.order = sorted(self._current.values(), key=self._age)
-        """The slots of the current versions, oldest first."""
+        self.stated = min(self.facts.stated, default=NEVER), max(self.facts.stated, default=0)
+        """No entry was stated before the first time or after the second."""
         self.position = min((segment.position for segment in stored), default=UNCHECKED)
         self.epoch = min((segment.epoch for segment in stored), default=UNCHECKED)
 
-    def _age(self, slot: int) -> tuple[int, str]:
-        return self.facts.positions[slot], self.ids[slot]
+    def current_slots(self) -> Iterable[int]:
+        return self._current.values()
 
     def is_current(self, slot: int) -> bool:
         return self._current.get(self.ids[slot]) == slot
 
-    def catch_up(self, tx: Transaction, overlay: Overlay) -> list[Listed]:
-        """Drop what has gone from the overlay, and return what must be added.
+    def catch_up(self, tx: Transaction, overlay: Overlay) -> tuple[list[int], list[Listed]]:
+        """Drop what has gone from the overlay. Returns those slots, and what must be added.
 
         The cost follows the change where the overlay can say what changed.
         """
@@ -122,15 +121,14 @@ class Roster:
                 doubted.discard(entry.id)
             else:
                 missing[entry.id] = entry
-        for id in doubted & self._current.keys():
-            slot = self._current.pop(id)
-            del self.order[bisect_left(self.order, self._age(slot), key=self._age)]
+        gone = [self._current.pop(id) for id in doubted if id in self._current]
         self.position, self.epoch = overlay.position, overlay.epoch
-        return list(missing.values())
+        return gone, list(missing.values())
 
-    def add(self, row: Row, length: int) -> None:
+    def add(self, row: Row, length: int) -> int:
         """Give the next slot to an entry that `catch_up` returned."""
         slot = self._current[row.id] = len(self.ids)
         self.ids.append(row.id)
         self.facts.add(row, length)
-        insort(self.order, slot, key=self._age)
+        self.stated = min(self.stated[0], row.stated), max(self.stated[1], row.stated)
+        return slot

@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.recall.match import Target
 from spacekit.runtime.recall.snapshot import OverlaySnapshot, SeedSnapshot
-from spacekit.runtime.times import to_datetime
-from spacekit.search import ranking, timeliness
+from spacekit.runtime.times import DAY, to_datetime
+from spacekit.search import timeliness
 from spacekit.search.keywords import Query, WeightedTexts
-from spacekit.search.periods import periods_in
+from spacekit.search.periods import Period, periods_in
+from spacekit.search.ranking import Ranking
 
 if TYPE_CHECKING:
     from spacekit.search.vectors import Matrix
@@ -35,94 +36,81 @@ class Question(NamedTuple):
 
 
 class Scored(NamedTuple):
-    place: int
+    slot: int
     score: float
     parts: dict[str, float]
     follows: int | None
-    """The place of the entry before, where the overlay reads like a conversation."""
+    """The slot of the entry before, where the overlay reads like a conversation."""
 
 
 def best_first(instance: Instance, part: Part, question: Question) -> Iterator[Scored]:
     """All that reaches the target's threshold, with one of each set of copies."""
     target, snapshot = part
-    if not (places := snapshot.places_of(target.only)):
+    if not (slots := snapshot.slots_of(target.only)):
         return
-    signals = _signals(instance, part, question, places)
-    own, cohesion, gains = _match(instance, signals), 0.0, {}
-    if isinstance(snapshot, SeedSnapshot):
-        if "keyword" in signals:
-            gains["labels"] = _label_gains(snapshot, question.keywords, signals["keyword"])
-    else:
-        if target.mode != "semantic" and target.binding.memory.kind == "notes":
-            cohesion = ranking.cohesion(own)
-        if not target.literal:
-            match = signals.get("keyword", own)
-            gains["time"] = _time_gains(instance, snapshot, question, places, match)
+    signals, match = _signals(instance, part, question)
+    own = list(map(match.__getitem__, slots))  # From here on, `at` is a place among `slots`.
+    ranking, cohesion = Ranking(own), 0.0
+    overlay = snapshot if isinstance(snapshot, OverlaySnapshot) else None
+    if overlay and target.mode != "semantic" and target.binding.memory.kind == "notes":
+        cohesion = ranking.cohesion()
+    gains = _gains(instance, part, question, slots, signals.get("keyword", match))
     own, added = _with_gains(own, gains, target)
     wordings = set[int]()
-    for total, at in ranking.best_first(own, cohesion):
-        score = round(total if target.mode == "semantic" else math.tanh(total), 6)
+    for total, at in (Ranking(own) if added else ranking).best_first(cohesion):
+        slot, score = slots[at], round(total if target.mode == "semantic" else math.tanh(total), 6)
         if score < target.threshold:
             return
-        if isinstance(snapshot, OverlaySnapshot) and not target.literal:
-            if (wording := snapshot.wording(places[at])) and wording in wordings:
+        if overlay and not target.literal and (wording := overlay.facts.wordings[slot]):
+            if wording in wordings:
                 continue
             wordings.add(wording)
-        parts = {name: values[at] for name, values in signals.items()}
+        parts = {name: float(values[slot]) for name, values in signals.items()}
         parts |= {name: values.get(at, 0.0) for name, values in added.items()}
         parts["neighbours"] = total - own[at]
         rounded = {name: round(value, 4) for name, value in parts.items()}
-        yield Scored(places[at], score, rounded, places[at - 1] if cohesion and at else None)
+        yield Scored(slot, score, rounded, slots[at - 1] if cohesion and at else None)
 
 
 def _signals(
-    instance: Instance, part: Part, question: Question, places: Sequence[int]
-) -> dict[str, list[float]]:
-    """For each of `places`, its match by keyword, by meaning, or both."""
-    signals = {}
-    if part.target.mode != "semantic":
-        signals["keyword"] = question.keywords.scores(part.snapshot)
-    if part.target.mode != "keyword" and question.vector is not None:
-        from spacekit.runtime.recall.embeddings import cosines
+    instance: Instance, part: Part, question: Question
+) -> tuple[dict[str, Any], list[float]]:
+    """For each slot: its match by keyword, by meaning or both, and what they make together."""
+    keyword = [] if part.target.mode == "semantic" else question.keywords.scores(part.snapshot)
+    if part.target.mode == "keyword" or question.vector is None:
+        return {"keyword": keyword}, keyword
+    from spacekit.runtime.recall.embeddings import cosines
+    from spacekit.search.vectors import hybrid
 
-        signals["semantic"] = cosines(instance, part.snapshot, question.vector)
-    if len(places) == len(part.snapshot.slots):
-        return signals
-    return {name: [values[place] for place in places] for name, values in signals.items()}
-
-
-def _match(instance: Instance, signals: dict[str, list[float]]) -> list[float]:
-    """The one signal, or the mean of both once the model's cosines are spread from 0 to 1."""
-    if len(signals) == 1:
-        return next(iter(signals.values()))
-    low = getattr(instance.embedder, "unrelated_cosine", 0.0)
-    return [
-        (keyword + (cosine - low) / (1 - low) if cosine > low else keyword) / 2
-        for keyword, cosine in zip(signals["keyword"], signals["semantic"], strict=True)
-    ]
+    semantic = cosines(instance, part.snapshot, question.vector)
+    if part.target.mode == "semantic":
+        return {"semantic": semantic}, semantic.tolist()
+    unrelated = getattr(instance.embedder, "unrelated_cosine", 0.0)
+    return {"keyword": keyword, "semantic": semantic}, hybrid(keyword, semantic, unrelated).tolist()
 
 
-def _label_gains(seed: SeedSnapshot, query: Query, keyword: list[float]) -> dict[int, float]:
-    """For the passages that match by themselves or, if none does, for the first."""
-    if not (gain := _LABEL_SHARE * query.scores(seed.label_index)[0]):
+def _gains(
+    instance: Instance, part: Part, question: Question, slots: Sequence[int], match: list[float]
+) -> dict[str, dict[int, float]]:
+    """What a seed's passages gain from its labels, or entries from the time they were stated."""
+    (target, snapshot), keywords = part, question.keywords
+    if isinstance(snapshot, SeedSnapshot):
+        gain = _LABEL_SHARE * keywords.scores(snapshot.label_index)[0]
+        if not gain or target.mode == "semantic":
+            return {}
+        matching = [at for at, slot in enumerate(slots) if match[slot]]
+        return {"labels": dict.fromkeys(matching or [0], gain)}
+    if target.literal or not (periods := _periods(instance, question.texts, snapshot)):
         return {}
-    return dict.fromkeys([at for at, score in enumerate(keyword) if score] or [0], gain)
+    share = keywords.share_of(" ".join(dict.fromkeys(period.words for period in periods)))
+    days = [snapshot.facts.stated[slot] // DAY for slot in slots]
+    return {"time": timeliness.gains(periods, share, days, list(map(match.__getitem__, slots)))}
 
 
-def _time_gains(
-    instance: Instance,
-    overlay: OverlaySnapshot,
-    question: Question,
-    places: Sequence[int],
-    match: list[float],
-) -> dict[int, float]:
-    first, last = (to_datetime(time).year for time in overlay.stated_span)
+def _periods(instance: Instance, texts: WeightedTexts, overlay: OverlaySnapshot) -> list[Period]:
+    first, last = (to_datetime(time).year for time in overlay.stated)
     today, years = to_datetime(instance.now()).date(), range(first, last + 1)
-    named = [period for text, _ in question.texts for period in periods_in(text, today, years)]
-    if not named:
-        return {}
-    share = question.keywords.share_of(" ".join({period.words: 0 for period in named}))
-    return timeliness.gains(named, share, list(map(overlay.days.__getitem__, places)), match)
+    return [period for text, _ in texts for period in periods_in(text, today, years)]
 
 
 def _with_gains(

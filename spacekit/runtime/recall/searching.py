@@ -70,10 +70,10 @@ def browse(instance: Instance, targets: Sequence[Target], limit: int, offset: in
     def page_of(parts: list[Part]) -> list[Match]:
         page, skipped = list[Match](), offset
         for target, snapshot in parts:
-            places = snapshot.places_of(target.only)
-            items = snapshot.items(places[skipped : skipped + limit - len(page)])
-            page += [Match(target.binding.memory, items[place]) for place in sorted(items)]
-            skipped = max(skipped - len(places), 0)
+            slots = snapshot.slots_of(target.only)
+            items = snapshot.items(wanted := slots[skipped : skipped + limit - len(page)])
+            page += [Match(target.binding.memory, items[slot]) for slot in wanted if slot in items]
+            skipped = max(skipped - len(slots), 0)
         return page
 
     return _with_current(instance, targets, page_of)
@@ -142,13 +142,13 @@ def _best(
     best = sorted(scored, key=lambda pair: -pair[1].score)[:most]
     items = {
         part.snapshot: part.snapshot.items(
-            place for its, one in best if its is part for place in _places_to_read(part, one)
+            slot for its, one in best if its is part for slot in _slots_to_read(part, one)
         )
         for part in parts
     }
     found = []
     for (target, snapshot), one in best:
-        item = items[snapshot].get(one.place)
+        item = items[snapshot].get(one.slot)
         if item and (not target.only or target.only.accepts(item)):  # It may have changed since.
             match = Match(target.binding.memory, item, one.score, one.parts)
             if explain and "keyword" in one.parts:
@@ -160,7 +160,7 @@ def _best(
     return found
 
 
-def _places_to_read(part: Part, scored: Scored) -> list[int]:
+def _slots_to_read(part: Part, scored: Scored) -> list[int]:
     if part.target.rerank and scored.follows is not None:
-        return [scored.place, scored.follows]
-    return [scored.place]
+        return [scored.slot, scored.follows]
+    return [scored.slot]

@@ -1,20 +1,16 @@
-"""What one search sees of a seed or an overlay. It never changes, so searches need no lock.
-
-Texts are numbered by `place`: a seed's passages in order, and live entries oldest first.
-"""
+"""What one search sees of a seed or an overlay. It never changes, so searches need no lock."""
 
 import threading
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from spacekit.definitions.memory import Memory
 from spacekit.runtime.entries.entry import EntryVersion, version_of
 from spacekit.runtime.entries.metadata import is_plain
-from spacekit.runtime.recall.roster import NEVER, Roster
-from spacekit.runtime.times import DAY
+from spacekit.runtime.recall.live_slots import GONE, LiveSlots
+from spacekit.runtime.recall.roster import Roster
 from spacekit.search.index import Index, PagedIndex, gram_key
 from spacekit.search.passages import Passage, passages
 from spacekit.store import entries, segments
@@ -27,8 +23,6 @@ if TYPE_CHECKING:
 
 Item = Passage | EntryVersion
 
-NOWHERE = -1
-"""The place of a slot whose entry has gone or expired."""
 _BYTES_PER_SLOT = 350
 
 
@@ -71,21 +65,23 @@ class Segment:
 
 class Snapshot:
     def __init__(
-        self, spans: Sequence[tuple[Segment, range]], slots: Sequence[int], lengths: Sequence[int]
+        self,
+        segments: Sequence[tuple[Segment, Sequence[int]]],
+        order: Sequence[int],
+        lengths: Sequence[int],
+        total_length: int,
     ) -> None:
-        """Each segment has a span of slots. `slots` are by place, and `lengths` by slot."""
-        self.slots = slots
-        self.lengths = list(map(lengths.__getitem__, slots))
-        self.total_length = sum(self.lengths)
-        places = [NOWHERE] * len(lengths)
-        for place, slot in enumerate(slots):
-            places[slot] = place
-        self.segments = [(segment, places[span.start : span.stop]) for segment, span in spans]
-        """Each with the places of its slots."""
+        self.segments = segments
+        """Each with its slots as the snapshot numbers them, or `GONE` in their place."""
+        self.order = order
+        """The slots that hold something: a seed's passages in order, or entries oldest first."""
+        self.count = len(order)
+        self.slots = sum(len(slots) for _, slots in segments)
+        self.lengths, self.total_length = lengths, total_length
 
     @property
     def footprint(self) -> int:
-        return sum(one.footprint + _BYTES_PER_SLOT * len(at) for one, at in self.segments)
+        return sum(one.footprint for one, _ in self.segments) + _BYTES_PER_SLOT * self.slots
 
     def vocabulary(self, grams: Collection[str]) -> Iterator[tuple[str, Iterable[str]]]:
         self._read_pages(list(map(gram_key, grams)))
@@ -94,13 +90,16 @@ class Snapshot:
 
     def holders(self, terms: Collection[str]) -> dict[str, Counter[int]]:
         self._read_pages(terms)
-        found = {term: Counter[int]() for term in terms}
-        for term, times in found.items():
-            for segment, places in self.segments:
-                if slots := segment.words.slots_with(term):
-                    seen = slots[: bisect_left(slots, len(places))]  # The segment may have grown.
-                    times.update(map(places.__getitem__, seen))
-            del times[NOWHERE]
+        found = {}
+        for term in terms:
+            times: list[int] = []
+            for segment, slots in self.segments:
+                if its := segment.words.slots_with(term):
+                    seen = its[: bisect_left(its, len(slots))]  # The segment may have grown since.
+                    times += map(slots.__getitem__, seen)
+            if times:
+                found[term] = Counter(times)
+                del found[term][GONE]
         return found
 
     def _read_pages(self, keys: Collection[str]) -> None:
@@ -115,17 +114,18 @@ class SeedSnapshot(Snapshot):
         """What the file says about itself."""
         self.label_index = Snapshot(*_indexed([self.label] if self._passages else []))
 
-    def items(self, places: Iterable[int]) -> dict[int, Item]:
-        return {place: self._passages[place] for place in places}
+    def items(self, slots: Iterable[int]) -> dict[int, Item]:
+        return {slot: self._passages[slot] for slot in slots}
 
-    def places_of(self, only: Only | None) -> Sequence[int]:
-        every = range(len(self.slots))
-        return [at for at in every if only.accepts(self._passages[at])] if only else every
+    def slots_of(self, only: Only | None) -> Sequence[int]:
+        """Those of `order` that a search is limited to."""
+        return [at for at in self.order if only.accepts(self._passages[at])] if only else self.order
 
 
-def _indexed(texts: Sequence[str]) -> tuple[list[tuple[Segment, range]], range, list[int]]:
+def _indexed(texts: Sequence[str]) -> tuple[list[tuple[Segment, range]], range, list[int], int]:
     words, slots = Index(), range(len(texts))
-    return [(Segment(words), slots)], slots, list(map(words.add, texts))
+    lengths = list(map(words.add, texts))
+    return [(Segment(words), slots)], slots, lengths, sum(lengths)
 
 
 class OverlaySnapshot(Snapshot):
@@ -134,57 +134,38 @@ class OverlaySnapshot(Snapshot):
         database: Database,
         overlay: int,
         roster: Roster,
+        live: LiveSlots,
         spans: Sequence[tuple[Segment, range]],
         in_memory: dict[int, EntryVersion],
-        now: int,
     ) -> None:
         """`in_memory` has the entries, by slot, that need not be read from the store."""
+        numbered = [(segment, live.or_gone[span.start : span.stop]) for segment, span in spans]
+        super().__init__(numbered, live.order.copy(), roster.facts.lengths, live.total_length)
         self._database, self._overlay, self._in_memory = database, overlay, in_memory
-        self._ids, self._facts = roster.ids, roster.facts
-        slots, expires = roster.order.copy(), roster.facts.expires
-        self.valid = range(-NEVER, NEVER)
-        """The times at which the same entries are live."""
-        if expires.count(NEVER) < len(expires):
-            slots = [slot for slot in slots if expires[slot] > now]
-            last = max((time for time in expires if time <= now), default=-NEVER)
-            self.valid = range(last, min(map(expires.__getitem__, slots), default=NEVER))
-        super().__init__(spans, slots, roster.facts.lengths)
+        self._ids, self.facts, self.stated = roster.ids, roster.facts, roster.stated
 
-    def items(self, places: Iterable[int]) -> dict[int, Item]:
+    def items(self, slots: Iterable[int]) -> dict[int, Item]:
         """Those that were erased since the snapshot was taken are left out."""
         found: dict[int, Item] = {}
         unread = {}
-        for place in places:
-            if entry := self._in_memory.get(slot := self.slots[place]):
-                found[place] = entry
+        for slot in slots:
+            if entry := self._in_memory.get(slot):
+                found[slot] = entry
             else:
-                unread[self._ids[slot], self._facts.versions[slot]] = place
+                unread[self._ids[slot], self.facts.versions[slot]] = slot
         if unread:
             with self._database.read() as tx:
                 rows = entries.versions(tx, unread)
             found |= {unread[version]: version_of(row) for version, row in rows.items()}
         return found
 
-    def places_of(self, only: Only | None) -> Sequence[int]:
+    def slots_of(self, only: Only | None) -> Sequence[int]:
+        """Those of `order` that a search is limited to."""
         if not only:
-            return range(len(self.slots))
+            return self.order
         with self._database.read() as tx:
             ids = entries.ids_matching(tx, self._overlay, *only)
-        return [place for place, slot in enumerate(self.slots) if self._ids[slot] in ids]
-
-    def wording(self, place: int) -> int:
-        return self._facts.wordings[self.slots[place]]
-
-    @cached_property
-    def stated_span(self) -> tuple[int, int]:
-        """No entry was stated before the first time or after the second."""
-        return min(self._facts.stated, default=0), max(self._facts.stated, default=0)
-
-    @cached_property
-    def days(self) -> list[int]:
-        """When each entry was stated, in days since the epoch."""
-        stated = self._facts.stated
-        return [stated[slot] // DAY for slot in self.slots]
+        return [slot for slot in self.order if self._ids[slot] in ids]
 
     def _read_pages(self, keys: Collection[str]) -> None:
         paged = {one.id: one.words for one, _ in self.segments if isinstance(one.words, PagedIndex)}

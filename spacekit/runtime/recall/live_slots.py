@@ -1,0 +1,53 @@
+"""Which of a roster's slots a search can find at some time. A change costs little."""
+
+from bisect import bisect_left, bisect_right, insort
+
+from spacekit.runtime.recall.roster import NEVER, Roster
+
+GONE = -1
+"""Stands for a slot whose entry has gone or expired."""
+
+
+class LiveSlots:
+    def __init__(self, roster: Roster, now: int) -> None:
+        self._roster, expires = roster, roster.facts.expires
+        live = [slot for slot in roster.current_slots() if expires[slot] > now]
+        self.order = sorted(live, key=self._age)
+        """Oldest first."""
+        self.or_gone = [GONE] * len(expires)
+        """For each slot, itself or `GONE`."""
+        for slot in live:
+            self.or_gone[slot] = slot
+        self.total_length = sum(map(roster.facts.lengths.__getitem__, live))
+        mortal = (slot for slot in live if expires[slot] != NEVER)
+        self._by_expiry = sorted(mortal, key=expires.__getitem__)
+        self.since = max((time for time in expires if time <= now), default=-NEVER)
+        """The latest expiry that has passed. If the clock goes back before it, start again."""
+
+    def _age(self, slot: int) -> tuple[int, str]:
+        return self._roster.facts.positions[slot], self._roster.ids[slot]
+
+    def add(self, slot: int) -> None:
+        """The roster's newest slot. If its entry has expired, the next `expire` takes it."""
+        facts = self._roster.facts
+        insort(self.order, slot, key=self._age)
+        self.or_gone.append(slot)
+        self.total_length += facts.lengths[slot]
+        if facts.expires[slot] != NEVER:
+            insort(self._by_expiry, slot, key=facts.expires.__getitem__)
+
+    def remove(self, slot: int) -> None:
+        if self.or_gone[slot] != GONE:
+            del self.order[bisect_left(self.order, self._age(slot), key=self._age)]
+            self.or_gone[slot] = GONE
+            self.total_length -= self._roster.facts.lengths[slot]
+
+    def expire(self, now: int) -> bool:
+        """Returns whether any entry's time had come."""
+        expires = self._roster.facts.expires
+        due = bisect_right(self._by_expiry, now, key=expires.__getitem__)
+        for slot in self._by_expiry[:due]:
+            self.remove(slot)
+            self.since = max(self.since, expires[slot])
+        del self._by_expiry[:due]
+        return due > 0
