@@ -105,18 +105,17 @@ class Query:
         lengths, holders = corpus.lengths, self._holders[corpus]
         scores, fixed, by_length = [0.0] * corpus.slots, K1 * (1 - B), K1 * B / self._average_length
         for _, weight, forms in self._wanted.values():
-            best: dict[int, float] = {}
+            best: dict[int, float] = {}  # A text with several forms of a word gains from one.
             for form, worth in forms.items():
                 most = weight * worth * (K1 + 1)
-                gains = {
-                    slot: most * times / (times + fixed + by_length * lengths[slot])
-                    for slot, times in holders.get(form, {}).items()
-                }
-                both = {slot: max(best[slot], gains[slot]) for slot in best.keys() & gains.keys()}
-                best |= gains
-                best |= both
-            for slot, gain in best.items():
-                scores[slot] += gain
+                for slot, times in holders[form].items() if form in holders else ():
+                    gain = most * times / (times + fixed + by_length * lengths[slot])
+                    if slot not in best:
+                        best[slot] = gain
+                        scores[slot] += gain
+                    elif gain > best[slot]:
+                        scores[slot] += gain - best[slot]
+                        best[slot] = gain
         return scores
 
     def share_of(self, words: str) -> float:

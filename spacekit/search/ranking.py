@@ -78,7 +78,8 @@ class Ranking:
             if gain := cohesion * (self._scores[centre] - self._usual) / (2 * _FAR):
                 raised.update(around := _within(_FAR, centre, len(scores)))
                 for place in around:
-                    scores[place] += gain * (place != centre)
+                    if place != centre:
+                        scores[place] += gain
         return scores, raised
 
     def _descending(self, scores: list[float], likely: set[int]) -> Iterator[int]:

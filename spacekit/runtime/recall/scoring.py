@@ -49,7 +49,7 @@ def best_first(instance: Instance, part: Part, question: Question) -> Iterator[S
     if not (slots := snapshot.slots_of(target.only)):
         return
     signals, match = _signals(instance, part, question)
-    own = list(map(match.__getitem__, slots))  # From here on, `at` is a place among `slots`.
+    own = [match[slot] for slot in slots]  # From here on, `at` is a place among `slots`.
     ranking, cohesion = Ranking(own), 0.0
     overlay = snapshot if isinstance(snapshot, OverlaySnapshot) else None
     if overlay and target.mode != "semantic" and target.binding.memory.kind == "notes":
@@ -104,7 +104,7 @@ def _gains(
         return {}
     share = keywords.share_of(" ".join(dict.fromkeys(period.words for period in periods)))
     days = [snapshot.facts.stated[slot] // DAY for slot in slots]
-    return {"time": timeliness.gains(periods, share, days, list(map(match.__getitem__, slots)))}
+    return {"time": timeliness.gains(periods, share, days, [match[slot] for slot in slots])}
 
 
 def _periods(instance: Instance, texts: WeightedTexts, overlay: OverlaySnapshot) -> list[Period]:

@@ -96,7 +96,7 @@ class Snapshot:
             for segment, slots in self.segments:
                 if its := segment.words.slots_with(term):
                     seen = its[: bisect_left(its, len(slots))]  # The segment may have grown since.
-                    times += map(slots.__getitem__, seen)
+                    times += [slots[at] for at in seen]
             if times:
                 found[term] = Counter(times)
                 del found[term][GONE]
