@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 
 from spacekit.search.english import STOP_WORDS
@@ -27,14 +27,13 @@ def grams(term: str) -> frozenset[str]:
     return frozenset(marked[at : at + _GRAM] for at in range(len(marked) - _GRAM + 1))
 
 
-def similar_terms(term: str, vocabulary: Mapping[str, Set[str]]) -> dict[str, float]:
+def similar_terms(term: str, terms_with: Callable[[str], Iterable[str]]) -> dict[str, float]:
     """The terms that are like this one, each with the Dice overlap of their grams.
 
-    `vocabulary` has the terms that hold each of its grams.
+    `terms_with` gives the terms of a vocabulary that hold a gram.
     """
-    own, shared = grams(term), Counter[str]()
-    for gram in own:
-        shared.update(vocabulary.get(gram, ()))
+    own = grams(term)
+    shared = Counter([other for gram in own for other in terms_with(gram)])
     likeness = {
         other: 2 * number / (len(own) + len(grams(other)))
         for other, number in shared.items()

@@ -4,14 +4,19 @@ import json
 import struct
 import zlib
 from array import array
-from collections.abc import Iterable, Sequence
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterable, Mapping
 
-from spacekit.search.forms import grams
+from spacekit.search.forms import grams, similar_terms
 from spacekit.search.terms import terms
 
 _PAGE_BYTES = 1500
 """The average. PostgreSQL keeps a value of up to about 2,000 bytes in its row."""
-_BYTES_PER_KEY = 200
+_BYTES_PER_KEY, _BYTES_PER_HOLDER = 200, 70
+
+Holders = Mapping[int, int]
+"""The slots of the texts that have a term, each with how many times."""
 
 
 class Index:
@@ -21,7 +26,9 @@ class Index:
         self.footprint = 0
         self._size = 0
         self._slots: dict[str, array[int]] = {}
+        """In order, and each once for every time that its text has the term."""
         self._terms: dict[str, list[str]] = {}
+        """By gram."""
 
     def add(self, text: str) -> int:
         """Give the text the next slot. Returns its length in terms."""
@@ -37,12 +44,13 @@ class Index:
         self.footprint += 4 * len(found)
         return len(found)
 
-    def slots_with(self, term: str) -> Sequence[int]:
-        """In order, and each once for every time that its text has the term."""
-        return self._slots.get(term, ())
+    def holders(self, term: str, end: int) -> Holders:
+        """Among the slots before `end`."""
+        slots = self._slots.get(term)
+        return Counter(slots[: bisect_left(slots, end)]) if slots else {}
 
-    def terms_with(self, gram: str) -> Sequence[str]:
-        return self._terms.get(gram, ())
+    def similar(self, term: str) -> Mapping[str, float]:
+        return similar_terms(term, lambda gram: self._terms.get(gram, ()))
 
     def pages(self) -> list[bytes]:
         """What `PagedIndex` reads. There must be no more than 65,536 slots.
@@ -81,9 +89,13 @@ class PagedIndex:
         self._page_count = pages
         self._taken: set[int] = set()
         self._values: dict[str, bytes] = {}
+        self._holders: dict[str, Holders] = {}
+        self._similar: dict[str, Mapping[str, float]] = {}
 
     def lacks(self, keys: Iterable[str]) -> set[int]:
-        return {_page_of(key, self._page_count) for key in keys} - self._taken
+        return {
+            _page_of(key, self._page_count) for key in keys if key not in self._values
+        } - self._taken
 
     def take(self, number: int, page: bytes) -> None:
         header, _, values = page.partition(b"\n")
@@ -94,10 +106,24 @@ class PagedIndex:
             start += length
         self._taken.add(number)
 
-    def slots_with(self, term: str) -> Sequence[int]:
-        value = self._values.get(term, b"")
-        return struct.unpack(f"<{len(value) // 2}H", value)
+    def holders(self, term: str, end: int) -> Holders:
+        """All slots are before `end`, since no text is ever added."""
+        if not (value := self._values.get(term)):
+            return {}
+        if term not in self._holders:
+            self._holders[term] = Counter(struct.unpack(f"<{len(value) // 2}H", value))
+            self.footprint += _BYTES_PER_KEY + _BYTES_PER_HOLDER * len(self._holders[term])
+        return self._holders[term]
 
-    def terms_with(self, gram: str) -> Sequence[str]:
-        value = self._values.get(gram_key(gram))
-        return value.decode().split(" ") if value else ()
+    def similar(self, term: str) -> Mapping[str, float]:
+        """It needs the `gram_key` of each of the term's grams."""
+        if term in self._similar:
+            return self._similar[term]
+        found = similar_terms(term, self._terms_with)
+        if term in self._values:  # Else queries could fill the memory with words of their own.
+            self._similar[term] = found
+            self.footprint += _BYTES_PER_KEY * (1 + len(found))
+        return found
+
+    def _terms_with(self, gram: str) -> list[str]:
+        return self._values.get(gram_key(gram), b"").decode().split()

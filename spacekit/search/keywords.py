@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from spacekit.search.english import stem
-from spacekit.search.forms import grams, similar_terms
+from spacekit.search.index import Holders
 from spacekit.search.terms import Term, as_hump, query_terms, terms
 
 K1, B = 0.9, 0.6
@@ -23,8 +23,14 @@ _MOST_WORDS_WITH_FORMS = 64
 
 WeightedTexts = Sequence[tuple[str, float]]
 """The texts of a query, each with its weight."""
-Holders = Mapping[int, int]
-"""The slots of the texts that have a term, each with how many times."""
+
+
+class Postings(NamedTuple):
+    """Where a corpus has a term."""
+
+    texts: int
+    runs: list[tuple[int, Holders]]
+    """Each with the slot from which it counts. Slots that are empty by now may be among them."""
 
 
 class Corpus(Protocol):
@@ -36,10 +42,11 @@ class Corpus(Protocol):
     """Of the text in each slot, in terms."""
     total_length: int
 
-    def vocabulary(self, grams: Collection[str]) -> Iterable[tuple[str, Iterable[str]]]:
-        """Grams, each with terms that hold it. Terms of texts that are gone may be among them."""
+    def similar(self, terms: Collection[str]) -> Iterable[tuple[str, Mapping[str, float]]]:
+        """Terms, each with some of its `similar_terms`. Those of texts that are gone may be too."""
 
-    def holders(self, terms: Collection[str]) -> Mapping[str, Holders]: ...
+    def postings(self, terms: Collection[str]) -> Mapping[str, Postings]:
+        """Of those terms that some text has."""
 
 
 def rarity(texts: int, holders: float) -> float:
@@ -51,7 +58,7 @@ class _Wanted(NamedTuple):
     weight: float
     """Its share of the query. The shares add up to 1."""
     forms: dict[str, float]
-    """The terms that stand for it, each with the part of its weight that a match earns."""
+    """The terms that stand for it, best first, with the part of its weight that a match earns."""
 
 
 class Query:
@@ -64,11 +71,11 @@ class Query:
         spellings = {text: _spellings(term) for text, term in asked.items()}
         similar = _similar(list(asked.values())[:_MOST_WORDS_WITH_FORMS], corpora)
         needed = set[str]().union(*spellings.values(), *similar.values())
-        self._holders = {corpus: corpus.holders(needed) for corpus in corpora}
+        self._postings = {corpus: corpus.postings(needed) for corpus in corpora}
         self._frequency = Counter[str]()
         """How many texts have each term."""
-        for holders in self._holders.values():
-            self._frequency.update({term: len(slots) for term, slots in holders.items()})
+        for found_in_corpus in self._postings.values():
+            self._frequency.update({term: its.texts for term, its in found_in_corpus.items()})
         self._texts = sum(corpus.count for corpus in corpora)
         self._average_length = max(sum(c.total_length for c in corpora) / max(self._texts, 1), 1)
         weights = dict.fromkeys(asked, 0.0)
@@ -94,28 +101,31 @@ class Query:
         closest = sorted(present, key=lambda form: (-similar[form], form))[:_MOST_FORMS]
         forms = {form: _OTHER_FORM * similar[form] for form in closest} | spellings
         own = self._rarity(term)
-        return {
-            form: worth * min(self._rarity(form) / own, 1)
+        worths = [
+            (worth * min(self._rarity(form) / own, 1), form)
             for form, worth in forms.items()
             if self._frequency[form]
-        }
+        ]
+        return {form: worth for worth, form in sorted(worths, reverse=True)}
 
     def scores(self, corpus: Corpus) -> list[float]:
-        """The score of each slot. A text of average length that has each term once scores 1."""
-        lengths, holders = corpus.lengths, self._holders[corpus]
+        """The score of each slot. A text of average length that has each term once scores 1.
+
+        The score of an empty slot means nothing.
+        """
+        lengths, postings = corpus.lengths, self._postings[corpus]
         scores, fixed, by_length = [0.0] * corpus.slots, K1 * (1 - B), K1 * B / self._average_length
         for _, weight, forms in self._wanted.values():
-            best: dict[int, float] = {}  # A text with several forms of a word gains from one.
+            counted = set[int]()  # A text with several forms of a word gains from the best one.
             for form, worth in forms.items():
                 most = weight * worth * (K1 + 1)
-                for slot, times in holders[form].items() if form in holders else ():
-                    gain = most * times / (times + fixed + by_length * lengths[slot])
-                    if slot not in best:
-                        best[slot] = gain
-                        scores[slot] += gain
-                    elif gain > best[slot]:
-                        scores[slot] += gain - best[slot]
-                        best[slot] = gain
+                for start, holders in postings[form].runs if form in postings else ():
+                    for at, times in holders.items():
+                        if (slot := start + at) not in counted:
+                            counted.add(slot)
+                            scores[slot] += (
+                                most * times / (times + fixed + by_length * lengths[slot])
+                            )
         return scores
 
     def share_of(self, words: str) -> float:
@@ -137,9 +147,8 @@ def _spellings(term: Term) -> dict[str, float]:
 
 def _similar(asked: Sequence[Term], corpora: Sequence[Corpus]) -> dict[str, dict[str, float]]:
     bare = {term.text: stem(term.word) for term in asked}
-    wanted = set[str]().union(*map(grams, bare.values()))
-    vocabulary: dict[str, set[str]] = {gram: set() for gram in wanted}
+    similar: dict[str, dict[str, float]] = {its_stem: {} for its_stem in bare.values()}
     for corpus in corpora:
-        for gram, found in corpus.vocabulary(wanted):
-            vocabulary[gram].update(found)
-    return {text: similar_terms(its_stem, vocabulary) for text, its_stem in bare.items()}
+        for its_stem, found in corpus.similar(similar):
+            similar[its_stem] |= found
+    return {text: similar[its_stem] for text, its_stem in bare.items()}

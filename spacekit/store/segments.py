@@ -40,7 +40,7 @@ def ids_of(tx: Transaction, overlay: int) -> set[int]:
     return {id for (id,) in tx.run("SELECT id FROM segments WHERE overlay = ?", (overlay,))}
 
 
-def pages(tx: Transaction, wanted: Sequence[tuple[int, int]]) -> dict[tuple[int, int], bytes]:
+def read_pages(tx: Transaction, wanted: Sequence[tuple[int, int]]) -> dict[tuple[int, int], bytes]:
     """By the id of its segment and its number, each wanted page that is still there."""
     found = {}
     for ids in batches([segment + number for segment, number in wanted]):

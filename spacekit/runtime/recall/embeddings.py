@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from spacekit.runtime.instance import Instance
-from spacekit.runtime.recall.live_slots import GONE
 from spacekit.runtime.recall.snapshot import Item, OverlaySnapshot, SeedSnapshot
 from spacekit.search.passages import Passage
 from spacekit.search.vectors import Matrix, Scores, Vectors, embed, joined
@@ -15,16 +14,15 @@ from spacekit.text import digest
 def cosines(instance: Instance, snapshot: SeedSnapshot | OverlaySnapshot, query: Matrix) -> Scores:
     """The cosine of each slot with the query. Searches by keyword go on meanwhile."""
     found = []
-    for segment, slots in snapshot.segments:
+    for segment, start, live in snapshot.spans:
         with segment.embedding:
             held = segment.vectors = segment.vectors or Vectors(len(query))
-            for some in batches([at for at in held.lacking(len(slots)) if slots[at] != GONE]):
-                numbers = {slots[at]: at for at in some}
-                items = snapshot.items(numbers)
+            for slots in batches([start + at for at in held.lacking(len(live)) if live[at]]):
+                items = snapshot.items(slots)
                 stored, _ = vectors_of(instance, list(items.values()))
                 for slot, its_vectors in zip(items, stored, strict=True):
-                    held.add(numbers[slot], its_vectors)
-            found.append(held.cosines(query, len(slots)))
+                    held.add(slot - start, its_vectors)
+            found.append(held.cosines(query, len(live)))
     return joined(found)
 
 

@@ -4,9 +4,6 @@ from bisect import bisect_left, bisect_right, insort
 
 from spacekit.runtime.recall.roster import NEVER, Roster
 
-GONE = -1
-"""Stands for a slot whose entry has gone or expired."""
-
 
 class LiveSlots:
     def __init__(self, roster: Roster, now: int) -> None:
@@ -14,10 +11,10 @@ class LiveSlots:
         live = [slot for slot in roster.current_slots() if expires[slot] > now]
         self.order = sorted(live, key=self._age)
         """Oldest first."""
-        self.or_gone = [GONE] * len(expires)
-        """For each slot, itself or `GONE`."""
+        self.flags = bytearray(len(expires))
+        """1 for each slot that is in `order`."""
         for slot in live:
-            self.or_gone[slot] = slot
+            self.flags[slot] = 1
         self.total_length = sum(map(roster.facts.lengths.__getitem__, live))
         mortal = (slot for slot in live if expires[slot] != NEVER)
         self._by_expiry = sorted(mortal, key=expires.__getitem__)
@@ -31,15 +28,15 @@ class LiveSlots:
         """The roster's newest slot. If its entry has expired, the next `expire` takes it."""
         facts = self._roster.facts
         insort(self.order, slot, key=self._age)
-        self.or_gone.append(slot)
+        self.flags.append(1)
         self.total_length += facts.lengths[slot]
         if facts.expires[slot] != NEVER:
             insort(self._by_expiry, slot, key=facts.expires.__getitem__)
 
     def remove(self, slot: int) -> None:
-        if self.or_gone[slot] != GONE:
+        if self.flags[slot]:
             del self.order[bisect_left(self.order, self._age(slot), key=self._age)]
-            self.or_gone[slot] = GONE
+            self.flags[slot] = 0
             self.total_length -= self._roster.facts.lengths[slot]
 
     def expire(self, now: int) -> bool:

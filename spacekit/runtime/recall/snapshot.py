@@ -1,21 +1,22 @@
 """What one search sees of a seed or an overlay. It never changes, so searches need no lock."""
 
 import threading
-from bisect import bisect_left
-from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from spacekit.definitions.memory import Memory
 from spacekit.runtime.entries.entry import EntryVersion, version_of
 from spacekit.runtime.entries.metadata import is_plain
-from spacekit.runtime.recall.live_slots import GONE, LiveSlots
+from spacekit.runtime.recall.live_slots import LiveSlots
 from spacekit.runtime.recall.roster import Roster
+from spacekit.search.forms import grams
 from spacekit.search.index import Index, PagedIndex, gram_key
+from spacekit.search.keywords import Postings
 from spacekit.search.passages import Passage, passages
-from spacekit.store import entries, segments
+from spacekit.store import entries
 from spacekit.store.database import Database
 from spacekit.store.entry_filter import NO_FILTER, EntryFilter
+from spacekit.store.segments import read_pages
 from spacekit.text import canonical_json
 
 if TYPE_CHECKING:
@@ -63,43 +64,45 @@ class Segment:
         return self.words.footprint + (vectors.footprint if vectors else 0)
 
 
+class Span(NamedTuple):
+    """A segment as one snapshot has it."""
+
+    segment: Segment
+    start: int
+    """The snapshot's number for the segment's first slot."""
+    live: bytes
+    """For each of the segment's slots, 1 if it holds something."""
+
+
 class Snapshot:
     def __init__(
-        self,
-        segments: Sequence[tuple[Segment, Sequence[int]]],
-        order: Sequence[int],
-        lengths: Sequence[int],
-        total_length: int,
+        self, spans: Sequence[Span], order: Sequence[int], lengths: Sequence[int], total_length: int
     ) -> None:
-        self.segments = segments
-        """Each with its slots as the snapshot numbers them, or `GONE` in their place."""
+        self.spans = spans
         self.order = order
         """The slots that hold something: a seed's passages in order, or entries oldest first."""
         self.count = len(order)
-        self.slots = sum(len(slots) for _, slots in segments)
+        self.slots = sum(len(span.live) for span in spans)
         self.lengths, self.total_length = lengths, total_length
 
     @property
     def footprint(self) -> int:
-        return sum(one.footprint for one, _ in self.segments) + _BYTES_PER_SLOT * self.slots
+        return sum(span.segment.footprint for span in self.spans) + _BYTES_PER_SLOT * self.slots
 
-    def vocabulary(self, grams: Collection[str]) -> Iterator[tuple[str, Iterable[str]]]:
-        self._read_pages(list(map(gram_key, grams)))
-        for segment, _ in self.segments:
-            yield from ((gram, segment.words.terms_with(gram)) for gram in grams)
+    def similar(self, terms: Collection[str]) -> Iterator[tuple[str, Mapping[str, float]]]:
+        self._read_pages([gram_key(gram) for term in terms for gram in grams(term)])
+        for span in self.spans:
+            yield from ((term, span.segment.words.similar(term)) for term in terms if grams(term))
 
-    def holders(self, terms: Collection[str]) -> dict[str, Counter[int]]:
+    def postings(self, terms: Collection[str]) -> dict[str, Postings]:
         self._read_pages(terms)
-        found = {}
-        for term in terms:
-            times: list[int] = []
-            for segment, slots in self.segments:
-                if its := segment.words.slots_with(term):
-                    seen = its[: bisect_left(its, len(slots))]  # The segment may have grown since.
-                    times += [slots[at] for at in seen]
-            if times:
-                found[term] = Counter(times)
-                del found[term][GONE]
+        found: dict[str, Postings] = {}
+        for segment, start, live in self.spans:
+            for term in terms:
+                if holders := segment.words.holders(term, len(live)):
+                    texts, runs = found.get(term, (0, []))
+                    texts += sum([live[at] for at in holders]) if 0 in live else len(holders)
+                    found[term] = Postings(texts, [*runs, (start, holders)])
         return found
 
     def _read_pages(self, keys: Collection[str]) -> None:
@@ -122,10 +125,10 @@ class SeedSnapshot(Snapshot):
         return [at for at in self.order if only.accepts(self._passages[at])] if only else self.order
 
 
-def _indexed(texts: Sequence[str]) -> tuple[list[tuple[Segment, range]], range, list[int], int]:
+def _indexed(texts: Sequence[str]) -> tuple[list[Span], range, list[int], int]:
     words, slots = Index(), range(len(texts))
     lengths = list(map(words.add, texts))
-    return [(Segment(words), slots)], slots, lengths, sum(lengths)
+    return [Span(Segment(words), 0, b"\1" * len(texts))], slots, lengths, sum(lengths)
 
 
 class OverlaySnapshot(Snapshot):
@@ -135,12 +138,12 @@ class OverlaySnapshot(Snapshot):
         overlay: int,
         roster: Roster,
         live: LiveSlots,
-        spans: Sequence[tuple[Segment, range]],
+        segments: Sequence[tuple[Segment, range]],
         in_memory: dict[int, EntryVersion],
     ) -> None:
         """`in_memory` has the entries, by slot, that need not be read from the store."""
-        numbered = [(segment, live.or_gone[span.start : span.stop]) for segment, span in spans]
-        super().__init__(numbered, live.order.copy(), roster.facts.lengths, live.total_length)
+        spans = [Span(one, at.start, bytes(live.flags[at.start : at.stop])) for one, at in segments]
+        super().__init__(spans, live.order.copy(), roster.facts.lengths, live.total_length)
         self._database, self._overlay, self._in_memory = database, overlay, in_memory
         self._ids, self.facts, self.stated = roster.ids, roster.facts, roster.stated
 
@@ -168,12 +171,12 @@ class OverlaySnapshot(Snapshot):
         return [slot for slot in self.order if self._ids[slot] in ids]
 
     def _read_pages(self, keys: Collection[str]) -> None:
-        paged = {one.id: one.words for one, _ in self.segments if isinstance(one.words, PagedIndex)}
+        paged = {one.id: one.words for one, *_ in self.spans if isinstance(one.words, PagedIndex)}
         wanted = [(id, number) for id, words in paged.items() for number in words.lacks(keys)]
         if not wanted:
             return
         with self._database.read() as tx:
-            found = segments.pages(tx, wanted)
+            found = read_pages(tx, wanted)
         if len(found) < len(wanted):
             raise SegmentGoneError
         for (id, number), page in found.items():

@@ -1,5 +1,6 @@
 """Semantic and hybrid search: with the real default model, and with a counting stand-in."""
 
+import math
 import shutil
 import subprocess
 import sys
@@ -171,3 +172,17 @@ else:
     write_files(root, notes_space(agent=SEMANTIC))
     done = subprocess.run([sys.executable, "-c", program, root], capture_output=True, timeout=120)
     assert done.returncode == 0, done.stderr.decode()
+
+
+def test_hybrid_spreads_the_cosines_of_a_model_that_finds_everything_alike(open_space):
+    embedder = Letters()
+    run = open_space(notes_space(), embedder=embedder).run("a")
+    run.remember_many(["aab", "abcxy"])
+    assert len(run.recall("a", mode="hybrid")) == 2
+    embedder.unrelated_cosine = 0.7
+    [hit] = run.recall("a", mode="hybrid")
+    assert hit.score == pytest.approx(math.tanh((hit.parts["semantic"] - 0.7) / 0.3 / 2), abs=1e-3)
+
+
+def test_the_default_model_finds_unrelated_texts_unlike(default_model):
+    assert 0 <= OnnxEmbedder(default_model).unrelated_cosine < 0.1
