@@ -43,7 +43,7 @@ class Term(NamedTuple):
     spellings: tuple[str, ...] = ()
     """Other terms that stand for it, such as `wifi` for each half of `Wi-Fi`."""
     humps: tuple[str, ...] = ()
-    """The terms inside a word such as `invoiceTotal`."""
+    """The terms inside a word such as `invoiceTotal`, or inside a run of Thai letters."""
 
 
 def as_hump(term: str) -> str:
@@ -62,7 +62,8 @@ def terms(text: str) -> list[str]:
 
 def query_terms(text: str) -> list[Term]:
     """Each distinct term of a query. Stop words count only if there is nothing else."""
-    words = dict.fromkeys(_words(text.lower() if text.isupper() else text))
+    shouted = text.isupper() and len(text.split()) > 2  # Its capitals then mark no names.
+    words = dict.fromkeys(_words(text.lower() if shouted else text))
     found = [term for word in words for term in _terms_in(word)]
     meaningful = [term for term in found if term.word not in STOP_WORDS]
     return list({term.text: term for term in meaningful or found}.values())
@@ -84,7 +85,8 @@ def _stored_terms(word: str) -> tuple[str, ...]:
     found = _terms_in(word)
     spellings = dict.fromkeys(other for term in found for other in term.spellings)
     humps = (as_hump(hump) for term in found for hump in term.humps)
-    return *(term.text for term in found), *spellings, *humps
+    names = (term.text.lower() for term in found if term.text != term.text.lower())
+    return *(term.text for term in found), *spellings, *humps, *names
 
 
 _cached_terms = lru_cache(maxsize=65_536)(_stored_terms)
@@ -92,7 +94,7 @@ _cached_terms = lru_cache(maxsize=65_536)(_stored_terms)
 
 def _terms_in(word: str) -> list[Term]:
     if not word.isascii() and _compiled(f"[{_UNSPACED}]").match(word):
-        return [Term(run, run) for run in _runs_of_characters(word)]
+        return _runs_of_characters(word)
     if word.isdigit():
         return [Term(word, word)]
     if not (whole := _folded(word)):
@@ -132,14 +134,18 @@ def _term_of(word: str, bare: str) -> Term:
     return Term(stem(bare), bare, humps=tuple(map(stem, meaningful)))
 
 
-def _runs_of_characters(word: str) -> list[str]:
+def _runs_of_characters(word: str) -> list[Term]:
     """Pairs stand in for words, or triples where the characters are letters, as in Thai.
 
-    One character can be a word in Han, and a stem in Korean.
+    One character can be a word in Han, and a stem in Korean. Two can be a word in Thai.
     """
-    size = 3 if _compiled(f"[{_THAI_AND_NEIGHBOURS}]").match(word) else 2
-    runs = [word[at : at + size] for at in range(len(word) - size + 1)]
-    return runs + _compiled(f"[{_HAN}]|^[{_HANGUL}]").findall(word) or [word]
+    pairs = [word[at : at + 2] for at in range(len(word) - 1)]
+    if len(word) > 2 and _compiled(f"[{_THAI_AND_NEIGHBOURS}]").match(word):
+        triples = [word[at : at + 3] for at in range(len(word) - 2)]
+        *rest, last = (Term(triple, triple, humps=(triple[:2],)) for triple in triples)
+        return [*rest, last._replace(humps=tuple(pairs[-2:]))]
+    singles = _compiled(f"[{_HAN}]|^[{_HANGUL}]").findall(word)
+    return [Term(run, run) for run in pairs + singles or [word]]
 
 
 def _folded(word: str) -> str:

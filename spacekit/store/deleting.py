@@ -102,9 +102,12 @@ def strip_past(tx: Transaction, stripped: Row) -> None:
 
 
 def drop_derived(tx: Transaction, overlay_ids: Sequence[int], entries: Iterable[str]) -> None:
-    """Call after deleting versions of these entries: their words, vectors and listings go too."""
+    """Call after deleting versions of these entries: their vectors and listings go with them.
+
+    Their words stay in the search index until its spoiled segments are dropped or built again.
+    """
     ids = sorted(set(entries))
-    segments.drop_holding(tx, overlay_ids, set(ids))
+    segments.spoil(tx, overlay_ids, set(ids))
     for batch in batches(ids):
         tx.send(f"DELETE FROM vectors WHERE entry IN ({marks(batch)})", batch)
     context_index.refresh(tx, "entries", ids)

@@ -137,11 +137,11 @@ MIGRATIONS = [
     ALTER TABLE overlays ADD changed TEXT NOT NULL DEFAULT '';
     CREATE TABLE segments (
         id BIGINT PRIMARY KEY, overlay BIGINT NOT NULL, pages BIGINT NOT NULL,
-        position BIGINT NOT NULL, epoch BIGINT NOT NULL, gone TEXT NOT NULL, entries TEXT NOT NULL,
-        facts BYTEA NOT NULL
+        position BIGINT NOT NULL, epoch BIGINT NOT NULL, spoiled INTEGER NOT NULL,
+        gone TEXT NOT NULL, entries TEXT NOT NULL, facts BYTEA NOT NULL
     );
     CREATE INDEX segments_by_overlay ON segments (overlay);
-    CREATE INDEX empty_segments ON segments (overlay) WHERE pages = 0;
+    CREATE INDEX spoiled_segments ON segments (overlay) WHERE spoiled = 1;
     CREATE TABLE segment_pages (id BIGINT PRIMARY KEY, data BYTEA NOT NULL);
     """
     + _RICHER_ENTRY.format(table="entries")

@@ -29,6 +29,11 @@ class SegmentRow(NamedTuple):
     """The overlay's `position` and `epoch` when its segments last covered all of it."""
     gone: str = ""
     """The slots whose entries had been replaced or removed by then, with spaces between."""
+    spoiled: int = 0
+    """1 if it has words of entries that were deleted for good, and so must be built again."""
+
+
+_INSERT = insert_into("segments", SegmentRow._fields)
 
 
 def of_overlay(tx: Transaction, overlay: int) -> list[SegmentRow]:
@@ -54,12 +59,17 @@ def read_pages(tx: Transaction, wanted: Sequence[tuple[int, int]]) -> dict[tuple
 def add(
     tx: Transaction, overlay: int, entries: Sequence[str], facts: bytes, pages: Sequence[bytes]
 ) -> int:
-    """Returns the id. It is random, so that nothing cached about another segment can match."""
-    id = (int.from_bytes(os.urandom(8)) >> 1) // _MOST_PAGES * _MOST_PAGES
+    """Returns the id."""
+    id = _new_id()
     row = SegmentRow(id, overlay, len(pages), " ".join(entries), facts)
-    tx.send(insert_into("segments", SegmentRow._fields), row)
+    tx.send(_INSERT, row)
     tx.many(insert_into("segment_pages", ("id", "data")), enumerate(pages, id))
     return id
+
+
+def _new_id() -> int:
+    """Random, so that nothing cached about another segment can match."""
+    return (int.from_bytes(os.urandom(8)) >> 1) // _MOST_PAGES * _MOST_PAGES
 
 
 def mark_checked(tx: Transaction, id: int, position: int, epoch: int, gone: Sequence[int]) -> None:
@@ -74,29 +84,34 @@ def drop(tx: Transaction, ids: Collection[int]) -> None:
 
 
 def drop_of_overlays(tx: Transaction, overlays: Sequence[int]) -> None:
-    drop(tx, [id for id, _ in _in_overlays(tx, overlays)])
+    drop(tx, [id for id, _, _ in _in_overlays(tx, overlays)])
 
 
-def drop_holding(tx: Transaction, overlays: Sequence[int], entries: Set[str]) -> None:
-    """Drop each segment with words of any version of these entries.
+def spoil(tx: Transaction, overlays: Sequence[int], entries: Set[str]) -> None:
+    """Mark each segment with words of any version of these entries. It can still be searched."""
+    for id, _, spoiled in _in_overlays(tx, overlays) if entries else ():
+        if not spoiled:
+            [(held,)] = tx.run("SELECT entries FROM segments WHERE id = ?", (id,))
+            if not entries.isdisjoint(held.split()):
+                tx.send("UPDATE segments SET spoiled = 1 WHERE id = ?", (id,))
 
-    An empty one takes its place, which tells the next reader that other entries went with it.
-    """
-    for id, overlay in _in_overlays(tx, overlays) if entries else ():
-        [(held,)] = tx.run("SELECT entries FROM segments WHERE id = ?", (id,))
-        if not entries.isdisjoint(held.split()):
+
+def drop_spoiled(tx: Transaction, overlays: Sequence[int]) -> None:
+    """An empty segment takes the place of each, and tells readers that entries are missing."""
+    for id, overlay, spoiled in _in_overlays(tx, overlays):
+        if spoiled:
             drop(tx, [id])
-            add(tx, overlay, [], b"", [])
+            tx.send(_INSERT, SegmentRow(_new_id(), overlay, 0, "", b"", spoiled=1))
 
 
-def _in_overlays(tx: Transaction, overlays: Sequence[int]) -> list[tuple[int, int]]:
-    select = "SELECT id, overlay FROM segments WHERE overlay IN"
+def _in_overlays(tx: Transaction, overlays: Sequence[int]) -> list[tuple[int, int, int]]:
+    select = "SELECT id, overlay, spoiled FROM segments WHERE overlay IN"
     return [row for some in batches(overlays) for row in tx.run(f"{select} ({marks(some)})", some)]
 
 
-def overlays_with_gaps(tx: Transaction) -> list[int]:
-    """The overlays, of any instance, that have lost segments to `drop_holding`."""
-    return [id for (id,) in tx.run("SELECT DISTINCT overlay FROM segments WHERE pages = 0")]
+def spoiled_overlays(tx: Transaction) -> list[int]:
+    """Of any instance."""
+    return [id for (id,) in tx.run("SELECT DISTINCT overlay FROM segments WHERE spoiled = 1")]
 
 
 def stored_bytes(tx: Transaction, overlay: int) -> int:

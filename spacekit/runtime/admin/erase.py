@@ -15,7 +15,7 @@ from spacekit.runtime.admin.erase_survey import KINDS, Survey, survey
 from spacekit.runtime.admin.listing import Context
 from spacekit.runtime.input_checks import checked_filter, item_of_batch
 from spacekit.runtime.instance import Instance, log
-from spacekit.runtime.recall.indexing import close_gaps
+from spacekit.runtime.recall.indexing import rebuild_spoiled
 from spacekit.runtime.renames import Renames, require_known_names
 from spacekit.runtime.tracing.audit import Action, action, actor_name
 from spacekit.runtime.tracing.events import StoreErased
@@ -84,8 +84,8 @@ class Erasure:
         for warning in warnings:
             log.warning("%s", one_line(warning))
         if not dry_run:
+            rebuild_spoiled(here.database)  # Also what an interrupted `prune` has left.
             self._scrub()
-            close_gaps(here.database)
         return Erased(reported({kind: totals[kind] for kind in KINDS}), warnings)
 
     def _preview(self, instance: str, target: Selection) -> dict[str, int]:

@@ -39,8 +39,9 @@ class EntryEraser:
             for stripped, is_current in stripped_heirs(self._tx, erased):
                 self._strip(stripped, is_current)
                 heirs.append(stripped)
-        their_overlays = list({row.overlay for row in heirs})
-        segments.drop_holding(self._tx, their_overlays, {row.id for row in heirs})
+        touched = list({*self._found.overlays, *(row.overlay for row in heirs)})
+        segments.spoil(self._tx, touched, {row.id for row in heirs})
+        segments.drop_spoiled(self._tx, touched)
         broken_merges = self._restore_covered(uncovered)
         deleting.drop_if_empty(self._tx, list(self._found.overlays))
         return broken_merges

@@ -10,7 +10,7 @@ from spacekit.errors import RefusedError
 from spacekit.runtime.admin.counts import reported
 from spacekit.runtime.admin.renewed_copies import needless_copies
 from spacekit.runtime.instance import Instance, Progress
-from spacekit.runtime.recall.indexing import close_gaps
+from spacekit.runtime.recall.indexing import rebuild_spoiled
 from spacekit.runtime.tracing.audit import action, actor_name
 from spacekit.runtime.tracing.events import StorePruned
 from spacekit.store import pruning, renewals
@@ -47,7 +47,7 @@ def prune(
         totals = reported({kind: counts[kind] for kind in pruning.KINDS})
         with action(instance, actor) as act:
             act.recorder.add(StorePruned(totals))
-    close_gaps(instance.database)
+    rebuild_spoiled(instance.database)
     return totals
 
 

@@ -17,6 +17,7 @@ from spacekit.search.passages import Passage
 from spacekit.store import entries, overlays, segments
 from spacekit.store.database import Database, Transaction
 from spacekit.store.rows import Row
+from spacekit.store.segments import SegmentRow
 
 # Both are sums of `size_of`.
 MOST_IN_MEMORY = 150_000
@@ -50,11 +51,11 @@ def try_to_update_index(database: Database, overlay: int) -> bool:
     return True
 
 
-def close_gaps(database: Database) -> None:
-    """Index again what shared a segment with deleted entries, so that no request has to."""
+def rebuild_spoiled(database: Database) -> None:
+    """Call after deleting entries for good. What shared a segment with them is indexed again."""
     with database.read() as tx:
-        with_gaps = segments.overlays_with_gaps(tx)
-    for overlay in with_gaps:
+        spoiled = segments.spoiled_overlays(tx)
+    for overlay in spoiled:
         try_to_update_index(database, overlay)
 
 
@@ -69,6 +70,7 @@ class _Stored(NamedTuple):
     gone: list[int]
     size: int
     """Of the current entries."""
+    spoiled: bool
 
 
 class _Update:
@@ -87,7 +89,7 @@ class _Update:
             _, listed = roster.catch_up(tx, overlay)
         missing = {one.id: size_of(one.characters) for one in listed}
         self._segments = {row.id for row in rows}
-        stored = [_stored(row.id, roster, at) for row, at in zip(rows, roster.spans, strict=True)]
+        stored = [_stored(row, roster, at) for row, at in zip(rows, roster.spans, strict=True)]
         kept, wanted = _plan(stored, missing)
         checked = {(row.position, row.epoch) for row in rows} <= {(roster.position, roster.epoch)}
         if checked and not wanted and len(kept) == len(rows):
@@ -126,28 +128,28 @@ class _Update:
             yield tx
 
 
-def _stored(id: int, roster: Roster, slots: range) -> _Stored:
+def _stored(row: SegmentRow, roster: Roster, slots: range) -> _Stored:
     current, gone = {}, []
     for slot in slots:
         if roster.is_current(slot):
             current[roster.ids[slot]] = roster.facts.sizes[slot]
         else:
             gone.append(slot - slots.start)
-    return _Stored(id, current, gone, sum(current.values()))
+    return _Stored(row.id, current, gone, sum(current.values()), bool(row.spoiled))
 
 
 def _plan(stored: list[_Stored], missing: dict[str, int]) -> tuple[list[_Stored], dict[str, int]]:
     """The segments to keep, and the entries to put in new ones.
 
-    A segment is built again once half of it is gone, or to join new entries of about its own size.
-    So an overlay has few small segments, and each entry is indexed only a few times.
+    A segment is built again if it is spoiled or half gone, or to join new entries of about its own
+    size. So an overlay has few small segments, and each entry is indexed only a few times.
     """
     if sum(one.size for one in stored) + sum(missing.values()) <= MOST_IN_MEMORY // 2:
         return [], {}
     kept, wanted, size = [], dict(missing), sum(missing.values())
     for one in sorted(stored, key=lambda one: one.size):
         joins = one.size <= 2 * size and one.size + size <= SEGMENT_SIZE
-        if joins or len(one.gone) >= len(one.current):
+        if joins or one.spoiled or len(one.gone) >= len(one.current):
             wanted, size = one.current | wanted, size + one.size
         else:
             kept.append(one)

@@ -58,6 +58,21 @@ def test_a_passing_today_does_not_outrank_the_answer(diary):
     assert diary(files).run("a").recall("Is the shop open today?")[0].source == "seed"
 
 
+def test_an_entry_of_today_does_not_push_out_a_weak_match(diary):
+    allergy = (
+        "Has a severe allergy to peanuts and carries an adrenaline pen in her bag at all times"
+    )
+    entries = {f"2031-01-{day:02}": f"Visit {day}." for day in range(2, 31)}
+    entries |= {"2031-01-01": allergy, "2031-05-20": "Likes jazz."}
+    first, second = diary(entries=entries).run("a").recall("Can I eat peanuts today?")
+    assert first.text == allergy and second.score < 0.1
+
+
+def test_a_very_old_entry_hides_no_date(diary):
+    entries = {"1970-01-02": "Born.", "2031-04-01": "Joked.", "2031-05-12": THEN}
+    assert {*texts(diary(entries=entries).run("a").recall("April 1 or May 12"))} == {"Joked.", THEN}
+
+
 def test_since_and_until_still_filter(diary):
     assert THEN not in texts(diary().run("a").recall("May 12", since="2031-05-13"))
 

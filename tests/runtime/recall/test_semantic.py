@@ -11,7 +11,7 @@ import pytest
 
 from spacekit import Space, SpacekitError
 from spacekit.search.model_files import files_of
-from spacekit.search.onnx import DEFAULT_MODEL
+from spacekit.search.onnx import DEFAULT_MODEL, OnnxEmbedder
 from tests.support import cli_json, notes_space, remember, write_files
 
 SEMANTIC = "---\nmemory: {read: [{name: notes, mode: semantic}], write: notes}\n---\n"

@@ -175,11 +175,28 @@ def test_erased_words_leave_the_index(open_space, store, clock, indexed, fate):
     assert b"zqu" not in stored(space)[0]
     indexed.clear()
     assert search(open_space(), "zquarnet zqukey") == search(warm, "zquarnet zqukey") == []
-    assert len(search(warm, "memo")) == len(NOTES)
+    assert set(texts(search(warm, "memo"))) >= set(NOTES)
     assert not set(indexed) & set(NOTES), "the erasure has indexed the rest again"
     if "://" not in store:
         space.store.erase(everything=True)  # The traces of those searches have the words too.
         assert not any(b"zqu" in file.read_bytes() for file in Path(store).parent.glob("store.db*"))
+
+
+def test_pruning_keeps_the_index_whole_and_a_later_erasure_finishes_it(open_space, clock, indexed):
+    def interrupt(done):
+        raise KeyboardInterrupt
+
+    space = open_space(notes_space())
+    space.run("a", SEVEN).remember("Plays zquarnet.", retention_days=1)
+    before = search(filled(open_space))
+    clock.advance(days=2)
+    with pytest.raises(KeyboardInterrupt):
+        space.store.prune(progress=interrupt)
+    indexed.clear()
+    assert texts(search(open_space())) == texts(before) and not set(indexed) & set(NOTES)
+    assert search(open_space(), "zquarnet") == [] and b"zqu" in stored(space)[0]
+    space.store.erase(context=SEVEN)
+    assert b"zqu" not in stored(space)[0]
 
 
 def test_an_index_goes_with_its_overlay_or_notebook(open_space):

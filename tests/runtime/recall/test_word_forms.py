@@ -36,6 +36,10 @@ def found(open_space, entries, query):
         ("Frau Jaeger", "Jäger"),
         ("Herr Bär", "baer"),
         ("Herr Bar", "BÄR"),
+        ("ชอบชาเขียว", "ชา"),
+        ("ชอบดื่มนม", "นม"),
+        ("IT is on floor 2", "IT"),
+        ("Will is here", "will"),
     ],
     ids=ascii,
 )
@@ -54,6 +58,7 @@ def test_another_form_is_found(open_space, entry, query):
         ("Will is allergic to nuts.", "Sam is allergic.", "What is Will allergic to?"),
         ("Will is allergic to nuts.", "Sam will be allergic.", "Will's allergic reaction"),
         ("The IT budget", "The HR budget", "IT budget"),
+        ("The IT budget", "The HR budget", "IT BUDGET"),
         ("The IT budget", "It budget", "the IT budget"),
         ("kim.lee@example.org", "lee.kim@example.org", "kim.lee@example.org"),
         ("4.1.10", "4.10.1", "4.1.10"),
