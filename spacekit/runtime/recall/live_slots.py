@@ -1,6 +1,7 @@
 """Which of a roster's slots a search can find at some time. A change costs little."""
 
 from bisect import bisect_left, bisect_right, insort
+from itertools import pairwise
 
 from spacekit.runtime.recall.roster import NEVER, Roster
 
@@ -9,8 +10,11 @@ class LiveSlots:
     def __init__(self, roster: Roster, now: int) -> None:
         self._roster, expires = roster, roster.facts.expires
         live = [slot for slot in roster.current_slots() if expires[slot] > now]
-        self.order = sorted(live, key=self._age)
+        positions = roster.facts.positions
+        self.order = sorted(live, key=positions.__getitem__)
         """Oldest first."""
+        if any(one == other for one, other in pairwise(map(positions.__getitem__, self.order))):
+            self.order.sort(key=self._age)  # Entries seldom share a position, and this is slower.
         self.flags = bytearray(len(expires))
         """1 for each slot that is in `order`."""
         for slot in live:

@@ -85,10 +85,12 @@ class Roster:
         """The slots of each stored segment."""
         self._current: dict[str, int] = {}
         for segment in stored:
-            ids, gone = segment.entries.split(), set(map(int, segment.gone.split()))
-            start = len(self.ids)
-            self._current.update((id, start + at) for at, id in enumerate(ids) if at not in gone)
-            self.spans.append(range(start, start + len(ids)))
+            ids = segment.entries.split()
+            self.spans.append(slots := range(len(self.ids), len(self.ids) + len(ids)))
+            current = dict(zip(ids, slots, strict=True))
+            for gone in segment.gone.split():
+                del current[ids[int(gone)]]
+            self._current |= current
             self.ids += ids
             self.facts.add_packed(segment.facts)
         self.stated = min(self.facts.stated, default=NEVER), max(self.facts.stated, default=0)
