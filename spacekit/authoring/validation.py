@@ -13,6 +13,7 @@ from spacekit.definitions.catalog import Catalog, missing_memory
 from spacekit.definitions.findings import TOP, FileError, Finding, errors
 from spacekit.definitions.memory import Memory
 from spacekit.definitions.names import AGENT, MEMORY, FileKind
+from spacekit.definitions.space_file import read_space_file
 
 LARGE_PROMPT = 200_000
 """Characters of instructions and seeds: about 50,000 tokens, paid for on every turn."""
@@ -26,6 +27,7 @@ def validate(catalog: Catalog) -> list[Finding]:
     paths = catalog.source.paths()
     found = check_canvas(Canvas.load(catalog, paths))
     found += [*find_unloaded(catalog.source, paths), *find_misplaced(catalog.source.others())]
+    found += read_space_file(catalog.source).findings
     return sorted(found)
 
 

@@ -29,6 +29,7 @@ CODES = {
     "outside-space": _fatal("A name or a link leads out of the Space."),
     "bad-name": _fatal("A name is empty or holds characters that a name cannot have."),
     "frontmatter": _fatal("The frontmatter is unclosed, is not YAML, or is not a mapping."),
+    "bad-toml": _fatal("`spacekit.toml` is not TOML."),
     "duplicate-key": _fatal("A key is set twice."),
     "bad-setting": _fatal("A setting has a value that it cannot take."),
     "unknown-setting": _fatal("A key under `memory:` or `spacekit:` is not known."),

@@ -1,0 +1,143 @@
+"""`spacekit.toml`: a Space's name, and the pins of the seeds that it copies from other Spaces."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from spacekit import limits
+from spacekit.definitions.content import check_credentials
+from spacekit.definitions.document import decode
+from spacekit.definitions.findings import FileError, Finding, Location, Report
+from spacekit.definitions.names import MEMORY
+from spacekit.definitions.sources.source import Source
+from spacekit.text import did_you_mean
+
+SPACE_FILE = "spacekit.toml"
+
+_TOP_KEYS = ("name", "vendor", "clients")
+_PIN_KEYS = ("from", "ref", "path", "digest", "commit")
+
+
+class Pin(NamedTuple):
+    """A table `[vendor.NAME]`, whose memories are copied to `memory/NAME/`."""
+
+    name: str
+    source: str
+    """A Space's folder, from this Space's, or a git URL."""
+    ref: str | None
+    path: str | None
+    digest: str | None
+    commit: str | None
+    where: Location
+
+
+class SpaceFile(NamedTuple):
+    """As far as it could be read. A Space without the file has the defaults."""
+
+    name: str | None = None
+    pins: Mapping[str, Pin] = {}
+    findings: tuple[Finding, ...] = ()
+
+
+def read_space_file(source: Source) -> SpaceFile:
+    try:
+        data = source.read(SPACE_FILE)
+    except FileError as error:
+        return SpaceFile(findings=(error.finding(SPACE_FILE),))
+    return SpaceFile() if data is None else parse_space_file(data)
+
+
+def parse_space_file(data: bytes) -> SpaceFile:
+    report = Report(SPACE_FILE)
+    try:
+        if len(data) > limits.SPACE_FILE_BYTES:
+            raise FileError("limit", "The file is past the limit of 64 KB.", "Shorten it.")
+        text = decode(data)
+        check_credentials(text, report)
+        name, pins = _Reader(text, report).read()
+    except FileError as error:
+        report.add_error(error)
+        name, pins = None, {}
+    return SpaceFile(name, pins, report.findings)
+
+
+def is_space_name(name: object) -> bool:
+    return (
+        isinstance(name, str)
+        and 0 < len(name) <= limits.NAME_CHARACTERS
+        and name.isprintable()
+        and name == name.strip()
+    )
+
+
+def check_pin_name(name: str) -> None:
+    """Raises FileError unless `memory/NAME/` is one plain folder."""
+    if "/" in name or MEMORY.name(name) != name:
+        message = f"'{name[:80]}' cannot name one folder in memory/."
+        raise FileError("bad-name", message, "Use a plain word, such as 'company'.")
+
+
+class _Reader:
+    def __init__(self, text: str, report: Report) -> None:
+        self._text, self._report = text, report
+
+    def read(self) -> tuple[str | None, dict[str, Pin]]:
+        top = self._table(self._load(), "The file", _TOP_KEYS)
+        if "name" in top and not is_space_name(top["name"]):
+            expected = f"text of 1 to {limits.NAME_CHARACTERS} printable characters"
+            self._reject("name", expected, 'Write it in quotes, as name = "billing".')
+            del top["name"]
+        tables = self._table(top.get("vendor", {}), "vendor")
+        pins = (self._pin(name, table) for name, table in tables.items())
+        return top.get("name"), {pin.name: pin for pin in pins if pin}
+
+    def _load(self) -> dict[str, Any]:
+        import tomllib
+
+        try:
+            return tomllib.loads(self._text)
+        except (ValueError, RecursionError) as error:
+            place = re.search(r"line (\d+), column (\d+)", str(error))
+            where = Location(*map(int, place.groups())) if place else Location()
+            problem = str(error).partition(" (at ")[0]
+            help = 'Write `key = "value"`, with text in quotes.'
+            raise FileError("bad-toml", f"The TOML is not valid: {problem}.", help, where) from None
+
+    def _pin(self, name: str, given: object) -> Pin | None:
+        errors_before, where = self._report.fatal, self._where(name)
+        try:
+            check_pin_name(name)
+        except FileError as error:
+            self._report.add(where, error.code, error.message, error.help)
+        table = self._table(given, name, _PIN_KEYS)
+        for key, value in table.items():
+            if not (isinstance(value, str) and value and value.isprintable()):
+                self._reject(key, "text", "Put the value in quotes.", after=where)
+        if "from" not in table and isinstance(given, dict):
+            message = f"[vendor.{name}] does not say where its seeds come from."
+            self._report.add(where, "bad-setting", message, 'Add from = "FOLDER-or-URL".')
+        if self._report.fatal > errors_before:
+            return None
+        return Pin._make((name, *map(table.get, _PIN_KEYS), where))
+
+    def _table(self, given: object, name: str, keys: tuple[str, ...] = ()) -> dict[str, Any]:
+        """Without `keys`, any key is known."""
+        if not isinstance(given, dict):
+            self._reject(name, "a table", "Write [vendor.NAME], and its keys on the lines below.")
+            return {}
+        for key in given.keys() - set(keys) if keys else ():
+            help = did_you_mean(key, keys, f"The keys are {', '.join(keys)}.")
+            self._report.add(self._where(key), "unknown-setting", f"There is no key '{key}'.", help)
+        return {key: value for key, value in given.items() if not keys or key in keys}
+
+    def _reject(self, key: str, expected: str, help: str, after: Location | None = None) -> None:
+        where = self._where(key, after.line if after else 1)
+        self._report.add(where, "bad-setting", f"'{key}' must be {expected}.", help)
+
+    def _where(self, key: str, first_line: int = 1) -> Location:
+        """The parser tells no places, so this is the first line that seems to have the key."""
+        pattern = re.compile(rf"""[^#=]*?(?<![\w-])(["']?{re.escape(key)}["']?)\s*[=.\]]""")
+        for number, line in enumerate(self._text.split("\n")[first_line - 1 :], first_line):
+            if key in line and (found := pattern.match(line)):
+                return Location(number, found.start(1) + 1)
+        return Location()
