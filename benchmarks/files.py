@@ -48,6 +48,24 @@ def validating(scratch: Path, samples: list[Path]) -> Iterator[Result | str]:
     yield f"    peak memory {peak:.0f} MB, under 150: {verdict(peak < 150)}"
 
 
+def testing(scratch: Path, samples: list[Path]) -> Iterator[Result]:
+    """Five cases for each of the 100 agents, so that every memory is read by some."""
+    kinds = {
+        "check the prompt": "prompt: {{has: ['{n}'], lacks: [no such text]}}",
+        "check the prompt and a recall": "prompt: {{has: ['{n}']}}\n"
+        "  recall: {{query: '{n}', limit: 50, finds: ['{n}']}}",
+    }
+    for number, (kind, check) in enumerate(kinds.items()):
+        root = real_space(scratch / str(number), samples, 1000)
+        for start in range(0, 1000, 10):
+            case = "- name: case {n}\n  context: {{user: 7}}\n  " + check + "\n"
+            cases = "".join(case.format(n=n) for n in range(start, start + 5))
+            (root / f"agents/a{start}.tests.yaml").write_text(cases)
+        ours, other = (command(SPACEKIT, name, folder=root) for name in ("test", "validate"))
+        title = f"500 cases that {kind} over 1,000 real files, against validate"
+        yield Result(title, *in_turn(ours, other, rounds=3), most=3)
+
+
 def watching(scratch: Path, samples: list[Path]) -> Iterator[Result]:
     roots = [real_space(scratch / str(files), samples, files) for files in (1000, 10)]
     edits = count()

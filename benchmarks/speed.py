@@ -24,6 +24,7 @@ BENCHMARKS = [
     large_overlays.indexed_recall,
     large_overlays.long_entries,
     files.validating,
+    files.testing,
     files.watching,
     writes.postgres_writers,
     growth.growth,

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,7 +16,6 @@ from spacekit.definitions.sources.location import source_at
 from spacekit.definitions.sources.source import NoFiles
 from spacekit.errors import NotFoundError, RefusedError
 from spacekit.runtime.instance import Instance
-from spacekit.runtime.prompt.selection import seed_prompt_size
 from spacekit.runtime.request import request_for
 from spacekit.runtime.runs.run import Run
 from spacekit.runtime.runs.start import preview
@@ -28,6 +27,7 @@ from spacekit.store.location import database_at
 
 if TYPE_CHECKING:
     from spacekit.authoring.blame import SeedLine
+    from spacekit.authoring.case_results import CaseReport
     from spacekit.authoring.diff import Diff
     from spacekit.authoring.editor import Editor
     from spacekit.authoring.pack import Packed
@@ -223,20 +223,38 @@ class Space:
 
             checked_scores(self._instance.reranker, "Is the model ready?", ["It is."])
 
-    def watch(self, *, poll: bool = False) -> "Watcher":
-        """Reports on the Space's files: one at the start, then one after each change."""
+    def test(self, agent: str | None = None, keyword: str | None = None) -> "CaseReport":
+        """Run the cases of one agent or of all, or only those with `keyword` in their name.
+
+        Each has a store of its own in memory, so this Space's store is not touched.
+        """
+        from spacekit.trials.running import run_cases
+
+        agents = None if agent is None else [self.agent(agent).name]
+        return run_cases(self._catalog, agents, keyword, self._instance.models)
+
+    def watch(self, *, poll: bool = False, test: bool = True) -> "Watcher":
+        """Reports on the Space's files: one at the start, then one after each change.
+
+        With `test`, each has the results of the cases that the change affects.
+        """
         from spacekit.authoring.watch import Watcher
 
-        return Watcher(self._catalog, poll)
+        return Watcher(self._catalog, poll, self._run_cases if test else None)
 
-    def diff(self, old: str = "HEAD", new: str | None = None) -> "Diff":
-        """What the change from one git ref to another, or to the work tree, means for agents."""
-        from spacekit.authoring.diff import diff
+    def diff(self, old: str = "HEAD", new: str | None = None, *, runs: int | None = None) -> "Diff":
+        """What the change from one git ref to another, or to the work tree, means for agents.
+
+        `runs` also tries the inputs and queries of that many traced runs on both versions.
+        """
+        from spacekit.trials.comparing import diff_with_effects
+        from spacekit.trials.traced_runs import last_runs
 
         folder = getattr(self._catalog.source, "root", None)
         if folder is None:
             raise RefusedError("A bundle has no history.", "Compare refs in the Space's folder.")
-        return diff(folder, old, new, prompt_size=seed_prompt_size)
+        asked = None if runs is None else last_runs(self._instance, runs)
+        return diff_with_effects(folder, old, new, asked, self._instance.models)
 
     def blame(self, memory: str) -> "list[SeedLine]":
         """The commit, author and date of each line of a seed."""
@@ -244,11 +262,16 @@ class Space:
 
         return blame(self._catalog, memory)
 
-    def pack(self, output: str | os.PathLike[str]) -> "Packed":
-        """Validate the Space, then write it to `output` as a reproducible bundle."""
+    def pack(self, output: str | os.PathLike[str], *, test: bool = True) -> "Packed":
+        """Validate and `test` the Space, then write it to `output` as a reproducible bundle."""
         from spacekit.authoring.pack import pack
 
-        return pack(self._catalog, Path(output))
+        return pack(self._catalog, Path(output), self._run_cases if test else None)
+
+    def _run_cases(self, catalog: Catalog, agents: Iterable[str] | None) -> "CaseReport":
+        from spacekit.trials.running import run_cases
+
+        return run_cases(catalog, agents, None, self._instance.models)
 
     @cached_property
     def edit(self) -> "Editor":

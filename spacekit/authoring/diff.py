@@ -7,7 +7,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from spacekit.authoring.effects import CaseEffect, FindEffects, RunsEffect, Versions
 from spacekit.authoring.renames import Stranded, find_renames, stranded
+from spacekit.authoring.spaces_below import no_space, spaces_below
+from spacekit.authoring.text_diff import changed_lines
 from spacekit.authoring.validation import check_bindings
 from spacekit.credentials import redact_json
 from spacekit.definitions.agent import Agent
@@ -20,7 +23,6 @@ from spacekit.definitions.parser import Parsed, T
 from spacekit.definitions.sources.folder import FolderSource
 from spacekit.definitions.sources.git import RefSource
 from spacekit.definitions.sources.repository import Repository
-from spacekit.definitions.sources.source import Source
 
 PromptSize = Callable[[Agent, Mapping[str, Memory]], int]
 Status = Literal["added", "changed", "renamed", "removed"]
@@ -45,6 +47,8 @@ class Change:
     lines_added: int = 0
     lines_removed: int = 0
     settings: tuple[Setting, ...] = ()
+    text: tuple[str, ...] = ()
+    """The changed lines of its body, each after `-` or `+`, and some around them."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +87,9 @@ class Diff:
     warnings: tuple[Stranded, ...]
     errors: tuple[Finding, ...]
     """What keeps the newer files from running. Such files are compared as far as they parse."""
+    cases: tuple[CaseEffect, ...] = ()
+    runs: RunsEffect | None = None
+    """None unless traced runs were asked for."""
 
     @property
     def changed(self) -> bool:
@@ -94,16 +101,29 @@ class Diff:
 
 
 def diff(
-    folder: Path, old: str = "HEAD", new: str | None = None, *, prompt_size: PromptSize
+    folder: Path,
+    old: str = "HEAD",
+    new: str | None = None,
+    *,
+    prompt_size: PromptSize,
+    find_effects: FindEffects,
 ) -> Diff:
     """Compare the Space at `folder` in two commits, or in one commit and the work tree.
 
     `old` may also be a range: `A..B`, or `A...B` for what B changed since it left A.
     """
-    if new is None and ".." in old:
-        old, new = _range(Repository(folder), old)
-    old_commit, before = _load(RefSource(folder, old))
-    new_commit, after = _load(FolderSource(folder) if new is None else RefSource(folder, new))
+    old, new = versions_meant(folder, old, new)
+    with (
+        closing(RefSource(folder, old)) as older,
+        closing(FolderSource(folder) if new is None else RefSource(folder, new)) as newer,
+    ):
+        return _compare(Catalog(older), Catalog(newer), prompt_size, find_effects)
+
+
+def _compare(
+    old: Catalog, new: Catalog, prompt_size: PromptSize, find_effects: FindEffects
+) -> Diff:
+    old_commit, before, after = old.source.origin().commit, Canvas.load(old), Canvas.load(new)
     assert old_commit
     memory_renames = find_renames(before, after, MEMORY)
     agent_renames = find_renames(before, after, AGENT)
@@ -114,28 +134,42 @@ def diff(
         was, now = before.agents.get(change.old_name or change.name), after.agents.get(change.name)
         if (was or change.status == "added") and (now or change.status == "removed"):
             bindings += _bindings(change.name, was, now, memory_renames)
+    affected = tuple(_affected(before, after, memories, agents, prompt_size))
+    old_names = {new: old for old, new in agent_renames.items()}
+    reached = {one.agent: old_names.get(one.agent, one.agent) for one in affected}
+    cases, runs = find_effects(Versions(old, new, reached, memory_renames))
     return Diff(
         old=old_commit,
-        new=None if new is None else new_commit,
+        new=new.source.origin().commit if isinstance(new.source, RefSource) else None,
         memories=memories,
         agents=agents,
         bindings=tuple(bindings),
-        affected=tuple(_affected(before, after, memories, agents, prompt_size)),
+        affected=affected,
         warnings=tuple(stranded(before, after, memory_renames, agent_renames)),
         errors=tuple(sorted(errors(check_bindings(after)))),
+        cases=cases,
+        runs=runs,
     )
 
 
-def _range(repository: Repository, written: str) -> tuple[str, str]:
-    forked = "..." in written
-    left, _, right = written.partition("..." if forked else "..")
+def versions_meant(folder: Path, old: str, new: str | None) -> tuple[str, str | None]:
+    """The two refs, where `old` may be a range."""
+    if new is not None or ".." not in old:
+        return old, new
+    repository, forked = Repository(folder), "..." in old
+    left, _, right = old.partition("..." if forked else "..")
     old, new = repository.commit(left or "HEAD"), repository.commit(right or "HEAD")
     return repository.merge_base(old, new) if forked else old, new
 
 
-def _load(source: Source) -> tuple[str | None, Canvas]:
-    with closing(source):
-        return source.origin().commit, Canvas.load(Catalog(source))
+def spaces_in_either(folder: Path, old: str, new: str | None) -> list[Path]:
+    """The Spaces below `folder` in either version, so also those that come or go."""
+    found = {
+        space for ref in versions_meant(folder, old, new) for space in spaces_below(folder, ref=ref)
+    }
+    if not found:
+        raise no_space(folder, None)
+    return sorted(found)
 
 
 def _changes(
@@ -162,6 +196,7 @@ def _changes(
             lines_added=(now - was).total(),
             lines_removed=(was - now).total(),
             settings=_changed_settings(old_settings, new_settings),
+            text=tuple(changed_lines(old_body, new_body)),
         )
 
 

@@ -1,8 +1,7 @@
 """Findings for other programs to read."""
 
 import os
-from collections.abc import Sequence
-from importlib.metadata import version
+from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import quote
 
@@ -11,18 +10,22 @@ from spacekit.text import visible
 
 
 def github_annotation(finding: Finding) -> str:
-    """A workflow command of GitHub Actions. No text in it can end a property or the line."""
     properties = {
         "file": finding.path,
         "line": finding.line,
         "col": finding.column,
         "title": f"spacekit ({finding.code})",
     }
+    return annotation(finding.severity, properties, f"{finding.message} {finding.help}")
+
+
+def annotation(severity: str, properties: Mapping[str, object], message: str) -> str:
+    """A workflow command of GitHub Actions. No text in it can end a property or the line."""
     listed = ",".join(
         f"{name}={_escaped(str(value)).replace(':', '%3A').replace(',', '%2C')}"
         for name, value in properties.items()
     )
-    return f"::{finding.severity} {listed}::{_escaped(f'{finding.message} {finding.help}')}"
+    return f"::{severity} {listed}::{_escaped(message)}"
 
 
 def _escaped(text: str) -> str:
@@ -31,6 +34,8 @@ def _escaped(text: str) -> str:
 
 def sarif(findings: Sequence[Finding]) -> dict[str, Any]:
     """A SARIF 2.1.0 log."""
+    from importlib.metadata import version  # It is slow to import.
+
     codes = sorted({finding.code for finding in findings})
     rules = [
         {

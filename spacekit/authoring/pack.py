@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from spacekit.atomic_files import first_bytes, replacing
+from spacekit.authoring.case_results import CaseReport, RunCases
 from spacekit.authoring.validation import validate
 from spacekit.definitions.agent import Agent
 from spacekit.definitions.canvas import bindings_of
@@ -30,9 +31,11 @@ from spacekit.definitions.sources.manifest import (
 from spacekit.definitions.sources.repository import NoRepositoryError
 from spacekit.definitions.sources.source import Source
 from spacekit.errors import NotFoundError, RefusedError
-from spacekit.text import digest
+from spacekit.text import count, digest, one_line
 
 log = logging.getLogger("spacekit")
+
+_MOST_FAILURES = 5
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ class Packed(Manifest):
     warnings: tuple[Finding, ...]
 
 
-def pack(catalog: Catalog, output: Path) -> Packed:
+def pack(catalog: Catalog, output: Path, run_cases: RunCases | None = None) -> Packed:
     """Write the bundle to `output`. On any error, what was at `output` stays as it was."""
     _check_output(catalog.source, output)
     pinned = _PinnedSource(catalog.source)
@@ -51,11 +54,24 @@ def pack(catalog: Catalog, output: Path) -> Packed:
     if found := errors(findings):
         raise DefinitionError(found)
     _check_paths(pinned)
+    if run_cases:
+        _require_passed(run_cases(checked, None))
     bindings = {name: _listed_bindings(checked.agent(name)) for name in checked.names(AGENT)}
     commit, dirty = _provenance(catalog.source, pinned.digests)
     packed = Packed(pinned.digests, bindings, commit, dirty, tuple(findings))
     _write(output, packed, pinned)
     return packed
+
+
+def _require_passed(report: CaseReport) -> None:
+    if failed := report.failed:
+        lines = [f"{count(len(failed), 'case')} failed, so nothing was packed."]
+        for case in failed[:_MOST_FAILURES]:
+            failure = case.failures[0]
+            lines.append(one_line(f"{case.path}:{failure.line}: {case.name}"))
+            lines += (f"  {line}" for line in failure.describe())
+        help = "`spacekit test` shows all. To pack anyway, pass --no-test, or test=False in Python."
+        raise RefusedError("\n".join(lines), help)
 
 
 def _listed_bindings(agent: Agent) -> dict[str, Any]:

@@ -1,13 +1,16 @@
 """The text of new files, and a first Space."""
 
+import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
 
 from spacekit.atomic_files import write_atomically
 from spacekit.authoring.yaml_edit import inline
+from spacekit.definitions.cases import CASES
 from spacekit.definitions.names import AGENT, KINDS, MEMORY, is_loaded
 from spacekit.definitions.sources.folder import FolderSource
+from spacekit.definitions.space_file import SPACE_FILE, is_space_name
 from spacekit.errors import RefusedError
 
 FIRST_AGENT = "assistant"
@@ -22,6 +25,14 @@ repos:
         language: system
         pass_filenames: false
         always_run: true
+        stages: [pre-commit]
+      - id: spacekit-test
+        name: spacekit test
+        entry: spacekit test --staged
+        language: system
+        pass_filenames: false
+        always_run: true
+        stages: [pre-commit]
 """
 
 _FIRST_FILES = {
@@ -53,6 +64,13 @@ Answer the user's questions. Remember what will still be useful next time.
 """,
 }
 
+_FIRST_CASES = """\
+# Cases say what the agent must be shown and must find. Take out the # below, then: spacekit test
+#- name: answers follow the house style
+#  prompt: {has: [Lead with the answer]}
+#  recall: {query: short sentences, finds: [say so when you do not know]}
+"""
+
 
 def new_file(settings: Mapping[str, object], body: str) -> bytes:
     """A file with the settings that are not None."""
@@ -77,7 +95,16 @@ def init_space(folder: Path) -> list[str]:
                 f"{source.root / kind.folder} is not a folder of this Space. Nothing was written.",
                 "Move it away, or give another folder.",
             )
-    for path, text in _FIRST_FILES.items():
+    name = source.root.name if is_space_name(source.root.name) else "space"
+    extras = {
+        CASES.path(FIRST_AGENT): _FIRST_CASES,
+        SPACE_FILE: "# An instance belongs to the first Space that writes to it, by this name.\n"
+        f"name = {json.dumps(name, ensure_ascii=False)}\n",
+    }
+    files = _FIRST_FILES | {
+        at: text for at, text in extras.items() if not os.path.lexists(folder / at)
+    }
+    for path, text in files.items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         write_atomically(folder / path, text.encode())
-    return list(_FIRST_FILES)
+    return list(files)

@@ -13,6 +13,7 @@ from spacekit.definitions.catalog import Catalog, missing_memory
 from spacekit.definitions.findings import TOP, FileError, Finding, errors
 from spacekit.definitions.memory import Memory
 from spacekit.definitions.names import AGENT, MEMORY, FileKind
+from spacekit.definitions.sources.source import Source
 from spacekit.definitions.space_file import read_space_file
 
 LARGE_PROMPT = 200_000
@@ -25,10 +26,13 @@ _MOST_SUGGESTIONS = 50
 def validate(catalog: Catalog) -> list[Finding]:
     """All findings of one Space, in order of path and line."""
     paths = catalog.source.paths()
-    found = check_canvas(Canvas.load(catalog, paths))
+    found = check_canvas(canvas := Canvas.load(catalog, paths))
     found += [*find_unloaded(catalog.source, paths), *find_misplaced(catalog.source.others())]
-    found += read_space_file(catalog.source).findings
-    return sorted(found)
+    return sorted(found + check_space_file(catalog.source, canvas))
+
+
+def check_space_file(source: Source, canvas: Canvas) -> list[Finding]:
+    return list(read_space_file(source).findings)
 
 
 def check_canvas(canvas: Canvas) -> list[Finding]:

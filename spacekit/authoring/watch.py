@@ -6,19 +6,23 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from spacekit.authoring.case_results import CaseResult, RunCases
 from spacekit.authoring.file_events import EVERYTHING, FileEvents
 from spacekit.authoring.misplaced_files import find_misplaced, find_unloaded
-from spacekit.authoring.validation import check_canvas
+from spacekit.authoring.validation import check_canvas, check_space_file
 from spacekit.definitions.canvas import Canvas
+from spacekit.definitions.cases import CASES, agents_with_cases, read_cases
 from spacekit.definitions.catalog import Catalog
-from spacekit.definitions.findings import Finding
+from spacekit.definitions.findings import FileError, Finding
 from spacekit.definitions.names import AGENT, KINDS, MEMORY, is_hidden_or_temporary
 from spacekit.definitions.sources.folder import FolderSource
+from spacekit.definitions.space_file import SPACE_FILE
 from spacekit.errors import SpacekitError
+from spacekit.text import digest
 
 QUIET_SECONDS = 0.15
 """How long no event must come for a burst of changes, such as a branch switch, to be over."""
@@ -42,9 +46,11 @@ class WatchReport:
     """The agents that the changes affect. The first report names every agent."""
     findings: tuple[Finding, ...]
     """All of the Space's findings, not only new ones."""
+    cases: tuple[CaseResult, ...] = ()
+    """The cases of those agents, run again."""
 
     def as_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        return asdict(self) | {"cases": [case.as_dict() for case in self.cases]}
 
 
 class _Folder(NamedTuple):
@@ -66,11 +72,14 @@ class _State(NamedTuple):
 class Watcher:
     """Iterate over it for reports, or call `next`. Any thread may close it."""
 
-    def __init__(self, catalog: Catalog, poll: bool = False) -> None:
+    def __init__(
+        self, catalog: Catalog, poll: bool = False, run_cases: RunCases | None = None
+    ) -> None:
         if not isinstance(catalog.source, FolderSource):
             message = f"{catalog.source.label} never changes, so there is nothing to watch."
             raise SpacekitError(message, "Watch the Space's folder instead.")
         self._catalog, self._source = catalog, catalog.source
+        self._run_cases = run_cases
         self._events = FileEvents(poll)
         self._lock = threading.RLock()
         self._closed = False
@@ -89,9 +98,11 @@ class Watcher:
                 state = self._wait(before, deadline) if before else self._read_all()
                 self._reported = state
                 if before is None:
-                    return WatchReport((), tuple(state.canvas.agent_files), state.findings)
+                    return self._tested(
+                        WatchReport((), tuple(state.canvas.agent_files), state.findings), state
+                    )
                 if state.differs_from(before):
-                    return _report(before, state)
+                    return self._tested(_report(before, state), state)
                 if time.monotonic() >= deadline:
                     break
         return None
@@ -110,6 +121,20 @@ class Watcher:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _tested(self, report: WatchReport, state: _State) -> WatchReport:
+        """A case is affected by its agent, and by any agent that writes its `given` entries."""
+        affected, agents = set(report.agents), []
+        for agent in agents_with_cases(state.paths) if self._run_cases else ():
+            if agent in affected or any(
+                given.agent in affected
+                for case in read_cases(self._source, agent).cases
+                for given in case.given
+            ):
+                agents.append(agent)
+        if not (self._run_cases and agents):
+            return report
+        return replace(report, cases=self._run_cases(self._catalog, agents).cases)
 
     def _wait(self, before: _State, deadline: float) -> _State:
         pause = max(TICK, 10 * self._scan_seconds) if self._events.polling else TICK
@@ -153,6 +178,7 @@ class Watcher:
         relevant = {path for path in inside if not is_hidden_or_temporary(path)}
         layout_changed = (
             EVERYTHING in touched
+            or SPACE_FILE in relevant
             or any(find_misplaced(path for path in relevant if "/" not in path))
             or any(os.path.islink(root / path) for path in relevant)
             or _without_hidden(self._source.paths()) != before.paths
@@ -208,7 +234,12 @@ class Watcher:
         digests = {MEMORY.path(name): file.digest for name, file in canvas.memory_files.items()}
         digests |= {AGENT.path(name): file.digest for name, file in canvas.agent_files.items()}
         extra = find_unloaded(self._source, (path for path in paths if path not in digests))
-        findings = sorted([*check_canvas(canvas), *extra, *self._misplaced])
+        findings = [*check_canvas(canvas), *extra, *self._misplaced]
+        findings = sorted(findings + check_space_file(self._source, canvas))
+        for path in (SPACE_FILE, *filter(CASES.name_of, paths)):
+            with suppress(FileError):  # That is among the findings.
+                if (data := self._source.read(path)) is not None:
+                    digests[path] = digest(data)
         return _State(canvas, paths, digests, tuple(findings))
 
 
@@ -223,7 +254,9 @@ def _report(before: _State, after: _State) -> WatchReport:
         for path in sorted(old.keys() | new.keys())
         if old.get(path) != new.get(path)
     )
-    agents = {name for change in changes if (name := AGENT.name_of(change.path))}
+    agents = {
+        name for one in changes for kind in (AGENT, CASES) if (name := kind.name_of(one.path))
+    }
     for memory in filter(None, (MEMORY.name_of(change.path) for change in changes)):
         for canvas in (before.canvas, after.canvas):
             agents.update(canvas.readers(memory), canvas.writers(memory))

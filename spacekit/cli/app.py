@@ -23,6 +23,7 @@ COMMANDS = {
     "example": ("Author", "examples", "app"),
     "list": ("Author", "canvas", "list_"),
     "validate": ("Author", "checking", "validate"),
+    "test": ("Author", "testing", "test"),
     "watch": ("Author", "checking", "watch"),
     "diff": ("Author", "history", "diff"),
     "blame": ("Author", "history", "blame"),

@@ -1,15 +1,22 @@
 """`list`: who reads and who writes what."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from spacekit.authoring.mermaid import mermaid
+from spacekit.authoring.spaces_below import each_space
 from spacekit.authoring.validation import check_bindings
 from spacekit.cli import options as opt
-from spacekit.cli.output import note, print_exact, print_json, say, table
+from spacekit.cli.output import note, print_exact, print_json_of_spaces, say, table
 from spacekit.credentials import redact, redact_json
-from spacekit.definitions.findings import errors
+from spacekit.definitions.canvas import Canvas
+from spacekit.definitions.catalog import Catalog
+from spacekit.definitions.findings import Finding, errors
+from spacekit.text import one_line
 
 
 def list_(
@@ -21,42 +28,63 @@ def list_(
 ) -> None:
     """List the agents and memories, with who reads and who writes what.
 
+    Outside any Space, such as at a repository's root, it lists every Space below.
+
     Example: spacekit list --space sample_space
     """
     if as_json and as_mermaid:
         raise typer.BadParameter("--mermaid cannot go with --json.", param_hint="--mermaid")
-    with opt.open_space(space, ":memory:") as opened:
-        canvas = opened.canvas()
+    canvases = dict(_canvases(space))
     if as_json:
-        print_json(redact_json(canvas.as_dict()))
-    elif as_mermaid:
-        print_exact(mermaid(canvas))
-    else:
-        table(
-            ["AGENT", "READS", "WRITES"],
-            (
-                [name, _joined([read.name for read in agent.reads]), redact(agent.write or "-")]
-                for name, agent in canvas.agents.items()
-            ),
-        )
-        say()
-        table(
-            ["MEMORY", "SCOPE", "READ BY", "WRITTEN BY"],
-            (
-                [
-                    name,
-                    _joined([*(memory.scope or ()), *(["(shared)"] if memory.shared else [])]),
-                    _joined(canvas.readers(name)),
-                    _joined(canvas.writers(name)),
-                ]
-                for name, memory in canvas.memories.items()
-            ),
-        )
-    findings = sorted(check_bindings(canvas))
+        print_json_of_spaces({at: redact_json(one.as_dict()) for at, one in canvases.items()})
+    findings: list[Finding] = []
+    for number, (path, canvas) in enumerate(canvases.items()):
+        if path and not as_json:
+            print("\n" * bool(number), end="")
+            say((f"{'%% ' * as_mermaid}{one_line(path)}/", "bold cyan"))
+        if as_mermaid:
+            print_exact(mermaid(canvas))
+        elif not as_json:
+            _print_tables(canvas)
+        prefix = path and f"{path}/"
+        findings += (replace(one, path=prefix + one.path) for one in sorted(check_bindings(canvas)))
     for finding in findings:
         note(f"{finding.severity}: {finding} {finding.help}")
     if errors(findings):
         raise typer.Exit(1)
+
+
+def _canvases(space: Path | None) -> Iterator[tuple[str, Canvas]]:
+    """Each with the path of its Space, which is empty unless a folder of Spaces is meant."""
+    if top := opt.folder_of_spaces(space):
+        for folder, source, _ in each_space(top):
+            yield folder.relative_to(top).as_posix(), Canvas.load(Catalog(source))
+    else:
+        with opt.open_space(space, ":memory:") as opened:
+            yield "", opened.canvas()
+
+
+def _print_tables(canvas: Canvas) -> None:
+    table(
+        ["AGENT", "READS", "WRITES"],
+        (
+            [name, _joined([read.name for read in agent.reads]), redact(agent.write or "-")]
+            for name, agent in canvas.agents.items()
+        ),
+    )
+    say()
+    table(
+        ["MEMORY", "SCOPE", "READ BY", "WRITTEN BY"],
+        (
+            [
+                name,
+                _joined([*(memory.scope or ()), *(["(shared)"] if memory.shared else [])]),
+                _joined(canvas.readers(name)),
+                _joined(canvas.writers(name)),
+            ]
+            for name, memory in canvas.memories.items()
+        ),
+    )
 
 
 def _joined(names: list[str]) -> str:

@@ -1,7 +1,7 @@
 """`validate` and `watch`."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Annotated, Literal
 
@@ -10,11 +10,11 @@ import typer
 from spacekit import Finding
 from spacekit.authoring.validate_spaces import validate_spaces
 from spacekit.cli import options as opt
+from spacekit.cli.findings import check_options, print_findings
 from spacekit.cli.output import note, print_json, say
+from spacekit.cli.testing import print_failures, tally
 from spacekit.definitions.findings import errors
-from spacekit.text import count, one_line, visible
-
-_LONGEST_EXCERPT = 160
+from spacekit.text import count, one_line
 
 Format = Literal["text", "json", "github", "sarif"]
 
@@ -31,10 +31,7 @@ def validate(
 
     Example: spacekit validate --staged
     """
-    if staged and ref is not None:
-        raise typer.BadParameter("--staged cannot go with --ref.", param_hint="--staged")
-    if as_json and format not in ("text", "json"):
-        raise typer.BadParameter(f"--json cannot go with --format {format}.", param_hint="--json")
+    check_options(staged, ref, as_json, format)
     for_code_host = format in ("github", "sarif")
     result = validate_spaces(space, staged=staged, ref=ref, from_top=for_code_host)
     findings = result.findings
@@ -60,17 +57,18 @@ def watch(
     poll: Annotated[
         bool, typer.Option("--poll", help="Poll, for network folders and containers.")
     ] = False,
+    test: Annotated[bool, typer.Option(help="Run the cases that a change affects.")] = True,
     space: opt.SpaceOption = None,
     as_json: opt.JsonOption = False,
 ) -> None:
-    """Report each change: what changed, which agents that affects, and the findings.
+    """Report each change: what changed, which agents that affects, the findings, and their cases.
 
     Example: spacekit watch --json
     """
     with (
         suppress(KeyboardInterrupt),
         opt.open_space(space, ":memory:") as opened,
-        opened.watch(poll=poll) as watcher,
+        opened.watch(poll=poll, test=test) as watcher,
     ):
         for report in watcher:
             if as_json:
@@ -82,21 +80,9 @@ def watch(
             if report.agents:
                 say(f"  {'affects' if report.changes else 'agents:'} {', '.join(report.agents)}")
             print_findings(report.findings, {})
-
-
-def print_findings(findings: Sequence[Finding], excerpts: Mapping[Finding, str]) -> None:
-    for finding in findings:
-        colour = "bold red" if finding.severity == "error" else "bold yellow"
-        say(
-            (f"{one_line(finding.path)}:{finding.line}:{finding.column}: ", "bold"),
-            (f"{finding.severity}[{finding.code}]", colour),
-            f" {finding.message}",
-        )
-        line = excerpts.get(finding, "").replace("\t", " ")
-        if line.strip() and len(line) <= _LONGEST_EXCERPT:
-            say((f"{finding.line:>6} | ", "dim"), line)
-            say(("       | ", "dim"), " " * len(visible(line[: finding.column - 1])), ("^", colour))
-        say(("  help: ", "cyan"), finding.help)
+            print_failures(report.cases)
+            if report.cases:
+                say(f"  {tally(report.cases)}")
 
 
 def _tally(findings: Sequence[Finding]) -> str:

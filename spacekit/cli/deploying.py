@@ -23,17 +23,18 @@ def pack(
         str | None,
         typer.Option("--ref", metavar="REF", help="Pack this commit, not the working tree."),
     ] = None,
+    test: Annotated[bool, typer.Option(help="Refuse a Space whose cases fail.")] = True,
     space: opt.SpaceOption = None,
     as_json: opt.JsonOption = False,
 ) -> None:
-    """Validate the Space, then write its memories and agents as one reproducible file.
+    """Validate and test the Space, then write its memories and agents as one reproducible file.
 
     Example: spacekit pack --space sample_space -o dist/space.zip
     """
     if output == "-" or not os.path.basename(output):
         raise typer.BadParameter("name a file, such as dist/space.zip.", param_hint="--output")
     with Space.open(opt.space_path(space), ":memory:", ref=ref) as opened:
-        packed = opened.pack(output)
+        packed = opened.pack(output, test=test)
     for finding in packed.warnings:
         note(f"warning: {finding} {finding.help}")
     _report("Packed", Path(output), packed, as_json)

@@ -4,12 +4,17 @@ from typing import Annotated, Literal
 
 import typer
 
+from spacekit import Space
 from spacekit.authoring.blame import SeedLine
+from spacekit.authoring.diff import spaces_in_either
 from spacekit.authoring.diff_rendering import as_markdown, as_text
 from spacekit.cli import options as opt
-from spacekit.cli.output import print_exact, print_json, say
+from spacekit.cli.output import print_exact, print_json, print_json_of_spaces, say
 from spacekit.cli.show import print_entries
+from spacekit.definitions.sources.folder import is_space
+from spacekit.runtime.instance import Models
 from spacekit.text import one_line
+from spacekit.trials.comparing import diff_with_effects
 
 Format = Literal["text", "json", "markdown"]
 
@@ -26,20 +31,39 @@ def diff(
     markdown: Annotated[
         bool, typer.Option("--markdown", help="Print Markdown, for a pull request.")
     ] = False,
+    runs: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Also try the last N traced runs on both versions."),
+    ] = None,
     space: opt.SpaceOption = None,
+    store: opt.StoreOption = None,
+    instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
 ) -> None:
-    """Say what a change means: for memories, bindings, prompts and deployed entries.
+    """Say what a change means: for text, bindings, prompts, cases and deployed entries.
+
+    Outside any Space, such as at a repository's root, it covers every Space below.
 
     Example: spacekit diff main...HEAD --markdown
     """
     forms = {form, "json" if as_json else None, "markdown" if markdown else None} - {None}
     if len(forms) > 1:
         raise typer.BadParameter("choose one of --format, --json and --markdown.")
-    with opt.open_space(space, ":memory:") as opened:
-        found = opened.diff(old, new)
+    store = ":memory:" if runs is None else store
+    if not (top := opt.folder_of_spaces(space)):
+        with opt.open_space(space, store, instance) as opened:
+            found = {"": opened.diff(old, new, runs=runs)}
+    else:
+        found = {}
+        for folder in spaces_in_either(top, old, new):
+            name = folder.relative_to(top).as_posix()
+            if is_space(folder):
+                with Space.open(folder, store, instance) as opened:
+                    found[name] = opened.diff(old, new, runs=runs)
+            else:  # Only a commit has it.
+                found[name] = diff_with_effects(folder, old, new, None, Models())
     if "json" in forms:
-        print_json(found.as_dict())
+        print_json_of_spaces({name: one.as_dict() for name, one in found.items()})
     else:
         print_exact(as_markdown(found) if "markdown" in forms else as_text(found))
 

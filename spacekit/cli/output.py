@@ -21,6 +21,11 @@ def print_json(value: object) -> None:
     print(json.dumps(value), flush=True)
 
 
+def print_json_of_spaces(results: Mapping[str, Mapping[str, object]]) -> None:
+    """The result of one Space, whose path is empty, or a list of those below a folder."""
+    print_json(results.get("") or {"spaces": [{"path": at, **one} for at, one in results.items()]})
+
+
 def print_exact(text: str) -> None:
     """Text that another program may consume: byte for byte, unless a terminal would get it."""
     sys.stdout.write(visible(text) if sys.stdout.isatty() else text)

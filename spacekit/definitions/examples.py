@@ -89,7 +89,7 @@ def _example(key: str, text: str, settings: Settings, line: int, end_line: int) 
         settings.pick("type", type, TYPES) if type else None,
         settings.text("feedback_id"),
         settings.text("description"),
-        _as_json(metadata) if metadata else {},
+        as_json(metadata) if metadata else {},
         line,
         end_line,
     )
@@ -121,12 +121,12 @@ def _check_last_fence(
                 report.add(Location(body_line + start), "bad-example", message, help)
 
 
-def _as_json(node: Node) -> Any:
+def as_json(node: Node) -> Any:
     """A node as a JSON value. A scalar that JSON would not read as such stays text."""
     if isinstance(node.value, dict):
-        return {key: _as_json(pair.node) for key, pair in node.value.items()}
+        return {key: as_json(pair.node) for key, pair in node.value.items()}
     if isinstance(node.value, list):
-        return [_as_json(item) for item in node.value]
+        return [as_json(item) for item in node.value]
     if node.plain and node.value and _JSON_SCALAR.fullmatch(node.value):
         return json.loads(node.value)
     return node.value

@@ -32,12 +32,14 @@ class _Built(NamedTuple):
     depth: int
 
 
-def parse_yaml(text: str, first_line: int) -> tuple[Node, int]:
+def parse_yaml(
+    text: str, first_line: int, most: int = limits.FRONTMATTER_BYTES
+) -> tuple[Node, int]:
     """The tree of `text`, which starts on `first_line`, and its size with aliases expanded."""
-    if len(text.encode()) > limits.FRONTMATTER_BYTES:
-        raise _too_large(Location(first_line))
+    if len(text.encode()) > most:
+        raise _too_large(Location(first_line), most)
     try:
-        return _Builder(text, first_line).document()
+        return _Builder(text, first_line, most).document()
     except yaml.YAMLError as error:
         raise _explain(error, text, first_line) from None
     except UnicodeDecodeError:  # libyaml decodes the % escapes of a tag without checking them.
@@ -49,9 +51,9 @@ def parse_yaml(text: str, first_line: int) -> tuple[Node, int]:
 class _Builder:
     """Builds from parser events, so that limits hold before anything is expanded."""
 
-    def __init__(self, text: str, first_line: int) -> None:
+    def __init__(self, text: str, first_line: int, most: int) -> None:
         self._next = yaml.CSafeLoader(text).get_event
-        self._first_line = first_line
+        self._first_line, self._most = first_line, most
         self._anchors: dict[str, _Built] = {}
 
     def document(self) -> tuple[Node, int]:
@@ -106,8 +108,8 @@ class _Builder:
             child = self._build(event, level + 1)
             children.append(child.node)
             size, depth = size + max(child.size, 1), max(depth, child.depth)
-            if size > limits.FRONTMATTER_BYTES:
-                raise _too_large(where)
+            if size > self._most:
+                raise _too_large(where, self._most)
         return _Built(Node(_mapping(children) if is_mapping else children, where), size, depth + 1)
 
 
@@ -137,13 +139,12 @@ def duplicate_key(name: str, first: Location, second: Location) -> FileError:
     )
 
 
-def _too_large(where: Location) -> FileError:
-    return FileError(
-        "limit",
-        "The YAML is past the limit of 64 KB, with aliases counted as expanded.",
-        "Move long text into the body.",
-        where,
-    )
+def _too_large(where: Location, most: int) -> FileError:
+    in_header = most == limits.FRONTMATTER_BYTES
+    size = f"{most >> 10} KB" if in_header else f"{most >> 20} MB"
+    message = f"The YAML is past the limit of {size}, with aliases counted as expanded."
+    help = "Move long text into the body." if in_header else "Use fewer aliases."
+    return FileError("limit", message, help, where)
 
 
 def _too_deep(where: Location) -> FileError:

@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from spacekit.definitions.catalog import Catalog
 from spacekit.errors import SpacekitError, StoreError
@@ -21,6 +21,13 @@ log = logging.getLogger("spacekit")
 
 Progress = Callable[[int], object]
 """A long job calls this now and then, with the number of records that it has done."""
+
+
+class Models(NamedTuple):
+    """What searches by meaning and reranks, for the agents that ask for that."""
+
+    embedder: EmbedderChoice = None
+    reranker: "RerankerChoice" = None
 
 
 class Instance:
@@ -46,7 +53,7 @@ class Instance:
         self._database = database
         self._closed = False
         self._clock = clock
-        self._embedder, self._reranker = embedder, reranker
+        self.models = Models(embedder, reranker)
 
     @property
     def database(self) -> Database:
@@ -62,18 +69,18 @@ class Instance:
 
     @cached_property
     def embedder(self) -> Embedder:
-        return embedder_for(self._embedder)
+        return embedder_for(self.models.embedder)
 
     @cached_property
     def reranker(self) -> "Reranker":
         from spacekit.search.reranker import reranker_for
 
-        return reranker_for(self._reranker)
+        return reranker_for(self.models.reranker)
 
     def sibling(self, name: str) -> "Instance":
         """Another instance of the same files in the same store. Do not close it."""
-        other = Instance(name, self.catalog, self._database, self._clock, self._embedder)
-        other.before_write, other._reranker = self.before_write, self._reranker
+        other = Instance(name, self.catalog, self._database, self._clock)
+        other.before_write, other.models = self.before_write, self.models
         other.index_cache, other.outgrown = self.index_cache, self.outgrown
         return other
 

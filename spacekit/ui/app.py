@@ -62,7 +62,7 @@ class _Site:
         if not self._space.editable:
             yield
             return
-        with self._space.watch() as watcher:
+        with self._space.watch(test=False) as watcher:
             await run_in_threadpool(watcher.next)
 
             def count_changes() -> None:

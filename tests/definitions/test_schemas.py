@@ -4,7 +4,7 @@ from importlib.resources import files
 import pytest
 from jsonschema import Draft7Validator
 
-from spacekit.definitions import agent, memory
+from spacekit.definitions import agent, cases, memory
 from spacekit.definitions.findings import errors
 from spacekit.definitions.parser import parse_agent, parse_memory
 
@@ -25,6 +25,28 @@ def test_the_schemas_have_the_parsers_keys_and_choices():
     assert tuple(MEMORY["properties"]["kind"]["enum"]) == memory.KINDS
     assert tuple(READ["properties"]["load"]["enum"]) == agent.LOADS
     assert tuple(READ["properties"]["mode"]["enum"]) == agent.MODES
+
+
+def test_the_schema_of_cases_has_the_parsers_keys_and_agrees_with_it():
+    schema = json.loads((FOLDER / "cases.schema.json").read_text())
+    Draft7Validator.check_schema(schema)
+    parts = schema["definitions"]
+    assert tuple(schema["items"]["properties"]) == cases.KEYS
+    assert tuple(parts["given"]["anyOf"][1]["properties"]) == cases.GIVEN_KEYS
+    assert tuple(parts["prompt"]["properties"]) == cases.PROMPT_KEYS
+    assert tuple(parts["recall"]["properties"]) == cases.RECALL_KEYS
+    good = {"name": "n", "prompt": {"has": ["x"]}}
+    search = {"query": "q", "finds": "x"}
+    files = [
+        *(None, [], good, [good], [{"name": "n"}], [good | {"other": 1}], [good | {"prompt": {}}]),
+        *([good | {"prompt": {"has": [], **probe}}] for probe in [{}, {"has": [" "]}]),
+        *([good | {"prompt": probe}] for probe in probes(parts["prompt"])),
+        *([good | {"recall": search | probe}] for probe in probes(parts["recall"])),
+        *([good | {"given": [{"text": "t"} | one]}] for one in [{}, {"pin": 3}, {"replaces": "x"}]),
+    ]
+    for file in files:
+        found = cases.parse_cases("a", json.dumps(file).encode()).findings
+        assert Draft7Validator(schema).is_valid(file) == (not found), file
 
 
 def probes(schema):

@@ -1,0 +1,81 @@
+"""What running a Space's cases gives. `spacekit.trials` runs them."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from spacekit.definitions.catalog import Catalog
+from spacekit.definitions.findings import Finding, errors
+from spacekit.text import one_line, shortened
+
+_LONGEST_EXCERPT = 100
+
+
+@dataclass(frozen=True)
+class Seen:
+    """Something that a prompt showed or a search found."""
+
+    id: str
+    """As a hit's. For a whole seed or an entry, the memory's name and a word."""
+    text: str
+    score: float | None = None
+
+    def __str__(self) -> str:
+        score = "" if self.score is None else f"{self.score:.2f}  "
+        text = shortened(" ".join(self.text[: 10 * _LONGEST_EXCERPT].split()), _LONGEST_EXCERPT)
+        return one_line(f"{score}{self.id}  {text}".rstrip())
+
+
+@dataclass(frozen=True)
+class CaseFailure:
+    line: int
+    check: str
+    """The key in the file, such as `finds`, or `error` if the case could not run."""
+    expected: str | int | None
+    message: str
+    got: tuple[Seen, ...] = ()
+
+    def describe(self) -> list[str]:
+        """The message, and then a line for each thing that came instead."""
+        return [one_line(self.message), *(f"  {seen}" for seen in self.got)]
+
+
+@dataclass(frozen=True)
+class CaseResult:
+    agent: str
+    name: str
+    path: str
+    line: int
+    failures: tuple[CaseFailure, ...]
+
+    @property
+    def passed(self) -> bool:
+        return not self.failures
+
+    def as_dict(self) -> dict[str, Any]:
+        return asdict(self) | {"passed": self.passed}
+
+
+@dataclass(frozen=True)
+class CaseReport:
+    cases: tuple[CaseResult, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    """Mistakes in the cases' files. A case that has one is not run."""
+
+    @property
+    def failed(self) -> list[CaseResult]:
+        return [case for case in self.cases if not case.passed]
+
+    @property
+    def passed(self) -> bool:
+        return not (self.failed or errors(self.findings))
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "cases": [case.as_dict() for case in self.cases],
+            "findings": [finding.as_dict() for finding in self.findings],
+        }
+
+
+RunCases = Callable[[Catalog, Iterable[str] | None], CaseReport]
+"""Runs the cases of these agents, or of all."""

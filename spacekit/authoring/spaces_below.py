@@ -1,0 +1,69 @@
+"""The Spaces that a folder stands for: on disk, in the git index or at a ref."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+from spacekit.authoring.misplaced_files import spaces_among
+from spacekit.definitions.sources.folder import is_space, nearest_space, work_tree_top
+from spacekit.definitions.sources.location import source_at
+from spacekit.definitions.sources.source import Source
+from spacekit.errors import NotFoundError
+from spacekit.text import one_line
+
+
+class FoundSpace(NamedTuple):
+    folder: Path
+    source: Source
+    """Open until the next is asked for."""
+    prefix: str
+    """What goes before its paths: the way from the current folder if it is below, else nothing."""
+
+
+def each_space(
+    path: Path | None, *, staged: bool = False, ref: str | None = None, from_top: bool = False
+) -> Iterator[FoundSpace]:
+    """The Space at `path`, or else those below it.
+
+    Without a path, that is the nearest Space; or, at a repository's root or outside any Space,
+    every one at or below the current folder. With `from_top`, paths start from the top of the
+    Space's repository, as code hosts expect.
+    """
+    here = Path.cwd()
+    if path is None and not (here / ".git").exists():
+        path = nearest_space(here)
+    if path and (path.is_file() or is_space(path)):
+        spaces = [path]
+    else:
+        spaces = spaces_below(path or here, staged, ref)
+    # A commit that holds no Space has nothing to block, but a mistyped path must not pass.
+    if not spaces and (not staged or (path and not path.exists())):
+        raise no_space(path or here, ref)
+    for space in spaces:
+        real = Path(os.path.realpath(space))
+        start = Path(work_tree_top(real) or here) if from_top else here
+        below = real.is_relative_to(start) and real != start and not real.is_file()
+        with closing(source_at(space, ref=ref, staged=staged)) as source:
+            if ref is not None and not source.paths():
+                raise no_space(space, ref)
+            yield FoundSpace(
+                space, source, f"{real.relative_to(start).as_posix()}/" if below else ""
+            )
+
+
+def spaces_below(folder: Path, staged: bool = False, ref: str | None = None) -> list[Path]:
+    with closing(source_at(folder, ref=ref, staged=staged)) as source:
+        own = source.paths()
+        prefixes = spaces_among((*own, *source.others()))
+    if not prefixes and (own or is_space(folder)):
+        return [folder]
+    return [folder / prefix for prefix in sorted(prefixes)]
+
+
+def no_space(folder: Path, ref: str | None) -> NotFoundError:
+    return NotFoundError(
+        f"There is no Space at or below {folder}" + (f" in {one_line(ref)}." if ref else "."),
+        "Pass --space PATH, or make one with `spacekit init`.",
+    )
