@@ -7,6 +7,11 @@ venv=${1:-.venv}
 
 has() { command -v "$1" >/dev/null; }
 
+from_conda_forge() {
+    micromamba create --quiet --yes --prefix "$(cd "$venv" && pwd)/$1" \
+        --override-channels --channel conda-forge "$1"
+}
+
 # install NAME: the package has this name in both collections.
 install() {
     echo "Installing $1 for the tests." >&2
@@ -14,8 +19,7 @@ install() {
         apt-get update -qq
         DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$1"
     elif has micromamba; then
-        micromamba create --quiet --yes --prefix "$(cd "$venv" && pwd)/$1" \
-            --override-channels --channel conda-forge "$1"
+        from_conda_forge "$1"
     else
         echo "The tests need $1. Install it with your package manager, or install micromamba." >&2
         exit 1
@@ -35,6 +39,11 @@ has initdb || compgen -G "/usr/lib/postgresql/*/bin/initdb" >/dev/null ||
 [ "${2:-}" != postgresql ] || exit 0
 
 has pgbouncer || [ -x /usr/sbin/pgbouncer ] || install_pgbouncer
+
+# Debian has no actionlint. Without it, the one test that checks the manual's workflow is skipped.
+if has micromamba && ! has actionlint && [ ! -x "$venv/actionlint/bin/actionlint" ]; then
+    from_conda_forge actionlint
+fi
 
 if ! has chromium && ! has chromium-browser && ! has google-chrome; then
     if [ "$(id -u)" = 0 ] && has apt-get; then

@@ -7,6 +7,7 @@ written to that file. Other blocks, such as `sh`, are only read.
 
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 
@@ -16,7 +17,7 @@ from markdown_it import MarkdownIt
 from scripts import command_reference
 from scripts.command_reference import commands
 from spacekit import Space
-from tests.support import REPOSITORY, write_files
+from tests.support import BIN, REPOSITORY, write_files
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").rglob("*.md"))]
 
@@ -103,3 +104,15 @@ def test_the_demo_can_be_run_twice():
         output = subprocess.check_output(["bash", REPOSITORY / "scripts/demo.sh"], text=True)
         assert output.count(">Prefers email.</entry>") == 1
         assert "byte for byte" in output
+
+
+def test_the_workflow_passes_actionlint(tmp_path):
+    program = shutil.which("actionlint") or shutil.which(BIN.parent / "actionlint/bin/actionlint")
+    if not program:
+        pytest.skip("actionlint is not installed, and there is no micromamba to install it")
+    page = (REPOSITORY / "docs/testing.md").read_text(encoding="utf-8")
+    [workflow] = (one for one in MarkdownIt().parse(page) if ".github/workflows" in one.info)
+    done = subprocess.run(
+        [program, "-"], input=workflow.content, cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr

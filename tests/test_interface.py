@@ -211,6 +211,7 @@ def use_everything():
     run("store import", "copy.jsonl")
     run("store prune", "--yes")
     run("store index")
+    run("test")
     with spacekit.Space.open(".") as space:
         with suppress(spacekit.RefusedError), space.run("assistant") as failing:
             failing.remember("Stays.")
