@@ -13,6 +13,7 @@ from spacekit.authoring.example_edit import checked_metadata, with_example, with
 from spacekit.authoring.files import encode_like, locked
 from spacekit.authoring.scaffold import new_file
 from spacekit.authoring.unbound import require_unbound
+from spacekit.authoring.vendoring.copies import require_own
 from spacekit.authoring.yaml_edit import UneditableError
 from spacekit.definitions.agent import READ_KEYS, Agent
 from spacekit.definitions.catalog import Catalog, given_name
@@ -81,6 +82,7 @@ class Editor:
         with self._editing() as folder:
             found = self._catalog.require(MEMORY, name, self._catalog.parse_memory).draft
             name = given_name(MEMORY, name)
+            require_own(folder, [MEMORY.path(name)])
             require_unbound(self._catalog, name)
             if erase and self._stored:
                 self._stored.erase(name)  # First, while the file still tells its earlier names.
@@ -315,6 +317,7 @@ class Editor:
 
     def _write(self, folder: FolderSource, planned: Mapping[str, FileChange]) -> list[Finding]:
         """Returns the warnings that the changes add."""
+        require_own(folder, (path for path, one in planned.items() if one.new != one.old))
         warnings = changes.check(folder, planned)
         changes.write(folder, planned)
         for path, change in planned.items():

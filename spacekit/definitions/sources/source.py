@@ -41,6 +41,10 @@ class Source(Protocol):
     def origin(self) -> Origin:
         return Origin()
 
+    def underlying(self) -> "Source":
+        """The source that knows where the files are, if this one only wraps another."""
+        return self
+
     def close(self) -> None:
         """Release the files or processes that the source keeps open, if any."""
         return

@@ -1,0 +1,60 @@
+"""The memories that a Space holds for a pin, and their digest."""
+
+from collections.abc import Iterable, Mapping
+
+from spacekit.definitions.document import decode
+from spacekit.definitions.findings import FileError
+from spacekit.definitions.names import MEMORY
+from spacekit.definitions.sources.source import Source
+from spacekit.definitions.space_file import SPACE_FILE, read_space_file
+from spacekit.errors import RefusedError
+from spacekit.text import digest
+
+Texts = Mapping[str, str]
+"""Whole memory files by their path in the Space, decoded so that line ends do not count."""
+
+_UNREADABLE = "(This file cannot be read as text.)"
+
+
+def folder_of(pin: str) -> str:
+    return f"{MEMORY.folder}/{pin}/"
+
+
+def pin_of(path: str, pins: Iterable[str]) -> str | None:
+    """The pin whose copy would hold the file at `path`."""
+    return next((pin for pin in pins if path.startswith(folder_of(pin))), None)
+
+
+def read_copy(source: Source, pin: str, paths: Iterable[str]) -> Texts:
+    folder = folder_of(pin)
+    return {p: text_of(source, p) for p in paths if p.startswith(folder) and MEMORY.name_of(p)}
+
+
+def text_of(source: Source, path: str) -> str:
+    """Validation says what is wrong with an unreadable file. Here it only has to differ."""
+    try:
+        return decode(source.read(path) or b"")
+    except FileError:
+        return _UNREADABLE
+
+
+def digest_of(texts: Texts) -> str:
+    """Pins hold this, so it must stay the same in every release."""
+    lines = "".join(f"{digest(texts[path])} {path}\n" for path in sorted(texts))
+    return digest(lines.encode(errors="surrogatepass"))
+
+
+def differing(old: Texts, new: Texts) -> list[str]:
+    return sorted(path for path in {*old, *new} if old.get(path) != new.get(path))
+
+
+def require_own(source: Source, paths: Iterable[str]) -> None:
+    """Refuse to change, add or delete a file of a copy."""
+    pins = read_space_file(source).pins
+    for path in paths:
+        if pin := pin_of(path, pins):
+            raise RefusedError(
+                f"{path} is part of the copy '{pin}', which {SPACE_FILE} pins.",
+                f"Make the change in the source, then run `spacekit vendor update {pin}`. To drop "
+                f"the whole copy, run `spacekit vendor remove {pin}`.",
+            )
