@@ -44,7 +44,7 @@ class FileChange(NamedTuple):
         return "created" if self.old is None else "deleted" if self.new is None else "changed"
 
 
-class _Preview(Source):
+class Preview(Source):
     """The memories and agents of a folder, as they would be with `files` written or deleted."""
 
     def __init__(self, folder: FolderSource) -> None:
@@ -72,7 +72,7 @@ def current(folder: FolderSource, path: str) -> bytes | None:
 
 def check(folder: FolderSource, changes: Mapping[str, FileChange]) -> list[Finding]:
     """Refuse changes that add an error, and return the warnings that they add."""
-    preview = _Preview(folder)
+    preview = Preview(folder)
     catalog = Catalog(preview)
     known = Counter(map(_identity, validate(catalog)))
     preview.files = {path: change.new for path, change in changes.items()}

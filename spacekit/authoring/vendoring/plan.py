@@ -1,0 +1,136 @@
+"""The changes to one Space's copies and pins, worked out and checked before any is written."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from spacekit.authoring import changes
+from spacekit.authoring.changes import FileChange
+from spacekit.authoring.files import encode_like, locked
+from spacekit.authoring.renames import find_renames, stranded
+from spacekit.authoring.vendoring.copies import Texts, differing, folder_of, read_copy
+from spacekit.authoring.vendoring.pin_edit import with_pin
+from spacekit.authoring.vendoring.writing import remove_if_empty, write_all
+from spacekit.definitions.canvas import Canvas
+from spacekit.definitions.catalog import Catalog
+from spacekit.definitions.document import decode
+from spacekit.definitions.findings import DefinitionError, FileError, errors
+from spacekit.definitions.names import MEMORY
+from spacekit.definitions.sources.folder import FolderSource
+from spacekit.definitions.sources.source import Source
+from spacekit.definitions.space_file import SPACE_FILE, Pin, read_space_file
+from spacekit.errors import RefusedError
+
+
+def valid_pins(source: Source) -> Mapping[str, Pin]:
+    file = read_space_file(source)
+    if found := errors(file.findings):
+        error = DefinitionError(found)
+        raise RefusedError(f"In {source.label}: {error.message}", error.help)
+    return file.pins
+
+
+class Plan:
+    def __init__(self, folder: FolderSource) -> None:
+        self.root, self._folder = folder.root, folder
+        self._space_file = changes.current(folder, SPACE_FILE)
+        self.pins = valid_pins(folder)
+        self._pins_text = decode(self._space_file or b"")
+        self._changes: dict[str, FileChange] = {}
+
+    def copy(self, pin: str) -> Texts:
+        return read_copy(self._folder, pin, self._folder.walk(folder_of(pin).rstrip("/")))
+
+    def set_pin(self, pin: str, values: Mapping[str, str | None] | None) -> None:
+        self._pins_text = with_pin(self._pins_text, pin, values)
+        new = encode_like(self._space_file or b"", self._pins_text) if self._pins_text else None
+        if new != self._space_file:
+            self._changes[SPACE_FILE] = FileChange(self._space_file, new)
+
+    def set_copy(self, pin: str, old: Texts, new: Texts) -> tuple[str, ...]:
+        """Returns warnings about the stored entries that the change would leave behind."""
+        planned = {}
+        for path in differing(old, new):
+            self._require_no_link(path)
+            before = changes.current(self._folder, path) if path in old else None
+            if self._text(before) not in (old.get(path), None):
+                raise changes.changed_meanwhile(path)
+            after = new[path].encode() if path in new else None
+            if before and after and self._text(before) is not None:
+                after = encode_like(before + b"\n" * (before[-1] not in b"\r\n"), new[path])
+            planned[path] = FileChange(before, after)
+        self._changes |= planned
+        return self._entries_left(planned) if old and planned else ()
+
+    def check(self) -> None:
+        """Refuse what would add an error to the Space, such as a binding that leads nowhere."""
+        if not self._changes:
+            return
+        try:
+            changes.check(self._folder, self._changes)
+        except RefusedError as error:
+            help = error.help
+            if "missing-memory" in error.message:
+                help = f"{help} Change the agent's file first, then repeat this."
+            raise RefusedError(f"In {self.root}: {error.message}", help) from None
+
+    def files(self) -> dict[Path, bytes | None]:
+        """What to write, unless a file has changed since it was read."""
+        deleted = {path.casefold() for path, one in self._changes.items() if one.new is None}
+        for path, change in self._changes.items():
+            respelled = change.old is None and path.casefold() in deleted
+            if not respelled and changes.current(self._folder, path) != change.old:
+                raise changes.changed_meanwhile(path)
+        return {Path(os.path.realpath(self.root / p)): one.new for p, one in self._changes.items()}
+
+    def remove_empty_folders(self) -> None:
+        for path, change in self._changes.items():
+            for parent in Path(path).parents[:-2] if change.new is None else ():
+                remove_if_empty(self.root / parent)
+
+    @staticmethod
+    def _text(data: bytes | None) -> str | None:
+        try:
+            return None if data is None else decode(data)
+        except FileError:
+            return None
+
+    def _require_no_link(self, path: str) -> None:
+        for part in (Path(path), *Path(path).parents[:-2]):
+            if os.path.islink(self.root / part):
+                raise RefusedError(
+                    f"{self.root / part} is a link, and a copy is not written through one.",
+                    "Delete the link, or choose another name. Nothing was written.",
+                )
+
+    def _entries_left(self, planned: Mapping[str, FileChange]) -> tuple[str, ...]:
+        preview = changes.Preview(self._folder)
+        catalog = Catalog(preview)
+        before = Canvas.load(catalog)
+        preview.files = {path: change.new for path, change in planned.items()}
+        after = Canvas.load(catalog)
+        left = stranded(before, after, find_renames(before, after, MEMORY), {})
+        return tuple(one.message for one in left)
+
+
+@contextmanager
+def planning(folders: Sequence[FolderSource]) -> Iterator[list[Plan]]:
+    """A plan for each Space. If the block ends well, all are checked and then written together."""
+    by_root = {folder.root: folder for folder in folders}
+    try:
+        with ExitStack() as locks:
+            for root in sorted(by_root):  # In one order, so that two updates cannot deadlock.
+                locks.enter_context(locked(root))
+            plans = [Plan(folder) for folder in by_root.values()]
+            yield plans
+            for plan in plans:
+                plan.check()
+            write_all({path: data for plan in plans for path, data in plan.files().items()})
+            for plan in plans:
+                plan.remove_empty_folders()
+    except OSError as error:
+        raise RefusedError(
+            f"Cannot change {error.filename or 'the copy'}: {error.strerror}.",
+            "Check the path and its permissions. Nothing was written.",
+        ) from error
