@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from spacekit.authoring.diff import Diff
     from spacekit.authoring.editor import Editor
     from spacekit.authoring.pack import Packed
+    from spacekit.authoring.vendoring.vendor import Vendor
     from spacekit.authoring.watch import Watcher
     from spacekit.definitions.canvas import Canvas
     from spacekit.runtime.admin.notebooks import Notebooks
@@ -290,6 +291,13 @@ class Space:
         name = actor_name(actor)
         stored = DeletedMemory(self._instance, name)
         return Editor(self._catalog, partial(self.traces.record_edit, actor=name), stored)
+
+    @cached_property
+    def vendor(self) -> "Vendor":
+        """The memories that this Space copies from others."""
+        from spacekit.authoring.vendoring.vendor import Vendor
+
+        return Vendor(self._catalog.source)
 
     @cached_property
     def traces(self) -> "Traces":

@@ -141,14 +141,16 @@ def use_everything():
     """In the current folder: what each command prints with --json, and the events by type."""
     printed, events, app = {}, {}, build()
 
-    def run(name, *arguments):
+    def run(name, *arguments, code=0):
         result = CliRunner().invoke(app, [*name.split(), *arguments, "--json"])
-        assert result.exit_code == 0, (name, result.output, result.exception)
+        assert result.exit_code == code, (name, result.output, result.exception)
         values = json_lines(result.stdout)
         printed.setdefault(name, []).extend(values)
         return values[0]
 
     run("init")
+    cases = "- {name: style, prompt: {has: Lead with}, recall: {query: tea, misses: coffee}}"
+    write_files(Path(), {"agents/assistant.tests.yaml": cases})
     commit_all(Path.cwd())
     run("new", "memory", "cases", "--kind", "examples")
     run("example add", "cases", "tea", "Offer tea.", "--type", "escalation")
@@ -162,9 +164,15 @@ def use_everything():
     run("attach", "assistant", "more", "--optional")
     run("detach", "assistant", "house-style")
     run("new", "agent", "other")
+    write_files(Path(), {".shared/memory/policy.memory.md": "Be kind.\n"})
+    run("vendor add", "company", ".shared")
+    write_files(Path(), {".shared/memory/policy.memory.md": "Be brief.\n"})
+    run("vendor update")
+    run("vendor list")
+    run("vendor remove", "company")
     run("list")
     run("validate")
-    run("pack", "-o", "space.zip")
+    run("pack", "-o", "space.zip", "--no-test")
     run("verify", "space.zip")
     entry = run("remember", "assistant", "Likes tea.", "--key", "drink")["entry"]["id"]
     other = run("remember", "assistant", "Drinks tea.")["entry"]["id"]
@@ -211,7 +219,7 @@ def use_everything():
     run("store import", "copy.jsonl")
     run("store prune", "--yes")
     run("store index")
-    run("test")
+    run("test", code=1)
     with spacekit.Space.open(".") as space:
         with suppress(spacekit.RefusedError), space.run("assistant") as failing:
             failing.remember("Stays.")
@@ -219,6 +227,7 @@ def use_everything():
         space.traces.record_edit("memory/notes.memory.md", "changed")
         write_files(Path(), {"memory/notes.memory.md": "---\nscope: user\n---\nChanged.\n"})
         run("diff")
+        run("diff --runs 50")
         run("store list --unclaimed")
         with space.watch() as watcher:
             reports = iter(watcher)

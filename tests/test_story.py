@@ -74,3 +74,43 @@ def test_author_commit_pack_deploy_and_deploy_again(tmp_path):
     history = git(repository, "log", "--all", "--patch").encode()
     for content in (history, second.read_bytes(), *snapshot(repository).values()):
         assert not any(fact.encode() in content for fact in FACTS.values())
+
+
+@pytest.mark.slow
+def test_a_shared_policy_changes_and_a_case_stops_it(tmp_path, monkeypatch):
+    repository, policy = tmp_path / "repository", "shared/memory/policy.memory.md"
+    monkeypatch.setenv("PRE_COMMIT_HOME", str(tmp_path / "pre-commit"))
+    write_files(repository, {policy: "## Refunds\nWithin 30 days.\n\n## Hours\nWe open at nine.\n"})
+    git(repository, "init", "-q")
+    cases = {"billing": "refund, finds: [30 days]", "onboarding": "opening hours, finds: [at nine]"}
+    for name, check in cases.items():
+        hooks, space = cli_json("init", name, cwd=repository)["hook"], repository / name
+        cli("vendor", "add", "company", "../shared", cwd=space)
+        cli("attach", "assistant", "company/policy", "--load", "on-demand", cwd=space)
+        case = f"- name: {name} finds the policy\n  recall: {{query: {check}}}\n"
+        write_files(space, {"agents/assistant.tests.yaml": case})
+    write_files(repository, {".pre-commit-config.yaml": hooks})
+    subprocess.run(["pre-commit", "install"], cwd=repository, check=True, capture_output=True)
+    start = commit_all(repository, "Share the policy")
+
+    write_files(repository, {policy: (repository / policy).read_text().replace("30", "14")})
+    assert cli("validate", cwd=repository).stdout.count("vendor-behind") == 2
+    cli("vendor", "update", "--check", cwd=repository, code=1)
+    assert cli("vendor", "update", cwd=repository).stdout.count("+Within 14 days.") == 2
+    git(repository, "add", "-A")
+    blocked = subprocess.run(
+        ["git", "commit", "-m", "Shorten refunds"], cwd=repository, capture_output=True, text=True
+    )
+    assert "billing/agents/assistant.tests.yaml:2: failed" in blocked.stderr
+    assert "1 of 2 cases failed" in blocked.stderr and git(repository, "rev-parse", "HEAD") == start
+    bundle = tmp_path / "space.zip"
+    assert "30 days" in cli("pack", "-o", bundle, cwd=repository / "billing", code=1).stderr
+    assert not bundle.exists()
+    cli("pack", "-o", bundle, cwd=repository / "onboarding")
+    said = cli("diff", "--markdown", cwd=repository).stdout
+    assert "`billing finds the policy` now fails" in said and "onboarding finds" not in said
+    assert "- lost company/policy:2 in recall: [Refunds] Within 30 days." in said
+
+    file = repository / "billing/agents/assistant.tests.yaml"
+    file.write_text(file.read_text().replace("30", "14"))
+    assert commit_all(repository, "Shorten refunds") != start

@@ -137,6 +137,9 @@ class _PinnedSource(Source):
     def others(self) -> Iterable[str]:
         return self._source.others()
 
+    def underlying(self) -> Source:
+        return self._source
+
 
 def _content(source: Source, path: str) -> bytes | None:
     """A file's bytes with LF line ends, since checkouts differ in them and bundles must not."""

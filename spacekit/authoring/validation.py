@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from spacekit.authoring.misplaced_files import find_misplaced, find_unloaded
 from spacekit.authoring.personal_data import personal_data
+from spacekit.authoring.vendoring.findings import vendor_findings, without_unused_copies
 from spacekit.definitions.agent import Agent
 from spacekit.definitions.canvas import Canvas
 from spacekit.definitions.catalog import Catalog, missing_memory
@@ -26,13 +27,16 @@ _MOST_SUGGESTIONS = 50
 def validate(catalog: Catalog) -> list[Finding]:
     """All findings of one Space, in order of path and line."""
     paths = catalog.source.paths()
-    found = check_canvas(canvas := Canvas.load(catalog, paths))
+    found = check_canvas(Canvas.load(catalog, paths))
     found += [*find_unloaded(catalog.source, paths), *find_misplaced(catalog.source.others())]
-    return sorted(found + check_space_file(catalog.source, canvas))
+    return with_space_file(catalog.source, found)
 
 
-def check_space_file(source: Source, canvas: Canvas) -> list[Finding]:
-    return list(read_space_file(source).findings)
+def with_space_file(source: Source, found: list[Finding]) -> list[Finding]:
+    """The findings in order, with what `spacekit.toml` adds to them and takes away."""
+    file = read_space_file(source)
+    found = [*found, *file.findings, *vendor_findings(source, file.pins)]
+    return sorted(without_unused_copies(found, file.pins))
 
 
 def check_canvas(canvas: Canvas) -> list[Finding]:

@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 from spacekit.authoring.case_results import CaseResult, RunCases
 from spacekit.authoring.file_events import EVERYTHING, FileEvents
 from spacekit.authoring.misplaced_files import find_misplaced, find_unloaded
-from spacekit.authoring.validation import check_canvas, check_space_file
+from spacekit.authoring.validation import check_canvas, with_space_file
 from spacekit.definitions.canvas import Canvas
 from spacekit.definitions.cases import CASES, agents_with_cases, read_cases
 from spacekit.definitions.catalog import Catalog
@@ -235,7 +235,7 @@ class Watcher:
         digests |= {AGENT.path(name): file.digest for name, file in canvas.agent_files.items()}
         extra = find_unloaded(self._source, (path for path in paths if path not in digests))
         findings = [*check_canvas(canvas), *extra, *self._misplaced]
-        findings = sorted(findings + check_space_file(self._source, canvas))
+        findings = with_space_file(self._source, findings)
         for path in (SPACE_FILE, *filter(CASES.name_of, paths)):
             with suppress(FileError):  # That is among the findings.
                 if (data := self._source.read(path)) is not None:

@@ -21,6 +21,7 @@ COMMANDS = {
     "attach": ("Author", "editing", "attach"),
     "detach": ("Author", "editing", "detach"),
     "example": ("Author", "examples", "app"),
+    "vendor": ("Author", "vendor", "app"),
     "list": ("Author", "canvas", "list_"),
     "validate": ("Author", "checking", "validate"),
     "test": ("Author", "testing", "test"),

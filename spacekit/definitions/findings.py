@@ -40,6 +40,8 @@ CODES = {
     "bad-example": _fatal("An item of a `kind: examples` memory is malformed."),
     "bad-case": _fatal("A case is malformed, expects nothing, or is for no agent."),
     "name-collision": _fatal("Two names differ only in letter case or Unicode form."),
+    "vendor-edited": _fatal("A memory in a pinned copy was edited, added or deleted."),
+    "vendor-missing": _fatal("`spacekit.toml` pins a copy that is not there."),
     "misplaced-settings": Code("error", "Settings stand in the body, where they have no effect."),
     "conflict-marker": Code("error", "The file holds an unresolved merge conflict."),
     "credential": Code("error", "The file holds what looks like a real credential."),
@@ -50,6 +52,7 @@ CODES = {
     "unused-memory": Code("warning", "No agent reads or writes a memory."),
     "never-read": Code("warning", "A memory is written, but no agent reads it."),
     "not-shared": Code("warning", "One agent reads what another writes, and `shared` is unset."),
+    "vendor-behind": Code("warning", "A copy's source in the same repository has changed.", False),
     "large-prompt": Code("warning", "Instructions and seeds pass 200,000 characters in a prompt."),
     "personal-data": Code(
         "warning",

@@ -199,7 +199,7 @@ def test_the_hook_with_real_pre_commit(root, tmp_path, monkeypatch):
     hooks = {
         "repo": str(offered),
         "rev": commit_all(offered),
-        "hooks": [{"id": "spacekit-validate"}],
+        "hooks": [{"id": "spacekit-validate"}, {"id": "spacekit-test"}],
     }
     write_files(root, {".pre-commit-config.yaml": json.dumps({"repos": [hooks]})})
     space = write_files(root / "service", notes_space())
@@ -210,14 +210,17 @@ def test_the_hook_with_real_pre_commit(root, tmp_path, monkeypatch):
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     monkeypatch.setenv("PIP_COMPILE", "0")
     git(root, "init", "-q")
-    subprocess.run(["pre-commit", "install"], cwd=root, check=True, capture_output=True)
+    install = ["pre-commit", "install", "-t", "pre-commit", "-t", "commit-msg"]
+    subprocess.run(install, cwd=root, check=True, capture_output=True)
 
     def blocked(folder, *options):
         command = ["git", "commit", "-m", "Change", *options]
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
         return done.returncode == 1 and "error[missing-memory]" in done.stderr
 
-    commit_all(root, "A first commit")
+    git(root, "add", "-A")
+    said = subprocess.run(["git", "commit", "-m", "First"], cwd=root, capture_output=True).stderr
+    assert re.findall(rb"spacekit (\w+)\.+Passed", said) == [b"validate", b"test"], "each once"
     os.remove(space / NOTES)
     assert blocked(root, "-a"), "a commit that only deletes"
     git(root, "checkout", "-q", ".")
