@@ -20,7 +20,7 @@ class Credential(NamedTuple):
 class _Rule(NamedTuple):
     kind: str
     prefix: str
-    """Literal text that starts a match. Text without it costs at most a substring search."""
+    """Literal text that starts a match. The pattern runs only where `_suspects` holds it."""
     rest: str
     """The pattern after the prefix. Group 1 is the secret part."""
     random: int
@@ -85,6 +85,9 @@ _RULES = (
     _Rule("spacekit token", "spacekit_", r"([0-9a-z]{52})\b", 30),
     _Rule("npm token", "npm_", r"([A-Za-z0-9]{36})\b", 22),
 )
+# For `bytes.translate`: an x for each character that a key may hold, and a space for any other.
+_SHAPES = re.sub(rb"[^ ]", b"x", re.sub(rb"[^\w+/=.%-]", b" ", bytes(range(256))))
+_END_OF_LONG_WORD = b"x" * 20 + b" "
 # Most text has none of these marks, and one quick search then skips every prefix that holds it.
 _MARKS = {rule: next(filter(rule.prefix.__contains__, "_=/-"), rule.prefix) for rule in _RULES}
 _BY_MARK = {mark: [rule for rule in _RULES if _MARKS[rule] == mark] for mark in _MARKS.values()}
@@ -119,9 +122,11 @@ _INSTRUCTION = (  # Such as `choose-a-password` or `pick-something-long`.
 
 def find(text: str) -> Iterator[Credential]:
     """Every credential in `text`, rule by rule."""
-    for mark in filter(text.__contains__, _BY_MARK):
+    if not (suspects := _suspects(text)):
+        return
+    for mark in filter(suspects.__contains__, _BY_MARK):
         for rule in _BY_MARK[mark]:
-            for match in _pattern(rule).finditer(text) if rule.prefix in text else ():
+            for match in _pattern(rule).finditer(text) if rule.prefix in suspects else ():
                 if _is_password(match) if rule.kind == _URL else _is_random(match[1], rule):
                     start = match.start(1) if rule.prefix in _LABELS else match.start()
                     yield Credential(rule.kind, start, match.end(1))
@@ -153,6 +158,33 @@ def redact_json(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [redact_json(item) for item in value]
     return redact(value) if isinstance(value, str) else value
+
+
+def _suspects(text: str) -> str:
+    """A short text that holds the prefix of each rule that may match `text`.
+
+    Most keys make one word of 20 characters or more with their prefix, and prose has few of those.
+    Any other prefix is looked for in the whole text, after a cheaper sign of its rule.
+    """
+    words = list(_long_words(text.encode(errors="surrogatepass")))
+    has_aws_length = max(map(len, words), default=0) >= 40
+    for sign, prefix in (
+        ("V" in text, "PRIVATE KEY"),
+        ("@" in text, "://"),
+        ("=" in text, "assword="),
+        (has_aws_length, "ecret"),
+        (has_aws_length, "ECRET"),
+    ):
+        if sign and prefix in text:
+            words.append(prefix)
+    return " ".join(words)
+
+
+def _long_words(data: bytes) -> Iterator[str]:
+    shape, end = data.translate(_SHAPES) + b" ", 0
+    while (found := shape.find(_END_OF_LONG_WORD, end)) >= 0:
+        end = found + len(_END_OF_LONG_WORD) - 1
+        yield data[shape.rfind(b" ", 0, found) + 1 : end].decode()
 
 
 @cache

@@ -38,6 +38,8 @@ class _Rule(NamedTuple):
 
 def find(text: str, kinds: Collection[str]) -> Iterator[Found]:
     """What `text` holds of these kinds, in order of position, but not one inside another."""
+    if not kinds:  # Most memories refuse nothing, and translating their text is slow.
+        return
     plain = text if text.isascii() else text.translate(_TO_ASCII)
     each_rule = [_matches(rule, plain) for rule in _RULES if rule.kind in kinds]
     done = 0

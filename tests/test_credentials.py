@@ -1,3 +1,4 @@
+import random
 import string
 
 import pytest
@@ -58,6 +59,11 @@ def real(seed):
         f"xoxd-{tail(30)}%2F{tail(60)}",
         f"xwfp-{tail(12, string.digits)}-{tail(32, HEX)}",
         "1//0" + tail(99, URL_SAFE),
+        "ya29." + tail(99, URL_SAFE),
+        "GOCSPX-" + tail(28, URL_SAFE),
+        "whsec_" + tail(32, BASE64),
+        "hf_" + tail(34, string.ascii_letters),
+        "npm_" + tail(36),
         "AWS_SECRET_KEY=" + tail(40, BASE64),
         "AWS_SECRET=" + tail(40, BASE64),
         f'aws.secretKey: "{tail(40, BASE64)}"',
@@ -193,3 +199,15 @@ def test_a_refused_secret_is_repeated_nowhere(open_space, caplog):
     assert space.store.entries() == []
     everything = [caught.value, replies, run.events, space.traces.events(), caplog.text]
     assert GITHUB_TOKEN[4:] not in repr(everything)
+
+
+def test_the_quick_look_hides_nothing_from_a_rule(monkeypatch):
+    chance, samples = random.Random(0), []
+    for secret in real(0):
+        for end in range(len(secret) + 1):  # Each rule's shortest match is among these.
+            before, after = chance.choices(["", " ", "é", "\\n", "%20", "\ud800", "茶:"], k=2)
+            samples.append(before + secret[:end] + after)
+    found = [list(credentials.find(text)) for text in samples]
+    monkeypatch.setattr(credentials, "_suspects", lambda text: text)
+    assert found == [list(credentials.find(text)) for text in samples]
+    assert {one.kind for each in found for one in each} == {r.kind for r in credentials._RULES}
