@@ -29,7 +29,8 @@ def check_credentials(text: str, report: Report) -> None:
 
 
 def check_conflicts(text: str, report: Report) -> None:
-    if "<<<<<<<" not in text and ">>>>>>>" not in text:
+    # One character is found far faster than seven.
+    if not (("<" in text and "<<<<<<<" in text) or (">" in text and ">>>>>>>" in text)):
         return
     code = code_lines(text)
     lines = [
@@ -74,7 +75,8 @@ def check_misplaced(document: Document, keys: tuple[str, ...], report: Report) -
 def _setting_pattern(keys: tuple[str, ...]) -> re.Pattern[str]:
     names = "|".join(key.replace("_", "[-_ ]?") for key in keys)
     not_prose = "(?! ?[A-Za-z]++ [A-Za-z])"
-    return re.compile(rf"\n {{0,3}}+[\"']?(?i:{names})[\"']? ?[:=]{not_prose}")
+    start = f"(?=(?i:[ \"'{''.join(key[0] for key in keys)}]))"  # Most lines fail here, at once.
+    return re.compile(rf"\n{start} {{0,3}}+[\"']?(?i:{names})[\"']? ?[:=]{not_prose}")
 
 
 def _yaml_blocks(lines: list[str], at_top: bool) -> Iterator[list[int]]:

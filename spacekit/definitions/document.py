@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from frontmatter.default_handlers import BaseHandler
 
-from spacekit.definitions.findings import FileError, Location
+from spacekit.definitions.findings import TOP, FileError, Location
 from spacekit.definitions.nodes import Node, parse_yaml
 
 
@@ -16,6 +16,11 @@ class Document(NamedTuple):
     """The frontmatter as a mapping, which is empty if the file has none."""
     body: str
     body_line: int
+
+    @property
+    def frontmatter(self) -> str:
+        """All the text before the body."""
+        return self.text[: len(self.text) - len(self.body)]
 
 
 class FrontmatterHandler(BaseHandler):
@@ -52,7 +57,7 @@ def decode(data: bytes) -> str:
         text = data.decode().lstrip("\ufeff\u200b")
     except UnicodeDecodeError as error:
         raise _not_utf8(error.object[: error.start].decode(errors="ignore")) from None
-    if "\0" in text:
+    if b"\0" in data:
         raise _not_utf8(text.partition("\0")[0])
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
@@ -65,9 +70,8 @@ def _not_utf8(good: str) -> FileError:
 
 
 def split(text: str) -> Document:
-    empty = Node({}, Location())
     if not HANDLER.detect(text):
-        return Document(text, empty, text, 1)
+        return Document(text, Node({}, TOP), text, 1)
     yaml, body = HANDLER.split(text)
     body_line = text.count("\n", 0, len(text) - len(body)) + 1
     header, _ = parse_yaml(yaml, body_line - 1 - yaml.count("\n"))
@@ -80,4 +84,4 @@ def split(text: str) -> Document:
             "Put a space after each colon. If this is body text, delete the first `---`.",
             header.where,
         )
-    return Document(text, header if header.value else empty, body, body_line)
+    return Document(text, header if header.value else Node({}, TOP), body, body_line)

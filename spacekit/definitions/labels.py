@@ -18,7 +18,7 @@ _BARE_TAGS = re.compile(r"\s+(#\w.*)")
 def read_labels(document: Document) -> tuple[str, ...]:
     """The distinct labels, in the header's order."""
     labels: list[str] = []
-    lines = document.text.removesuffix(document.body).split("\n")
+    lines = document.frontmatter.split("\n")
     pairs = document.header.value
     for key, (_, node) in pairs.items() if isinstance(pairs, dict) else ():
         kind = _KINDS.get(fold(key))

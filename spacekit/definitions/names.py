@@ -9,6 +9,7 @@ from spacekit.definitions.findings import FileError
 STATE_FOLDER = ".spacekit"
 
 _FORBIDDEN = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_ABSOLUTE = re.compile("/|[A-Za-z]:/")
 
 
 class FileKind(NamedTuple):
@@ -37,7 +38,7 @@ class FileKind(NamedTuple):
         if name.endswith(self.suffix):
             name = name.removesuffix(self.suffix).removeprefix(self.folder + "/")
         parts = name.split("/")
-        if ".." in parts or re.match("/|[A-Za-z]:/", name):
+        if ".." in parts or _ABSOLUTE.match(name):
             raise FileError(
                 "outside-space",
                 f"The name '{written}' leads out of {self.folder}/.",

@@ -69,9 +69,9 @@ def _parse(
         check_credentials(text, report)
         check_conflicts(text, report)
         document = split(text)
-        frontmatter = text.removesuffix(document.body)
+        frontmatter = document.frontmatter
         draft = read(name, document, report)
     except FileError as error:
         report.add_error(error)
-    mentions_rename = fold("renamed_from") in fold(frontmatter)
+    mentions_rename = "renamedfrom" in fold(frontmatter)
     return Parsed(draft, report.findings, report.ignore, mentions_rename=mentions_rename)

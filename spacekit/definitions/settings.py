@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from functools import lru_cache
 from typing import TypeVar
 
-from spacekit.definitions.findings import CODES, FileError, Location, Report
+from spacekit.definitions.findings import CODES, TOP, FileError, Location, Report
 from spacekit.definitions.names import FileKind
 from spacekit.definitions.nodes import Node, Pair, duplicate_key
 from spacekit.text import did_you_mean, nearest, storable
@@ -18,7 +18,7 @@ _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "o
 
 def fold(key: str) -> str:
     """`Retention-Days`, `retention days` and `retentionDays` all name one setting."""
-    return re.sub(r"[-_\s]", "", key.casefold())
+    return "".join(key.casefold().split()).replace("-", "").replace("_", "")
 
 
 @lru_cache(maxsize=1024)
@@ -70,7 +70,7 @@ class Settings:
         return pair.node if pair and pair.node.value is not None else None
 
     def where(self, name: str) -> Location:
-        return self._pairs[name].key if name in self._pairs else Location()
+        return self._pairs[name].key if name in self._pairs else TOP
 
     def __contains__(self, name: str) -> bool:
         return name in self._pairs
@@ -126,6 +126,8 @@ class Settings:
 
     def choices(self, name: str, choices: Collection[T]) -> tuple[T, ...]:
         """Any of `choices`, as a list or with commas between them."""
+        if name not in self._pairs:
+            return ()
         nodes = []
         for node in self.items(name):
             values = node.value.split(",") if isinstance(node.value, str) else []
@@ -168,6 +170,8 @@ class Settings:
             return None
 
     def renamed_from(self, kind: FileKind) -> tuple[str, ...]:
+        if "renamed_from" not in self._pairs:
+            return ()
         names = (self.file_name("renamed_from", node, kind) for node in self.items("renamed_from"))
         return tuple(dict.fromkeys(name for name in names if name))
 
