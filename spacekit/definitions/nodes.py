@@ -7,6 +7,7 @@ setting asks for a number or a truth value.
 from typing import Any, NamedTuple
 
 import yaml
+from msgspec import Struct
 
 from spacekit import limits
 from spacekit.definitions.findings import FileError, Location
@@ -26,7 +27,9 @@ class Pair(NamedTuple):
     node: Node
 
 
-class _Built(NamedTuple):
+class _Built(Struct):
+    """A Struct, since it is made for each node and a NamedTuple takes far longer to make."""
+
     node: Node
     size: int
     depth: int
@@ -60,7 +63,7 @@ class _Builder:
         self._next()
         if isinstance(self._next(), yaml.StreamEndEvent):
             return Node(None, Location(self._first_line)), 0
-        node, size, _ = self._build(self._next(), 0)
+        built = self._build(self._next(), 0)
         self._next()
         if not isinstance(event := self._next(), yaml.StreamEndEvent):
             raise FileError(
@@ -69,10 +72,11 @@ class _Builder:
                 "Put `---` on a line of its own to close the frontmatter.",
                 self._where(event),
             )
-        return node, size
+        return built.node, built.size
 
     def _where(self, event: Any) -> Location:
-        return Location(self._first_line + event.start_mark.line, event.start_mark.column + 1)
+        mark = event.start_mark
+        return Location(self._first_line + mark.line, mark.column + 1)
 
     def _build(self, event: Any, level: int) -> _Built:
         where = self._where(event)
