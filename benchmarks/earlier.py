@@ -1,9 +1,10 @@
-"""Against an earlier commit: `python -m benchmarks.earlier REF [sqlite|postgres|start ...]`.
+"""Against an earlier commit: `python -m benchmarks.earlier REF [NAME ...] [--data FOLDER]`.
 
 Each side runs in processes of its own, which import their own copy of the package. The sides take
 turns, so that both meet the same disk and the same neighbours.
 """
 
+import argparse
 import compileall
 import json
 import logging
@@ -19,10 +20,12 @@ from functools import partial
 from itertools import count, islice, product
 from pathlib import Path
 
+from benchmarks.files import real_space
 from benchmarks.measure import WRITES, Result, Timing, fact, in_turn, make_space, write_title
 
 CHECKOUT = Path(__file__).parent.parent
 _WORKER = "from benchmarks.earlier import write_on_demand; write_on_demand()"
+_VALIDATOR = "from benchmarks.earlier import validate_on_demand; validate_on_demand()"
 
 
 def write_on_demand() -> None:
@@ -40,6 +43,17 @@ def write_on_demand() -> None:
             for text in islice(facts, int(line)):
                 run.remember(text, key)
             print(time.perf_counter() - start, flush=True)
+
+
+def validate_on_demand() -> None:
+    """For each line on standard input, open and validate the Space, and print the CPU seconds."""
+    from spacekit import Space
+
+    for _ in sys.stdin:
+        start = time.process_time()
+        with Space.open(sys.argv[1]) as space:
+            space.validate()
+        print(time.process_time() - start, flush=True)
 
 
 def _python(side: Path, *arguments: str) -> subprocess.Popen:
@@ -107,7 +121,34 @@ def start(sides: list[Path]) -> Iterator[Result]:
         yield Result(f"{title}, in a new process", *in_turn(new, old, rounds=60), most=1)
 
 
-def main(ref: str, *names: str) -> None:
+def validate(sides: list[Path], data: Path) -> Iterator[Result]:
+    root = real_space(sides[0].parent / "real", sorted(data.rglob("*.md")), 1000)
+    samples: list[list[float]] = [[], []]
+    with ExitStack() as stack:
+        workers = [stack.enter_context(_python(one, "-c", _VALIDATOR, str(root))) for one in sides]
+        for _ in range(31):
+            for worker, kept in zip(workers, samples, strict=True):
+                print(file=worker.stdin, flush=True)
+                kept.append(float(worker.stdout.readline()))
+    timings = (Timing.of(kept[1:]) for kept in samples)
+    yield Result("validate of 1,000 real files, in CPU time", *timings, most=0.75)
+
+
+def main() -> None:
+    known = {benchmark.__name__: benchmark for benchmark in (sqlite, postgres, start, validate)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("ref", help="the earlier commit")
+    parser.add_argument("names", nargs="*", help=", ".join(known))
+    parser.add_argument(
+        "--data",
+        type=Path,
+        default=CHECKOUT / "docs",
+        help="a folder of real Markdown files to validate; by default this project's manual",
+    )
+    options = parser.parse_args()
+    if unknown := set(options.names) - known.keys():
+        parser.error(f"no benchmark is called {', '.join(unknown)}")
+    ref, known["validate"] = options.ref, partial(validate, data=options.data)
     with tempfile.TemporaryDirectory() as scratch:
         now, earlier = sides = [Path(scratch, "now"), Path(scratch, "was")]
         shutil.copytree(CHECKOUT / "spacekit", now / "spacekit")
@@ -117,11 +158,10 @@ def main(ref: str, *names: str) -> None:
         for side in sides:
             compileall.compile_dir(side, quiet=1, force=True)
             make_space(side / "space", "scope: user")
-        for benchmark in (sqlite, postgres, start):
-            if benchmark.__name__ in names or not names:
-                for result in benchmark(sides):
-                    print(result, flush=True)
+        for name in options.names or known:
+            for result in known[name](sides):
+                print(result, flush=True)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()
