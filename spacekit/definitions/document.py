@@ -50,6 +50,11 @@ class FrontmatterHandler(BaseHandler):
 
 HANDLER = FrontmatterHandler()
 
+_LFS_POINTER = re.compile(
+    r"\s*+version https?://(?:(?:git-lfs|hawser)\.github\.com/spec/v|git-media\.io/v/)\d++"
+    r"(?:\s++ext-\S++ \S++)*+\s++oid \w++:[0-9a-f]++\s++size \d++\s*+"
+)
+
 
 def decode(data: bytes) -> str:
     """The text of a file, the same whichever line ends it was saved with."""
@@ -61,7 +66,19 @@ def decode(data: bytes) -> str:
         raise _not_utf8(text.partition("\0")[0])
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if is_lfs_pointer(text):
+        raise FileError(
+            "unreadable",
+            "The file is a Git LFS pointer, and does not hold the text that it stands for.",
+            "In a checkout, run `git lfs pull`. For --ref and --staged, keep the text in git "
+            "itself: `git lfs untrack` the file's pattern, then `git add --renormalize .`.",
+        )
     return text if text.endswith("\n") or not text else text + "\n"
+
+
+def is_lfs_pointer(text: str) -> bool:
+    """Whether the whole text is what Git LFS commits in place of a file."""
+    return bool(_LFS_POINTER.fullmatch(text))
 
 
 def _not_utf8(good: str) -> FileError:

@@ -4,7 +4,9 @@ import errno
 import os
 import re
 import stat
+import time
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 
 from spacekit.definitions.findings import FileError
@@ -117,24 +119,47 @@ def work_tree_top(folder: str | Path) -> str | None:
     return folder
 
 
+def git_folder(top: str) -> str:
+    """Where git keeps the `HEAD` and the index of the work tree at `top`."""
+    git = os.path.join(top, ".git")
+    if os.path.isfile(git):  # A linked worktree or a submodule.
+        return os.path.join(top, _read(git).removeprefix("gitdir: "))
+    return git
+
+
 def _head_commit(folder: str) -> str | None:
-    """The commit that is checked out around `folder`, where git's plain files tell it.
+    """The commit that is checked out around `folder`, from git's plain files if it has those.
 
     Every run records this, and starting git would cost more than the rest of the run.
     """
     if not (top := work_tree_top(folder)):
         return None
-    git = os.path.join(top, ".git")
-    if os.path.isfile(git):  # A linked worktree or a submodule.
-        git = os.path.join(top, _read(git).removeprefix("gitdir: "))
+    git = git_folder(top)
     head = _read(git, "HEAD")
     if head.startswith("ref: "):
         ref, common = head.removeprefix("ref: "), os.path.join(git, _read(git, "commondir"))
+        if ref == "refs/heads/.invalid":  # All that the file says in a reftable repository.
+            tables = tuple(_read(one, "reftable", "tables.list") for one in (git, common))
+            return _reftable_head(top, tables, time.monotonic() // 60)
         head = _read(common, ref)
         if not head:
             before, found, _ = (_read(common, "packed-refs") + "\n").partition(f" {ref}\n")
             head = before.rpartition("\n")[2] if found else ""
     return head if re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", head) else None
+
+
+@lru_cache(maxsize=64)
+def _reftable_head(top: str, tables: tuple[str, ...], minute: float) -> str | None:
+    """Ask git. The last two arguments only say when to ask again.
+
+    Each change of a ref names a new table in `tables`. `minute` ends a failure that has passed.
+    """
+    from spacekit.definitions.sources.repository import Repository
+
+    try:
+        return Repository(Path(top)).find_commit("HEAD")
+    except SpacekitError:
+        return None
 
 
 def _read(*parts: str) -> str:

@@ -17,6 +17,7 @@ from spacekit.definitions.sources.source import (
     check_link_target,
     check_size,
 )
+from spacekit.errors import NotFoundError
 from spacekit.text import one_line
 
 __all__ = ["IndexSource", "NoRepositoryError", "RefSource"]
@@ -36,6 +37,12 @@ class _GitSource(Source):
     def __init__(
         self, repository: Repository, items: dict[str, _GitEntry], label: str, commit: str | None
     ) -> None:
+        for path, item in items.items():
+            if item.mode == _SUBMODULE and repository.prefix.startswith(f"{path}/"):
+                raise NotFoundError(
+                    f"{repository.top / path} is a submodule that is not checked out.",
+                    "Run `git submodule update --init` first.",
+                )
         self.root = repository.root
         self.label = label
         self._commit = commit

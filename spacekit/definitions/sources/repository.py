@@ -6,19 +6,20 @@ its command wrapper is used.
 
 import os
 import re
+import shlex
 import threading
 from collections.abc import Callable
 from pathlib import Path
 from subprocess import PIPE
 from typing import Any
 
-from spacekit.definitions.sources.folder import work_tree_top
+from spacekit.definitions.sources.folder import git_folder, work_tree_top
 from spacekit.errors import NotFoundError, SpacekitError
 from spacekit.text import one_line
 
 
 class NoRepositoryError(SpacekitError):
-    """There is no git program, or the folder is in no repository."""
+    """There is no git program, or the folder is in no repository that git will use."""
 
 
 class Repository:
@@ -31,11 +32,7 @@ class Repository:
         status, output, problem = self._execute("rev-parse", "--show-toplevel")
         self.top = Path(os.path.realpath(os.fsdecode(output.removesuffix(b"\n"))))
         if status or not self.root.is_relative_to(self.top):
-            said = f" Git says: {one_line(problem)}" if problem else ""
-            raise NoRepositoryError(
-                f"{self.root} is not in a git repository.{said}",
-                "Run `git init` and commit the Space, or pass the path of a clone.",
-            )
+            raise _no_repository(self.root, problem)
         self.prefix = "".join(f"{part}/" for part in self.root.relative_to(self.top).parts)
         """What git puts before a path of the Space: empty, or ending in `/`."""
 
@@ -81,6 +78,14 @@ class Repository:
             )
         return output.decode().strip()
 
+    def oldest_fetched(self) -> set[str]:
+        """The commits at which the history of a shallow clone is cut. Any other has none."""
+        path = os.fsdecode(self.run("rev-parse", "--git-path", "shallow").removesuffix(b"\n"))
+        try:
+            return set((self.top / path).read_text(encoding="ascii").split())
+        except FileNotFoundError:
+            return set()
+
     def start(self, *arguments: str) -> Any:
         """A running git command, with pipes for its input and output."""
         return self._call(arguments, as_process=True, istream=PIPE)
@@ -110,21 +115,57 @@ class Repository:
             raise missing from error
 
 
+def _no_repository(root: Path, problem: str) -> NoRepositoryError:
+    top = work_tree_top(root)
+    if not (top and problem) or "not a git repository (or any" in problem:
+        said = f" Git says: {one_line(problem)}" if problem else ""
+        return NoRepositoryError(
+            f"{root} is not in a git repository.{said}",
+            "Run `git init` and commit the Space, or pass the path of a clone.",
+        )
+    reason = problem.partition("To add an exception")[0].removeprefix("fatal: ")
+    help = "Mend that, until `git status` works there."
+    if "safe.directory" in problem:
+        command = f"git config --global --add safe.directory {shlex.quote(top)}"
+        help = f"Another user owns it. If you trust them, run `{one_line(command)}`."
+    said = one_line(re.sub(r"\s*\n\s*", " ", reason).strip(" ."))
+    return NoRepositoryError(f"Git will not use the repository at {top}: {said}.", help)
+
+
 def _hook_environment(root: Path) -> dict[str, str]:
-    """Restate the variables that git gives a hook, so that they hold in any folder."""
-    found = {
-        name: os.path.abspath(value)
+    """Restate the variables that git gives a hook, so that they hold for `root` in any folder."""
+    given = {
+        name: value
         for name in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
-        # If a hook has changed folder, git itself finds a relative index from the top.
-        if (value := os.environ.get(name)) and os.path.exists(value)
+        if (value := os.environ.get(name))
     }
-    if "GIT_DIR" in os.environ and "GIT_WORK_TREE" not in os.environ:
+    # If a hook has changed folder, git itself finds a relative index from the top.
+    found = {name: os.path.abspath(path) for name, path in given.items() if os.path.exists(path)}
+    top = work_tree_top(root) if given else None
+    if "GIT_DIR" in given and "GIT_WORK_TREE" not in given:
         # With GIT_DIR alone, git takes the folder it starts in for the top of the work tree.
-        top = work_tree_top(root)
         found["GIT_WORK_TREE"] = str(top or Path.cwd())
         if top:
             found["GIT_DIR"] = os.path.join(top, ".git")
+    if not top:
+        return found
+    if tree := found.get("GIT_WORK_TREE") if "GIT_WORK_TREE" in given else None:
+        real = Path(os.path.realpath(tree))
+        if root.is_relative_to(real) and real.is_relative_to(top):
+            return found  # No other repository lies between that work tree and the Space.
+        found |= {"GIT_DIR": os.path.join(top, ".git"), "GIT_WORK_TREE": top}
+    if index := given.get("GIT_INDEX_FILE"):
+        own = os.path.realpath(git_folder(top))
+        if _is_foreign(found.get("GIT_INDEX_FILE") or os.path.join(top, index), own):
+            found["GIT_INDEX_FILE"] = os.path.join(own, "index")
     return found
+
+
+def _is_foreign(index: str, own: str) -> bool:
+    """Whether `index` is of another repository, as when a hook looks into a submodule."""
+    folder = os.path.realpath(os.path.dirname(index))
+    # `.git/index` cannot be meant for a work tree whose `.git` is a file.
+    return folder != own and (os.path.isfile(folder) or os.path.isfile(f"{folder}/HEAD"))
 
 
 class Blobs:
