@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from spacekit.definitions.catalog import Catalog
+from spacekit.definitions.document import is_lfs_pointer
 from spacekit.definitions.sources.folder import FolderSource
 from spacekit.definitions.sources.git import RefSource
 from spacekit.definitions.sources.repository import Repository
@@ -30,6 +31,8 @@ class SeedLine:
     commit: str | None
     author: str | None
     date: datetime | None
+    partial: bool = False
+    """Whether a shallow clone's history ends at `commit`, so that the line may be older."""
 
     @property
     def committed(self) -> bool:
@@ -43,22 +46,30 @@ class SeedLine:
 def blame(catalog: Catalog, name: str) -> list[SeedLine]:
     """The last commit to change each line of a memory's seed. A link is blamed by its target."""
     memory = catalog.memory(name)
-    authorships = chain(_authorships(_porcelain(catalog.source, memory.path)), repeat(_UNCOMMITTED))
+    repository, porcelain = _porcelain(catalog.source, memory.path)
+    if is_lfs_pointer("\n".join(line[1:] for line in porcelain if line.startswith("\t"))):
+        raise RefusedError(
+            f"{memory.path} is tracked by Git LFS, so git has no history of its lines.",
+            "`git log` on the file shows who changed it.",
+        )
+    authorships = chain(_authorships(porcelain), repeat(_UNCOMMITTED))
+    oldest = repository.oldest_fetched()
     lines = zip(
         memory.seed.split("\n")[:-1], islice(authorships, memory.seed_line - 1, None), strict=False
     )
     return [
-        SeedLine(number, text, *authorship)
+        SeedLine(number, text, *authorship, partial=authorship[0] in oldest)
         for number, (text, authorship) in enumerate(lines, memory.seed_line)
     ]
 
 
-def _porcelain(source: Source, path: str) -> bytes:
-    """The output of `git blame --porcelain`, or nothing if git has never seen the file."""
+def _porcelain(source: Source, path: str) -> tuple[Repository, list[str]]:
+    """The file's repository, and the lines of `git blame --porcelain` if git has seen the file."""
     command = ("blame", "--porcelain", "--no-textconv", "--encoding=UTF-8")
     if isinstance(source, RefSource):
         repository, commit = Repository(source.root), str(source.origin().commit)
-        return repository.run(*command, commit, "--", f"{repository.prefix}{source.resolve(path)}")
+        path = f"{repository.prefix}{source.resolve(path)}"
+        return repository, _lines(repository.run(*command, commit, "--", path))
     if not isinstance(source, FolderSource):
         raise RefusedError(
             f"{source.label} has no git history.", "Run `spacekit blame` in a clone of the Space."
@@ -67,16 +78,20 @@ def _porcelain(source: Source, path: str) -> bytes:
     repository = Repository(target.parent)
     path = repository.prefix + target.name
     if repository.find_commit("HEAD") and repository.run("ls-files", "--", path):
-        return repository.run(*command, "--", path)
-    return b""
+        return repository, _lines(repository.run(*command, "--", path))
+    return repository, []
 
 
-def _authorships(porcelain: bytes) -> Iterator[_Authorship]:
+def _lines(output: bytes) -> list[str]:
+    return output.decode(errors="replace").split("\n")
+
+
+def _authorships(porcelain: list[str]) -> Iterator[_Authorship]:
     """Commit, author and date of each line. As in the parser, a line also ends at a lone `\\r`."""
     commit = ""
     authors: dict[str, str] = {}
     dates: dict[str, datetime | None] = {}
-    for line in porcelain.decode(errors="replace").split("\n"):
+    for line in porcelain:
         key, _, value = line.partition(" ")
         if line.startswith("\t"):
             found = (commit, authors[commit], dates[commit]) if commit.strip("0") else _UNCOMMITTED

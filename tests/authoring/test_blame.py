@@ -63,3 +63,14 @@ def test_the_command_shows_lines_then_entries(open_space, root, store):
     text = cli("blame", "notes", "--store", store, cwd=root).stdout
     for part in (commit[:10], "Test Author", "uncommitted", "\\x1b[31m", f"by a  run {entry.run}"):
         assert part in text
+
+
+@pytest.mark.parametrize("options", [{}, {"ref": "HEAD"}])
+def test_a_shallow_clone_marks_the_lines_that_may_be_older(root, tmp_path, options):
+    for text in ("One.\n", "One.\nTwo.\n", "One.\nTwo.\nThree.\n"):
+        commit_all(write_files(root, {NOTES: text}))
+    git(root, "clone", "-q", "--depth=2", root.as_uri(), tmp_path / "clone")
+    git(tmp_path / "clone", "worktree", "add", "-q", tmp_path / "linked")
+    for folder, cut in ((root, False), (tmp_path / "clone", True), (tmp_path / "linked", True)):
+        with Space.open(folder, ":memory:", **options) as space:
+            assert [line.partial for line in space.blame("notes")] == [cut, cut, False]
