@@ -4,9 +4,10 @@ from typing import Annotated
 
 import typer
 
-from spacekit import Hit
+from spacekit import Hit, Space
 from spacekit.cli import options as opt
 from spacekit.cli.output import indented, note, print_json, say
+from spacekit.cli.running import RefOption
 from spacekit.cli.show import print_entry
 from spacekit.definitions.agent import Mode
 from spacekit.runtime.recall.hit import RECALL_LIMIT
@@ -41,6 +42,7 @@ def recall(
     store: opt.StoreOption = None,
     instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
+    ref: RefOption = None,
 ) -> None:
     """Search the seeds and entries of an agent's read set.
 
@@ -50,7 +52,7 @@ def recall(
     options = opt.entry_filters(where, since, until)
     options |= {"memory": memory, "offset": offset, "threshold": threshold, "rerank": rerank}
     with (
-        opt.open_space(space, store, instance) as opened,
+        Space.open(opt.space_path(space), store, instance, ref=ref) as opened,
         opened.run(agent, *given, session=session, notebook=notebook, prompt=False) as run,
     ):
         hits = run.recall(query, limit, mode, **options)

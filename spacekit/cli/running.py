@@ -6,11 +6,15 @@ from typing import Annotated, Any
 
 import typer
 
-from spacekit import RefusedError, Remembered, SpacekitError
+from spacekit import RefusedError, Remembered, Space, SpacekitError
 from spacekit.cli import options as opt
 from spacekit.cli.output import note, print_exact, print_json, say
 
 _FACT_LINES = 'Write one object on each line, as {"text": "Prefers email.", "key": "contact"}.'
+
+RefOption = Annotated[
+    str | None, typer.Option("--ref", metavar="REF", help="Take the Space's files from a commit.")
+]
 
 
 def prompt(
@@ -23,13 +27,14 @@ def prompt(
     store: opt.StoreOption = None,
     instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
+    ref: RefOption = None,
 ) -> None:
     """Print an agent's prompt: its instructions, the protocol and its memory.
 
     Example: spacekit prompt support --context contract_id=88
     """
     given = opt.pairs(context), opt.pairs(inputs, "--input")
-    with opt.open_space(space, store, instance) as opened:
+    with Space.open(opt.space_path(space), store, instance, ref=ref) as opened:
         run = opened.run(agent, *given, session=session, notebook=notebook)
         run.close()
     if as_json:
