@@ -13,7 +13,7 @@ from spacekit.definitions.names import AGENT, MEMORY, FileKind, is_hidden_or_tem
 from spacekit.definitions.parser import Parsed, T, parse_agent, parse_memory
 from spacekit.definitions.sources.source import Source
 from spacekit.errors import NotFoundError, SpacekitError
-from spacekit.text import did_you_mean, digest, one_line
+from spacekit.text import did_you_mean, one_line
 
 
 class Catalog:
@@ -83,9 +83,9 @@ class Catalog:
         if data is None:
             self._parsed.pop(path, None)
             return None
-        content, known = digest(data), self._parsed.get(path)
-        if known is None or known.digest != content:
-            known = self._parsed[path] = structs.replace(parse(name, data), digest=content)
+        known = self._parsed.get(path)
+        if known is None or known.data != data:
+            known = self._parsed[path] = parse(name, data)
         parsed: Parsed[T] = known
         if parsed.draft and (conflicts := self._rename_conflicts(kind, parsed.draft)):
             return structs.replace(parsed, findings=parsed.findings + conflicts)

@@ -12,6 +12,7 @@ from spacekit.definitions.findings import DefinitionError, FileError, Finding, R
 from spacekit.definitions.memory import Memory, read_memory
 from spacekit.definitions.names import AGENT, MEMORY
 from spacekit.definitions.settings import fold
+from spacekit.text import digest
 
 T = TypeVar("T", Memory, Agent)
 
@@ -32,10 +33,18 @@ class Parsed(Struct, Generic[T], frozen=True):
     """The value as far as it could be read, with defaults for bad settings. Never run it."""
     findings: tuple[Finding, ...]
     ignore: frozenset[str] = frozenset()
-    digest: str = ""
-    """The SHA-256 of the file's bytes. It is empty unless a Catalog read the file."""
+    data: bytes | None = None
+    """The file's bytes, if it could be read."""
     mentions_rename: bool = False
     """Whether `renamed_from` stands anywhere in the frontmatter, even under another setting."""
+
+    def __repr__(self) -> str:
+        return f"Parsed({self.draft!r}, {self.findings!r})"  # `data` may hold a credential.
+
+    @property
+    def digest(self) -> str:
+        """The SHA-256 of the file's bytes. It is empty if the file could not be read."""
+        return "" if self.data is None else digest(self.data)
 
     def hides_earlier_names(self) -> bool:
         """Whether the file has errors that may have kept its `renamed_from` from being read."""
@@ -74,4 +83,4 @@ def _parse(
     except FileError as error:
         report.add_error(error)
     mentions_rename = "renamedfrom" in fold(frontmatter)
-    return Parsed(draft, report.findings, report.ignore, mentions_rename=mentions_rename)
+    return Parsed(draft, report.findings, report.ignore, data, mentions_rename)
