@@ -22,7 +22,6 @@ from spacekit.definitions.names import AGENT, KINDS, MEMORY, is_hidden_or_tempor
 from spacekit.definitions.sources.folder import FolderSource
 from spacekit.definitions.space_file import SPACE_FILE
 from spacekit.errors import SpacekitError
-from spacekit.text import digest
 
 QUIET_SECONDS = 0.15
 """How long no event must come for a burst of changes, such as a branch switch, to be over."""
@@ -62,11 +61,11 @@ class _Folder(NamedTuple):
 class _State(NamedTuple):
     canvas: Canvas
     paths: list[str]
-    digests: dict[str, str]
+    contents: dict[str, bytes | None]
     findings: tuple[Finding, ...]
 
     def differs_from(self, other: "_State") -> bool:
-        return (self.digests, self.findings) != (other.digests, other.findings)
+        return (self.contents, self.findings) != (other.contents, other.findings)
 
 
 class Watcher:
@@ -231,16 +230,16 @@ class Watcher:
         return wanted
 
     def _state(self, canvas: Canvas, paths: list[str]) -> _State:
-        digests = {MEMORY.path(name): file.digest for name, file in canvas.memory_files.items()}
-        digests |= {AGENT.path(name): file.digest for name, file in canvas.agent_files.items()}
-        extra = find_unloaded(self._source, (path for path in paths if path not in digests))
+        contents = {MEMORY.path(name): file.data for name, file in canvas.memory_files.items()}
+        contents |= {AGENT.path(name): file.data for name, file in canvas.agent_files.items()}
+        extra = find_unloaded(self._source, (path for path in paths if path not in contents))
         findings = [*check_canvas(canvas), *extra, *self._misplaced]
         findings = with_space_file(self._source, findings)
         for path in (SPACE_FILE, *filter(CASES.name_of, paths)):
             with suppress(FileError):  # That is among the findings.
                 if (data := self._source.read(path)) is not None:
-                    digests[path] = digest(data)
-        return _State(canvas, paths, digests, tuple(findings))
+                    contents[path] = data
+        return _State(canvas, paths, contents, tuple(findings))
 
 
 def _without_hidden(paths: list[str]) -> list[str]:
@@ -248,11 +247,11 @@ def _without_hidden(paths: list[str]) -> list[str]:
 
 
 def _report(before: _State, after: _State) -> WatchReport:
-    old, new = before.digests, after.digests
+    old, new = before.contents, after.contents
     changes = tuple(
         Change(path, "added" if path not in old else "removed" if path not in new else "changed")
         for path in sorted(old.keys() | new.keys())
-        if old.get(path) != new.get(path)
+        if (path in old, old.get(path)) != (path in new, new.get(path))
     )
     agents = {
         name for one in changes for kind in (AGENT, CASES) if (name := kind.name_of(one.path))

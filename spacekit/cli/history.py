@@ -95,6 +95,7 @@ def blame(
                 "memory": memory.name,
                 "path": memory.path,
                 "seed": [line.as_dict() for line in lines],
+                "partial": any(line.partial for line in lines),
                 "entries": [entry.as_dict() for entry in entries],
                 "more": more,
             }
@@ -112,7 +113,12 @@ def _print_seed(lines: list[SeedLine]) -> None:
     authors = {line.author: one_line(line.author or "")[:40] for line in lines}
     width, digits = max(map(len, authors.values())), len(str(lines[-1].line))
     for line in lines:
-        commit = line.commit[:10] if line.commit else "uncommitted"
+        commit = "^" * line.partial + line.commit[:10] if line.commit else "uncommitted"
         date = line.date.date().isoformat() if line.date else ""
         about = f" {authors[line.author]:{width}}  {date:10}  {line.line:{digits}}  "
         say((f"{commit:11}", "cyan"), (about, "dim"), line.text)
+    if any(line.partial for line in lines):
+        say(
+            "The history is partial: in this shallow clone, a line marked ^ may be older than its "
+            "commit. Run `git fetch --unshallow`."
+        )

@@ -12,7 +12,6 @@ from spacekit.definitions.findings import DefinitionError, FileError, Finding, R
 from spacekit.definitions.memory import Memory, read_memory
 from spacekit.definitions.names import AGENT, MEMORY
 from spacekit.definitions.settings import fold
-from spacekit.text import digest
 
 T = TypeVar("T", Memory, Agent)
 
@@ -40,11 +39,6 @@ class Parsed(Struct, Generic[T], frozen=True):
 
     def __repr__(self) -> str:
         return f"Parsed({self.draft!r}, {self.findings!r})"  # `data` may hold a credential.
-
-    @property
-    def digest(self) -> str:
-        """The SHA-256 of the file's bytes. It is empty if the file could not be read."""
-        return "" if self.data is None else digest(self.data)
 
     def hides_earlier_names(self) -> bool:
         """Whether the file has errors that may have kept its `renamed_from` from being read."""

@@ -74,3 +74,13 @@ def test_a_shallow_clone_marks_the_lines_that_may_be_older(root, tmp_path, optio
     for folder, cut in ((root, False), (tmp_path / "clone", True), (tmp_path / "linked", True)):
         with Space.open(folder, ":memory:", **options) as space:
             assert [line.partial for line in space.blame("notes")] == [cut, cut, False]
+
+
+def test_the_command_says_that_history_is_partial(root, tmp_path):
+    for text in ("One.\n", "One.\nTwo.\n"):
+        commit = commit_all(write_files(root, {NOTES: text}))
+    git(root, "clone", "-q", "--depth=1", root.as_uri(), tmp_path / "clone")
+    for folder, cut in ((root, False), (tmp_path / "clone", True)):
+        assert cli_json("blame", "notes", cwd=folder)["partial"] is cut
+        text = cli("blame", "notes", cwd=folder).stdout
+        assert ("history is partial" in text, f"^{commit[:10]}" in text) == (cut, cut)
