@@ -61,6 +61,8 @@ def _report(done: str, path: Path, manifest: Manifest, as_json: bool) -> None:
         print_json({"path": str(path), **manifest.as_dict()})
         return
     say((done, "green"), f" {one_line(str(path))}: {count(len(manifest.files), 'file')}")
+    if manifest.name:
+        say(f"name    {manifest.name}")
     say(f"digest  {manifest.digest}")
     changes = (", with uncommitted changes" if manifest.dirty else "", "yellow")
     say(f"commit  {manifest.commit or 'none'}", changes)

@@ -1,5 +1,6 @@
 """A Space as a bundle: verified when it is opened, and read in place."""
 
+import json
 from pathlib import Path
 
 from spacekit import text
@@ -13,6 +14,7 @@ from spacekit.definitions.sources.manifest import (
     quoted,
 )
 from spacekit.definitions.sources.source import Origin, Source
+from spacekit.definitions.space_file import SPACE_FILE
 from spacekit.errors import RefusedError
 
 
@@ -63,6 +65,8 @@ class BundleSource(Source):
         return data if data is not None and text.digest(data) == self.manifest.files[path] else None
 
     def read(self, path: str) -> bytes | None:
+        if path == SPACE_FILE and self.manifest.name:  # All that a bundle keeps of that file.
+            return f"name = {json.dumps(self.manifest.name, ensure_ascii=False)}\n".encode()
         if path not in self.manifest.files:
             return None
         data = self._verified(path)

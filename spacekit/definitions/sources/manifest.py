@@ -3,17 +3,19 @@
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from spacekit import limits
 from spacekit.definitions.findings import FileError
 from spacekit.definitions.names import KINDS
+from spacekit.definitions.space_file import is_space_name
 from spacekit.errors import RefusedError
 from spacekit.text import digest, one_line
 
-FORMAT = 1
+FORMAT = 2
+"""It adds `name`. A Space without one is still packed in format 1."""
 MANIFEST = "manifest.json"
 MANIFEST_BYTES = 32 * 1024 * 1024
 
@@ -30,15 +32,21 @@ class Manifest:
     commit: str | None
     dirty: bool | None
     """Whether the files differed from `commit`. None if there is no commit."""
+    name: str | None = field(default=None, kw_only=True)
+    """The Space's name."""
 
     @cached_property
     def digest(self) -> str:
-        """One digest over paths and content, such that `sha256sum` can check it."""
-        return digest("".join(f"{self.files[path]}  {path}\n" for path in sorted(self.files)))
+        """One digest over paths and content, such that `sha256sum` can check it.
+
+        The Space's name decides which entries its runs may reach, so it counts as a file `name`.
+        """
+        files = {**self.files, "name": digest(self.name)} if self.name else self.files
+        return digest("".join(f"{files[path]}  {path}\n" for path in sorted(files)))
 
     def as_dict(self) -> dict[str, Any]:
         return {
-            "format": FORMAT,
+            **({"format": FORMAT, "name": self.name} if self.name else {"format": 1}),
             "digest": self.digest,
             "commit": self.commit,
             "dirty": self.dirty,
@@ -72,11 +80,12 @@ def decode_manifest(data: bytes, label: str) -> Manifest:
             "files": dict(files),
             "bindings": dict(bindings),
         } if (
-            version == FORMAT
+            (version == 1 or (version == FORMAT and is_space_name(fields.get("name"))))
             and (commit is None or _COMMIT.fullmatch(commit))
             and all(isinstance(one, str) and _SHA256.fullmatch(one) for one in files.values())
         ):
-            manifest = Manifest(files, bindings, commit, dirty)
+            name = fields["name"] if version == FORMAT else None
+            manifest = Manifest(files, bindings, commit, dirty, name=name)
         case _:
             raise damaged(label, f"{MANIFEST} lacks a field, or has one of the wrong form")
     for path in manifest.files:

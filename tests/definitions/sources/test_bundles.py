@@ -275,7 +275,7 @@ def test_a_digest_can_be_pinned(bundle):
         ({MANIFEST: "{"}, "not JSON"),
         ({MANIFEST: "[" * 100_000}, "not JSON"),
         ({MANIFEST: '{"format": 1, "files": []}'}, "wrong form"),
-        ({MANIFEST: '{"format": 2}', "new/kind": ""}, "newer.*Upgrade"),
+        ({MANIFEST: '{"format": 3}', "new/kind": ""}, "newer.*Upgrade"),
         ({NOTES: "x" * (limits.FILE_BYTES + 1)}, "limit of 5 MB"),
         *(
             (listed({path: "Text."}), "outside")
