@@ -312,6 +312,28 @@ def prune(
         _delete("prune", step, instance, dry_run, yes, as_json)
 
 
+@app.command("rename-space")
+def rename_space(
+    old: Annotated[str, typer.Argument(metavar="OLD", help="The name that the instance has.")],
+    new: Annotated[str, typer.Argument(metavar="NEW", help="The new name in spacekit.toml.")],
+    actor: opt.ActorOption = None,
+    space: opt.SpaceOption = None,
+    store: opt.StoreOption = None,
+    instance: opt.InstanceOption = "default",
+    as_json: opt.JsonOption = False,
+) -> None:
+    """Hand an instance, with all its entries, over to its Space's new name.
+
+    Example: spacekit store rename-space billing payments --instance prod
+    """
+    with opt.open_store(space, store, instance) as opened:
+        run = opened.store.rename_space(old, new, actor=actor)
+    if as_json:
+        print_json({"instance": instance, "old": old, "new": new, "run": run})
+    else:
+        say(f"The instance '{instance}' now belongs to the Space '{new}'.")
+
+
 def _delete(
     verb: str,
     step: Callable[..., dict[str, int]],

@@ -3,16 +3,20 @@
 import logging
 import os
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from spacekit.definitions.catalog import Catalog
+from spacekit.definitions.sources.source import NoFiles
+from spacekit.definitions.space_name import space_name
 from spacekit.errors import SpacekitError, StoreError
 from spacekit.runtime.input_checks import checked_name
+from spacekit.runtime.ownership import GuardedDatabase
 from spacekit.runtime.times import SECOND
 from spacekit.search.cache import IndexCache
 from spacekit.search.embedder import Embedder, EmbedderChoice, embedder_for
-from spacekit.store.database import Database
+from spacekit.store.database import Database, Transaction
 
 if TYPE_CHECKING:
     from spacekit.search.reranker import Reranker, RerankerChoice
@@ -65,7 +69,22 @@ class Instance:
                 "Pass --store PATH-or-URL, set SPACEKIT_STORE, or pass store=... in Python. "
                 "The store :memory: keeps nothing.",
             )
+        if space := self.space:
+            return GuardedDatabase(self._database, self.name, space)
         return self._database
+
+    @cached_property
+    def space(self) -> str | None:
+        """The Space's name, as it was when the store was first needed."""
+        return space_name(self.catalog.source)
+
+    def read_name_again(self) -> None:
+        vars(self).pop("space", None)
+
+    def write(self, claim: bool) -> AbstractContextManager[Transaction]:
+        """With `claim`, an instance that belongs to no Space becomes this one's."""
+        database = self.database
+        return database.write(claim) if isinstance(database, GuardedDatabase) else database.write()
 
     @cached_property
     def embedder(self) -> Embedder:
@@ -82,6 +101,12 @@ class Instance:
         other = Instance(name, self.catalog, self._database, self._clock)
         other.before_write, other.models = self.before_write, self.models
         other.index_cache, other.outgrown = self.index_cache, self.outgrown
+        return other
+
+    def without_files(self) -> "Instance":
+        """This instance as `Space.open_store` has it, whoever it belongs to. Do not close it."""
+        other = Instance(self.name, Catalog(NoFiles()), self._database, self._clock)
+        other._closed = self._closed
         return other
 
     def now(self) -> int:

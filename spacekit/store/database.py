@@ -1,6 +1,6 @@
 """What a driver provides: transactions that run portable SQL with `?` placeholders."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -43,6 +43,13 @@ class Transaction(Protocol):
 
     def many(self, sql: str, rows: Iterable[Values]) -> None:
         """`send` one statement for each row of values."""
+
+    def check_first(self, sql: str, values: Values, check: Callable[..., None]) -> None:
+        """Call `check` with the columns of each row. If it raises, the transaction is undone.
+
+        Use it once, before any `run`. A driver may hold it back until the first, at no cost of a
+        round trip. It is still done before that returns, and before the commit.
+        """
 
     def horizon(self) -> Horizon: ...
 

@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, Self
 
@@ -109,19 +109,35 @@ class _Transaction:
         self._waiting: list[Statement] = [(begin, ()), (_SETTINGS, ())]
         self._waiting_bytes = 0
         self._begun = False
+        self._check: tuple[int, Callable[..., None]] | None = None
+        """The index of a waiting statement, and what checks its rows."""
         self.pool, self.connection = database.take()
 
     def run(self, sql: str, values: Values = ()) -> list[Any]:
         statements, self._waiting = [*self._waiting, (sql, values)], []
         first, self._begun, self._waiting_bytes = not self._begun, True, 0
         try:
-            return self.connection.statements.run(*statements)
+            return self._exchange(statements)
         except psycopg.Error:
             if not (first and self.connection.closed):
                 raise
         self._database.drop(self.pool)  # The connection died while it was idle, so try a new one.
         self.pool, self.connection = self._database.take()
-        return self.connection.statements.run(*statements)
+        return self._exchange(statements)
+
+    def _exchange(self, statements: list[Statement]) -> list[Any]:
+        if not self._check:
+            return self.connection.statements.run(*statements)
+        index, check = self._check
+        checked, rows = self.connection.statements.rows_of(statements, [index, -1])
+        self._check = None
+        for row in checked:
+            check(*row)
+        return rows
+
+    def check_first(self, sql: str, values: Values, check: Callable[..., None]) -> None:
+        self._check = len(self._waiting), check
+        self._waiting.append((sql, values))
 
     def send(self, sql: str, values: Values) -> None:
         self._waiting_bytes += sum(map(sys.getsizeof, values), 1000)

@@ -4,6 +4,7 @@ psycopg's own `pipeline()` saves the round trips too, but takes four times the c
 """
 
 import re
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import count
@@ -58,14 +59,21 @@ class Pipeline:
 
     def run(self, *statements: Statement) -> list[Any]:
         """Returns the rows of the last statement, or raises the error of the first that failed."""
+        return self.rows_of(statements, [-1])[0]
+
+    def rows_of(self, statements: Sequence[Statement], wanted: Iterable[int]) -> list[list[Any]]:
+        """Like `run`, and returns the rows of the statement at each `wanted` index."""
         connection = self._connection
         try:
-            result = connection.wait(self._exchange(statements))
+            results = connection.wait(self._exchange(statements))
         finally:
             if connection.pgconn.pipeline_status != PipelineStatus.OFF:  # The wait broke off.
                 with suppress(psycopg.Error):  # Or the server would go on to a COMMIT among them.
                     connection.cancel_safe(timeout=5)
                 connection.close()
+        return [self._rows(results[index]) for index in wanted]
+
+    def _rows(self, result: PGresult) -> list[Any]:
         if not result.ntuples:
             return []
         self._adapter.set_pgresult(result)
@@ -73,7 +81,7 @@ class Pipeline:
         self._adapter.set_pgresult(None)
         return rows
 
-    def _exchange(self, statements: tuple[Statement, ...]) -> PQGen[PGresult]:
+    def _exchange(self, statements: Sequence[Statement]) -> PQGen[list[PGresult]]:
         libpq, dumped = self._connection.pgconn, [self._dump(*one) for one in statements]
         names: dict[object, bytes] = {}
         steps: list[object] = []  # For each result to come: what that step prepares, or None.
@@ -99,7 +107,7 @@ class Pipeline:
                 raise psycopg.errors.error_from_result(result)
             if prepared:
                 self._prepared[prepared] = names[prepared]
-        return results[-2]
+        return [result for prepared, result in zip(steps, results, strict=False) if not prepared]
 
     def _dump(self, sql: str, values: Values) -> tuple[bytes, Any, Any, Any]:
         dumped = self._adapter.dump_sequence(values, [PyFormat.AUTO] * len(values))

@@ -15,7 +15,7 @@ from spacekit.text import canonical_json
 TABLES = (
     *("overlays", "entries", "history", "runs", "events", "texts", "sessions", "messages"),
     *("notebooks", "vectors", "tokens", "context_index", "proposals"),
-    *("segments", "segment_pages"),
+    *("segments", "segment_pages", "spaces"),
 )
 
 _ENTRY = """
@@ -143,6 +143,8 @@ MIGRATIONS = [
     CREATE INDEX segments_by_overlay ON segments (overlay);
     CREATE INDEX spoiled_segments ON segments (overlay) WHERE spoiled = 1;
     CREATE TABLE segment_pages (id BIGINT PRIMARY KEY, data BYTEA NOT NULL);
+
+    CREATE TABLE spaces (instance TEXT PRIMARY KEY, name TEXT NOT NULL);
     """
     + _RICHER_ENTRY.format(table="entries")
     + _RICHER_ENTRY.format(table="history")

@@ -41,6 +41,10 @@ class _Transaction:
     def plan_anew(self) -> None:
         """Without statistics, SQLite plans alike for tables of any size."""
 
+    def check_first(self, sql: str, values: Values, check: Callable[..., None]) -> None:
+        for row in self.run(sql, values):
+            check(*row)
+
     def horizon(self) -> Horizon:
         return Horizon(self.run("SELECT coalesce(max(arrival), 0) + 1 FROM events")[0][0], [])
 

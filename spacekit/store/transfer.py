@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from spacekit.store import context_index, traces
+from spacekit.store import context_index, spaces, traces
 from spacekit.store.database import Conditions, Transaction, batches, ids_where, marks
 from spacekit.store.notebooks import NotebookRow
 from spacekit.store.proposals import ProposalRow
@@ -46,6 +46,9 @@ _SMALL_PAGES = {"texts": 4, "messages": 32, "sessions": 32}
 
 def rows(tx: Transaction, only: str | None = None) -> Iterator[tuple[str, Fields]]:
     """Each row with its table, of one instance or of all. Rows follow the row that owns them."""
+    for instance, space in spaces.names(tx).items():
+        if only in (None, instance):
+            yield "spaces", {"instance": instance, "name": space}
     for overlay in _paged(tx, "overlays", {}, ("address",), hidden=("id",)):
         # Filtered here: the index by instance has another order, and each page would sort anew.
         if only in (None, overlay["instance"]):

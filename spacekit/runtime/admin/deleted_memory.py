@@ -4,9 +4,10 @@ import shlex
 from collections import Counter
 from collections.abc import Sequence
 
-from spacekit.errors import StoreError
+from spacekit.errors import SpacekitError
 from spacekit.runtime.admin.erase import Erasure, Filters
 from spacekit.runtime.instance import Instance
+from spacekit.runtime.ownership import of_other_spaces
 from spacekit.store.listing import Selection, instances, overlays_of
 from spacekit.text import count
 
@@ -22,7 +23,7 @@ class DeletedMemory:
     def notes(self, names: Sequence[str]) -> tuple[str, ...]:
         try:
             live = self._live_entries(names)
-        except StoreError as error:
+        except SpacekitError as error:
             return (f"Any entries of '{names[0]}' stay in the store. {error.message}",)
         return tuple(
             f"The instance '{instance}' still has {count(number, 'entry', 'entries')} of '{name}', "
@@ -38,7 +39,8 @@ class DeletedMemory:
         if database.is_new():
             return live
         with database.read() as tx:
-            for instance in instances(tx):
+            closed = of_other_spaces(tx, self._instance.space)
+            for instance in (name for name in instances(tx) if name not in closed):
                 for overlay in overlays_of(tx, Selection(instance, tuple(names))):
                     overlay.count_to(tx, self._instance.now())
                     live[instance, overlay.address.memory] += overlay.live

@@ -15,12 +15,13 @@ from spacekit.runtime.admin.erase_survey import KINDS, Survey, survey
 from spacekit.runtime.admin.listing import Context
 from spacekit.runtime.input_checks import checked_filter, item_of_batch
 from spacekit.runtime.instance import Instance, log
+from spacekit.runtime.ownership import require_all_instances
 from spacekit.runtime.recall.indexing import rebuild_spoiled
 from spacekit.runtime.renames import Renames, require_known_names
 from spacekit.runtime.tracing.audit import Action, action, actor_name
 from spacekit.runtime.tracing.events import StoreErased
 from spacekit.runtime.tracing.redaction import redact_run
-from spacekit.store import context_index, deleting, notebooks, sessions, traces
+from spacekit.store import context_index, deleting, notebooks, sessions, spaces, traces
 from spacekit.store.database import PAUSE_FOR_WRITERS, batches
 from spacekit.store.listing import Selection, instances
 from spacekit.text import one_line
@@ -58,6 +59,8 @@ class Erasure:
         here, actor = self._instance, actor_name(actor)
         targets = list(self._targets.values())
         with here.database.read() as tx:
+            if self._all_instances:
+                require_all_instances(tx, here.space, "Erase in one --instance at a time.")
             others = [name for name in instances(tx) if name != here.name]
             warnings = erase_warnings.unknown_keys(tx, targets)
             warnings += erase_warnings.words_left_by_entry(
@@ -101,7 +104,7 @@ class Erasure:
         if dry_run:
             return self._preview(instance.name, target)
         given, wanted = self._filters, target._replace(instance=instance.name)
-        with action(instance, actor) as act:
+        with action(instance, actor, claim=False) as act:
             found = survey(act.tx, wanted, act.ledger)
             self._edited_files |= erase_warnings.files_edited_since(act.tx, found.versions)
             deleting.drop_proposals(act.tx, found.proposals)
@@ -182,3 +185,4 @@ def _erase_the_rest(act: Action, wanted: Selection, found: Survey) -> None:
         for batch in batches(found.runs):
             traces.delete(tx, batch)
         deleting.drop_seed_copies(tx, wanted.instance)
+        spaces.release(tx, wanted.instance)

@@ -45,7 +45,7 @@ def prune(
             time.sleep(PAUSE_FOR_WRITERS)
     finally:  # What an interrupted job has deleted is gone too.
         totals = reported({kind: counts[kind] for kind in pruning.KINDS})
-        with action(instance, actor) as act:
+        with action(instance, actor, claim=False) as act:
             act.recorder.add(StorePruned(totals))
     rebuild_spoiled(instance.database)
     return totals

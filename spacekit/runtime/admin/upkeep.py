@@ -15,6 +15,7 @@ from spacekit.runtime.admin.compaction.result import Compacted
 from spacekit.runtime.admin.erase import Erased, Erasure, Filters
 from spacekit.runtime.admin.listing import Context, OverlaySummary, PastVersion
 from spacekit.runtime.admin.prune import prune
+from spacekit.runtime.admin.rename_space import rename_space
 from spacekit.runtime.admin.undo.job import undo
 from spacekit.runtime.admin.undo.result import Undone
 from spacekit.runtime.entries.entry import Entry, entry_of
@@ -222,6 +223,13 @@ class Upkeep:
     ) -> dict[str, int]:
         """Delete what has expired and, given an age, older traces and sessions."""
         return prune(self._instance, older_than, actor, dry_run, progress)
+
+    def rename_space(self, old: str, new: str, *, actor: str | None = None) -> str:
+        """Make the instance, which belongs to the Space `old`, belong to `new`. No file changes.
+
+        Returns the id under which that is traced.
+        """
+        return rename_space(self._instance, old, new, actor)
 
     def index(
         self,

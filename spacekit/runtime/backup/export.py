@@ -11,6 +11,7 @@ from spacekit.errors import RefusedError, SpacekitError, StoreError
 from spacekit.runtime.backup import export_format
 from spacekit.runtime.backup.export_format import FORMAT, HEADER, TABLES, record_of, to_line
 from spacekit.runtime.instance import Instance, Progress
+from spacekit.runtime.ownership import require_all_instances
 from spacekit.store import transfer
 from spacekit.store.database import Transaction
 from spacekit.store.transfer import Fields
@@ -32,6 +33,10 @@ class Export(ABC):
     def rows(self, tx: Transaction) -> Iterable[tuple[str, Fields]]:
         """Each row with its table."""
 
+    @abstractmethod
+    def check(self, tx: Transaction) -> None:
+        """Raise, before anything is written, if it would hold another Space's records."""
+
     def header(self) -> Fields:
         return HEADER
 
@@ -52,6 +57,7 @@ class Export(ABC):
             raise StoreError(message, "Check --store and --space.")
         try:
             with database.read() as tx:
+                self.check(tx)
                 for line in self.lines(self._records(tx, progress)):
                     output.write(line + "\n")
             output.flush()
@@ -82,7 +88,7 @@ class Export(ABC):
     def _records(self, tx: Transaction, progress: Progress | None) -> Iterator[Fields]:
         for done, (table, row) in enumerate(self.rows(tx), 1):
             yield record_of(table, row)
-            self.counts[table] += 1
+            self.counts[table] = self.counts.get(table, 0) + 1
             if progress and not done % transfer.PAGE:
                 progress(done)
 
@@ -91,6 +97,10 @@ class StoreExport(Export):
     def __init__(self, instance: Instance, only_instance: bool) -> None:
         super().__init__(instance)
         self._only = instance.name if only_instance else None
+
+    def check(self, tx: Transaction) -> None:
+        if not self._only:
+            require_all_instances(tx, self.instance.space, "Pass --only-instance.")
 
     def rows(self, tx: Transaction) -> Iterable[tuple[str, Fields]]:
         return transfer.rows(tx, self._only)

@@ -15,6 +15,7 @@ from msgspec import Meta, Struct, ValidationError, convert
 from msgspec.structs import fields
 
 from spacekit import limits
+from spacekit.definitions.space_file import is_space_name
 from spacekit.errors import RefusedError
 from spacekit.runtime.entries.changes import checked_key, checked_text
 from spacekit.runtime.entries.metadata import checked_metadata
@@ -98,6 +99,19 @@ _Sequence = Annotated[int, Meta(ge=1, le=2**31 - 2)]
 
 class _Record(Struct, forbid_unknown_fields=True):
     pass
+
+
+def _space_name(name: str) -> str:
+    if not is_space_name(name):
+        raise RefusedError("No Space can have that name.", ADVICE)
+    return name
+
+
+class _Space(_Record):
+    """Only an instance that belongs to a Space has one, and only then do counts name them."""
+
+    instance: _Name
+    name: Annotated[str, _Column(_space_name)]
 
 
 class _Overlay(_Record):
@@ -269,10 +283,11 @@ _RECORDS: dict[str, tuple[str, type[_Record]]] = {
     "messages": ("message", _Message),
     "notebooks": ("notebook", _Notebook),
     "tokens": ("token", _Token),
+    "spaces": ("space", _Space),
 }
 """For each table: what `record` says on its lines, and their other fields."""
-TABLES = tuple(table for table in _RECORDS if table != "tokens")
-"""What a copy of a store holds."""
+TABLES = tuple(table for table in _RECORDS if table not in ("tokens", "spaces"))
+"""What every copy of a store counts."""
 _ENTRY_OF_VERSION_1: Fields = {
     **dict.fromkeys(["own_key", "pinned", "own_metadata"], False),
     **dict.fromkeys(["metadata", "merged_from", "approval"]),

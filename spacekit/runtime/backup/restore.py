@@ -10,10 +10,11 @@ from spacekit.runtime.backup import export_format
 from spacekit.runtime.backup.export_format import ADVICE, TABLES, to_line
 from spacekit.runtime.backup.merging import Merger, MisplacedError
 from spacekit.runtime.instance import Instance, Progress, log
+from spacekit.runtime.ownership import OUTSIDE_A_SPACE, belongs_to, of_other_spaces
 from spacekit.runtime.tracing.audit import Action, action
 from spacekit.runtime.tracing.events import StoreImported
 from spacekit.runtime.tracing.redaction import redact_run
-from spacekit.store import transfer
+from spacekit.store import spaces, transfer
 from spacekit.store.rows import Address
 from spacekit.store.transfer import PAGE, Fields
 from spacekit.text import listed, storable
@@ -33,8 +34,8 @@ def import_store(
     reader = _Reader(lines)
     try:
         reader.header()
-        with action(instance, actor) as act:
-            loader, done = _Loader(act), 0
+        with action(instance, actor, claim=False) as act:
+            loader, done = _Loader(act, instance.space), 0
             for done, (table, row) in enumerate(reader.rows(), 1):
                 loader.add(table, row, reader.line, reader.characters)
                 if not done % _RECORDS_BETWEEN_PLANS:
@@ -171,8 +172,11 @@ def _not_utf8() -> RefusedError:
 class _Loader:
     """Hands checked rows to the store in batches."""
 
-    def __init__(self, act: Action) -> None:
-        self._act = act
+    def __init__(self, act: Action, space: str | None) -> None:
+        self._act, self._space = act, space
+        self._closed = of_other_spaces(act.tx, space)
+        self._unclaimed = space
+        """The Space's name, until a record has been written to its instance."""
         self._adder = transfer.Adder(act.tx)
         self._merger: Merger | None = None
         self._batch: dict[str, list[Fields]] = {table: [] for table in TABLES}
@@ -186,7 +190,15 @@ class _Loader:
         """The lines of sessions whose id belongs to another session in the store."""
 
     def add(self, table: str, row: Fields, line: int, characters: int) -> None:
+        if owner := self._closed.get(row.get("instance", "")):
+            message = f"{belongs_to(row['instance'], owner)}, and this Space is '{self._space}'."
+            raise _LineError(line, message, f"To import it all the same, {OUTSIDE_A_SPACE}.")
+        if table != "spaces" and self._unclaimed and row.get("instance") == self._act.instance:
+            self._claim(self._act.instance, self._unclaimed, line)
+            self._unclaimed = None
         match table:
+            case "spaces":
+                self._add_space(row["instance"], row["name"], line)
             case "overlays":
                 self._enter(row).reach(row["position"])
             case "entries" | "history" | "proposals":
@@ -216,7 +228,24 @@ class _Loader:
     def finish(self) -> dict[str, int]:
         self._leave()
         added: Counter[str] = self._adder.added
-        return {table: added[table] for table in TABLES}
+        return {table: added[table] for table in (*TABLES, *(+added))}
+
+    def _add_space(self, instance: str, name: str, line: int) -> None:
+        if self._space not in (None, name):
+            message = f"{belongs_to(instance, name)} in the export, and this is '{self._space}'."
+            raise _LineError(line, message, f"To import it all the same, {OUTSIDE_A_SPACE}.")
+        self._adder.added["spaces"] += spaces.name_of(self._act.tx, instance) is None
+        self._claim(instance, name, line)
+
+    def _claim(self, instance: str, name: str, line: int) -> None:
+        spaces.claim(self._act.tx, instance, name)
+        if (owner := spaces.name_of(self._act.tx, instance)) not in (None, name):
+            raise _LineError(
+                line,
+                f"{belongs_to(instance, str(owner))} in the store, and the record is of '{name}'.",
+                "Import into another --store. If the Space was renamed since the export, rename it "
+                "back with `spacekit store rename-space`, import, and rename it again.",
+            )
 
     def _require_owner(self, kind: str, row: Fields, line: int) -> None:
         if row[kind] != self._latest.get(kind):

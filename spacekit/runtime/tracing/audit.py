@@ -34,10 +34,10 @@ def actor_name(actor: str | None) -> str:
 
 
 @contextmanager
-def action(instance: Instance, actor: str | None) -> Iterator[Action]:
-    """One transaction for a change and its events."""
+def action(instance: Instance, actor: str | None, *, claim: bool = True) -> Iterator[Action]:
+    """One transaction for a change and its events. `claim` is that of `Instance.write`."""
     name = actor_name(actor)
-    recorder = Recorder(instance, actor=name)
+    recorder = Recorder(instance, actor=name, claim=claim)
     with recorder.transaction() as tx, Ledger(tx, instance.now()) as ledger:
         yield Action(recorder.run.id, instance.name, name, tx, ledger, recorder)
         if recorder.has_pending:

@@ -68,6 +68,8 @@ class TracedHit(Struct, omit_defaults=True):
     score: float
     version: Count | None = None
     """Of an entry. It may be left out if it is 1, and under schema 1 most hits had none."""
+    passage: Label | None = None
+    """Of a seed's passage: its fingerprint, since the line in `id` moves. Schema 1 had none."""
 
     @classmethod
     def of_entry(cls, id: str, version: int, memory: str, score: float = 0) -> "TracedHit":
@@ -275,6 +277,12 @@ class StorePruned(BulkChange):
 
 class StoreImported(BulkChange):
     type = "store.imported"
+
+
+class SpaceRenamed(EventData):
+    type = "space.renamed"
+    old: Label
+    new: Label
 
 
 class NotebookCreated(EventData):

@@ -46,12 +46,14 @@ class Recorder:
         actor: str | None = None,
         context: Mapping[str, str] = {},
         listener: Listener | None = None,
+        claim: bool = True,
     ) -> None:
         now, stored = instance.now(), canonical_json(context)
         self.run = RunRow(new_run_id(now), instance.name, agent, actor, stored, now)
         self.lock = threading.RLock()
         self._instance = instance
         self._listener = listener
+        self._claim = claim
         self._pending: list[_Recorded] = []
         self._committed: list[_Recorded] = []
         self._events: list[Event] = []
@@ -65,7 +67,7 @@ class Recorder:
         with self.lock:
             pending = self._pending = []
             self._flushed = 0
-            with self._instance.database.write() as tx:
+            with self._instance.write(self._claim) as tx:
                 if self._in_doubt:
                     self._seq = max(self._seq, traces.last_seq(tx, self.run.id))
                 if not self._seq:

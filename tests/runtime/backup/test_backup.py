@@ -60,9 +60,9 @@ def changed(lines, kind, change):
 
 def test_every_table_is_exported_but_for_secrets_and_caches():
     created = re.findall(r"CREATE TABLE (\w+)", "".join(schema.MIGRATIONS))
-    assert set(created) == set(schema.TABLES)
+    assert set(created) == set(schema.TABLES)  # `spaces` is exported where there are names.
     assert (
-        set(created) - {"tokens", "vectors", "context_index", "segments", "segment_pages"}
+        set(created) - {"tokens", "vectors", "context_index", "segments", "segment_pages", "spaces"}
         == set(TABLES)
         == set(transfer.COLUMNS)
     )

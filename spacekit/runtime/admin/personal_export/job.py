@@ -11,6 +11,7 @@ from spacekit.runtime.admin.personal_export.own_rows import OwnRows
 from spacekit.runtime.backup.export import Export
 from spacekit.runtime.backup.export_format import HEADER
 from spacekit.runtime.instance import Instance, log
+from spacekit.runtime.ownership import require_all_instances
 from spacekit.runtime.times import to_datetime
 from spacekit.store.database import Transaction
 from spacekit.store.listing import instances
@@ -31,6 +32,10 @@ class PersonalExport(Export):
         self._all_instances, self._as_letter = all_instances, as_letter
         self.counts: Counts = Counts(self.counts | {"tokens": 0})
         self.mark = letter.TITLE if as_letter else '"context":'
+
+    def check(self, tx: Transaction) -> None:
+        if self._all_instances:
+            require_all_instances(tx, self.instance.space, "Export one --instance at a time.")
 
     def header(self) -> Fields:
         return HEADER | {"context": self._wanted.context}
