@@ -7,6 +7,7 @@ from typing import NamedTuple
 from spacekit.definitions.examples import Example
 from spacekit.definitions.markdown import blocks
 from spacekit.definitions.memory import Memory
+from spacekit.text import digest
 
 JOINED_LENGTH = 700
 """Blocks under one heading are joined up to this many characters."""
@@ -26,6 +27,11 @@ class Passage(NamedTuple):
     example: Example | None = None
     piece: int = 1
     """Tells apart the passages that start on one long line."""
+
+    @property
+    def fingerprint(self) -> str:
+        """Stands for it in traces, wherever in the seed it moves."""
+        return digest(self.text)[:12]
 
     @property
     def searched(self) -> str:

@@ -1,8 +1,8 @@
 """What a prompt shows of a memory with `load: relevant`: the best matches for the run's inputs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from spacekit.definitions.agent import Read
+from spacekit.definitions.agent import Agent, Read
 from spacekit.runtime.bindings import Binding
 from spacekit.runtime.entries.entry import EntryVersion
 from spacekit.runtime.instance import Instance
@@ -50,8 +50,11 @@ def best_matches(
 
 
 def inputs_to_match(request: Request, read: Read) -> WeightedTexts:
-    inputs = request.inputs
-    weights = dict(read.fields) or dict.fromkeys(request.agent.inputs or sorted(inputs), 1.0)
+    return weighted_inputs(request.agent, read, request.inputs)
+
+
+def weighted_inputs(agent: Agent, read: Read, inputs: Mapping[str, str]) -> WeightedTexts:
+    weights = dict(read.fields) or dict.fromkeys(agent.inputs or sorted(inputs), 1.0)
     return [
         (inputs[name], weight)
         for name, weight in weights.items()

@@ -40,7 +40,8 @@ class Match(NamedTuple):
 
     def traced(self) -> TracedHit:
         if isinstance(self.item, Passage):
-            return TracedHit(self.id, self.memory.name, "seed", self.score)
+            passage = self.item.fingerprint
+            return TracedHit(self.id, self.memory.name, "seed", self.score, passage=passage)
         return TracedHit.of_entry(self.id, self.item.version, self.memory.name, self.score)
 
     def hit(self) -> Hit:

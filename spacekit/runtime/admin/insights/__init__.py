@@ -1,0 +1,1 @@
+"""What an author can learn from a memory's entries and searches: `space.insights`."""

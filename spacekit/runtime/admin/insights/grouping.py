@@ -1,0 +1,98 @@
+"""Group texts that are alike, with a bounded amount of work for each.
+
+Each text joins the most similar group's first text, or starts a group. Following every likeness
+instead would chain unrelated facts into one heap.
+"""
+
+import sys
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+from spacekit.runtime.recall.similar import likeness
+from spacekit.search.terms import stems
+
+_MOST_COUNTED = 128
+"""How many times a text's terms are found among the groups' before the search stops."""
+_MOST_COMPARED = 8
+_BRIDGE_SHARE = 0.25
+"""A group joins a larger one if the texts that are like both come to this much of its weight."""
+
+
+class _Wording(NamedTuple):
+    """Texts with the same terms, by their indexes."""
+
+    terms: tuple[str, ...]
+    texts: list[int]
+    weight: int
+
+
+def groups_of(texts: Sequence[str], weights: Sequence[int]) -> Collection[list[int]]:
+    """The indexes of `texts`, by group. Those with the most weight start the groups."""
+    wordings = _wordings(texts, weights)
+    firsts, first_of = _Firsts(wordings), list[int]()
+    for number in range(len(wordings)):
+        _, first = max(firsts.like(number), default=(0, number), key=lambda found: found[0])
+        first_of.append(first)
+        if first == number:
+            firsts.add(number)
+    joined, groups = _bridged(wordings, firsts, first_of), dict[int, list[int]]()
+    for wording, first in zip(wordings, first_of, strict=True):
+        groups.setdefault(joined.get(first, first), []).extend(wording.texts)
+    return groups.values()
+
+
+def _wordings(texts: Sequence[str], weights: Sequence[int]) -> list[_Wording]:
+    """The heaviest first, and in an order that does not depend on that of `texts`."""
+    by_terms: dict[tuple[str, ...], list[int]] = {}
+    for index, text in enumerate(texts):
+        terms = tuple(sorted(map(sys.intern, stems(text)))) or (text,)
+        by_terms.setdefault(terms, []).append(index)
+    found = (_Wording(terms, own, sum(weights[i] for i in own)) for terms, own in by_terms.items())
+    return sorted(found, key=lambda one: (-one.weight, len(one.terms), one.terms))
+
+
+class _Firsts:
+    """The first wording of each group, found by its terms."""
+
+    def __init__(self, wordings: Sequence[_Wording]) -> None:
+        self._wordings = wordings
+        self._frequency = Counter(chain.from_iterable(one.terms for one in wordings))
+        self._with_term: dict[str, list[int]] = {}
+
+    def add(self, number: int) -> None:
+        for term in self._wordings[number].terms:
+            if self._frequency[term] > 1:
+                self._with_term.setdefault(term, []).append(number)
+
+    def like(self, number: int) -> Iterator[tuple[float, int]]:
+        """Each with its likeness. Only those that share the most of the rarest terms are tried."""
+        terms, found = self._wordings[number].terms, list[int]()
+        for term in sorted(terms, key=self._frequency.__getitem__):
+            found += self._with_term.get(term, [])[: _MOST_COUNTED - len(found)]
+        shared, own = Counter(found), set(terms)
+        for first in sorted(shared, key=shared.__getitem__, reverse=True)[:_MOST_COMPARED]:
+            if score := likeness(own, set(self._wordings[first].terms)):
+                yield score, first
+
+
+def _bridged(wordings: Sequence[_Wording], firsts: _Firsts, first_of: list[int]) -> dict[int, int]:
+    """The groups that join another: two wordings of a fact may only be alike through a third.
+
+    A group that has joined takes in no other, so no chain forms.
+    """
+    weights, bridges = Counter[int](), Counter[tuple[int, int]]()
+    for number, own in enumerate(first_of):
+        weights[own] += wordings[number].weight
+        for _, other in firsts.like(number) if number != own else ():
+            if other != own:
+                bridges[min(own, other), max(own, other)] += wordings[number].weight
+    joined, hosts = dict[int, int](), set[int]()
+    for pair, weight in bridges.most_common():
+        larger, smaller = sorted(pair, key=lambda first: -weights[first])
+        is_free = larger not in joined and smaller not in joined and smaller not in hosts
+        if is_free and weight > 1 and weight >= _BRIDGE_SHARE * weights[smaller]:
+            joined[smaller] = larger
+            hosts.add(larger)
+    return joined

@@ -1,0 +1,44 @@
+"""Go once through many entries or traces, some at a time."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from spacekit.store.database import Conditions, Transaction
+from spacekit.store.entries import LIVE
+from spacekit.store.listing import Selection, overlays_of
+from spacekit.store.traces import EVENT_COLUMNS, EventRow, RunRow, event_from
+
+_PAGE = 200
+
+
+def entry_texts(tx: Transaction, wanted: Selection, characters: int) -> Iterator[tuple[str, str]]:
+    """The scope and the first `characters` of entries, by `memories`, `live_at` and the filter."""
+    overlays = overlays_of(tx, wanted)
+    while scopes := {one.id: one.address.scope for one in islice(overlays, _PAGE)}:
+        where = Conditions(LIVE, wanted.live_at)
+        where.among("overlay", list(scopes))
+        wanted.entry_filter.add_to(where)
+        sql = f"SELECT overlay, substr(text, 1, {characters}) FROM entries e WHERE {where}"
+        yield from ((scopes[overlay], text) for overlay, text in tx.run(sql, where.values))
+
+
+def traced_runs(
+    tx: Transaction, instance: str, since: int | None, types: Sequence[str]
+) -> Iterator[tuple[RunRow, list[EventRow]]]:
+    """The runs of agents that started from `since` on, each with its events of these types."""
+    sql = (
+        f"SELECT n, {', '.join(RunRow._fields)} FROM runs WHERE instance = ? AND actor IS NULL "
+        f"AND (started, n) > (?, ?) ORDER BY started, n LIMIT {_PAGE}"
+    )
+    after = since or 0, -1
+    while page := tx.run(sql, (instance, *after)):
+        runs = [RunRow._make(record[1:]) for record in page]
+        events: dict[str, list[EventRow]] = {run.id: [] for run in runs}
+        where = Conditions("TRUE")
+        where.among("run", list(events))
+        where.among("type", types)
+        select = f"SELECT {', '.join(EVENT_COLUMNS)} FROM events WHERE {where} ORDER BY run, seq"
+        for event in map(event_from, tx.run(select, where.values)):
+            events[event.run].append(event)
+        yield from ((run, events[run.id]) for run in runs)
+        after = runs[-1].started, page[-1][0]
