@@ -9,7 +9,7 @@ from pathlib import Path
 
 os.environ.update(LANGSMITH_TRACING="false", HF_HUB_DISABLE_TELEMETRY="1")
 
-from benchmarks import files, growth, large_overlays, peer, plot, starts, writes
+from benchmarks import files, growth, insights, large_overlays, peer, plot, starts, writes
 from benchmarks.measure import Result
 
 BENCHMARKS = [
@@ -27,6 +27,7 @@ BENCHMARKS = [
     files.testing,
     files.watching,
     writes.postgres_writers,
+    insights.insights_growth,
     growth.growth,
 ]
 

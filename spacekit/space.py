@@ -19,6 +19,7 @@ from spacekit.runtime.instance import Instance
 from spacekit.runtime.request import request_for
 from spacekit.runtime.runs.run import Run
 from spacekit.runtime.runs.start import preview
+from spacekit.runtime.times import GivenTime
 from spacekit.runtime.tools.registry import granted
 from spacekit.runtime.tools.tool import Tool
 from spacekit.runtime.tracing.recorder import Listener
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from spacekit.authoring.vendoring.vendor import Vendor
     from spacekit.authoring.watch import Watcher
     from spacekit.definitions.canvas import Canvas
+    from spacekit.runtime.admin.insights.result import Insights
     from spacekit.runtime.admin.notebooks import Notebooks
     from spacekit.runtime.admin.overlay_view import OverlayView
     from spacekit.runtime.admin.review.desk import Review
@@ -223,6 +225,17 @@ class Space:
             from spacekit.search.reranker import checked_scores
 
             checked_scores(self._instance.reranker, "Is the model ready?", ["It is."])
+
+    def insights(
+        self, memory: str, *, since: GivenTime | None = None, min_scopes: int = 5, limit: int = 20
+    ) -> "Insights":
+        """Facts that recur, queries that found nothing, and passages that no search returned.
+
+        A fact must be in `min_scopes` scope values. `limit` is for each list. Nothing is written.
+        """
+        from spacekit.runtime.admin.insights.job import insights
+
+        return insights(self._instance, memory, since, min_scopes, limit)
 
     def test(self, agent: str | None = None, keyword: str | None = None) -> "CaseReport":
         """Run the cases of one agent or of all, or only those with `keyword` in their name.

@@ -149,6 +149,7 @@ def use_everything():
         return values[0]
 
     run("init")
+    Path("spacekit.toml").write_text('name = "shop"\n')
     cases = "- {name: style, prompt: {has: Lead with}, recall: {query: tea, misses: coffee}}"
     write_files(Path(), {"agents/assistant.tests.yaml": cases})
     commit_all(Path.cwd())
@@ -204,6 +205,10 @@ def use_everything():
     run("review list")
     run("review approve", held[0])
     run("review reject", held[1], "--reason", "Green.")
+    run("recall", "assistant", "zebra")
+    run("insights", "notes", "--min-scopes", "1")
+    run("store rename-space", "shop", "market")
+    run("store rename-space", "market", "shop")
     run("store list")
     run("store list --history")
     run("store forget", entry, "--yes")

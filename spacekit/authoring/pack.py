@@ -30,6 +30,8 @@ from spacekit.definitions.sources.manifest import (
 )
 from spacekit.definitions.sources.repository import NoRepositoryError
 from spacekit.definitions.sources.source import Source
+from spacekit.definitions.space_file import read_space_file
+from spacekit.definitions.space_name import space_name
 from spacekit.errors import NotFoundError, RefusedError
 from spacekit.text import count, digest, one_line
 
@@ -57,8 +59,9 @@ def pack(catalog: Catalog, output: Path, run_cases: RunCases | None = None) -> P
     if run_cases:
         _require_passed(run_cases(checked, None))
     bindings = {name: _listed_bindings(checked.agent(name)) for name in checked.names(AGENT)}
-    commit, dirty = _provenance(catalog.source, pinned.digests)
-    packed = Packed(pinned.digests, bindings, commit, dirty, tuple(findings))
+    name = space_name(pinned)
+    commit, dirty = _provenance(catalog.source, pinned.digests, name)
+    packed = Packed(pinned.digests, bindings, commit, dirty, tuple(findings), name=name)
     _write(output, packed, pinned)
     return packed
 
@@ -184,7 +187,9 @@ def _check_paths(pinned: _PinnedSource) -> None:
             )
 
 
-def _provenance(source: Source, digests: dict[str, str]) -> tuple[str | None, bool | None]:
+def _provenance(
+    source: Source, digests: dict[str, str], name: str | None
+) -> tuple[str | None, bool | None]:
     """The source commit, and whether the packed files differ from it."""
     if isinstance(source, BundleSource):
         return source.manifest.commit, source.manifest.dirty
@@ -197,7 +202,8 @@ def _provenance(source: Source, digests: dict[str, str]) -> tuple[str | None, bo
             log.warning("The bundle will name no source commit: %s", error.message)
         return None, None
     with closing(head):
-        return head.origin().commit, not _has_same_files(head, digests)
+        same_name = read_space_file(head).name == name
+        return head.origin().commit, not (_has_same_files(head, digests) and same_name)
 
 
 def _has_same_files(source: Source, digests: dict[str, str]) -> bool:

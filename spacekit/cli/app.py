@@ -39,6 +39,7 @@ COMMANDS = {
     "chat": ("Run", "chat", "chat"),
     "mcp": ("Run", "mcp", "mcp"),
     "show": ("Inspect", "show", "show"),
+    "insights": ("Inspect", "insights", "insights"),
     "trace": ("Inspect", "trace", "trace"),
     "replay": ("Inspect", "trace", "replay"),
     "session": ("Inspect", "sessions", "app"),

@@ -419,8 +419,9 @@ def test_threads_and_forks_share_one_bundle(bundle):
         source.read(NOTES)
 
 
-def test_a_bundle_of_format_1_keeps_opening(store):
-    with Space.open(REPOSITORY / "tests/fixtures/bundle-v1.zip", store) as space:
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_bundle_of_each_format_keeps_opening(store, version):
+    with Space.open(REPOSITORY / f"tests/fixtures/bundle-v{version}.zip", store) as space:
         space.check()
         remember(space, "Likes tea.")
         prompt = prompt_of(space)
