@@ -150,7 +150,7 @@ def use_everything():
 
     run("init")
     Path("spacekit.toml").write_text('name = "shop"\n')
-    cases = "- {name: style, prompt: {has: Lead with}, recall: {query: tea, misses: coffee}}"
+    cases = "- {name: style, context: {user: 7}, prompt: {has: Lead with}}"
     write_files(Path(), {"agents/assistant.tests.yaml": cases})
     commit_all(Path.cwd())
     run("new", "memory", "cases", "--kind", "examples")

@@ -92,6 +92,7 @@ def test_a_shared_policy_changes_and_a_case_stops_it(tmp_path, monkeypatch):
     write_files(repository, {".pre-commit-config.yaml": hooks})
     subprocess.run(["pre-commit", "install"], cwd=repository, check=True, capture_output=True)
     start = commit_all(repository, "Share the policy")
+    cli("validate", "--strict", cwd=repository)
 
     write_files(repository, {policy: (repository / policy).read_text().replace("30", "14")})
     assert cli("validate", cwd=repository).stdout.count("vendor-behind") == 2

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from spacekit.authoring.effects import CaseEffect, FindEffects, RunsEffect, Versions
 from spacekit.authoring.renames import Stranded, find_renames, stranded
+from spacekit.authoring.space_changes import changed_name, removed_cases
 from spacekit.authoring.spaces_below import no_space, spaces_below
 from spacekit.authoring.text_diff import changed_lines
 from spacekit.authoring.validation import check_bindings
@@ -23,6 +24,7 @@ from spacekit.definitions.parser import Parsed, T
 from spacekit.definitions.sources.folder import FolderSource
 from spacekit.definitions.sources.git import RefSource
 from spacekit.definitions.sources.repository import Repository
+from spacekit.definitions.space_file import read_space_file
 
 PromptSize = Callable[[Agent, Mapping[str, Memory]], int]
 Status = Literal["added", "changed", "renamed", "removed"]
@@ -93,7 +95,7 @@ class Diff:
 
     @property
     def changed(self) -> bool:
-        return bool(self.memories or self.agents)
+        return bool(self.memories or self.agents or self.warnings)
 
     def as_dict(self) -> dict[str, Any]:
         warnings = [warning._asdict() for warning in self.warnings]
@@ -145,8 +147,14 @@ def _compare(
         agents=agents,
         bindings=tuple(bindings),
         affected=affected,
-        warnings=tuple(stranded(before, after, memory_renames, agent_renames)),
-        errors=tuple(sorted(errors(check_bindings(after)))),
+        warnings=(
+            *stranded(before, after, memory_renames, agent_renames),
+            *changed_name(old.source, new.source),
+            *removed_cases(old.source, new.source, agent_renames),
+        ),
+        errors=tuple(
+            sorted(errors([*check_bindings(after), *read_space_file(new.source).findings]))
+        ),
         cases=cases,
         runs=runs,
     )

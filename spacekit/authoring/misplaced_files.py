@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from spacekit.definitions.cases import CASES, read_cases
+from spacekit.definitions.cases import CASES, misnamed_cases, read_cases
 from spacekit.definitions.content import check_credentials
 from spacekit.definitions.document import decode
 from spacekit.definitions.findings import TOP, FileError, Finding, Report
@@ -12,7 +12,6 @@ from spacekit.definitions.sources.source import Source
 
 _MARKDOWN = re.compile(r"\.(md|markdown|memory|agent)(\.txt)?\s*$", re.IGNORECASE)
 _ENDINGS = re.compile(r"(\.(md|markdown|memory|agent|txt)\s*){1,4}$", re.IGNORECASE)
-_LIKE_CASES = re.compile(r"\.tests?\.ya?ml$", re.IGNORECASE)
 _DEFINITION = re.compile(r"\.(memory|agent)\.md$", re.IGNORECASE)
 
 
@@ -49,11 +48,7 @@ def find_unloaded(source: Source, paths: Iterable[str]) -> Iterator[Finding]:
         if agent := CASES.name_of(path):
             yield from read_cases(source, agent).findings
             continue
-        if _LIKE_CASES.search(path):
-            message = "These cases are not run: the file is not agents/NAME.tests.yaml."
-            yield Finding.at(
-                path, TOP, "not-loaded", message, "Name it after its agent, beside it."
-            )
+        yield from misnamed_cases([path])
         report = Report(path)
         try:
             check_credentials(decode(source.read(path) or b""), report)

@@ -17,7 +17,7 @@ _TOO_COMMON = 20
 
 
 class Stranded(NamedTuple):
-    """Entries that stay stored after a change, but that no run would find any more."""
+    """What a change leaves behind: mostly entries that stay stored, and that no run would find."""
 
     code: str
     path: str

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -79,6 +80,13 @@ def new_file(settings: Mapping[str, object], body: str) -> bytes:
     return (text if text.endswith("\n") else text + "\n").encode(errors="surrogatepass")
 
 
+def _first_name(root: Path) -> str:
+    """The folder's name, and its parent's too where many Spaces would have the same."""
+    generic = re.fullmatch(r"\.?(my.?)?(spaces?|spacekit|memory|agents?)", root.name.lower())
+    name = f"{root.parent.name}-{root.name}".lstrip("-") if generic else root.name
+    return name if is_space_name(name) else "space"
+
+
 def init_space(folder: Path) -> list[str]:
     """Make a small working Space in `folder`, and return the paths of its files."""
     source = FolderSource(folder)
@@ -95,7 +103,7 @@ def init_space(folder: Path) -> list[str]:
                 f"{source.root / kind.folder} is not a folder of this Space. Nothing was written.",
                 "Move it away, or give another folder.",
             )
-    name = source.root.name if is_space_name(source.root.name) else "space"
+    name = _first_name(source.root)
     extras = {
         CASES.path(FIRST_AGENT): _FIRST_CASES,
         SPACE_FILE: "# An instance belongs to the first Space that writes to it, by this name.\n"

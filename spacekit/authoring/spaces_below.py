@@ -31,13 +31,8 @@ def each_space(
     every one at or below the current folder. With `from_top`, paths start from the top of the
     Space's repository, as code hosts expect.
     """
-    here = Path.cwd()
-    if path is None and not (here / ".git").exists():
-        path = nearest_space(here)
-    if path and (path.is_file() or is_space(path)):
-        spaces = [path]
-    else:
-        spaces = spaces_below(path or here, staged, ref)
+    here, (path, is_one) = Path.cwd(), place_meant(path)
+    spaces = [path] if path and is_one else spaces_below(path or here, staged, ref)
     # A commit that holds no Space has nothing to block, but a mistyped path must not pass.
     if not spaces and (not staged or (path and not path.exists())):
         raise no_space(path or here, ref)
@@ -51,6 +46,18 @@ def each_space(
             yield FoundSpace(
                 space, source, f"{real.relative_to(start).as_posix()}/" if below else ""
             )
+
+
+def place_meant(path: Path | None) -> tuple[Path | None, bool]:
+    """The path that a command is about, if not the current folder, and whether it is one Space."""
+    if path is None and not (Path.cwd() / ".git").exists():
+        path = nearest_space(Path.cwd())
+    return path, bool(path and (path.is_file() or is_space(path)))
+
+
+def name_below(top: Path, space: Path) -> str:
+    """The way to a Space, which is empty for `top` itself."""
+    return "" if space == top else space.relative_to(top).as_posix()
 
 
 def spaces_below(folder: Path, staged: bool = False, ref: str | None = None) -> list[Path]:

@@ -7,10 +7,13 @@ from pathlib import Path
 from spacekit import credentials
 from spacekit.authoring.spaces_below import each_space
 from spacekit.authoring.validation import validate
+from spacekit.authoring.vendoring.address import Address
 from spacekit.definitions.catalog import Catalog
 from spacekit.definitions.document import decode
 from spacekit.definitions.findings import FileError, Finding
+from spacekit.definitions.names import MEMORY
 from spacekit.definitions.sources.source import Source
+from spacekit.definitions.space_file import read_space_file
 
 _WHOLE_FILE_CODES = ("unused-memory", "never-read", "not-shared", "not-loaded", "name-collision")
 
@@ -28,12 +31,21 @@ def validate_spaces(
     path: Path | None, *, staged: bool = False, ref: str | None = None, from_top: bool = False
 ) -> ValidationResult:
     """Check the Spaces that `each_space` gives."""
-    result = ValidationResult()
+    result, prefixes, copied = ValidationResult(), dict[Path, str](), set[Path]()
     for space, source, prefix in each_space(path, staged=staged, ref=ref, from_top=from_top):
         if not staged or source.paths():
             result.spaces.append(space)
         _add_findings(source, prefix, result)
-    result.findings = sorted(set(result.findings))
+        prefixes[space.resolve()] = prefix
+        pins = map(Address.of, read_space_file(source).pins.values())
+        copied.update(address.folder(space) for address in pins if not address.is_url)
+    # The memories of a Space that others copy are used by those.
+    in_use = tuple(f"{prefixes[space]}{MEMORY.folder}/" for space in copied & prefixes.keys())
+    result.findings = sorted(
+        one
+        for one in set(result.findings)
+        if not (one.code == "unused-memory" and one.path.startswith(in_use))
+    )
     return result
 
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from spacekit.authoring.mermaid import mermaid
-from spacekit.authoring.spaces_below import each_space
+from spacekit.authoring.spaces_below import each_space, name_below, place_meant
 from spacekit.authoring.validation import check_bindings
 from spacekit.cli import options as opt
 from spacekit.cli.output import note, print_exact, print_json_of_spaces, say, table
@@ -28,13 +28,15 @@ def list_(
 ) -> None:
     """List the agents and memories, with who reads and who writes what.
 
-    Outside any Space, such as at a repository's root, it lists every Space below.
+    At a repository's root, it lists every Space below.
 
     Example: spacekit list --space sample_space
     """
     if as_json and as_mermaid:
         raise typer.BadParameter("--mermaid cannot go with --json.", param_hint="--mermaid")
     canvases = dict(_canvases(space))
+    if as_mermaid and "" in canvases:  # A README takes one chart.
+        canvases = {"": canvases[""]}
     if as_json:
         print_json_of_spaces({at: redact_json(one.as_dict()) for at, one in canvases.items()})
     findings: list[Finding] = []
@@ -55,13 +57,11 @@ def list_(
 
 
 def _canvases(space: Path | None) -> Iterator[tuple[str, Canvas]]:
-    """Each with the path of its Space, which is empty unless a folder of Spaces is meant."""
-    if top := opt.folder_of_spaces(space):
-        for folder, source, _ in each_space(top):
-            yield folder.relative_to(top).as_posix(), Canvas.load(Catalog(source))
-    else:
-        with opt.open_space(space, ":memory:") as opened:
-            yield "", opened.canvas()
+    """Each with the path of its Space, from the folder that is meant."""
+    path, is_one = place_meant(space := space and space.expanduser())
+    for folder, source, _ in each_space(space):
+        name = "" if is_one else name_below(path or Path.cwd(), folder)
+        yield name, Canvas.load(Catalog(source))
 
 
 def _print_tables(canvas: Canvas) -> None:

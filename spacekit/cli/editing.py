@@ -49,6 +49,8 @@ def init(
     Example: spacekit init my-space
     """
     from spacekit.authoring.scaffold import FIRST_AGENT, HOOK_CONFIG, init_space
+    from spacekit.definitions.sources.folder import FolderSource
+    from spacekit.definitions.space_file import read_space_file
 
     folder = (path or space or Path()).expanduser()
     files, root = init_space(folder), folder.resolve()
@@ -58,6 +60,8 @@ def init(
         return
     for file in files:
         say(f"created {folder / file}")
+    if name := read_space_file(FolderSource(root)).name:
+        say(f"\nIts name is '{name}'. Spaces that share a store need different names.")
     say(f"\nRuntime memory will live in {store}, which git ignores.")
     say("\nTo check each commit, put this in .pre-commit-config.yaml and run `pre-commit install`:")
     say("\n" + HOOK_CONFIG)

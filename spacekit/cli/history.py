@@ -1,5 +1,6 @@
 """`diff` and `blame`: what changed, and who changed it."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -8,11 +9,13 @@ from spacekit import Space
 from spacekit.authoring.blame import SeedLine
 from spacekit.authoring.diff import spaces_in_either
 from spacekit.authoring.diff_rendering import as_markdown, as_text
+from spacekit.authoring.spaces_below import name_below, place_meant
 from spacekit.cli import options as opt
-from spacekit.cli.output import print_exact, print_json, print_json_of_spaces, say
+from spacekit.cli.output import note, print_exact, print_json, print_json_of_spaces, say
 from spacekit.cli.show import print_entries
 from spacekit.definitions.sources.folder import is_space
 from spacekit.runtime.instance import Models
+from spacekit.runtime.ownership import OtherSpaceError
 from spacekit.text import one_line
 from spacekit.trials.comparing import diff_with_effects
 
@@ -42,7 +45,7 @@ def diff(
 ) -> None:
     """Say what a change means: for text, bindings, prompts, cases and deployed entries.
 
-    Outside any Space, such as at a repository's root, it covers every Space below.
+    At a repository's root, it covers every Space below.
 
     Example: spacekit diff main...HEAD --markdown
     """
@@ -50,18 +53,23 @@ def diff(
     if len(forms) > 1:
         raise typer.BadParameter("choose one of --format, --json and --markdown.")
     store = ":memory:" if runs is None else store
-    if not (top := opt.folder_of_spaces(space)):
-        with opt.open_space(space, store, instance) as opened:
-            found = {"": opened.diff(old, new, runs=runs)}
-    else:
-        found = {}
-        for folder in spaces_in_either(top, old, new):
-            name = folder.relative_to(top).as_posix()
-            if is_space(folder):
-                with Space.open(folder, store, instance) as opened:
-                    found[name] = opened.diff(old, new, runs=runs)
-            else:  # Only a commit has it.
-                found[name] = diff_with_effects(folder, old, new, None, Models())
+    path, is_one = place_meant(space and space.expanduser())
+    top = path or Path.cwd()
+    folders = [top] if is_one else spaces_in_either(top, old, new)
+    found = {}
+    for folder in folders:
+        name = name_below(top, folder)
+        if not (is_one or is_space(folder)):  # Only a commit has it.
+            found[name] = diff_with_effects(folder, old, new, None, Models())
+            continue
+        with Space.open(folder, store, instance) as opened:
+            try:
+                found[name] = opened.diff(old, new, runs=runs)
+            except OtherSpaceError as error:
+                if len(folders) == 1:
+                    raise
+                note(f"No runs were tried for {name or 'the top'}. {error.message}")
+                found[name] = opened.diff(old, new)
     if "json" in forms:
         print_json_of_spaces({name: one.as_dict() for name, one in found.items()})
     else:

@@ -13,7 +13,7 @@ import typer
 
 from spacekit import NotFoundError, RefusedError, Space
 from spacekit.cli.output import note
-from spacekit.definitions.sources.folder import is_space, nearest_space
+from spacekit.definitions.sources.folder import nearest_space
 
 T = TypeVar("T")
 
@@ -119,14 +119,6 @@ def space_path(space: Path | None) -> Path:
         f"There is no Space at or above {Path.cwd()}: no folder there holds memory/ or agents/.",
         "Pass --space PATH, or make one with `spacekit init`.",
     )
-
-
-def folder_of_spaces(space: Path | None) -> Path | None:
-    """The folder whose Spaces are meant, or None if one Space is."""
-    if space is None:
-        return None if nearest_space(Path.cwd()) else Path.cwd()
-    folder = space.expanduser()
-    return folder if folder.is_dir() and not is_space(folder) else None
 
 
 def open_space(space: Path | None, store: str | None = None, instance: str = "default") -> Space:

@@ -22,8 +22,9 @@ def print_json(value: object) -> None:
 
 
 def print_json_of_spaces(results: Mapping[str, Mapping[str, object]]) -> None:
-    """The result of one Space, whose path is empty, or a list of those below a folder."""
-    print_json(results.get("") or {"spaces": [{"path": at, **one} for at, one in results.items()]})
+    """The fields of the Space whose path is empty, if there is one, and a list of those below."""
+    below = [{"path": path, **one} for path, one in results.items() if path]
+    print_json({**results.get("", {}), **({"spaces": below} if below else {})})
 
 
 def print_exact(text: str) -> None:

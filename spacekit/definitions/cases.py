@@ -1,5 +1,6 @@
 """`agents/<name>.tests.yaml`: what an agent must and must not be shown or recall."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -11,7 +12,7 @@ from spacekit.definitions.content import check_conflicts, check_credentials
 from spacekit.definitions.document import decode
 from spacekit.definitions.examples import as_json
 from spacekit.definitions.findings import TOP, FileError, Finding, Location, Report
-from spacekit.definitions.names import AGENT, MEMORY, FileKind
+from spacekit.definitions.names import AGENT, MEMORY, FileKind, is_hidden_or_temporary
 from spacekit.definitions.nodes import Node, parse_yaml
 from spacekit.definitions.settings import Settings
 from spacekit.definitions.sources.source import Source
@@ -25,6 +26,8 @@ PROMPT_KEYS = ("has", "lacks", "max_characters")
 RECALL_KEYS = ("query", "limit", "memory", "mode", "threshold", "finds", "misses")
 
 _MOST_ERRORS = 1000
+_CUT = re.compile(r" #\w|(?<=\d),\d{3}")
+_MISNAMED = re.compile(r"\.tests?\.ya?ml$", re.IGNORECASE)
 _FORM = "Start each case with `- name: ...`, and give it a `prompt:` or a `recall:`."
 
 
@@ -94,6 +97,15 @@ def agents_with_cases(paths: Iterable[str]) -> list[str]:
     return sorted(filter(None, map(CASES.name_of, paths)))
 
 
+def misnamed_cases(paths: Iterable[str]) -> Iterator[Finding]:
+    for path in filter(_MISNAMED.search, paths):
+        if not (CASES.name_of(path) or is_hidden_or_temporary(path)):
+            message = "These cases are not run: the file is not agents/NAME.tests.yaml."
+            yield Finding.at(
+                path, TOP, "not-loaded", message, "Name it after its agent, beside it."
+            )
+
+
 def read_cases(source: Source, agent: str) -> CasesFile:
     path = CASES.path(agent)
     try:
@@ -103,7 +115,7 @@ def read_cases(source: Source, agent: str) -> CasesFile:
     if data is None:
         return CasesFile()
     file = parse_cases(agent, data)
-    if _exists(source, AGENT.path(agent)):
+    if file == CasesFile() or _exists(source, AGENT.path(agent)):  # Comments alone are for nobody.
         return file
     message = f"These cases are for the agent '{agent}', which does not exist."
     help = "Give the file its agent's name, or delete it."
@@ -124,7 +136,8 @@ def parse_cases(agent: str, data: bytes) -> CasesFile:
         text = decode(data)
         check_credentials(text, report)
         check_conflicts(text, report)
-        cases = tuple(_cases(agent, parse_yaml(text, 1, limits.FILE_BYTES)[0], report))
+        document, _ = parse_yaml(text, 1, limits.FILE_BYTES)
+        cases = tuple(_cases(agent, document, text.split("\n"), report))
     except FileError as error:
         if error.code == "frontmatter":
             error.code, error.help = "bad-case", _FORM if "---" in error.help else error.help
@@ -134,7 +147,7 @@ def parse_cases(agent: str, data: bytes) -> CasesFile:
     return CasesFile(() if leaks else cases, report.findings)
 
 
-def _cases(agent: str, document: Node, report: Report) -> Iterator[Case]:
+def _cases(agent: str, document: Node, text: list[str], report: Report) -> Iterator[Case]:
     if not isinstance(document.value, list | None):
         raise FileError("bad-case", "The file is not a list of cases.", _FORM, document.where)
     lines: dict[str, int] = {}
@@ -142,6 +155,7 @@ def _cases(agent: str, document: Node, report: Report) -> Iterator[Case]:
         if (errors_before := report.fatal) > _MOST_ERRORS:
             return
         case = _case(agent, node, report)
+        _check_uncut(node, text, report)
         if report.fatal > errors_before:
             continue
         if problem := _problem(case, lines.get(case.name)):
@@ -154,6 +168,9 @@ def _cases(agent: str, document: Node, report: Report) -> Iterator[Case]:
 def _case(agent: str, node: Node, report: Report) -> Case:
     settings = Settings(report, node, KEYS, within="A case")
     prompt = settings.node("prompt")
+    for name in ("prompt", "recall"):
+        if name in settings and not settings.items(name):
+            _expects_nothing(settings.where(name), name, "something to expect", report)
     return Case(
         agent,
         settings.text("name") or "",
@@ -166,6 +183,27 @@ def _case(agent: str, node: Node, report: Report) -> Case:
         _prompt(prompt, report) if prompt else None,
         tuple(_recall(one, report) for one in settings.items("recall")),
     )
+
+
+def _check_uncut(node: Node, lines: list[str], report: Report) -> None:
+    """YAML cuts `ticket #77` and `[1,000 EUR]` short, and what is left may pass by chance."""
+    if isinstance(node.value, str):
+        line = "".join(lines[node.where.line - 1 : node.where.line])
+        end = node.where.column - 1 + len(node.value)
+        if (
+            node.plain
+            and node.value
+            and line.endswith(node.value, 0, end)
+            and _CUT.match(line, end)
+        ):
+            message = f"YAML ends this text after '{node.value[-40:]}'."
+            report.add(node.where, "bad-case", message, "Put the whole text in quotes.")
+    elif isinstance(node.value, dict):
+        for pair in node.value.values():
+            _check_uncut(pair.node, lines, report)
+    else:
+        for item in node.value or ():
+            _check_uncut(item, lines, report)
 
 
 def _problem(case: Case, earlier_line: int | None) -> tuple[str, str] | None:

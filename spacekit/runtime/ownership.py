@@ -11,6 +11,10 @@ from spacekit.store.database import Database, Transaction
 OUTSIDE_A_SPACE = "run the command with --store outside any Space, or use `Space.open_store`"
 
 
+class OtherSpaceError(RefusedError):
+    """The instance belongs to a Space with another name."""
+
+
 class GuardedDatabase:
     """The store as a Space with a name has it.
 
@@ -50,7 +54,7 @@ class GuardedDatabase:
     def _check(self, owner: str) -> None:
         if owner != self._space:
             rename = shlex.join([owner, self._space, "--instance", self._instance])
-            raise RefusedError(
+            raise OtherSpaceError(
                 f"{belongs_to(self._instance, owner)}, and this Space is '{self._space}'.",
                 "Give this Space another --instance or --store. If it is the same Space under a "
                 f"new name, run `spacekit store rename-space {rename}` on this store.",

@@ -79,9 +79,10 @@ def _prompt_failures(trial: Trial, check: PromptCheck) -> Iterator[CaseFailure]:
             yield CaseFailure(wanted.line, "has", wanted.text, message, shown)
     for unwanted in check.lacks:
         if holds(text, unwanted.text):
-            culprits = _holding(trial.shown_passages(prompt), unwanted)
+            culprits = _seen(_holding(trial.shown_passages(prompt), unwanted))
+            culprits += tuple(one for one in _entries(prompt) if holds(one.text, unwanted.text))
             message = f"The prompt has {_quoted(unwanted)}, which it should lack."
-            yield CaseFailure(unwanted.line, "lacks", unwanted.text, message, _seen(culprits))
+            yield CaseFailure(unwanted.line, "lacks", unwanted.text, message, culprits)
     if (most := check.max_characters) and len(text) > most:
         message = f"The prompt has {len(text):,} characters, past the {most:,} expected. It shows:"
         yield CaseFailure(check.line, "max_characters", most, message, _shown(trial, prompt))
@@ -128,14 +129,17 @@ def _shown(trial: Trial, prompt: Prompt) -> tuple[Seen, ...]:
     """A whole seed is one line, however many passages it has."""
     seen = list(_seen(match for match in trial.shown_passages(prompt) if match.score))
     for section, event, _ in prompt.memories:
-        hits = getattr(event, "hits", None)
-        if hits is None and section.blocks:
+        if getattr(event, "hits", None) is None and section.blocks:
             size = count(len(section.blocks[0].text), "character")
             seen.append(Seen(f"{section.memory} (seed)", f"All of it, {size}."))
-        scores = {hit.id: hit.score for hit in hits or ()}
+    return (*seen, *_entries(prompt))[:_MOST_SEEN]
+
+
+def _entries(prompt: Prompt) -> Iterator[Seen]:
+    for section, event, _ in prompt.memories:
+        scores = {hit.id: hit.score for hit in getattr(event, "hits", None) or ()}
         entry = f"{section.memory} (entry)"
-        seen += [Seen(entry, one.text, scores.get(one.id)) for one in section.versions()]
-    return tuple(seen[:_MOST_SEEN])
+        yield from (Seen(entry, one.text, scores.get(one.id)) for one in section.versions())
 
 
 def _seen(matches: Iterable[Match]) -> tuple[Seen, ...]:

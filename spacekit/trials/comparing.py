@@ -59,7 +59,10 @@ class _Comparison:
                     run_case(self._old, earlier).passed,
                     run_case(self._new, case).passed,
                 )
-                moved = _moved(_got_by_case(self._old, earlier), _got_by_case(self._new, case))
+                try:
+                    moved = _moved(_got_by_case(self._old, earlier), _got_by_case(self._new, case))
+                except SpacekitError:  # It cannot run in one version, and `test` says why.
+                    moved = ()
                 if moved or passed != passes:
                     yield CaseEffect(agent, case.name, passed, passes, moved)
 
@@ -113,11 +116,8 @@ def _renamed(search: Search, names: Mapping[str, str]) -> Search:
 
 
 def _got_by_case(sandbox: Sandbox, case: Case) -> Got:
-    try:
-        trial = trial_of(sandbox, case)
-        return _got(trial, bool(case.prompt), [check.search for check in case.recalls])
-    except SpacekitError:  # The case then fails in that version, and `spacekit test` says why.
-        return {}
+    searches = [check.search for check in case.recalls]
+    return _got(trial_of(sandbox, case), bool(case.prompt), searches)
 
 
 def _got_by_run(sandbox: Sandbox, agent: str, asked: Asked, names: Mapping[str, str]) -> Got:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from spacekit.authoring.case_results import CaseReport, CaseResult
 from spacekit.authoring.spaces_below import each_space
-from spacekit.definitions.cases import CASES, agents_with_cases, read_cases
+from spacekit.definitions.cases import CASES, agents_with_cases, misnamed_cases, read_cases
 from spacekit.definitions.catalog import Catalog, given_name
 from spacekit.definitions.findings import Finding
 from spacekit.definitions.names import AGENT
@@ -25,13 +25,14 @@ def run_cases(
     models: Models | None = None,
 ) -> CaseReport:
     """The cases of `agents`, or of all, whose names have `keyword` in any letter case."""
-    names = agents_with_cases(catalog.source.paths()) if agents is None else agents
-    files = [read_cases(catalog.source, name) for name in names]
+    paths = catalog.source.paths() if agents is None else []
+    files = [read_cases(catalog.source, name) for name in agents or agents_with_cases(paths)]
+    findings = (*misnamed_cases(paths), *(one for file in files for one in file.findings))
     part = (keyword or "").casefold()
     cases = [case for file in files for case in file.cases if part in case.name.casefold()]
     with closing(Sandbox(catalog, models or Models())) as sandbox:
         results = tuple(run_case(sandbox, case) for case in cases)
-    return CaseReport(results, tuple(finding for file in files for finding in file.findings))
+    return CaseReport(results, findings)
 
 
 def agent_meant(written: str) -> str:

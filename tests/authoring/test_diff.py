@@ -44,7 +44,7 @@ def rename(root, settings="", seed="Seed.\n"):
 def test_line_ends_are_no_change(space, root):
     write_files(root, {name: text.replace("\n", "\r\n") for name, text in notes_space().items()})
     assert not space.diff().changed
-    assert as_text(space.diff()).startswith("No changes")
+    assert as_text({"": space.diff()}).startswith("No changes")
 
 
 def test_prompt_sizes_are_those_of_real_runs(space, root):
@@ -62,7 +62,7 @@ def test_prompt_sizes_are_those_of_real_runs(space, root):
 def test_bindings(space, root):
     agent = "---\nmemory:\n  read: [{name: notes, budget: 500}, new]\n---\nHelp.\n"
     write_files(root, {AGENT: agent, "memory/new.memory.md": "New.\n"})
-    text = as_text(space.diff())
+    text = as_text({"": space.diff()})
     assert "a: added read of new\n  a: changed read of notes: budget 32000 -> 500\n" in text
     assert "a: removed write of notes" in text
 
@@ -121,7 +121,7 @@ def test_a_removed_or_broken_memory_stops_its_agent(space, root):
     write_files(root, {NOTES: "---\nunclosed\n"})
     found = space.diff()
     assert (codes(found.warnings), codes(found.errors)) == ([], ["frontmatter"])
-    assert "a: cannot run, through notes" in as_text(found)
+    assert "a: cannot run, through notes" in as_text({"": found})
 
 
 def test_a_binding_to_an_earlier_name_is_told_the_new_one(space, root):
@@ -149,10 +149,10 @@ def test_users_text_stays_text_and_secrets_stay_out(space, root):
     description = f'description: "<b>`` [x](y)\\n# \\e[31m {GITHUB_TOKEN}"'
     write_files(root, notes_space(description) | {"memory/`<i>*x*|`.memory.md": "Odd.\n"})
     found = space.diff()
-    html = MarkdownIt().render(as_markdown(found))
+    html = MarkdownIt().render(as_markdown({"": found}))
     assert "<code>`&lt;i&gt;*x*|`</code>" in html
     assert not any(tag in html for tag in ("<b>", "<i>", "<a ", "<em>", "<h1>"))
-    for form in (html, as_text(found), str(found.as_dict())):
+    for form in (html, as_text({"": found}), str(found.as_dict())):
         assert GITHUB_TOKEN not in form
         assert "\x1b" not in form
 

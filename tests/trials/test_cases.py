@@ -124,6 +124,9 @@ def test_cases_use_the_spaces_models(desk):
         ("- prompt: {has: x}", 1, "bad-case"),
         ("name: n\nprompt: {has: x}", 1, "bad-case"),
         (case("prompt: {has: [x}"), 3, "bad-case"),
+        (case("prompt:", "  has:", "  - See ticket #77 for the rule"), 5, "bad-case"),
+        (case("prompt: {has: [up to 1,000 EUR]}  # A comment"), 3, "bad-case"),
+        (case("prompt:", "recall: {query: x, finds: x}"), 3, "bad-case"),
         (case("prompt: {hsa: x}"), 3, "unknown-setting"),
         (case("promt: {has: x}"), 3, "unknown-setting"),
         (case("prompt: {has: [' ']}"), 3, "bad-setting"),
@@ -133,7 +136,7 @@ def test_cases_use_the_spaces_models(desk):
         (case(f"prompt: {{has: {GITHUB_TOKEN}}}"), 3, "credential"),
         ("#" * 6_000_000, 1, "limit"),
     ],
-    ids=range(18),
+    ids=range(21),
 )
 def test_a_mistake_is_an_error_for_validate_and_test(desk, text, line, code):
     report = (space := desk(text)).test()
@@ -153,7 +156,9 @@ def test_a_file_as_people_save_it_runs(desk):
     ("path", "code"), [("agents/b.tests.yaml", "bad-case"), ("agents/a.test.yml", "not-loaded")]
 )
 def test_cases_that_would_never_run_are_found(desk, path, code):
-    assert [(one.path, one.code) for one in desk(files={path: CASES}).validate()] == [(path, code)]
+    space = desk(files={path: CASES})
+    assert [(one.path, one.code) for one in space.validate()] == [(path, code)]
+    assert list(space.test().findings) == space.validate()
 
 
 def test_cases_are_picked_by_agent_and_name(desk, root):
@@ -177,6 +182,18 @@ def test_a_new_space_has_no_cases_until_one_is_uncommented(tmp_path):
     file = root / "agents/assistant.tests.yaml"
     file.write_text(file.read_text().replace("\n#", "\n"))
     assert "1 case passed" in cli("test", cwd=root).stderr
+
+
+def test_a_new_space_packs_after_its_agent_is_renamed(tmp_path):
+    assert "Its name is 'shop-space'" in cli("init", "shop/space", cwd=tmp_path).stdout
+    agents = tmp_path / "shop/space/agents"
+    (agents / "assistant.agent.md").rename(agents / "bot.agent.md")
+    cli("pack", "-o", tmp_path / "b.zip", cwd=agents)
+
+
+def test_an_entry_that_should_be_lacking_is_named(desk):
+    failure = only_failure(desk(case("given: [Likes tea.]", "prompt: {lacks: tea}")))
+    assert [(one.id, one.text) for one in failure.got] == [("notes (entry)", "Likes tea.")]
 
 
 def test_each_format_covers_every_space_below_the_root(tmp_path):

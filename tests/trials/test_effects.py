@@ -145,3 +145,39 @@ def test_diff_and_list_cover_a_repository_of_spaces(tmp_path):
     assert cli("list", "--space", "apps", cwd=tmp_path).stdout.startswith("changed/\nAGENT")
     (tmp_path / "new" / POLICY).unlink()
     assert "new/agents/a.agent.md:4" in cli("list", cwd=tmp_path, code=1).stderr
+
+
+@pytest.mark.parametrize("at_the_root", [{"agents/planner.py": ""}, DESK], ids=["code", "space"])
+def test_what_stands_at_the_root_hides_no_space_below(tmp_path, at_the_root):
+    write_files(tmp_path / "below", DESK)
+    commit_all(write_files(tmp_path, at_the_root))
+    write_files(tmp_path / "below", {POLICY: "Other."})
+    assert "Changes in below" in cli("diff", cwd=tmp_path).stdout
+    for command, own_field in ("diff", "changed"), ("list", "agents"):
+        printed = cli_json(command, cwd=tmp_path)
+        assert [one["path"] for one in printed["spaces"]] == ["below"]
+        assert (own_field in printed) == (at_the_root is DESK)
+
+
+def test_runs_are_tried_for_the_space_that_has_the_instance(tmp_path):
+    for name in ("ours", "theirs"):
+        write_files(tmp_path / name, DESK | {"spacekit.toml": f'name = "{name}"'})
+    commit_all(tmp_path)
+    traced(Space.open(tmp_path / "ours", tmp_path / "store.db"))
+    ours, theirs = cli_json("diff", "--runs", "5", "--store", "store.db", cwd=tmp_path)["spaces"]
+    assert ours["runs"]["tried"] == 3 and theirs["runs"] is None
+
+
+def test_a_new_name_deleted_cases_and_a_broken_file_are_reported(desk):
+    commit_all(write_files(desk, {"spacekit.toml": 'name = "billing"'}))
+    write_files(desk, {"spacekit.toml": 'name = "payments"', "agents/a.tests.yaml": ""})
+    found = Space.open(desk).diff()
+    assert [one.code for one in found.warnings] == ["space-renamed", "cases-removed"]
+    write_files(desk, DESK | {"spacekit.toml": "name = payments"})
+    assert "bad-toml" in cli("diff", cwd=desk).stdout
+
+
+def test_a_case_that_cannot_run_loses_no_passage(desk):
+    write_files(desk, {"agents/a.agent.md": AGENT.replace("[question]", "[message]")})
+    [effect] = Space.open(desk).diff().cases
+    assert (effect.passed_before, effect.passes, effect.passages) == (True, False, ())

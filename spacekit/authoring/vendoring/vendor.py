@@ -114,8 +114,10 @@ def _update(plan: Plan, pin: Pin, upstreams: Upstreams, check: bool, force: bool
 
 
 def _move(plan: Plan, pin: Pin, old: Texts, offer: Offer, status: VendorStatus) -> Vendored:
-    pin = pin._replace(digest=digest_of(offer.texts), commit=offer.commit)
     notes = plan.set_copy(pin.name, old, offer.texts)
+    if status == "current" and offer.commit != pin.commit:
+        notes += ("The pin moves to a newer commit, which has the same memories.",)
+    pin = pin._replace(digest=digest_of(offer.texts), commit=offer.commit)
     address = {"from": pin.source, "ref": pin.ref, "path": pin.path}
     plan.set_pin(pin.name, {**address, "digest": pin.digest, "commit": pin.commit})
     notes += () if status == "current" else offer.notes

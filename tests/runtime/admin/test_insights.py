@@ -64,6 +64,23 @@ def test_wordings_meet_whichever_is_the_most_common(weights):
     assert len(grouping.groups_of(BUG, weights)) == 1
 
 
+def test_wordings_that_share_only_their_subject_meet_and_other_facts_do_not():
+    bug = [
+        "CSV export times out on large reports.",
+        "Exporting a big report to CSV hangs and then fails.",
+        "Customer cannot download the CSV file: the export gives a timeout error.",
+    ]
+    others = ["Lives in Oslo.", "Lives in Bonn.", "Customer prefers calls before noon on weekdays."]
+    texts = [*bug, *others, "Customer prefers paper invoices by post."]
+    assert sorted(map(sorted, grouping.groups_of(texts, [4] * 7))) == [
+        [0, 1, 2],
+        [3],
+        [4],
+        [5],
+        [6],
+    ]
+
+
 def test_likeness_does_not_chain_unrelated_facts():
     texts = [" ".join(f"w{n}x" for n in range(at, at + 6)) for at in range(0, 60, 2)]
     assert max(map(len, grouping.groups_of(texts, [3] * len(texts)))) <= 7

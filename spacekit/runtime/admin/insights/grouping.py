@@ -18,6 +18,12 @@ _MOST_COUNTED = 128
 _MOST_COMPARED = 8
 _BRIDGE_SHARE = 0.25
 """A group joins a larger one if the texts that are like both come to this much of its weight."""
+_MOST_WITH_A_SUBJECT = 8
+"""A term that more of the recurring groups have is no subject of theirs."""
+_FRAMING = stems(
+    "customer user client person ask like love mention need prefer request said tell use want"
+).keys()
+"""Terms that start notes on any subject."""
 
 
 class _Wording(NamedTuple):
@@ -40,6 +46,9 @@ def groups_of(texts: Sequence[str], weights: Sequence[int]) -> Collection[list[i
     joined, groups = _bridged(wordings, firsts, first_of), dict[int, list[int]]()
     for wording, first in zip(wordings, first_of, strict=True):
         groups.setdefault(joined.get(first, first), []).extend(wording.texts)
+    heavy = {first: sum(weights[text] for text in its) for first, its in groups.items()}
+    for guest, host in _of_one_subject(wordings, heavy).items():
+        groups[host] += groups.pop(guest)
     return groups.values()
 
 
@@ -73,7 +82,8 @@ class _Firsts:
             found += self._with_term.get(term, [])[: _MOST_COUNTED - len(found)]
         shared, own = Counter(found), set(terms)
         for first in sorted(shared, key=shared.__getitem__, reverse=True)[:_MOST_COMPARED]:
-            if score := likeness(own, set(self._wordings[first].terms)):
+            # At a half, as with "Lives in Oslo" and "Lives in Bonn", they are two facts.
+            if (score := likeness(own, set(self._wordings[first].terms))) > 0.5:
                 yield score, first
 
 
@@ -95,4 +105,26 @@ def _bridged(wordings: Sequence[_Wording], firsts: _Firsts, first_of: list[int])
         if is_free and weight > 1 and weight >= _BRIDGE_SHARE * weights[smaller]:
             joined[smaller] = larger
             hosts.add(larger)
+    return joined
+
+
+def _of_one_subject(wordings: Sequence[_Wording], weights: dict[int, int]) -> dict[int, int]:
+    """Recurring groups that join a heavier one, since they share two terms that few others have.
+
+    People word one problem very differently, and still name the same things, as "CSV" and "export".
+    """
+    recurring = sorted(
+        (first for first in weights if weights[first] > 1), key=lambda n: -weights[n]
+    )
+    terms = {first: set(wordings[first].terms) - _FRAMING for first in recurring}
+    groups_with = Counter(chain.from_iterable(terms.values()))
+    hosts_with, joined = dict[str, list[int]](), dict[int, int]()
+    for first, own in terms.items():
+        rare = sorted(term for term in own if groups_with[term] <= _MOST_WITH_A_SUBJECT)
+        shared = Counter(host for term in rare for host in hosts_with.get(term, ()))
+        for host, number in shared.most_common(1):
+            if number >= max(2, min(len(own), len(terms[host])) / 4):
+                joined[first] = host
+        for term in rare if first not in joined else ():
+            hosts_with.setdefault(term, []).append(first)
     return joined
