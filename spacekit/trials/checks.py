@@ -27,15 +27,18 @@ class _GivenError(SpacekitError):
 def run_case(sandbox: Sandbox, case: Case) -> CaseResult:
     failures: list[CaseFailure] = []
     try:
-        trial = trial_of(sandbox, case)
-        if case.prompt:
-            failures += _prompt_failures(trial, case.prompt)
-        for check in case.recalls:
-            failures += _recall_failures(trial, check)
+        failures += failures_of(trial_of(sandbox, case), case)
     except SpacekitError as error:
         line = error.line if isinstance(error, _GivenError) else case.line
         failures.append(CaseFailure(line, "error", None, f"The case cannot run. {error}"))
     return CaseResult(case.agent, case.name, case.path, case.line, tuple(failures))
+
+
+def failures_of(trial: Trial, case: Case) -> Iterator[CaseFailure]:
+    if case.prompt:
+        yield from _prompt_failures(trial, case.prompt)
+    for check in case.recalls:
+        yield from _recall_failures(trial, check)
 
 
 def trial_of(sandbox: Sandbox, case: Case) -> Trial:
@@ -69,7 +72,7 @@ def _check_scope_keys(sandbox: Sandbox, case: Case) -> None:
 
 
 def _prompt_failures(trial: Trial, check: PromptCheck) -> Iterator[CaseFailure]:
-    prompt = trial.prompt()
+    prompt = trial.prompt
     text = prompt.text()
     for wanted in check.has:
         if not holds(text, wanted.text):

@@ -19,7 +19,7 @@ from spacekit.runtime.instance import Models
 from spacekit.runtime.prompt.selection import seed_prompt_size
 from spacekit.runtime.recall.match import Match
 from spacekit.search.passages import Passage
-from spacekit.trials.checks import run_case, trial_of
+from spacekit.trials.checks import failures_of, trial_of
 from spacekit.trials.traced_runs import Asked
 from spacekit.trials.trial import Sandbox, Trial
 
@@ -50,19 +50,14 @@ class _Comparison:
     def __init__(self, versions: Versions, old: Sandbox, new: Sandbox) -> None:
         self._versions, self._old, self._new = versions, old, new
         self._old_memories = {new: old for old, new in versions.memory_renames.items()}
+        self._new_agents = {old: new for new, old in versions.affected.items()}
 
     def cases(self) -> Iterator[CaseEffect]:
         for agent in self._versions.affected:
             for case in read_cases(self._versions.new.source, agent).cases:
-                earlier = self._as_earlier(case)
-                passed, passes = (
-                    run_case(self._old, earlier).passed,
-                    run_case(self._new, case).passed,
-                )
-                try:
-                    moved = _moved(_got_by_case(self._old, earlier), _got_by_case(self._new, case))
-                except SpacekitError:  # It cannot run in one version, and `test` says why.
-                    moved = ()
+                passed, before = _try_case(self._old, self._as_earlier(case))
+                passes, after = _try_case(self._new, case)
+                moved = () if before is None or after is None else _moved(before, after)
                 if moved or passed != passes:
                     yield CaseEffect(agent, case.name, passed, passes, moved)
 
@@ -98,8 +93,7 @@ class _Comparison:
     def _moved_for(self, new: Canvas, asked: Asked) -> tuple[MovedPassage, ...] | None:
         """None if it cannot be tried. The reason is dropped, since it may quote a user."""
         affected = self._versions.affected
-        renamed = {old: name for name, old in affected.items()}
-        agent = new.agent_once_named(renamed.get(asked.agent, asked.agent))
+        agent = new.agent_once_named(self._new_agents.get(asked.agent, asked.agent))
         if not agent or agent.name not in affected:
             return () if agent else None
         try:
@@ -115,9 +109,14 @@ def _renamed(search: Search, names: Mapping[str, str]) -> Search:
     return search._replace(memory=name and names.get(name, name))
 
 
-def _got_by_case(sandbox: Sandbox, case: Case) -> Got:
-    searches = [check.search for check in case.recalls]
-    return _got(trial_of(sandbox, case), bool(case.prompt), searches)
+def _try_case(sandbox: Sandbox, case: Case) -> tuple[bool, Got | None]:
+    """Whether it passes, and what it gets. That is None if it cannot run, and `test` says why."""
+    try:
+        trial = trial_of(sandbox, case)
+        got = _got(trial, bool(case.prompt), [check.search for check in case.recalls])
+        return not any(failures_of(trial, case)), got
+    except SpacekitError:
+        return False, None
 
 
 def _got_by_run(sandbox: Sandbox, agent: str, asked: Asked, names: Mapping[str, str]) -> Got:
@@ -130,7 +129,7 @@ def _got_by_run(sandbox: Sandbox, agent: str, asked: Asked, names: Mapping[str, 
 def _got(trial: Trial, with_prompt: bool, searches: Sequence[Search]) -> Got:
     steps: list[tuple[Through, Iterable[Match]]] = [("recall", trial.recall(s)) for s in searches]
     if with_prompt:
-        steps.insert(0, ("prompt", trial.shown_passages(trial.prompt())))
+        steps.insert(0, ("prompt", trial.shown_passages(trial.prompt)))
     return {
         (step, "".join(match.item.searched.split())): (through, match.id, match.item)
         for step, (through, matches) in enumerate(steps)

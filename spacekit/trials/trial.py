@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator, Mapping
 from datetime import datetime
-from functools import cache
+from functools import cache, cached_property
 from itertools import count
 
 from spacekit.definitions.cases import Given, Search
@@ -42,11 +42,8 @@ class Sandbox:
 
     def __init__(self, catalog: Catalog, models: Models) -> None:
         self.catalog, self._models = _ReadOnce(catalog), models
-        self._database, self._indexes, self._numbers = (
-            SqliteDatabase(IN_MEMORY),
-            IndexCache(),
-            count(),
-        )
+        self._database, self._indexes = SqliteDatabase(IN_MEMORY), IndexCache()
+        self._numbers = count()
         self._passages: dict[str, list[Passage]] = {}
 
     def new_instance(self, now: datetime | None) -> Instance:
@@ -91,9 +88,13 @@ class Trial:
         self.agent = self._request.agent
         self._bindings = bind_all(self._instance, self._request)
         self._bindings.require(self.agent)
+        self._hits: dict[Search, list[Match]] = {}
 
     def start_with(self, given: Given) -> None:
-        """Add an entry as a person would, so that no review or hook holds it back."""
+        """Add an entry as a person would, so that no review or hook holds it back.
+
+        Do so before asking for the prompt or a search, whose results are kept.
+        """
         instance, own = self._instance, self._request
         context = {**own.context, **given.context}
         writer = given.agent or self.agent.name
@@ -104,13 +105,16 @@ class Trial:
         with action(instance, "case") as act:
             Writer(act.ledger, act.recorder, request, binding).apply([fact])
 
+    @cached_property
     def prompt(self) -> Prompt:
         return Selector(self._instance, self._request, self._bindings).select()
 
     def recall(self, search: Search) -> list[Match]:
-        query, limit, memory, mode, threshold = search
-        asked = Recall(query, limit or RECALL_LIMIT, mode, memory, threshold=threshold)
-        return recall(self._instance, self.agent, self._bindings, asked)
+        if search not in self._hits:
+            query, limit, memory, mode, threshold = search
+            asked = Recall(query, limit or RECALL_LIMIT, mode, memory, threshold=threshold)
+            self._hits[search] = recall(self._instance, self.agent, self._bindings, asked)
+        return self._hits[search]
 
     def readable_passages(self) -> Iterator[Match]:
         """Every passage of the read set."""
