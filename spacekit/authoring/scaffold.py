@@ -1,6 +1,5 @@
 """The text of new files, and a first Space."""
 
-import json
 import os
 import re
 from collections.abc import Mapping
@@ -11,7 +10,7 @@ from spacekit.authoring.yaml_edit import inline
 from spacekit.definitions.cases import CASES
 from spacekit.definitions.names import AGENT, KINDS, MEMORY, is_loaded
 from spacekit.definitions.sources.folder import FolderSource
-from spacekit.definitions.space_file import SPACE_FILE, is_space_name
+from spacekit.definitions.space_file import SPACE_FILE, is_space_name, name_line
 from spacekit.errors import RefusedError
 
 FIRST_AGENT = "assistant"
@@ -107,7 +106,7 @@ def init_space(folder: Path) -> list[str]:
     extras = {
         CASES.path(FIRST_AGENT): _FIRST_CASES,
         SPACE_FILE: "# An instance belongs to the first Space that writes to it, by this name.\n"
-        f"name = {json.dumps(name, ensure_ascii=False)}\n",
+        + name_line(name),
     }
     files = _FIRST_FILES | {
         at: text for at, text in extras.items() if not os.path.lexists(folder / at)

@@ -1,5 +1,6 @@
 """`spacekit.toml`: a Space's name, and the pins of the seeds that it copies from other Spaces."""
 
+import json
 import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -68,6 +69,11 @@ def is_space_name(name: object) -> bool:
         and name.isprintable()
         and name == name.strip()
     )
+
+
+def name_line(name: str) -> str:
+    """The line that gives a Space this name. TOML quotes printable text as JSON does."""
+    return f"name = {json.dumps(name, ensure_ascii=False)}\n"
 
 
 def check_pin_name(name: str) -> None:

@@ -1,6 +1,5 @@
 """A Space as a bundle: verified when it is opened, and read in place."""
 
-import json
 from pathlib import Path
 
 from spacekit import text
@@ -14,7 +13,7 @@ from spacekit.definitions.sources.manifest import (
     quoted,
 )
 from spacekit.definitions.sources.source import Origin, Source
-from spacekit.definitions.space_file import SPACE_FILE
+from spacekit.definitions.space_file import SPACE_FILE, name_line
 from spacekit.errors import RefusedError
 
 
@@ -66,7 +65,7 @@ class BundleSource(Source):
 
     def read(self, path: str) -> bytes | None:
         if path == SPACE_FILE and self.manifest.name:  # All that a bundle keeps of that file.
-            return f"name = {json.dumps(self.manifest.name, ensure_ascii=False)}\n".encode()
+            return name_line(self.manifest.name).encode()
         if path not in self.manifest.files:
             return None
         data = self._verified(path)
