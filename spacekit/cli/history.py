@@ -17,7 +17,6 @@ from spacekit.definitions.sources.folder import is_space
 from spacekit.runtime.instance import Models
 from spacekit.runtime.ownership import OtherSpaceError
 from spacekit.text import one_line
-from spacekit.trials.comparing import diff_with_effects
 
 Format = Literal["text", "json", "markdown"]
 
@@ -60,6 +59,8 @@ def diff(
     for folder in folders:
         name = name_below(top, folder)
         if not (is_one or is_space(folder)):  # Only a commit has it.
+            from spacekit.trials.comparing import diff_with_effects  # Search is slow to import.
+
             found[name] = diff_with_effects(folder, old, new, None, Models())
             continue
         with Space.open(folder, store, instance) as opened:

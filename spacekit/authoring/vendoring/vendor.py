@@ -63,10 +63,12 @@ class Vendor:
         """The pins. Nothing is fetched, so only a source in this repository shows as `behind`."""
         source, found = self._source, []
         root = getattr(source, "root", None) or Path(source.label)
-        for pin in valid_pins(source).values():
+        pins = valid_pins(source)
+        paths = source.paths() if pins else []
+        for pin in pins.values():
             with _about(root, pin):
                 Address.of(pin).check()
-            copy = read_copy(source, pin.name, source.paths())
+            copy = read_copy(source, pin.name, paths)
             found.append(report(root, pin, _status(pin, copy, latest_nearby(source, pin)), copy))
         return found
 
