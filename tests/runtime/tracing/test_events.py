@@ -96,13 +96,13 @@ def new_event(monkeypatch):
 def test_a_new_event_is_erased_described_and_imported_with_no_more_code(open_space, new_event):
     space = open_space(notes_space("scope: user"))
     with space.run("a", {"user": "ann"}, prompt=False) as run:
-        run._recorder.record(new_event("notes", 3, "zq1", "zq2", [Quote("zq3")]))
+        run._recorder.record(new_event("notes", 3, "zqu1", "zqu2", [Quote("zqu3")]))
     assert describe(run.events[1]) == ["memory notes, nested 0, number 3"]
     copy = exported(space)
     with pytest.raises(RefusedError, match=r"`data\.number` is not valid"):
         space.store.import_(io.StringIO(copy.replace('"number":3', '"number":"3"')))
     space.store.erase(context={"user": "ann"})
-    assert "zq" in copy and "zq" not in exported(space)
+    assert "zqu" in copy and "zqu" not in exported(space)  # No random id has a "u".
     kept = {"memory": "notes", "number": 3, "marked": None, "nested": [], "erased": True}
     assert space.traces.events(run.id)[1].items() >= kept.items()
 
