@@ -6,7 +6,7 @@ SPACE_FILE_BYTES = 64 * 1024
 FRONTMATTER_DEPTH = 32
 ENTRY_CHARACTERS = 16_000
 PINNED_CHARACTERS = 8_000
-"""The texts of one overlay's pinned entries, together."""
+"""What one overlay's pinned entries cost in a prompt, counted as for a budget."""
 METADATA_BYTES = 4 * 1024
 MERGED_ENTRIES = 1_000
 """How many entries one `remember` can replace."""

@@ -26,6 +26,12 @@ def stock(space, clock):
     with space.run("a", ANN, review=True) as run:
         run.remember("Opens at 7.", "hours", pin=True, metadata={"n": 2}, retention_days=30)
         space.review.reject(run.forget(key="hours").id, "Still true.", actor="olga")
+    with space.run("a", {"user": "di"}) as run:
+        first = run.remember("Eats no nuts.", "diet", stated="2029-06-01").entry
+        run.remember("Eats anything.", "diet", stated="2021-01-01")
+        run.remember("Fasts this month.", "diet", retention_days=31)
+        for text in ("Eats no nuts or figs.", "Eats no nuts, figs or dates."):
+            run.remember(text, replaces=[first.id, run.remember("And no more.").entry.id])
     held = remember(space, "Has a dog.", context={"user": "cy"}, review=True).entry
     space.review.approve(held.id, "Has two dogs.", actor="olga")
     clock.advance(seconds=1)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from spacekit.authoring.effects import CaseEffect, FindEffects, RunsEffect, Versions
-from spacekit.authoring.renames import Stranded, find_renames, stranded
+from spacekit.authoring.renames import Stranded, find_renames, lost_scope_keys, stranded
 from spacekit.authoring.space_changes import changed_name, removed_cases
 from spacekit.authoring.spaces_below import no_space, spaces_below
 from spacekit.authoring.text_diff import changed_lines
@@ -148,6 +148,7 @@ def _compare(
         bindings=tuple(bindings),
         affected=affected,
         warnings=(
+            *lost_scope_keys(before, after, memory_renames),
             *stranded(before, after, memory_renames, agent_renames),
             *changed_name(old.source, new.source),
             *removed_cases(old.source, new.source, agent_renames),

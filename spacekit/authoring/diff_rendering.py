@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from spacekit.authoring.diff import Affected, Change, Diff, Setting
 from spacekit.authoring.effects import CaseEffect, MovedPassage, RunsEffect
+from spacekit.authoring.renames import CALLERS_SHARE, Stranded
 from spacekit.credentials import redact
 from spacekit.text import backticks_for, count, one_line, shortened, visible
 
@@ -102,17 +103,23 @@ def _sections(diff: Diff, quote: Quote) -> Iterator[tuple[str, list[_Item]]]:
         )
         for one in diff.bindings
     )
+    leaks = [one for one in diff.warnings if one.code == CALLERS_SHARE]
     sections = {
+        "Callers would share entries": [_warning(one, quote) for one in leaks],
         "Memories": [_Item(_change(one, "seed", quote), one.text) for one in diff.memories],
         "Agents": [_Item(_change(one, "instructions", quote), one.text) for one in diff.agents],
         "Bindings": list(map(_Item, bindings)),
         "Affected agents": [_Item(_affected(one, quote)) for one in diff.affected],
         "Cases": [_case(one, quote) for one in diff.cases],
         "Recent runs": list(_runs(diff.runs, quote)) if diff.runs else [],
-        "Warnings": [_Item(f"{quote(one.message)} {quote(one.help)}") for one in diff.warnings],
+        "Warnings": [_warning(one, quote) for one in diff.warnings if one not in leaks],
         "Errors": [_Item(f"{quote(str(one))} {quote(one.help)}") for one in diff.errors],
     }
     return ((heading, items) for heading, items in sections.items() if items)
+
+
+def _warning(warning: Stranded, quote: Quote) -> _Item:
+    return _Item(f"{quote(warning.message)} {quote(warning.help)}")
 
 
 def _case(case: CaseEffect, quote: Quote) -> _Item:

@@ -12,6 +12,9 @@ from spacekit.definitions.names import MEMORY, FileKind
 from spacekit.definitions.parser import T
 from spacekit.text import canonical_json
 
+CALLERS_SHARE = "callers-share"
+"""The code of the one warning that is about a leak. It comes before all else in a diff."""
+
 _TOO_COMMON = 20
 """A line shared by more removed files than this says nothing about which one was renamed."""
 
@@ -63,6 +66,26 @@ def _fingerprint(value: Memory | Agent, canvas: Canvas) -> set[str]:
     body = value.seed if isinstance(value, Memory) else value.instructions
     lines = {line.strip() for line in [*body.split("\n"), value.description or ""]} - {""}
     return lines or set(canvas.writers(value.name) if isinstance(value, Memory) else value.memories)
+
+
+def lost_scope_keys(
+    before: Canvas, after: Canvas, renames: Mapping[str, str]
+) -> Iterator[Stranded]:
+    """Warn of callers who were kept apart, and would share entries."""
+    for old, new in _with_successors(before.memories, after.memories, renames):
+        if new and (lost := [key for key in old.scope or () if key not in (new.scope or ())]):
+            help = (
+                f"Unless that is meant, put {' and '.join(lost)} back under `scope` in {new.path}."
+            )
+            if new.scope is None:
+                help += " With no `scope` at all, a writer's run that has a context stops."
+            yield Stranded(
+                CALLERS_SHARE,
+                new.path,
+                f"Callers with a different {' or '.join(lost)} would share the entries of "
+                f"'{new.name}'.",
+                help,
+            )
 
 
 def stranded(

@@ -47,8 +47,6 @@ Lead with the answer. Use short sentences, and say so when you do not know.
     MEMORY.path("notes"): """\
 ---
 description: Lasting facts and preferences learned while working
-# All callers share these entries. For one set for each user, write `scope: user`.
-scope: []
 ---
 When two notes disagree, trust the newer one.
 """,

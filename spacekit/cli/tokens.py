@@ -6,8 +6,8 @@ import typer
 
 from spacekit.cli import options as opt
 from spacekit.cli.output import key_values, moment, note, print_json, say, table
+from spacekit.definitions.names import SESSION
 from spacekit.runtime.admin.token import Role, Token
-from spacekit.runtime.input_checks import SESSION
 
 app = typer.Typer(
     no_args_is_help=True,

@@ -10,7 +10,7 @@ from spacekit.definitions.examples import Example, parse_examples
 from spacekit.definitions.findings import Location, Report
 from spacekit.definitions.labels import read_labels
 from spacekit.definitions.names import MEMORY
-from spacekit.definitions.settings import Settings
+from spacekit.definitions.settings import Settings, choices_at_top
 from spacekit.text import digest
 
 Kind = Literal["notes", "examples"]
@@ -20,8 +20,8 @@ REVIEWS: tuple[ReviewSetting, ...] = ("none", "required")
 OVERLAY_KEYS = ("scope", "shared", "retention_days", "max_entries")
 BEHAVIOUR_KEYS = (*OVERLAY_KEYS, "kind", "renamed_from")
 KEYS = ("description", *BEHAVIOUR_KEYS, "spacekit")
-RESERVED_KEYS = ("review", "refuse")
-"""These stand under `spacekit:`, since any new key at the top could already be an author's."""
+GUARD_KEYS = ("review", "refuse")
+"""Under `spacekit:` these are always settings. At the top, they may be an author's own keys."""
 DEFAULT_MAX_ENTRIES = 10_000
 
 
@@ -64,7 +64,7 @@ class Memory:
 
 def read_memory(name: str, document: Document, report: Report) -> Memory:
     settings = Settings(report, document.header, KEYS)
-    reserved = settings.read_reserved(RESERVED_KEYS)
+    reserved = settings.read_reserved(GUARD_KEYS)
     if "review" in reserved and not reserved.node("review"):
         help = "Write `review: required`, or take the line out."
         report.add(reserved.where("review"), "bad-setting", "'review' has no value.", help)
@@ -74,6 +74,10 @@ def read_memory(name: str, document: Document, report: Report) -> Memory:
         help = "Name a context key, or write `scope: []` if all callers share the entries."
         report.add(settings.where("scope"), "bad-setting", "'scope' has no value.", help)
     kind = settings.choice("kind", KINDS)
+    review = [reserved.choice("review", REVIEWS)]
+    review += choices_at_top(document.header, "review", REVIEWS, report)
+    refuse = reserved.choices("refuse", personal_data.KINDS)
+    refuse += choices_at_top(document.header, "refuse", personal_data.KINDS, report)
     body, line = document.body, document.body_line
     return Memory(
         name=name,
@@ -89,7 +93,7 @@ def read_memory(name: str, document: Document, report: Report) -> Memory:
         seed_line=line,
         examples=parse_examples(body, line, report) if kind == "examples" else (),
         locations={key: settings.where(key) for key in KEYS if key in settings},
-        review=reserved.choice("review", REVIEWS),
-        refuse=reserved.choices("refuse", personal_data.KINDS),
+        review="required" if "required" in review else "none",
+        refuse=tuple(dict.fromkeys(refuse)),
         labels=read_labels(document),
     )

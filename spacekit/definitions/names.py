@@ -6,6 +6,8 @@ from typing import NamedTuple
 from spacekit import limits
 from spacekit.definitions.findings import FileError
 
+SESSION = "session"
+"""The key that stands for the session id, in a scope and in a stored context."""
 STATE_FOLDER = ".spacekit"
 SPACE_FILE = "spacekit.toml"
 

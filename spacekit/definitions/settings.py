@@ -39,6 +39,42 @@ def _match_setting(key: str, known: tuple[str, ...]) -> tuple[str | None, bool]:
     return nearest(key, known, cutoff=0.8), False
 
 
+def _items_of(node: Node) -> list[Node]:
+    return node.value if isinstance(node.value, list) else [node]
+
+
+def _split_at_commas(nodes: Sequence[Node]) -> list[Node]:
+    split = []
+    for node in nodes:
+        values = node.value.split(",") if isinstance(node.value, str) else []
+        split += [node._replace(value=value.strip()) for value in values] or [node]
+    return split
+
+
+def _choice_in(node: Node, choices: Collection[T]) -> T | None:
+    return next((choice for choice in choices if fold(choice) == fold(str(node.value))), None)
+
+
+def choices_at_top(
+    header: Node, name: str, choices: Collection[T], report: Report
+) -> tuple[T, ...]:
+    """The values of a key that is a setting only if all of them are `choices`.
+
+    Otherwise the key is the author's own. It gets a warning only if it looks like a slip.
+    """
+    found: list[T] = []
+    pairs = header.value.items() if isinstance(header.value, dict) else ()
+    for pair in (pair for key, pair in pairs if fold(key) == name):
+        nodes = [node for node in _split_at_commas(_items_of(pair.node)) if node.value]
+        if all(chosen := [_choice_in(node, choices) for node in nodes]):
+            found += filter(None, chosen)
+        elif any(nearest(str(node.value), choices, cutoff=0.8) for node in nodes):
+            message = f"'{name}' has a value that is not the setting's, so it has no effect."
+            help = f"As a setting, it takes only: {', '.join(choices)}."
+            report.add(pair.key, "mistyped-setting", message, help)
+    return tuple(found)
+
+
 class Settings:
     """The known keys of one mapping. A bad value is reported, and gives the default."""
 
@@ -139,25 +175,19 @@ class Settings:
         """Any of `choices`, as a list or with commas between them."""
         if name not in self._pairs:
             return ()
-        nodes = []
-        for node in self.items(name):
-            values = node.value.split(",") if isinstance(node.value, str) else []
-            nodes += [node._replace(value=value.strip()) for value in values] or [node]
+        nodes = _split_at_commas(self.items(name))
         return tuple(dict.fromkeys(filter(None, (self.pick(name, one, choices) for one in nodes))))
 
     def pick(self, name: str, node: Node, choices: Collection[T]) -> T | None:
-        for choice in choices:
-            if fold(choice) == fold(str(node.value)):
-                return choice
+        if choice := _choice_in(node, choices):
+            return choice
         help = did_you_mean(str(node.value), choices, "Use one of them.")
         self.reject(name, f"one of {', '.join(choices)}", help, node)
         return None
 
     def items(self, name: str) -> list[Node]:
         """The items of a list. A single value is a list of one."""
-        if not (node := self.node(name)):
-            return []
-        return node.value if isinstance(node.value, list) else [node]
+        return _items_of(node) if (node := self.node(name)) else []
 
     def words(self, name: str) -> tuple[str, ...]:
         """Keys of the run's context or inputs, which must be passable as `KEY=VALUE`."""

@@ -7,9 +7,9 @@ from spacekit import personal_data
 from spacekit.definitions.agent import Agent
 from spacekit.definitions.findings import DefinitionError, Finding
 from spacekit.definitions.memory import Memory
+from spacekit.definitions.names import SESSION
 from spacekit.errors import ForbiddenError, NotFoundError, RefusedError
 from spacekit.runtime.ids import is_id
-from spacekit.runtime.input_checks import SESSION
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.request import Request
 from spacekit.runtime.times import iso, to_datetime
@@ -17,7 +17,7 @@ from spacekit.store import notebooks
 from spacekit.store.database import Transaction
 from spacekit.store.notebooks import NotebookRow
 from spacekit.store.rows import SHARED, Address
-from spacekit.text import canonical_json
+from spacekit.text import canonical_json, listed
 
 
 class Binding(NamedTuple):
@@ -55,7 +55,7 @@ def is_optional(agent: Agent, memory: str) -> bool:
 
 
 def bind_all(instance: Instance, request: Request) -> Bindings:
-    """Load the agent's memories. Raises if the context lacks a key that one of them needs."""
+    """Load the agent's memories. Raises if the context does not fit their scopes."""
     agent, context = request.agent, request.scope_context
     bindings = Bindings({}, {}, [])
     for name in agent.memories:
@@ -67,9 +67,22 @@ def bind_all(instance: Instance, request: Request) -> Bindings:
         else:
             bindings.warnings.extend(parsed.findings)
             bindings.bound[name] = bind(instance.name, agent, memory, context)
+    if written := bindings.bound.get(agent.write or ""):
+        require_stated_scope(written.memory, request.context)
     if request.notebook and (usual := bindings.bound.get(write_target(agent))):
         bindings.bound[usual.memory.name] = bind_notebook(instance, usual, request.notebook)
     return bindings
+
+
+def require_stated_scope(memory: Memory, context: Mapping[str, str]) -> None:
+    """A context tells callers apart, so their writes are pooled only if the author has said so."""
+    if memory.scope is None and (keys := [key for key in context if key != SESSION]):
+        raise RefusedError(
+            f"The context has {listed(keys)}, but the memory '{memory.name}' has no scope, so one "
+            "caller's entries would reach all others.",
+            f"In {memory.path}, set `scope: {keys[0] if len(keys) == 1 else 'KEY'}` to keep "
+            "callers apart, or `scope: []` if all callers are meant to share.",
+        )
 
 
 def write_target(agent: Agent) -> str:

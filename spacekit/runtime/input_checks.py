@@ -9,9 +9,6 @@ from spacekit import credentials, limits, personal_data
 from spacekit.errors import RefusedError
 from spacekit.text import shortened, storable, visible
 
-SESSION = "session"
-"""The scope key that stands for the session id."""
-
 
 class CredentialError(RefusedError):
     """A text passes every rule but that it holds no credential."""

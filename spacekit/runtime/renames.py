@@ -68,6 +68,12 @@ class Renames:
         found: Memory | None = self._once_named(MEMORY, stored)
         return found
 
+    def valid_memory(self, stored: str) -> Memory | None:
+        """None also for a file with errors, whose settings may not be what the author meant."""
+        memory = self.memory(stored)
+        parsed = self._catalog.parse_memory(memory.name) if memory else None
+        return None if not parsed or errors(parsed.findings) else memory
+
     def agent(self, stored: str) -> Agent | None:
         found: Agent | None = self._once_named(AGENT, stored)
         return found

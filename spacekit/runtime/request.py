@@ -8,11 +8,11 @@ from msgspec import Struct
 from spacekit.definitions.agent import Agent
 from spacekit.definitions.catalog import Catalog
 from spacekit.definitions.findings import Finding
-from spacekit.definitions.names import AGENT
+from spacekit.definitions.names import AGENT, SESSION
 from spacekit.definitions.sources.source import Origin
 from spacekit.errors import ForbiddenError, RefusedError
 from spacekit.runtime.delivery import Delivery
-from spacekit.runtime.input_checks import SESSION, checked_context, checked_inputs, optional_name
+from spacekit.runtime.input_checks import checked_context, checked_inputs, optional_name
 from spacekit.store.sessions import SessionRow
 from spacekit.text import canonical_json
 

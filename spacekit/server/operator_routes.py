@@ -103,7 +103,7 @@ def undo(request: Request, id: str, body: bodies.UndoBody | None = None) -> Resp
 @manage.post("/v1/erase", response_model=replies.EraseReply)
 def erase(request: Request, body: bodies.EraseBody) -> Response:
     """Delete for good all that matches every given filter."""
-    counts = space_of(request).store.erase(**_options(request, body))
+    counts = space_of(request).store.erase(only_instance=True, **_options(request, body))
     return json_response(
         {"counts": counts, "dry_run": bool(body.dry_run), "warnings": counts.warnings}
     )

@@ -14,7 +14,7 @@ from spacekit.runtime.admin.review.proposal import Decision
 from spacekit.runtime.admin.sessions import SessionSummary
 from spacekit.runtime.admin.stats import Stats
 from spacekit.runtime.admin.undo import result
-from spacekit.runtime.entries.writer import Outcome
+from spacekit.runtime.entries.planning import Outcome
 from spacekit.server.bodies import PageQuery
 from spacekit.server.problems import json_response
 

@@ -149,6 +149,14 @@ def narrow(where: Conditions, kind: str, pair: Pair) -> None:
     where.add(f"{'address' if kind == 'overlays' else 'id'} IN ({_LISTED.format(kind)})", *pair)
 
 
+def narrow_to_any(where: Conditions, kind: str, key: str, values: Sequence[str]) -> None:
+    """Like `narrow`, for the rows that are listed under any of these values of one key."""
+    listed = Conditions("key = ? AND kind = ?", key, kind)
+    listed.among("pair", [Pair.of(key, value).hash for value in values])
+    select = f"SELECT id FROM context_index WHERE {listed}"
+    where.add(f"{'address' if kind == 'overlays' else 'id'} IN ({select})", *listed.values)
+
+
 def narrow_versions(where: Conditions, table: str, pair: Pair) -> None:
     """Keep to the rows `e` of one of `WRITE_TABLES` whose context may have the pair."""
     scoped = f"SELECT id FROM overlays WHERE address IN ({_LISTED.format('overlays')})"

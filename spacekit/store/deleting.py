@@ -19,6 +19,7 @@ class FoundVersion(NamedTuple):
     key: str | None
     own_metadata: str | None
     """The metadata, if its writer gave that or it was merged from others."""
+    is_merge: bool
 
 
 def versions_in(tx: Transaction, wanted: Selection) -> list[FoundVersion]:
@@ -26,8 +27,8 @@ def versions_in(tx: Transaction, wanted: Selection) -> list[FoundVersion]:
     for table in VERSION_TABLES:
         where = wanted.conditions(tx, table)
         own_metadata = "CASE WHEN e.own_metadata = 1 OR e.merged_from <> '' THEN e.metadata END"
-        sql = f"SELECT e.overlay, e.id, e.version, e.key, {own_metadata} FROM {joined(table)}"
-        sql += f" WHERE {where}"
+        columns = f"e.overlay, e.id, e.version, e.key, {own_metadata}, e.merged_from IS NOT NULL"
+        sql = f"SELECT {columns} FROM {joined(table)} WHERE {where}"
         found += [FoundVersion(table, *record) for record in tx.run(sql, where.values)]
     return found
 
@@ -44,10 +45,12 @@ def proposals_in(tx: Transaction, wanted: Selection) -> list[FoundProposal]:
     return list(map(FoundProposal._make, tx.run(sql, where.values)))
 
 
-def overlays_holding(tx: Transaction, wanted: Selection) -> set[Address]:
+def overlays_holding(
+    tx: Transaction, wanted: Selection, tables: Sequence[str] = WRITE_TABLES
+) -> set[Address]:
     """The overlays with wanted entries, history or proposals."""
     found = set[Address]()
-    for table in WRITE_TABLES:
+    for table in tables:
         where = wanted.conditions(tx, table)
         sql = f"SELECT DISTINCT {', '.join(Address._fields)} FROM {joined(table)} WHERE {where}"
         found.update(map(Address._make, tx.run(sql, where.values)))
@@ -123,11 +126,16 @@ def drop_notebook(tx: Transaction, notebook: NotebookRow) -> dict[str, int]:
     drop_by_id(tx, "notebooks", [notebook.id])
     counts = {"notebooks": 1}
     for overlay in overlays.find(tx, [notebook.address], lock=True):
-        ids = {t: drop_where(tx, t, Conditions("overlay = ?", overlay.id)) for t in WRITE_TABLES}
-        drop_derived(tx, [overlay.id], [id for some in ids.values() for id in some])
-        counts |= {table: len(ids[table]) for table in ids}
-        drop_if_empty(tx, [overlay.id])
+        counts |= drop_overlay(tx, overlay.id)
     return counts
+
+
+def drop_overlay(tx: Transaction, overlay: int) -> dict[str, int]:
+    """Delete a locked overlay with all that was written to it. Returns the counts by table."""
+    ids = {t: drop_where(tx, t, Conditions("overlay = ?", overlay)) for t in WRITE_TABLES}
+    drop_derived(tx, [overlay], [id for some in ids.values() for id in some])
+    drop_if_empty(tx, [overlay])
+    return {table: len(ids[table]) for table in ids}
 
 
 def drop_if_empty(tx: Transaction, overlay_ids: Sequence[int]) -> None:

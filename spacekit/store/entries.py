@@ -98,9 +98,9 @@ def all_versions(tx: Transaction, ids: Collection[str]) -> list[Row]:
 
 
 def last_ended(tx: Transaction, ids: Collection[str]) -> dict[str, Ended]:
-    """For each of these that has no current version, its last one that was not undone."""
+    """For each of these that has no current version, its last one that was not set aside."""
     pasts = history(tx, set(ids) - current(tx, ids).keys())
-    return {past.row.id: past for past in pasts if past.how != "undone"}
+    return {past.row.id: past for past in pasts if not past.is_set_aside}
 
 
 def ended(record: Sequence[Any]) -> Ended:

@@ -75,6 +75,13 @@ class Ledger:
         self._insert(row)
         return row
 
+    def supersede(self, row: Row) -> Row:
+        """Store a version that was never current, straight into its entry's history."""
+        row = row._replace(version=self.next_position())
+        self.tx.send(_ARCHIVE, (*row, self.now, row.stored_in, "superseded"))
+        self._note(row)
+        return row
+
     def restore(self, row: Row) -> None:
         """Make a version that is not in `entries` the current one, in its old place."""
         self.tx.send("DELETE FROM history WHERE id = ? AND version = ?", (row.id, row.version))
@@ -113,9 +120,12 @@ class Ledger:
 
     def _insert(self, row: Row) -> None:
         self.tx.send(_INSERT, row)
+        self._held[row.overlay].count(row, +1)
+        self._note(row)
+
+    def _note(self, row: Row) -> None:
         overlay = self._held[row.overlay]
         scope = overlay.address.scope
         context_index.add_entry(self.tx, row.id, row.context, row.merged_from, scope)
-        overlay.count(row, +1)
         overlay.position = max(overlay.position, row.position, row.version)
         overlay.last_expiry = max(overlay.last_expiry, row.expires or 0)

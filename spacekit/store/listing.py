@@ -9,7 +9,7 @@ from spacekit.store.database import Conditions, Transaction, Values
 from spacekit.store.entries import LIVE, ended
 from spacekit.store.entry_filter import NO_FILTER, EntryFilter
 from spacekit.store.overlays import SELECT, Overlay
-from spacekit.store.rows import HISTORY_FIELDS, Address, Ended, Row
+from spacekit.store.rows import HISTORY_FIELDS, SET_ASIDE, Address, Ended, Row
 
 _PAGE = 500
 _MOST_FOLDED = 64
@@ -118,7 +118,7 @@ def removed_page(
     where = wanted.conditions(tx, "history")
     where.add("NOT EXISTS (SELECT 1 FROM entries WHERE id = e.id)")
     # After an undo, the version below the undone ones was current again.
-    last = "ORDER BY ended_how = 'undone', version DESC LIMIT 1"
+    last = f"ORDER BY ended_how IN {SET_ASIDE}, version DESC LIMIT 1"
     where.add(f"e.version = (SELECT version FROM history WHERE id = e.id {last})")
     found = _page(tx, joined("history"), HISTORY_FIELDS, where, limit, offset)
     return [(ended(record), address) for record, address in found]

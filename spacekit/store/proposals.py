@@ -15,6 +15,9 @@ from spacekit.store.entries import LIVE, KeyedWrite, Version
 from spacekit.store.listing import Selection, joined
 from spacekit.text import canonical_json, hash64
 
+FACT_FIELDS = ("text", "key", "pin", "metadata", "retention_days")
+"""The columns that say what is proposed, each named as in `Fact`. All are None for a removal."""
+
 
 class ProposalRow(NamedTuple):
     """A field that `Row` has too means the same here, so one `Selection` matches both."""
@@ -69,7 +72,7 @@ class ProposalRow(NamedTuple):
         return not self.decision and (self.expires is None or self.expires > now)
 
     def with_slot(self) -> "ProposalRow":
-        change = self.text, self.key, self.pin, self.metadata, self.retention_days
+        change = attrgetter(*FACT_FIELDS)(self)
         ids = [id for id, _ in self.versions]
         return self._replace(slot=hash64(canonical_json([self.agent, ids, *change])))
 

@@ -1,13 +1,15 @@
 """Delete what has expired or aged, one short transaction at a time."""
 
+from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from spacekit.store import context_index, deleting, notebooks, sessions, texts, traces
-from spacekit.store.database import Conditions, Database, Transaction, batches, marks
+from spacekit.store import context_index, deleting, merges, notebooks, sessions, texts, traces
+from spacekit.store.database import Conditions, Database, Transaction, batches, ids_where, marks
 from spacekit.store.deleting import FoundProposal
 from spacekit.store.ledger import Ledger
 from spacekit.store.listing import joined
+from spacekit.store.rows import WRITE_TABLES
 
 KINDS = ("entries", "history", "notebooks", "runs", "sessions", "proposals")
 BATCH = 500
@@ -45,13 +47,30 @@ class Pruning(NamedTuple):
             "sessions": ("sessions", "used < ?", cutoff),
             "proposals": (joined("proposals"), _OLD_PROPOSAL, now, cutoff),
         }
-        return {
-            kind: tx.run(
-                f"SELECT count(*) FROM {tables} WHERE instance = ? AND {condition}",
-                (self.instance, *values),
-            )[0][0]
-            for kind, (tables, condition, *values) in queries.items()
-        }
+        overlays = self.of_old_sessions(tx, "overlays")
+        going_whole = dict.fromkeys(WRITE_TABLES, ("o.id", overlays))
+        going_whole["notebooks"] = "id", self.of_old_sessions(tx, "notebooks")
+        counts = {}
+        for kind, (tables, condition, *values) in queries.items():
+            count = f"SELECT count(*) FROM {tables} WHERE"
+            [(counts[kind],)] = tx.run(
+                f"{count} instance = ? AND {condition}", (self.instance, *values)
+            )
+            column, ids = going_whole.get(kind, ("", []))
+            for batch in batches(ids):
+                others = Conditions(f"({condition}) IS NOT TRUE", *values)
+                others.among(column, batch)
+                counts[kind] += tx.run(f"{count} {others}", others.values)[0][0]
+        return counts
+
+    def of_old_sessions(self, tx: Transaction, table: str) -> list[Any]:
+        """The ids of the overlays or notebooks that go, since they are scoped to an old session."""
+        old = self._old("sessions")
+        old.add("instance = ?", self.instance)
+        some_at_a_time = batches(ids_where(tx, "sessions", old))
+        return [
+            id for ids in some_at_a_time for id in sessions.scoped_to(tx, table, self.instance, ids)
+        ]
 
     def run(self, database: Database) -> Iterator[dict[str, int]]:
         """Yields what each transaction deleted, once it has committed."""
@@ -118,6 +137,7 @@ class Pruning(NamedTuple):
         # The totals already leave out what has expired.
         sql = f"SELECT id FROM entries WHERE overlay = ? AND expires <= ? LIMIT {BATCH}"
         if ids := [entry for (entry,) in tx.run(sql, (id, self.now))]:
+            merges.pass_on_parts(tx, ids)
             for table in counts:
                 sql = f"DELETE FROM {table} WHERE id IN ({marks(ids)}) RETURNING id"
                 counts[table] += len(tx.run(sql, ids))
@@ -129,6 +149,7 @@ class Pruning(NamedTuple):
             f"AND {_STALE} ORDER BY position LIMIT {BATCH}",
             (id, after, self.now),
         )
+        merges.pass_on_parts(tx, {row[0] for row in stale}, [row[:2] for row in stale])
         deleting.drop_history(tx, [row[:2] for row in stale])
         deleting.drop_derived(tx, [id], [row[0] for row in stale])
         counts["history"] += len(stale)
@@ -142,23 +163,55 @@ class Pruning(NamedTuple):
             return [deleting.drop_notebook(tx, notebook) for notebook in expired]
 
     def _aged(self, database: Database, cutoff: int) -> Iterator[dict[str, int]]:
-        aged = {
-            "runs": (traces.delete, "started", OLD_RUN, (cutoff, cutoff)),
-            "sessions": (sessions.delete, "used", "used < ?", (cutoff,)),
-        }
-        for table, (delete, time, condition, values) in aged.items():
-            # Each batch starts where the last ended, and not among the dead rows before it.
-            sql = (
-                f"SELECT id, {time} FROM {table} WHERE instance = ? AND {time} >= ? "
-                f"AND {condition} ORDER BY {time} LIMIT {BATCH}"
-            )
+        aged = {"runs": (self._drop_runs, "started"), "sessions": (self._drop_sessions, "used")}
+        for table, (drop, time) in aged.items():
             start, more = -1, True
             while more:
+                # Each batch starts where the last ended, and not among the dead rows before it.
+                where = self._old(table)
+                where.add(f"instance = ? AND {time} >= ?", self.instance, start)
+                sql = f"SELECT id, {time} FROM {table} WHERE {where} ORDER BY {time} LIMIT {BATCH}"
                 with database.write() as tx:
-                    if found := tx.run(sql + tx.for_update, (self.instance, start, *values)):
-                        delete(tx, [id for id, _ in found])
-                        start = found[-1][1]
-                more = len(found) == BATCH
-                yield {table: len(found)}
+                    if not (found := tx.run(sql, where.values)):
+                        break
+                    counts = drop(tx, [id for id, _ in found])
+                start, more = found[-1][1], len(found) == BATCH
+                yield counts
         with database.write() as tx:
             texts.drop_unused(tx, self.instance, cutoff)
+
+    def _old(self, table: str) -> Conditions:
+        """For runs or sessions."""
+        cutoff = self.cutoff or -1
+        if table == "runs":
+            return Conditions(OLD_RUN, cutoff, cutoff)
+        return Conditions("used < ?", cutoff)
+
+    def _lock_if_still_old(self, tx: Transaction, table: str, ids: list[str]) -> set[str]:
+        where = self._old(table)
+        where.among("id", ids)
+        sql = f"SELECT id FROM {table} WHERE {where}{tx.for_update}"
+        return {id for (id,) in tx.run(sql, where.values)}
+
+    def _drop_runs(self, tx: Transaction, ids: list[str]) -> dict[str, int]:
+        if going := self._lock_if_still_old(tx, "runs", ids):
+            traces.delete(tx, list(going))
+        return {"runs": len(going)}
+
+    def _drop_sessions(self, tx: Transaction, ids: list[str]) -> dict[str, int]:
+        """A session's id becomes free, so what is scoped to it must not reach its next caller."""
+        # Writers and erasures lock notebooks, then overlays, then sessions.
+        its_notebooks, its_overlays = (
+            sessions.scoped_to(tx, table, self.instance, ids, tx.for_update)
+            for table in ("notebooks", "overlays")
+        )
+        if not (going := self._lock_if_still_old(tx, "sessions", ids)):
+            return {}
+        sessions.delete(tx, list(going))
+        dropped = [id for id, session in its_notebooks.items() if session in going]
+        deleting.drop_by_id(tx, "notebooks", dropped)
+        counts = Counter(sessions=len(going), notebooks=len(dropped))
+        for id, session in its_overlays.items():
+            if session in going:
+                counts.update(deleting.drop_overlay(tx, id))
+        return counts

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
 
-from spacekit.store import context_index, deleting
+from spacekit.store import context_index, deleting, merges
 from spacekit.store.database import Conditions, Transaction, batches, ids_where, marks
 from spacekit.store.entries import Version
 from spacekit.store.listing import joined
@@ -54,6 +54,7 @@ def kept_snapshots(tx: Transaction, job: Pruning, scope: str) -> Iterator[str]:
 def drop(tx: Transaction, overlay: int, copies: Sequence[Version]) -> int:
     """Returns how many of the copies were still in history."""
     by_id(tx, overlay, lock=True)
+    merges.pass_on_parts(tx, {id for id, _ in copies}, copies)
     dropped = []
     for id, of_entry in groupby(sorted(copies), key=itemgetter(0)):
         where = Conditions("id = ?", id)

@@ -11,6 +11,8 @@ SHARED = ""
 VERSION_TABLES = ("entries", "history")
 WRITE_TABLES = (*VERSION_TABLES, "proposals")
 """The tables that hold what was written to an overlay."""
+SET_ASIDE = ("undone", "superseded")
+"""The endings of versions that do not count: none is an entry's last, and none ever returns."""
 
 
 class Address(NamedTuple):
@@ -38,19 +40,27 @@ class Part(NamedTuple):
 
     id: str
     context: str
+    version: int = 0
+    """If the part was a merge itself, the version that lists its parts. See `merges.py`."""
 
 
 def stored_parts(parts: Iterable[Part]) -> str:
     """A JSON list of texts, in each of which SQL can match one part's id or context."""
-    return canonical_json([f"{id} {context}" for id, context in dict.fromkeys(parts)])
+    fields = (part if part.version else part[:2] for part in dict.fromkeys(parts))
+    return canonical_json([" ".join(map(str, one)) for one in fields])
 
 
 def parts_in(stored: str | None) -> list[Part]:
-    return [Part(*text.split(" ", 1)) for text in json.loads(stored)] if stored else []
+    parts = []
+    for text in json.loads(stored) if stored else ():
+        id, rest = text.split(" ", 1)
+        context, brace, version = rest.rpartition("}")
+        parts.append(Part(id, context + brace, int(version or 0)))
+    return parts
 
 
 class Row(NamedTuple):
-    """One version of an entry. A later write moves it to history. Only erasure changes it."""
+    """One version of an entry. A later write moves it to history."""
 
     overlay: int
     position: int
@@ -83,6 +93,8 @@ class Row(NamedTuple):
     """The `stored_parts` of a merge. An erasure that matches one of them takes this version."""
     approval: str | None = None
     """The action in which `actor` approved what `run` had proposed."""
+    retention_days: int | None = None
+    """Its own, or 0 if it has none. None if it was written before schema 3."""
 
     @property
     def stored_in(self) -> str:
@@ -109,6 +121,10 @@ class Ended(NamedTuple):
     time: int
     run: str
     how: str
+
+    @property
+    def is_set_aside(self) -> bool:
+        return self.how in SET_ASIDE
 
 
 COLUMNS = ", ".join(Row._fields)

@@ -161,6 +161,13 @@ MIGRATIONS = [
     + """
     CREATE INDEX pinned_entries ON entries (overlay, position, id) WHERE pinned = 1
     """,
+    # The segments of schema 2 mark as copies some texts that are not, such as `-d` and `-D`.
+    """
+    ALTER TABLE entries ADD retention_days BIGINT;
+    ALTER TABLE history ADD retention_days BIGINT;
+    DELETE FROM segment_pages;
+    DELETE FROM segments
+    """,
 ]
 
 # `events.packed` has no default, so that a process of schema 1 which is still running fails at its

@@ -1,8 +1,10 @@
 """Sessions and their messages."""
 
+import json
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from spacekit.definitions.names import SESSION
 from spacekit.store import context_index
 from spacekit.store.database import Conditions, Transaction, insert_into, marks
 
@@ -84,6 +86,18 @@ def messages(
 
 def has_messages(tx: Transaction, id: str) -> bool:
     return bool(tx.run("SELECT 1 FROM messages WHERE session = ? LIMIT 1", (id,)))
+
+
+def scoped_to(
+    tx: Transaction, table: str, instance: str, sessions: Sequence[str], lock: str = ""
+) -> dict[Any, str]:
+    """The overlays or notebooks whose scope has one of these sessions: each id with its session."""
+    where, wanted = context_index.in_instance(instance, narrowed=True), set(sessions)
+    context_index.narrow_to_any(where, table, SESSION, sessions)
+    order = "address" if table == "overlays" else "id"  # The order in which others lock them.
+    sql = f"SELECT id, scope FROM {table} WHERE {where} ORDER BY {order}{lock}"
+    found = {id: json.loads(scope).get(SESSION) for id, scope in tx.run(sql, where.values)}
+    return {id: session for id, session in found.items() if session in wanted}
 
 
 def delete(tx: Transaction, ids: Sequence[str]) -> None:

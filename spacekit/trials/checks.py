@@ -7,8 +7,8 @@ from spacekit import limits
 from spacekit.authoring.case_results import CaseFailure, CaseResult, Seen
 from spacekit.credentials import redact
 from spacekit.definitions.cases import Case, Expected, PromptCheck, RecallCheck
+from spacekit.definitions.names import SESSION
 from spacekit.errors import RefusedError, SpacekitError
-from spacekit.runtime.input_checks import SESSION
 from spacekit.runtime.prompt.parts import Prompt
 from spacekit.runtime.recall.indexing import searched_text
 from spacekit.runtime.recall.match import Match

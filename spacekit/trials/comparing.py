@@ -12,9 +12,8 @@ from spacekit.credentials import redact
 from spacekit.definitions.canvas import Canvas
 from spacekit.definitions.cases import Case, Search, read_cases
 from spacekit.definitions.catalog import given_name
-from spacekit.definitions.names import MEMORY
+from spacekit.definitions.names import MEMORY, SESSION
 from spacekit.errors import SpacekitError
-from spacekit.runtime.input_checks import SESSION
 from spacekit.runtime.instance import Models
 from spacekit.runtime.prompt.selection import seed_prompt_size
 from spacekit.runtime.recall.match import Match

@@ -12,8 +12,8 @@ from starlette.responses import RedirectResponse, Response
 from spacekit import NotFoundError, Space, SpacekitError, StoreError
 from spacekit.authoring.editor import Editor
 from spacekit.definitions.canvas import Canvas
+from spacekit.definitions.names import SESSION
 from spacekit.errors import ForbiddenError
-from spacekit.runtime.input_checks import SESSION
 from spacekit.ui.access import Link
 from spacekit.ui.fields import fingerprint, whole
 from spacekit.ui.notes import Notes

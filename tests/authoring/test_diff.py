@@ -99,9 +99,9 @@ def test_only_a_writers_rename_warns(space, root):
 @pytest.mark.parametrize(
     ("old", "new", "expected"),
     [
-        ("", "scope: user", ["scope"]),
-        ("shared: true", "", ["shared"]),
-        ("", "scope: []", []),
+        ("scope: []", "scope: user", ["scope"]),
+        ("scope: []\nshared: true", "scope: []", ["shared"]),
+        ("scope: [x, y]", "scope: x", ["callers-share", "scope"]),
         ("scope: [x, y]", "scope: [y, x]", []),
     ],
 )
@@ -112,6 +112,27 @@ def test_settings_warn_exactly_when_entries_are_left_behind(open_space, root, ol
     write_files(root, notes_space(new))
     assert codes(space.diff().warnings) == expected
     assert shown(prompt_of(space, context=context)) == ([] if expected else ["A fact."])
+
+
+def test_stating_that_callers_share_is_no_warning(space, root):
+    write_files(root, notes_space("scope: []"))
+    assert space.diff().warnings == ()
+
+
+@pytest.mark.parametrize("new", ["", "scope: []", "scope: tenant"])
+@pytest.mark.parametrize("renamed", [False, True])
+def test_a_lost_scope_key_is_the_first_thing_said(open_space, root, new, renamed):
+    space = open_space(notes_space("scope: [tenant, customer]"))
+    commit_all(root)
+    write_files(root, notes_space(new))
+    if renamed:
+        rename(root, f"{new}\nrenamed_from: notes")
+    found = space.diff()
+    assert codes(found.warnings) == ["callers-share", "scope"]
+    for rendered in (as_text({"": found}), as_markdown({"": found})):
+        _, heading, first, *_ = filter(None, rendered.splitlines())
+        assert "Callers would share entries" in heading
+        assert "customer would share the entries" in first
 
 
 def test_a_removed_or_broken_memory_stops_its_agent(space, root):

@@ -16,7 +16,7 @@ READ = AGENT["definitions"]["read"]["anyOf"][1]
 def test_the_schemas_have_the_parsers_keys_and_choices():
     for schema in (MEMORY, AGENT):
         Draft7Validator.check_schema(schema)
-    assert set(MEMORY["properties"]) == set(memory.KEYS)
+    assert set(MEMORY["properties"]) == {*memory.KEYS, *memory.GUARD_KEYS}
     assert set(AGENT["properties"]) == set(agent.KEYS)
     bindings = AGENT["properties"]["memory"]["properties"]
     assert set(bindings) == set(agent.MEMORY_KEYS)

@@ -26,7 +26,7 @@ from tests.support import (
 
 
 def files(name):
-    return notes_space() | ({"spacekit.toml": f'name = "{name}"\n'} if name else {})
+    return notes_space("scope: []") | ({"spacekit.toml": f'name = "{name}"\n'} if name else {})
 
 
 @pytest.fixture

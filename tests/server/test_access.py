@@ -200,3 +200,13 @@ def test_the_commands(space, root, store):
     assert (newest["kind"], newest["actor"], service["any_keys"]) == ("manage", "kim", ["user"])
     listed = cli("token", "list", "--store", store, cwd=root).stdout
     assert "kim (manage)" in listed and "tenant=t1 user=*" in listed
+
+
+def test_an_erasure_names_no_other_instance(space, tokens, served):
+    ann = {"tenant": "t1", "user": "ann"}
+    with space.for_instance("elsewhere").run("a", ann) as run:
+        run.remember("Fact.")
+    for dry_run in (True, False):
+        reply = served(tokens.manage, "POST /v1/erase", {"context": ann, "dry_run": dry_run})
+        assert reply["warnings"] == []
+    assert "elsewhere" in space.store.erase(context=ann).warnings[0]

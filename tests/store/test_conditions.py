@@ -26,7 +26,7 @@ def narrowed(method, *arguments):
     ids=str,
 )
 def test_a_missing_value_does_not_widen_a_delete(open_space, store, where):
-    prompt_of(open_space(notes_space()), context={"user": "ann"})
+    prompt_of(open_space(notes_space("scope: []")), context={"user": "ann"})
     with closing(database_at(store, None)) as database, database.write() as tx:
         assert drop_where(tx, "runs", where) == []
         assert len(drop_where(tx, "runs", Conditions("instance = ?", "default"))) == 1

@@ -86,10 +86,52 @@ def test_schema_1_migrates_whole_on_each_store(release_1, open_space, clock):
         if record["record"] in ("entry", "history"):
             record |= dict.fromkeys(["own_key", "own_metadata", "pinned"], False)
             record |= {"stated": record["written"], "metadata": None, "merged_from": None}
-            record["approval"] = None
+            record |= {"approval": None, "retention_days": None}
     assert records(exported(space)) == released
     clock.advance(days=2)
     check(space, FIXTURES / "store-v1.db")
+
+
+def test_schema_2_migrates_with_every_row_as_it_was(tmp_path):
+    def rows(columns):
+        with closing(apsw.Connection(str(copy))) as old:
+            for table in schema.TABLES:
+                names = [column[1] for column in old.execute(f"PRAGMA table_info({table})")]
+                listed = ", ".join(columns.setdefault(table, names))
+                yield old.execute(f"SELECT {listed} FROM {table}").fetchall()
+
+    copy, columns = shutil.copyfile(FIXTURES / "store-v2.db", tmp_path / "old.db"), {}
+    before = list(rows(columns))
+    with Space.open_store(copy) as space:
+        assert space.store.entries()
+    assert list(rows(columns)) == before
+
+
+def test_export_2_imports_whole(open_space):
+    released = (FIXTURES / "export-v2.jsonl").read_text(encoding="utf-8")
+    expected = records(released)
+    for record in expected:
+        if record["record"] in ("entry", "history"):
+            record["retention_days"] = None
+    (space := open_space(FILES)).store.import_(released.splitlines())
+    assert records(exported(space)) == expected
+
+
+def test_an_entry_of_version_2_keeps_a_retention_that_was_its_own(open_space, clock):
+    space = open_space(FILES)
+    with space.run("a", ANN) as run:
+        run.remember_many([{"text": "Is away.", "retention_days": 7}, "Likes tea."])
+    lines = json_lines(exported(space))
+    lines[0]["version"] = 2
+    for line in lines:
+        line.pop("retention_days", None)
+    space.store.erase(everything=True)
+    space.store.import_(map(json.dumps, lines))
+    clock.advance(days=1)
+    again = [remember(space, text, context=ANN).entry for text in ("Is away.", "Likes tea.")]
+    assert [(one.retention_days, (one.expires - one.time).days) for one in again] == [
+        *((7, 7), (None, 90))
+    ]
 
 
 LEFT_BY_ERASURE = {"notebook": "zqu0notebook", "warnings": ["The input 'zqu' is not declared."]}

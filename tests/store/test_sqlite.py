@@ -32,15 +32,19 @@ def sql(path, statement):
         return connection.execute(statement).fetchall()
 
 
-def test_the_default_store_is_private_and_ignored_by_git(root):
-    commit_all(root)
+@pytest.mark.parametrize("in_git", [False, True])
+def test_the_default_store_is_private_and_never_tracked(root, in_git):
+    if in_git:
+        commit_all(root)
+    store = root / (".git/spacekit/store.db" if in_git else ".spacekit/store.db")
     with Space.open(root) as space:
-        assert not (root / ".spacekit").exists()
+        assert not store.parent.exists()
         remember(space, "Fact.")
-        assert git(root, "status", "--porcelain") == ""
-    assert stat.S_IMODE((root / ".spacekit").stat().st_mode) == 0o700
-    assert stat.S_IMODE((root / ".spacekit/store.db").stat().st_mode) == 0o600
-    assert sql(root / ".spacekit/store.db", "PRAGMA journal_mode") == [("wal",)]
+        git(root, "init", "-q")
+        assert ".spacekit" not in git(root, "status", "--porcelain")
+    assert stat.S_IMODE(store.parent.stat().st_mode) == 0o700
+    assert stat.S_IMODE(store.stat().st_mode) == 0o600
+    assert sql(store, "PRAGMA journal_mode") == [("wal",)]
 
 
 def test_the_memory_store_keeps_nothing(root):
@@ -164,7 +168,7 @@ def test_the_migration_removes_the_stray_copies_of_an_earlier_sqlite(root, tmp_p
 
 def test_an_erasure_writes_little_in_a_large_store(root, tmp_path):
     path = tmp_path / "store.db"
-    with Space.open(root, path) as space:
+    with Space.open(write_files(root, notes_space("scope: []")), path) as space:
         space.run("a").remember_many(f"Fact {number}." for number in range(5000))
         remember(space, "Seven's.", context={"user": 7})
     before = path.read_bytes()

@@ -42,7 +42,7 @@ def answer(question):
 
 @pytest.fixture
 def space(root):
-    write_files(root, notes_space())
+    write_files(root, notes_space("scope: []"))
     with Space.open(root) as space:
         yield space
 

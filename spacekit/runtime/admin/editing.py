@@ -2,17 +2,19 @@
 
 from collections.abc import Iterable
 
+from spacekit.definitions.memory import Memory
 from spacekit.errors import ConflictError, NotFoundError, RefusedError
 from spacekit.runtime.entries.changes import Fact, check_personal_data, checked_pin, checked_text
 from spacekit.runtime.entries.duplicates import live_duplicate, slot_of
 from spacekit.runtime.entries.entry import Entry, entry_of
+from spacekit.runtime.entries.expiry import Retention, days_kept
 from spacekit.runtime.entries.pins import check_room_to_pin
 from spacekit.runtime.ids import is_id
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.renames import Renames
 from spacekit.runtime.tracing.audit import Action, action
 from spacekit.runtime.tracing.events import EntryRefs, MemoryEdited, MemoryForgotten
-from spacekit.store import entries, overlays
+from spacekit.store import entries, notebooks, overlays
 from spacekit.store.database import Transaction, batches
 from spacekit.store.rows import Address, Row
 
@@ -35,6 +37,7 @@ def edit(
     addresses, writers = renames.addresses(address), renames.writers(seen.agent)
     if text and (memory := renames.memory(address.memory)):
         check_personal_data(memory, Fact(text))
+    rules = renames.valid_memory(address.memory)
     with action(instance, actor) as act:
         held = act.ledger.hold(addresses)
         old, _ = _live_entry(act.tx, instance, id)  # Again, now that no one else can change it.
@@ -43,7 +46,7 @@ def edit(
         )
         if changed == old:
             return entry_of(old, address)
-        new = _as_written_by(act, changed, address)
+        new = _as_written_by(act, changed, address, rules)
         if text and (other := live_duplicate(act.ledger, held, writers, new)):
             message = f"Entry {other.id} already has that text."
             raise RefusedError(message, f"Forget entry {id} instead.")
@@ -57,10 +60,14 @@ def edit(
     return entry_of(row, address)
 
 
-def _as_written_by(act: Action, row: Row, address: Address) -> Row:
-    now, expires = act.ledger.now, row.expires
-    if expires and not address.notebook:  # Its retention starts again. A notebook's does not.
-        expires += now - row.written
+def _as_written_by(act: Action, row: Row, address: Address, memory: Memory | None) -> Row:
+    """Its retention starts again."""
+    notebook = notebooks.get(act.tx, address.instance, address.notebook)
+    retention = Retention(
+        memory.retention_days if memory else days_kept(row), notebook.expires if notebook else None
+    )
+    now = act.ledger.now
+    expires = retention.end(now, retention.own_days(None, [row]))
     slot = slot_of(row.overlay, row.agent, row.key, row.text)
     return row._replace(
         slot=slot, written=now, expires=expires, run=act.id, actor=act.actor, approval=None

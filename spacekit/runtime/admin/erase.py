@@ -48,8 +48,17 @@ class Filters(NamedTuple):
 class Erasure:
     """One call of `erase`. It takes one transaction for each context in each instance."""
 
-    def __init__(self, instance: Instance, filters: Filters, all_instances: bool = False) -> None:
-        self._instance, self._filters, self._all_instances = instance, filters, all_instances
+    def __init__(
+        self,
+        instance: Instance,
+        filters: Filters,
+        all_instances: bool = False,
+        only_instance: bool = False,
+    ) -> None:
+        if only_instance and all_instances:
+            raise RefusedError("An erasure cannot be in one instance and in all.", "Ask for one.")
+        self._instance, self._filters = instance, filters
+        self._all_instances, self._only_instance = all_instances, only_instance
         self._targets = _targets(instance, filters)
         self._renames = Renames(instance.catalog)
         self._broken_merges: set[str] = set()
@@ -61,7 +70,7 @@ class Erasure:
         with here.database.read() as tx:
             if self._all_instances:
                 require_all_instances(tx, here.space, "Erase in one --instance at a time.")
-            others = [name for name in instances(tx) if name != here.name]
+            others = [] if self._only_instance else [n for n in instances(tx) if n != here.name]
             warnings = erase_warnings.unknown_keys(tx, targets)
             warnings += erase_warnings.words_left_by_entry(
                 tx, targets[0], others if self._all_instances else []

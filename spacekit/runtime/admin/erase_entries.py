@@ -7,10 +7,10 @@ from spacekit.runtime.admin.erase_survey import Survey
 from spacekit.runtime.entries.duplicates import live_duplicate
 from spacekit.runtime.renames import Renames
 from spacekit.runtime.tracing.audit import Action
-from spacekit.store import deleting, entries, overlays, segments
+from spacekit.store import deleting, entries, merges, overlays, segments
 from spacekit.store.database import batches
 from spacekit.store.deleting import FoundVersion
-from spacekit.store.rows import Row, parts_in
+from spacekit.store.rows import Row
 
 
 class EntryEraser:
@@ -23,15 +23,15 @@ class EntryEraser:
         by_entry = defaultdict[str, list[FoundVersion]](list)
         for version in self._found.versions:
             by_entry[version.id].append(version)
-        uncovered: list[Row] = []
-        for ids in batches(sorted(by_entry)):
-            versions = [version for id in ids for version in by_entry[id]]
-            current = entries.current(self._tx, [v.id for v in versions if v.table == "entries"])
-            for row in current.values():
-                self._ledger.delete(row)
-            past = [(v.id, v.version) for v in versions if v.table == "history"]
-            deleting.drop_history(self._tx, past)
-            uncovered += current.values()
+        on_top = [version.id for version in self._found.versions if version.table == "entries"]
+        current = sorted(entries.current(self._tx, on_top).values(), key=lambda row: row.id)
+        # Their parts are found through versions that are about to go.
+        parts = {row.id: {one.id for one in merges.all_parts(self._tx, [row])} for row in current}
+        for row in current:
+            self._ledger.delete(row)
+        deleting.drop_history(
+            self._tx, [(v.id, v.version) for v in self._found.versions if v.table == "history"]
+        )
         deleting.drop_derived(self._tx, list(self._found.overlays), by_entry)
         heirs: list[Row] = []
         for ids in batches(sorted(by_entry)):
@@ -42,7 +42,7 @@ class EntryEraser:
         touched = list({*self._found.overlays, *(row.overlay for row in heirs)})
         segments.spoil(self._tx, touched, {row.id for row in heirs})
         segments.drop_spoiled(self._tx, touched)
-        broken_merges = self._restore_covered(uncovered)
+        broken_merges = self._restore_covered(parts)
         deleting.drop_if_empty(self._tx, list(self._found.overlays))
         return broken_merges
 
@@ -56,9 +56,11 @@ class EntryEraser:
         if self._has_duplicate(stripped):
             self._ledger.remove(stripped, self._act.id, "forgotten")
 
-    def _restore_covered(self, erased: list[Row]) -> set[str]:
-        """Where callers share an overlay, an erased write may have covered someone else's."""
-        parts = {row.id: {part.id for part in parts_in(row.merged_from)} for row in erased}
+    def _restore_covered(self, parts: dict[str, set[str]]) -> set[str]:
+        """Where callers share an overlay, an erased write may have covered someone else's.
+
+        `parts` has each entry whose current version was erased, with the ids of its parts.
+        """
         last = entries.last_ended(self._tx, set(parts).union(*parts.values()))
         erased_ids, broken_merges = {version.id for version in self._found.versions}, set[str]()
         for id, its_parts in parts.items():

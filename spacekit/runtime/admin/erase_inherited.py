@@ -6,10 +6,10 @@ from operator import itemgetter
 
 from spacekit.runtime.entries.duplicates import slot_of
 from spacekit.runtime.entries.entry import metadata_in
-from spacekit.store import context_index, entries
+from spacekit.store import context_index, entries, merges
 from spacekit.store.database import Transaction
 from spacekit.store.deleting import FoundVersion
-from spacekit.store.rows import Row, parts_in
+from spacekit.store.rows import Row
 from spacekit.text import canonical_json
 
 
@@ -22,13 +22,15 @@ def stripped_heirs(tx: Transaction, erased: Sequence[FoundVersion]) -> Iterator[
     for version in erased:
         if version.key or version.own_metadata:
             givers[version.id].append(version)
-    ids = givers.keys() | context_index.merged_from(tx, list(givers))
+    ids = new = set(givers)
+    while new := context_index.merged_from(tx, list(new)) - ids:
+        ids |= new
     current, remaining = entries.current(tx, ids), defaultdict[str, list[Row]](list)
     for row in (*(past.row for past in entries.history(tx, ids)), *current.values()):
         remaining[row.id].append(row)
     for id, rows in remaining.items():
         rows.sort(key=lambda row: row.version)
-        parts = {part.id for row in rows for part in parts_in(row.merged_from)} - {id}
+        parts = {part.id for part in merges.all_parts(tx, rows)} - {id}
         from_parts = [one._replace(version=0) for part in parts for one in givers.get(part, ())]
         for row in _stripped(rows, from_parts + givers.get(id, [])):
             yield row, id in current and current[id].version == row.version

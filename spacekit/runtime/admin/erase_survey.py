@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
-from spacekit.store import context_index, deleting, entries, notebooks
+from spacekit.store import context_index, deleting, entries, merges, notebooks
 from spacekit.store.context_index import owned_by
 from spacekit.store.database import Transaction, batches, ids_where
 from spacekit.store.deleting import FoundProposal, FoundVersion
@@ -11,7 +11,7 @@ from spacekit.store.ledger import Ledger
 from spacekit.store.listing import Selection
 from spacekit.store.notebooks import NotebookRow
 from spacekit.store.overlays import Overlay
-from spacekit.store.rows import VERSION_TABLES, Address, parts_in
+from spacekit.store.rows import VERSION_TABLES, Address, Row
 
 KINDS = ("entries", "history", "notebooks", "sessions", "runs", "tokens", "proposals")
 
@@ -39,14 +39,25 @@ class Survey(NamedTuple):
 def survey(tx: Transaction, wanted: Selection, ledger: Ledger | None = None) -> Survey:
     """Given a `ledger`, this locks what it finds, in the order in which writers do."""
     made = _notebooks(tx, wanted, tx.for_update if ledger else "")
-    selections = [wanted, *_merged_with(tx, wanted)]
+    matching = [wanted, *_merges_with_entry(tx, wanted)]
+    selections = matching + _parts_of_entry(tx, wanted)
     held = _hold_overlays(ledger, selections, made) if ledger else {}
     shared = [n for n in made if wanted.context and deleting.others_wrote_in(tx, n, wanted)]
     own = [notebook for notebook in made if notebook not in shared]
     for some in batches(own):
         selections.append(Selection(wanted.instance, addresses=tuple(n.address for n in some)))
-    versions = {version for one in selections for version in deleting.versions_in(tx, one)}
+    versions = {version for one in matching for version in deleting.versions_in(tx, one)}
     proposals = {proposal for one in selections for proposal in deleting.proposals_in(tx, one)}
+    for table, row in merges.made_from(tx, [(v.id, v.version) for v in versions if v.is_merge]):
+        if isinstance(row, Row):
+            found = table, row.overlay, row.id, row.version, row.key, row.metadata, True
+            versions.add(FoundVersion._make(found))
+        else:
+            proposals.add(FoundProposal(row.overlay, row.id, row.run))
+        if ledger and row.overlay not in held and (overlay := ledger.hold_id(row.overlay)):
+            held[overlay.id] = overlay  # A merge can reach an overlay's other name.
+    for one in selections[len(matching) :]:
+        versions.update(deleting.versions_in(tx, one))
     if ledger:  # An overlay that got its first match after the locks were taken came too late.
         versions = {version for version in versions if version.overlay in held}
         proposals = {proposal for proposal in proposals if proposal.overlay in held}
@@ -54,20 +65,19 @@ def survey(tx: Transaction, wanted: Selection, ledger: Ledger | None = None) -> 
     return Survey(held, versions, proposals, [n.id for n in own], [n.id for n in shared], *callers)
 
 
-def _merged_with(tx: Transaction, wanted: Selection) -> list[Selection]:
-    """With one entry go the merges that it is a part of, and the parts that were merged into it."""
-    if not (id := wanted.entry):
+def _merges_with_entry(tx: Transaction, wanted: Selection) -> list[Selection]:
+    """With one entry go the merges that it is a part of."""
+    found = context_index.merged_from(tx, [wanted.entry]) if wanted.entry else ()
+    return [wanted._replace(entry=merge, part=wanted.entry) for merge in found]
+
+
+def _parts_of_entry(tx: Transaction, wanted: Selection) -> list[Selection]:
+    """And so do the parts that were merged into it."""
+    if not wanted.entry:
         return []
-    merges = context_index.merged_from(tx, [id])
-    parts = {
-        part.id for row in entries.all_versions(tx, [id]) for part in parts_in(row.merged_from)
-    }
-    endings = entries.last_ended(tx, parts).values()
-    still_merged = [past.row.id for past in endings if past.how == "merged"]
-    return [
-        *(wanted._replace(entry=merge, part=id) for merge in merges),
-        *(wanted._replace(entry=part) for part in still_merged),
-    ]
+    parts = merges.all_parts(tx, entries.all_versions(tx, [wanted.entry]))
+    endings = entries.last_ended(tx, {part.id for part in parts}).values()
+    return [wanted._replace(entry=past.row.id) for past in endings if past.how == "merged"]
 
 
 def _notebooks(tx: Transaction, wanted: Selection, lock: str) -> list[NotebookRow]:

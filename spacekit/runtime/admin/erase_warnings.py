@@ -4,9 +4,8 @@ import json
 from collections.abc import Collection, Sequence
 
 from spacekit.definitions.catalog import Catalog
-from spacekit.definitions.names import AGENT, MEMORY
+from spacekit.definitions.names import AGENT, MEMORY, SESSION
 from spacekit.definitions.sources.source import NoFiles
-from spacekit.runtime.input_checks import SESSION
 from spacekit.runtime.renames import parse_file
 from spacekit.runtime.tools.file_text import is_file
 from spacekit.runtime.tracing.events import MemoryRecalled, RunStarted
@@ -15,8 +14,6 @@ from spacekit.store.database import Transaction
 from spacekit.store.deleting import FoundVersion
 from spacekit.store.listing import Selection
 from spacekit.text import did_you_mean, listed
-
-OTHER_INSTANCES = "Other instances hold matches"
 
 
 def unknown_keys(tx: Transaction, targets: Sequence[Selection]) -> list[str]:
@@ -34,7 +31,7 @@ def other_instances(names: Sequence[str], verb: str = "erase") -> list[str]:
     if not names:
         return []
     return [
-        f"{OTHER_INSTANCES}, which this does not {verb}: {listed(names)}. "
+        f"Other instances hold matches, which this does not {verb}: {listed(names)}. "
         "Pass --instance NAME or --all-instances."
     ]
 

@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from spacekit.definitions.names import SESSION
 from spacekit.errors import ForbiddenError, NotFoundError
 from spacekit.runtime.admin.notebooks import Notebook, Notebooks
 from spacekit.runtime.admin.sessions import Sessions, SessionSummary
 from spacekit.runtime.bindings import bind_all, scope_values
-from spacekit.runtime.input_checks import SESSION, checked_page
+from spacekit.runtime.input_checks import checked_page
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.request import request_for
 from spacekit.runtime.runs.startup_checks import Caller

@@ -8,11 +8,11 @@ from itertools import product
 from typing import Any
 
 from spacekit import limits
-from spacekit.definitions.names import AGENT, MEMORY
+from spacekit.definitions.names import AGENT, MEMORY, SESSION
 from spacekit.errors import RefusedError
 from spacekit.runtime.bindings import require_notebook, scope_values, write_target
 from spacekit.runtime.ids import new_id
-from spacekit.runtime.input_checks import SESSION, checked_filter, optional_name
+from spacekit.runtime.input_checks import checked_filter, optional_name
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.renames import names_to_match
 from spacekit.runtime.request import request_for

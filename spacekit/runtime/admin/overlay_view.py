@@ -6,7 +6,7 @@ from collections.abc import Callable
 from spacekit.definitions.agent import Mode
 from spacekit.definitions.findings import DefinitionError
 from spacekit.errors import RefusedError
-from spacekit.runtime.bindings import Bindings, bind, bind_notebook
+from spacekit.runtime.bindings import Bindings, bind, bind_notebook, require_stated_scope
 from spacekit.runtime.entries.changes import checked_fact
 from spacekit.runtime.entries.entry import Entry, entry_of
 from spacekit.runtime.entries.metadata import Metadata
@@ -101,6 +101,7 @@ class OverlayView:
         if agent.write != memory:
             message = f"The agent '{agent.name}' does not write to '{memory}'."
             raise RefusedError(message, "Choose an agent that does, or put the fact in the seed.")
+        require_stated_scope(self._binding.memory, self._request.context)
         fact = checked_fact(text, key, None, pin, metadata)
         with action(self._instance, actor) as act:
             writer = Writer(act.ledger, act.recorder, self._request, self._binding)

@@ -33,8 +33,9 @@ def prune(
     job = Pruning(instance.name, now, None if age is None else now - age)
     if dry_run:
         with instance.database.read() as tx:
-            planned = job.preview(tx)
-        planned["history"] += sum(len(copies) for _, copies in _renewed_copies(instance, job))
+            planned, going_whole = job.preview(tx), set(job.of_old_sessions(tx, "overlays"))
+        for overlay, copies in _renewed_copies(instance, job):
+            planned["history"] += 0 if overlay in going_whole else len(copies)
         return reported(planned)
     actor, counts = actor_name(actor), Counter[str]()
     try:

@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator
 
-from spacekit.runtime.input_checks import SESSION
+from spacekit.definitions.names import SESSION
 from spacekit.runtime.prompt.snapshots import versions_in_events, versions_in_session
 from spacekit.store import entries, renewals, traces
 from spacekit.store.database import Transaction, batches
@@ -52,7 +52,7 @@ def _repeated_later(pasts: list[Ended], current: Row | None) -> Iterator[Ended]:
     later_versions = {(current.text, current.key, current.context)} if current else set()
     later_copies = set()
     for past in reversed(pasts):
-        if past.how == "undone":
+        if past.is_set_aside:
             continue
         row = past.row
         exactly = row.text, row.key, row.context

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from spacekit.definitions.names import SESSION
 from spacekit.errors import NotFoundError
 from spacekit.runtime.admin import listing
-from spacekit.runtime.input_checks import SESSION, checked_filter, checked_page
+from spacekit.runtime.input_checks import checked_filter, checked_page
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.times import jsonable, to_datetime
 from spacekit.store import sessions

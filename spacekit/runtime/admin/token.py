@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
+from spacekit.definitions.names import SESSION
 from spacekit.errors import ForbiddenError, RefusedError
-from spacekit.runtime.input_checks import SESSION, checked_context, optional_name
+from spacekit.runtime.input_checks import checked_context, optional_name
 from spacekit.runtime.runs.startup_checks import Caller
 from spacekit.runtime.times import jsonable
 from spacekit.text import listed

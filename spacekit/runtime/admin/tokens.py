@@ -1,17 +1,17 @@
 """Bearer tokens, each for one instance, and for an agent or an operator: `space.tokens`."""
 
 import json
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import timedelta
 from typing import cast, get_args
 
-from spacekit.definitions.names import AGENT
+from spacekit.definitions.names import AGENT, SESSION
 from spacekit.errors import ForbiddenError, NotFoundError, RefusedError
 from spacekit.runtime.admin.holder import Holder
 from spacekit.runtime.admin.token import Role, Token, TokenKind
 from spacekit.runtime.bindings import bind_all
 from spacekit.runtime.ids import is_id, new_id
-from spacekit.runtime.input_checks import SESSION, checked_context, checked_filter, optional_name
+from spacekit.runtime.input_checks import checked_context, checked_filter, optional_name
 from spacekit.runtime.instance import Instance, log
 from spacekit.runtime.renames import names_to_match
 from spacekit.runtime.request import Request
@@ -64,7 +64,7 @@ class Tokens:
         row, secret = self._new_row(expires, label)
         row = row._replace(agent=request.agent.name, context=canonical_json(kept))
         row = row._replace(review=int(bool(review)), any_keys=canonical_json(open_keys))
-        _warn_if_fixed_keys_part_nothing(self._instance, request, fixed, open_keys)
+        _warn_of_shared_entries(self._instance, request, fixed, open_keys)
         with action(self._instance, actor) as act:
             if session:
                 checks.check_session(act.tx, request)
@@ -169,12 +169,18 @@ class Tokens:
         return token
 
 
-def _warn_if_fixed_keys_part_nothing(
-    instance: Instance, request: Request, fixed: Collection[str], open_keys: Collection[str]
+def _warn_of_shared_entries(
+    instance: Instance, request: Request, fixed: Collection[str], open_keys: Sequence[str]
 ) -> None:
-    """A token for one tenant and any user reaches every tenant's users of a memory of `user`."""
+    """Warn where a service's token names callers that a memory does not keep apart."""
     for name, binding in bind_all(instance, request).bound.items():
         scope = set(binding.memory.scope or ())
+        if open_keys and not scope and name == request.agent.write:
+            log.warning(
+                "All callers of this token share the entries of '%s', whatever their %s. If that "
+                "is not meant, replace any `scope: []` in %s with `scope: [%s]`.",
+                *(name, listed(open_keys), binding.memory.path, listed(open_keys)),
+            )
         if scope & set(open_keys) and (unused := sorted(set(fixed) - scope)):
             log.warning(
                 "The memory '%s' is not kept apart by %s, so this token reaches the entries of any "

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, get_args
 
-from spacekit.definitions.names import AGENT
+from spacekit.definitions.names import AGENT, SESSION
 from spacekit.errors import RefusedError, SpacekitError
 from spacekit.runtime.admin.entry_uses import EntryUse, EntryUses
 from spacekit.runtime.admin.quotes import QuotedEvent, Quoter
 from spacekit.runtime.ids import is_id
-from spacekit.runtime.input_checks import SESSION, checked_filter, checked_page, optional_name
+from spacekit.runtime.input_checks import checked_filter, checked_page, optional_name
 from spacekit.runtime.instance import Instance, log
 from spacekit.runtime.prompt.snapshots import SnapshotReader
 from spacekit.runtime.renames import Renames, names_to_match

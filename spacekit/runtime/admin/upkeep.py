@@ -50,6 +50,11 @@ class Upkeep:
     def __init__(self, instance: Instance) -> None:
         self._instance = instance
 
+    @property
+    def location(self) -> str:
+        """The store's file, or its URL without a password."""
+        return self._instance.database.label
+
     def absent(self) -> str | None:
         """A sentence that says so, if the store has not been created. Asking does not create it."""
         database = self._instance.database
@@ -223,14 +228,15 @@ class Upkeep:
         dry_run: bool = False,
         contexts: Iterable[Mapping[str, object]] | None = None,
         all_instances: bool = False,
+        only_instance: bool = False,
     ) -> Erased:
         """Delete for good all that matches every given filter. Returns a dict of counts.
 
         `contexts` erases many callers, each as `context` would. The result's `warnings` say what
-        may have been missed.
+        may have been missed. With `only_instance`, they say nothing of other instances.
         """
         filters = Filters(context, contexts, entry, memory, agent, everything)
-        return Erasure(self._instance, filters, all_instances).run(actor, dry_run)
+        return Erasure(self._instance, filters, all_instances, only_instance).run(actor, dry_run)
 
     def prune(
         self,
@@ -316,7 +322,8 @@ class Upkeep:
             raise RefusedError(message, "For markdown, pass --context KEY=VALUE too.")
         if context is None:
             return StoreExport(self._instance, only_instance)
-        return PersonalExport(self._instance, context, all_instances, format == "markdown")
+        as_letter = format == "markdown"
+        return PersonalExport(self._instance, context, all_instances, only_instance, as_letter)
 
     def import_(
         self, lines: Iterable[str], *, actor: str | None = None, progress: Progress | None = None

@@ -10,10 +10,10 @@ from spacekit.runtime.instance import Instance, Progress, log
 from spacekit.runtime.ownership import OtherSpaceError, belongs_to, of_other_spaces
 from spacekit.runtime.tracing.audit import Action, action
 from spacekit.runtime.tracing.events import StoreCopied
-from spacekit.store import entries, transfer
+from spacekit.store import entries, merges, transfer
 from spacekit.store.listing import Selection, instances, overlays_of
 from spacekit.store.overlays import Overlay
-from spacekit.store.rows import Part, Row, parts_in, stored_parts
+from spacekit.store.rows import Part, Row, stored_parts
 from spacekit.store.transfer import Fields
 from spacekit.text import digest, listed
 
@@ -65,7 +65,7 @@ def _copies(act: Action, overlay: Overlay) -> Iterator[Fields]:
         return digest(f"{act.instance}\0{id}")[:16]
 
     def copy(row: Row) -> Row:
-        parts = [Part(new_id(id), context) for id, context in parts_in(row.merged_from)]
+        parts = [Part(new_id(part.id), part.context) for part in merges.all_parts(act.tx, [row])]
         merged_from = stored_parts(parts) if parts else None
         return row._replace(id=new_id(row.id), run=act.id, approval=None, merged_from=merged_from)
 

@@ -28,7 +28,7 @@ from spacekit.store.transfer import Fields
 from spacekit.text import canonical_json, digest, storable
 
 FORMAT = "spacekit-export"
-VERSION = 2
+VERSION = 3
 HEADER = {"record": "header", "format": FORMAT, "version": VERSION}
 LINE_CHARACTERS = 64 * 1024 * 1024
 """Room for the largest seed with every character escaped."""
@@ -126,14 +126,20 @@ class _Overlay(_Record):
 class _Part(_Record):
     id: Id
     context: dict[str, str]
+    version: _Position = 0
 
 
 def _load_parts(parts: list[Fields]) -> str:
-    return stored_parts(Part(part["id"], canonical_json(part["context"])) for part in parts)
+    return stored_parts(
+        Part(part["id"], canonical_json(part["context"]), part.get("version", 0)) for part in parts
+    )
 
 
 def _dump_parts(stored: str) -> list[Fields]:
-    return [{"id": id, "context": json.loads(context)} for id, context in parts_in(stored)]
+    return [
+        {"id": id, "context": json.loads(context), **({"version": version} if version else {})}
+        for id, context, version in parts_in(stored)
+    ]
 
 
 _Version = Annotated[int, Meta(ge=1, le=_LAST_TIME)]
@@ -163,6 +169,7 @@ class _Entry(_Overlay):
     own_metadata: _Flag
     merged_from: _Parts | None
     approval: Id | None
+    retention_days: Annotated[int, Meta(ge=0, le=limits.RETENTION_DAYS)] | None
 
 
 class _History(_Entry):
@@ -327,6 +334,8 @@ def row_of(record: Fields, version: int) -> Loaded:
     definition, has_credential = _RECORDS[table][1], False
     if version == 1 and issubclass(definition, _Entry):
         row = _ENTRY_OF_VERSION_1 | {"stated": row.get("written")} | row
+    if version < 3 and issubclass(definition, _Entry):
+        row.setdefault("retention_days", None)
     _check(kind, row, definition)
     if table == "events":
         _check(kind, row["data"], definition_of(row["type"]), "data")

@@ -86,11 +86,8 @@ class Merger:
         self._check_place(versions)
         if any(other.version == row.version for other in versions):
             return
-        if (
-            not competing
-            and past
-            and (last := max(past, key=lambda one: one.time)).time > row.written
-        ):
+        endings = [] if competing else [one for one in past if one.how != "superseded"]
+        if endings and (last := max(endings, key=lambda one: one.time)).time > row.written:
             self._archive([last._replace(row=row)])  # It was taken out after this write.
             return
         same = same_entries(self._ledger, [row.overlay], [row.agent], row.key, row.text)

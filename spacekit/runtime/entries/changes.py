@@ -28,6 +28,15 @@ class Fact(NamedTuple):
     """Why `before_write` wants a person to decide."""
     rewritten: bool = False
     """Whether the text is `before_write`'s."""
+    stated_until: int | None = None
+    """The last moment that `stated` can mean, which for a bare date is the end of its day."""
+    by_model: bool = False
+    """A model's write changes a pinned entry only if `replaces` names it."""
+    key_is_id: bool = False
+    """Whether the key is another program's id, so that this is the same record in a new state."""
+
+    def is_stated_before(self, time: int) -> bool:
+        return self.stated_until is not None and self.stated_until < time
 
 
 _ARGUMENTS = Fact._fields[: Fact._fields.index("hold")]
@@ -40,6 +49,8 @@ class Removal(NamedTuple):
     id: str | None = None
     key: str | None = None
     hold: str | None = None
+    by_model: bool = False
+    """A model forgets a pinned entry only by its id."""
 
 
 Change = Fact | Removal
@@ -94,6 +105,7 @@ def checked_fact(
         None if metadata is None else checked_metadata(metadata),
         _checked_stated(stated),
         _checked_days(retention_days),
+        stated_until=checked_time("stated", stated, end_of_day=True),
     )
 
 

@@ -51,6 +51,9 @@ def live_duplicate(
 
 
 def wording(text: str) -> str:
-    """The same for texts that differ only in case, spacing or a final `.` or `!`."""
-    plain = " ".join(unicodedata.normalize("NFC", text).lower().split())
-    return re.sub(r"(?<=.) ?[.!]$", "", plain)
+    """The same for copies: texts that differ in spacing, a final stop or the first letter's case.
+
+    Any more could join two facts: `-d` and `-D`, `Mb` and `MB`, `5` and `5!`, `cd .` and `cd ..`.
+    """
+    plain = " ".join(unicodedata.normalize("NFC", text).split())
+    return re.sub(r"(?<=[^ .])[.。．।۔]$", "", plain[:1].lower() + plain[1:])

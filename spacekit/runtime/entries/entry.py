@@ -45,6 +45,8 @@ class Entry:
     """When the fact was stated, by default `time`. It is the entry's date in prompts."""
     approval: str | None = None
     """The id of the action in which `actor` approved what `agent` had proposed in `run`."""
+    retention_days: int | None = None
+    """Its own, which a repeat or a correction keeps. The memory's may end it sooner."""
     held: bool = False
     """True if nothing has changed yet: `id` then names the proposal that waits for a person."""
 
@@ -78,6 +80,8 @@ class EntryVersion(Struct, frozen=True):
     stated: int
     pinned: bool
     metadata: str | None
+    expires: int | None
+    """Only of an entry with its own retention. That of its memory says nothing about the fact."""
 
 
 def version_of(row: Row) -> EntryVersion:
@@ -93,6 +97,7 @@ def version_of(row: Row) -> EntryVersion:
         row.stated,
         bool(row.pinned),
         row.metadata,
+        row.expires if row.retention_days else None,
     )
 
 
@@ -133,4 +138,5 @@ def entry_of(row: Row, address: Address) -> Entry:
         metadata=metadata_in(row.metadata),
         stated=to_datetime(row.stated),
         approval=row.approval,
+        retention_days=row.retention_days or None,
     )

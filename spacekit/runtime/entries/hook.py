@@ -6,10 +6,11 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, cast
 
+from spacekit.definitions.names import SESSION
 from spacekit.errors import RefusedError, SpacekitError
 from spacekit.runtime.entries.changes import C, Change, Removal, checked_text
 from spacekit.runtime.entries.entry import metadata_in
-from spacekit.runtime.input_checks import SESSION, checked_reason
+from spacekit.runtime.input_checks import checked_reason
 from spacekit.runtime.instance import Instance, log
 from spacekit.text import one_line
 

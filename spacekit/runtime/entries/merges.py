@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+from spacekit.runtime.entries.duplicates import slot_of
 from spacekit.runtime.entries.entry import metadata_in
+from spacekit.runtime.entries.expiry import lasting_as_the_longest
 from spacekit.runtime.entries.metadata import checked_metadata
-from spacekit.store.rows import Part, Row, parts_in, stored_parts
+from spacekit.store.rows import Part, Row, stored_parts
 
 
 def key_of(replaced: Sequence[Row]) -> str | None:
@@ -24,5 +26,26 @@ def provenance_of(replaced: Sequence[Row], text: str) -> str | None:
     """`Row.merged_from`. To give one entry another text is to correct it, and no merge."""
     if len(replaced) < 2:
         return next((row.merged_from for row in replaced if row.text == text), None)
-    own = [Part(row.id, row.context) for row in replaced]
-    return stored_parts(own + [part for row in replaced for part in parts_in(row.merged_from)])
+    return stored_parts(
+        Part(row.id, row.context, row.version if row.merged_from else 0) for row in replaced
+    )
+
+
+def merged_row(rows: Sequence[Row], text: str, key: str | None) -> Row:
+    """One entry for several, under the first's id, where nobody has stated the fact anew."""
+    first = rows[0]
+    merged = first._replace(
+        position=max(row.position for row in rows),
+        slot=slot_of(first.overlay, first.agent, key, text),
+        key=key,
+        own_key=first.own_key if key and first.key else 0,
+        text=text,
+        written=max(row.written for row in rows),  # Retention runs from it, so it is not now.
+        stated=max(row.stated for row in rows),
+        pinned=max(row.pinned for row in rows),
+        metadata=metadata_of(rows),
+        own_metadata=0,
+        approval=None,
+        merged_from=provenance_of(rows, text),
+    )
+    return lasting_as_the_longest(merged, rows)

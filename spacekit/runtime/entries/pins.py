@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from spacekit import limits
 from spacekit.errors import RefusedError
-from spacekit.runtime.entries.entry import EntryVersion, version_of
+from spacekit.runtime.entries.entry import EntryVersion, budget_cost, version_of
 from spacekit.store import entries
 from spacekit.store.database import Transaction
 from spacekit.store.overlays import Overlay
@@ -17,7 +17,8 @@ def pinned_entries(tx: Transaction, overlays: Sequence[Overlay]) -> list[EntryVe
 
 
 def pinned_characters(rows: Iterable[Row | EntryVersion]) -> int:
-    return sum(len(row.text) for row in rows if row.pinned)
+    """What the pinned ones among `rows` cost in a prompt."""
+    return sum(budget_cost(len(row.text) + len(row.key or "")) for row in rows if row.pinned)
 
 
 def pinned_in(tx: Transaction, overlays: Collection[Overlay]) -> int:
@@ -32,7 +33,7 @@ def check_room_to_pin(
         return
     if (total := pinned_in(tx, overlays) + growth) > limits.PINNED_CHARACTERS:
         raise RefusedError(
-            f"The pinned entries would have {total:,} characters, past the limit of "
+            f"The pinned entries would take {total:,} characters of the prompt, past the limit of "
             f"{limits.PINNED_CHARACTERS:,} for an overlay.",
             "Shorten this one or keep it unpinned. Or first merge, shorten or unpin others.",
         )

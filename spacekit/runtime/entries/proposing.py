@@ -1,19 +1,39 @@
 """How a write that must wait for a person joins its overlay's queue."""
 
 from collections.abc import Collection, Sequence
+from typing import Any
 
 from spacekit import limits
 from spacekit.errors import RefusedError
 from spacekit.runtime.entries.changes import Change, Fact
+from spacekit.runtime.entries.entry import metadata_in
 from spacekit.runtime.ids import new_id
+from spacekit.runtime.times import to_datetime
 from spacekit.runtime.tracing.events import MemoryHeld
 from spacekit.runtime.tracing.recorder import Recorder
 from spacekit.store import entries, proposals
 from spacekit.store.ledger import Ledger
 from spacekit.store.overlays import Overlay
-from spacekit.store.proposals import ProposalRow
+from spacekit.store.proposals import FACT_FIELDS, ProposalRow
 from spacekit.store.rows import Row
 from spacekit.text import canonical_json
+
+
+def proposed_fact(proposal: ProposalRow) -> dict[str, Any]:
+    """As the arguments of `remember`. Both an approval and a reviewer's list take it from here."""
+    return {name: getattr(proposal, name) for name in FACT_FIELDS} | {
+        "pin": None if proposal.pin is None else bool(proposal.pin),
+        "metadata": metadata_in(proposal.metadata) if proposal.metadata else None,
+        "stated": to_datetime(proposal.stated),
+    }
+
+
+def _stored_fact(fact: Fact, row: Row) -> dict[str, Any]:
+    """An inherited retention is spelled out, so that the reviewer sees it."""
+    return {name: getattr(fact, name) for name in FACT_FIELDS} | {
+        "pin": None if fact.pin is None else int(fact.pin),
+        "retention_days": row.retention_days or None,
+    }
 
 
 def changed_target(ledger: Ledger, proposal: ProposalRow) -> str | None:
@@ -43,9 +63,8 @@ class Queue:
             new = new._replace(id=same.id, entry=same.entry)
         else:
             self._check_room(overlay.address.memory)
-        if not (
-            same and (same.id, same.run) == (new.id, new.run)
-        ):  # Else this very run has proposed it before.
+        this_run_has_proposed_it = same and (same.id, same.run) == (new.id, new.run)
+        if not this_run_has_proposed_it:
             proposals.add(ledger.tx, new, overlay.address.scope)
             overlay.position = new.position
         event = MemoryHeld(
@@ -72,8 +91,9 @@ class Queue:
 
 
 def _proposal(change: Change, row: Row, targets: Sequence[Row], ledger: Ledger) -> ProposalRow:
-    """It has only what the writer gave. The rest is taken from the targets when it is approved."""
+    """A key, a pin or metadata that the writer did not give is the targets' at the approval."""
     id, fact = new_id(), change if isinstance(change, Fact) else None
+    proposed: dict[str, Any] = _stored_fact(fact, row) if fact else dict.fromkeys(FACT_FIELDS)
     return ProposalRow(
         id=id,
         run=row.run,
@@ -82,12 +102,7 @@ def _proposal(change: Change, row: Row, targets: Sequence[Row], ledger: Ledger) 
         entry=targets[0].id if targets else id,
         targets=canonical_json([(target.id, target.version) for target in targets]),
         agent=row.agent,
-        text=fact.text if fact else None,
-        key=fact.key if fact else None,
-        pin=int(fact.pin) if fact and fact.pin is not None else None,
-        metadata=fact.metadata if fact else None,
         stated=row.stated,
-        retention_days=fact.retention_days if fact else None,
         written=ledger.now,
         position=ledger.next_position(),
         expires=row.expires,
@@ -97,4 +112,5 @@ def _proposal(change: Change, row: Row, targets: Sequence[Row], ledger: Ledger) 
         actor=row.actor,
         merged_from=row.merged_from if fact else None,
         reason=change.hold or "",
+        **proposed,
     ).with_slot()

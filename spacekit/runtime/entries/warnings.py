@@ -49,18 +49,13 @@ def write_warnings(
 ) -> Iterator[RunWarning]:
     """`overlays` have the totals from after `fact` was written as `row`."""
     memory = binding.memory
-    if memory.scope is None and request.context and not binding.notebook:
-        yield RunWarning(
-            f"The memory '{memory.name}' has no scope, so all callers share its entries, whatever "
-            f"their context. In {memory.path}, set `scope: {next(iter(request.context))}` "
-            "to keep them apart, or `scope: []` if sharing is meant."
-        )
-    if memory.retention_days and (fact.retention_days or 0) > memory.retention_days:
+    asked_for = row.retention_days if fact.retention_days else None
+    if memory.retention_days and (asked_for or 0) > memory.retention_days:
         yield RunWarning(
             f"The memory '{memory.name}' keeps entries for {count(memory.retention_days, 'day')}, "
             "and an entry's `retention_days` cannot lengthen that."
         )
-    if fact.stated is not None and any(old.stated > fact.stated for old in replaced):
+    if any(fact.is_stated_before(old.stated) and old.text != row.text for old in replaced):
         yield RunWarning("An entry was replaced by a fact that was stated before it.")
     read = request.agent.read_of(memory.name)
     if not read or read.load != "full":

@@ -74,15 +74,20 @@ class Applier:
             unseen = holder.id not in self._shown and self._agent.reads_write_set
             if unseen or holder.id in self._written:
                 why = "was just written" if holder.id in self._written else "was not shown"
-                reason = f"That entry {why}, so the fact was kept without the key."
-                self._refusals.append((f"To replace entry {holder.id} by its key", reason))
+                self._note_key_left_with(holder.id, why)
                 fact = fact._replace(key=None)
         [remembered] = writer.apply([fact]).remembered
+        if holder and fact.key and remembered.entry.key != fact.key:
+            self._note_key_left_with(holder.id, "is pinned")
         self._written.update([remembered.entry.id, *fact.replaces])
         self._held_a_fact |= remembered.entry.held
         result = self._result
         lists = {"added": result.added, "replaced": result.replaced, "duplicate": result.duplicates}
         lists.get(remembered.outcome, result.held).append(remembered.entry)
+
+    def _note_key_left_with(self, id: str, why: str) -> None:
+        reason = f"That entry {why}, so the fact was kept without the key."
+        self._refusals.append((f"To replace entry {id} by its key", reason))
 
     def _forget(self, writer: Writer, removal: Removal) -> None:
         successor = "A fact that may have been meant to take its place"
@@ -116,4 +121,5 @@ def _checked(fact: FactToKeep) -> Fact:
     """A model fills in false and 0 for "none", so those take no pin away and set no retention."""
     key = None if is_blank("key", fact.key) else fact.key
     days = fact.retention_days or None
-    return checked_fact(fact.text, key, fact.replaced_ids(), fact.pin or None, retention_days=days)
+    ids, pin = fact.replaced_ids(), fact.pin or None
+    return checked_fact(fact.text, key, ids, pin, retention_days=days)._replace(by_model=True)

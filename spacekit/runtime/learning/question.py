@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 from spacekit.definitions.memory import Memory
 from spacekit.runtime.entries.answers import ABOUT_IDS, ONLY_DATA, about_memory
 from spacekit.runtime.entries.entry import EntryVersion
+from spacekit.runtime.entries.expiry import FOR_GOOD
 from spacekit.runtime.learning.messages import Said
 from spacekit.runtime.prompt.protocol import DO_NOT_KEEP, WHAT_TO_PIN
 from spacekit.runtime.prompt.rendering import as_data
@@ -25,7 +26,10 @@ class FactToKeep(Struct, forbid_unknown_fields=True):
         None
     )
     pin: bool | None = None
-    retention_days: Annotated[int | None, Meta(description="If it holds only so long.")] = None
+    retention_days: Annotated[
+        int | None,
+        Meta(description=f"If it holds only so long. {FOR_GOOD} lifts a replaced entry's expiry."),
+    ] = None
 
     def replaced_ids(self) -> list[str]:
         return ids_in(self.replaces or "")

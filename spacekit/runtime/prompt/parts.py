@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from spacekit.definitions.agent import Agent, Read
 from spacekit.definitions.memory import Memory
+from spacekit.definitions.names import SESSION
 from spacekit.runtime.entries.entry import EntryVersion
-from spacekit.runtime.input_checks import SESSION
 from spacekit.runtime.prompt.rendering import Block, Section, render
 from spacekit.runtime.tracing.events import MemoryRead, MemoryReadFailed
 

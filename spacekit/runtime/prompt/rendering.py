@@ -13,7 +13,8 @@ from spacekit.runtime.entries.entry import EntryVersion
 from spacekit.runtime.times import DAY, to_datetime
 from spacekit.text import one_line, visible
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 has no `expires`, and neither have the entries that it shows."""
 
 _MATCHES = "More entries, which match this run's input."
 
@@ -83,6 +84,8 @@ def entry_text(entry: EntryVersion | str, shared: bool) -> str:
         more = _attributes([("key", entry.key), ("by", entry.agent if shared else None)])
     if entry.pinned:
         more += ' pinned="true"'
+    if entry.expires:
+        more += f' expires="{_date(entry.expires // DAY)}"'
     date = _date(entry.stated // DAY)
     return f'<entry id="{entry.id}" date="{date}"{more}>{escape_marks(entry.text)}</entry>\n'
 
@@ -90,7 +93,8 @@ def entry_text(entry: EntryVersion | str, shared: bool) -> str:
 def as_data(entry: EntryVersion) -> dict[str, object]:
     """What a prompt shows of an entry, for a model that is given JSON."""
     shown = {"id": entry.id, "date": _date(entry.stated // DAY), "key": entry.key}
-    fields = shown | {"pinned": entry.pinned, "text": entry.text}
+    expires = entry.expires and _date(entry.expires // DAY)
+    fields = shown | {"pinned": entry.pinned, "expires": expires, "text": entry.text}
     return {name: value for name, value in fields.items() if value}
 
 

@@ -10,6 +10,7 @@ from spacekit.runtime.bindings import Binding
 from spacekit.runtime.entries.entry import EntryVersion, version_of
 from spacekit.runtime.prompt.parts import FRESH, Prompt, ShownMemory, read_event
 from spacekit.runtime.prompt.rendering import FORMAT, Block, Section, render
+from spacekit.runtime.times import DAY
 from spacekit.runtime.tracing.events import (
     EntryRefs,
     Id,
@@ -177,6 +178,9 @@ class SessionStart(SnapshotReader):
         """An entry that has changed leaves the session, unless it is pinned."""
         if not current or not current.live(self._now):
             return None
-        if (current.text, current.key) == (entry.text, entry.key):
-            return entry
-        return version_of(current) if current.pinned else None
+        now = version_of(current)
+        if now.text != entry.text or now.key not in (entry.key, None):
+            return now if now.pinned else None
+        # It may have given up its key, or have been said again and so end on another day.
+        same_end = (now.expires or 0) // DAY == (entry.expires or 0) // DAY
+        return entry if now.key == entry.key and same_end else now

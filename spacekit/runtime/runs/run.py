@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -91,7 +92,11 @@ class Run:
                 tool = tool_named(self.tools, name)
                 checked = checked_arguments(tool, arguments, self._request.scope_context)
             calls = RunCalls(
-                self.remember, self.forget, self._search, self._similar_to, self._file_command
+                self._remember_for_model,
+                partial(self.forget, _by_model=True),
+                self._search,
+                self._similar_to,
+                self._file_command,
             )
             return Reply(TOOLS[name].serve(calls, **checked.values) + checked.remark())
         except (RefusedError, NotFoundError) as error:
@@ -107,16 +112,18 @@ class Run:
         metadata: Metadata | None = None,
         stated: GivenTime | None = None,
         retention_days: int | None = None,
+        _by_model: bool = False,
     ) -> Remembered:
         """Keep one fact in the write set. It replaces the entry with this `key` or that id.
 
         Several ids are merged into the first. An entry with `pin` is in every prompt. `metadata`
         is the caller's own flat JSON object. `stated` is the entry's date, by default now.
         `retention_days` can shorten the memory's retention. Under review, the outcome is `held`.
+        A key replaces no entry that was stated later, or that would outlast `retention_days`.
         """
         with self.tracing_refusal(self.agent.write):
             fact = checked_fact(text, key, replaces, pin, metadata, stated, retention_days)
-            return self._write_set.apply([fact]).remembered[0]
+            return self._write_set.apply([fact._replace(by_model=_by_model)]).remembered[0]
 
     def remember_many(self, items: Iterable[str | Mapping[str, object]]) -> list[Remembered]:
         """Keep all of the facts or none. An item is a text, or `remember`'s arguments."""
@@ -167,13 +174,16 @@ class Run:
         with self.tracing_refusal(None):
             return [match.hit() for match in self._own_entries.similar(text)]
 
-    def forget(self, id: str | None = None, key: str | None = None) -> Entry:
+    def forget(
+        self, id: str | None = None, key: str | None = None, *, _by_model: bool = False
+    ) -> Entry:
         """Move one of the agent's own entries in its write set to history.
 
         Under review, the result is `held`, and its `id` names the proposal.
         """
         with self.tracing_refusal(self.agent.write):
-            return self._write_set.apply([checked_removal(id, key)]).removed[0]
+            removal = checked_removal(id, key)._replace(by_model=_by_model)
+            return self._write_set.apply([removal]).removed[0]
 
     def learn(
         self,
@@ -280,6 +290,11 @@ class Run:
                 message = f"The run {self.id} has finished."
                 raise SpacekitError(message, "Make the call inside its `with` block.")
             yield
+
+    def _remember_for_model(self, **arguments: Any) -> Remembered:
+        """An agent that does not read its write set is not shown what it has replaced."""
+        result = self.remember(**arguments, _by_model=True)
+        return result if self.agent.reads_write_set else replace(result, replaced=())
 
     def _search(self, *arguments: Any, **options: Any) -> "list[Match]":
         """Takes the fields of `Recall`."""

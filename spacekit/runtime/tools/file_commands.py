@@ -172,6 +172,9 @@ class FileCommands:
     def _delete(self, writer: Writer, path: str) -> _Planned:
         files = _existing(writer, path)
         for name, file in files.items():
+            if file.pinned:
+                message = f"Nothing was deleted: {name} is pinned."
+                raise RefusedError(message, "Change what no longer holds with str_replace.")
             if self._changed_by_another(file):  # A model rewrites a file by deleting it first.
                 raise RefusedError(
                     "Nothing was deleted: another run has written there since you last looked.",

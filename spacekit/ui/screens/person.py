@@ -7,7 +7,6 @@ from starlette.responses import Response
 
 from spacekit import RefusedError
 from spacekit.runtime.admin.counts import Counts
-from spacekit.runtime.admin.erase_warnings import OTHER_INSTANCES
 from spacekit.runtime.admin.upkeep import Format
 from spacekit.runtime.tracing.timeline import counted
 from spacekit.ui.visit import CONTEXT, Visit
@@ -15,14 +14,16 @@ from spacekit.ui.wording import for_the_page, whose
 
 
 def stored_about(v: Visit, context: Mapping[str, str]) -> Counts:
-    found = v.space.store.erase(context=context, actor=v.link.name, dry_run=True)
-    return Counts(found, _warnings(v, found))
+    return _erase(v, context, dry_run=True)
 
 
 def export(v: Visit) -> Response:
     format: Format = "markdown" if v.get("format") == "markdown" else "jsonl"
-    written = v.space.store.export(output := io.StringIO(), context=_person(v), format=format)
-    if warnings := _warnings(v, written):
+    output, only_instance = io.StringIO(), bool(v.link.instance)
+    written = v.space.store.export(
+        output, context=_person(v), format=format, only_instance=only_instance
+    )
+    if warnings := _warnings(written):
         v.confirm("Download this export?", warnings, "Download")
     name = "export.md" if format == "markdown" else "export.jsonl"
     headers = {"Content-Disposition": f'attachment; filename="{name}"'}
@@ -34,7 +35,15 @@ def erase(v: Visit) -> Response:
     question = f"Erase all that is stored for {whose(v.space.instance, context)}?"
     details = [f"This takes {counted(found)}.", *found.warnings, "It cannot be undone."]
     v.confirm(question, details, "Erase for good")
-    return v.back("erased", _warnings(v, v.space.store.erase(context=context, actor=v.link.name)))
+    return v.back("erased", _erase(v, context, dry_run=False).warnings)
+
+
+def _erase(v: Visit, context: Mapping[str, str], dry_run: bool) -> Counts:
+    """A link for one instance learns nothing of the others."""
+    found = v.space.store.erase(
+        context=context, actor=v.link.name, dry_run=dry_run, only_instance=bool(v.link.instance)
+    )
+    return Counts(found, _warnings(found))
 
 
 def _person(v: Visit) -> dict[str, str]:
@@ -43,8 +52,5 @@ def _person(v: Visit) -> dict[str, str]:
     return context
 
 
-def _warnings(v: Visit, counts: Mapping[str, int]) -> list[str]:
-    """A link for one instance learns nothing of the others."""
-    warnings = counts.warnings if isinstance(counts, Counts) else []
-    hidden = OTHER_INSTANCES if v.link.instance else ()
-    return [for_the_page(warning) for warning in warnings if not warning.startswith(hidden)]
+def _warnings(counts: Mapping[str, int]) -> list[str]:
+    return list(map(for_the_page, counts.warnings)) if isinstance(counts, Counts) else []

@@ -1,7 +1,6 @@
 """`store.compact`, with no model and against a mock of a model's server, on every store."""
 
 import threading
-from datetime import timedelta
 
 import pytest
 
@@ -20,9 +19,10 @@ from tests.support import (
     prompt_of,
     shown,
     texts,
+    write_files,
 )
 
-COPIES = ["Prefers email.", "prefers  EMAIL", "Prefers email!"]
+COPIES = ["Prefers email.", "prefers  email", "Prefers email"]
 
 
 @pytest.fixture
@@ -51,7 +51,7 @@ def test_copies_are_merged_and_undo_takes_it_all_back(space):
     assert everything(space) == before and (planned.before, planned.after) == (12, 8)
     done = space.store.compact("notes", actor="kim")
     assert done.changes == planned.changes and len(space.store.entries()) == 8
-    assert shown(prompt_of(space, context=SEVEN))[-2:] == ["Prefers email!", "Last."]
+    assert shown(prompt_of(space, context=SEVEN))[-2:] == ["Prefers email", "Last."]
     assert space.traces.events(done.run)[-1]["after"] == 8 and index_is_true(space)
     assert space.store.compact("notes").run is None
     space.store.undo(done.run)
@@ -84,9 +84,17 @@ def test_what_erases_a_part_erases_the_merge(space, erased):
     assert space.store.entries() == []
 
 
-def test_sessions_stay_apart_unless_they_are_ignored(space):
+def test_one_callers_copies_are_merged_across_sessions(space):
     for number in (0, 1):
         write(space, [COPIES[number]], session=f"s{number}")
+    done = space.store.compact("notes")
+    assert (done.after, done.warnings) == (1, [])
+
+
+def test_sessions_stay_apart_where_nothing_else_says_who_the_caller_is(open_space):
+    space = open_space(notes_space())
+    for number in (0, 1):
+        write(space, [COPIES[number]], None, session=f"s{number}")
     assert "differ in: session" in space.store.compact("notes").warnings[0]
     assert space.store.compact("notes", ignore=["session"]).after == 1
 
@@ -103,29 +111,26 @@ def test_a_renamed_memory_is_one_overlay(open_space, root):
         space.store.compact("nope")
 
 
-def test_pins_metadata_and_retention_are_kept(open_space, clock):
-    space = open_space(notes_space("scope: user\nretention_days: 30"))
+@pytest.mark.parametrize("retention", ["", "retention_days: 30"])
+def test_pins_metadata_and_the_longest_retention_are_kept(open_space, clock, retention):
+    space = open_space(notes_space(f"scope: user\n{retention}"))
     [pinned] = write(space, [{"text": "Is blind.", "pin": True, "metadata": {"a": 1}}])
-    write(space, ["Again.", "Brief.", {"text": "Tea.", "metadata": {"n": 1}}])
+    lasting, *_ = write(space, ["Never call before noon.", {"text": "Tea.", "metadata": {"n": 1}}])
+    [away] = write(space, [{"text": "Is away.", "retention_days": 20}])
     clock.advance(days=10)
-    later = [
-        "again",
-        {"text": "is blind", "metadata": {"b": 2}},
-        {"text": "tea", "metadata": {"n": 2}},
-    ]
-    later += [{"text": text, "retention_days": 1} for text in ("brief", "IS BLIND")]
-    again, *_, brief, _ = write(space, later)
-    clock.advance(seconds=5)
-    sooner, apart = space.store.compact("notes").warnings
-    assert "1 merged entry expires sooner" in sooner and "3 copies stay apart" in apart
-    left = {entry.text: entry for entry in space.store.entries()}
-    assert (left["again"].expires, left["brief"].expires) == (again.expires, brief.expires)
-    assert left["Is blind."] == pinned and len(left) == 7
+    later = [{"text": "tea", "metadata": {"n": 2}}]
+    for text in ("never call before noon", "is blind", "is away"):
+        later.append({"text": text, "retention_days": 1, "metadata": {"b": 2}})
+    write(space, later)
+    [apart] = space.store.compact("notes").warnings
+    assert "1 copy stays apart" in apart
     clock.advance(days=2)
-    space.store.compact("notes")
-    [merged] = space.store.entries(words="blind")
-    assert (merged.id, merged.pinned, merged.metadata) == (pinned.id, True, {"a": 1, "b": 2})
-    assert merged.expires == pinned.expires + timedelta(10)
+    left = {entry.text: entry for entry in space.store.entries()}
+    noon, blind = left["never call before noon"], left["Is blind."]
+    assert (noon.expires, noon.retention_days, len(left)) == (lasting.expires, None, 5)
+    assert (left["is away"].expires, left["is away"].retention_days) == (away.expires, 20)
+    assert (blind.id, blind.pinned, blind.metadata) == (pinned.id, True, {"a": 1, "b": 2})
+    assert blind.expires == pinned.expires
 
 
 @pytest.fixture
@@ -164,6 +169,28 @@ def test_a_model_merges_and_drops_and_is_asked_once(space, server, ids, compact)
 def test_not_every_entry_can_be_superseded(space, compact):
     drop = [{"id": entry.id, "reason": "superseded"} for entry in write(space, ["A", "B"])]
     assert len(compact(answer(drop=drop)).refused) == len(space.store.entries()) == 2
+
+
+@pytest.mark.parametrize("review", ["none", "required"])
+@pytest.mark.parametrize("days", [None, 9])
+def test_a_models_merge_lasts_as_its_longest_part(space, root, clock, compact, review, days):
+    parts = [{"text": "A.", "retention_days": days}, {"text": "B.", "retention_days": 2}]
+    longest, short = write(space, parts)
+    write_files(root, notes_space(f"scope: user\nshared: true\nreview: {review}"))
+    clock.advance(days=1)
+    compact(answer(merge=[{"ids": [longest.id, short.id], "text": "Both."}]))
+    for proposal in space.review.pending():
+        space.review.approve(proposal.id)
+    [merged] = space.store.entries()
+    assert (merged.text, merged.expires, merged.retention_days) == ("Both.", longest.expires, days)
+
+
+def test_no_request_mixes_two_sessions(space, server, compact):
+    for session in ("s1", "s2"):
+        write(space, [f"Of {session}.", "A copy."], session=session)
+    done = compact(answer(), answer())
+    assert done.after == 3 and "differ in: session" in done.warnings[0]
+    assert sorted(len(server.data(number)["entries"]) for number in range(2)) == [1, 2]
 
 
 def test_no_request_mixes_two_people(space, server, compact):

@@ -204,7 +204,7 @@ def test_the_hook_sees_each_record_once_and_review_holds(open_space):
 @pytest.mark.parametrize(
     ("settings", "options", "is_refused"),
     [
-        ("", BY_USER, True),
+        ("", {"format": "mem0"}, True),
         ("scope: user", {"format": "mem0", "context": {"user": "all"}}, True),
         ("scope: []", {"format": "mem0"}, False),
         ("scope: team", BY_USER | {"context": {"team": "1"}}, False),
@@ -217,6 +217,30 @@ def test_users_never_come_to_share_unnoticed(open_space, settings, options, is_r
             move(space, records, **options, skip_invalid=True)
     else:
         assert "see one another's" in move(space, records, **options).warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("records", "options"),
+    [
+        ([mem0(1, "A.")], BY_USER),
+        (["A."], {"context": {"user": 7}}),
+        (["A.", {"text": "B.", "context": {"user": 7}}], {}),
+    ],
+)
+def test_a_context_for_a_memory_without_scope_stops_it_all(open_space, records, options):
+    space = open_space(notes_space())
+    with pytest.raises(RefusedError, match=r"`scope: user`.*`scope: \[\]`"):
+        move(space, records, **options, skip_invalid=True)
+    assert space.store.entries() == []
+
+
+def test_a_record_that_gains_or_loses_an_expiry_is_still_one_entry(space):
+    move(space, [mem0(1, "A.")], **BY_USER)
+    move(space, [mem0(1, "B.", day="2025-02-01", expiration_date="2040-01-01")], **BY_USER)
+    [entry] = space.store.entries()
+    assert entry.text == "B." and entry.expires
+    move(space, [mem0(1, "B.", day="2025-03-01")], **BY_USER)
+    assert [entry.expires for entry in space.store.entries()] == [None]
 
 
 def test_our_own_records_take_a_context_each(space):

@@ -12,6 +12,7 @@ from spacekit.store.location import database_at
 from tests.support import (
     WRITER,
     everything,
+    index_is_true,
     notes_space,
     prompt_of,
     remember,
@@ -91,3 +92,26 @@ def test_a_run_locks_overlays_in_the_order_that_prune_does(root, postgres, clock
                 time.sleep(0.01)
             tx.many("SELECT 1 FROM overlays WHERE id = ? FOR UPDATE NOWAIT", rest)
         assert shown(started.result()) == []
+
+
+@pytest.mark.parametrize("scope", ["session", "[user, session]"])
+def test_a_pruned_session_takes_what_is_scoped_to_it(open_space, clock, scope):
+    space, seven = open_space(notes_space(f"scope: {scope}")), {"user": "7"}
+    for name in ("default", "other"):
+        space.for_instance(name).overlay("notes", "a", seven, session="old").add(f"Of {name}.")
+    notebook = space.notebooks.create("a", seven, session="old", key="k")
+    remember(space, "In a notebook.", context=seven, session="old", notebook=notebook.id)
+    remember(space, "Waits.", context=seven, session="old", review=True)
+    for session in ("old", "new"):
+        with space.run("a", seven, session=session) as run:
+            run.remember_many(
+                ["Said twice.", "Said twice.", {"text": "Brief.", "retention_days": 1}]
+            )
+        clock.advance(days=5)
+    planned = space.store.prune(older_than=timedelta(7), dry_run=True)
+    assert space.store.prune(older_than=timedelta(7)) == planned
+    assert (planned["sessions"], planned["entries"], planned["notebooks"]) == (1, 5, 1)
+    assert shown(prompt_of(space, context=seven, session="old")) == []
+    assert shown(prompt_of(space, context=seven, session="new")) == ["Said twice."]
+    assert space.review.pending() == space.notebooks.list() == []
+    assert "Of other." in everything(space) and index_is_true(space)

@@ -137,15 +137,16 @@ def test_a_changed_target_is_a_conflict_and_a_renewed_one_is_not(open_space):
     [
         ({}, GITHUB_TOKEN, "credential"),
         ({}, " ", "empty"),
-        (notes_space("spacekit: {refuse: email}"), None, "e-mail address"),
-        (notes_space("max_entries: 1"), None, "full"),
+        (notes_space("scope: []\nrefuse: email"), None, "e-mail address"),
+        (notes_space("scope: []\nmax_entries: 1"), None, "full"),
+        (notes_space(), None, "has no scope"),
         (notes_space("scope: user"), None, "no longer writes"),
-        (notes_space("", READER), None, "no longer writes"),
+        (notes_space("scope: []", READER), None, "no longer writes"),
         (notes_space("spacekit: {refuse: mail}"), None, "must be one of"),
     ],
 )
 def test_an_approval_checks_the_rules_again(open_space, files, text, problem):
-    space = open_space(notes_space())
+    space = open_space(notes_space("scope: []"))
     remember(space, "Tea.")
     held = propose(space, "Writes from kim@example.org.", context=SEVEN)
     with pytest.raises(SpacekitError, match=problem):

@@ -313,9 +313,9 @@ def test_whatever_is_imported_can_be_read(root, other, clock):
 def test_the_commands_move_a_store_outside_any_space(lines, store, tmp_path):
     file, source = tmp_path / "copy.jsonl", ("--store", tmp_path / "other.db")
     for _ in range(2):
-        assert cli_json("store", "export", "-o", file, *source, cwd=tmp_path)["entries"] == 5
+        assert cli_json("store", "export", "-o", file, *source, cwd=tmp_path)["entries"] == 7
     assert file.stat().st_mode & 0o777 == 0o600
-    assert cli_json("store", "import", file, "--store", store, cwd=tmp_path)["entries"] == 5
+    assert cli_json("store", "import", file, "--store", store, cwd=tmp_path)["entries"] == 7
     piped = cli("store", "export", "--store", store, cwd=tmp_path).stdout
     assert records(piped) == records("\n".join(lines))
     again = cli("store", "import", "-", *source, stdin=piped, cwd=tmp_path)

@@ -4,11 +4,15 @@ import pytest
 
 from spacekit import DefinitionError, RefusedError
 from tests.support import (
+    READER,
+    SEVEN,
     WRITER,
+    cli,
     notes_space,
     prompt_of,
     remember,
     shown,
+    types,
     write_files,
 )
 
@@ -39,7 +43,11 @@ def test_shared_entries_are_seen_by_all_and_changed_by_their_writer(open_space):
 
 @pytest.mark.parametrize(
     ("before", "after"),
-    [("scope: user", "scope: []"), ("scope: user", "scope: team"), ("", "shared: true")],
+    [
+        ("scope: user", "scope: []"),
+        ("scope: user", "scope: team"),
+        ("scope: []", "scope: []\nshared: true"),
+    ],
 )
 def test_changed_settings_never_widen_the_audience(open_space, before, after):
     context = {"user": "7", "team": "7"}
@@ -66,9 +74,43 @@ def test_renames_keep_entries_and_can_be_rolled_back(open_space, root):
     assert shown(prompt_of(open_space(notes_space()))) == ["Coffee."]
 
 
-@pytest.mark.parametrize(("settings", "warned"), [("", True), ("scope: []", False)])
-def test_writing_with_a_context_to_an_unscoped_memory_warns(open_space, caplog, settings, warned):
-    with open_space(notes_space(settings)).run("a", context={"user": "7"}) as run:
-        run.remember("Fact.")
-    for place in (run.warnings, run.events, caplog.text):
-        assert ("all callers share" in str(place)) == warned
+BOTH_REMEDIES = r"`scope: user`.*`scope: \[\]`"
+
+
+def test_a_context_stops_a_writer_of_a_memory_without_scope_before_it_reads(open_space):
+    space = open_space(notes_space() | {"agents/reader.agent.md": READER})
+    remember(space, "With no context.", session="s")
+    for use in (
+        lambda: space.run("a", SEVEN),
+        lambda: space.run("a", SEVEN, prompt=False),
+        lambda: space.preview("a", SEVEN),
+        lambda: space.overlay("notes", "a", SEVEN).add("Is diabetic."),
+        lambda: space.tokens.create("a", SEVEN),
+        lambda: space.tokens.create("a", any_keys=["user"]),
+    ):
+        with pytest.raises(RefusedError, match=BOTH_REMEDIES):
+            use()
+    failed = space.traces.runs(status="failed")[-1]
+    assert types(space.traces.events(failed.id)) == ["run.started", "run.finished"]
+    assert "Seed." in prompt_of(space, "reader", context=SEVEN)
+
+
+def test_callers_share_where_the_author_has_said_so(open_space, caplog):
+    space = open_space(notes_space("scope: []"))
+    assert remember(space, "Fact.", context=SEVEN).warnings == ()
+    assert shown(prompt_of(space, context={"user": "8"})) == ["Fact."]
+    space.tokens.create("a", SEVEN)
+    assert caplog.text == ""
+    space.tokens.create("a", any_keys=["user"])
+    assert "All callers of this token share" in caplog.text
+
+
+def test_the_starter_works_without_a_context_and_stops_with_one(tmp_path):
+    cli("init", cwd=tmp_path)
+    cli("new", "memory", "more", cwd=tmp_path)
+    assert not any("scope" in path.read_text() for path in tmp_path.glob("memory/*"))
+    cli("remember", "assistant", "Likes tea.", cwd=tmp_path)
+    ann = "--context", "user=ann"
+    refused = cli("remember", "assistant", "Is diabetic.", *ann, cwd=tmp_path, code=1)
+    assert "`scope: user`" in refused.stderr and "`scope: []`" in refused.stderr
+    assert shown(cli("prompt", "assistant", cwd=tmp_path).stdout) == ["Likes tea."]

@@ -35,7 +35,7 @@ def test_a_pinned_entry_is_in_every_prompt_once(open_space, load, budget):
 def test_pins_have_a_limit_for_each_overlay(open_space, clock):
     space = open_space(notes_space("scope: user"))
     with space.run("a", SEVEN) as run:
-        first = run.remember("a" * 7000, pin=True, retention_days=1).entry
+        first = run.remember("a" * 6879, pin=True, retention_days=1).entry
         run.remember("b" * 1000, "k", pin=True)
         plain = run.remember("c").entry
         for pin in (
@@ -43,10 +43,10 @@ def test_pins_have_a_limit_for_each_overlay(open_space, clock):
             lambda: run.remember("b" * 1001, "k"),
             lambda: space.store.edit(plain.id, pin=True),
         ):
-            with pytest.raises(RefusedError, match=r"8,001 characters.*unpin others"):
+            with pytest.raises(RefusedError, match=r"8,0(01|61) characters.*unpin others"):
                 pin()
         assert run.remember("d" * 1000, "k").entry.pinned
-    assert space.run("a", EIGHT).remember("e" * 8000, pin=True).entry.pinned
+    assert space.run("a", EIGHT).remember("e" * 7940, pin=True).entry.pinned
     unpinned = space.store.edit(first.id, pin=False)
     space.store.edit(plain.id, pin=True)
     assert "no room for its pin" in space.store.undo(unpinned.run).left[first.id]
@@ -54,6 +54,14 @@ def test_pins_have_a_limit_for_each_overlay(open_space, clock):
     assert space.store.undo(unpinned.run).restored == [first.id]
     clock.advance(days=2)
     assert space.store.edit(plain.id, pin=True).pinned
+
+
+def test_short_pins_with_long_keys_count_as_much_as_they_take(open_space):
+    space = open_space(notes_space())
+    with space.run("a") as run, pytest.raises(RefusedError, match="limit of 8,000"):
+        for number in range(2000):
+            run.remember("x", f"{number:0256}", pin=True)
+    assert len(shown(prompt := prompt_of(space))) == 8000 // (1 + 256 + 60) and len(prompt) < 10_000
 
 
 def test_a_replacement_keeps_the_pin_and_metadata_unless_it_gives_its_own(open_space):
@@ -114,8 +122,8 @@ def test_the_stated_time_sets_the_date_and_the_order(open_space):
 
 def test_replacing_a_later_fact_by_an_earlier_is_pointed_out(open_space):
     with open_space(notes_space()).run("a") as run:
-        run.remember("Lisbon.", "city")
-        [warning] = run.remember("Berlin.", "city", stated="2020-01-01").warnings
+        lisbon = run.remember("Lisbon.", "city").entry
+        [warning] = run.remember("Berlin.", replaces=lisbon.id, stated="2020-01-01").warnings
     assert "stated before" in warning
 
 

@@ -25,7 +25,7 @@ NO_CARDS = notes_space("spacekit: {refuse: [card, email]}", AGENT)
 
 def test_it_is_told_of_each_write_by_an_agent_and_of_none_by_a_person(open_space):
     seen = []
-    space = open_space(FILES, before_write=seen.append).for_instance("other")
+    space = open_space(notes_space("scope: []"), before_write=seen.append).for_instance("other")
     with space.run("a", SEVEN, session="s") as run:
         id = run.remember(" Tea. ", "drink", pin=True, metadata={"n": 1}).entry.id
         space.store.edit(id, "Gin.")
@@ -172,9 +172,31 @@ def test_a_mistyped_guard_stops_the_run(open_space, setting):
         open_space(notes_space(f"spacekit:\n  {setting}")).run("a")
 
 
-def test_keys_outside_spacekit_stay_the_author_s(open_space):
-    space = open_space(notes_space("review: required\nrefuse: [card]"))
-    assert space.validate() == [] and remember(space, CARD).outcome == "added"
+@pytest.mark.parametrize(
+    ("header", "review", "refuse"),
+    [
+        ("review: required\nrefuse: [card]", "required", ("card",)),
+        ("Review: Required\nREFUSE: card, US_SSN", "required", ("card", "us-ssn")),
+        ("review: required\nspacekit: {review: none}", "required", ()),
+        ("refuse: card\nspacekit: {refuse: [iban, card]}", "none", ("iban", "card")),
+        ("review: 2031-01-01\nrefuse: [politely]", "none", ()),
+        ("review: {by: kim}\nrefuse:", "none", ()),
+        ("review: none\nrefuse: []\nreviews: required", "none", ()),
+    ],
+)
+def test_guards_count_at_the_top_and_other_values_are_the_author_s(
+    open_space, header, review, refuse
+):
+    space = open_space(notes_space(header))
+    memory = space.memory("notes")
+    assert (memory.review, memory.refuse, space.validate()) == (review, refuse, [])
+    assert remember(space, "Tea.").outcome == ("held" if review == "required" else "added")
+
+
+@pytest.mark.parametrize("header", ["review: requierd", "refuse: [card, emial]"])
+def test_a_slip_in_a_guard_at_the_top_is_pointed_out(open_space, header):
+    [finding] = open_space(notes_space(header)).validate()
+    assert (finding.code, finding.severity) == ("mistyped-setting", "warning")
 
 
 def test_kinds_may_be_listed_with_commas(open_space):

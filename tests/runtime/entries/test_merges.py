@@ -115,3 +115,73 @@ def test_metadata_and_keys_that_were_taken_over_go_with_their_writer(space, merg
     [left] = space.store.entries()
     assert (left.key, left.metadata) == (None, {"stays": True} if merging else {})
     assert "zqu-" not in everything(space)
+
+
+def chain(space, clock, length, keeps_id, **first):
+    """Each round is one new fact, and its merge with all before. Returns the first and the last."""
+    start = last = write(space, "zqu0", "t0", **first)
+    for number in range(1, length):
+        clock.advance(days=1)
+        new = write(space, f"part {number}", f"t{number}")
+        ids = [last.id, new.id] if keeps_id else [new.id, last.id]
+        last = write(space, f"zqu{number}", f"t{number}", replaces=ids)
+    return start, last
+
+
+@pytest.mark.parametrize("keeps_id", [False, True])
+@pytest.mark.parametrize("how", ["as it is", "pruned", "imported", "copied"])
+@pytest.mark.parametrize("by", ["context", "entry"])
+def test_erasure_follows_a_long_chain(open_space, clock, keeps_id, how, by):
+    space = open_space(notes_space("scope: []\nretention_days: 4"))
+    start, last = chain(space, clock, 9, keeps_id)
+    with space.run("a", review=True) as run:
+        run.remember("zqu waits", replaces=[write(space, "Other.", "t99").id, last.id])
+    if how == "pruned":
+        assert space.store.prune()["history"] > 6
+    elif how == "imported":
+        copy = exported(space)
+        space.store.erase(everything=True)
+        space.store.import_(copy.splitlines())
+    elif how == "copied":
+        space.for_instance("copy").store.copy_from("default")
+    assert index_is_true(space)
+    target = {"context": {"ticket": "t0"}} if by == "context" else {"entry": start.id}
+    planned = space.store.erase(**target, all_instances=True, dry_run=True)
+    assert space.store.erase(**target, all_instances=True) == planned
+    assert "zqu" not in exported(space, only_instance=by == "entry") and index_is_true(space)
+    assert texts(space.store.entries()) == ["Other."]
+
+
+def test_erasing_the_end_of_a_chain_takes_all_that_went_into_it(space, clock):
+    space.store.erase(entry=chain(space, clock, 5, keeps_id=False)[1].id)
+    assert "zqu" not in everything(space) and "part " not in everything(space)
+
+
+def test_a_key_goes_with_its_writer_from_the_end_of_a_chain(space):
+    first = write(space, "One.", "t1", key="zqu-key")
+    last = write(space, "Two.", "t2", replaces=first.id)
+    for number in range(3):
+        last = write(space, f"All {number}.", "t3", replaces=[write(space, "x", "t3").id, last.id])
+    space.store.erase(context={"ticket": "t1"})
+    assert texts(space.store.entries()) == ["All 2."] and "zqu-" not in everything(space)
+
+
+def test_one_persons_export_has_the_end_of_a_chain_and_nobody_else_s_context(space, clock, caplog):
+    _, last = chain(space, clock, 5, keeps_id=False)
+    copy = exported(space, context={"ticket": "t0"})
+    assert last.text in copy and last.id in caplog.text
+    assert not any(f'"t{number}"' in copy for number in range(1, 5))
+    with Space.open_store(":memory:") as other:
+        assert other.store.import_(copy.splitlines())["entries"] == 1
+
+
+def test_a_chain_of_compactions_takes_the_same_room_in_each_round(open_space, clock):
+    space, sizes = open_space(notes_space("scope: user")), []
+    for number in range(10, 40):
+        clock.advance(seconds=1)
+        with space.run("a", {"user": 7}, session=f"s{number}", prompt=False) as run:
+            run.remember_many([f"Prefers{' ' * (number % 2 * 3 + n)}email." for n in (1, 2, 3)])
+        assert space.store.compact("notes").after == 1
+        if number % 10 == 9:
+            sizes.append(len(exported(space)))
+    assert sizes[2] - sizes[1] == pytest.approx(sizes[1] - sizes[0], rel=0.02)

@@ -264,3 +264,14 @@ def test_the_command(sample, server):
     assert len(cli_json(*command, cwd=sample, stdin=lines)["duplicates"]) == 1
     assert "malformed" in cli(*command, cwd=sample, stdin=lines, code=1).stderr
     assert "not JSON" in cli(*command, cwd=sample, stdin="I moved.", code=1).stderr
+
+
+def test_a_pinned_entry_keeps_its_key_unless_it_is_named(space, learn):
+    with space.run("a", SEVEN) as run:
+        peanut = run.remember("Peanut allergy.", "allergy", pin=True).entry
+    learned = learn(answer(remember=[{"text": "Shellfish allergy.", "key": "allergy"}]))
+    assert space.store.entries() == [*learned.added, peanut] and learned.added[0].key is None
+    assert peanut.id in learned.refused[0] and "is pinned" in learned.refused[0]
+    named = {"text": "Nut allergy.", "key": "allergy", "replaces": [peanut.id]}
+    [replaced] = learn(answer(remember=[named])).replaced
+    assert (replaced.id, replaced.key, replaced.pinned) == (peanut.id, "allergy", True)

@@ -37,7 +37,7 @@ def indexed(monkeypatch):
 
 
 def filled(open_space, files=None, context=None, **options):
-    space = open_space(files or notes_space(), **options)
+    space = open_space(files or notes_space("scope: []"), **options)
     with space.run("a", context, prompt=False) as run:
         run.remember_many(NOTES)
     return space
@@ -186,7 +186,7 @@ def test_pruning_keeps_the_index_whole_and_a_later_erasure_finishes_it(open_spac
     def interrupt(done):
         raise KeyboardInterrupt
 
-    space = open_space(notes_space())
+    space = open_space(notes_space("scope: []"))
     space.run("a", SEVEN).remember("Plays zquarnet.", retention_days=1)
     before = search(filled(open_space))
     clock.advance(days=2)

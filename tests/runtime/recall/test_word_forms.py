@@ -86,13 +86,22 @@ def test_a_query_in_capitals_has_its_stop_words(open_space):
 
 
 def test_copies_give_one_hit_and_leave_room_for_other_facts(open_space):
-    copies = ["Likes green tea.", "likes green tea", "LIKES GREEN TEA.", "Likes  green tea."]
+    copies = ["Likes green tea.", "likes green tea", "Likes green\ntea", "Likes  green tea."]
     other = "Cannot drink black tea after six in the evening."
     with open_space(notes_space()).run("a") as run:
         run.remember_many([other, *copies, "Likes green tea"])
         assert texts(run.recall("tea")) == ["Likes green tea", other]
         assert texts(run.recall("tea", 1, offset=1)) == [other]
         assert len(run.similar("Likes green tea!")) == 5 and len(run.recall(limit=10)) == 7
+
+
+def test_texts_that_differ_in_case_or_marks_are_no_copies(open_space):
+    facts = ["Use git branch -d.", "Use git branch -D.", "Use 100 Mb/s", "Use 100 MB/s"]
+    facts += ["Use git add .", "Use git add", "Use 5!", "Use 5"]
+    with (space := open_space(notes_space())).run("a") as run:
+        run.remember_many(facts)
+        assert sorted(texts(run.recall("git 100 5", 20))) == sorted(facts)
+    assert space.store.compact("notes").changes == []
 
 
 def test_a_key_or_metadata_makes_an_entry_no_copy(open_space):

@@ -9,7 +9,7 @@ from starlette.responses import JSONResponse
 from starlette.routing import Route
 
 from tests.support import notes_space, shown
-from tests.test_interface import PUBLIC
+from tests.test_interface import found, lacking, rows_under
 
 
 def client_of(space, on_event=None, remembered=None):
@@ -86,7 +86,8 @@ def test_an_async_run_has_all_that_a_run_has(open_space):
     async def main():
         async with space.arun("a") as run:
             assert run.agent == space.agent("a")
-            public = PUBLIC["members"]["runtime.runs.run.Run"].split()
-            assert [name for name in public if not hasattr(run, name)] == ["__enter__"]
+            rows = rows_under("A run has")
+            shown_names = [name for cell, _ in rows for name in found(r"`(\w+)[(`]", cell)]
+            assert lacking(run, shown_names) == []
 
     asyncio.run(main())

@@ -59,7 +59,7 @@ def test_session_scope_is_read_afresh_and_comes_last(open_space):
 
 
 def test_a_session_belongs_to_one_instance_agent_and_context(open_space):
-    space = open_space(notes_space() | {"agents/b.agent.md": WRITER})
+    space = open_space(notes_space("scope: []") | {"agents/b.agent.md": WRITER})
     prompt_of(space, session="s", context=USER)
     others = {
         "instance": (open_space(instance="other"), "a", USER),

@@ -10,8 +10,9 @@ from spacekit.runtime.admin.compaction.steps import Step
 from spacekit.runtime.entries.changes import Fact, Removal
 from spacekit.runtime.entries.duplicates import live_duplicate
 from spacekit.runtime.entries.entry import entry_of
+from spacekit.runtime.entries.expiry import Retention
 from spacekit.runtime.entries.proposing import Queue
-from spacekit.runtime.times import DAY, to_datetime
+from spacekit.runtime.times import to_datetime
 from spacekit.runtime.tracing import events
 from spacekit.runtime.tracing.recorder import Recorder
 from spacekit.store import entries
@@ -40,10 +41,10 @@ def carry_out(ledger: Ledger, recorder: Recorder, planned: Planned, memory: Memo
     if changed := [row for row in seen if current.get(row.id) != row or not row.live(ledger.now)]:
         message = f"Entry {changed[0].id} has been changed or removed since it was read."
         raise ConflictError(message, "Compact again.")
-    days = memory.retention_days if memory else None
+    end_of_wait = Retention(memory.retention_days if memory else None).end(ledger.now, 0)
     for step in planned.steps:
         if step.hold:
-            _propose(Queue(ledger, recorder, overlays), run, step, days and ledger.now + days * DAY)
+            _propose(Queue(ledger, recorder, overlays), run, step, end_of_wait)
     steps = [step for step in planned.steps if not step.hold]
     for _, rows, merged, _ in steps:
         for row in rows:
@@ -65,10 +66,10 @@ def carry_out(ledger: Ledger, recorder: Recorder, planned: Planned, memory: Memo
         recorder.add(event, events.EntryRefs(row.version))
 
 
-def _propose(queue: Queue, run: RunRow, step: Step, end_of_retention: int | None) -> None:
+def _propose(queue: Queue, run: RunRow, step: Step, end_of_wait: int | None) -> None:
     """Where the model dropped an entry that has copies, each copy's removal is proposed."""
     for targets in [step.rows] if step.merged else [[row] for row in step.rows]:
         row = step.merged or targets[0]
-        row = row._replace(run=run.id, actor=run.actor, expires=row.expires or end_of_retention)
+        row = row._replace(run=run.id, actor=run.actor, expires=row.expires or end_of_wait)
         change = Fact(row.text, hold=step.hold) if step.merged else Removal(hold=step.hold)
         queue.add(change, row, targets)

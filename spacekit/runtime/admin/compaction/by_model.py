@@ -1,7 +1,7 @@
 """The steps that take a model: merging paraphrases, and dropping what no longer holds."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from spacekit import limits
 from spacekit.definitions.memory import Memory
 from spacekit.errors import RefusedError
-from spacekit.runtime.admin.compaction.steps import Reason, Step, first_expiry, merged_row
+from spacekit.runtime.admin.compaction.steps import Reason, Step, merged_without_loss
 from spacekit.runtime.entries.answers import ABOUT_IDS, ONLY_DATA, about_memory, check_ids
 from spacekit.runtime.entries.changes import (
     C,
@@ -21,6 +21,7 @@ from spacekit.runtime.entries.changes import (
 )
 from spacekit.runtime.entries.entry import budget_cost, version_of
 from spacekit.runtime.entries.hook import Screen
+from spacekit.runtime.entries.merges import provenance_of
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.prompt.rendering import as_data
 from spacekit.runtime.tools.file_text import is_file
@@ -71,21 +72,33 @@ class ModelPlanner:
         self._about = about_memory(name, memory.description if memory else None, instance.now())
         self.refused: list[str] = []
 
-    def steps(self, rows: Sequence[Row], of_copies: Sequence[Step]) -> list[Step]:
-        """All steps for one group. The model sees it as the steps `of_copies` would leave it."""
+    def steps(
+        self,
+        rows: Sequence[Row],
+        of_copies: Sequence[Step],
+        by_context: Callable[[list[Row]], Iterable[list[Row]]],
+    ) -> list[Step]:
+        """All steps for one group. The model sees it as the steps `of_copies` would leave it.
+
+        `by_context` splits it into the entries that one request may show together.
+        """
         steps = {step.merged.id: step for step in of_copies if step.merged}
         gone = {row.id for step in of_copies for row in step.rows}
         left = [row for row in rows if row.id not in gone]
         left += [step.merged for step in of_copies if step.merged]
         texts = {row.text: row.id for row in left if not row.key}
-        for piece in _pieces(sorted(left, key=lambda row: row.position)):
+        left.sort(key=lambda row: row.position)
+        for piece in (piece for some in by_context(left) for piece in _pieces(some)):
             for step in self._ask_about(piece, texts):
                 originals = [
                     original
                     for row in step.rows
                     for original in (steps.pop(row.id).rows if row.id in steps else [row])
                 ]
-                steps[step.rows[0].id] = step._replace(rows=originals)
+                merged = step.merged and step.merged._replace(
+                    merged_from=provenance_of(originals, step.merged.text)
+                )
+                steps[step.rows[0].id] = step._replace(rows=originals, merged=merged)
         return list(steps.values())
 
     def _ask_about(self, piece: list[Row], texts: dict[str, str]) -> Iterator[Step]:
@@ -125,7 +138,7 @@ class ModelPlanner:
         fact = self._screen(Fact(checked_text(text), rows[0].key, ids), rows[0])
         if self._memory:
             check_personal_data(self._memory, fact)
-        merged = merged_row(rows, fact.text, first_expiry(rows))
+        merged = merged_without_loss(rows, fact.text)
         if not merged.key:
             if (holder := texts.get(merged.text, merged.id)) not in ids:
                 raise RefusedError(f"Entry {holder} already has that text.")

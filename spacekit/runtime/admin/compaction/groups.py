@@ -1,16 +1,19 @@
-"""Which entries are compacted together: those of one overlay, one writer and one context."""
+"""Which entries are compacted together: those of one overlay, one writer and one caller."""
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
+from spacekit.definitions.names import SESSION
 from spacekit.runtime.admin.compaction.steps import same_wording
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.renames import Renames
 from spacekit.store import deleting, entries, overlays
 from spacekit.store.listing import Selection
 from spacekit.store.rows import Address, Row
+
+Pairs = frozenset[tuple[str, str]]
 
 
 class Group(NamedTuple):
@@ -34,7 +37,7 @@ class Grouper:
     def groups(self) -> Iterator[Group]:
         """Each overlay is read in a transaction of its own, which ends before its groups come."""
         with self._instance.database.read() as tx:
-            holding = deleting.overlays_holding(tx, self._wanted)
+            holding = deleting.overlays_holding(tx, self._wanted, ["entries"])
         for names in sorted({tuple(self._renames.addresses(one)) for one in holding}):
             with self._instance.database.read() as tx:
                 found = overlays.find_counted(tx, names, self._instance.now())
@@ -45,23 +48,35 @@ class Grouper:
                     by_writer[self._renames.writers(row.agent)].append(row)
             addresses = {overlay.id: overlay.address for overlay in found}
             for writers, own in by_writer.items():
-                yield from (Group(addresses, writers, some) for some in self._by_context(own))
+                yield from (Group(addresses, writers, some) for some in self._by_caller(own))
 
-    def _by_context(self, rows: list[Row]) -> Iterator[list[Row]]:
-        by_context = defaultdict[frozenset[tuple[str, str]], list[Row]](list)
+    def by_context(self, rows: list[Row]) -> Iterable[list[Row]]:
+        """A group by its sessions too, since only copies are known to be one fact across them."""
+        return self._split(rows, self._context)
+
+    def _by_caller(self, rows: list[Row]) -> list[list[Row]]:
+        groups = self._split(rows, self._caller)
+        for copies in same_wording(rows) if len(groups) > 1 else ():
+            self.keys_dividing_copies |= _differing_keys(map(self._caller, copies))
+        return groups
+
+    def _split(self, rows: list[Row], pairs_of: Callable[[Row], Pairs]) -> list[list[Row]]:
+        groups = defaultdict[Pairs, list[Row]](list)
         for row in rows:
-            by_context[self._context(row)].append(row)
-        self.dividing_keys |= _differing_keys(by_context)
-        for copies in same_wording(rows) if len(by_context) > 1 else ():
-            self.keys_dividing_copies |= _differing_keys(map(self._context, copies))
-        yield from by_context.values()
+            groups[pairs_of(row)].append(row)
+        self.dividing_keys |= _differing_keys(groups)
+        return list(groups.values())
 
-    def _context(self, row: Row) -> frozenset[tuple[str, str]]:
-        """The session is one of its keys: that may be all that tells two people apart."""
+    def _context(self, row: Row) -> Pairs:
         pairs = json.loads(row.context).items()
         return frozenset(pair for pair in pairs if pair[0] not in self._ignore)
 
+    def _caller(self, row: Row) -> Pairs:
+        """The session counts only where nothing else tells two people apart."""
+        context = self._context(row)
+        return frozenset(pair for pair in context if pair[0] != SESSION) or context
 
-def _differing_keys(contexts: Iterable[frozenset[tuple[str, str]]]) -> set[str]:
+
+def _differing_keys(contexts: Iterable[Pairs]) -> set[str]:
     first, *others = contexts
     return {key for other in others for key, _ in first ^ other}

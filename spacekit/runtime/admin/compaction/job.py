@@ -11,7 +11,7 @@ from spacekit.runtime.admin import listing
 from spacekit.runtime.admin.compaction.applying import Planned, carry_out
 from spacekit.runtime.admin.compaction.by_model import ModelPlanner
 from spacekit.runtime.admin.compaction.groups import Group, Grouper
-from spacekit.runtime.admin.compaction.result import Compacted, CompactionChange
+from spacekit.runtime.admin.compaction.result import Compacted
 from spacekit.runtime.admin.compaction.steps import Step, merges_of_copies, same_wording
 from spacekit.runtime.input_checks import checked_name
 from spacekit.runtime.instance import Instance, log
@@ -64,7 +64,9 @@ class Compaction:
             unmerged += sum(len(copies) - 1 for copies in sets_of_copies)
             unmerged -= sum(len(step.rows) - 1 for step in steps)
             try:
-                self._add(group, planner.steps(group.rows, steps) if planner else steps)
+                if planner:
+                    steps = planner.steps(group.rows, steps, self._grouper.by_context)
+                self._add(group, steps)
             except BadAnswerError as error:
                 self._fail(f"{_left(group.rows[0].id)} {error}")
             except ModelError as error:  # The other groups would wait and fail alike.
@@ -134,23 +136,13 @@ class Compaction:
                 f"Some entries stay apart because their contexts differ in: {listed(keys)}. If a "
                 "key does not tell people apart, pass it to --ignore."
             )
-        if sooner := sum(map(_expires_sooner, self.result.changes)):
-            warnings.append(
-                f"{count(sooner, 'merged entry expires', 'merged entries expire')} sooner than one "
-                "of its parts would have, since a merge never lengthens retention."
-            )
         if unmerged:
             warnings.append(
                 f"{count(unmerged, 'copy stays', 'copies stay')} apart, since a merge would lose "
-                "metadata or make a pinned entry expire sooner."
+                "metadata."
             )
         for warning in warnings:
             log.warning("%s", one_line(warning))
-
-
-def _expires_sooner(change: CompactionChange) -> bool:
-    end = change.expires
-    return bool(end and any(not part.expires or part.expires > end for part in change.entries))
 
 
 def _left(id: str) -> str:

@@ -10,18 +10,26 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from typing import NamedTuple, TextIO
 
+from spacekit.definitions.names import SESSION
 from spacekit.errors import RefusedError
 from spacekit.runtime.admin.moving_in.earlier import EarlierWrites
 from spacekit.runtime.admin.moving_in.formats import HOW_TO_WRITE, FactFormat, Reader, Record
 from spacekit.runtime.admin.moving_in.json_values import Value, Values
 from spacekit.runtime.admin.moving_in.owners import Owners
 from spacekit.runtime.admin.moving_in.result import MovedIn, RefusedRecord
-from spacekit.runtime.bindings import Binding, bind_all, scope_values, write_target
+from spacekit.runtime.bindings import (
+    Binding,
+    bind_all,
+    require_stated_scope,
+    scope_values,
+    write_target,
+)
 from spacekit.runtime.entries.changes import Fact, fact_from
+from spacekit.runtime.entries.expiry import FOR_GOOD
 from spacekit.runtime.entries.warnings import RunWarning
 from spacekit.runtime.entries.write_set import WriteSet
 from spacekit.runtime.entries.writer import Remembered
-from spacekit.runtime.input_checks import SESSION, checked_context
+from spacekit.runtime.input_checks import checked_context
 from spacekit.runtime.instance import Instance, Progress, log
 from spacekit.runtime.request import Request, request_for
 from spacekit.runtime.runs.start import RunStart
@@ -31,7 +39,7 @@ from spacekit.runtime.tracing.recorder import Recorder
 from spacekit.store.spool import Spool
 from spacekit.text import canonical_json, one_line
 
-_OUTCOMES = ("added", "replaced", "duplicate", "held", "expired", "refused")
+_OUTCOMES = ("added", "replaced", "duplicate", "superseded", "held", "expired", "refused")
 
 
 class Options(NamedTuple):
@@ -104,6 +112,7 @@ class MovingIn:
         except RefusedError as error:
             self._refuse(number, value.line, error)
             return
+        require_stated_scope(self._memory, context)  # Not this record's fault, so none is kept.
         if record.has_expired:
             self._counts["expired"] += 1
             return
@@ -179,7 +188,8 @@ class MovingIn:
             if earlier.has(fact):
                 self._counts["duplicate"] += 1
             else:
-                new.append(one._replace(fact=fact))
+                days = fact.retention_days or FOR_GOOD  # The source may have lifted an expiry.
+                new.append(one._replace(fact=fact._replace(key_is_id=True, retention_days=days)))
         return new
 
     def _write(self, context: str, due: list[_Due]) -> None:

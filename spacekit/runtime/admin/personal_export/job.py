@@ -23,13 +23,19 @@ class PersonalExport(Export):
     kind = "one person's export in this format"
 
     def __init__(
-        self, instance: Instance, context: listing.Context, all_instances: bool, as_letter: bool
+        self,
+        instance: Instance,
+        context: listing.Context,
+        all_instances: bool,
+        only_instance: bool,
+        as_letter: bool,
     ) -> None:
         super().__init__(instance)
         self._wanted = listing.selection(instance, None, None, context)
         if not self._wanted.context:
             raise RefusedError("The context is empty, and would match everybody.", "Give a value.")
-        self._all_instances, self._as_letter = all_instances, as_letter
+        self._all_instances, self._only_instance = all_instances, only_instance
+        self._as_letter = as_letter
         self.counts: Counts = Counts(self.counts | {"tokens": 0})
         self.mark = letter.TITLE if as_letter else '"context":'
 
@@ -47,7 +53,7 @@ class PersonalExport(Export):
 
     def rows(self, tx: Transaction) -> Iterator[tuple[str, Fields]]:
         elsewhere, joint = list[str](), set[str]()
-        for name in instances(tx):
+        for name in [self.instance.name] if self._only_instance else instances(tx):
             wanted = self._wanted._replace(instance=name)
             found = survey(tx, wanted)
             if self._all_instances or name == self.instance.name:

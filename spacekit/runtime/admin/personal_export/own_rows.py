@@ -9,7 +9,7 @@ from spacekit import limits
 from spacekit.runtime.admin.erase_survey import Survey
 from spacekit.runtime.entries.entry import metadata_in
 from spacekit.runtime.tools.file_text import is_file
-from spacekit.store import deleting, entries, overlays, proposals, transfer
+from spacekit.store import deleting, entries, merges, overlays, proposals, transfer
 from spacekit.store.database import Transaction, batches
 from spacekit.store.listing import Selection
 from spacekit.store.proposals import ProposalRow
@@ -29,6 +29,7 @@ class OwnRows:
         self._tx, self._wanted, self._found = tx, wanted, found
         self.joint: set[str] = set()
         """The ids of the merges and files whose text others have a part in."""
+        self._joint_merges: set[entries.Version] = set()
 
     def rows(self) -> Iterator[tuple[str, Fields]]:
         tx, found = self._tx, self._found
@@ -50,7 +51,8 @@ class OwnRows:
         for one in found.proposals:
             proposed[one.overlay].add((one.id, one.run))
         scoped = deleting.overlays_scoped_to(tx, self._wanted)
-        addresses = sorted(scoped | deleting.overlays_holding(tx, self._wanted), key=Address.digest)
+        holding = filter(None, (overlays.by_id(tx, id) for id in {*versions, *proposed}))
+        addresses = sorted(scoped | {one.address for one in holding}, key=Address.digest)
         for overlay in (one for some in batches(addresses) for one in overlays.find(tx, some)):
             address = overlay.address._asdict()
             if overlay.address in scoped:
@@ -61,6 +63,7 @@ class OwnRows:
                 if (proposal.id, proposal.run) in proposed[overlay.id]:
                     lines = self._lines_of_others(entries.all_versions(tx, [proposal.entry]))
                     yield "proposals", address | self._own_part(proposal, lines)._asdict()
+        self.joint.update(row.id for _, row in merges.made_from(tx, self._joint_merges))
 
     def _versions(self, wanted: set[entries.Version]) -> Iterator[tuple[str, Fields]]:
         by_table = {"entries": list[Fields](), "history": list[Fields]()}
@@ -82,7 +85,9 @@ class OwnRows:
 
     def _words_of_others(self, versions: list[Row]) -> set[Hashable]:
         """The keys and pairs of metadata that one entry's versions can only have inherited."""
-        parts = {part.id for row in versions for part in parts_in(row.merged_from)}
+        if not any(row.key or row.metadata for row in versions):
+            return set()
+        parts = {part.id for part in merges.all_parts(self._tx, versions)}
         own, others = set[Hashable](), set[Hashable]()
         for row in versions + entries.all_versions(self._tx, parts):
             words = own if self._is_theirs(row.context) else others
@@ -112,11 +117,15 @@ class OwnRows:
         """A merge is theirs by any one part, and names the context of each."""
         parts = parts_in(row.merged_from)
         own = [part for part in parts if self._is_theirs(part.context)]
-        context = row.context if self._is_theirs(row.context) else own[0].context
+        context = row.context
+        if not self._is_theirs(context):  # With no part of their own, they had one further back.
+            context = own[0].context if own else canonical_json(self._wanted.context)
         if own == parts and context == row.context:
             return row
         self.joint.add(row.id)
-        return row._replace(context=context, merged_from=stored_parts(own))
+        if isinstance(row, Row):
+            self._joint_merges.add((row.id, row.version))
+        return row._replace(context=context, merged_from=stored_parts(own) if own else None)
 
 
 def _without(row: Row, words: set[Hashable]) -> Row:

@@ -4,7 +4,9 @@ from spacekit.errors import RefusedError
 from spacekit.runtime.admin.review.lookup import require_no_conflict, waiting, writer_of
 from spacekit.runtime.admin.review.proposal import Decision
 from spacekit.runtime.entries.changes import Removal, checked_fact, checked_text
-from spacekit.runtime.entries.entry import Entry, metadata_in
+from spacekit.runtime.entries.entry import Entry
+from spacekit.runtime.entries.expiry import FOR_GOOD, lasting_as_the_longest
+from spacekit.runtime.entries.proposing import proposed_fact
 from spacekit.runtime.entries.writer import Remembered, Writer
 from spacekit.runtime.input_checks import checked_reason
 from spacekit.runtime.instance import Instance
@@ -56,11 +58,16 @@ def _make_change(
 
 def _write(act: Action, writer: Writer, proposal: ProposalRow, text: str) -> Remembered:
     """The entry is the proposing run's, with the date of the proposal."""
-    pin = None if proposal.pin is None else bool(proposal.pin)
-    metadata = metadata_in(proposal.metadata) if proposal.metadata else None
-    fact = checked_fact(text, proposal.key, None, pin, metadata, None, proposal.retention_days)
     targets = tuple(id for id, _ in proposal.versions)
-    plan = writer.plan(fact._replace(replaces=targets, stated=min(proposal.stated, act.ledger.now)))
+    fact = checked_fact(**proposed_fact(proposal) | {"text": text})
+    # The reviewer has decided on these targets and this retention, so neither is worked out anew.
+    fact = fact._replace(
+        replaces=targets,
+        stated=min(proposal.stated, act.ledger.now),
+        stated_until=None,
+        retention_days=fact.retention_days or (FOR_GOOD if targets else None),
+    )
+    plan = writer.plan(fact)
     row = plan.row._replace(
         run=proposal.run,
         agent_digest=proposal.agent_digest,
@@ -70,8 +77,8 @@ def _write(act: Action, writer: Writer, proposal: ProposalRow, text: str) -> Rem
     if not plan.replaced:  # An approval that was undone has used the first version.
         version = act.ledger.next_position() if entries.history(act.tx, [proposal.id]) else 1
         row = row._replace(id=proposal.id, version=version)
-    if proposal.actor and proposal.expires:  # A compaction never lengthens retention.
-        row = row._replace(expires=min(proposal.expires, row.expires or proposal.expires))
+    if proposal.actor:  # A compaction has proposed it.
+        row = lasting_as_the_longest(row, plan.replaced + plan.repeated)
     return writer.carry_out(plan._replace(row=row))
 
 

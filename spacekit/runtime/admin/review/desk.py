@@ -2,13 +2,15 @@
 
 import json
 
+from spacekit.definitions.names import SESSION
 from spacekit.errors import SpacekitError, StoreError
 from spacekit.runtime.admin import listing
 from spacekit.runtime.admin.review import deciding
 from spacekit.runtime.admin.review.lookup import Waiting, require_no_conflict, waiting, writer_of
 from spacekit.runtime.admin.review.proposal import Decision, Proposal
-from spacekit.runtime.entries.entry import Entry, entry_of, metadata_in
-from spacekit.runtime.input_checks import SESSION, checked_page
+from spacekit.runtime.entries.entry import Entry, entry_of
+from spacekit.runtime.entries.proposing import proposed_fact
+from spacekit.runtime.input_checks import checked_page
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.recall.hit import Hit
 from spacekit.runtime.recall.similar import similar
@@ -93,15 +95,14 @@ def _proposal(
 ) -> Proposal:
     row, address = found.rows[0], found.address
     context, ends = json.loads(row.context), [one.expires for one in found.rows]
+    fact = proposed_fact(row)
+    fact["text"] = row.text or (targets[0].text if targets else "")
+    fact["key"] = row.key or next((entry.key for entry in targets if entry.key), None)
+    fact["metadata"] = fact["metadata"] or {}
     return Proposal(
         id=row.id,
         action="forget" if row.is_removal else "replace" if row.versions else "add",
-        text=row.text or (targets[0].text if targets else ""),
-        key=row.key or next((entry.key for entry in targets if entry.key), None),
-        pin=None if row.pin is None else bool(row.pin),
-        metadata=metadata_in(row.metadata),
-        retention_days=row.retention_days,
-        stated=to_datetime(row.stated),
+        **fact,
         memory=address.memory,
         scope=json.loads(address.scope),
         notebook=address.notebook or None,

@@ -3,12 +3,13 @@
 import json
 from typing import NamedTuple
 
+from spacekit.definitions.names import SESSION
 from spacekit.errors import NotFoundError, RefusedError
-from spacekit.runtime.bindings import Binding, bind, bind_notebook
+from spacekit.runtime.bindings import Binding, bind, bind_notebook, require_stated_scope
 from spacekit.runtime.entries.duplicates import same_entries
+from spacekit.runtime.entries.planning import leaves_standing, retention_of
 from spacekit.runtime.entries.proposing import changed_target
 from spacekit.runtime.ids import is_id
-from spacekit.runtime.input_checks import SESSION
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.renames import Renames
 from spacekit.runtime.request import Request, request_for
@@ -62,6 +63,7 @@ def writer_of(instance: Instance, renames: Renames, found: Waiting) -> tuple[Req
     session = context.pop(SESSION, None)
     request = request_for(instance.catalog, agent.name, context, None, session)
     memory = instance.catalog.memory(memory.name)  # Raises if the file has errors.
+    require_stated_scope(memory, request.context)
     binding = bind(instance.name, request.agent, memory, request.scope_context)
     if address.notebook:
         binding = bind_notebook(instance, binding, address.notebook)
@@ -78,10 +80,14 @@ def require_no_conflict(ledger: Ledger, row: ProposalRow, binding: Binding) -> N
     if id := changed_target(ledger, row):
         message = f"There is a conflict: entry {id} has been changed or removed since the proposal."
         raise RefusedError(message, advice)
-    if row.key:
-        ids = [overlay.id for overlay in overlays.find(ledger.tx, binding.addresses)]
-        for other in same_entries(ledger, ids, binding.writers, row.key, ""):
-            is_repeat = other.text == row.text and not row.versions
-            if other.live(ledger.now) and other.id not in dict(row.versions) and not is_repeat:
-                message = f"There is a conflict: entry {other.id} has taken the proposal's key."
-                raise RefusedError(message, advice)
+    if not (row.key and row.text):
+        return
+    ids = [overlay.id for overlay in overlays.find(ledger.tx, binding.addresses)]
+    proposed = row.text, row.retention_days or 0, retention_of(binding), ledger.now
+    for other in same_entries(ledger, ids, binding.writers, row.key, ""):
+        is_spared = not row.versions and (
+            other.text == row.text or leaves_standing(other, *proposed)
+        )
+        if other.live(ledger.now) and other.id not in dict(row.versions) and not is_spared:
+            message = f"There is a conflict: entry {other.id} has taken the proposal's key."
+            raise RefusedError(message, advice)

@@ -19,12 +19,20 @@ class EntryPlan:
         self._runs, self._result = runs, result
         self._current = entries.current(tx, ids)
         self._pasts = {id: list[Ended]() for id in ids}
+        superseded = []  # The run's writes that went straight to history.
         for past in entries.history(tx, ids):
-            self._pasts[past.row.id].append(past)
+            if past.how != "superseded":
+                self._pasts[past.row.id].append(past)
+            elif self._wrote(past.row):
+                superseded.append(past)
+        for id in {past.row.id for past in superseded}:
+            if not self._has_changed(id):
+                del self._pasts[id]
         self._taken_back: dict[str, Row | None] = {}
         """For each entry whose change is taken back, the version that returns, if one does."""
         self._let_return(room, self._clear_away(room))
-        self._covered = [found for id in ids for found in self._covered_writes(self._pasts[id])]
+        self._covered = [one for some in self._pasts.values() for one in self._covered_writes(some)]
+        self._covered += [(None, [past]) for past in superseded]
         result.withdrawn.extend(dict.fromkeys(own[0].row.id for _, own in self._covered))
 
     def carry_out(self, act: Action) -> None:
@@ -44,6 +52,12 @@ class EntryPlan:
 
     def _wrote(self, row: Row) -> bool:
         return row.stored_in in self._runs
+
+    def _has_changed(self, id: str) -> bool:
+        """Whether the run wrote or ended a version that was the entry's current one."""
+        if id in self._current and self._wrote(self._current[id]):
+            return True
+        return any(past.run in self._runs or self._wrote(past.row) for past in self._pasts[id])
 
     def _clear_away(self, room: Room) -> dict[str, Row]:
         """All that the run wrote goes first, so that what returns finds its key free."""

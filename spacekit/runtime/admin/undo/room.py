@@ -64,7 +64,8 @@ class Room:
                 return f"max_entries is {memory.max_entries:,}, so make room and undo again"
         if row.pinned and row.live(now):
             before = pinned_in(self._ledger.tx, group)
-            after = before + sum(self._pinned_change[one.id] for one in group) + len(row.text)
+            after = before + sum(self._pinned_change[one.id] for one in group)
+            after += pinned_characters([row])
             if after > max(limits.PINNED_CHARACTERS, before):
                 return "the overlay has no room for its pin, so unpin another and undo again"
         return None

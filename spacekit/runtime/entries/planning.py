@@ -1,0 +1,256 @@
+"""What writing one fact comes to: which entries it takes the place of, and which it must spare."""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+from spacekit.errors import RefusedError
+from spacekit.runtime.bindings import Binding
+from spacekit.runtime.entries import merges
+from spacekit.runtime.entries.changes import Fact, Removal, check_personal_data
+from spacekit.runtime.entries.duplicates import same_entries, slot_of
+from spacekit.runtime.entries.expiry import Retention, outlasts
+from spacekit.runtime.entries.pins import check_room_to_pin
+from spacekit.runtime.ids import is_id, new_id
+from spacekit.runtime.request import Request
+from spacekit.runtime.times import SECOND, iso, to_datetime
+from spacekit.store import entries
+from spacekit.store.ledger import Ledger
+from spacekit.store.overlays import Overlay
+from spacekit.store.rows import Row, parts_in
+from spacekit.store.traces import RunRow
+
+Outcome = Literal["added", "duplicate", "replaced", "superseded", "held"]
+
+_CLOCK_SKEW = 5 * 60 * SECOND
+"""A caller's clock may be this far ahead."""
+
+
+class KeyGivenUp(NamedTuple):
+    """An entry that a shorter-lived fact takes the key from."""
+
+    row: Row
+    """The entry without its key."""
+    parts: list[Row]
+    """The entry as it is, then any keyless one that has the same text and so merges into it."""
+
+
+class Plan(NamedTuple):
+    """A fact that has passed the rules, and what writing it comes to."""
+
+    fact: Fact
+    row: Row
+    replaced: list[Row]
+    repeated: list[Row]
+    """Any other entry that the new one would repeat. It is forgotten."""
+    warnings: list[str]
+    key_given_up: KeyGivenUp | None = None
+    is_superseded: bool = False
+    """Whether the entry with its key was stated later, so that `row` only joins its history."""
+
+    @property
+    def outcome(self) -> Outcome:
+        if not self.replaced:
+            return "superseded" if self.is_superseded else "added"
+        same = [old.content for old in self.replaced] == [self.row.content]
+        return "duplicate" if same else "replaced"
+
+
+def retention_of(binding: Binding) -> Retention:
+    notebook = binding.notebook
+    return Retention(binding.memory.retention_days, notebook.expires if notebook else None)
+
+
+def leaves_standing(keyed: Row, text: str, own_days: int, retention: Retention, now: int) -> bool:
+    """Whether a fact takes only the key of this entry, since the entry would outlast it."""
+    return bool(own_days) and keyed.text != text and outlasts(keyed, retention.end(now, own_days))
+
+
+class Planner:
+    """For one writer, in overlays that the ledger holds. It writes nothing."""
+
+    def __init__(
+        self,
+        ledger: Ledger,
+        overlays: Mapping[int, Overlay],
+        request: Request,
+        binding: Binding,
+        run: RunRow,
+    ) -> None:
+        self._ledger, self._overlays = ledger, overlays
+        self._request, self._binding, self._run = request, binding, run
+        self._retention = retention_of(binding)
+
+    def plan(self, fact: Fact) -> Plan:
+        """Check the fact against the rules of the memory and its entries."""
+        check_personal_data(self._binding.memory, fact)
+        fact, warnings = self._not_in_the_future(fact), list[str]()
+        if fact.by_model and fact.key:
+            fact = self._sparing_pinned_key(fact, warnings)
+        replaced, repeated = self._to_replace(fact)
+        if fact.by_model:
+            fact = self._sparing_repeated_pin(fact, replaced + repeated, warnings)
+        key_given_up = None
+        if replaced and not fact.replaces and (keyed := replaced[0]).text != fact.text:
+            if fact.is_stated_before(keyed.stated):
+                return Plan(fact, self._earlier_version(fact, keyed), [], [], warnings, None, True)
+            own_days = 0 if fact.key_is_id else self._retention.own_days(fact.retention_days, ())
+            if leaves_standing(keyed, fact.text, own_days, self._retention, self._ledger.now):
+                replaced, key_given_up = [], self._without_key(keyed)
+                warnings.append(
+                    f"Entry {keyed.id} had this key and lasts longer, so it stays, without the "
+                    "key. If it no longer holds, name it in `replaces` or forget it."
+                )
+        row = self.new_row(fact, replaced, repeated)
+        if not replaced:
+            self._check_room()
+        check_room_to_pin(self._ledger.tx, self._overlays.values(), row, replaced + repeated)
+        return Plan(fact, row, replaced, repeated, warnings, key_given_up)
+
+    def to_remove(self, removal: Removal) -> Row:
+        if removal.id:
+            return self._own(removal.id, "pass its `key`")
+        if not (row := self.same(removal.key, "")):
+            message = "None of your entries has that key."
+            raise RefusedError(message, "Use a key or an id that your memory shows.")
+        if row.pinned and removal.by_model:
+            message = f"Entry {row.id} has that key, and is pinned."
+            raise RefusedError(message, "If it no longer holds, forget it by its `id`.")
+        return row
+
+    def same(self, key: str | None, text: str) -> Row | None:
+        """The writer's live entry with this key or, given none, with this text and no key."""
+        same = same_entries(self._ledger, self._overlays, self._binding.writers, key, text)
+        return next(filter(self.is_here, same), None)
+
+    def is_here(self, row: Row) -> bool:
+        return row.overlay in self._overlays and row.live(self._ledger.now)
+
+    def new_row(self, fact: Fact, replaced: list[Row], repeated: list[Row]) -> Row:
+        """The ledger gives the row its position and its version."""
+        request, run, now = self._request, self._run, self._ledger.now
+        if replaced:  # It stays under the names of its time, where a rollback of a rename finds it.
+            overlay, id, agent = replaced[0].overlay, replaced[0].id, replaced[0].agent
+        else:
+            overlay, id, agent = next(iter(self._overlays)), new_id(), request.agent.name
+        key = fact.key or merges.key_of(replaced)
+        metadata = fact.metadata or merges.metadata_of(replaced)
+        earlier = replaced + repeated
+        said_again = [row for row in earlier if row.text == fact.text]
+        # Another text under the same key is a new fact, which has no retention but its own.
+        own_days = self._retention.own_days(
+            fact.retention_days, earlier if fact.replaces else said_again
+        )
+        stated = now if fact.stated is None else fact.stated
+        return Row(
+            overlay=overlay,
+            position=0,
+            id=id,
+            version=1,
+            slot=slot_of(overlay, agent, key, fact.text),
+            agent=agent,
+            key=key,
+            text=fact.text,
+            written=now,
+            expires=self._retention.end(now, own_days),
+            run=run.id,
+            agent_digest=request.agent.digest,
+            source_commit=request.origin.commit,
+            context=request.stored_context,
+            actor=run.actor,
+            own_key=int(fact.key is not None),
+            stated=max([stated, *(row.stated for row in said_again)]),
+            pinned=int(any(row.pinned for row in earlier) if fact.pin is None else fact.pin),
+            metadata=None if metadata == "{}" else metadata,
+            own_metadata=int(fact.metadata is not None),
+            merged_from=merges.provenance_of(replaced, fact.text),
+            retention_days=own_days,
+        )
+
+    def _not_in_the_future(self, fact: Fact) -> Fact:
+        now = self._ledger.now
+        if fact.stated is None or fact.stated <= now:
+            return fact
+        if fact.stated > now + _CLOCK_SKEW:
+            raise RefusedError(
+                f"`stated` is in the future: it is now {iso(to_datetime(now))}.",
+                "Leave it out to mean now. A time without a zone is taken as UTC.",
+            )
+        return fact._replace(stated=None, stated_until=None)
+
+    def _sparing_pinned_key(self, fact: Fact, warnings: list[str]) -> Fact:
+        """A model reuses a key such as `allergy` for a second fact as readily as for a new one."""
+        keyed = self.same(fact.key, "")
+        if not keyed or not keyed.pinned or keyed.id in fact.replaces:
+            return fact
+        if keyed.text == fact.text and not fact.replaces:
+            return fact
+        warnings.append(
+            f"Entry {keyed.id} is pinned, so it stays and keeps its key. This fact is kept beside "
+            "it, without that key. If the pinned entry no longer holds, name it in `replaces`."
+        )
+        return fact._replace(key=None)
+
+    def _sparing_repeated_pin(self, fact: Fact, earlier: list[Row], warnings: list[str]) -> Fact:
+        """By only repeating a pinned entry, a model neither unpins it nor shortens its life."""
+        for pinned in (row for row in earlier if row.pinned and row.id not in fact.replaces):
+            fact = fact._replace(pin=fact.pin or None)
+            own_days = self._retention.own_days(fact.retention_days, ())
+            if own_days and outlasts(pinned, self._retention.end(self._ledger.now, own_days)):
+                fact = fact._replace(retention_days=None)
+                warnings.append(
+                    f"Entry {pinned.id} is pinned, so `retention_days` can shorten its life only "
+                    "if `replaces` names it."
+                )
+        return fact
+
+    def _earlier_version(self, fact: Fact, keyed: Row) -> Row:
+        """It takes nothing over from the entry, which came after it."""
+        row = self.new_row(fact, [], [])
+        place = {name: getattr(keyed, name) for name in ("overlay", "id", "agent", "slot")}
+        return row._replace(position=row.stated, **place)
+
+    def _without_key(self, keyed: Row) -> KeyGivenUp:
+        parts = [keyed, twin] if (twin := self.same(None, keyed.text)) else [keyed]
+        row = merges.merged_row(parts, keyed.text, None)
+        return KeyGivenUp(row._replace(run=self._run.id, actor=self._run.actor), parts)
+
+    def _to_replace(self, fact: Fact) -> tuple[list[Row], list[Row]]:
+        """The entries whose place the fact takes, and any other that it would then repeat."""
+        if not fact.replaces:
+            return [same] if (same := self.same(fact.key, fact.text)) else [], []
+        otherwise = "leave `replaces` out to add a new entry"
+        first, *others = fact.replaces
+        named = [self._own(first, otherwise)]
+        if named[0].text == fact.text:  # A merge that is sent again finds its parts merged.
+            merged = {part.id for part in parts_in(named[0].merged_from)}
+            others = [id for id in others if id not in merged]
+        named += [self._own(id, otherwise) for id in others]
+        other = self.same(fact.key, fact.text) if fact.key or not merges.key_of(named) else None
+        if not other or other.id in fact.replaces:
+            return named, []
+        if fact.key:
+            message = f"That key belongs to entry {other.id}, not to entry {named[0].id}."
+            raise RefusedError(message, "Pass either `key` or `replaces`.")
+        return named, [other]
+
+    def _own(self, id: str, otherwise: str) -> Row:
+        """This writer's live entry with that id. Entries elsewhere are as good as absent."""
+        row = entries.current(self._ledger.tx, [id]).get(id) if is_id(id) else None
+        if not row or not self.is_here(row):
+            message = f"There is no entry with that id in '{self._binding.memory.name}'."
+            raise RefusedError(message, f"Use an id that your memory shows, or {otherwise}.")
+        if row.agent not in self._binding.writers:
+            raise RefusedError(
+                f"Entry {id} was written by '{row.agent}', who alone may replace or forget it.",
+                "Remember your correction as a new entry.",
+            )
+        return row
+
+    def _check_room(self) -> None:
+        memory = self._binding.memory
+        if sum(overlay.live for overlay in self._overlays.values()) >= memory.max_entries:
+            raise RefusedError(
+                f"The memory '{memory.name}' is full: max_entries is {memory.max_entries:,}.",
+                "Replace an entry by its `key` or with `replaces`, forget one, or have the "
+                "author raise max_entries.",
+            )

@@ -1,0 +1,95 @@
+"""Follow a chain of merges, in either direction.
+
+A merge lists only its own parts, so that a long chain takes linear room. A part that was a merge
+itself is listed with its version, which has the next list. Before such a version is pruned, its
+list is passed on to the merges that refer to it.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+
+from spacekit.store import context_index, entries, proposals
+from spacekit.store.database import Transaction, batches, marks
+from spacekit.store.entries import Version
+from spacekit.store.proposals import ProposalRow
+from spacekit.store.rows import COLUMNS, VERSION_TABLES, Part, Row, parts_in, stored_parts
+
+Merge = tuple[str, Row | ProposalRow]
+"""A version or a proposal that has parts, after its table."""
+
+
+def all_parts(tx: Transaction, rows: Iterable[Row]) -> list[Part]:
+    """The parts of these versions, their parts, and so on."""
+    found: dict[Part, None] = {}
+    while new := [one for row in rows for one in parts_in(row.merged_from) if one not in found]:
+        found |= dict.fromkeys(new)
+        rows = entries.versions(tx, {(one.id, one.version) for one in new if one.version}).values()
+    return [*dict.fromkeys(part._replace(version=0) for part in found)]
+
+
+def made_from(tx: Transaction, merged: Collection[Version]) -> list[Merge]:
+    """All that these merges went into, directly or through further merges."""
+    successors, found = _Successors(tx), dict[Merge, None]()
+    while merged:
+        new = [merge for merge in successors.of(merged) if merge not in found]
+        found |= dict.fromkeys(new)
+        merged = {(row.id, row.version) for _, row in new if isinstance(row, Row)}
+    return list(found)
+
+
+def pass_on_parts(
+    tx: Transaction, ids: Collection[str], only: Collection[Version] | None = None
+) -> None:
+    """Call before pruning these entries, or `only` some of their versions."""
+    going = {(row.id, row.version): row for _, row in _merged_versions(tx, ids)}
+    if only is not None:
+        going = {version: going[version] for version in only if version in going}
+    changed = set[str]()
+    for table, row in _Successors(tx).of(going):
+        if isinstance(row, Row) and (row.id, row.version) in going:
+            continue
+        column = "version" if isinstance(row, Row) else "run"  # The rest of its primary key.
+        sql = f"UPDATE {table} SET merged_from = ? WHERE id = ? AND {column} = ?"
+        tx.send(sql, (stored_parts(_parts_without(row, going)), row.id, getattr(row, column)))
+        changed.add(row.id)
+    context_index.refresh(tx, "entries", changed)
+
+
+def _parts_without(row: Row | ProposalRow, going: Mapping[Version, Row]) -> Iterator[Part]:
+    """The row's parts, with those of each version that goes in place of the reference to it."""
+    parts, opened = parts_in(row.merged_from), set[Version]()
+    for part in parts:  # The list grows on the way.
+        if (version := (part.id, part.version)) not in going:
+            yield part
+        elif version not in opened:
+            opened.add(version)
+            parts += parts_in(going[version].merged_from)
+            yield part._replace(version=0)
+
+
+class _Successors:
+    """Finds the merges that refer to a version. It reads each entry once."""
+
+    def __init__(self, tx: Transaction) -> None:
+        self._tx, self._asked, self._read = tx, set[str](), set[str]()
+        self._by_part = defaultdict[Version, list[Merge]](list)
+
+    def of(self, versions: Collection[Version]) -> list[Merge]:
+        ids = {id for id, _ in versions} - self._asked
+        unread = context_index.merged_from(self._tx, list(ids)) - self._read
+        self._asked |= ids
+        self._read |= unread
+        merges: list[Merge] = [*_merged_versions(self._tx, unread)]
+        merges += [("proposals", row) for row in proposals.with_ids(self._tx, unread)]
+        for table, row in merges:
+            for part in parts_in(row.merged_from):
+                self._by_part[part.id, part.version].append((table, row))
+        return [*dict.fromkeys(one for version in versions for one in self._by_part[version])]
+
+
+def _merged_versions(tx: Transaction, ids: Collection[str]) -> Iterator[tuple[str, Row]]:
+    for batch in batches(list(ids)):
+        for table in VERSION_TABLES:
+            where = f"id IN ({marks(batch)}) AND merged_from IS NOT NULL"
+            records = tx.run(f"SELECT {COLUMNS} FROM {table} WHERE {where}", batch)
+            yield from ((table, Row._make(record)) for record in records)
