@@ -105,9 +105,11 @@ def _report(done: "Synced", as_json: bool, is_written: bool) -> None:
     if as_json:
         print_json(done.as_dict())
         return
-    if not done.files:
+    if not (done.files or done.store_moved_to):
         say("Nothing to change.")
     print_synced(done, is_written)
+    if done.store_moved_to:
+        say(f"{'moved' if is_written else 'would move'} the store to {done.store_moved_to}")
     if done.steps:
         say(
             f"\n{'Commit these files. Then each' if is_written else 'Each'} user must do this once:"

@@ -14,7 +14,7 @@ from spacekit.cli.output import note, print_json, say
 from spacekit.definitions.agent import Load, Mode
 from spacekit.definitions.globs import split_globs
 from spacekit.definitions.memory import Kind
-from spacekit.store.location import default_path
+from spacekit.store.default_store import default_path
 
 if TYPE_CHECKING:
     from spacekit.authoring.changes import Edit
@@ -77,7 +77,7 @@ def init(
         say(f"created {folder / file}")
     if name := read_space_file(FolderSource(root)).name:
         say(f"\nIts name is '{name}'. Spaces that share a store need different names.")
-    say(f"\nRuntime memory will live in {store}, which git ignores.")
+    say(f"\nRuntime memory will live in {store}, where git does not track it.")
     say("\nTo check each commit, put this in .pre-commit-config.yaml and run `pre-commit install`:")
     say("\n" + HOOK_CONFIG)
     if command:

@@ -46,7 +46,7 @@ StoreOption = Annotated[
         "--store",
         envvar="SPACEKIT_STORE",
         metavar="PATH-or-URL",
-        help="The store. By default .spacekit/store.db in the Space.",
+        help="The store. By default a file for the Space, which `store stats` names.",
     ),
 ]
 InstanceOption = Annotated[

@@ -31,14 +31,14 @@ def stats(
     instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
 ) -> None:
-    """Show how full each memory is, what waits for review, and what has gone wrong.
+    """Show where the store is, how full each memory is, what waits, and what has gone wrong.
 
     Example: spacekit store stats --since 24h
     """
     with opt.open_store(space, store, instance) as opened:
-        found = opened.store.stats(since=opt.time(since))
+        found, location = opened.store.stats(since=opt.time(since)), opened.store.location
     if as_json:
-        print_json(found.as_dict())
+        print_json(found.as_dict() | {"store": location})
         return
     table(
         ["MEMORY", *_COLUMNS, "OLDEST"],
@@ -53,4 +53,4 @@ def stats(
     )
     if found.other_refusals:
         say(f"And {count(found.other_refusals, 'refusal')} about no one memory.")
-    say(f"The store has {found.store_bytes / 1e6:,.1f} MB.")
+    say(f"The store is {location}, and has {found.store_bytes / 1e6:,.1f} MB.")

@@ -68,8 +68,9 @@ class Database(Protocol):
     Every failure is a StoreError.
     """
 
-    label: str
-    """How messages name the store. It holds no password."""
+    @property
+    def label(self) -> str:
+        """How messages name the store. It holds no password."""
 
     def read(self) -> AbstractContextManager[Transaction]:
         """A transaction that sees one consistent state, and holds up no other."""

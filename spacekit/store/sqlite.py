@@ -4,8 +4,10 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
 
 import apsw
 
@@ -43,8 +45,8 @@ class _Patience:
 class _Link:
     """A connection that is opened when it is needed. Hold `lock` to use it."""
 
-    def __init__(self, path: str) -> None:
-        self.path = path
+    def __init__(self, in_memory: bool = False) -> None:
+        self.in_memory = in_memory
         self.lock = threading.RLock()
         self.patience = _Patience()
         self.connection: apsw.Connection | None = None
@@ -60,14 +62,20 @@ class _Link:
 
 
 class SqliteDatabase:
-    def __init__(self, path: str, own_folder: bool = False) -> None:
-        """With `own_folder`, the file's folder is made too, private and ignored by git."""
-        self.label = path if path == IN_MEMORY else os.path.abspath(os.path.expanduser(path))
-        self._own_folder = own_folder
-        self._writer = _Link(self.label)
+    def __init__(self, path: str | Callable[[], Path]) -> None:
+        """A default store is given as the function that finds it. Its folder is made too."""
+        if isinstance(path, str) and path != IN_MEMORY:
+            path = os.path.abspath(os.path.expanduser(path))
+        self._path, self._own_folder = path, callable(path)
+        self._writer = _Link(in_memory=path == IN_MEMORY)
         self._idle_readers: list[_Link] = []
         self._reported_gone: int | None = None
         """The inode of a replaced file, once a caller has been told."""
+
+    @cached_property
+    def label(self) -> str:
+        """Found on first use, so that work on a Space's files needs no store."""
+        return str(self._path()) if callable(self._path) else self._path
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:
@@ -132,7 +140,7 @@ class SqliteDatabase:
         try:
             link = idle.pop()
         except IndexError:
-            link = _Link(self.label)
+            link = _Link()
         try:
             yield link
         finally:
@@ -203,7 +211,7 @@ def _before_fork() -> None:
         with link.lock:
             pass
     for link in _held_for_fork:
-        if link.path != IN_MEMORY:
+        if not link.in_memory:
             link.close()
 
 

@@ -3,12 +3,13 @@
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import apsw
 
+from spacekit.definitions.names import STATE_FOLDER
 from spacekit.errors import StoreError
 from spacekit.store import schema
 from spacekit.store.database import Horizon, Transaction, Values
@@ -97,11 +98,32 @@ def connect(path: str, own_folder: bool, keep_waiting: Callable[[int], bool]) ->
     return connection
 
 
+class InUseError(Exception):
+    """Another connection has the store open."""
+
+
+@contextmanager
+def held_alone(path: Path) -> Iterator[None]:
+    """In the block, the store is whole in its one file, and nobody else has it open."""
+    try:
+        with closing(apsw.Connection(str(path), apsw.SQLITE_OPEN_READWRITE)) as connection:
+            # Leaving WAL mode fails while another connection is open, even an idle one.
+            # The next `connect` switches back.
+            connection.pragma("locking_mode", "EXCLUSIVE")
+            connection.pragma("journal_mode", "MEMORY")
+            connection.execute("BEGIN EXCLUSIVE")
+            yield
+    except apsw.BusyError:
+        raise InUseError from None
+    except apsw.Error as error:
+        raise OSError(0, str(error)) from error
+
+
 def _create(path: Path, own_folder: bool) -> None:
     if own_folder:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         ignore = path.parent / ".gitignore"
-        if not (ignore.exists() and ignore.stat().st_size):
+        if path.parent.name == STATE_FOLDER and not (ignore.exists() and ignore.stat().st_size):
             ignore.write_bytes(b"*\n")
     elif not path.parent.is_dir():  # Making it would hide a volume that is not mounted.
         message = f"Cannot use the store {path}: the folder {path.parent} does not exist."

@@ -200,6 +200,6 @@ def test_wrong_usage_does_not_exit_with_the_code_that_blocks(top):
 @pytest.mark.slow
 def test_a_busy_store_is_not_waited_for(top):
     cli("remember", "coder", "Staging is slow.", cwd=top)
-    with closing(apsw.Connection(str(top / ".spacekit/store.db"))) as other:
+    with closing(apsw.Connection(str(top / ".git/spacekit/store.db"))) as other:
         other.execute("BEGIN IMMEDIATE")
         assert "more than 10 seconds" in cli("hook", "coder", "--client", "codex", cwd=top).stdout

@@ -210,7 +210,7 @@ def test_uninstall_needs_no_working_agent_and_keeps_the_entries(top, space):
     remember(space, "Stays.", agent="coder")
     (top / "agents/coder.agent.md").unlink()
     space.clients.uninstall(ALL)
-    assert {path.name for path in top.iterdir()} == {".git", ".spacekit", "agents", "memory"}
+    assert {path.name for path in top.iterdir()} == {".git", "agents", "memory"}
     assert [entry.text for entry in space.store.entries()] == ["Stays."]
 
 

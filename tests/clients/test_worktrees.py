@@ -31,27 +31,13 @@ def test_a_space_that_only_the_branch_has_keeps_its_memory_after_the_merge(tmp_p
     assert "From there." in entries(top / "ai")
 
 
-def test_a_worktree_keeps_its_own_store_until_it_is_merged_as_told(top, tmp_path):
-    commit_all(top)
-    git(top, "worktree", "add", "-q", feature := tmp_path / "feature")
-    (feature / ".spacekit").mkdir()
-    cli("remember", "coder", "Its own.", "--store", ".spacekit/store.db", cwd=feature)
-    cli("remember", "coder", "In main.", cwd=top)
-    done = cli("store", "list", cwd=feature)
-    assert "Its own." in done.stdout and "In main." not in done.stdout
-    assert "`spacekit store export --all-instances -o FILE`" in done.stderr
-    cli("store", "export", "--all-instances", "-o", tmp_path / "own.jsonl", cwd=feature)
-    (feature / ".spacekit").rename(tmp_path / "away")
-    cli("store", "import", tmp_path / "own.jsonl", cwd=feature)
-    assert "Its own." in entries(top) and "In main." in entries(feature)
-
-
 def test_another_space_in_the_same_place_does_not_share(top, tmp_path):
     commit_all(write_files(top, {"spacekit.toml": 'name = "shop"\n'}))
     git(top, "worktree", "add", "-q", feature := tmp_path / "feature")
     write_files(feature, {"spacekit.toml": 'name = "blog"\n'})
     assert "another name" in cli("remember", "coder", "Of the blog.", cwd=feature).stderr
-    assert not (top / ".spacekit").exists()
+    git(feature, "clean", "-xdfq")
+    assert "Of the blog." in entries(feature) and "Of the blog." not in entries(top)
 
 
 def test_the_worktrees_of_a_bare_repository_share_too(top, tmp_path):
@@ -70,7 +56,7 @@ def test_a_submodule_has_its_own_store_and_shares_it_with_its_worktrees(top, tmp
     git(outer, "-c", "protocol.file.allow=always", "submodule", "add", "-q", top, "inner")
     git(outer / "inner", "worktree", "add", "-q", tmp_path / "feature")
     cli("remember", "coder", "From there.", cwd=tmp_path / "feature")
-    assert (outer / "inner/.spacekit/store.db").exists()
+    assert (outer / ".git/modules/inner/spacekit/store.db").exists()
     assert "From there." in entries(outer / "inner")
 
 

@@ -5,6 +5,8 @@ import shlex
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
 
 from spacekit.authoring.clients.configuration import PLACES, Configuration, Launch
 from spacekit.authoring.clients.project import Project
@@ -18,10 +20,11 @@ from spacekit.credentials import first as first_credential
 from spacekit.definitions.catalog import Catalog
 from spacekit.definitions.clients import CLIENTS, SHARED_FILE, Client, clients_named
 from spacekit.definitions.findings import DefinitionError, errors
-from spacekit.definitions.names import AGENT, SPACE_FILE
+from spacekit.definitions.names import AGENT, SPACE_FILE, STATE_FOLDER
 from spacekit.definitions.sources.folder import FolderSource
 from spacekit.definitions.space_file import ClientSettings, read_space_file
 from spacekit.errors import NotFoundError, RefusedError
+from spacekit.store.default_store import default_path, move_into_git_folder
 from spacekit.text import listed
 
 CheckCaller = Callable[[str, Mapping[str, object] | None], Mapping[str, str]]
@@ -63,7 +66,8 @@ class Clients:
         """`sync`, and add the MCP server and the hooks to these clients' settings in the project.
 
         `agent` is by default the one that the clients have, or else the Space's only one.
-        `command` is how a client starts spacekit, such as `uv run spacekit`.
+        `command` is how a client starts spacekit, such as `uv run spacekit`. A default store in a
+        `.spacekit/` folder is moved out of reach of `git clean`.
         """
         given = _some_clients(clients)
         with self._planning() as (project, record, before):
@@ -92,7 +96,12 @@ class Clients:
             plan.warnings.extend(warnings)
             plan.warnings.extend(ignored_by_git(project))
             steps = [f"In {client.title}, {PLACES[client.name].step}" for client in given]
-            return _finish(project, record, plan, write=not dry_run, force=force, steps=steps)
+            # SPACEKIT_STORE may name the old file, and the clients then use no default store.
+            root = None if os.getenv("SPACEKIT_STORE") else project.top / project.space
+            if root:
+                default_path(root)  # With two stores, each of the clients' runs would fail.
+            done = _finish(project, record, plan, write=not dry_run, force=force, steps=steps)
+            return _with_store_moved(done, root, dry_run) if root else done
 
     def uninstall(
         self, clients: Iterable[str] | str, *, dry_run: bool = False, force: bool = False
@@ -136,6 +145,19 @@ class Clients:
                 help if names else "Make one with `spacekit new agent NAME`.",
             )
         return names[0]
+
+
+def _with_store_moved(done: Synced, space: Path, dry_run: bool) -> Synced:
+    """Coding agents run `git clean -x`, which deletes a store in the work tree."""
+    if not (move := move_into_git_folder(space, dry_run=dry_run)):
+        return done
+    if not move.obstacle:
+        return replace(done, store_moved_to=str(move.new))
+    warning = (
+        f"The store stays at {move.old}, because {move.obstacle}. `git clean -x` can delete it "
+        f"there, unless given `-e {STATE_FOLDER}`. If that changes, install again to move it."
+    )
+    return replace(done, warnings=(*done.warnings, warning))
 
 
 def _some_clients(names: Iterable[str] | str) -> list[Client]:

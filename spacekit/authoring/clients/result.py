@@ -43,6 +43,8 @@ class Synced:
     warnings: tuple[str, ...] = ()
     steps: tuple[str, ...] = ()
     """What the user must still do in a client, after `install`."""
+    store_moved_to: str | None = None
+    """Where `install` has put the default store, or would."""
 
     def as_dict(self) -> dict[str, Any]:
         return asdict(self)

@@ -1,10 +1,30 @@
-"""From a linked worktree to its main checkout, by git's own small files. Git is not started."""
+"""Where a folder is in its repository, by git's own small files. Git is not started."""
 
 import os
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 from spacekit.definitions.sources.folder import git_file, git_folder, work_tree_top
+
+
+class GitPlace(NamedTuple):
+    top: Path
+    below: Path
+    """The way from `top` to the folder."""
+    own: Path
+    """The git folder of this work tree."""
+    common: Path
+    """The one that all worktrees share. In the main checkout, it is `own`."""
+
+
+def git_place(folder: Path) -> GitPlace | None:
+    """None outside a repository, and in a copied worktree whose git folder is not there."""
+    if not (top := work_tree_top(folder)) or not git_file(git := git_folder(top), "HEAD"):
+        return None
+    common = os.path.join(git, git_file(git, "commondir"))
+    own, shared = (Path(os.path.realpath(path)) for path in (git, common))
+    return GitPlace(Path(top), folder.relative_to(top), own, shared)
 
 
 def same_place_in_main_checkout(folder: Path) -> Path | None:
@@ -12,16 +32,13 @@ def same_place_in_main_checkout(folder: Path) -> Path | None:
 
     A bare repository has no main checkout, so a folder in it stands for one.
     """
-    if not (top := work_tree_top(folder)):
+    if not (place := git_place(folder)) or place.own == place.common:
         return None
-    git = git_folder(top)
-    if not (way := git_file(git, "commondir")):
-        return None
-    common = Path(os.path.realpath(os.path.join(git, way)))
+    common = place.common
     if named := re.search(
         r"(?m)^\s*worktree\s*=\s*\"?(.*?)\"?\s*$", git_file(str(common), "config")
     ):
         main = Path(os.path.realpath(common / named[1]))  # As a submodule has it.
     else:
         main = common.parent if common.name == ".git" else common / "spacekit"
-    return main / folder.relative_to(top)
+    return main / place.below
