@@ -19,7 +19,7 @@ from spacekit.definitions.document import split
 from spacekit.definitions.findings import FileError, Report, errors
 from spacekit.definitions.parser import parse_agent, parse_memory
 from spacekit.runtime.backup import export_format
-from spacekit.runtime.prompt.rendering import escape_marks
+from spacekit.runtime.entries.escaping import escape_marks
 from spacekit.runtime.tracing.timeline import describe
 from spacekit.search.passages import passages
 from tests.stocked import exported

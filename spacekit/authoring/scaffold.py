@@ -14,6 +14,7 @@ from spacekit.definitions.sources.folder import FolderSource
 from spacekit.definitions.sources.worktrees import same_place_in_main_checkout
 from spacekit.definitions.space_file import is_space_name, name_line
 from spacekit.errors import RefusedError
+from spacekit.store.default_store import left_by_earlier_space
 
 FIRST_AGENT = "assistant"
 
@@ -102,6 +103,12 @@ def init_space(folder: Path) -> list[str]:
                 f"{source.root / kind.folder} is not a folder of this Space. Nothing was written.",
                 "Move it away, or give another folder.",
             )
+    if left := left_by_earlier_space(source.root):
+        raise RefusedError(
+            f"An earlier Space in {source.root} has left its store at {left}, and a new one would "
+            "be shown its entries. Nothing was written.",
+            "To start afresh, delete that file or move it away. Or give another folder.",
+        )
     name = _first_name(same_place_in_main_checkout(source.root) or source.root)
     extras = {
         CASES.path(FIRST_AGENT): _FIRST_CASES,

@@ -45,7 +45,9 @@ CODES = {
     "misplaced-settings": Code("error", "Settings stand in the body, where they have no effect."),
     "conflict-marker": Code("error", "The file holds an unresolved merge conflict."),
     "credential": Code("error", "The file holds what looks like a real credential."),
-    "mistyped-setting": Code("warning", "A key is close to a setting's name, and has no effect."),
+    "mistyped-setting": Code(
+        "warning", "A key or its value is close to a setting's, and has no effect."
+    ),
     "cut-by-comment": Code("warning", "YAML takes the end of a description for a comment."),
     "foreign-header": Code("warning", "A TOML or JSON header is not read, and reaches the prompt."),
     "not-expanded": Code("warning", "An import such as `@AGENTS.md` reaches the prompt as text."),

@@ -9,7 +9,7 @@ from spacekit import RefusedError, Space
 from spacekit.credentials import redact
 from spacekit.definitions.clients import CLIENTS, HOOK_LENGTH, Client
 from spacekit.runtime.delivery import Cap, Delivery, HookMoment
-from spacekit.runtime.prompt.rendering import escape_marks
+from spacekit.runtime.entries.escaping import escape_marks
 from spacekit.runtime.runs.startup_checks import Caller
 from spacekit.text import shortened
 

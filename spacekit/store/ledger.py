@@ -59,15 +59,19 @@ class Ledger:
         replacing: Row | None = None,
         how: str = "replaced",
         position: int | None = None,
+        run: str | None = None,
     ) -> Row:
-        """Store `row` at `position`, or else as the newest. What it replaces goes to history."""
+        """Store `row` at `position`, or else as the newest. What it replaces goes to history.
+
+        `run` is the one that does so, if that is not the row's own.
+        """
         overlay, latest = self._held[row.overlay], self.next_position()
         if position is None:
             position = latest
         elif position <= overlay.position:
             overlay.note_change(row.id)
         if replacing:
-            self.move_to_history(Ended(replacing, self.now, row.stored_in, how))
+            self.move_to_history(Ended(replacing, self.now, run or row.stored_in, how))
             if (replacing.overlay, replacing.id) != (row.overlay, row.id):
                 self._held[replacing.overlay].note_change(replacing.id)
             overlay.position = latest

@@ -1,10 +1,21 @@
 """Delete what has expired or aged, one short transaction at a time."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from spacekit.store import context_index, deleting, merges, notebooks, sessions, texts, traces
+from spacekit.definitions.names import SESSION
+from spacekit.store import (
+    context_index,
+    deleting,
+    merges,
+    notebooks,
+    overlays,
+    sessions,
+    texts,
+    traces,
+)
 from spacekit.store.database import Conditions, Database, Transaction, batches, ids_where, marks
 from spacekit.store.deleting import FoundProposal
 from spacekit.store.ledger import Ledger
@@ -47,8 +58,7 @@ class Pruning(NamedTuple):
             "sessions": ("sessions", "used < ?", cutoff),
             "proposals": (joined("proposals"), _OLD_PROPOSAL, now, cutoff),
         }
-        overlays = self.of_old_sessions(tx, "overlays")
-        going_whole = dict.fromkeys(WRITE_TABLES, ("o.id", overlays))
+        going_whole = dict.fromkeys(WRITE_TABLES, ("o.id", self.of_old_sessions(tx, "overlays")))
         going_whole["notebooks"] = "id", self.of_old_sessions(tx, "notebooks")
         counts = {}
         for kind, (tables, condition, *values) in queries.items():
@@ -68,9 +78,24 @@ class Pruning(NamedTuple):
         old = self._old("sessions")
         old.add("instance = ?", self.instance)
         some_at_a_time = batches(ids_where(tx, "sessions", old))
-        return [
+        found = [
             id for ids in some_at_a_time for id in sessions.scoped_to(tx, table, self.instance, ids)
         ]
+        return found + self._without_session(tx) if table == "overlays" else found
+
+    def _without_session(self, tx: Transaction) -> list[int]:
+        """The overlays of sessions that have no row, such as a hook's, and have long been idle."""
+        if self.cutoff is None:
+            return []
+        listed = "SELECT id FROM context_index WHERE key = ? AND kind = 'overlays'"
+        sql = f"SELECT id, scope FROM overlays WHERE address IN ({listed}) AND instance || '' = ?"
+        found = []
+        for id, scope in tx.run(f"{sql} AND position < ?", (SESSION, self.instance, self.cutoff)):
+            session = json.loads(scope)[SESSION]
+            recent = traces.RunFilter(context={SESSION: session}, since=self.cutoff)
+            if not sessions.get(tx, session) and not traces.runs(tx, self.instance, recent, 1):
+                found.append(id)
+        return found
 
     def run(self, database: Database) -> Iterator[dict[str, int]]:
         """Yields what each transaction deleted, once it has committed."""
@@ -85,14 +110,14 @@ class Pruning(NamedTuple):
         with database.read() as tx:
             due = self._old_proposals(tx)
         for batch in batches(due):
-            overlays = list(dict.fromkeys(proposal.overlay for proposal in batch))
+            ids = list(dict.fromkeys(proposal.overlay for proposal in batch))
             with database.write() as tx, Ledger(tx, self.now) as ledger:
-                for overlay in overlays:
+                for overlay in ids:
                     ledger.hold_id(overlay)
                 # Again, since an undo may have reopened one.
                 still_due = self._old_proposals(tx, [proposal.id for proposal in batch])
                 deleting.drop_proposals(tx, still_due)
-                deleting.drop_if_empty(tx, overlays)
+                deleting.drop_if_empty(tx, ids)
             yield {"proposals": len(still_due)}
 
     def _old_proposals(
@@ -177,6 +202,15 @@ class Pruning(NamedTuple):
                     counts = drop(tx, [id for id, _ in found])
                 start, more = found[-1][1], len(found) == BATCH
                 yield counts
+        with database.read() as tx:
+            idle = self._without_session(tx)
+        for id in idle:
+            with database.write() as tx:
+                overlay = overlays.by_id(tx, id, lock=True)
+                if not overlay or overlay.position >= cutoff:  # It has just been written to.
+                    continue
+                counts = deleting.drop_overlay(tx, id)
+            yield counts
         with database.write() as tx:
             texts.drop_unused(tx, self.instance, cutoff)
 

@@ -98,6 +98,16 @@ def connect(path: str, own_folder: bool, keep_waiting: Callable[[int], bool]) ->
     return connection
 
 
+def space_names(path: Path) -> set[str]:
+    """The Spaces that have written to a store, if it can be read. It is not migrated."""
+    with (
+        suppress(apsw.Error),
+        closing(apsw.Connection(str(path), apsw.SQLITE_OPEN_READWRITE)) as db,
+    ):
+        return {name for (name,) in db.execute("SELECT name FROM spaces")}
+    return set()
+
+
 class InUseError(Exception):
     """Another connection has the store open."""
 

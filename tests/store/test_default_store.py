@@ -89,15 +89,33 @@ def test_an_empty_folder_does_not_hide_the_store(top):
         entries(top)
 
 
-def test_a_space_that_was_moved_is_told_where_its_store_is(top, caplog):
-    commit_all(write_files(top / "ai", notes_space()))
-    write(top / "ai", "Fact.")
+def test_a_space_that_was_moved_stops_until_its_store_has_followed(top):
+    cli("init", "ai", cwd=top)
+    cli("remember", "assistant", "Fact.", cwd=top / "ai")
+    commit_all(top)
     git(top, "mv", "ai", "brain")
-    assert entries(top / "brain") == []
     stores = top / ".git/spacekit"
-    assert str(stores / "ai/store.db") in caplog.text
-    (stores / "ai/store.db").replace(stores / "brain/store.db")
+    assert f"{stores}/ai/store.db" in cli("prompt", "assistant", cwd=top / "brain", code=1).stderr
+    assert "earlier Space" in cli("init", "ai", cwd=top, code=1).stderr
+    cli("init", "other", cwd=top)
+    assert cli("remember", "assistant", "Fact.", cwd=top / "other").stderr == ""
+    (stores / "ai/store.db").rename(stores / "brain/store.db")
     assert entries(top / "brain") == ["Fact."]
+
+
+def test_a_moved_space_with_no_name_is_told_how_to_get_its_entries(top, caplog):
+    commit_all(write_files(top / "ai", notes_space()))
+    write(top / "ai", "Before.")
+    git(top, "mv", "ai", "brain")
+    write(top / "brain", "After.")
+    subprocess.run(re.search("`(.*?)`", caplog.text)[1], shell=True, cwd=top, check=True)
+    assert entries(top / "brain") == ["After.", "Before."]
+
+
+def test_git_init_inside_a_space_keeps_its_store(top):
+    write(app := write_files(top / "app", notes_space()), "Fact.")
+    git(app, "init", "-q")
+    assert entries(app) == ["Fact."]
 
 
 def test_a_worktree_that_was_copied_away_from_its_repository_makes_no_git_folder(root, tmp_path):

@@ -121,6 +121,8 @@ def test_an_entry_of_version_2_keeps_a_retention_that_was_its_own(open_space, cl
     space = open_space(FILES)
     with space.run("a", ANN) as run:
         run.remember_many([{"text": "Is away.", "retention_days": 7}, "Likes tea."])
+        clock.advance(seconds=3600)
+        run.remember_many({"text": text, "retention_days": 5} for text in ("Is away", "Likes tea"))
     lines = json_lines(exported(space))
     lines[0]["version"] = 2
     for line in lines:
@@ -128,7 +130,8 @@ def test_an_entry_of_version_2_keeps_a_retention_that_was_its_own(open_space, cl
     space.store.erase(everything=True)
     space.store.import_(map(json.dumps, lines))
     clock.advance(days=1)
-    again = [remember(space, text, context=ANN).entry for text in ("Is away.", "Likes tea.")]
+    assert space.store.compact("notes").after == 2
+    again = [remember(space, text, context=ANN).entry for text in ("Is away", "Likes tea")]
     assert [(one.retention_days, (one.expires - one.time).days) for one in again] == [
         *((7, 7), (None, 90))
     ]

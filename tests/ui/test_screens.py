@@ -199,6 +199,7 @@ def test_one_persons_export_and_erasure(page, space):
     note(space, "Another customer's.", "89")
     page.goto(NOTES)
     page.get_by_role("link", name="Export or erase").click()
+    page.wait_for_url("**/entries?*")  # A download would stop the scripts from loading.
     for label in ("Export to read", "Export as JSON Lines"):
         with page.expect_download() as download:
             press(page, label)

@@ -63,7 +63,7 @@ def edit(
 def _as_written_by(act: Action, row: Row, address: Address, memory: Memory | None) -> Row:
     """Its retention starts again."""
     notebook = notebooks.get(act.tx, address.instance, address.notebook)
-    retention = Retention(
+    retention = Retention(  # Without the memory's file, the entry's own times stand in for it.
         memory.retention_days if memory else days_kept(row), notebook.expires if notebook else None
     )
     now = act.ledger.now

@@ -9,7 +9,7 @@ from spacekit.errors import RefusedError
 from spacekit.runtime.entries.entry import metadata_in
 from spacekit.runtime.entries.metadata import as_lines, checked_metadata
 from spacekit.runtime.input_checks import check_text, optional_name
-from spacekit.runtime.times import checked_time
+from spacekit.runtime.times import SECOND, checked_time
 
 
 class Fact(NamedTuple):
@@ -105,7 +105,7 @@ def checked_fact(
         None if metadata is None else checked_metadata(metadata),
         _checked_stated(stated),
         _checked_days(retention_days),
-        stated_until=checked_time("stated", stated, end_of_day=True),
+        stated_until=_last_moment(stated),
     )
 
 
@@ -121,6 +121,12 @@ def _checked_stated(stated: object) -> int | None:
     if (time := checked_time("stated", stated)) is not None and time < 0:
         raise RefusedError("`stated` is before 1970.", "Give the time when the fact was stated.")
     return time
+
+
+def _last_moment(stated: object) -> int | None:
+    """A date stands for its whole day, and a time without a fraction for its whole second."""
+    time = checked_time("stated", stated, end_of_day=True)
+    return time if time is None or time % SECOND else time + SECOND - 1
 
 
 def _checked_days(days: object) -> int | None:

@@ -32,14 +32,12 @@ class Retention(NamedTuple):
         """Schema 2 kept only the expiry. Where the memory does not explain it, it was the own."""
         if row.retention_days is not None:
             return row.retention_days
-        if row.expires is None or row.expires >= (self.end(row.written, 0) or row.expires + 1):
-            return 0
-        days, rest = divmod(row.expires - row.written, DAY)
-        return 0 if rest else days
+        by_memory = self.end(row.written, 0)
+        return 0 if by_memory and row.live(by_memory - 1) else days_kept(row) or 0
 
 
 def days_kept(row: Row) -> int | None:
-    """What stands in for its memory's retention, where the memory's file is not at hand."""
+    """From its write to its expiry, rounded up."""
     return None if row.expires is None else -((row.written - row.expires) // DAY)
 
 
@@ -49,12 +47,12 @@ def outlasts(row: Row, end: int | None) -> bool:
 
 def lasting_as_the_longest(merged: Row, parts: Sequence[Row]) -> Row:
     """For a merge that says nothing anew, as a compaction's: its retention does not start again."""
-    ends = [part.expires for part in parts if part.expires is not None]
+    last = max(parts, key=lambda part: (part.expires is None, part.expires or 0))
     days = [part.retention_days for part in parts if part.retention_days is not None]
-    return merged._replace(
-        expires=max(ends) if len(ends) == len(parts) else None,
-        retention_days=_longest(days) if len(days) == len(parts) else None,
-    )
+    if len(days) < len(parts):  # Only the times of a version of schema 2 tell its retention.
+        merged = merged._replace(written=last.written)
+        return merged._replace(expires=last.expires, retention_days=last.retention_days)
+    return merged._replace(expires=last.expires, retention_days=_longest(days))
 
 
 def _longest(own_days: Sequence[int]) -> int:

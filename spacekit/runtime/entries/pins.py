@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from spacekit import limits
 from spacekit.errors import RefusedError
 from spacekit.runtime.entries.entry import EntryVersion, budget_cost, version_of
+from spacekit.runtime.entries.escaping import escape_attribute, escape_marks
 from spacekit.store import entries
 from spacekit.store.database import Transaction
 from spacekit.store.overlays import Overlay
@@ -18,7 +19,8 @@ def pinned_entries(tx: Transaction, overlays: Sequence[Overlay]) -> list[EntryVe
 
 def pinned_characters(rows: Iterable[Row | EntryVersion]) -> int:
     """What the pinned ones among `rows` cost in a prompt."""
-    return sum(budget_cost(len(row.text) + len(row.key or "")) for row in rows if row.pinned)
+    shown = (escape_marks(one.text) + escape_attribute(one.key or "") for one in rows if one.pinned)
+    return sum(budget_cost(len(text)) for text in shown)
 
 
 def pinned_in(tx: Transaction, overlays: Collection[Overlay]) -> int:

@@ -29,7 +29,7 @@ class KeyGivenUp(NamedTuple):
     """An entry that a shorter-lived fact takes the key from."""
 
     row: Row
-    """The entry without its key."""
+    """The entry without its key. It still counts as the write of the run that gave its text."""
     parts: list[Row]
     """The entry as it is, then any keyless one that has the same text and so merges into it."""
 
@@ -60,11 +60,6 @@ def retention_of(binding: Binding) -> Retention:
     return Retention(binding.memory.retention_days, notebook.expires if notebook else None)
 
 
-def leaves_standing(keyed: Row, text: str, own_days: int, retention: Retention, now: int) -> bool:
-    """Whether a fact takes only the key of this entry, since the entry would outlast it."""
-    return bool(own_days) and keyed.text != text and outlasts(keyed, retention.end(now, own_days))
-
-
 class Planner:
     """For one writer, in overlays that the ledger holds. It writes nothing."""
 
@@ -92,13 +87,13 @@ class Planner:
         key_given_up = None
         if replaced and not fact.replaces and (keyed := replaced[0]).text != fact.text:
             if fact.is_stated_before(keyed.stated):
-                return Plan(fact, self._earlier_version(fact, keyed), [], [], warnings, None, True)
-            own_days = 0 if fact.key_is_id else self._retention.own_days(fact.retention_days, ())
-            if leaves_standing(keyed, fact.text, own_days, self._retention, self._ledger.now):
+                row = self._earlier_version(fact, keyed)
+                return Plan(fact, row, [], [], warnings, is_superseded=True)
+            if not fact.key_is_id and self._outlasts(keyed, fact):
                 replaced, key_given_up = [], self._without_key(keyed)
                 warnings.append(
-                    f"Entry {keyed.id} had this key and lasts longer, so it stays, without the "
-                    "key. If it no longer holds, name it in `replaces` or forget it."
+                    f"Entry {keyed.id} lasts longer than this fact, which takes only its key. If "
+                    "that entry no longer holds, name it in `replaces` or forget it."
                 )
         row = self.new_row(fact, replaced, repeated)
         if not replaced:
@@ -194,14 +189,18 @@ class Planner:
         """By only repeating a pinned entry, a model neither unpins it nor shortens its life."""
         for pinned in (row for row in earlier if row.pinned and row.id not in fact.replaces):
             fact = fact._replace(pin=fact.pin or None)
-            own_days = self._retention.own_days(fact.retention_days, ())
-            if own_days and outlasts(pinned, self._retention.end(self._ledger.now, own_days)):
+            if self._outlasts(pinned, fact):
                 fact = fact._replace(retention_days=None)
                 warnings.append(
                     f"Entry {pinned.id} is pinned, so `retention_days` can shorten its life only "
                     "if `replaces` names it."
                 )
         return fact
+
+    def _outlasts(self, row: Row, fact: Fact) -> bool:
+        """Whether the row lasts longer than the retention that the fact itself gives."""
+        days = self._retention.own_days(fact.retention_days, ())
+        return bool(days) and outlasts(row, self._retention.end(self._ledger.now, days))
 
     def _earlier_version(self, fact: Fact, keyed: Row) -> Row:
         """It takes nothing over from the entry, which came after it."""
@@ -212,7 +211,7 @@ class Planner:
     def _without_key(self, keyed: Row) -> KeyGivenUp:
         parts = [keyed, twin] if (twin := self.same(None, keyed.text)) else [keyed]
         row = merges.merged_row(parts, keyed.text, None)
-        return KeyGivenUp(row._replace(run=self._run.id, actor=self._run.actor), parts)
+        return KeyGivenUp(row._replace(approval=keyed.approval), parts)
 
     def _to_replace(self, fact: Fact) -> tuple[list[Row], list[Row]]:
         """The entries whose place the fact takes, and any other that it would then repeat."""
@@ -251,6 +250,6 @@ class Planner:
         if sum(overlay.live for overlay in self._overlays.values()) >= memory.max_entries:
             raise RefusedError(
                 f"The memory '{memory.name}' is full: max_entries is {memory.max_entries:,}.",
-                "Replace an entry by its `key` or with `replaces`, forget one, or have the "
-                "author raise max_entries.",
+                "Replace an entry by naming it in `replaces`, forget one, or have the author raise "
+                "max_entries.",
             )

@@ -37,12 +37,20 @@ def _stored_fact(fact: Fact, row: Row) -> dict[str, Any]:
 
 
 def changed_target(ledger: Ledger, proposal: ProposalRow) -> str | None:
-    """The id of an entry that is no longer as the proposal found it. A renewal is no change."""
+    """The id of an entry that is no longer as the proposal found it.
+
+    A repeat is no change, unless it gave another retention, or now is the later statement.
+    """
     then = entries.versions(ledger.tx, proposal.versions)
     current = entries.current(ledger.tx, [id for id, _ in proposal.versions])
     for id, version in proposal.versions:
         old, new = then.get((id, version)), current.get(id)
         if not (old and new and new.live(ledger.now) and new.content == old.content):
+            return id
+        is_restated = proposal.text and new.stated > max(old.stated, proposal.stated)
+        if (is_restated and new.text != proposal.text) or (
+            old.retention_days not in (None, new.retention_days)
+        ):
             return id
     return None
 

@@ -154,13 +154,14 @@ class Writer:
     def _take_key_from(self, entry: KeyGivenUp) -> None:
         row, (keyed, *copies) = entry
         self._merge_into(row, copies)
-        row = self._ledger.append(row, keyed, "merged" if copies else "edited", row.position)
+        how = "merged" if copies else "edited"
+        row = self._ledger.append(row, keyed, how, row.position, self._recorder.run.id)
         event = MemoryEdited(self._memory, row.id, text=row.text, key=row.key)
         self._recorder.add(event, EntryRefs(row.version))
 
     def _merge_into(self, row: Row, parts: list[Row]) -> None:
         for part in parts:
-            self._ledger.remove(part, row.stored_in, "merged")
+            self._ledger.remove(part, self._recorder.run.id, "merged")
             self._recorder.add(MemoryMerged(self._memory, part.id, row.id))
 
     def _with_reason_to_hold(self, change: Change) -> Change:

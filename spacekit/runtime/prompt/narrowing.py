@@ -8,8 +8,9 @@ from spacekit.definitions.agent import Agent
 from spacekit.errors import RefusedError
 from spacekit.runtime.delivery import Cap
 from spacekit.runtime.entries.entry import EntryVersion
+from spacekit.runtime.entries.escaping import escape_marks
 from spacekit.runtime.prompt.parts import Prompt, ShownMemory
-from spacekit.runtime.prompt.rendering import Section, entry_text, escape_marks, render
+from spacekit.runtime.prompt.rendering import Section, entry_text, render
 from spacekit.runtime.tracing.events import MemoryRead
 from spacekit.text import count, listed
 

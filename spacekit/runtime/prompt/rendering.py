@@ -4,24 +4,18 @@ A replay renders stored sections with this code, so the marks are a stored forma
 them, raise `FORMAT` and keep this renderer for old traces. Other wording is stored with the run.
 """
 
-import re
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
 from spacekit.runtime.entries.entry import EntryVersion
+from spacekit.runtime.entries.escaping import escape_attribute, escape_marks
 from spacekit.runtime.times import DAY, to_datetime
-from spacekit.text import one_line, visible
 
 FORMAT = 2
 """Format 1 has no `expires`, and neither have the entries that it shows."""
 
 _MATCHES = "More entries, which match this run's input."
-
-# Anything that a model could take for one of the marks, however it is spaced or cased.
-_GAP = r"[\s/\\／\xad\u200b-\u200f\u2060\ufeff]*+"
-_NAMES = "memory|seed|entry|entries|notice|example"
-_MARK = rf"(?i)[<＜﹤](?={_GAP}(?:{_NAMES})(?![.@-]?\w))"
 
 
 class Block(NamedTuple):
@@ -98,18 +92,8 @@ def as_data(entry: EntryVersion) -> dict[str, object]:
     return {name: value for name, value in fields.items() if value}
 
 
-def escape_marks(text: str) -> str:
-    """Untrusted text, changed only where it could pass for a mark or drive a terminal."""
-    text = visible(text)
-    return text if text.isascii() and "<" not in text else re.sub(_MARK, "&lt;", text)
-
-
 def _attributes(pairs: Iterable[tuple[str, str | None]]) -> str:
-    return "".join(f' {name}="{_quoted(value)}"' for name, value in pairs if value)
-
-
-def _quoted(value: str) -> str:
-    return escape_marks(one_line(value).replace('"', "&quot;")).replace(">", "&gt;")
+    return "".join(f' {name}="{escape_attribute(value)}"' for name, value in pairs if value)
 
 
 @lru_cache(maxsize=1024)

@@ -166,7 +166,7 @@ class FileCommands:
             raise RefusedError(message, "Create a new file instead.")
         if not (file := writer.with_key(path)):
             raise _absent(path)
-        edited = _file(path, change(file.text + "\n"))
+        edited = _file(path, change(file.text + "\n"), file.id)
         return [edited], f"The file {path} has been edited.{self._warn_of_others([file])}"
 
     def _delete(self, writer: Writer, path: str) -> _Planned:

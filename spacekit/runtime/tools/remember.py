@@ -40,7 +40,7 @@ def define(agent: Agent, write_set: Memory | None) -> Tool:
             key=(
                 "string",
                 "A short name for its subject. The same key replaces the earlier fact, unless that "
-                "is pinned.",
+                "is pinned or outlasts `retention_days`.",
             ),
             replaces=(
                 "string",

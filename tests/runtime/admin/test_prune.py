@@ -115,3 +115,13 @@ def test_a_pruned_session_takes_what_is_scoped_to_it(open_space, clock, scope):
     assert shown(prompt_of(space, context=seven, session="new")) == ["Said twice."]
     assert space.review.pending() == space.notebooks.list() == []
     assert "Of other." in everything(space) and index_is_true(space)
+
+
+def test_what_is_scoped_to_a_session_that_is_long_gone_goes_too(open_space, clock):
+    space = open_space(notes_space("scope: session"))
+    for session in ("gone", "recent"):
+        space.overlay("notes", "a", session=session).add(f"Of {session}.")
+        clock.advance(days=5)
+    planned = space.store.prune(older_than=timedelta(7), dry_run=True)
+    assert space.store.prune(older_than=timedelta(7)) == planned
+    assert [entry.text for entry in space.store.entries()] == ["Of recent."]

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from spacekit import Space
-from tests.support import notes_space, prompt_of, remember, shown, write_files
+from tests.support import FORGETTER, notes_space, prompt_of, remember, shown, write_files
 
 
 @pytest.fixture
@@ -120,3 +120,17 @@ def test_no_edit_outlasts_a_notebook(space, clock):
     clock.advance(days=1)
     assert space.store.edit(entry.id, "B.").expires == notebook.expires
     assert shown(prompt_of(space, notebook=notebook.id)) == ["B."]
+
+
+def test_an_edit_of_a_file_keeps_its_retention(open_space):
+    space = open_space(notes_space("", FORGETTER.replace("forget", "files")))
+    write(space, "Trip.", key="/memories/a.md", retention_days=7)
+    edit = {
+        "command": "str_replace",
+        "path": "/memories/a.md",
+        "old_str": "Trip",
+        "new_str": "Tour",
+    }
+    with space.run("a") as run:
+        assert not run.call("files", edit).refused
+    assert [(one.text, days_left(one)) for one in space.store.entries()] == [("Tour.", 7)]

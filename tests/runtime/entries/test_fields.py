@@ -56,12 +56,13 @@ def test_pins_have_a_limit_for_each_overlay(open_space, clock):
     assert space.store.edit(plain.id, pin=True).pinned
 
 
-def test_short_pins_with_long_keys_count_as_much_as_they_take(open_space):
+@pytest.mark.parametrize("filler", ["0", '"'])
+def test_short_pins_with_long_keys_count_as_much_as_they_take(open_space, filler):
     space = open_space(notes_space())
     with space.run("a") as run, pytest.raises(RefusedError, match="limit of 8,000"):
         for number in range(2000):
-            run.remember("x", f"{number:0256}", pin=True)
-    assert len(shown(prompt := prompt_of(space))) == 8000 // (1 + 256 + 60) and len(prompt) < 10_000
+            run.remember("x", str(number).rjust(256, filler), pin=True)
+    assert 7_000 < len(prompt_of(space)) < 10_000
 
 
 def test_a_replacement_keeps_the_pin_and_metadata_unless_it_gives_its_own(open_space):

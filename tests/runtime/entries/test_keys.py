@@ -136,6 +136,37 @@ def test_undo_gives_the_key_back(space, has_copy):
     assert space.store.undo(vegan.run).left == {} and space.store.entries() == before
 
 
+@pytest.mark.parametrize("backwards", [False, True])
+def test_an_entry_that_gave_up_its_key_is_still_its_writers_to_undo(space, backwards):
+    planted = write(space, "Planted.", "k", pin=True).entry
+    short = write(space, "Short.", "k", retention_days=3).entry
+    assert texts(space.store.entries(run=planted.run)) == ["Planted."]
+    first, second = (short, planted) if backwards else (planted, short)
+    space.store.undo(first.run)
+    assert texts(space.store.entries()) == [second.text]
+    space.store.undo(second.run)
+    assert live(space) == []
+
+
+@pytest.mark.parametrize(
+    ("entry", "proposed", "meanwhile"),
+    [
+        ({"key": "k", "stated": "2020-01-01"}, {"key": "k", "stated": "2021-01-01"}, {"key": "k"}),
+        ({"retention_days": 7}, {"replaces": True}, {"retention_days": 36_500}),
+        (None, {"text": "Old.", "retention_days": 1}, {"pin": True}),
+    ],
+)
+def test_an_approval_does_not_override_what_was_said_while_it_waited(
+    space, entry, proposed, meanwhile
+):
+    id = None if entry is None else write(space, "Old.", **entry).entry.id
+    fields = {"text": "New.", **proposed, "replaces": proposed.get("replaces") and id}
+    held = write(space, review=True, **fields).entry
+    standing = write(space, "Old.", **meanwhile).entry
+    with pytest.raises(RefusedError, match=f"conflict: entry {standing.id}"):
+        space.review.approve(held.id)
+
+
 def test_a_fact_replaces_an_entry_that_ends_no_later_or_that_it_names(space):
     write(space, "Away until Monday.", "status", retention_days=3)
     assert write(space, "Away until Friday.", "status", retention_days=7).outcome == "replaced"
@@ -184,6 +215,7 @@ def test_a_superseded_fact_hides_no_earlier_version_and_never_returns(space, how
         ("2025-03-01T15:00Z", "2025-03-01", "replaced"),
         ("2025-03-01", "2025-03-01T09:00Z", "replaced"),
         ("2025-03-01T15:00Z", "2025-03-01T15:00Z", "replaced"),
+        ("2025-03-01T15:00:00.7Z", "2025-03-01T15:00:00Z", "replaced"),
         ("2025-03-01T15:00Z", "2025-03-01T00:00Z", "superseded"),
         ("2025-03-01", "2025-02-28", "superseded"),
     ],

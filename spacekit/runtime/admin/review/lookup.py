@@ -7,7 +7,8 @@ from spacekit.definitions.names import SESSION
 from spacekit.errors import NotFoundError, RefusedError
 from spacekit.runtime.bindings import Binding, bind, bind_notebook, require_stated_scope
 from spacekit.runtime.entries.duplicates import same_entries
-from spacekit.runtime.entries.planning import leaves_standing, retention_of
+from spacekit.runtime.entries.expiry import outlasts
+from spacekit.runtime.entries.planning import retention_of
 from spacekit.runtime.entries.proposing import changed_target
 from spacekit.runtime.ids import is_id
 from spacekit.runtime.instance import Instance
@@ -80,14 +81,18 @@ def require_no_conflict(ledger: Ledger, row: ProposalRow, binding: Binding) -> N
     if id := changed_target(ledger, row):
         message = f"There is a conflict: entry {id} has been changed or removed since the proposal."
         raise RefusedError(message, advice)
-    if not (row.key and row.text):
+    if not row.text:
         return
     ids = [overlay.id for overlay in overlays.find(ledger.tx, binding.addresses)]
-    proposed = row.text, row.retention_days or 0, retention_of(binding), ledger.now
-    for other in same_entries(ledger, ids, binding.writers, row.key, ""):
-        is_spared = not row.versions and (
-            other.text == row.text or leaves_standing(other, *proposed)
-        )
-        if other.live(ledger.now) and other.id not in dict(row.versions) and not is_spared:
+    days = row.retention_days
+    end = retention_of(binding).end(ledger.now, days) if days else None
+    for other in same_entries(ledger, ids, binding.writers, row.key, row.text):
+        if not other.live(ledger.now) or other.id in dict(row.versions):
+            continue
+        if other.text == row.text and outlasts(other, end):
+            message = f"There is a conflict: entry {other.id} now says the same, and for longer."
+            raise RefusedError(message, advice)
+        # An addition only repeats the same text, and takes only the key of what outlasts it.
+        if row.key and (row.versions or not (other.text == row.text or outlasts(other, end))):
             message = f"There is a conflict: entry {other.id} has taken the proposal's key."
             raise RefusedError(message, advice)

@@ -5,9 +5,12 @@ from itertools import groupby
 
 from spacekit.runtime.admin.undo.result import Undone
 from spacekit.runtime.admin.undo.room import Room
+from spacekit.runtime.prompt.snapshots import versions_in_events
 from spacekit.runtime.tracing.audit import Action
-from spacekit.store import entries
+from spacekit.runtime.tracing.events import MemoryEdited
+from spacekit.store import entries, traces
 from spacekit.store.database import Transaction
+from spacekit.store.entries import Version
 from spacekit.store.rows import Ended, Row
 
 
@@ -17,6 +20,7 @@ class EntryPlan:
     ) -> None:
         """`runs` are the run to undo and the approvals of its proposals, which count as one."""
         self._runs, self._result = runs, result
+        self._edited = _versions_edited_in(tx, runs)
         self._current = entries.current(tx, ids)
         self._pasts = {id: list[Ended]() for id in ids}
         superseded = []  # The run's writes that went straight to history.
@@ -51,7 +55,8 @@ class EntryPlan:
             act.ledger.revise_ending(Ended(past.row, act.ledger.now, act.id, "undone"))
 
     def _wrote(self, row: Row) -> bool:
-        return row.stored_in in self._runs
+        """A version that only lost its key is both its writer's, and the run's that took that."""
+        return row.stored_in in self._runs or (row.id, row.version) in self._edited
 
     def _has_changed(self, id: str) -> bool:
         """Whether the run wrote or ended a version that was the entry's current one."""
@@ -122,6 +127,11 @@ class EntryPlan:
         if last.how == "merged":
             return f"run {last.run} merged it later, and the merged entry stays"
         return f"run {last.run} removed it later"
+
+
+def _versions_edited_in(tx: Transaction, runs: set[str]) -> set[Version]:
+    events = (event for run in runs for event in traces.events_of(tx, run))
+    return set(versions_in_events(one for one in events if one.type == MemoryEdited.type))
 
 
 def _standing(pasts: list[Ended]) -> list[Ended]:
