@@ -10,6 +10,8 @@ from functools import cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from spacekit import passwords
+
 
 class Credential(NamedTuple):
     kind: str
@@ -27,6 +29,8 @@ class _Rule(NamedTuple):
     """How many unpredictable characters make the secret part real."""
 
 
+PASSWORD = "password or secret"
+"""The one kind that is told by its label and its looks, and not by a provider's format."""
 _URL = "password in a URL"
 _KEY_LINES = (
     r"(?:\s|\\[rn]|[>\"'+#]|(?:Proc-Type|DEK-Info|Version|Comment): [^\n\\]{0,80}){0,40}+"
@@ -60,8 +64,11 @@ _RULES = (
     _Rule("AWS access key", "ASIA", r"([A-Z2-7]{16})(?![A-Z0-9])", 9),
     _Rule("AWS secret key", "ecret", _AWS_SECRET, 32),
     _Rule("AWS secret key", "ECRET", _AWS_SECRET, 32),
+    _Rule("Amazon Bedrock key", "ABSK", r"([A-Za-z0-9+/]{60,}=*)", 45),
+    _Rule("Amazon Bedrock key", "bedrock-api-key-", r"([A-Za-z0-9+/]{60,}=*)", 45),
     _Rule("Azure key", "Key=", _AZURE_KEY, 28),
     _Rule("GitHub token", "gh", r"[pousr]_([A-Za-z0-9]{30,})", 18),
+    _Rule("GitHub token", "ghs_", r"\d{1,20}_eyJ[\w-]{8,}+\.[\w-]{3,}+\.([\w-]{20,})", 14),
     _Rule("GitHub token", "github_pat_", r"(\w{40,})", 24),
     _Rule("GitLab token", "gl", _GITLAB, 12),
     _Rule("Anthropic key", "sk-ant-", r"([\w-]{32,})", 20),
@@ -69,6 +76,7 @@ _RULES = (
         "OpenAI key", "sk-", r"(?:(?:proj|svcacct|admin|None|or-v1)-|(?=\w{32}))([\w-]{32,})", 20
     ),
     _Rule("Google API key", "AIza", r"([\w-]{35,})", 20),
+    _Rule("Google API key", "AQ.", r"([\w-]{40,})", 24),
     _Rule("Google OAuth secret", "GOCSPX-", r"([\w-]{24,})", 15),
     _Rule("Google OAuth token", "ya29.", r"([\w.-]{40,})", 24),
     _Rule("Google refresh token", "1//", r"(?<![./]1//)([\w-]{40,})", 28),
@@ -122,14 +130,17 @@ _INSTRUCTION = (  # Such as `choose-a-password` or `pick-something-long`.
 
 def find(text: str) -> Iterator[Credential]:
     """Every credential in `text`, rule by rule."""
-    if not (suspects := _suspects(text)):
-        return
-    for mark in filter(suspects.__contains__, _BY_MARK):
+    suspects, ends = _suspects(text), set()
+    for mark in filter(suspects.__contains__, _BY_MARK) if suspects else ():
         for rule in _BY_MARK[mark]:
             for match in _pattern(rule).finditer(text) if rule.prefix in suspects else ():
                 if _is_password(match) if rule.kind == _URL else _is_random(match[1], rule):
                     start = match.start(1) if rule.prefix in _LABELS else match.start()
+                    ends.add(match.end(1))
                     yield Credential(rule.kind, start, match.end(1))
+    for start, end in passwords.find(text) if passwords.may_have_label(text) else ():
+        if end not in ends:
+            yield Credential(PASSWORD, start, end)
 
 
 def first(text: str) -> Credential | None:
@@ -166,25 +177,21 @@ def _suspects(text: str) -> str:
     Most keys make one word of 20 characters or more with their prefix, and prose has few of those.
     Any other prefix is looked for in the whole text, after a cheaper sign of its rule.
     """
-    words = list(_long_words(text.encode(errors="surrogatepass")))
-    has_aws_length = max(map(len, words), default=0) >= 40
-    for sign, prefix in (
-        ("V" in text, "PRIVATE KEY"),
-        ("@" in text, "://"),
-        ("=" in text, "assword="),
-        (has_aws_length, "ecret"),
-        (has_aws_length, "ECRET"),
-    ):
-        if sign and prefix in text:
+    words = _long_words(text.encode(errors="surrogatepass"))
+    if words and max(map(len, words)) >= 40:  # The length of an AWS secret key.
+        words += [prefix for prefix in ("ecret", "ECRET") if prefix in text]
+    for sign, prefix in ("V", "PRIVATE KEY"), ("@", "://"), ("=", "assword="):
+        if sign in text and prefix in text:
             words.append(prefix)
     return " ".join(words)
 
 
-def _long_words(data: bytes) -> Iterator[str]:
-    shape, end = data.translate(_SHAPES) + b" ", 0
+def _long_words(data: bytes) -> list[str]:
+    shape, end, words = data.translate(_SHAPES) + b" ", 0, []
     while (found := shape.find(_END_OF_LONG_WORD, end)) >= 0:
         end = found + len(_END_OF_LONG_WORD) - 1
-        yield data[shape.rfind(b" ", 0, found) + 1 : end].decode()
+        words.append(data[shape.rfind(b" ", 0, found) + 1 : end].decode())
+    return words
 
 
 @cache

@@ -24,6 +24,10 @@ def real(seed):
         f'"SecretAccessKey": "{tail(40)}"',
         "ghp_" + tail(36),
         "gho_" + tail(36),
+        f"ghs_{tail(6, string.digits)}_eyJ{tail(30)}.{tail(300)}.{tail(86, URL_SAFE)}",
+        "AQ." + tail(50, URL_SAFE),
+        f"ABSK{tail(127, BASE64)}=",
+        f"bedrock-api-key-{tail(1100, BASE64)}==",
         "spacekit_" + tail(52).lower(),
         f"github_pat_{tail(22)}_{tail(59)}",
         "sk-" + tail(48),
@@ -177,6 +181,41 @@ def test_placeholders_and_prose_pass(text):
     assert credentials.first(text) is None
 
 
+@pytest.mark.parametrize(
+    "form",
+    [
+        *("password: {}", "DB_PASSWORD={}", "export PGPASSWORD='{}'", '{{"password": "{}"}}'),
+        *("My password is {}.", "**Password:** {}", "client_secret = `{}`", "Passwort: {}"),
+        *("Server=db;Pwd={};Port=1", "SECRET_KEY := “{}”", "db_pass: {}\nuser: ann"),
+    ],
+)
+@pytest.mark.parametrize("value", ["Hunter2xyz!", "Tr0ub4dor3xyz", "#Gl4cier9", "kq83hdw02n"])
+def test_an_assigned_password_is_found_and_its_label_is_kept(form, value):
+    assert credentials.redact(form.format(value)) == form.format("[redacted]")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Forgot the password: send a reset link",
+        "The password is required, and the secret is patience.",
+        "Password: 12-characters or more",
+        "password = os.environ['DB_PASSWORD2']",
+        "password=settings.db2.password",
+        "password = new_password2",
+        "password: ${DB_PASSWORD_2} or $PASS2 or <password123> or {{ vault_pw2 }}",
+        "password: changeme123, secret: your-secret-here, PASSWORD=********",
+        "secret: tls-cert-2031",
+        "secret: arn:aws:secretsmanager:eu-west-1:123456789012:secret:db",
+        "password: argon2id",
+        "The password is 2FA-protected.",
+        "Boarding pass: LH1234",
+    ],
+)
+def test_what_is_said_about_a_password_passes(text):
+    assert credentials.first(text) is None
+
+
 def test_a_session_id_may_hold_a_prefix_inside_a_word(open_space):
     session = "smoke_check_test_" + random_text(32, HEX)
     with open_space(notes_space()).run("a", session=session) as run:
@@ -210,4 +249,5 @@ def test_the_quick_look_hides_nothing_from_a_rule(monkeypatch):
     found = [list(credentials.find(text)) for text in samples]
     monkeypatch.setattr(credentials, "_suspects", lambda text: text)
     assert found == [list(credentials.find(text)) for text in samples]
-    assert {one.kind for each in found for one in each} == {r.kind for r in credentials._RULES}
+    kinds = {credentials.PASSWORD, *(rule.kind for rule in credentials._RULES)}
+    assert {one.kind for each in found for one in each} == kinds

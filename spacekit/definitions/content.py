@@ -28,7 +28,8 @@ def check_credentials(text: str, report: Report) -> None:
     for found in islice(credentials.find(text), _MOST_FINDINGS):
         report.add(
             Location.of(text, found.start),
-            "credential",
+            # An error would stop every run over what may be a sample in a seed.
+            "possible-password" if found.kind == credentials.PASSWORD else "credential",
             f"This looks like a real credential ({found.kind}).",
             "Remove it and rotate it. In documentation, use a placeholder such as ${API_KEY}.",
         )

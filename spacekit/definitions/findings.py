@@ -59,6 +59,9 @@ CODES = {
     "not-shared": Code("warning", "One agent reads what another writes, and `shared` is unset."),
     "vendor-behind": Code("warning", "A copy's source in the same repository has changed.", False),
     "large-prompt": Code("warning", "Instructions and seeds pass 200,000 characters in a prompt."),
+    "possible-password": Code(
+        "warning", "A value that is assigned to a password or a secret looks like a real one."
+    ),
     "personal-data": Code(
         "warning",
         "An example holds an e-mail address or a card number. It is an error in any seed that "
