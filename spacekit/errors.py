@@ -35,6 +35,10 @@ class ConflictError(RefusedError):
     """An entry is no longer at the version that a change was planned for."""
 
 
+class ErasedError(RefusedError):
+    """What a run writes for was erased after the run began."""
+
+
 class StoreError(SpacekitError):
     """The store cannot be reached, read or written."""
 

@@ -33,6 +33,10 @@ TRACED_PATHS = 200
 MAX_ENTRIES = 1_000_000
 RETENTION_DAYS = 36_500
 NOTEBOOK_DAYS = 365
+FORGOTTEN_DAYS = 30
+"""How long a forgotten entry's text stays, so that forgetting it can be undone."""
+INPUT_DAYS = 30
+"""How long a trace keeps a run's inputs and queries, unless the agent says otherwise."""
 HITS = 1_000
 RUNS_TRIED = 100_000
 """How many traced runs one `diff` tries again."""

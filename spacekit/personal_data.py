@@ -2,7 +2,7 @@
 
 A rule matches the way that people write a kind. A library then checks the checksum or the
 numbering plan, so that order numbers, dates and versions pass. Each check imports its own library,
-since they are slow to load and most memories refuse nothing.
+since they are slow to load and most texts need none.
 """
 
 import heapq
@@ -21,6 +21,10 @@ KINDS: dict[str, str] = {
     "email": "an e-mail address",
     "phone": "a phone number",
 }
+EVIDENT_CARD = "evident-card"
+"""What a memory refuses unless it says `refuse: []`: a card number that is written in groups or
+stands near a word for a card. Bare digits may be an order's id. A match has the kind `card`."""
+BY_DEFAULT = (EVIDENT_CARD,)
 
 
 class Found(NamedTuple):
@@ -36,9 +40,14 @@ class _Rule(NamedTuple):
     is_real: Callable[[re.Match[str]], bool]
 
 
+def may_hold(text: str, kinds: Collection[str]) -> bool:
+    """A quick test. With nothing set, it spares most texts the rules, which are slow."""
+    return bool(_MANY_DIGITS.search(text) if tuple(kinds) == BY_DEFAULT else kinds)
+
+
 def find(text: str, kinds: Collection[str]) -> Iterator[Found]:
     """What `text` holds of these kinds, in order of position, but not one inside another."""
-    if not kinds:  # Most memories refuse nothing, and translating their text is slow.
+    if not may_hold(text, kinds):
         return
     plain = text if text.isascii() else text.translate(_TO_ASCII)
     each_rule = [_matches(rule, plain) for rule in _RULES if rule.kind in kinds]
@@ -51,8 +60,6 @@ def find(text: str, kinds: Collection[str]) -> Iterator[Found]:
 
 def redact(text: str, kinds: Collection[str]) -> str:
     """`text` with each credential, and what it holds of these kinds, replaced by `[redacted]`."""
-    if not kinds:
-        return credentials.redact(text)
     return credentials.redact_spans(text, chain(credentials.find(text), find(text, kinds)))
 
 
@@ -64,7 +71,7 @@ def _matches(rule: _Rule, text: str) -> Iterator[Found]:
         while match and not rule.is_real(match):
             match = pattern.match(text, start, text.rfind(" ", start, match.end()))
         if match:
-            yield Found(rule.kind, *match.span(1))
+            yield Found("card" if rule.kind == EVIDENT_CARD else rule.kind, *match.span(1))
         position = match.end() if match else start + 1
 
 
@@ -79,6 +86,12 @@ def _is_card(match: re.Match[str]) -> bool:
     if not re.fullmatch(_ISSUED_CARDS, digits) or not luhn.is_valid(digits):
         return False
     return len(digits) != 13 or not ean.is_valid(digits)  # Far more bar codes have 13 digits.
+
+
+def _is_evident_card(match: re.Match[str]) -> bool:
+    start, end = match.span(1)
+    around = match.string[max(0, start - _NEAR) : end + _NEAR]
+    return bool(not match[1].isdigit() or re.search(_CARD_WORD, around)) and _is_card(match)
 
 
 def _is_iban(match: re.Match[str]) -> bool:
@@ -146,6 +159,13 @@ _CARD = (
     r"|\d{4}[ -]?\d{6}[ -]?\d{4,5}|\d{4}\.\d{6}\.\d{4,5}"  # American Express and Diners Club.
     r"|\d{4}(?:[ -]\d{4}){2}[ -]\d{1,3}|\d{4}(?:[ -]\d{3}){3}|\d{13})"
 )
+_MANY_DIGITS = re.compile(r"\d(?:\D{0,3}+\d){12}")
+_NEAR = 40
+_CARD_WORD = (
+    r"(?i)(?<![a-z])(?:(?:credit|debit|master|bank)?cards?(?:n(?:umber|um|o|r))?|visa|amex|maestro"
+    r"|american express|diners|unionpay|jcb|cc(?:n|num|number)?|cv[vc]2?|\w{0,8}karten?(?:nummer)?"
+    r"|carte|carta|tarjeta|cart[aã]o|\w{0,8}kaart)(?![a-z])|карт[аыуое]|カード|卡|카드"
+)
 _ISSUED_CARDS = r"4\d{12}|3[0689]\d{12}|3[47]\d{13}|(2[2-7]|[3-6]\d)\d{14}|(35|[4-6]\d)\d{17}"
 
 # Thai, Chinese, Japanese and Korean words touch an address without being a part of it.
@@ -183,6 +203,7 @@ _NO_DATE_OR_IP = (
 
 _RULES = (
     _Rule("card", _number(_CARD), _is_card),
+    _Rule(EVIDENT_CARD, _number(_CARD), _is_evident_card),
     _Rule("iban", _number(r"[a-z]{2} ?\d\d(?:[ .-]?[a-z\d]){11,30}"), _is_iban),
     _Rule("us-ssn", _number(r"\d{3}(?P<gap>[ .-])\d\d(?P=gap)\d{4}"), _is_ssn),
     _Rule("us-ssn", _number(r"\d{9}", label="ssn|social[ _]security"), _is_ssn),

@@ -11,6 +11,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from spacekit import Space
+from spacekit.runtime.auto_pruning import AutoPruner
 from tests.mock_openai import MockOpenAI
 from tests.postgres import Server
 from tests.support import BIN, REPOSITORY, SAMPLE, Clock, write_files
@@ -114,6 +115,12 @@ def plain_environment(monkeypatch):
 @pytest.fixture
 def clock():
     return Clock()
+
+
+@pytest.fixture
+def only_prune_deletes(monkeypatch):
+    """What is due stays in the store, as it does while no process writes."""
+    monkeypatch.setattr(AutoPruner, "after_write", lambda *_: None)
 
 
 @pytest.fixture

@@ -32,6 +32,9 @@ def stock(space, clock):
         run.remember("Fasts this month.", "diet", retention_days=31)
         for text in ("Eats no nuts or figs.", "Eats no nuts, figs or dates."):
             run.remember(text, replaces=[first.id, run.remember("And no more.").entry.id])
+    remember(space, "Has left.", context={"user": "eve"})
+    space.store.erase(context={"user": "eve"}, actor="olga")
+    space.store.erase(entry=remember(space, "A secret.", context=ANN).entry.id, actor="olga")
     held = remember(space, "Has a dog.", context={"user": "cy"}, review=True).entry
     space.review.approve(held.id, "Has two dogs.", actor="olga")
     clock.advance(seconds=1)

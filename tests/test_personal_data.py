@@ -5,8 +5,8 @@ import time
 import pytest
 
 from spacekit import credentials
-from spacekit.personal_data import KINDS, Found, find, redact
-from tests.support import GITHUB_TOKEN
+from spacekit.personal_data import BY_DEFAULT, KINDS, Found, find, redact
+from tests.support import GITHUB_TOKEN, everything, notes_space
 
 WRITTEN = {
     "card": [
@@ -190,9 +190,60 @@ def test_a_kind_loads_only_its_library(kind, loaded):
 
 
 @pytest.mark.parametrize(
-    "unit", ["4", "4 ", "4-", "4000 ", "00 1", "+1 ", "(", "a", "a@", "a.", "a'", "好", "tel ", " "]
+    "unit",
+    [
+        "4",
+        "4 ",
+        "4-",
+        "4000 ",
+        "00 1",
+        "+1 ",
+        "(",
+        "a",
+        "a@",
+        "a.",
+        "a'",
+        "好",
+        "tel ",
+        " ",
+        "pwd=",
+        "secret: a1",
+    ],
 )
 def test_repetitive_text_takes_no_quadratic_time(unit):
     started = time.process_time()
-    redact(unit * (100_000 // len(unit)) + "@example.com", KINDS)
+    redact(unit * (100_000 // len(unit)) + "@example.com", [*KINDS, *BY_DEFAULT])
     assert time.process_time() - started < 10
+
+
+CARD = "4111 1111 1111 1111"
+
+
+@pytest.mark.parametrize(
+    "settings, text, is_refused",
+    [
+        ("", f"Card {CARD}", True),
+        ("", f"Pays with {CARD.replace(' ', '-')}.", True),
+        ("", f"Her Visa is {CARD.replace(' ', '')}.", True),
+        ("", f"Order {CARD.replace(' ', '')}", False),
+        ("", "Card 4111 1111 1111 1112", False),
+        ("refuse: [card]", f"Order {CARD.replace(' ', '')}", True),
+        ("refuse: [email]", f"Card {CARD}", True),
+        ("refuse: []", f"Card {CARD}", False),
+        ("refuse: []", "password: Hunter2xyz!", True),
+        ("", "DB_PASSWORD=Tr0ub4dor3xyz", True),
+    ],
+)
+def test_what_is_refused_is_also_masked_in_the_trace(open_space, settings, text, is_refused):
+    space = open_space(notes_space(settings))
+    with space.run("a", inputs={"question": text}) as run:
+        run.recall(text)
+        assert run.call("remember", {"text": text}).refused == is_refused
+    assert everything(space).count(text) == (0 if is_refused else 3)
+
+
+@pytest.mark.parametrize("key, text", [("card", CARD.replace(" ", "")), ("password", "Hunter2xyz")])
+def test_a_key_can_say_what_a_text_is(open_space, key, text):
+    with open_space(notes_space()).run("a") as run:
+        assert run.call("remember", {"text": text, "key": key}).refused
+        assert not run.call("remember", {"text": text, "key": "order"}).refused

@@ -218,7 +218,7 @@ def _body_and_settings(value: Memory | Agent | None) -> tuple[str, dict[str, Any
         return "", {}
     if isinstance(value, Memory):
         return value.seed, settings_of(value)
-    keys = ("description", "inputs", "model", "tools", "renamed_from")
+    keys = ("description", "inputs", "model", "tools", "keep_inputs_days", "renamed_from")
     return value.instructions, {key: getattr(value, key) for key in keys}
 
 

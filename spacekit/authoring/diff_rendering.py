@@ -135,7 +135,7 @@ def _runs(runs: RunsEffect, quote: Quote) -> Iterator[_Item]:
         return
     yield _Item(f"{len(runs.different):,} of {count(runs.tried, 'run')} would get different memory")
     if runs.not_tried:
-        why = "could not be tried, since an agent or a memory is missing or broken"
+        why = "could not be tried, since a file is missing or broken, or the inputs are gone"
         yield _Item(f"{count(len(runs.not_tried), 'run')} {why}: {_ids(runs.not_tried)}")
     for one in runs.passages[:_MOST_PASSAGES]:
         title = f"{count(len(one.runs), 'run')} {quote(_moved(one))}: {_ids(one.runs)}"

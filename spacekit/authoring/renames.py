@@ -10,7 +10,7 @@ from spacekit.definitions.canvas import Canvas, by_any_name
 from spacekit.definitions.memory import Memory
 from spacekit.definitions.names import MEMORY, FileKind
 from spacekit.definitions.parser import T
-from spacekit.text import canonical_json
+from spacekit.text import canonical_json, count
 
 CALLERS_SHARE = "callers-share"
 """The code of the one warning that is about a leak. It comes before all else in a diff."""
@@ -98,6 +98,7 @@ def stranded(
         if new_memory:
             yield from _lost_names(memory, new_memory, "its entries")
             yield from _moved_overlays(memory, new_memory)
+            yield from _shorter_retention(memory, new_memory)
         elif memory.name not in after.memory_files:
             yield _removed(memory)
     for agent, new_agent in _with_successors(before.agents, after.agents, agents):
@@ -148,6 +149,18 @@ def _moved_overlays(old: Memory, new: Memory) -> Iterator[Stranded]:
     if old.shared != new.shared:
         message = f"'{new.name}' is {'now' if new.shared else 'no longer'} shared"
         yield Stranded("shared", new.path, f"{message}, so its entries would stay behind.", remedy)
+
+
+def _shorter_retention(old: Memory, new: Memory) -> Iterator[Stranded]:
+    if (days := new.retention_days) and (not old.retention_days or days < old.retention_days):
+        yield Stranded(
+            "retention",
+            new.path,
+            f"The entries of '{new.name}' that were last written more than {count(days, 'day')} "
+            "ago would be hidden at once.",
+            "Raising `retention_days` again shows them. `spacekit store prune --apply-retention` "
+            "deletes them.",
+        )
 
 
 def _removed(old: Memory | Agent) -> Stranded:

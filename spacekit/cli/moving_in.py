@@ -9,7 +9,7 @@ from typing import Any
 import typer
 
 from spacekit import RefusedError, Remembered, Space
-from spacekit.cli.output import note, say
+from spacekit.cli.output import note, report_erased, say
 from spacekit.cli.progress import progress
 from spacekit.cli.running import HELD, named, opened_text
 from spacekit.runtime.admin.moving_in.result import MovedIn
@@ -62,6 +62,7 @@ def _summary(moved: MovedIn) -> str:
 def _report_the_rest(path: str, moved: MovedIn) -> None:
     for one in moved.refused:
         note(one_line(f"refused: {path}:{one.line}: item {one.record}: {one.message} {one.help}"))
+    report_erased(moved.counts["erased"], "record")
     if not any(moved.counts.values()):
         note(f"warning: {named(path)} holds no facts.")
     if moved.counts["held"] and not moved.dry_run:

@@ -102,6 +102,12 @@ AllowedOriginOption = Annotated[
     list[str] | None,
     typer.Option(metavar="ORIGIN", help="An Origin header to accept. Repeatable."),
 ]
+IgnoreErasuresOption = Annotated[
+    bool,
+    typer.Option(
+        "--ignore-erasures", help="Bring back what was erased, and withdraw those erasures."
+    ),
+]
 DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Only say what it would do.")]
 BaseUrlOption = Annotated[
     str | None,

@@ -8,7 +8,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from spacekit.credentials import redact
-from spacekit.text import one_line, visible
+from spacekit.text import count, one_line, visible
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -81,3 +81,11 @@ def key_values(pairs: Mapping[str, object]) -> str:
 
 def tokens_used(input_tokens: int, output_tokens: int) -> str:
     return f"The model read {input_tokens:,} tokens and wrote {output_tokens:,}."
+
+
+def report_erased(number: int, singular: str, plural: str = "") -> None:
+    if number:
+        note(
+            f"Left out {count(number, singular, plural)} that an erasure covers. If that erasure "
+            "was a mistake, or was `erase --all`, pass --ignore-erasures."
+        )

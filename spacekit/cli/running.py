@@ -104,6 +104,7 @@ def remember(
     skip_invalid: Annotated[
         bool, typer.Option("--skip-invalid", help="Go on without the records that are refused.")
     ] = False,
+    ignore_erasures: opt.IgnoreErasuresOption = False,
     review: opt.ReviewOption = False,
     context: opt.ContextOption = None,
     inputs: opt.InputOption = None,
@@ -131,14 +132,15 @@ def remember(
         from spacekit.cli.moving_in import remember_from
 
         how = {"format": format, "map": opt.pairs(map, "--map"), "skip_invalid": skip_invalid}
+        how["ignore_erasures"] = ignore_erasures
         whose = {"context": given[0], "inputs": given[1], "session": session, "notebook": notebook}
         with opt.open_space(space, store, instance) as opened:
             remember_from(
                 opened, agent, many, as_json, dry_run=dry_run, review=review, **how, **whose
             )
         return
-    if format != "spacekit" or map or dry_run or skip_invalid:
-        message = "--format, --map, --dry-run and --skip-invalid need --from."
+    if format != "spacekit" or map or dry_run or skip_invalid or ignore_erasures:
+        message = "--format, --map, --dry-run, --skip-invalid and --ignore-erasures need --from."
         raise typer.BadParameter(message, param_hint="--from")
     fact = read_text("-") if text in (None, "-") else str(text)
     with (

@@ -53,4 +53,7 @@ def stats(
     )
     if found.other_refusals:
         say(f"And {count(found.other_refusals, 'refusal')} about no one memory.")
+    if found.overdue:
+        overdue = count(found.overdue, "record is", "records are")
+        say(f"{overdue} overdue for deletion. They go as processes write, or by `store prune`.")
     say(f"The store is {location}, and has {found.store_bytes / 1e6:,.1f} MB.")

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any
 
@@ -22,6 +23,11 @@ from spacekit.runtime.admin.upkeep import Upkeep
 from spacekit.runtime.ids import is_id
 from spacekit.runtime.tracing.timeline import counted
 from spacekit.text import count
+
+_HOW_TO_WRITE_CONTEXTS = (
+    "Write user=7, with a comment on a line of its own. For several keys or an unusual value, "
+    'write {"tenant": 1, "user": 7}.'
+)
 
 app = typer.Typer(
     help="List, correct, compact, erase, back up and restore entries.", no_args_is_help=True
@@ -153,7 +159,7 @@ def forget(
     instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
 ) -> None:
-    """Move entries to history, where no run sees them: all or none.
+    """Remove entries, all or none. Their text is deleted after 30 days, unless this is undone.
 
     Example: spacekit store forget gebr8f0ahbae
     """
@@ -223,7 +229,8 @@ def erase(
         typer.Option(
             "--from",
             metavar="FILE",
-            help="Many contexts, one a line: KEY=VALUE or a JSON object. - is standard input.",
+            help="Many contexts: a JSON list, or a KEY=VALUE or a JSON object on each line. "
+            "- is standard input.",
         ),
     ] = None,
     entry: Annotated[str | None, typer.Option(metavar="ID", help="Only this entry.")] = None,
@@ -267,28 +274,55 @@ def erase(
             raise RefusedError(where + error.message, error.help) from None
 
 
-def _contexts_in(path: str) -> dict[int, Any]:
-    """The contexts in a file, by line number."""
-    contexts = {}
-    for number, line in enumerate(map(str.strip, read_text(path).split("\n")), 1):
-        if pair := re.fullmatch(r"(\w[^=]*?)\s*=\s*([^=]*)", line):
-            contexts[number] = {pair[1]: pair[2]}
-        elif line:
-            try:
-                contexts[number] = json.loads(line)
-            except (ValueError, RecursionError):
-                raise RefusedError(
-                    f"{path}:{number}: This line is not a context, so nothing was erased.",
-                    'Write user=7 or, for several keys or an = in one, {"tenant": 1, "user": 7}.',
-                ) from None
-    return contexts
+def _contexts_in(path: str) -> dict[str, Any]:
+    """The contexts in a file, each under its place: a line's number, or an item of a JSON list."""
+    text = read_text(path)
+    if text.lstrip().startswith("["):
+        try:
+            items = {f" item {number}": one for number, one in enumerate(json.loads(text), 1)}
+        except (ValueError, RecursionError) as error:
+            message = (
+                f"{path} starts as a JSON list but is not one, so nothing was erased: {error}."
+            )
+            raise RefusedError(message, _HOW_TO_WRITE_CONTEXTS) from None
+    else:
+        lines = enumerate(map(str.strip, text.split("\n")), 1)
+        items = {str(number): line for number, line in lines if line and line[0] != "#"}
+    return {place: _context_in(item, f"{path}:{place}") for place, item in items.items()}
+
+
+def _context_in(item: object, place: str) -> object:
+    if not isinstance(item, str):
+        return item
+    item = _unquoted(item)
+    if pair := re.fullmatch(r"""(\w[^=]*?)\s*=\s*([^=]*|".*"|'.*')""", item):
+        if not re.search(r"""\s#|["'”’]\s*[,;]""", pair[2]):  # Part of the value, or a remark?
+            return {pair[1]: _unquoted(pair[2])}
+    else:
+        with suppress(ValueError, RecursionError):
+            return json.loads(item)
+    message = f"{place}: This is not a context, so nothing was erased."
+    raise RefusedError(message, _HOW_TO_WRITE_CONTEXTS)
+
+
+def _unquoted(text: str) -> str:
+    return text[1:-1] if re.fullmatch(r"""\"[^"]*"|'[^']*'|“[^”]*”|‘[^’]*’""", text) else text
 
 
 @app.command()
 def prune(
     older_than: Annotated[
-        str | None, typer.Option(metavar="AGE", help="Also delete older traces and sessions: 90d.")
+        str | None,
+        typer.Option(
+            metavar="AGE", help="Also delete older traces, sessions and forgotten entries: 90d."
+        ),
     ] = None,
+    apply_retention: Annotated[
+        bool,
+        typer.Option(
+            "--apply-retention", help="Also delete what a lowered retention_days has hidden."
+        ),
+    ] = False,
     dry_run: opt.DryRunOption = False,
     yes: opt.YesOption = False,
     actor: opt.ActorOption = None,
@@ -297,7 +331,7 @@ def prune(
     instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
 ) -> None:
-    """Delete an instance's expired entries and notebooks.
+    """Delete now all of an instance that is due, such as expired entries.
 
     Example: spacekit store prune --older-than 90d --dry-run
     """
@@ -306,7 +340,7 @@ def prune(
 
         def step(dry_run: bool) -> dict[str, int]:
             with progress("Pruning") as advance:
-                prune = opened.store.prune
+                prune = partial(opened.store.prune, apply_retention=apply_retention)
                 return prune(older_than=age, actor=actor, dry_run=dry_run, progress=advance)
 
         _delete("prune", step, instance, dry_run, yes, as_json)

@@ -21,7 +21,7 @@ LOADS: tuple[Load, ...] = ("full", "relevant", "on-demand", "auto")
 MODES: tuple[Mode, ...] = ("keyword", "semantic", "hybrid")
 TOOLS = ("remember", "recall", "forget", "files")
 KEYS = ("description", "inputs", "memory", "model", "renamed_from", "spacekit")
-MEMORY_KEYS = ("read", "write", "tools")
+MEMORY_KEYS = ("read", "write", "tools", "keep_inputs_days")
 READ_KEYS = (
     "name",
     "load",
@@ -86,6 +86,8 @@ class Agent:
     """The SHA-256 of the whole file, with `\\n` line ends."""
     locations: dict[str, Location] = field(compare=False, repr=False)
     """Where `write` and `renamed_from` stand in the file, and where the `body` starts."""
+    keep_inputs_days: int = limits.INPUT_DAYS
+    """How long the trace keeps its runs' inputs and queries."""
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -124,6 +126,7 @@ def read_agent(name: str, document: Document, report: Report) -> Agent:
     inputs = settings.words("inputs")
     memory = Settings(report, settings.node("memory"), MEMORY_KEYS, within="`memory:`")
     reads, write = _reads(memory, inputs), _write(memory)
+    input_days = memory.whole("keep_inputs_days", 0, limits.RETENTION_DAYS)
     return Agent(
         name=name,
         description=settings.text("description"),
@@ -135,6 +138,7 @@ def read_agent(name: str, document: Document, report: Report) -> Agent:
         renamed_from=settings.renamed_from(AGENT),
         instructions=document.body,
         digest=digest(document.text),
+        keep_inputs_days=limits.INPUT_DAYS if input_days is None else input_days,
         locations={
             "body": Location(document.body_line),
             "write": next((node.where for node in memory.items("write")), TOP),

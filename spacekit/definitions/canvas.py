@@ -105,5 +105,5 @@ def settings_of(memory: Memory) -> dict[str, Any]:
         "kind": memory.kind,
         "renamed_from": list(memory.renamed_from),
         "review": memory.review,
-        "refuse": list(memory.refuse),
+        "refuse": list(memory.refuse) if memory.refuse or memory.refuses_nothing else None,
     }

@@ -10,7 +10,7 @@ from spacekit.definitions.examples import Example, parse_examples
 from spacekit.definitions.findings import Location, Report
 from spacekit.definitions.labels import read_labels
 from spacekit.definitions.names import MEMORY
-from spacekit.definitions.settings import Settings, choices_at_top
+from spacekit.definitions.settings import Settings, choices_at_top, pairs_named
 from spacekit.text import digest
 
 Kind = Literal["notes", "examples"]
@@ -51,6 +51,13 @@ class Memory:
     """The kinds of personal data that it does not take."""
     labels: tuple[str, ...] = field(default=(), compare=False)
     """Its title, aliases and tags. Like the author's other keys, they are no change in a diff."""
+    refuses_nothing: bool = False
+    """Whether it says `refuse: []`, which also lets evident card numbers in."""
+
+    @property
+    def refused_kinds(self) -> tuple[str, ...]:
+        """What its entries must not hold: `refuse`, and the default."""
+        return () if self.refuses_nothing else (*self.refuse, *personal_data.BY_DEFAULT)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -78,6 +85,10 @@ def read_memory(name: str, document: Document, report: Report) -> Memory:
     review += choices_at_top(document.header, "review", REVIEWS, report)
     refuse = reserved.choices("refuse", personal_data.KINDS)
     refuse += choices_at_top(document.header, "refuse", personal_data.KINDS, report)
+    lists = [
+        reserved.node("refuse"),
+        *(pair.node for pair in pairs_named(document.header, "refuse")),
+    ]
     body, line = document.body, document.body_line
     return Memory(
         name=name,
@@ -96,4 +107,5 @@ def read_memory(name: str, document: Document, report: Report) -> Memory:
         review="required" if "required" in review else "none",
         refuse=tuple(dict.fromkeys(refuse)),
         labels=read_labels(document),
+        refuses_nothing=not refuse and any(node and node.value == [] for node in lists),
     )

@@ -55,6 +55,11 @@ def _choice_in(node: Node, choices: Collection[T]) -> T | None:
     return next((choice for choice in choices if fold(choice) == fold(str(node.value))), None)
 
 
+def pairs_named(header: Node, name: str) -> list[Pair]:
+    pairs = header.value.items() if isinstance(header.value, dict) else ()
+    return [pair for key, pair in pairs if fold(key) == name]
+
+
 def choices_at_top(
     header: Node, name: str, choices: Collection[T], report: Report
 ) -> tuple[T, ...]:
@@ -63,8 +68,7 @@ def choices_at_top(
     Otherwise the key is the author's own. It gets a warning only if it looks like a slip.
     """
     found: list[T] = []
-    pairs = header.value.items() if isinstance(header.value, dict) else ()
-    for pair in (pair for key, pair in pairs if fold(key) == name):
+    for pair in pairs_named(header, name):
         nodes = [node for node in _split_at_commas(_items_of(pair.node)) if node.value]
         if all(chosen := [_choice_in(node, choices) for node in nodes]):
             found += filter(None, chosen)

@@ -16,6 +16,7 @@ from spacekit.runtime.times import iso, to_datetime
 from spacekit.store import notebooks
 from spacekit.store.database import Transaction
 from spacekit.store.notebooks import NotebookRow
+from spacekit.store.overlays import Overlay, find_counted
 from spacekit.store.rows import SHARED, Address
 from spacekit.text import canonical_json, listed
 
@@ -30,6 +31,14 @@ class Binding(NamedTuple):
     """The agent's name, then its earlier names."""
     notebook: NotebookRow | None = None
 
+    def places(self) -> list[tuple[Address, str]]:
+        """Each address with each of the writer's names."""
+        return [(address, writer) for address in self.addresses for writer in self.writers]
+
+    def overlays(self, tx: Transaction, now: int) -> list[Overlay]:
+        """Those that exist, counted as a run sees them."""
+        return find_counted(tx, self.addresses, now, self.memory.retention_days)
+
 
 class Bindings(NamedTuple):
     bound: dict[str, Binding]
@@ -37,11 +46,20 @@ class Bindings(NamedTuple):
     """The memories that are missing or have errors."""
     warnings: list[Finding]
     """The warnings about the memories' files."""
+    written: str | None = None
+    """The name of the write set."""
 
     def redact(self, text: str) -> str:
-        """`text` without credentials, and without the personal data that a memory here refuses."""
-        refused = {kind for binding in self.bound.values() for kind in binding.memory.refuse}
-        return personal_data.redact(text, refused)
+        """`text` without credentials, and without the personal data that a memory here refuses.
+
+        The write set decides on card numbers by default, since it is the one that may keep them.
+        """
+        memories = [binding.memory for binding in self.bound.values()]
+        deciding = [memory for memory in memories if memory.name == self.written] or memories
+        is_off = deciding and all(memory.refuses_nothing for memory in deciding)
+        default = () if is_off else personal_data.BY_DEFAULT
+        listed_kinds = (kind for memory in memories for kind in memory.refuse)
+        return personal_data.redact(text, {*default, *listed_kinds})
 
     def require(self, agent: Agent) -> None:
         """Raise unless every memory that failed is an optional one."""
@@ -57,7 +75,7 @@ def is_optional(agent: Agent, memory: str) -> bool:
 def bind_all(instance: Instance, request: Request) -> Bindings:
     """Load the agent's memories. Raises if the context does not fit their scopes."""
     agent, context = request.agent, request.scope_context
-    bindings = Bindings({}, {}, [])
+    bindings = Bindings({}, {}, [], agent.write)
     for name in agent.memories:
         try:
             parsed = instance.catalog.bound(agent, name)

@@ -11,6 +11,7 @@ from spacekit.definitions.catalog import Catalog
 from spacekit.definitions.sources.source import NoFiles
 from spacekit.definitions.space_name import space_name
 from spacekit.errors import SpacekitError, StoreError
+from spacekit.runtime.auto_pruning import AutoPruner
 from spacekit.runtime.input_checks import checked_name
 from spacekit.runtime.ownership import GuardedDatabase
 from spacekit.runtime.times import SECOND
@@ -51,7 +52,7 @@ class Instance:
             os.getenv("SPACEKIT_BEFORE_WRITE") or None if before_write is None else before_write
         )
         """The caller's hook, or its name."""
-        self.index_cache = IndexCache()
+        self.index_cache, self.auto_pruner = IndexCache(), AutoPruner()
         self.outgrown: set[int] = set()
         """The hashes of the overlays that have been logged as past a budget."""
         self._database = database
@@ -101,6 +102,7 @@ class Instance:
         other = Instance(name, self.catalog, self._database, self._clock)
         other.before_write, other.models = self.before_write, self.models
         other.index_cache, other.outgrown = self.index_cache, self.outgrown
+        other.auto_pruner = self.auto_pruner
         return other
 
     def without_files(self) -> "Instance":

@@ -74,6 +74,9 @@ class Renames:
         parsed = self._catalog.parse_memory(memory.name) if memory else None
         return None if not parsed or errors(parsed.findings) else memory
 
+    def retention_days(self, stored: str) -> int | None:
+        return memory.retention_days if (memory := self.memory(stored)) else None
+
     def agent(self, stored: str) -> Agent | None:
         found: Agent | None = self._once_named(AGENT, stored)
         return found

@@ -6,9 +6,9 @@ from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
 from spacekit.errors import RefusedError
+from spacekit.store.rows import DAY as DAY
 
 SECOND = 1_000_000
-DAY = 24 * 3600 * SECOND
 
 GivenTime = datetime | date | str
 """As a caller gives a time. Text is ISO 8601."""

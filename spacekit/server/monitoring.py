@@ -67,6 +67,9 @@ class _StoreFigures(Collector):
     def collect(self) -> Iterator[GaugeMetricFamily]:
         stats = self._stats
         yield GaugeMetricFamily("spacekit_store_bytes", "The store's size.", stats.store_bytes)
+        yield GaugeMetricFamily(
+            "spacekit_overdue_records", "Hidden, and not yet deleted.", stats.overdue
+        )
         for field, (name, meaning) in _GAUGES.items():
             gauge = GaugeMetricFamily(f"spacekit_{name}", meaning, labels=["memory"])
             for one in stats.memories:

@@ -15,7 +15,7 @@ import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from spacekit.store.database import Conditions, Transaction, batches, ids_where, marks
 from spacekit.store.rows import WRITE_TABLES, parts_in
@@ -86,7 +86,8 @@ def fill(tx: Transaction) -> None:
             last = ids[-1]
 
 
-def _list_rows(tx: Transaction, kind: str, ids: Sequence[str]) -> None:
+def _contexts(tx: Transaction, kind: str, ids: Sequence[str]) -> set[tuple[Any, ...]]:
+    """Each row's id and context. That of an entry is followed by its parts and its scope."""
     among = f"IN ({marks(ids)})"
     if kind == "entries":
         scope = "(SELECT scope FROM overlays WHERE id = e.overlay)"
@@ -96,13 +97,19 @@ def _list_rows(tx: Transaction, kind: str, ids: Sequence[str]) -> None:
         queries = [f"SELECT address, scope FROM overlays WHERE address {among}"]
     else:
         queries = [f"SELECT id, context FROM {kind} WHERE id {among}"]
-    for row in {row for sql in queries for row in tx.run(sql, ids)}:
+    return {row for sql in queries for row in tx.run(sql, ids)}
+
+
+def _list_rows(tx: Transaction, kind: str, ids: Sequence[str]) -> None:
+    for row in _contexts(tx, kind, ids):
         if kind == "entries":
             add_entry(tx, *row)
         else:
             add(tx, kind, *row)
     if kind == "runs":
-        sql = f"SELECT id FROM runs WHERE id {among} AND (actor IS NOT NULL OR erased = 1)"
+        sql = (
+            f"SELECT id FROM runs WHERE id IN ({marks(ids)}) AND (actor IS NOT NULL OR erased = 1)"
+        )
         for (run,) in tx.run(sql, ids):
             events = tx.run("SELECT data FROM events WHERE run = ?", (run,))
             add_mentions(tx, run, [data for (data,) in events])
@@ -172,6 +179,30 @@ def merged_from(tx: Transaction, parts: Sequence[str]) -> set[str]:
         where.among("pair", [Pair.of(_MENTIONS, id).hash for id in batch])
         found.update(ids_where(tx, "context_index", where))
     return found
+
+
+def listed_as_parts(tx: Transaction, ids: Sequence[str]) -> set[str]:
+    """Those of these entries that may have gone into a merge."""
+    by_hash, found = {Pair.of(_MENTIONS, id).hash: id for id in ids}, set[str]()
+    for batch in batches(list(by_hash)):
+        where = Conditions("key = ? AND kind = 'entries'", _MENTIONS)
+        where.among("pair", batch)
+        sql = f"SELECT DISTINCT pair FROM context_index WHERE {where}"
+        found.update(by_hash[pair] for (pair,) in tx.run(sql, where.values))
+    return found
+
+
+def value_of(tx: Transaction, pair: Pair) -> str | None:
+    """The value behind a pair's hash, if some row still has it."""
+    sql = "SELECT id, kind FROM context_index WHERE key = ? AND pair = ? AND kind <> 'keys'"
+    for id, kind in tx.run(f"{sql} LIMIT 100", pair):
+        for _, context, *rest in _contexts(tx, kind, [id]):
+            parts = parts_in(rest[0]) if rest else []
+            for stored in (context, *(part.context for part in parts)):
+                value = json.loads(stored).get(pair.key)
+                if value is not None and Pair.of(pair.key, value) == pair:
+                    return str(value)
+    return None
 
 
 def narrow_to_readers(where: Conditions, scope: Pair, entries: Sequence[str]) -> None:

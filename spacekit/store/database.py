@@ -46,12 +46,15 @@ class Transaction(Protocol):
     def many(self, sql: str, rows: Iterable[Values]) -> None:
         """`send` one statement for each row of values."""
 
-    def check_first(self, sql: str, values: Values, check: Callable[..., None]) -> None:
+    def check(self, sql: str, values: Values, check: Callable[..., None]) -> None:
         """Call `check` with the columns of each row. If it raises, the transaction is undone.
 
-        Use it once, before any `run`. A driver may hold it back until the first, at no cost of a
-        round trip. It is still done before that returns, and before the commit.
+        A driver may hold it back until the next `run`, at no cost of a round trip. It is still
+        done before that returns, and before the commit.
         """
+
+    def damage(self) -> str | None:
+        """What is wrong with the store's file, if anything. It reads all of it."""
 
     def horizon(self) -> Horizon: ...
 

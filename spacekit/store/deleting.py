@@ -1,14 +1,17 @@
 """The statements that delete for good. `runtime/admin/erase.py` decides what an erasure takes."""
 
 from collections.abc import Collection, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from spacekit.store import context_index, overlays, segments
+from spacekit.store import context_index, merges, overlays, segments, sessions, traces
 from spacekit.store.database import Conditions, Transaction, batches, marks
 from spacekit.store.entries import Version
 from spacekit.store.listing import Selection, joined, scoped_to
 from spacekit.store.notebooks import NotebookRow
+from spacekit.store.overlays import Overlay
 from spacekit.store.rows import VERSION_TABLES, WRITE_TABLES, Address, Row
+
+_MANY_VERSIONS = 200
 
 
 class FoundVersion(NamedTuple):
@@ -20,6 +23,13 @@ class FoundVersion(NamedTuple):
     own_metadata: str | None
     """The metadata, if its writer gave that or it was merged from others."""
     is_merge: bool
+    run: str
+
+    @classmethod
+    def of(cls, table: str, row: Row) -> "FoundVersion":
+        metadata = row.metadata if row.own_metadata or row.merged_from else None
+        place = table, row.overlay, row.id, row.version
+        return cls(*place, row.key, metadata, bool(row.merged_from), row.run)
 
 
 def versions_in(tx: Transaction, wanted: Selection) -> list[FoundVersion]:
@@ -28,7 +38,7 @@ def versions_in(tx: Transaction, wanted: Selection) -> list[FoundVersion]:
         where = wanted.conditions(tx, table)
         own_metadata = "CASE WHEN e.own_metadata = 1 OR e.merged_from <> '' THEN e.metadata END"
         columns = f"e.overlay, e.id, e.version, e.key, {own_metadata}, e.merged_from IS NOT NULL"
-        sql = f"SELECT {columns} FROM {joined(table)} WHERE {where}"
+        sql = f"SELECT {columns}, e.run FROM {joined(table)} WHERE {where}"
         found += [FoundVersion(table, *record) for record in tx.run(sql, where.values)]
     return found
 
@@ -104,22 +114,59 @@ def strip_past(tx: Transaction, stripped: Row) -> None:
     tx.send(sql, (stripped.key, stripped.slot, stripped.metadata, stripped.id, stripped.version))
 
 
-def drop_derived(tx: Transaction, overlay_ids: Sequence[int], entries: Iterable[str]) -> None:
+def drop_expired(tx: Transaction, overlay: Overlay, ids: Sequence[str]) -> dict[str, int]:
+    """With their history. The overlay is held, and its totals already leave these entries out."""
+    where = Conditions("TRUE")
+    where.among("id", ids)
+    selects = [f"SELECT id, version FROM {table} WHERE {where}" for table in VERSION_TABLES]
+    merges.pass_on_parts(tx, [version for sql in selects for version in tx.run(sql, ids)])
+    counts = {table: len(drop_where(tx, table, where)) for table in VERSION_TABLES}
+    drop_derived(tx, [overlay.id], ids)
+    for id in ids:
+        overlay.note_change(id)
+    return counts
+
+
+def drop_derived(
+    tx: Transaction, overlay_ids: Sequence[int], entries: Iterable[str], in_a_hurry: bool = False
+) -> None:
     """Call after deleting versions of these entries: their vectors and listings go with them.
 
     Their words stay in the search index until its spoiled segments are dropped or built again.
+    Listing an entry anew reads all its versions. `in_a_hurry` puts that off while they are many.
     """
     ids = sorted(set(entries))
     segments.spoil(tx, overlay_ids, set(ids))
     for batch in batches(ids):
         tx.send(f"DELETE FROM vectors WHERE entry IN ({marks(batch)})", batch)
+    if in_a_hurry:
+        many = f"SELECT 1 FROM history WHERE id = ? LIMIT 1 OFFSET {_MANY_VERSIONS}"
+        ids = [id for id in ids if not tx.run(many, (id,))]
     context_index.refresh(tx, "entries", ids)
 
 
-def drop_seed_copies(tx: Transaction, instance: str) -> None:
-    """Delete the texts that were kept for replays, and the vectors that belong to no entry."""
-    for table in ("texts", "vectors"):
+def drop_leftovers(tx: Transaction, instance: str) -> None:
+    """Of an emptied instance: texts for replays, vectors, and forgotten entries' fingerprints."""
+    for table in ("texts", "vectors", "forgotten"):
         tx.send(f"DELETE FROM {table} WHERE instance = ?", (instance,))
+
+
+def drop_instance(tx: Transaction, instance: str, except_run: str) -> None:
+    """All but its tokens, whose Space it is, and the records and traces of its erasures."""
+
+    def locked(table: str, order: str = "id", also: str = "TRUE") -> list[Any]:
+        sql = f"SELECT id FROM {table} WHERE instance = ? AND {also} ORDER BY {order}"
+        return [id for (id,) in tx.run(sql + tx.for_update, (instance,))]
+
+    drop_by_id(tx, "notebooks", locked("notebooks"))
+    for overlay in locked("overlays", "address"):
+        drop_overlay(tx, overlay)
+    for batch in batches(locked("sessions")):
+        sessions.delete(tx, batch)
+    runs = locked("runs", also=f"NOT {traces.IS_AN_ERASURE}")
+    for batch in batches([id for id in runs if id != except_run]):
+        traces.delete(tx, batch)
+    drop_leftovers(tx, instance)
 
 
 def drop_notebook(tx: Transaction, notebook: NotebookRow) -> dict[str, int]:

@@ -9,14 +9,28 @@ from spacekit import limits
 from spacekit.store.database import Conditions, Transaction, batches, ids_where, marks
 from spacekit.store.entry_filter import EntryFilter
 from spacekit.store.overlays import Overlay
-from spacekit.store.rows import COLUMNS, HISTORY_FIELDS, Ended, Row
+from spacekit.store.rows import COLUMNS, HISTORY_FIELDS, VERSION_TABLES, Ended, Row
 
 Version = tuple[str, int]
 """An entry's id and version number: how traces and sessions refer to text without copying it."""
 
 LIVE = "(expires IS NULL OR expires > ?)"
 PINNED, KEYED = "pinned = 1", "key IS NOT NULL"
-SELECT_HISTORY = f"SELECT {', '.join(HISTORY_FIELDS)} FROM history"
+SELECT_HISTORY = f"SELECT {', '.join(HISTORY_FIELDS)} FROM history e"
+
+# A row is due once its time to be deleted has come. From then on nobody is shown it. These are
+# conditions on a row `e`, and each takes the present time wherever it has a `?`.
+NOT_DUE = "(due IS NULL OR due > ?)"
+DUE_ENTRY = "(e.expires <= ? AND e.retention_days IS NOT NULL)"
+COPY_OF_CURRENT = (
+    "(e.ended_how = 'renewed' "
+    "AND EXISTS (SELECT 1 FROM entries c WHERE c.id = e.id AND c.text = e.text))"
+)
+"""What a repeat left in history. It does not expire while its entry says the same."""
+DUE_HISTORY = (
+    f"(e.due <= ? OR ({DUE_ENTRY} AND NOT {COPY_OF_CURRENT}) OR EXISTS ("
+    f"SELECT 1 FROM entries c WHERE c.id = e.id AND {DUE_ENTRY.replace('e.', 'c.')}))"
+)
 
 _PAGE = 200
 
@@ -35,8 +49,8 @@ def _newest(tx: Transaction, overlay: Overlay, only: str) -> Iterator[Row]:
     while left > 0:  # Asking for no more than is live spares a scan of the expired rest.
         records = tx.run(
             f"SELECT {COLUMNS} FROM entries WHERE overlay = ? AND (position, id) < (?, ?) "
-            f"AND {only} AND {LIVE} ORDER BY position DESC, id DESC LIMIT ?",
-            (overlay.id, *before, overlay.counted_at, min(left, _PAGE)),
+            f"AND {only} AND {LIVE} AND written > ? ORDER BY position DESC, id DESC LIMIT ?",
+            (overlay.id, *before, overlay.counted_at, overlay.hidden_until, min(left, _PAGE)),
         )
         yield from map(Row._make, records)
         if len(records) < _PAGE:
@@ -80,21 +94,43 @@ def in_slots(tx: Transaction, slots: Sequence[int]) -> list[Row]:
     return [Row._make(record) for record in tx.run(sql, slots)]
 
 
-def current(tx: Transaction, ids: Collection[str]) -> dict[str, Row]:
-    """The current version of each entry that has one, expired or not."""
-    rows = map(Row._make, _by_ids(tx, f"SELECT {COLUMNS} FROM entries", ids))
-    return {row.id: row for row in rows}
+def not_due(table: str, now: int | None) -> Conditions:
+    """Keeps to the rows `e` of a table that may be shown at `now`. With None, to all rows."""
+    if now is None:
+        return Conditions("TRUE")
+    due = {"entries": DUE_ENTRY, "history": DUE_HISTORY}.get(table, "e.due <= ?")
+    return Conditions(f"({due}) IS NOT TRUE", *[now] * due.count("?"))
 
 
-def history(tx: Transaction, ids: Collection[str]) -> list[Ended]:
+def current(tx: Transaction, ids: Collection[str], now: int | None = None) -> dict[str, Row]:
+    """The current version of each entry that has one, expired or not.
+
+    Here and below, give `now` for what is shown to anybody: it hides the versions that are due.
+    """
+    records = _by_ids(tx, f"SELECT {COLUMNS} FROM entries e", ids, not_due("entries", now))
+    return {row.id: row for row in map(Row._make, records)}
+
+
+def history(tx: Transaction, ids: Collection[str], now: int | None = None) -> list[Ended]:
     """The earlier versions of these entries, oldest first."""
-    found = map(ended, _by_ids(tx, SELECT_HISTORY, ids))
+    found = map(ended, _by_ids(tx, SELECT_HISTORY, ids, not_due("history", now)))
     return sorted(found, key=lambda past: (past.row.id, past.row.version))
 
 
-def all_versions(tx: Transaction, ids: Collection[str]) -> list[Row]:
+def all_versions(tx: Transaction, ids: Collection[str], now: int | None = None) -> list[Row]:
     """The earlier versions of these entries, oldest first, and then the current ones."""
-    return [*(past.row for past in history(tx, ids)), *current(tx, ids).values()]
+    return [*(past.row for past in history(tx, ids, now)), *current(tx, ids, now).values()]
+
+
+def of_overlay(tx: Transaction, overlay: int) -> Iterator[Row]:
+    """Every version that it has, fetched lazily."""
+    order = "position, id, version"
+    for table in VERSION_TABLES:
+        after: tuple[object, ...] = -1, "", 0
+        sql = f"SELECT {COLUMNS} FROM {table} WHERE overlay = ? AND ({order}) > (?, ?, ?)"
+        while page := tx.run(f"{sql} ORDER BY {order} LIMIT {_PAGE}", (overlay, *after)):
+            yield from map(Row._make, page)
+            after = page[-1][1:4]
 
 
 def last_ended(tx: Transaction, ids: Collection[str]) -> dict[str, Ended]:
@@ -104,22 +140,29 @@ def last_ended(tx: Transaction, ids: Collection[str]) -> dict[str, Ended]:
 
 
 def ended(record: Sequence[Any]) -> Ended:
-    return Ended(Row._make(record[:-3]), *record[-3:])
+    return Ended(Row._make(record[:-4]), *record[-4:])
 
 
-def versions(tx: Transaction, wanted: Collection[Version]) -> dict[Version, Row]:
+def versions(
+    tx: Transaction, wanted: Collection[Version], now: int | None = None
+) -> dict[Version, Row]:
     """The wanted versions, current or in history, less those that were erased or pruned."""
-    asked, rows = set(wanted), current(tx, {id for id, _ in wanted}).values()
+    asked, rows = set(wanted), current(tx, {id for id, _ in wanted}, now).values()
     found = {(row.id, row.version): row for row in rows if (row.id, row.version) in asked}
+    shown = not_due("history", now)
     for version in asked - found.keys():
-        sql = f"SELECT {COLUMNS} FROM history WHERE id = ? AND version = ?"
-        found.update((version, Row._make(record)) for record in tx.run(sql, version))
+        sql = f"SELECT {COLUMNS} FROM history e WHERE id = ? AND version = ? AND {shown}"
+        found.update((version, Row._make(one)) for one in tx.run(sql, (*version, *shown.values)))
     return found
 
 
-def _by_ids(tx: Transaction, select: str, ids: Collection[str]) -> Iterator[Any]:
+def _by_ids(
+    tx: Transaction, select: str, ids: Collection[str], also: Conditions | None = None
+) -> Iterator[Any]:
+    also = also or Conditions("TRUE")
     for batch in batches(list(ids)):
-        yield from tx.run(f"{select} WHERE id IN ({marks(batch)})", batch)
+        sql = f"{select} WHERE id IN ({marks(batch)}) AND {also}"
+        yield from tx.run(sql, (*batch, *also.values))
 
 
 class Listed(NamedTuple):
@@ -169,7 +212,8 @@ def scope_of(tx: Transaction, id: str) -> dict[str, str] | None:
     return None
 
 
-def keyed_from(tx: Transaction, overlay: int, prefix: str, now: int) -> list[Row]:
-    """The live entries whose key starts with `prefix`."""
-    sql = f"SELECT {COLUMNS} FROM entries WHERE overlay = ? AND instr(key, ?) = 1 AND {LIVE}"
-    return list(map(Row._make, tx.run(f"{sql} ORDER BY position", (overlay, prefix, now))))
+def keyed_from(tx: Transaction, overlay: Overlay, prefix: str) -> list[Row]:
+    """The entries whose key starts with `prefix`, as they were when the overlay was counted."""
+    sql = f"SELECT {COLUMNS} FROM entries WHERE overlay = ? AND instr(key, ?) = 1"
+    rows = map(Row._make, tx.run(f"{sql} ORDER BY position", (overlay.id, prefix)))
+    return list(filter(overlay.shows, rows))

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
-from spacekit.store import context_index, overlays
+from spacekit import limits
+from spacekit.store import context_index, forgetting, overlays
 from spacekit.store.database import Transaction, insert_into
 from spacekit.store.entries import LIVE
 from spacekit.store.overlays import Overlay
-from spacekit.store.rows import HISTORY_FIELDS, Address, Ended, Row
+from spacekit.store.rows import DAY, FOREVER, HISTORY_FIELDS, Address, Ended, Row
 
 _INSERT = insert_into("entries", Row._fields)
 _ARCHIVE = insert_into("history", HISTORY_FIELDS)
@@ -28,13 +29,19 @@ class Ledger:
             for overlay in self._held.values():
                 overlay.save(self.tx)
 
-    def hold(self, addresses: Sequence[Address], *, create: bool = False) -> list[Overlay]:
+    def hold(
+        self,
+        addresses: Sequence[Address],
+        *,
+        create: bool = False,
+        retention_days: int | None = None,
+    ) -> list[Overlay]:
         """Lock the overlays that exist. With `create`, the first is made if it is missing."""
         found = overlays.find(self.tx, addresses, lock=True)
         while create and not (found and found[0].address == addresses[0]):
             overlays.create(self.tx, addresses[0])
             found = overlays.find(self.tx, addresses, lock=True)
-        return [self._count(overlay) for overlay in found]
+        return [self._count(overlay, retention_days) for overlay in found]
 
     def look_at(self, addresses: Sequence[Address]) -> list[Overlay]:
         """Like `hold`, for a preview: nothing is locked."""
@@ -44,14 +51,14 @@ class Ledger:
         overlay = self._held.get(id) or overlays.by_id(self.tx, id, lock=True)
         return self._count(overlay) if overlay else None
 
-    def _count(self, overlay: Overlay) -> Overlay:
+    def _count(self, overlay: Overlay, retention_days: int | None = None) -> Overlay:
         overlay = self._held.setdefault(overlay.id, overlay)
-        overlay.count_to(self.tx, self.now)
+        overlay.count_to(self.tx, self.now, retention_days)
         return overlay
 
     def next_position(self) -> int:
         """A place after all that the held overlays have."""
-        return max(self.now, *(held.position + 1 for held in self._held.values()))
+        return max([held.position + 1 for held in self._held.values()] + [self.now])
 
     def append(
         self,
@@ -82,13 +89,14 @@ class Ledger:
     def supersede(self, row: Row) -> Row:
         """Store a version that was never current, straight into its entry's history."""
         row = row._replace(version=self.next_position())
-        self.tx.send(_ARCHIVE, (*row, self.now, row.stored_in, "superseded"))
+        self.tx.send(_ARCHIVE, (*row, self.now, row.stored_in, "superseded", None))
         self._note(row)
         return row
 
     def restore(self, row: Row) -> None:
         """Make a version that is not in `entries` the current one, in its old place."""
         self.tx.send("DELETE FROM history WHERE id = ? AND version = ?", (row.id, row.version))
+        forgetting.take_back(self.tx, row, self._held[row.overlay].address)
         self._insert(row)
         self._held[row.overlay].note_change(row.id)
 
@@ -101,15 +109,18 @@ class Ledger:
         overlay.note_unlisted_changes()
 
     def remove(self, row: Row, run: str, how: str) -> None:
-        """Move an entry to history with nothing in its place."""
+        """Move an entry to history with nothing in its place. If forgotten, it is due to go."""
         self.move_to_history(Ended(row, self.now, run, how))
+        if how == "forgotten":
+            due = min(self.now + limits.FORGOTTEN_DAYS * DAY, row.expires or FOREVER)
+            forgetting.schedule(self.tx, row.id, self._held[row.overlay].address, due)
         self._held[row.overlay].note_change(row.id)
 
     def revise_ending(self, past: Ended) -> None:
         """Change when, in which run and how a version in history ended."""
         ending = "ended = ?, ended_by = ?, ended_how = ?"
         sql = f"UPDATE history SET {ending} WHERE id = ? AND version = ?"
-        self.tx.send(sql, (*past[1:], past.row.id, past.row.version))
+        self.tx.send(sql, (past.time, past.run, past.how, past.row.id, past.row.version))
 
     def delete(self, row: Row) -> None:
         """Delete an entry's current version for good."""
@@ -131,5 +142,4 @@ class Ledger:
         overlay = self._held[row.overlay]
         scope = overlay.address.scope
         context_index.add_entry(self.tx, row.id, row.context, row.merged_from, scope)
-        overlay.position = max(overlay.position, row.position, row.version)
-        overlay.last_expiry = max(overlay.last_expiry, row.expires or 0)
+        overlay.note_times(row)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from spacekit.store import context_index
 from spacekit.store.database import Conditions, Transaction, Values
-from spacekit.store.entries import LIVE, ended
+from spacekit.store.entries import LIVE, ended, not_due
 from spacekit.store.entry_filter import NO_FILTER, EntryFilter
 from spacekit.store.overlays import SELECT, Overlay
 from spacekit.store.rows import HISTORY_FIELDS, SET_ASIDE, Address, Ended, Row
@@ -37,6 +37,10 @@ class Selection(NamedTuple):
     entry_filter: EntryFilter = NO_FILTER
     part: str | None = None
     """The id of an entry that the versions were merged from."""
+    hidden_until: Mapping[str, int] = {}
+    """For a memory's stored name: what was written by then is past its retention, and left out."""
+    stated_until: int | None = None
+    """For an erasure that was made at that time. Runs and the like go by when they began."""
 
     def conditions(self, tx: Transaction, table: str, *, by_overlay: bool = True) -> Conditions:
         """The WHERE clause for `joined(table)`, where the table is one of `WRITE_TABLES`.
@@ -64,12 +68,25 @@ class Selection(NamedTuple):
             where.add("(e.id = ? OR e.entry = ?)", self.entry, self.entry)
         elif self.entry is not None:
             where.add("e.id = ?", self.entry)
-        for clause, value in ("e.run = ?", self.run), (LIVE, self.live_at):
+        for clause, value in (
+            ("e.run = ?", self.run),
+            (LIVE, self.live_at),
+            ("e.stated <= ?", self.stated_until),
+        ):
             if value is not None:
                 where.add(clause, value)
+        if self.hidden_until:
+            hidden = past_retention(self.hidden_until)
+            where.add(f"NOT {hidden}", *hidden.values)
         for text in filter(None, (self.text, *self.words)):
             _holds_text(where, text)
         return where
+
+
+def past_retention(hidden_until: Mapping[str, int]) -> Conditions:
+    """For `joined(table)`: the rows that were written by the time given for their memory."""
+    clause = " OR ".join(["(o.memory = ? AND e.written <= ?)"] * len(hidden_until)) or "FALSE"
+    return Conditions(f"({clause})", *(part for pair in hidden_until.items() for part in pair))
 
 
 def _holds_text(where: Conditions, text: str) -> None:
@@ -92,10 +109,9 @@ def live_page(
     tx: Transaction, wanted: Selection, limit: int, offset: int
 ) -> list[tuple[Row, Address]]:
     """Matching entries, newest first."""
-    is_unfiltered = wanted == Selection(wanted.instance, wanted.memories, live_at=wanted.live_at)
-    if is_unfiltered and _has_many_overlays(
-        tx, wanted
-    ):  # A page is met sooner than all are sorted.
+    filters = wanted._replace(memories=(), live_at=None, hidden_until={})
+    if filters == Selection(wanted.instance) and _has_many_overlays(tx, wanted):
+        # Reading the newest entries until the page is full is quicker than sorting them all.
         source = "entries e CROSS JOIN overlays o"  # SQLite keeps this order.
         where = wanted.conditions(tx, "entries", by_overlay=False)
         where.add(f"o.id = e.overlay AND {_IN_NEWEST_ENTRIES}")
@@ -112,10 +128,11 @@ def _has_many_overlays(tx: Transaction, wanted: Selection) -> bool:
 
 
 def removed_page(
-    tx: Transaction, wanted: Selection, limit: int, offset: int
+    tx: Transaction, wanted: Selection, now: int, limit: int, offset: int
 ) -> list[tuple[Ended, Address]]:
     """The last version of each matching entry that was forgotten or undone, newest first."""
-    where = wanted.conditions(tx, "history")
+    where, shown = wanted.conditions(tx, "history"), not_due("history", now)
+    where.add(str(shown), *shown.values)
     where.add("NOT EXISTS (SELECT 1 FROM entries WHERE id = e.id)")
     # After an undo, the version below the undone ones was current again.
     last = f"ORDER BY ended_how IN {SET_ASIDE}, version DESC LIMIT 1"
@@ -139,6 +156,11 @@ def _page(
         (*where.values, limit, offset),
     )
     return [(record[: len(fields)], Address._make(record[len(fields) :])) for record in records]
+
+
+def count_live(tx: Transaction, instance: str, now: int) -> int:
+    sql = f"SELECT count(*) FROM {joined('entries')} WHERE instance = ? AND {LIVE}"
+    return int(tx.run(sql, (instance, now))[0][0])
 
 
 def live_by_day(tx: Transaction, wanted: Selection, day: int) -> dict[int, int]:

@@ -27,6 +27,23 @@ def all_parts(tx: Transaction, rows: Iterable[Row]) -> list[Part]:
     return [*dict.fromkeys(part._replace(version=0) for part in found)]
 
 
+def still_merged_parts(tx: Transaction, rows: Iterable[Row]) -> set[str]:
+    """The ids among `all_parts` that no undo or erasure has brought back since."""
+    endings = entries.last_ended(tx, {part.id for part in all_parts(tx, rows)})
+    return {id for id, past in endings.items() if past.how == "merged"}
+
+
+def parts_past_due(tx: Transaction, stored: str, now: int) -> str:
+    """A merge's parts as they will be once the versions that are due at `now` have been pruned."""
+    going: dict[Version, Row] = {}
+    parts = parts_in(stored)
+    while wanted := {(one.id, one.version) for one in parts if one.version} - going.keys():
+        due = entries.versions(tx, wanted - entries.versions(tx, wanted, now).keys())
+        going |= due
+        parts = [part for row in due.values() for part in parts_in(row.merged_from)]
+    return stored_parts(_parts_without(stored, going))
+
+
 def made_from(tx: Transaction, merged: Collection[Version]) -> list[Merge]:
     """All that these merges went into, directly or through further merges."""
     successors, found = _Successors(tx), dict[Merge, None]()
@@ -37,27 +54,28 @@ def made_from(tx: Transaction, merged: Collection[Version]) -> list[Merge]:
     return list(found)
 
 
-def pass_on_parts(
-    tx: Transaction, ids: Collection[str], only: Collection[Version] | None = None
-) -> None:
-    """Call before pruning these entries, or `only` some of their versions."""
-    going = {(row.id, row.version): row for _, row in _merged_versions(tx, ids)}
-    if only is not None:
-        going = {version: going[version] for version in only if version in going}
+def pass_on_parts(tx: Transaction, versions: Collection[Version]) -> None:
+    """Call before pruning these versions."""
+    listed = context_index.listed_as_parts(tx, list({id for id, _ in versions}))
+    rows = entries.versions(tx, [version for version in versions if version[0] in listed])
+    going = {version: row for version, row in rows.items() if row.merged_from}
     changed = set[str]()
     for table, row in _Successors(tx).of(going):
         if isinstance(row, Row) and (row.id, row.version) in going:
             continue
         column = "version" if isinstance(row, Row) else "run"  # The rest of its primary key.
         sql = f"UPDATE {table} SET merged_from = ? WHERE id = ? AND {column} = ?"
-        tx.send(sql, (stored_parts(_parts_without(row, going)), row.id, getattr(row, column)))
+        tx.send(
+            sql,
+            (stored_parts(_parts_without(row.merged_from, going)), row.id, getattr(row, column)),
+        )
         changed.add(row.id)
     context_index.refresh(tx, "entries", changed)
 
 
-def _parts_without(row: Row | ProposalRow, going: Mapping[Version, Row]) -> Iterator[Part]:
-    """The row's parts, with those of each version that goes in place of the reference to it."""
-    parts, opened = parts_in(row.merged_from), set[Version]()
+def _parts_without(stored: str | None, going: Mapping[Version, Row]) -> Iterator[Part]:
+    """A merge's parts, with those of each version that goes in place of the reference to it."""
+    parts, opened = parts_in(stored), set[Version]()
     for part in parts:  # The list grows on the way.
         if (version := (part.id, part.version)) not in going:
             yield part

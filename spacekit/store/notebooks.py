@@ -23,6 +23,8 @@ class NotebookRow(NamedTuple):
     source_commit: str | None
     claim: str | None
     """Unique among notebooks: a hash of the key and all that the notebook is bound to."""
+    due: int | None
+    """When it is deleted, which is as it expires. Schema 2 had no such time."""
 
     @property
     def address(self) -> Address:

@@ -110,8 +110,8 @@ class _Transaction:
         self._waiting: list[Statement] = [(begin, ()), (_SETTINGS, ())]
         self._waiting_bytes = 0
         self._begun = False
-        self._check: tuple[int, Callable[..., None]] | None = None
-        """The index of a waiting statement, and what checks its rows."""
+        self._checks: dict[int, Callable[..., None]] = {}
+        """By the index of a waiting statement, what checks its rows."""
         self.pool, self.connection = database.take()
 
     def run(self, sql: str, values: Values = ()) -> list[Any]:
@@ -127,17 +127,17 @@ class _Transaction:
         return self._exchange(statements)
 
     def _exchange(self, statements: list[Statement]) -> list[Any]:
-        if not self._check:
+        if not self._checks:
             return self.connection.statements.run(*statements)
-        index, check = self._check
-        checked, rows = self.connection.statements.rows_of(statements, [index, -1])
-        self._check = None
-        for row in checked:
-            check(*row)
+        *checked, rows = self.connection.statements.rows_of(statements, [*self._checks, -1])
+        checks, self._checks = self._checks, {}
+        for check, its_rows in zip(checks.values(), checked, strict=True):
+            for row in its_rows:
+                check(*row)
         return rows
 
-    def check_first(self, sql: str, values: Values, check: Callable[..., None]) -> None:
-        self._check = len(self._waiting), check
+    def check(self, sql: str, values: Values, check: Callable[..., None]) -> None:
+        self._checks[len(self._waiting)] = check
         self._waiting.append((sql, values))
 
     def send(self, sql: str, values: Values) -> None:
@@ -172,9 +172,15 @@ class _Transaction:
         # than their numbers, which no row that was numbered here can be.
         return Horizon(next, pending, "age(xmin) <= age(mod(arrival, 4294967296)::text::xid)")
 
-    def flush_unless_begun(self) -> None:
-        """Keeps COMMIT out of the first statements, which may be repeated on a new connection."""
-        if not self._begun:
+    def damage(self) -> str | None:
+        """The server itself fails a read of a damaged page."""
+        return None
+
+    def prepare_commit(self) -> None:
+        """Keeps COMMIT from the checks, and from the first statements, which may be repeated."""
+        if self._checks:
+            self.run("SELECT 1")
+        elif not self._begun:
             self.run(*self._waiting.pop())
 
 
@@ -231,7 +237,7 @@ class PostgresDatabase:
         tx, committing = _Transaction(self, begin), False
         try:
             yield tx
-            tx.flush_unless_begun()
+            tx.prepare_commit()
             committing = True
             tx.run("COMMIT")
         except psycopg.Error as error:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from spacekit.store import context_index
 from spacekit.store.database import Conditions, Transaction, batches, insert_into, marks
-from spacekit.store.entries import LIVE, KeyedWrite, Version
+from spacekit.store.entries import NOT_DUE, KeyedWrite, Version
 from spacekit.store.listing import Selection, joined
 from spacekit.text import canonical_json, hash64
 
@@ -59,6 +59,8 @@ class ProposalRow(NamedTuple):
     decided_by: str | None = None
     remark: str | None = None
     """Why it was rejected."""
+    due: int | None = None
+    """When it is deleted: as it expires, or with a forgotten entry. Schema 2 had no such time."""
 
     @property
     def versions(self) -> list[Version]:
@@ -69,7 +71,7 @@ class ProposalRow(NamedTuple):
         return self.text is None
 
     def waits(self, now: int) -> bool:
-        return not self.decision and (self.expires is None or self.expires > now)
+        return not self.decision and all(end > now for end in (self.expires, self.due) if end)
 
     def with_slot(self) -> "ProposalRow":
         change = attrgetter(*FACT_FIELDS)(self)
@@ -78,7 +80,7 @@ class ProposalRow(NamedTuple):
 
 
 _SELECT = f"SELECT {', '.join(ProposalRow._fields)} FROM proposals"
-_WAITS = f"decision IS NULL AND {LIVE}"
+_WAITS = "decision IS NULL AND (coalesce(due, expires) IS NULL OR coalesce(due, expires) > ?)"
 _DECISION = ("entry", "decision", "decided", "decided_in", "decided_by", "remark")
 _DECIDE = f"UPDATE proposals SET {' = ?, '.join(_DECISION)} = ? WHERE id = ? AND run = ?"
 
@@ -93,12 +95,16 @@ def save_decisions(tx: Transaction, rows: Iterable[ProposalRow]) -> None:
     tx.many(_DECIDE, map(attrgetter(*_DECISION, "id", "run"), rows))
 
 
-def with_ids(tx: Transaction, ids: Collection[str], run: str | None = None) -> list[ProposalRow]:
-    """The rows of these proposals, or only those of one run, oldest first."""
+def with_ids(
+    tx: Transaction, ids: Collection[str], run: str | None = None, *, now: int | None = None
+) -> list[ProposalRow]:
+    """The rows of these proposals, or of one run's, oldest first. `now` hides what is due."""
     found: list[ProposalRow] = []
     for batch in batches(list(ids)):
         where = Conditions("run = ?", run) if run else Conditions("TRUE")
         where.among("id", batch)
+        if now is not None:
+            where.add(NOT_DUE, now)
         found += map(ProposalRow._make, tx.run(f"{_SELECT} WHERE {where}", where.values))
     return sorted(found, key=lambda row: row.position)
 

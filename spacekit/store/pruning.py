@@ -2,13 +2,14 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from spacekit.definitions.names import SESSION
 from spacekit.store import (
     context_index,
     deleting,
+    forgetting,
     merges,
     notebooks,
     overlays,
@@ -18,60 +19,86 @@ from spacekit.store import (
 )
 from spacekit.store.database import Conditions, Database, Transaction, batches, ids_where, marks
 from spacekit.store.deleting import FoundProposal
+from spacekit.store.entries import COPY_OF_CURRENT, LIVE
 from spacekit.store.ledger import Ledger
-from spacekit.store.listing import joined
-from spacekit.store.rows import WRITE_TABLES
+from spacekit.store.listing import joined, past_retention
+from spacekit.store.rows import VERSION_TABLES, WRITE_TABLES
 
-KINDS = ("entries", "history", "notebooks", "runs", "sessions", "proposals")
+KINDS = ("entries", "history", "notebooks", "runs", "sessions", "proposals", "inputs")
 BATCH = 500
 
-# The copy that a duplicate left behind has the live entry's text, so only replays need it.
-_STALE = (
-    "e.expires <= ? AND (e.ended_how <> 'renewed' "
-    "OR NOT EXISTS (SELECT 1 FROM entries c WHERE c.id = e.id AND c.text = e.text))"
-)
+# Each of these takes the present time wherever it has a `?`.
+_STALE = f"(e.due <= ? OR (e.expires <= ? AND NOT {COPY_OF_CURRENT}))"
 _WITH_ITS_ENTRY = "EXISTS (SELECT 1 FROM entries c WHERE c.id = e.id AND c.expires <= ?)"
-EXPIRED_HISTORY = f"(({_STALE}) OR {_WITH_ITS_ENTRY})"
-"""Takes the present time twice."""
+EXPIRED_HISTORY = f"({_STALE} OR {_WITH_ITS_ENTRY})"
 OLD_RUN = (
-    "started < ? AND coalesce(finished, (SELECT max(time) FROM events WHERE run = runs.id), 0) < ?"
+    "started < ? AND coalesce(finished, (SELECT max(time) FROM events WHERE run = runs.id), 0) < ? "
+    f"AND NOT {traces.IS_AN_ERASURE}"
 )
 """Takes the cutoff twice. An open run may have died long ago, or may still be writing."""
-_OLD_PROPOSAL = "(e.expires <= ? OR (e.decision IS NOT NULL AND e.decided < ?))"
+_OLD_PROPOSAL = "(coalesce(e.due, e.expires) <= ? OR (e.decision IS NOT NULL AND e.decided < ?))"
 """Takes the present time and the cutoff. Once it is decided, only traces need a proposal."""
+_BY_COMPACTION = "EXISTS (SELECT 1 FROM events WHERE run = ended_by AND type = 'store.compacted')"
+"""Under schema 2, what a compaction dropped was marked as forgotten too."""
 
 
 class Pruning(NamedTuple):
     instance: str
     now: int
     cutoff: int | None
-    """Runs, sessions and decided proposals from before this time go too."""
+    """Runs, sessions, forgotten entries and decided proposals from before this time go too."""
+    hidden_until: Mapping[str, int] = {}
+    """As in `Selection`. What that hides goes too."""
 
-    def preview(self, tx: Transaction) -> dict[str, int]:
-        """What `run` would delete."""
-        now, cutoff = self.now, -1 if self.cutoff is None else self.cutoff
-        queries = {
-            "entries": (joined("entries"), "e.expires <= ?", now),
-            "history": (joined("history"), EXPIRED_HISTORY, now, now),
-            "notebooks": ("notebooks", "expires <= ?", now),
-            "runs": ("runs", OLD_RUN, cutoff, cutoff),
-            "sessions": ("sessions", "used < ?", cutoff),
-            "proposals": (joined("proposals"), _OLD_PROPOSAL, now, cutoff),
-        }
-        going_whole = dict.fromkeys(WRITE_TABLES, ("o.id", self.of_old_sessions(tx, "overlays")))
-        going_whole["notebooks"] = "id", self.of_old_sessions(tx, "notebooks")
-        counts = {}
-        for kind, (tables, condition, *values) in queries.items():
-            count = f"SELECT count(*) FROM {tables} WHERE"
-            [(counts[kind],)] = tx.run(
-                f"{count} instance = ? AND {condition}", (self.instance, *values)
-            )
-            column, ids = going_whole.get(kind, ("", []))
+    def preview(self, tx: Transaction) -> dict[str, set[tuple[Any, ...]]]:
+        """What `run` would delete: the primary key of each row, by its kind."""
+        now, cutoff = self.now, self.cutoff or -1
+        keys = {"entries": "e.id", "history": "e.id, e.version", "proposals": "e.id, e.run"}
+        found = {kind: set[tuple[Any, ...]]() for kind in KINDS}
+
+        def add(table: str, condition: object, *values: Any) -> None:
+            source = joined(table) if table in keys else table
+            sql = f"SELECT {keys.get(table, 'id')} FROM {source} WHERE instance = ? AND {condition}"
+            found[table].update(tx.run(sql, (self.instance, *values)))
+
+        def add_among(table: str, column: str, ids: Sequence[Any]) -> None:
             for batch in batches(ids):
-                others = Conditions(f"({condition}) IS NOT TRUE", *values)
-                others.among(column, batch)
-                counts[kind] += tx.run(f"{count} {others}", others.values)[0][0]
-        return counts
+                add(table, f"{column} IN ({marks(batch)})", *batch)
+
+        hidden = past_retention(self.hidden_until)
+        add("entries", f"(e.expires <= ? OR {hidden})", now, *hidden.values)
+        add(
+            "history", f"({_STALE} OR {hidden} AND NOT {COPY_OF_CURRENT})", now, now, *hidden.values
+        )
+        add("proposals", _OLD_PROPOSAL, now, cutoff)
+        add("notebooks", "expires <= ?", now)
+        add("runs", OLD_RUN, cutoff, cutoff)
+        add("sessions", "used < ?", cutoff)
+        forgotten = [
+            row.id for _, id in self._forgotten(tx) for row in forgetting.versions_to_forget(tx, id)
+        ]
+        add_among("history", "e.id", [*{*forgotten, *(id for (id,) in found["entries"])}])
+        add_among("proposals", "e.entry", [*{*forgotten}])
+        add_among("notebooks", "id", self.of_old_sessions(tx, "notebooks"))
+        of_sessions = self.of_old_sessions(tx, "overlays")
+        for table in WRITE_TABLES:
+            add_among(table, "o.id", of_sessions)
+        inputs = traces.due_inputs(now, self.instance)
+        events = tx.run(f"SELECT run, seq FROM events WHERE {inputs}", inputs.values)
+        found["inputs"] = {event for event in events if event[:1] not in found["runs"]}
+        return found
+
+    def _forgotten(self, tx: Transaction, id: str | None = None) -> list[tuple[int, str]]:
+        """The entries that were forgotten before the cutoff, each after its overlay."""
+        if self.cutoff is None:
+            return []
+        where = context_index.in_instance(self.instance, narrowed=bool(id))
+        where.add(f"ended_how = 'forgotten' AND ended < ? AND NOT {_BY_COMPACTION}", self.cutoff)
+        where.add("NOT EXISTS (SELECT 1 FROM entries WHERE id = e.id)")
+        if id:
+            where.add("e.id = ?", id)
+        sql = f"SELECT e.overlay, e.id FROM {joined('history')} WHERE {where} ORDER BY o.address"
+        return tx.run(sql, where.values)
 
     def of_old_sessions(self, tx: Transaction, table: str) -> list[Any]:
         """The ids of the overlays or notebooks that go, since they are scoped to an old session."""
@@ -99,12 +126,59 @@ class Pruning(NamedTuple):
 
     def run(self, database: Database) -> Iterator[dict[str, int]]:
         """Yields what each transaction deleted, once it has committed."""
+        yield from self._make_forgotten_due(database)
+        yield from self._expire_hidden(database)
         yield from self._proposals(database)
         yield from self._entries(database)
         while gone := self._notebooks(database):
             yield from gone
         if self.cutoff is not None:
             yield from self._aged(database, self.cutoff)
+        dropped = BATCH
+        while dropped == BATCH:
+            with database.write() as tx:
+                dropped = traces.drop_due_inputs(tx, self.now, BATCH, self.instance)
+            yield {"inputs": dropped}
+
+    def _make_forgotten_due(self, database: Database) -> Iterator[dict[str, int]]:
+        if self.cutoff is None:
+            return
+        with database.read() as tx:
+            found = self._forgotten(tx)
+            marked = f"instance = ? AND ended_how = 'forgotten' AND {_BY_COMPACTION}"
+            sql = f"SELECT e.id, e.version FROM {joined('history')} WHERE {marked}"
+            dropped = tx.run(sql, (self.instance,))
+        for versions in batches(dropped):  # The traces that tell them apart are about to go.
+            with database.write() as tx:
+                sql = "UPDATE history SET ended_how = 'dropped' WHERE id = ? AND version = ?"
+                tx.many(f"{sql} AND ended_how = 'forgotten'", versions)
+        for batch in batches(found):
+            with database.write() as tx:
+                for overlay_id, id in batch:
+                    overlay = overlays.by_id(tx, overlay_id, lock=True)
+                    if overlay and self._forgotten(tx, id):  # Else an undo has brought it back.
+                        forgetting.schedule(tx, id, overlay.address, self.now)
+            yield {}
+
+    def _expire_hidden(self, database: Database) -> Iterator[dict[str, int]]:
+        """Each version that is past its memory's retention gets an expiry, and goes by that."""
+        hidden = past_retention(self.hidden_until)
+        for table in VERSION_TABLES if self.hidden_until else ():
+            with database.read() as tx:
+                found = tx.run(
+                    f"SELECT e.overlay, e.id, e.version FROM {joined(table)} WHERE instance = ? "
+                    f"AND {hidden} AND {LIVE} ORDER BY o.address",
+                    (self.instance, *hidden.values, self.now),
+                )
+            for batch in batches(found):
+                with database.write() as tx, Ledger(tx, self.now) as ledger:
+                    held = list(filter(None, map(ledger.hold_id, {one[0]: 0 for one in batch})))
+                    sql = f"UPDATE {table} SET expires = ? WHERE id = ? AND version = ?"
+                    tx.many(sql, [(self.now, *version) for _, *version in batch])
+                    for overlay in held:
+                        overlay.last_expiry = max(overlay.last_expiry, self.now)
+                        ledger.recount(overlay)
+                yield {}
 
     def _proposals(self, database: Database) -> Iterator[dict[str, int]]:
         with database.read() as tx:
@@ -133,15 +207,16 @@ class Pruning(NamedTuple):
     def _entries(self, database: Database) -> Iterator[dict[str, int]]:
         with database.read() as tx:
             due = tx.run(
-                "SELECT id FROM overlays o WHERE instance = ? AND last_expiry > 0 AND ("
+                "SELECT id FROM overlays o WHERE instance = ? AND (last_expiry > 0 AND ("
                 "EXISTS (SELECT 1 FROM entries WHERE overlay = o.id AND expires <= ?) "
                 f"OR EXISTS (SELECT 1 FROM history e WHERE overlay = o.id AND {_STALE}) "
-                "OR NOT EXISTS (SELECT 1 FROM entries WHERE overlay = o.id)) ORDER BY address",
-                (self.instance, self.now, self.now),
+                "OR NOT EXISTS (SELECT 1 FROM entries WHERE overlay = o.id)) "
+                "OR id IN (SELECT overlay FROM history WHERE due <= ?)) ORDER BY address",
+                (self.instance, *[self.now] * 4),
             )
         waiting = [(id, -1) for (id,) in reversed(due)]
         while waiting:
-            counts = {"entries": 0, "history": 0}
+            counts = Counter[str]()
             with database.write() as tx, Ledger(tx, self.now) as ledger:
                 work = 0
                 while waiting and work < BATCH:
@@ -153,28 +228,22 @@ class Pruning(NamedTuple):
             yield counts
 
     def _step(
-        self, ledger: Ledger, id: int, after: int, counts: dict[str, int]
+        self, ledger: Ledger, id: int, after: int, counts: Counter[str]
     ) -> tuple[int, int | None]:
         """One batch of one overlay. Returns its size, and where in history to go on, if at all."""
         tx = ledger.tx
         if not (overlay := ledger.hold_id(id)):
             return 0, None
-        # The totals already leave out what has expired.
         sql = f"SELECT id FROM entries WHERE overlay = ? AND expires <= ? LIMIT {BATCH}"
         if ids := [entry for (entry,) in tx.run(sql, (id, self.now))]:
-            merges.pass_on_parts(tx, ids)
-            for table in counts:
-                sql = f"DELETE FROM {table} WHERE id IN ({marks(ids)}) RETURNING id"
-                counts[table] += len(tx.run(sql, ids))
-            deleting.drop_derived(tx, [id], ids)
-            overlay.note_unlisted_changes()
+            counts.update(deleting.drop_expired(tx, overlay, ids))
             return len(ids), after
         stale = tx.run(
             f"SELECT id, version, position FROM history e WHERE overlay = ? AND position >= ? "
             f"AND {_STALE} ORDER BY position LIMIT {BATCH}",
-            (id, after, self.now),
+            (id, after, self.now, self.now),
         )
-        merges.pass_on_parts(tx, {row[0] for row in stale}, [row[:2] for row in stale])
+        merges.pass_on_parts(tx, [row[:2] for row in stale])
         deleting.drop_history(tx, [row[:2] for row in stale])
         deleting.drop_derived(tx, [id], [row[0] for row in stale])
         counts["history"] += len(stale)

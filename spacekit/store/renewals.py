@@ -28,7 +28,7 @@ def entries_by_scope(tx: Transaction, job: Pruning) -> dict[str, list[str]]:
 def expired(tx: Transaction, job: Pruning, ids: Sequence[str]) -> set[Version]:
     """The earlier versions of these entries that are pruned anyway."""
     sql = f"SELECT id, version FROM history e WHERE id IN ({marks(ids)}) AND {EXPIRED_HISTORY}"
-    return set(tx.run(sql, (*ids, job.now, job.now)))
+    return set(tx.run(sql, (*ids, *[job.now] * EXPIRED_HISTORY.count("?"))))
 
 
 def kept_runs(tx: Transaction, job: Pruning, scope: str, ids: Sequence[str]) -> set[str]:
@@ -54,7 +54,7 @@ def kept_snapshots(tx: Transaction, job: Pruning, scope: str) -> Iterator[str]:
 def drop(tx: Transaction, overlay: int, copies: Sequence[Version]) -> int:
     """Returns how many of the copies were still in history."""
     by_id(tx, overlay, lock=True)
-    merges.pass_on_parts(tx, {id for id, _ in copies}, copies)
+    merges.pass_on_parts(tx, copies)
     dropped = []
     for id, of_entry in groupby(sorted(copies), key=itemgetter(0)):
         where = Conditions("id = ?", id)

@@ -2,10 +2,13 @@
 
 import json
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 from spacekit.text import canonical_json, digest
 
+DAY = 24 * 3600 * 1_000_000
+FOREVER = 2**63 - 1
 SHARED = ""
 """The owner of an overlay that all agents of an instance see."""
 VERSION_TABLES = ("entries", "history")
@@ -25,6 +28,7 @@ class Address(NamedTuple):
     """The scope's keys and values, as canonical JSON."""
     notebook: str = ""
 
+    @lru_cache(maxsize=256)  # noqa: B019
     def digest(self) -> str:
         """Stands for the address in an index, where the parts could be too long."""
         return digest("\0".join(self))
@@ -113,6 +117,11 @@ class Row(NamedTuple):
     def live(self, now: int) -> bool:
         return self.expires is None or self.expires > now
 
+    @property
+    def life(self) -> int:
+        """How long it lasts from its write."""
+        return FOREVER if self.expires is None else self.expires - self.written
+
 
 class Ended(NamedTuple):
     """A version in history, with when it ended, in which run, and how."""
@@ -121,6 +130,8 @@ class Ended(NamedTuple):
     time: int
     run: str
     how: str
+    due: int | None = None
+    """When it is deleted, if its entry has been forgotten."""
 
     @property
     def is_set_aside(self) -> bool:
@@ -128,4 +139,4 @@ class Ended(NamedTuple):
 
 
 COLUMNS = ", ".join(Row._fields)
-HISTORY_FIELDS = (*Row._fields, "ended", "ended_by", "ended_how")
+HISTORY_FIELDS = (*Row._fields, "ended", "ended_by", "ended_how", "due")

@@ -12,10 +12,10 @@ _PAGE = 200
 
 
 def entry_texts(tx: Transaction, wanted: Selection, characters: int) -> Iterator[tuple[str, str]]:
-    """The scope and the first `characters` of entries, by `memories`, `live_at` and the filter."""
-    overlays = overlays_of(tx, wanted)
+    """The scope and the first `characters` of the live entries of one memory, by the filter."""
+    overlays, hidden_until = overlays_of(tx, wanted), max(wanted.hidden_until.values(), default=-1)
     while scopes := {one.id: one.address.scope for one in islice(overlays, _PAGE)}:
-        where = Conditions(LIVE, wanted.live_at)
+        where = Conditions(f"{LIVE} AND written > ?", wanted.live_at, hidden_until)
         where.among("overlay", list(scopes))
         wanted.entry_filter.add_to(where)
         sql = f"SELECT overlay, substr(text, 1, {characters}) FROM entries e WHERE {where}"

@@ -8,9 +8,12 @@ from collections.abc import Collection, Sequence, Set
 from typing import NamedTuple
 
 from spacekit.store.database import Transaction, batches, insert_into, marks
+from spacekit.store.overlays import lock_if_free
 
 UNCHECKED = -1
 """The `epoch` of a segment that must be compared with the overlay before it is trusted."""
+
+HOLDS_DELETED_WORDS = "spoiled = 1 AND pages > 0"
 
 _MOST_PAGES = 1 << 20
 """A page's id is its segment's plus its number, so segments' ids lie this far apart."""
@@ -97,11 +100,25 @@ def spoil(tx: Transaction, overlays: Sequence[int], entries: Set[str]) -> None:
 
 
 def drop_spoiled(tx: Transaction, overlays: Sequence[int]) -> None:
-    """An empty segment takes the place of each, and tells readers that entries are missing."""
     for id, overlay, spoiled in _in_overlays(tx, overlays):
         if spoiled:
-            drop(tx, [id])
-            tx.send(_INSERT, SegmentRow(_new_id(), overlay, 0, "", b"", spoiled=1))
+            _replace_by_empty(tx, id, overlay)
+
+
+def drop_one_spoiled(tx: Transaction) -> bool:
+    """Of any overlay that nobody has locked. Returns whether there was one."""
+    sql = f"SELECT id, overlay FROM segments WHERE {HOLDS_DELETED_WORDS} LIMIT 1"
+    for id, overlay in tx.run(sql):
+        if lock_if_free(tx, overlay) and id in ids_of(tx, overlay):
+            _replace_by_empty(tx, id, overlay)
+            return True
+    return False
+
+
+def _replace_by_empty(tx: Transaction, id: int, overlay: int) -> None:
+    """The empty segment tells readers that entries are missing."""
+    drop(tx, [id])
+    tx.send(_INSERT, SegmentRow(_new_id(), overlay, 0, "", b"", spoiled=1))
 
 
 def _in_overlays(tx: Transaction, overlays: Sequence[int]) -> list[tuple[int, int, int]]:

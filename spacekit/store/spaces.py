@@ -14,8 +14,8 @@ def claim(tx: Transaction, instance: str, name: str) -> None:
 
 
 def check_first(tx: Transaction, instance: str, check: Callable[[str], None]) -> None:
-    """Have `check` see the instance's name, if it has one, as `Transaction.check_first` does."""
-    tx.check_first(_NAME, (instance,), check)
+    """Have `check` see the instance's name, if it has one, as `Transaction.check` does."""
+    tx.check(_NAME, (instance,), check)
 
 
 def name_of(tx: Transaction, instance: str) -> str | None:

@@ -25,7 +25,7 @@ _LONGEST_HOLD = 0.1
 _WRITABLE = "Check that the store and its folder are writable, or pass another --store."
 _ADVICE: dict[type[Exception], str] = {
     apsw.NotADBError: sqlite_file.NOT_A_STORE,
-    apsw.CorruptError: "The file is damaged. Restore it from a backup.",
+    apsw.CorruptError: sqlite_file.DAMAGED,
     apsw.FullError: "Free some disk space, then try again.",
     apsw.IOError: "Check that the disk is local and has free space, then try again.",
     apsw.BusyError: f"Another writer has held it for {BUSY_SECONDS} seconds. Try again.",
@@ -50,7 +50,6 @@ class _Link:
         self.lock = threading.RLock()
         self.patience = _Patience()
         self.connection: apsw.Connection | None = None
-        self.inode: int | None = None
         with _LISTING:
             _LINKS.add(self)
 
@@ -69,8 +68,8 @@ class SqliteDatabase:
         self._path, self._own_folder = path, callable(path)
         self._writer = _Link(in_memory=path == IN_MEMORY)
         self._idle_readers: list[_Link] = []
-        self._reported_gone: int | None = None
-        """The inode of a replaced file, once a caller has been told."""
+        self._opened_inode: int | None = None
+        self._is_swapped = False
 
     @cached_property
     def label(self) -> str:
@@ -119,7 +118,7 @@ class SqliteDatabase:
                 frames, copied = connection.wal_checkpoint()  # This kind holds up nobody.
                 if copied == frames or copied != copied_before:  # Else a reader stands still.
                     copied_before = copied
-                    link.patience.deadline = time.monotonic() + _LONGEST_HOLD
+                    link.patience.deadline = time.monotonic() + min(seconds, _LONGEST_HOLD)
                     connection.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
                     return True
             if time.monotonic() >= deadline:
@@ -164,20 +163,22 @@ class SqliteDatabase:
             link.lock.release()
 
     def _current(self, link: _Link) -> apsw.Connection:
-        if link.connection and link.inode != self._inode():
-            link.close()  # A write would be acknowledged, and go to a file that is gone.
-            if link.inode != self._reported_gone:
-                self._reported_gone = link.inode
-                message = f"The store {self.label} was deleted or replaced while it was in use."
-                raise StoreError(message, "If that was meant, try again.")
+        if self._opened_inode and (self._is_swapped or self._opened_inode != self._inode()):
+            # A write would go to a file that is gone. And the old file's WAL, which is still
+            # there under its name, would be taken for the new file's and damage it.
+            self._is_swapped = True
+            link.close()
+            raise StoreError(
+                f"The store {self.label} was deleted or replaced while it was in use.",
+                "Restart this process. To restore a backup, use `spacekit store import --replace`: "
+                "a file that is moved over a store can be damaged by the old one's -wal file.",
+            )
         if not link.connection:
             try:
                 link.connection = sqlite_file.connect(self.label, self._own_folder, link.patience)
             except OSError as error:
                 raise self._failure(error) from error
-            link.inode = self._inode()
-            if link.inode == self._reported_gone:  # The system has given the number to this file.
-                self._reported_gone = None
+            self._opened_inode = self._opened_inode or self._inode()
         return link.connection
 
     def _inode(self) -> int | None:

@@ -16,6 +16,10 @@ from spacekit.store.database import Horizon, Transaction, Values
 
 IN_MEMORY = ":memory:"
 NOT_A_STORE = "Pass the path of a spacekit store, or of a file that does not exist yet."
+DAMAGED = (
+    "The file is damaged. Stop what uses it, and move it away with its -wal and -shm files. Then "
+    "`spacekit store import` a backup."
+)
 
 _APPLICATION_ID = int.from_bytes(b"SpKt")
 _MIGRATION_CACHE_KB = 128 * 1024
@@ -43,13 +47,17 @@ class _Transaction:
     def plan_anew(self) -> None:
         """Without statistics, SQLite plans alike for tables of any size."""
 
-    def check_first(self, sql: str, values: Values, check: Callable[..., None]) -> None:
+    def check(self, sql: str, values: Values, check: Callable[..., None]) -> None:
         for row in self.run(sql, values):
             check(*row)
 
     def store_bytes(self) -> int:
         sql = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
         return int(self.run(sql)[0][0])
+
+    def damage(self) -> str | None:
+        [(report,)] = self.run("PRAGMA integrity_check(1)")
+        return None if report == "ok" else " ".join(report.split())
 
     def horizon(self) -> Horizon:
         return Horizon(self.run("SELECT coalesce(max(arrival), 0) + 1 FROM events")[0][0], [])
@@ -184,11 +192,11 @@ def _copy_to_clean_pages(tx: Transaction) -> None:
 
     Before 3.55, SQLite left copies in the unused part of a page when it moved rows, where
     `secure_delete` never finds them. A dropped table's pages are zeroed whole. Unlike VACUUM, this
-    commits with the migration. The migration itself has made `events` and `context_index` anew.
+    commits with the migration. The migration itself has made the tables that are skipped.
     """
     listed = "SELECT name, sql FROM sqlite_schema WHERE sql IS NOT NULL AND type = ?"
     for table, create in tx.run(listed, ("table",)):
-        if table in schema.TABLES and table not in ("events", "context_index"):
+        if table in schema.TABLES and table not in ("events", "context_index", "erasures"):
             indexes = tx.run(f"{listed} AND tbl_name = ?", ("index", table))
             tx.run(f"ALTER TABLE {table} RENAME TO with_stray_copies")
             tx.run(create)

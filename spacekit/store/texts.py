@@ -28,7 +28,8 @@ def load(tx: Transaction, instance: str, digests: Collection[str]) -> dict[str, 
 
 def drop_unused(tx: Transaction, instance: str, cutoff: int) -> None:
     """Call once the runs from before `cutoff` are gone, apart from those that ended after it."""
-    [(oldest,)] = tx.run("SELECT min(started) FROM runs WHERE instance = ?", (instance,))
+    first = "SELECT started FROM runs WHERE instance = ? AND actor IS NULL ORDER BY started LIMIT 1"
+    oldest = next((started for (started,) in tx.run(first, (instance,))), None)
     unused = min(cutoff, oldest or cutoff) - STALE
     tx.run("DELETE FROM texts WHERE instance = ? AND used < ?", (instance, unused))
 

@@ -1,5 +1,6 @@
 """Runs and their events."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from spacekit.store.database import (
     marks,
 )
 from spacekit.store.packing import pack, unpack
+from spacekit.text import canonical_json
 
 
 class RunRow(NamedTuple):
@@ -40,6 +42,19 @@ class EventRow(NamedTuple):
     """The event's own fields as JSON, less the text of entries."""
     refs: str | None
     """Where that text and the prompt's parts are kept, as JSON. No event holds a copy."""
+    due: int | None = None
+    """When its inputs or its query are deleted."""
+
+    def without_inputs(self) -> "EventRow":
+        """Without the inputs of a `run.started`, or the query of a `memory.recalled`."""
+        data = json.loads(self.data)
+        empty: dict[str, object] = {"inputs": {}, "query": None}
+        blanks = {name: empty[name] for name in empty if data.get(name)}
+        text = canonical_json(data | blanks | {"text_removed": True}) if blanks else self.data
+        return self._replace(data=text, due=None)
+
+    def as_shown(self, now: int) -> "EventRow":
+        return self.without_inputs() if self.due is not None and self.due <= now else self
 
 
 class RunFilter(NamedTuple):
@@ -65,15 +80,21 @@ _COMMON = 10_000
 _MANY = 500
 _REFUSALS = "events WHERE type = 'memory.refused'"
 _WAS_REFUSED = f"EXISTS (SELECT 1 FROM {_REFUSALS} AND run = runs.id)"
+IS_AN_ERASURE = (
+    "(actor IS NOT NULL "
+    "AND EXISTS (SELECT 1 FROM events WHERE run = runs.id AND type = 'store.erased'))"
+)
 
 
 def stored_form(event: EventRow) -> tuple[Any, ...]:
     """The values of `EVENT_COLUMNS`."""
-    return (*event[:4], *pack(event.data, event.refs))
+    data, refs, packed = pack(event.data, event.refs)
+    return (*event[:4], data, refs, event.due, packed)
 
 
 def event_from(record: Sequence[Any]) -> EventRow:
-    return EventRow._make((*record[:4], *unpack(*record[4:])))
+    *head, data, refs, due, packed = record
+    return EventRow._make((*head, *unpack(data, refs, packed), due))
 
 
 def open_run(tx: Transaction, run: RunRow) -> None:
@@ -101,9 +122,31 @@ def erased_while_open(tx: Transaction, instance: str) -> list[str]:
     return ids_where(tx, "runs", where)
 
 
-def replace_data(tx: Transaction, event: EventRow, data: str) -> None:
-    sql = "UPDATE events SET data = ?, refs = ?, packed = ? WHERE run = ? AND seq = ?"
-    tx.send(sql, (*pack(data, event.refs), event.run, event.seq))
+def replace(tx: Transaction, events: Iterable[EventRow]) -> None:
+    sql = "UPDATE events SET data = ?, refs = ?, due = ?, packed = ? WHERE run = ? AND seq = ?"
+    tx.many(sql, [(*stored_form(event)[4:], event.run, event.seq) for event in events])
+
+
+def drop_inputs(tx: Transaction, runs: Iterable[str]) -> None:
+    """Delete these runs' inputs and queries now."""
+    stored = [event for run in runs for event in events_of(tx, run)]
+    replace(tx, [bare for event in stored if (bare := event.without_inputs()) != event])
+
+
+def drop_due_inputs(tx: Transaction, now: int, most: int, instance: str | None = None) -> int:
+    """Returns how many events had some. It passes over those that another process is changing."""
+    where = due_inputs(now, instance)
+    sql = f"SELECT {', '.join(EVENT_COLUMNS)} FROM events WHERE {where} ORDER BY due LIMIT {most}"
+    found = tx.run(sql + tx.unless_locked, where.values)
+    replace(tx, [event_from(record).without_inputs() for record in found])
+    return len(found)
+
+
+def due_inputs(now: int, instance: str | None) -> Conditions:
+    where = Conditions("due <= ?", now)
+    if instance:
+        where.add("(SELECT instance FROM runs WHERE id = events.run) = ?", instance)
+    return where
 
 
 def delete(tx: Transaction, ids: Sequence[str]) -> None:

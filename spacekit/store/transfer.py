@@ -8,8 +8,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from spacekit.store import context_index, spaces, traces
+from spacekit.store import context_index, merges, spaces, traces
 from spacekit.store.database import Conditions, Transaction, batches, ids_where, marks
+from spacekit.store.entries import not_due
 from spacekit.store.notebooks import NotebookRow
 from spacekit.store.proposals import ProposalRow
 from spacekit.store.rows import HISTORY_FIELDS, Address, Row
@@ -31,6 +32,7 @@ COLUMNS: dict[str, tuple[str, ...]] = {
     "sessions": SessionRow._fields,
     "messages": ("session", "seq", "body"),
     "notebooks": NotebookRow._fields,
+    "forgotten": ("instance", "fingerprint", "time"),
 }
 
 _TOKEN_COLUMNS = tuple(name for name in TokenRow._fields if name != "hash")
@@ -44,8 +46,11 @@ _SMALL_PAGES = {"texts": 4, "messages": 32, "sessions": 32}
 """How many rows to fetch at once from the tables whose rows can be large."""
 
 
-def rows(tx: Transaction, only: str | None = None) -> Iterator[tuple[str, Fields]]:
-    """Each row with its table, of one instance or of all. Rows follow the row that owns them."""
+def rows(tx: Transaction, now: int, only: str | None = None) -> Iterator[tuple[str, Fields]]:
+    """Each row with its table, of one instance or of all. Rows follow the row that owns them.
+
+    What is due at `now` is left out, as if it had been pruned.
+    """
     for instance, space in spaces.names(tx).items():
         if only in (None, instance):
             yield "spaces", {"instance": instance, "name": space}
@@ -56,17 +61,20 @@ def rows(tx: Transaction, only: str | None = None) -> Iterator[tuple[str, Fields
             address = {name: overlay[name] for name in Address._fields}
             yield "overlays", overlay
             for table, order in _ORDER_IN_OVERLAY.items():
-                yield from ((table, address | row) for row in _paged(tx, table, within, order))
+                for row in _paged(tx, table, within, order, now=now):
+                    if row["merged_from"]:
+                        row["merged_from"] = merges.parts_past_due(tx, row["merged_from"], now)
+                    yield table, address | row
     for instance in [only] if only else _instances(tx):
         within = {"instance": instance}
         for run in _paged(tx, "runs", within, ("started", "n")):
-            yield from run_with_events(tx, run)
+            yield from run_with_events(tx, run, now)
         yield from (("texts", row) for row in _paged(tx, "texts", within, ("digest",)))
         for session in _paged(tx, "sessions", within, ("used", "id")):
             yield from session_with_messages(tx, session)
-        yield from (
-            ("notebooks", row) for row in _paged(tx, "notebooks", within, ("expires", "id"))
-        )
+        for notebook in _paged(tx, "notebooks", within, ("expires", "id"), now=now):
+            yield "notebooks", notebook
+        yield from (("forgotten", row) for row in _paged(tx, "forgotten", within, ("fingerprint",)))
 
 
 def with_ids(tx: Transaction, table: str, ids: Sequence[str], time: str) -> list[Fields]:
@@ -78,10 +86,10 @@ def with_ids(tx: Transaction, table: str, ids: Sequence[str], time: str) -> list
     return sorted(found, key=lambda row: (row[time], row["id"]))
 
 
-def run_with_events(tx: Transaction, run: Fields) -> Iterator[tuple[str, Fields]]:
+def run_with_events(tx: Transaction, run: Fields, now: int) -> Iterator[tuple[str, Fields]]:
     yield "runs", run
     for stored in _paged(tx, "events", {"run": run["id"]}, hidden=("packed",)):
-        yield "events", traces.event_from(list(stored.values()))._asdict()
+        yield "events", traces.event_from(list(stored.values())).as_shown(now)._asdict()
 
 
 def session_with_messages(tx: Transaction, session: Fields) -> Iterator[tuple[str, Fields]]:
@@ -90,7 +98,7 @@ def session_with_messages(tx: Transaction, session: Fields) -> Iterator[tuple[st
 
 
 def _instances(tx: Transaction) -> list[str]:
-    tables = ("runs", "texts", "sessions", "notebooks")
+    tables = ("runs", "texts", "sessions", "notebooks", "forgotten")
     sql = " UNION ".join(f"SELECT DISTINCT instance FROM {table}" for table in tables)
     return sorted(name for (name,) in tx.run(sql))
 
@@ -101,14 +109,17 @@ def _paged(
     within: Fields,
     order: Sequence[str] = ("seq",),
     hidden: Sequence[str] = (),
+    now: int | None = None,
 ) -> Iterator[Fields]:
     """The rows that have the values `within`. The columns of `order` tell any two apart."""
     names, key, size = (*COLUMNS[table], *hidden), ", ".join(order), _SMALL_PAGES.get(table, PAGE)
-    where = " AND ".join(f"{name} = ?" for name in within) or "TRUE"
-    select = f"SELECT {', '.join(names)}, {key} FROM {table} WHERE {where}"
+    where = not_due(table, now)
+    for name, value in within.items():
+        where.add(f"{name} = ?", value)
+    select = f"SELECT {', '.join(names)}, {key} FROM {table} e WHERE {where}"
     rest, last = "", ()
     while True:
-        page = tx.run(f"{select}{rest} ORDER BY {key} LIMIT {size}", (*within.values(), *last))
+        page = tx.run(f"{select}{rest} ORDER BY {key} LIMIT {size}", (*where.values, *last))
         yield from (dict(zip(names, record, strict=False)) for record in page)
         if len(page) < size:
             return

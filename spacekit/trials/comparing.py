@@ -95,6 +95,8 @@ class _Comparison:
         agent = new.agent_once_named(self._new_agents.get(asked.agent, asked.agent))
         if not agent or agent.name not in affected:
             return () if agent else None
+        if not asked.is_whole:
+            return None
         try:
             before = _got_by_run(self._old, affected[agent.name], asked, self._old_memories)
             after = _got_by_run(self._new, agent.name, asked, self._versions.memory_renames)

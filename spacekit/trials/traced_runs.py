@@ -23,6 +23,8 @@ class Asked(NamedTuple):
     """None if the run built no prompt."""
     searches: tuple[Search, ...]
     paths: tuple[str, ...] = ()
+    is_whole: bool = True
+    """False if the trace no longer has its inputs or a query."""
 
 
 def last_runs(instance: Instance, number: int) -> dict[str, Asked]:
@@ -34,12 +36,13 @@ def last_runs(instance: Instance, number: int) -> dict[str, Asked]:
         return {}
     with instance.database.read() as tx:
         found = traces.runs(tx, instance.name, RunFilter((), {})._replace(people=False), number, 0)
-        return {run.id: _asked(tx, run) for run in found}
+        return {run.id: _asked(tx, run, instance.now()) for run in found}
 
 
-def _asked(tx: Transaction, run: RunRow) -> Asked:
+def _asked(tx: Transaction, run: RunRow, now: int) -> Asked:
     inputs, paths, prompted, searches = {}, [], False, []
-    for event in events_from(tx, run, traces.events_of(tx, run.id)):
+    events = events_from(tx, run, traces.events_of(tx, run.id), now)
+    for event in events:
         if event["type"] == RunStarted.type:
             inputs, paths = event["inputs"], event.get("paths", [])
         elif event["type"] == MemoryRead.type:
@@ -50,4 +53,5 @@ def _asked(tx: Transaction, run: RunRow) -> Asked:
             mode = event["mode"] if event["mode"] in MODES else None
             searches.append(Search(event["query"], limit, event["memory"], mode))
     given = tuple(inputs.items()) if prompted else None
-    return Asked(run.agent or "", given, tuple(dict.fromkeys(searches)), tuple(paths))
+    is_whole = not any(event.get("text_removed") for event in events)
+    return Asked(run.agent or "", given, tuple(dict.fromkeys(searches)), tuple(paths), is_whole)

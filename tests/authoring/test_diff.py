@@ -114,6 +114,14 @@ def test_settings_warn_exactly_when_entries_are_left_behind(open_space, root, ol
     assert shown(prompt_of(space, context=context)) == ([] if expected else ["A fact."])
 
 
+@pytest.mark.parametrize("old, new, warns", [(None, 30, True), (90, 9, True), (9, 90, False)])
+def test_a_shorter_retention_is_said_to_hide_entries(open_space, root, old, new, warns):
+    space = open_space(notes_space(f"retention_days: {old}" if old else ""))
+    commit_all(root)
+    write_files(root, notes_space(f"retention_days: {new}"))
+    assert codes(space.diff().warnings) == ["retention"] * warns
+
+
 def test_stating_that_callers_share_is_no_warning(space, root):
     write_files(root, notes_space("scope: []"))
     assert space.diff().warnings == ()

@@ -159,7 +159,7 @@ def test_the_name_survives_export_and_import(named, store):
         with pytest.raises(RefusedError, match=r"Nothing was imported.*'onboarding' in the store"):
             bare.store.import_(copy)
         bare.store.erase(everything=True)
-        assert bare.store.import_(copy)["spaces"] == 1
+        assert bare.store.import_(copy, ignore_erasures=True)["spaces"] == 1
         assert bare.store.import_(copy)["skipped"] == len(copy) - 2
     with pytest.raises(RefusedError):
         other.check()

@@ -180,7 +180,7 @@ def test_metrics_have_the_figures_and_no_users_words(space, tokens, root, store)
     assert found["spacekit_request_seconds_count", "/v1/remember", "200", "POST"] == 20
     names = ("entries", "overlays", "refusals_last_hour", "empty_searches_last_hour")
     assert [found[f"spacekit_{name}", "notes"] for name in names] == [20, 1, 1, 1]
-    assert found[("spacekit_store_bytes",)] > 0
+    assert found[("spacekit_store_bytes",)] > 0 == found[("spacekit_overdue_records",)]
 
 
 @pytest.mark.server

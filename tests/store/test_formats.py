@@ -36,7 +36,8 @@ def check(space, fixture):
     assert remember(space, "Opens at 10.", "hours", context=ANN).outcome == "replaced"
     assert [notebook.label for notebook in space.notebooks.list()] == ["Move"]
     assert remember(space, "Opens at 6.", context=ANN, review=True).outcome == "held"
-    assert len({record["record"] for record in records(exported(space))}) == len(TABLES)
+    kinds = {record["record"] for record in records(exported(space))}
+    assert len(kinds - {"erasure", "forgotten"}) == len(TABLES)
     assert index_is_true(space) and space.store.overlays(unclaimed=True) == []
     assert len(space.store.entries(context=ANN)) == 3
     space.store.erase(context=ANN)
@@ -79,6 +80,12 @@ def release_1(store, tmp_path, monkeypatch):
         yield database
 
 
+def with_fields_of_version_3(released):
+    added = {"entry": ["retention_days"], "history": ["retention_days", "due"]}
+    added |= dict.fromkeys(["proposal", "notebook", "event"], ("due",))
+    return [record | dict.fromkeys(added.get(record["record"], ())) for record in released]
+
+
 def test_schema_1_migrates_whole_on_each_store(release_1, open_space, clock):
     space = open_space(FILES)
     released = records((FIXTURES / "export-v1.jsonl").read_text(encoding="utf-8"))
@@ -86,8 +93,8 @@ def test_schema_1_migrates_whole_on_each_store(release_1, open_space, clock):
         if record["record"] in ("entry", "history"):
             record |= dict.fromkeys(["own_key", "own_metadata", "pinned"], False)
             record |= {"stated": record["written"], "metadata": None, "merged_from": None}
-            record |= {"approval": None, "retention_days": None}
-    assert records(exported(space)) == released
+            record |= {"approval": None}
+    assert records(exported(space)) == with_fields_of_version_3(released)
     clock.advance(days=2)
     check(space, FIXTURES / "store-v1.db")
 
@@ -95,7 +102,7 @@ def test_schema_1_migrates_whole_on_each_store(release_1, open_space, clock):
 def test_schema_2_migrates_with_every_row_as_it_was(tmp_path):
     def rows(columns):
         with closing(apsw.Connection(str(copy))) as old:
-            for table in schema.TABLES:
+            for table in sorted({*schema.TABLES} - {"forgotten", "erasures"}):
                 names = [column[1] for column in old.execute(f"PRAGMA table_info({table})")]
                 listed = ", ".join(columns.setdefault(table, names))
                 yield old.execute(f"SELECT {listed} FROM {table}").fetchall()
@@ -109,12 +116,8 @@ def test_schema_2_migrates_with_every_row_as_it_was(tmp_path):
 
 def test_export_2_imports_whole(open_space):
     released = (FIXTURES / "export-v2.jsonl").read_text(encoding="utf-8")
-    expected = records(released)
-    for record in expected:
-        if record["record"] in ("entry", "history"):
-            record["retention_days"] = None
     (space := open_space(FILES)).store.import_(released.splitlines())
-    assert records(exported(space)) == expected
+    assert records(exported(space)) == with_fields_of_version_3(records(released))
 
 
 def test_an_entry_of_version_2_keeps_a_retention_that_was_its_own(open_space, clock):
@@ -128,7 +131,7 @@ def test_an_entry_of_version_2_keeps_a_retention_that_was_its_own(open_space, cl
     for line in lines:
         line.pop("retention_days", None)
     space.store.erase(everything=True)
-    space.store.import_(map(json.dumps, lines))
+    space.store.import_(map(json.dumps, lines), ignore_erasures=True)
     clock.advance(days=1)
     assert space.store.compact("notes").after == 2
     again = [remember(space, text, context=ANN).entry for text in ("Is away", "Likes tea")]

@@ -13,5 +13,5 @@ class Counts(dict[str, int]):
 
 
 def reported(counts: Mapping[str, int]) -> dict[str, int]:
-    """Counts of deleted records name `proposals` only if there are some: few stores have any."""
-    return {kind: number for kind, number in counts.items() if number or kind != "proposals"}
+    """Counts of deleted records name `proposals` and `inputs` only if there are some."""
+    return {kind: n for kind, n in counts.items() if n or kind not in ("proposals", "inputs")}

@@ -35,9 +35,9 @@ class EntryUse:
 
 
 class EntryUses:
-    def __init__(self, tx: Transaction, id: str) -> None:
+    def __init__(self, tx: Transaction, id: str, now: int) -> None:
         self._tx, self._id = tx, id
-        rows = sorted(entries.all_versions(tx, [id]), key=lambda row: row.version)
+        rows = sorted(entries.all_versions(tx, [id], now), key=lambda row: row.version)
         self._versions = {row.version: (number, row.text) for number, row in enumerate(rows, 1)}
         pasts = entries.history(tx, [id])
         self._last_ended_in = {past.run: past.row.version for past in pasts}

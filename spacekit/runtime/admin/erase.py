@@ -3,16 +3,17 @@ and what runs said."""
 
 import time
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from spacekit.definitions.names import AGENT, MEMORY
 from spacekit.errors import RefusedError, StoreError
-from spacekit.runtime.admin import erase_warnings, listing
+from spacekit.runtime.admin import erase_records, erase_warnings, listing
 from spacekit.runtime.admin.counts import Counts, reported
 from spacekit.runtime.admin.erase_entries import EntryEraser
 from spacekit.runtime.admin.erase_survey import KINDS, Survey, survey
 from spacekit.runtime.admin.listing import Context
+from spacekit.runtime.erasures import Record
 from spacekit.runtime.input_checks import checked_filter, item_of_batch
 from spacekit.runtime.instance import Instance, log
 from spacekit.runtime.ownership import require_all_instances
@@ -21,9 +22,11 @@ from spacekit.runtime.renames import Renames, require_known_names
 from spacekit.runtime.tracing.audit import Action, action, actor_name
 from spacekit.runtime.tracing.events import StoreErased
 from spacekit.runtime.tracing.redaction import redact_run
-from spacekit.store import context_index, deleting, notebooks, sessions, spaces, traces
-from spacekit.store.database import PAUSE_FOR_WRITERS, batches
+from spacekit.store import context_index, deleting, erasures, notebooks, sessions, spaces, traces
+from spacekit.store.database import PAUSE_FOR_WRITERS, Database, batches
+from spacekit.store.erasures import ALL_INSTANCES
 from spacekit.store.listing import Selection, instances
+from spacekit.store.rows import FOREVER
 from spacekit.text import one_line
 
 SCRUB_SECONDS = 60
@@ -77,10 +80,13 @@ class Erasure:
             )
         totals, unmatched = Counter[str](), []
         for number, target in self._targets.items():
+            copies = self._copies(target, [here.name, *(others if self._all_instances else ())])
             counts = Counter(self._take(here, target, actor, dry_run))
             for name in others if self._all_instances else ():
                 if self._matches(name, target):  # The others' audit trails stay as they are.
                     counts.update(self._take(here.sibling(name), target, actor, dry_run))
+            for copy in copies:
+                counts.update(self._take(here.sibling(copy.instance), copy, actor, dry_run))
             totals.update(counts)
             if not counts.total():
                 unmatched.append(number)
@@ -96,9 +102,19 @@ class Erasure:
         for warning in warnings:
             log.warning("%s", one_line(warning))
         if not dry_run:
-            rebuild_spoiled(here.database)  # Also what an interrupted `prune` has left.
-            self._scrub()
+            clean_up(here.database)
         return Erased(reported({kind: totals[kind] for kind in KINDS}), warnings)
+
+    def _copies(self, target: Selection, names: Sequence[str]) -> list[Selection]:
+        """Of an entry, in these instances: what its writer said the same under another id."""
+        if not target.entry:
+            return []
+        with self._instance.database.read() as tx:
+            each = [target._replace(instance=name) for name in names]
+            known = (erase_records.target_of(tx, one, survey(tx, one)) for one in each)
+            records = [Record.of(one.as_row(ALL_INSTANCES, FOREVER)) for one in known]
+            found = erase_records.copies(tx, records, names)
+        return [target._replace(instance=copy.instance, entry=copy.entry) for copy in found]
 
     def _preview(self, instance: str, target: Selection) -> dict[str, int]:
         with self._instance.database.read() as tx:
@@ -116,12 +132,12 @@ class Erasure:
         with action(instance, actor, claim=False) as act:
             found = survey(act.tx, wanted, act.ledger)
             self._edited_files |= erase_warnings.files_edited_since(act.tx, found.versions)
-            deleting.drop_proposals(act.tx, found.proposals)
-            self._broken_merges |= EntryEraser(act, self._renames, found).erase()
-            _erase_the_rest(act, wanted, found)
+            # It is recorded even if nothing is found, since a backup may hold what it is for.
+            covered = ALL_INSTANCES if self._all_instances else instance.name
+            row = erase_records.target_of(act.tx, wanted, found).as_row(covered, act.ledger.now)
+            self._broken_merges |= carry_out(act, self._renames, wanted, found)
+            erasures.add(act.tx, [row])
             counts, keys = found.counts(), sorted(wanted.context)
-            for key in keys if any(counts.values()) else ():
-                context_index.keep_key(act.tx, key)
             act.recorder.add(
                 StoreErased(reported(counts), given.entry, given.memory, given.agent, keys)
             )
@@ -129,22 +145,35 @@ class Erasure:
             time.sleep(PAUSE_FOR_WRITERS)
         return counts
 
-    def _scrub(self) -> None:
-        database, message = self._instance.database, "The records are erased, but their bytes"
-        try:
-            if database.scrub(min(2, SCRUB_SECONDS)):
-                return
-            log.warning("%s are still on disk. Waiting for a reader, such as an export.", message)
-            if database.scrub(SCRUB_SECONDS):
-                return
-        except StoreError as error:
-            advice = f"{error.help} Then erase again."
-            raise StoreError(f"{message} may still be on disk. {error.message}", advice) from error
-        raise StoreError(
-            f"{message} may still be on disk: a reader of {database.label} that began earlier, "
-            f"such as an export, has not finished in {SCRUB_SECONDS} seconds.",
-            "Let it finish, or stop it. Then erase again.",
-        )
+
+def carry_out(act: Action, renames: Renames, wanted: Selection, found: Survey) -> set[str]:
+    """Erase what a survey has found and locked. Returns what `EntryEraser.erase` does."""
+    deleting.drop_proposals(act.tx, found.proposals)
+    broken_merges = EntryEraser(act, renames, found).erase()
+    _erase_the_rest(act, wanted, found)
+    for key in sorted(wanted.context) if any(found.counts().values()) else ():
+        context_index.keep_key(act.tx, key)
+    return broken_merges
+
+
+def clean_up(database: Database) -> None:
+    """Call once an erasure has committed. It fails if the bytes may still be on disk."""
+    rebuild_spoiled(database)  # Also what an interrupted `prune` has left.
+    message = "The records are erased, but their bytes"
+    try:
+        if database.scrub(min(2, SCRUB_SECONDS)):
+            return
+        log.warning("%s are still on disk. Waiting for a reader, such as an export.", message)
+        if database.scrub(SCRUB_SECONDS):
+            return
+    except StoreError as error:
+        advice = f"{error.help} Then erase again."
+        raise StoreError(f"{message} may still be on disk. {error.message}", advice) from error
+    raise StoreError(
+        f"{message} may still be on disk: a reader of {database.label} that began earlier, "
+        f"such as an export, has not finished in {SCRUB_SECONDS} seconds.",
+        "Let it finish, or stop it. Then erase again.",
+    )
 
 
 def _targets(instance: Instance, filters: Filters) -> dict[int, Selection]:
@@ -184,14 +213,16 @@ def _erase_the_rest(act: Action, wanted: Selection, found: Survey) -> None:
     for batch in batches(found.sessions):
         sessions.delete(tx, batch)
     deleting.drop_by_id(tx, "tokens", found.tokens)
+    if wanted.entry:
+        traces.drop_inputs(tx, found.writing_runs())
     if wanted.entry or wanted.memories:
         return
     if wanted.agents or wanted.context:
         # A run that outlived an erasure has no context to be found by, and may have said more.
-        for id in found.runs + traces.erased_while_open(tx, wanted.instance):
+        for id in (*found.runs, *traces.erased_while_open(tx, wanted.instance)):
             redact_run(tx, id)
     else:
         for batch in batches(found.runs):
             traces.delete(tx, batch)
-        deleting.drop_seed_copies(tx, wanted.instance)
+        deleting.drop_leftovers(tx, wanted.instance)
         spaces.release(tx, wanted.instance)

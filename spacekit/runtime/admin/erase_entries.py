@@ -1,6 +1,7 @@
 """Erase versions of entries, and set right what other writers have on top of them or below."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 from spacekit.runtime.admin.erase_inherited import stripped_heirs
 from spacekit.runtime.admin.erase_survey import Survey
@@ -18,15 +19,21 @@ class EntryEraser:
         self._act, self._tx, self._ledger = act, act.tx, act.ledger
         self._renames, self._found = renames, found
 
-    def erase(self) -> set[str]:
-        """Returns the runs whose merges went with a part, and left other parts in history."""
+    def erase(self, left_out: Iterable[Row] = ()) -> set[str]:
+        """Returns the runs whose merges went with a part, and left other parts in history.
+
+        `left_out` are the current versions that an import has kept out, and so has uncovered.
+        """
         by_entry = defaultdict[str, list[FoundVersion]](list)
         for version in self._found.versions:
             by_entry[version.id].append(version)
         on_top = [version.id for version in self._found.versions if version.table == "entries"]
         current = sorted(entries.current(self._tx, on_top).values(), key=lambda row: row.id)
         # Their parts are found through versions that are about to go.
-        parts = {row.id: {one.id for one in merges.all_parts(self._tx, [row])} for row in current}
+        parts = {
+            row.id: {part.id for part in merges.all_parts(self._tx, [row])}
+            for row in (*current, *left_out)
+        }
         for row in current:
             self._ledger.delete(row)
         deleting.drop_history(

@@ -1,6 +1,7 @@
 """Find all that one erasure takes. A preview and the erasure itself both count what this finds."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from spacekit.store import context_index, deleting, entries, merges, notebooks
@@ -21,12 +22,12 @@ class Survey(NamedTuple):
     """The overlays that are locked, by id. A preview has none."""
     versions: set[FoundVersion]
     proposals: set[FoundProposal]
-    notebooks: list[str]
-    shared_notebooks: list[str]
+    notebooks: Sequence[str] = ()
+    shared_notebooks: Sequence[str] = ()
     """Others have written in these, so they stay, without what their maker said."""
-    sessions: list[str]
-    runs: list[str]
-    tokens: list[str]
+    sessions: Sequence[str] = ()
+    runs: Sequence[str] = ()
+    tokens: Sequence[str] = ()
 
     def counts(self) -> dict[str, int]:
         versions = Counter(version.table for version in self.versions)
@@ -34,6 +35,9 @@ class Survey(NamedTuple):
             kind: versions[kind] if kind in VERSION_TABLES else len(getattr(self, kind))
             for kind in KINDS
         }
+
+    def writing_runs(self) -> list[str]:
+        return sorted({*(one.run for one in self.versions), *(one.run for one in self.proposals)})
 
 
 def survey(tx: Transaction, wanted: Selection, ledger: Ledger | None = None) -> Survey:
@@ -48,14 +52,7 @@ def survey(tx: Transaction, wanted: Selection, ledger: Ledger | None = None) -> 
         selections.append(Selection(wanted.instance, addresses=tuple(n.address for n in some)))
     versions = {version for one in matching for version in deleting.versions_in(tx, one)}
     proposals = {proposal for one in selections for proposal in deleting.proposals_in(tx, one)}
-    for table, row in merges.made_from(tx, [(v.id, v.version) for v in versions if v.is_merge]):
-        if isinstance(row, Row):
-            found = table, row.overlay, row.id, row.version, row.key, row.metadata, True
-            versions.add(FoundVersion._make(found))
-        else:
-            proposals.add(FoundProposal(row.overlay, row.id, row.run))
-        if ledger and row.overlay not in held and (overlay := ledger.hold_id(row.overlay)):
-            held[overlay.id] = overlay  # A merge can reach an overlay's other name.
+    add_successors(tx, Survey(held, versions, proposals), ledger)
     for one in selections[len(matching) :]:
         versions.update(deleting.versions_in(tx, one))
     if ledger:  # An overlay that got its first match after the locks were taken came too late.
@@ -63,6 +60,19 @@ def survey(tx: Transaction, wanted: Selection, ledger: Ledger | None = None) -> 
         proposals = {proposal for proposal in proposals if proposal.overlay in held}
     callers = (_callers_rows(tx, table, wanted) for table in ("sessions", "runs", "tokens"))
     return Survey(held, versions, proposals, [n.id for n in own], [n.id for n in shared], *callers)
+
+
+def add_successors(tx: Transaction, found: Survey, ledger: Ledger | None) -> None:
+    """Add all that the found merges went into. A filter matches only the next step of a chain."""
+    for table, row in merges.made_from(
+        tx, [(v.id, v.version) for v in found.versions if v.is_merge]
+    ):
+        if isinstance(row, Row):
+            found.versions.add(FoundVersion.of(table, row))
+        else:
+            found.proposals.add(FoundProposal(row.overlay, row.id, row.run))
+        if ledger and row.overlay not in found.overlays and (held := ledger.hold_id(row.overlay)):
+            found.overlays[held.id] = held  # A merge can reach an overlay's other name.
 
 
 def _merges_with_entry(tx: Transaction, wanted: Selection) -> list[Selection]:
@@ -75,9 +85,8 @@ def _parts_of_entry(tx: Transaction, wanted: Selection) -> list[Selection]:
     """And so do the parts that were merged into it."""
     if not wanted.entry:
         return []
-    parts = merges.all_parts(tx, entries.all_versions(tx, [wanted.entry]))
-    endings = entries.last_ended(tx, {part.id for part in parts}).values()
-    return [wanted._replace(entry=past.row.id) for past in endings if past.how == "merged"]
+    parts = merges.still_merged_parts(tx, entries.all_versions(tx, [wanted.entry]))
+    return [wanted._replace(entry=part) for part in sorted(parts)]
 
 
 def _notebooks(tx: Transaction, wanted: Selection, lock: str) -> list[NotebookRow]:
@@ -86,6 +95,8 @@ def _notebooks(tx: Transaction, wanted: Selection, lock: str) -> list[NotebookRo
     where = owned_by(tx, "notebooks", wanted.instance, wanted.agents, wanted.context)
     if wanted.memories:
         where.among("memory", wanted.memories)
+    if wanted.stated_until is not None:
+        where.add("created <= ?", wanted.stated_until)
     return notebooks.select(tx, where, f"ORDER BY id{lock}")
 
 
@@ -105,6 +116,8 @@ def _callers_rows(tx: Transaction, table: str, wanted: Selection) -> list[str]:
     if wanted.entry or wanted.memories:
         return []
     where = owned_by(tx, table, wanted.instance, wanted.agents, wanted.context)
+    if wanted.stated_until is not None:
+        where.add(f"{'created' if table == 'tokens' else 'started'} <= ?", wanted.stated_until)
     if table == "runs":
         where.add("actor IS NULL")  # People's actions hold no text, and are the audit trail.
     return ids_where(tx, table, where)

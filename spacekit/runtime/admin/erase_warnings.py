@@ -8,8 +8,7 @@ from spacekit.definitions.names import AGENT, MEMORY, SESSION
 from spacekit.definitions.sources.source import NoFiles
 from spacekit.runtime.renames import parse_file
 from spacekit.runtime.tools.file_text import is_file
-from spacekit.runtime.tracing.events import MemoryRecalled, RunStarted
-from spacekit.store import context_index, entries, overlays, sessions, traces
+from spacekit.store import context_index, entries, overlays, sessions
 from spacekit.store.database import Transaction
 from spacekit.store.deleting import FoundVersion
 from spacekit.store.listing import Selection
@@ -75,32 +74,20 @@ def doubtful_names(catalog: Catalog, target: Selection, *, found_any: bool) -> l
 
 
 def words_left_by_entry(tx: Transaction, target: Selection, others: Sequence[str]) -> list[str]:
-    """The places where the runs that wrote an entry may have said the same in their own words."""
+    """The sessions in which the runs that wrote an entry may have said the same."""
     if not target.entry:
         return []
     rows = entries.all_versions(tx, [target.entry])
     overlay = overlays.by_id(tx, rows[0].overlay) if rows else None
     if not overlay or overlay.address.instance not in (target.instance, *others):
         return []
-    runs = [
-        run for run in dict.fromkeys(row.run for row in rows) if _has_inputs_or_queries(tx, run)
-    ]
     named = dict.fromkeys(json.loads(row.context).get(SESSION) for row in rows)
-    talks = [id for id in named if id and sessions.has_messages(tx, id)]
-    places = [f"the inputs and queries of run {listed(runs)}"] if runs else []
-    places += [f"the messages of session {listed(talks)}"] if talks else []
-    if not places:
+    if not (talks := [id for id in named if id and sessions.has_messages(tx, id)]):
         return []
     return [
-        f"The entry's words may stay in {', and in '.join(places)}. To take those too, erase by "
-        "their context, as with --context session=ID."
+        f"The entry's words may stay in the messages of session {listed(talks)}. To take those "
+        "too, erase with --context session=ID."
     ]
-
-
-def _has_inputs_or_queries(tx: Transaction, run: str) -> bool:
-    said = {RunStarted.type: "inputs", MemoryRecalled.type: "query"}
-    events = (row for row in traces.events_of(tx, run) if row.type in said)
-    return any(json.loads(row.data)[said[row.type]] for row in events)
 
 
 def files_edited_since(tx: Transaction, erased: Collection[FoundVersion]) -> set[str]:

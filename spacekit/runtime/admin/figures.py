@@ -41,10 +41,10 @@ class Figures:
         name, now = self._instance.name, self._instance.now()
         start = checked_time("since", since) or 0
         of_agents = RunFilter(people=False, since=start)
-        stated = Selection(name, live_at=now, entry_filter=EntryFilter(since=start))
+        stated = Selection(name, entry_filter=EntryFilter(since=start))
         with self._instance.database.read() as tx:
             series = (
-                live_by_day(tx, stated, DAY),
+                live_by_day(tx, listing.only_live(tx, self._instance, stated), DAY),
                 traces.by_day(tx, name, of_agents, DAY),
                 traces.by_day(tx, name, of_agents._replace(status="refused"), DAY),
             )
@@ -74,4 +74,7 @@ class Figures:
             counted = (row for *about, row in found if about == [memory, figure])
             page = heapq.nlargest(offset + limit, counted, key=lambda row: row.time)[offset:]
             runs = (require_run(tx, self._instance.name, row.run) for row in page)
-            return [events_from(tx, run, [row])[0] for run, row in zip(runs, page, strict=True)]
+            now = self._instance.now()
+            return [
+                events_from(tx, run, [row], now)[0] for run, row in zip(runs, page, strict=True)
+            ]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from spacekit.definitions.canvas import Canvas
+from spacekit.definitions.canvas import Canvas, by_any_name
 from spacekit.definitions.names import AGENT, MEMORY
 from spacekit.errors import RefusedError
 from spacekit.runtime.admin.unclaimed import why_unclaimed
@@ -14,11 +14,11 @@ from spacekit.runtime.entries.entry import Entry, entry_of
 from spacekit.runtime.ids import is_id
 from spacekit.runtime.input_checks import checked_filter
 from spacekit.runtime.instance import Instance
-from spacekit.runtime.renames import names_to_match
+from spacekit.runtime.renames import Renames, names_to_match
 from spacekit.runtime.times import jsonable, to_datetime
 from spacekit.store.database import Transaction
 from spacekit.store.listing import Selection, overlays_of, shapes_of
-from spacekit.store.overlays import Overlay
+from spacekit.store.overlays import Overlay, hidden_until
 from spacekit.store.rows import Address, Ended
 from spacekit.text import storable
 
@@ -88,6 +88,20 @@ def _words_to_match(words: str | None) -> tuple[str, ...]:
     return tuple(found)
 
 
+def hidden_by_retention(tx: Transaction, instance: Instance, wanted: Selection) -> dict[str, int]:
+    """`Selection.hidden_until`, by the Space's files as they are now."""
+    addresses = wanted.addresses or (address for _, address in shapes_of(tx, wanted.instance))
+    names = set(wanted.memories or (address.memory for address in addresses))
+    renames, now = Renames(instance.catalog), instance.now()
+    days = {name: renames.retention_days(name) for name in names}
+    return {name: hidden_until(now, days[name]) for name in sorted(names) if days[name]}
+
+
+def only_live(tx: Transaction, instance: Instance, wanted: Selection) -> Selection:
+    hidden = hidden_by_retention(tx, instance, wanted)
+    return wanted._replace(live_at=instance.now(), hidden_until=hidden)
+
+
 def past_version(past: Ended, address: Address) -> PastVersion:
     return PastVersion(entry_of(past.row, address), to_datetime(past.time), past.run, past.how)
 
@@ -96,7 +110,7 @@ def summaries(
     tx: Transaction, wanted: Selection, canvas: Canvas, now: int, only_unclaimed: bool
 ) -> Iterator[OverlaySummary]:
     """The wanted overlays that hold live entries."""
-    shapes = None
+    shapes, memories = None, by_any_name(canvas.memories)
     if only_unclaimed:  # Overlays of one shape are claimed alike, so one stands for all.
         shapes = [
             shape
@@ -105,7 +119,8 @@ def summaries(
             and why_unclaimed(canvas, address)
         ]
     for overlay in overlays_of(tx, wanted, shapes):
-        overlay.count_to(tx, now)
+        memory = memories.get(overlay.address.memory)
+        overlay.count_to(tx, now, memory.retention_days if memory else None)
         if overlay.live:
             yield summary_of(overlay, canvas)
 

@@ -87,6 +87,7 @@ class Notebooks:
             agent_digest=request.agent.digest,
             source_commit=request.origin.commit,
             claim=next(iter(claims), None),
+            due=now + retention_days * DAY,
         )
         with action(instance, actor) as act:
             while not (found := notebooks.claimed(act.tx, claims, now)):
@@ -146,6 +147,6 @@ def _notebook(tx: Transaction, row: NotebookRow, now: int) -> Notebook:
         key=row.key,
         created=to_datetime(row.created),
         expires=to_datetime(row.expires),
-        entries=overlays.count_live(tx, [row.address], now),
+        entries=sum(one.live for one in overlays.find_counted(tx, [row.address], now, None)),
         agent_digest=row.agent_digest,
     )

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from spacekit.definitions.agent import Mode
 from spacekit.definitions.findings import DefinitionError
 from spacekit.errors import RefusedError
+from spacekit.runtime.admin.listing import only_live
 from spacekit.runtime.bindings import Bindings, bind, bind_notebook, require_stated_scope
 from spacekit.runtime.entries.changes import checked_fact
 from spacekit.runtime.entries.entry import Entry, entry_of
@@ -17,7 +18,6 @@ from spacekit.runtime.recall.hit import RECALL_LIMIT, Hit
 from spacekit.runtime.recall.query import Recall, recall
 from spacekit.runtime.request import Request
 from spacekit.runtime.tracing.audit import action
-from spacekit.store import overlays
 from spacekit.store.listing import Selection, live_page
 from spacekit.store.rows import SHARED
 
@@ -49,15 +49,15 @@ class OverlayView:
     def count(self) -> int:
         """How many live entries it has."""
         with self._instance.database.read() as tx:
-            return overlays.count_live(tx, self._binding.addresses, self._instance.now())
+            return sum(one.live for one in self._binding.overlays(tx, self._instance.now()))
 
     def entries(self, text: str | None = None, limit: int = 100, offset: int = 0) -> list[Entry]:
         """Its live entries, newest first; with `text`, those that hold it."""
         check_text("The text to find", text or "")
         instance, addresses = self._instance, self._binding.addresses
-        wanted = Selection(instance.name, addresses=addresses, text=text, live_at=instance.now())
+        wanted = Selection(instance.name, addresses=addresses, text=text)
         with instance.database.read() as tx:
-            page = live_page(tx, wanted, *checked_page(limit, offset))
+            page = live_page(tx, only_live(tx, instance, wanted), *checked_page(limit, offset))
         return [entry_of(row, address) for row, address in page]
 
     def search(self, query: str, limit: int = RECALL_LIMIT, mode: Mode | None = None) -> list[Hit]:

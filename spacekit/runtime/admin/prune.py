@@ -1,4 +1,4 @@
-"""Delete what has expired and, given an age, older traces, sessions and renewed copies."""
+"""Delete all that is due and, given an age, older traces, sessions and history."""
 
 import time
 from collections import Counter
@@ -6,7 +6,9 @@ from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from itertools import chain
 
+from spacekit.definitions.sources.source import NoFiles
 from spacekit.errors import RefusedError
+from spacekit.runtime.admin import listing
 from spacekit.runtime.admin.counts import reported
 from spacekit.runtime.admin.renewed_copies import needless_copies
 from spacekit.runtime.instance import Instance, Progress
@@ -16,12 +18,14 @@ from spacekit.runtime.tracing.events import StorePruned
 from spacekit.store import pruning, renewals
 from spacekit.store.database import PAUSE_FOR_WRITERS, batches
 from spacekit.store.entries import Version
+from spacekit.store.listing import Selection
 from spacekit.store.pruning import Pruning
 
 
 def prune(
     instance: Instance,
     older_than: timedelta | None,
+    apply_retention: bool,
     actor: str | None,
     dry_run: bool,
     progress: Progress | None,
@@ -31,12 +35,18 @@ def prune(
         raise RefusedError("`older_than` is negative.", "Pass how old a trace must be to go.")
     age = None if older_than is None else min(now, older_than // timedelta(microseconds=1))
     job = Pruning(instance.name, now, None if age is None else now - age)
+    if apply_retention:
+        if isinstance(instance.catalog.source, NoFiles):
+            raise RefusedError("To apply retention takes the Space's files.", "Pass --space.")
+        with instance.database.read() as tx:
+            hidden = listing.hidden_by_retention(tx, instance, Selection(instance.name))
+        job = job._replace(hidden_until=hidden)
     if dry_run:
         with instance.database.read() as tx:
-            planned, going_whole = job.preview(tx), set(job.of_old_sessions(tx, "overlays"))
-        for overlay, copies in _renewed_copies(instance, job):
-            planned["history"] += 0 if overlay in going_whole else len(copies)
-        return reported(planned)
+            planned = job.preview(tx)
+        for _, copies in _renewed_copies(instance, job):
+            planned["history"].update(copies)
+        return reported({kind: len(rows) for kind, rows in planned.items()})
     actor, counts = actor_name(actor), Counter[str]()
     try:
         for batch in chain(job.run(instance.database), _drop_renewed_copies(instance, job)):
@@ -49,6 +59,7 @@ def prune(
         with action(instance, actor, claim=False) as act:
             act.recorder.add(StorePruned(totals))
     rebuild_spoiled(instance.database)
+    instance.database.scrub(1)
     return totals
 
 

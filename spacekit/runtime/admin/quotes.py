@@ -51,8 +51,8 @@ class _Named(NamedTuple):
 
 
 class Quoter:
-    def __init__(self, tx: Transaction, renames: Renames) -> None:
-        self._tx, self._renames = tx, renames
+    def __init__(self, tx: Transaction, renames: Renames, now: int) -> None:
+        self._tx, self._renames, self._now = tx, renames, now
         self._addresses: dict[int, Address | None] = {}
         self._passages: dict[str, dict[str, Passage]] = {}
 
@@ -69,10 +69,11 @@ class Quoter:
         return QuotedEvent(event, quotes, unquoted, *self._proposal(event))
 
     def _versions(self, named: list[_Named], run: str) -> list[Row | None]:
-        exact = entries.versions(self._tx, [(one.id, one.version) for one in named if one.version])
+        tx, now = self._tx, self._now
+        exact = entries.versions(tx, [(one.id, one.version) for one in named if one.version], now)
         ids = [one.id for one in named if not one.version]
-        latest = {row.id: row for row in entries.all_versions(self._tx, ids)}
-        pasts = entries.history(self._tx, [one.id for one in named if one.role == "removed"])
+        latest = {row.id: row for row in entries.all_versions(tx, ids, now)}
+        pasts = entries.history(tx, [one.id for one in named if one.role == "removed"], now)
         latest |= {past.row.id: past.row for past in pasts if past.run == run}
         return [
             exact.get((one.id, one.version)) if one.version else latest.get(one.id) for one in named
@@ -88,7 +89,7 @@ class Quoter:
     def _proposal(self, event: Event) -> tuple[dict[str, str], str | None]:
         if "proposal" in event:
             run = event.get("proposed_in", event["run"])
-            for row in proposals.with_ids(self._tx, [event["proposal"]], run):
+            for row in proposals.with_ids(self._tx, [event["proposal"]], run, now=self._now):
                 address = self._address(row.overlay)
                 return json.loads(address.scope) if address else {}, row.text
         return {}, None

@@ -15,7 +15,7 @@ from spacekit.runtime.instance import Instance
 from spacekit.runtime.prompt.parts import NO_MATCH
 from spacekit.runtime.times import SECOND, GivenTime, checked_time, jsonable, to_datetime
 from spacekit.runtime.tracing import events
-from spacekit.store import proposals, scanning
+from spacekit.store import due, proposals, scanning
 from spacekit.store.database import Transaction
 from spacekit.store.listing import Selection, overlays_of
 from spacekit.store.overlays import Overlay
@@ -62,6 +62,8 @@ class Stats:
     memories: list[MemoryStats]
     other_refusals: int = 0
     """Those that were about no one memory, such as a malformed `recall`."""
+    overdue: int = 0
+    """Records whose time to be deleted has passed. They are hidden, and go as processes write."""
 
     def as_dict(self) -> dict[str, Any]:
         return jsonable(asdict(self))
@@ -94,10 +96,10 @@ class Counting:
                     self._count(about, figure)
                 else:
                     others += 1
-            size = tx.store_bytes()
+            size, overdue = tx.store_bytes(), due.count(tx, name, self._now)
         rows = [self._rows[memory] for memory in sorted(self._rows)]
         return Stats(
-            name, None if start is None else to_datetime(max(start, 0)), size, rows, others
+            name, None if start is None else to_datetime(max(start, 0)), size, rows, others, overdue
         )
 
     def overlays(
@@ -105,7 +107,8 @@ class Counting:
     ) -> Iterator[tuple[str, list[str], Overlay]]:
         """Each overlay with live entries, after its memory and the figures that count it."""
         for overlay in overlays_of(tx, wanted):
-            overlay.count_to(tx, self._now)
+            file = self._memories.get(overlay.address.memory)
+            overlay.count_to(tx, self._now, file.retention_days if file else None)
             if overlay.live:
                 memory = self._name_now(overlay.address.memory)
                 yield memory, list(self._figures_of(memory, overlay)), overlay
@@ -117,7 +120,8 @@ class Counting:
         for agent, event in scanning.events_with(tx, self._instance.name, since, _TROUBLE):
             data = json.loads(event.data)
             if event.type == events.MemoryRecalled.type:
-                memories = list(self._searched(agent, data)) if data["query"] else []
+                had_query = data["query"] or data.get("text_removed")
+                memories = list(self._searched(agent, data)) if had_query else []
             else:
                 memories = [data["memory"]]
             figure = _FIGURES.get(event.type, "empty_searches")

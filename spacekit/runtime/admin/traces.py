@@ -97,7 +97,8 @@ class Traces:
         with self._instance.database.read() as tx:
             row = require_run(tx, self._instance.name, run)
             limit, after = checked_page(limit, offset)
-            return events_from(tx, row, traces.events_of(tx, row.id, after, limit))
+            rows = traces.events_of(tx, row.id, after, limit)
+            return events_from(tx, row, rows, self._instance.now())
 
     def summary(self, run: str) -> RunSummary:
         with self._instance.database.read() as tx:
@@ -107,8 +108,9 @@ class Traces:
         """The exact prompt and events of a past run, with gaps where text has been deleted."""
         with self._instance.database.read() as tx:
             row = require_run(tx, self._instance.name, run)
-            stored = traces.events_of(tx, row.id)
-            events, reader = events_from(tx, row, stored), SnapshotReader(tx, row.instance)
+            stored, now = traces.events_of(tx, row.id), self._instance.now()
+            events = events_from(tx, row, stored, now)
+            reader = SnapshotReader(tx, row.instance, now)
             text = reader.replay(stored)
         gaps = reader.lacks_text or reader.lacks_entry or any("erased" in e for e in events)
         return Replay(row.id, text, events, complete=not gaps)
@@ -146,7 +148,7 @@ class Traces:
         )
         with self._instance.database.read() as tx:
             found = traces.runs(tx, self._instance.name, wanted, *checked_page(limit, offset))
-            uses = EntryUses(tx, entry) if entry and found else None
+            uses = EntryUses(tx, entry, self._instance.now()) if entry and found else None
             return [_summary(tx, run, uses) for run in found]
 
     def totals(self, **filters: Any) -> dict[str, int]:
@@ -163,8 +165,8 @@ class Traces:
             row = require_run(tx, self._instance.name, run)
             limit, after = checked_page(limit, offset)
             rows = traces.events_of(tx, row.id, after, limit)
-            quoter = Quoter(tx, Renames(self._instance.catalog))
-            return list(map(quoter.quoted, events_from(tx, row, rows), rows))
+            quoter = Quoter(tx, Renames(self._instance.catalog), now := self._instance.now())
+            return list(map(quoter.quoted, events_from(tx, row, rows, now), rows))
 
     def mark(self) -> str:
         """A value that changes when the trace does. It is cheap enough to poll."""

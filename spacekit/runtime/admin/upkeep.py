@@ -34,11 +34,11 @@ if TYPE_CHECKING:
     from pydantic_ai.models import Model
 
     from spacekit.runtime.admin.figures import Figures
+    from spacekit.runtime.admin.importing.job import Imported, ImportPlan
     from spacekit.runtime.admin.moving_in.formats import FactFormat
     from spacekit.runtime.admin.moving_in.result import MovedIn
     from spacekit.runtime.admin.stats import Stats
     from spacekit.runtime.backup.export import Export
-    from spacekit.runtime.backup.restore import Imported
     from spacekit.runtime.entries.writer import Remembered
 
 Format = Literal["jsonl", "markdown"]
@@ -84,7 +84,7 @@ class Upkeep:
         wanted = listing.selection(self._instance, memory, agent, context, id, run, text, words)
         wanted = wanted._replace(entry_filter=checked_entry_filter(where, since, until))
         with self._instance.database.read() as tx:
-            live = wanted._replace(live_at=self._instance.now())
+            live = listing.only_live(tx, self._instance, wanted)
             page = live_page(tx, live, *checked_page(limit, offset))
         return [entry_of(row, address) for row, address in page]
 
@@ -108,7 +108,7 @@ class Upkeep:
         wanted = listing.selection(self._instance, memory, agent, context, id, run, text, words)
         wanted = wanted._replace(entry_filter=checked_entry_filter(where, since, until))
         with self._instance.database.read() as tx:
-            page = removed_page(tx, wanted, *checked_page(limit, offset))
+            page = removed_page(tx, wanted, self._instance.now(), *checked_page(limit, offset))
         return [listing.past_version(past, address) for past, address in page]
 
     def instances(self) -> list[str]:
@@ -119,7 +119,7 @@ class Upkeep:
     def history(self, id: str) -> list[PastVersion]:
         """An entry's earlier versions, oldest first."""
         with self._instance.database.read() as tx:
-            pasts = entries.history(tx, [id]) if is_id(id) else []
+            pasts = entries.history(tx, [id], self._instance.now()) if is_id(id) else []
             overlay = overlays.by_id(tx, pasts[0].row.overlay) if pasts else None
         if not overlay or overlay.address.instance != self._instance.name:
             return []
@@ -245,9 +245,13 @@ class Upkeep:
         actor: str | None = None,
         dry_run: bool = False,
         progress: Progress | None = None,
+        apply_retention: bool = False,
     ) -> dict[str, int]:
-        """Delete what has expired and, given an age, older traces and sessions."""
-        return prune(self._instance, older_than, actor, dry_run, progress)
+        """Delete what is due and, given an age, older traces, sessions and forgotten entries.
+
+        `apply_retention` also deletes what a memory's `retention_days` hides since it was lowered.
+        """
+        return prune(self._instance, older_than, apply_retention, actor, dry_run, progress)
 
     def rename_space(self, old: str, new: str, *, actor: str | None = None) -> str:
         """Make the instance, which belongs to the Space `old`, belong to `new`. No file changes.
@@ -284,13 +288,16 @@ class Upkeep:
         context: Context = None,
         all_instances: bool = False,
         format: Format = "jsonl",
+        erasures: bool = False,
     ) -> dict[str, int]:
         """Write a consistent copy of the whole store as JSON Lines. Returns the counts.
 
         Given a `context`, it holds just what `erase` would take with the same `context` and
         `all_instances`, and can be `markdown`. The result's `warnings` are then like an erasure's.
+        With `erasures`, it holds only the records of those.
         """
-        return self._export(only_instance, context, all_instances, format).write(output, progress)
+        export = self._export(only_instance, context, all_instances, format, erasures)
+        return export.write(output, progress)
 
     def export_to(
         self,
@@ -301,40 +308,59 @@ class Upkeep:
         context: Context = None,
         all_instances: bool = False,
         format: Format = "jsonl",
+        erasures: bool = False,
     ) -> dict[str, int]:
         """`export` to a private file that appears only when it is whole.
 
         It replaces nothing but an earlier export of its kind, and not even that if it is empty.
         """
-        export = self._export(only_instance, context, all_instances, format)
+        export = self._export(only_instance, context, all_instances, format, erasures)
         return export.write_file(Path(path), progress)
 
     def _export(
-        self, only_instance: bool, context: Context, all_instances: bool, format: Format
+        self,
+        only_instance: bool,
+        context: Context,
+        all_instances: bool,
+        format: Format,
+        erasures: bool,
     ) -> "Export":
         from spacekit.runtime.admin.personal_export.job import PersonalExport
-        from spacekit.runtime.backup.export import StoreExport
+        from spacekit.runtime.backup.export import ErasuresExport, StoreExport
 
         if only_instance and all_instances:
             raise RefusedError("An export cannot be of one instance and of all.", "Ask for one.")
         if format not in get_args(Format) or (format != "jsonl" and context is None):
             message = "An export's format is jsonl or, for one person, markdown."
             raise RefusedError(message, "For markdown, pass --context KEY=VALUE too.")
+        if erasures and context is not None:
+            raise RefusedError("The erasures are no one person's.", "Leave --context out.")
         if context is None:
-            return StoreExport(self._instance, only_instance)
+            return (ErasuresExport if erasures else StoreExport)(self._instance, only_instance)
         as_letter = format == "markdown"
         return PersonalExport(self._instance, context, all_instances, only_instance, as_letter)
 
     def import_(
-        self, lines: Iterable[str], *, actor: str | None = None, progress: Progress | None = None
+        self,
+        lines: Iterable[str],
+        *,
+        actor: str | None = None,
+        progress: Progress | None = None,
+        replace: bool = False,
+        ignore_erasures: bool = False,
+        approve: "Callable[[ImportPlan], bool] | None" = None,
     ) -> "Imported":
         """Add what an export holds and the store lacks, all or nothing. Returns the counts.
 
         Records keep their instance. The result's `instances` has the entries of each in the export.
+        What was erased stays out, and the export's own erasures are applied, unless
+        `ignore_erasures`. `replace` first empties the export's instances. If anything would be
+        deleted, `approve` gets the plan, and must return True.
         """
-        from spacekit.runtime.backup.restore import import_store
+        from spacekit.runtime.admin.importing.job import Import, Options
 
-        return import_store(self._instance, lines, actor=actor, progress=progress)
+        options = Options(replace, ignore_erasures, approve, actor, progress)
+        return Import(self._instance, options).run(lines)
 
     def copy_from(
         self,
@@ -344,6 +370,7 @@ class Upkeep:
         context: Context = None,
         actor: str | None = None,
         progress: Progress | None = None,
+        ignore_erasures: bool = False,
     ) -> dict[str, int]:
         """Add the live entries of the instance `source` to this one, under new ids.
 
@@ -353,7 +380,7 @@ class Upkeep:
 
         wanted = listing.selection(self._instance, memory, None, context)
         wanted = wanted._replace(instance=checked_name("The instance name", source))
-        return copy_entries(self._instance, wanted, actor, progress)
+        return copy_entries(self._instance, wanted, ignore_erasures, actor, progress)
 
     def remember_from(
         self,
@@ -369,6 +396,7 @@ class Upkeep:
         review: bool = False,
         dry_run: bool = False,
         skip_invalid: bool = False,
+        ignore_erasures: bool = False,
         progress: Progress | None = None,
         on_result: "Callable[[Remembered], object] | None" = None,
     ) -> "MovedIn":
@@ -381,5 +409,5 @@ class Upkeep:
 
         given = context, inputs, session, notebook, review
         common = request_for(self._instance.catalog, agent, *given)
-        options = Options(format, map, dry_run, skip_invalid, progress, on_result)
+        options = Options(format, map, dry_run, skip_invalid, ignore_erasures, progress, on_result)
         return MovingIn(self._instance, common, options).run(file)

@@ -10,10 +10,12 @@ from spacekit.atomic_files import first_bytes, replacing
 from spacekit.errors import RefusedError, SpacekitError, StoreError
 from spacekit.runtime.backup import export_format
 from spacekit.runtime.backup.export_format import FORMAT, HEADER, TABLES, record_of, to_line
+from spacekit.runtime.erasures import Record
 from spacekit.runtime.instance import Instance, Progress
 from spacekit.runtime.ownership import require_all_instances
-from spacekit.store import transfer
+from spacekit.store import erasures, transfer
 from spacekit.store.database import Transaction
+from spacekit.store.sqlite_file import DAMAGED
 from spacekit.store.transfer import Fields
 
 
@@ -101,9 +103,31 @@ class StoreExport(Export):
     def check(self, tx: Transaction) -> None:
         if not self._only:
             require_all_instances(tx, self.instance.space, "Pass --only-instance.")
+        if damage := tx.damage():  # A query on a damaged file can skip rows and report nothing.
+            label = self.instance.database.label
+            raise StoreError(f"Nothing was exported, because {label} is damaged: {damage}", DAMAGED)
 
     def rows(self, tx: Transaction) -> Iterable[tuple[str, Fields]]:
-        return transfer.rows(tx, self._only)
+        yield from self._erasures(tx)
+        yield from transfer.rows(tx, self.instance.now(), self._only)
+
+    def _erasures(self, tx: Transaction) -> Iterator[tuple[str, Fields]]:
+        """Not those of `erase --all`, with which an import would empty another store."""
+        for record in map(Record.of, erasures.in_order(tx)):
+            if not record.target.is_everything and (not self._only or record.is_for(self._only)):
+                row = record.row._replace(instance=self._only or record.row.instance)
+                yield "erasures", row._asdict()
+
+
+class ErasuresExport(StoreExport):
+    kind = "an export of erasures"
+    mark = '"only":"erasures"'
+
+    def header(self) -> Fields:
+        return HEADER | {"only": "erasures"}
+
+    def rows(self, tx: Transaction) -> Iterable[tuple[str, Fields]]:
+        return self._erasures(tx)
 
 
 def _require_importable(line: str, number: int) -> None:

@@ -12,6 +12,7 @@ from functools import cache, partial
 from typing import Annotated, Any, NamedTuple, get_args
 
 from msgspec import Meta, Struct, ValidationError, convert
+from msgspec.json import decode
 from msgspec.structs import fields
 
 from spacekit import limits
@@ -19,6 +20,7 @@ from spacekit.definitions.space_file import is_space_name
 from spacekit.errors import RefusedError
 from spacekit.runtime.entries.changes import checked_key, checked_text
 from spacekit.runtime.entries.metadata import checked_metadata
+from spacekit.runtime.erasures import Target
 from spacekit.runtime.input_checks import CredentialError, checked_context, checked_name
 from spacekit.runtime.prompt.snapshots import SessionSnapshot
 from spacekit.runtime.times import from_datetime, iso, to_datetime
@@ -176,6 +178,7 @@ class _History(_Entry):
     ended: _Time
     ended_by: Id
     ended_how: _Word
+    due: _Time | None
 
 
 class _Proposal(_Overlay):
@@ -203,6 +206,7 @@ class _Proposal(_Overlay):
     decided_in: Id | None
     decided_by: _Name | None
     remark: _Text | None
+    due: _Time | None
 
 
 class _Run(_Record):
@@ -224,6 +228,7 @@ class _Event(_Record):
     time: _Time
     data: _Object
     refs: _Object | None
+    due: _Time | None
 
 
 class _KeptText(_Record):
@@ -263,6 +268,7 @@ class _Notebook(_Record):
     agent_digest: _Word | None
     source_commit: _Word | None
     claim: _Word | None
+    due: _Time | None
 
 
 class _Token(_Record):
@@ -278,6 +284,34 @@ class _Token(_Record):
     review: _Flag
 
 
+def _fingerprint(text: str) -> int:
+    if not -(2**63) <= (number := int(text)) < 2**63:
+        raise RefusedError("It does not fit 64 bits.", ADVICE)
+    return number
+
+
+def _target(text: str) -> str:
+    target = decode(text, type=Target)
+    if target.is_everything:
+        raise RefusedError("It would erase everything, which no export asks for.", ADVICE)
+    return text
+
+
+class _Forgotten(_Record):
+    instance: _Name
+    fingerprint: Annotated[str, Meta(pattern=r"^-?[0-9]{1,19}\Z"), _Column(_fingerprint, str)]
+    time: _Time
+
+
+class _Erasure(_Record):
+    id: Id
+    instance: Annotated[str, _Column(lambda name: name and checked_name("It", name))]
+    """Empty for all instances."""
+    time: _Time
+    target: Annotated[str, _Column(_target)]
+    """JSON in a text, so that a program with no 64-bit numbers does not round its hashes."""
+
+
 _RECORDS: dict[str, tuple[str, type[_Record]]] = {
     "overlays": ("overlay", _Overlay),
     "entries": ("entry", _Entry),
@@ -291,13 +325,20 @@ _RECORDS: dict[str, tuple[str, type[_Record]]] = {
     "notebooks": ("notebook", _Notebook),
     "tokens": ("token", _Token),
     "spaces": ("space", _Space),
+    "forgotten": ("forgotten", _Forgotten),
+    "erasures": ("erasure", _Erasure),
 }
 """For each table: what `record` says on its lines, and their other fields."""
-TABLES = tuple(table for table in _RECORDS if table not in ("tokens", "spaces"))
+TABLES = tuple(_RECORDS)[: tuple(_RECORDS).index("tokens")]
 """What every copy of a store counts."""
 _ENTRY_OF_VERSION_1: Fields = {
     **dict.fromkeys(["own_key", "pinned", "own_metadata"], False),
     **dict.fromkeys(["metadata", "merged_from", "approval"]),
+}
+_SINCE_VERSION_3 = {
+    "entries": ["retention_days"],
+    "history": ["retention_days", "due"],
+    **{table: ["due"] for table in ("proposals", "events", "notebooks")},
 }
 _TABLE_OF = {kind: table for table, (kind, _) in _RECORDS.items()}
 
@@ -334,8 +375,8 @@ def row_of(record: Fields, version: int) -> Loaded:
     definition, has_credential = _RECORDS[table][1], False
     if version == 1 and issubclass(definition, _Entry):
         row = _ENTRY_OF_VERSION_1 | {"stated": row.get("written")} | row
-    if version < 3 and issubclass(definition, _Entry):
-        row.setdefault("retention_days", None)
+    if version < 3:
+        row = dict.fromkeys(_SINCE_VERSION_3.get(table, ())) | row
     _check(kind, row, definition)
     if table == "events":
         _check(kind, row["data"], definition_of(row["type"]), "data")
@@ -356,6 +397,8 @@ def row_of(record: Fields, version: int) -> Loaded:
             raise RefusedError(f"This {kind}'s `{name}` is not valid JSON.", ADVICE) from None
     if table == "proposals" and row["text"] is None and row["targets"] == "[]":
         raise RefusedError("This proposal has neither `text` nor `targets`.", ADVICE)
+    if table == "erasures" and not digest(row["target"]).startswith(row["id"]):
+        raise RefusedError("This erasure's `target` does not match its `id`.", ADVICE)
     if table == "texts" and digest(row["body"]) != row["digest"]:
         raise RefusedError("This text's `body` does not match its `digest`.", ADVICE)
     return Loaded(table, row, has_credential)

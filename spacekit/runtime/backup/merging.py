@@ -5,7 +5,15 @@ from collections.abc import Sequence
 
 from spacekit.runtime.entries.duplicates import same_entries, slot_of
 from spacekit.runtime.tracing.audit import Action
-from spacekit.store import context_index, entries, overlays, proposals, transfer
+from spacekit.store import (
+    context_index,
+    entries,
+    fingerprints,
+    forgetting,
+    overlays,
+    proposals,
+    transfer,
+)
 from spacekit.store.ledger import Ledger
 from spacekit.store.proposals import ProposalRow
 from spacekit.store.rows import HISTORY_FIELDS, Address, Ended, Row
@@ -14,6 +22,15 @@ from spacekit.store.transfer import Fields
 
 class MisplacedError(Exception):
     """The store has the entry with this id in another overlay."""
+
+
+def version_from(fields: Fields, overlay: int = 0, slot: int = 0) -> Row:
+    return Row(overlay=overlay, slot=slot, **{n: fields[n] for n in transfer.COLUMNS["entries"]})
+
+
+def proposal_from(fields: Fields, overlay: int = 0) -> ProposalRow:
+    given = {name: fields[name] for name in transfer.COLUMNS["proposals"]}
+    return ProposalRow(overlay=overlay, slot=0, **given)
 
 
 class Merger:
@@ -36,7 +53,10 @@ class Merger:
             self._ledger.recount(self._overlay)
 
     def history(self, batch: Sequence[Fields]) -> None:
-        past = [Ended(self._row(f), f["ended"], f["ended_by"], f["ended_how"]) for f in batch]
+        past = [
+            Ended(self._row(one), one["ended"], one["ended_by"], one["ended_how"], one["due"])
+            for one in self._not_forgotten(batch)
+        ]
         current = entries.current(self._tx, {one.row.id for one in past})
         self._check_place(list(current.values()))
         versions = {(row.id, row.version) for row in current.values()}
@@ -44,7 +64,8 @@ class Merger:
 
     def entries(self, batch: Sequence[Fields]) -> None:
         """Most rows meet nothing in the store, and go in with one statement."""
-        rows = [self._row(fields) for fields in batch]
+        if not (rows := [self._row(fields) for fields in self._not_forgotten(batch)]):
+            return
         ids, slots = Counter(row.id for row in rows), Counter(row.slot for row in rows)
         for table in ("entries", "history"):
             ids.update(transfer.present(self._tx, table, "id", list(ids)))
@@ -66,8 +87,9 @@ class Merger:
 
     def proposals(self, batch: Sequence[Fields]) -> None:
         """Where the store has a proposal too, the later decision stays."""
-        given = ({name: fields[name] for name in transfer.COLUMNS["proposals"]} for fields in batch)
-        rows = [ProposalRow(overlay=self._overlay.id, slot=0, **one).with_slot() for one in given]
+        given = self._not_forgotten(batch, "entry")
+        if not (rows := [proposal_from(one, self._overlay.id).with_slot() for one in given]):
+            return
         known = proposals.with_ids(self._tx, {row.id for row in rows})
         self._check_place(known)
         decided = {(row.id, row.run): row.decided or 0 for row in known}
@@ -77,6 +99,13 @@ class Merger:
         self._added["proposals"] += len(added)
         self.reach(max(row.position for row in rows))
         context_index.refresh(self._tx, "entries", added)
+
+    def _not_forgotten(self, batch: Sequence[Fields], id: str = "id") -> list[Fields]:
+        """A forgotten entry stays so, also once its history is gone."""
+        prints = [fingerprints.of_id(fields[id]) for fields in batch]
+        until = forgetting.known(self._tx, self.address.instance, prints)
+        pairs = zip(batch, prints, strict=True)
+        return [fields for fields, its in pairs if fields["written"] > until.get(its, -1)]
 
     def _merge(self, row: Row) -> None:
         """Of two writes that cannot both be current, the later stays."""
@@ -108,11 +137,9 @@ class Merger:
 
     def _row(self, fields: Fields) -> Row:
         id = self._overlay.id
-        slot = slot_of(id, fields["agent"], fields["key"], fields["text"])
-        self.reach(max(fields["position"], fields["version"]))
-        # History counts too, since pruning passes over an overlay where nothing ever expires.
-        self._overlay.last_expiry = max(self._overlay.last_expiry, fields["expires"] or 0)
-        return Row(overlay=id, slot=slot, **{n: fields[n] for n in transfer.COLUMNS["entries"]})
+        row = version_from(fields, id, slot_of(id, fields["agent"], fields["key"], fields["text"]))
+        self._overlay.note_times(row)
+        return row
 
     def _check_place(self, rows: Sequence[Row | ProposalRow]) -> None:
         for row in rows:

@@ -1,91 +1,34 @@
-"""Add an export to a store: all of it or nothing."""
+"""Read an export and check it, and hand its rows to the store."""
 
 import io
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 
 from spacekit.errors import RefusedError
 from spacekit.runtime.backup import export_format
 from spacekit.runtime.backup.export_format import ADVICE, TABLES, to_line
 from spacekit.runtime.backup.merging import Merger, MisplacedError
-from spacekit.runtime.instance import Instance, Progress, log
 from spacekit.runtime.ownership import OUTSIDE_A_SPACE, belongs_to, of_other_spaces
-from spacekit.runtime.tracing.audit import Action, action
-from spacekit.runtime.tracing.events import StoreImported
+from spacekit.runtime.tracing.audit import Action
 from spacekit.runtime.tracing.redaction import redact_run
-from spacekit.store import spaces, transfer
+from spacekit.store import forgetting, spaces, transfer
 from spacekit.store.rows import Address
 from spacekit.store.transfer import PAGE, Fields
-from spacekit.text import listed, storable
+from spacekit.text import storable
 
 _BATCH_CHARACTERS = 4_000_000
-_RECORDS_BETWEEN_PLANS = 2_000
 
 
-class Imported(dict[str, int]):
-    """The records that were added to each table, and `skipped`."""
-
-    def __init__(self, counts: Mapping[str, int], instances: Mapping[str, int]) -> None:
-        super().__init__(counts)
-        self.instances = dict(instances)
-        """How many entries the export has of each instance."""
-
-
-def import_store(
-    instance: Instance,
-    lines: Iterable[str],
-    *,
-    actor: str | None = None,
-    progress: Progress | None = None,
-) -> Imported:
-    """Add all of an export or nothing."""
-    reader = _Reader(lines)
-    try:
-        reader.header()
-        with action(instance, actor, claim=False) as act:
-            loader, done = _Loader(act, instance.space), 0
-            for done, (table, row) in enumerate(reader.rows(), 1):
-                loader.add(table, row, reader.line, reader.characters)
-                if not done % _RECORDS_BETWEEN_PLANS:
-                    act.tx.plan_anew()
-                if progress and not done % PAGE:
-                    progress(done)
-            counts = loader.finish()
-            # By table, since an entry's overlay is added even if the export has no record of it.
-            counts["skipped"] = (reader.counts - Counter(counts)).total()
-            act.recorder.add(StoreImported(counts))
-    except _LineError as error:
-        line, message, help = error.args
-        raise RefusedError(
-            f"Nothing was imported, because of line {line}. {message}", help
-        ) from None
-    if lines_with_secrets := reader.lines_with_credentials:
-        log.warning(
-            "What looks like a credential was restored from line %s. Check those records, and "
-            "remove a real one with `spacekit store erase`.",
-            listed(lines_with_secrets),
-        )
-    for line in loader.passed_over:
-        log.warning(
-            "The session on line %d was skipped with its messages: the store has another session "
-            "with that id.",
-            line,
-        )
-    if progress:
-        progress(done)
-    return Imported(counts, dict(sorted(loader.entries_by_instance.items())))
-
-
-class _LineError(Exception):
+class LineError(Exception):
     """Holds a line's number, what is wrong with it, and what to do."""
 
 
-class _Reader:
+class Reader:
     """Checks an export from its header to its footer."""
 
     def __init__(self, lines: Iterable[str]) -> None:
-        self._lines = _bounded_lines(lines) if isinstance(lines, io.TextIOBase) else iter(lines)
+        self._lines = bounded_lines(lines)
         self._version = 0
         self.counts = Counter(dict.fromkeys(TABLES, 0))
         self.lines_with_credentials: list[str] = []
@@ -93,12 +36,13 @@ class _Reader:
         self.characters = 0
         """The length of the latest line."""
 
-    def header(self) -> None:
+    def header(self) -> Fields:
         try:
             first = self._next(export_format.not_an_export())
             self._version = export_format.version_in(first or {})
         except RefusedError as error:
-            raise _LineError(self.line, error.message, error.help) from None
+            raise LineError(self.line, error.message, error.help) from None
+        return first or {}
 
     def rows(self) -> Iterator[tuple[str, Fields]]:
         counts = self.counts
@@ -125,7 +69,7 @@ class _Reader:
             if self._next(surplus) is not None:
                 raise surplus
         except RefusedError as error:
-            raise _LineError(self.line, error.message, error.help) from None
+            raise LineError(self.line, error.message, error.help) from None
 
     def _next(self, unreadable: RefusedError) -> Fields | None:
         """The next record, or None at the end."""
@@ -157,8 +101,11 @@ class _Reader:
             return record
 
 
-def _bounded_lines(file: io.TextIOBase) -> Iterator[str]:
+def bounded_lines(file: Iterable[str]) -> Iterator[str]:
     """A file's own iterator would read a line of any length. This stops just past the limit."""
+    if not isinstance(file, io.TextIOBase):
+        yield from file
+        return
     while line := file.readline(export_format.LINE_CHARACTERS + len("\r\n")):
         if len(line) > export_format.LINE_CHARACTERS and not line.endswith("\n"):
             line += file.readline(
@@ -180,7 +127,7 @@ def _not_utf8() -> RefusedError:
     return RefusedError("It is not UTF-8 text.", advice)
 
 
-class _Loader:
+class Loader:
     """Hands checked rows to the store in batches."""
 
     def __init__(self, act: Action, space: str | None) -> None:
@@ -204,7 +151,7 @@ class _Loader:
     def add(self, table: str, row: Fields, line: int, characters: int) -> None:
         if owner := self._closed.get(row.get("instance", "")):
             message = f"{belongs_to(row['instance'], owner)}, and this Space is '{self._space}'."
-            raise _LineError(line, message, f"To import it all the same, {OUTSIDE_A_SPACE}.")
+            raise LineError(line, message, f"To import it all the same, {OUTSIDE_A_SPACE}.")
         if table != "spaces" and self._unclaimed and row.get("instance") == self._act.instance:
             self._claim(self._act.instance, self._unclaimed, line)
             self._unclaimed = None
@@ -238,23 +185,29 @@ class _Loader:
                     self._add_to_batch(table, row, characters)
             case "notebooks":
                 self._adder.notebook(row)
+            case "forgotten":
+                if self._merger:  # Its own history must be in before that counts as forgotten.
+                    self.leave_overlay()
+                forgetting.note(self._act.tx, [(row["instance"], row["fingerprint"], row["time"])])
+            case "erasures":
+                raise LineError(line, "The erasures must come first in an export.", ADVICE)
 
     def finish(self) -> dict[str, int]:
-        self._leave()
+        self.leave_overlay()
         added: Counter[str] = self._adder.added
         return {table: added[table] for table in (*TABLES, *(+added))}
 
     def _add_space(self, instance: str, name: str, line: int) -> None:
         if self._space not in (None, name):
             message = f"{belongs_to(instance, name)} in the export, and this is '{self._space}'."
-            raise _LineError(line, message, f"To import it all the same, {OUTSIDE_A_SPACE}.")
+            raise LineError(line, message, f"To import it all the same, {OUTSIDE_A_SPACE}.")
         self._adder.added["spaces"] += spaces.name_of(self._act.tx, instance) is None
         self._claim(instance, name, line)
 
     def _claim(self, instance: str, name: str, line: int) -> None:
         spaces.claim(self._act.tx, instance, name)
         if (owner := spaces.name_of(self._act.tx, instance)) not in (None, name):
-            raise _LineError(
+            raise LineError(
                 line,
                 f"{belongs_to(instance, str(owner))} in the store, and the record is of '{name}'.",
                 "Import into another --store. If the Space was renamed since the export, rename it "
@@ -263,19 +216,20 @@ class _Loader:
 
     def _require_owner(self, kind: str, row: Fields, line: int) -> None:
         if row[kind] != self._latest.get(kind):
-            raise _LineError(line, f"It does not follow the record of its {kind}.", ADVICE)
+            raise LineError(line, f"It does not follow the record of its {kind}.", ADVICE)
 
     def _enter(self, row: Fields) -> Merger:
         address = Address._make(row[name] for name in Address._fields)
         if not self._merger or self._merger.address != address:
-            self._leave()
+            self.leave_overlay()
             self._merger = Merger(self._act, address, self._adder.added)
         return self._merger
 
-    def _leave(self) -> None:
+    def leave_overlay(self) -> None:
         self._flush()
         if self._merger:
             self._merger.close()
+            self._merger = None
 
     def _add_to_batch(self, table: str, row: Fields, characters: int) -> None:
         self._batch[table].append(row)
@@ -295,7 +249,7 @@ class _Loader:
                 self._merger.proposals(batch["proposals"])
         except MisplacedError as error:
             message = "An entry or a proposal with this id is in another instance, memory or scope."
-            raise _LineError(self._lines[error.args[0]], message, ADVICE) from None
+            raise LineError(self._lines[error.args[0]], message, ADVICE) from None
         if batch["runs"] or batch["events"]:
             for erased_run in self._adder.traces(batch["runs"], batch["events"]):
                 redact_run(self._act.tx, erased_run)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple, TypeVar
 
-from spacekit import limits, personal_data
+from spacekit import limits, passwords, personal_data
 from spacekit.definitions.memory import Memory
 from spacekit.errors import RefusedError
 from spacekit.runtime.entries.entry import metadata_in
@@ -51,6 +51,8 @@ class Removal(NamedTuple):
     hold: str | None = None
     by_model: bool = False
     """A model forgets a pinned entry only by its id."""
+    by_compaction: bool = False
+    """What a compaction drops stays in history. What is forgotten goes after 30 days."""
 
 
 Change = Fact | Removal
@@ -97,15 +99,18 @@ def checked_fact(
     checked = checked_key(key)
     if key is not None and not checked:
         raise RefusedError("The key is empty.", "Give it 1 to 256 characters, or leave it out.")
+    stripped = checked_text(text)
+    if checked and passwords.may_have_label(checked):
+        check_text("The text", f"{checked}: {stripped}")
     return Fact(
-        checked_text(text),
+        stripped,
         checked,
-        _checked_ids(replaces),
+        () if replaces is None else _checked_ids(replaces),
         checked_pin(pin),
         None if metadata is None else checked_metadata(metadata),
-        _checked_stated(stated),
+        None if stated is None else _checked_stated(stated),
         _checked_days(retention_days),
-        stated_until=_last_moment(stated),
+        stated_until=None if stated is None else _last_moment(stated),
     )
 
 
@@ -150,12 +155,14 @@ def fact_from(item: object) -> Fact:
 
 
 def check_personal_data(memory: Memory, fact: Fact) -> None:
-    """Refuse the kinds that the memory lists under `refuse`. The message never repeats the data."""
-    if not memory.refuse:
+    """Refuse the kinds that the memory does not take. The message never repeats the data."""
+    kinds = memory.refused_kinds
+    metadata = fact.metadata and as_lines(metadata_in(fact.metadata))
+    under_key = f"{fact.key}: {fact.text}" if fact.key else fact.text  # A key can say what it is.
+    if not personal_data.may_hold(f"{under_key}\n{metadata}", kinds):
         return
-    metadata = as_lines(metadata_in(fact.metadata))
-    for what, text in ("text", fact.text), ("key", fact.key), ("metadata", metadata):
-        for found in personal_data.find(text or "", memory.refuse):
+    for what, text in ("key", fact.key), ("text", under_key), ("metadata", metadata):
+        for found in personal_data.find(text, kinds) if text else ():
             raise RefusedError(
                 f"The {what} holds what looks like {personal_data.KINDS[found.kind]}, which the "
                 f"memory '{memory.name}' does not keep.",

@@ -38,8 +38,12 @@ def same_entries(
     """The entries, expired ones too, that a write of this key and text would repeat or replace."""
     wanted = [_identity(id, writer, key, text) for id in overlay_ids for writer in writers]
     rows = entries.in_slots(ledger.tx, [hash64(identity) for identity in wanted])
-    found = [(_identity(row.overlay, row.agent, row.key, row.text), row) for row in rows]
-    return [row for identity in wanted for its_identity, row in found if its_identity == identity]
+    return [
+        row
+        for identity in wanted
+        for row in rows
+        if _identity(row.overlay, row.agent, row.key, row.text) == identity
+    ]
 
 
 def live_duplicate(

@@ -119,11 +119,12 @@ _scope = lru_cache(maxsize=256)(json.loads)
 
 
 def entry_of(row: Row, address: Address) -> Entry:
+    written = to_datetime(row.written)
     return Entry(
         id=row.id,
         text=row.text,
         key=row.key,
-        time=to_datetime(row.written),
+        time=written,
         expires=None if row.expires is None else to_datetime(row.expires),
         memory=address.memory,
         scope=dict(_scope(address.scope)),
@@ -136,7 +137,7 @@ def entry_of(row: Row, address: Address) -> Entry:
         actor=row.actor,
         pinned=bool(row.pinned),
         metadata=metadata_in(row.metadata),
-        stated=to_datetime(row.stated),
+        stated=written if row.stated == row.written else to_datetime(row.stated),
         approval=row.approval,
         retention_days=row.retention_days or None,
     )

@@ -19,14 +19,16 @@ class Retention(NamedTuple):
 
     def end(self, written: int, own_days: int) -> int | None:
         """The earliest that the entry, its memory or its notebook asks for."""
+        if not (own_days or self.memory_days):
+            return self.notebook_end
         ends = [written + days * DAY for days in (own_days, self.memory_days) if days]
-        return min([*ends, self.notebook_end] if self.notebook_end else ends, default=None)
+        return min([*ends, self.notebook_end] if self.notebook_end else ends)
 
     def own_days(self, given: int | None, stands_for: Sequence[Row]) -> int:
         """A write's own retention, or 0: as given, or else that of what it repeats or corrects."""
         if given:
             return 0 if given == FOR_GOOD else given
-        return _longest([self._recorded_days(row) for row in stands_for])
+        return _longest(list(map(self._recorded_days, stands_for)))
 
     def _recorded_days(self, row: Row) -> int:
         """Schema 2 kept only the expiry. Where the memory does not explain it, it was the own."""

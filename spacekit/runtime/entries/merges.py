@@ -15,7 +15,7 @@ def key_of(replaced: Sequence[Row]) -> str | None:
 
 def metadata_of(replaced: Sequence[Row]) -> str | None:
     """All of their pairs. Where two have one key, the first entry's value stays."""
-    distinct = list(dict.fromkeys(row.metadata for row in replaced if row.metadata))
+    distinct = {row.metadata: None for row in replaced if row.metadata}
     if len(distinct) < 2:
         return next(iter(distinct), None)
     pairs = (pair for stored in reversed(distinct) for pair in metadata_in(stored).items())
@@ -25,7 +25,7 @@ def metadata_of(replaced: Sequence[Row]) -> str | None:
 def provenance_of(replaced: Sequence[Row], text: str) -> str | None:
     """`Row.merged_from`. To give one entry another text is to correct it, and no merge."""
     if len(replaced) < 2:
-        return next((row.merged_from for row in replaced if row.text == text), None)
+        return replaced[0].merged_from if replaced and replaced[0].text == text else None
     return stored_parts(
         Part(row.id, row.context, row.version if row.merged_from else 0) for row in replaced
     )

@@ -31,7 +31,7 @@ def check_room_to_pin(
     tx: Transaction, overlays: Collection[Overlay], new: Row, replaced: Collection[Row]
 ) -> None:
     """An import can leave an overlay past the limit, so only a write that adds is checked."""
-    if (growth := pinned_characters([new]) - pinned_characters(replaced)) <= 0:
+    if not new.pinned or (growth := pinned_characters([new]) - pinned_characters(replaced)) <= 0:
         return
     if (total := pinned_in(tx, overlays) + growth) > limits.PINNED_CHARACTERS:
         raise RefusedError(

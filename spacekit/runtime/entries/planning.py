@@ -12,7 +12,7 @@ from spacekit.runtime.entries.expiry import Retention, outlasts
 from spacekit.runtime.entries.pins import check_room_to_pin
 from spacekit.runtime.ids import is_id, new_id
 from spacekit.runtime.request import Request
-from spacekit.runtime.times import SECOND, iso, to_datetime
+from spacekit.runtime.times import DAY, SECOND, iso, to_datetime
 from spacekit.store import entries
 from spacekit.store.ledger import Ledger
 from spacekit.store.overlays import Overlay
@@ -51,7 +51,7 @@ class Plan(NamedTuple):
     def outcome(self) -> Outcome:
         if not self.replaced:
             return "superseded" if self.is_superseded else "added"
-        same = [old.content for old in self.replaced] == [self.row.content]
+        same = len(self.replaced) == 1 and self.replaced[0].content == self.row.content
         return "duplicate" if same else "replaced"
 
 
@@ -81,10 +81,10 @@ class Planner:
         fact, warnings = self._not_in_the_future(fact), list[str]()
         if fact.by_model and fact.key:
             fact = self._sparing_pinned_key(fact, warnings)
-        replaced, repeated = self._to_replace(fact)
+        key_given_up = self._key_of_hidden_entry(fact)
+        replaced, repeated = self._to_replace(fact, with_hidden=not key_given_up)
         if fact.by_model:
             fact = self._sparing_repeated_pin(fact, replaced + repeated, warnings)
-        key_given_up = None
         if replaced and not fact.replaces and (keyed := replaced[0]).text != fact.text:
             if fact.is_stated_before(keyed.stated):
                 row = self._earlier_version(fact, keyed)
@@ -112,13 +112,18 @@ class Planner:
             raise RefusedError(message, "If it no longer holds, forget it by its `id`.")
         return row
 
-    def same(self, key: str | None, text: str) -> Row | None:
-        """The writer's live entry with this key or, given none, with this text and no key."""
-        same = same_entries(self._ledger, self._overlays, self._binding.writers, key, text)
-        return next(filter(self.is_here, same), None)
+    def same(self, key: str | None, text: str, with_hidden: bool = False) -> Row | None:
+        """The writer's live entry with this key or, given none, with this text and no key.
+
+        An entry is hidden if it is past a retention that its memory was given later.
+        """
+        for row in same_entries(self._ledger, self._overlays, self._binding.writers, key, text):
+            if row.live(self._ledger.now) and (with_hidden or self.is_here(row)):
+                return row
+        return None
 
     def is_here(self, row: Row) -> bool:
-        return row.overlay in self._overlays and row.live(self._ledger.now)
+        return row.overlay in self._overlays and self._overlays[row.overlay].shows(row)
 
     def new_row(self, fact: Fact, replaced: list[Row], repeated: list[Row]) -> Row:
         """The ledger gives the row its position and its version."""
@@ -153,7 +158,7 @@ class Planner:
             context=request.stored_context,
             actor=run.actor,
             own_key=int(fact.key is not None),
-            stated=max([stated, *(row.stated for row in said_again)]),
+            stated=max([row.stated for row in said_again] + [stated]),
             pinned=int(any(row.pinned for row in earlier) if fact.pin is None else fact.pin),
             metadata=None if metadata == "{}" else metadata,
             own_metadata=int(fact.metadata is not None),
@@ -199,8 +204,8 @@ class Planner:
 
     def _outlasts(self, row: Row, fact: Fact) -> bool:
         """Whether the row lasts longer than the retention that the fact itself gives."""
-        days = self._retention.own_days(fact.retention_days, ())
-        return bool(days) and outlasts(row, self._retention.end(self._ledger.now, days))
+        days = fact.retention_days and self._retention.own_days(fact.retention_days, ())
+        return bool(days and outlasts(row, self._retention.end(self._ledger.now, days)))
 
     def _earlier_version(self, fact: Fact, keyed: Row) -> Row:
         """It takes nothing over from the entry, which came after it."""
@@ -208,15 +213,24 @@ class Planner:
         place = {name: getattr(keyed, name) for name in ("overlay", "id", "agent", "slot")}
         return row._replace(position=row.stated, **place)
 
+    def _key_of_hidden_entry(self, fact: Fact) -> KeyGivenUp | None:
+        """It is not replaced, so that it comes back if the retention was a mistake."""
+        days, held = self._retention.memory_days, self._overlays.values()
+        if days and fact.key and any(days * DAY < one.longest_life for one in held):
+            keyed = self.same(fact.key, "", with_hidden=True)
+            if keyed and not self.is_here(keyed) and (fact.replaces or keyed.text != fact.text):
+                return self._without_key(keyed)
+        return None
+
     def _without_key(self, keyed: Row) -> KeyGivenUp:
-        parts = [keyed, twin] if (twin := self.same(None, keyed.text)) else [keyed]
+        parts = [keyed, twin] if (twin := self.same(None, keyed.text, True)) else [keyed]
         row = merges.merged_row(parts, keyed.text, None)
         return KeyGivenUp(row._replace(approval=keyed.approval), parts)
 
-    def _to_replace(self, fact: Fact) -> tuple[list[Row], list[Row]]:
+    def _to_replace(self, fact: Fact, with_hidden: bool) -> tuple[list[Row], list[Row]]:
         """The entries whose place the fact takes, and any other that it would then repeat."""
         if not fact.replaces:
-            return [same] if (same := self.same(fact.key, fact.text)) else [], []
+            return [same] if (same := self.same(fact.key, fact.text, with_hidden)) else [], []
         otherwise = "leave `replaces` out to add a new entry"
         first, *others = fact.replaces
         named = [self._own(first, otherwise)]
@@ -224,7 +238,8 @@ class Planner:
             merged = {part.id for part in parts_in(named[0].merged_from)}
             others = [id for id in others if id not in merged]
         named += [self._own(id, otherwise) for id in others]
-        other = self.same(fact.key, fact.text) if fact.key or not merges.key_of(named) else None
+        may_repeat = fact.key or not merges.key_of(named)
+        other = self.same(fact.key, fact.text, with_hidden) if may_repeat else None
         if not other or other.id in fact.replaces:
             return named, []
         if fact.key:

@@ -114,6 +114,7 @@ def _proposal(change: Change, row: Row, targets: Sequence[Row], ledger: Ledger) 
         written=ledger.now,
         position=ledger.next_position(),
         expires=row.expires,
+        due=row.expires,
         agent_digest=row.agent_digest,
         source_commit=row.source_commit,
         context=row.context,

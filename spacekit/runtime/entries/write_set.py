@@ -12,10 +12,10 @@ from spacekit.runtime.entries.duplicates import same_entries
 from spacekit.runtime.entries.entry import Entry, EntryVersion, entry_of
 from spacekit.runtime.entries.warnings import RunWarning
 from spacekit.runtime.entries.writer import Applied, Writer, keyed_from
+from spacekit.runtime.erasures import Erasures
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.request import Request
 from spacekit.runtime.tracing.recorder import Recorder
-from spacekit.store import overlays
 from spacekit.store.ledger import Ledger
 
 T = TypeVar("T")
@@ -31,8 +31,10 @@ class WriteSet:
         bindings: Bindings,
         recorder: Recorder,
         warn: Callable[[Iterable[RunWarning]], None],
+        later_erasures: Erasures | None = None,
     ) -> None:
-        """`warn` gets the warnings of each commit."""
+        """`warn` gets the warnings of each commit. `Writer` explains `later_erasures`."""
+        self._later_erasures = later_erasures
         self._instance, self._request, self._bindings = instance, request, bindings
         self._recorder, self._warn = recorder, warn
         self._traced_warnings: set[RunWarning] = set()
@@ -54,10 +56,10 @@ class WriteSet:
         """The agent's own live entry that has this key, and its version."""
         binding, now = self.binding, self._instance.now()
         with self._instance.database.read() as tx:
-            found = {one.id: one.address for one in overlays.find(tx, binding.addresses)}
+            found = {one.id: one for one in binding.overlays(tx, now)}
             rows = same_entries(Ledger(tx, now), found, binding.writers, key, "") if found else []
-        row = next((row for row in rows if row.live(now)), None)
-        return (entry_of(row, found[row.overlay]), row.version) if row else None
+        row = next((row for row in rows if found[row.overlay].shows(row)), None)
+        return (entry_of(row, found[row.overlay].address), row.version) if row else None
 
     def screen(self, change: C) -> C:
         """The change as `before_write` lets it pass. Call this outside any transaction."""
@@ -67,7 +69,7 @@ class WriteSet:
 
         memory, request = self.binding.memory, self._request
         writer = request.agent.name, request.scope_context
-        passed = Screen(self._instance, memory.name, memory.refuse, *writer).passed(change)
+        passed = Screen(self._instance, memory.name, memory.refused_kinds, *writer).passed(change)
         if isinstance(change, Fact) and isinstance(passed, Fact) and passed.rewritten:
             self.rewrites[change.text] = passed.text
         return passed
@@ -97,7 +99,14 @@ class WriteSet:
         """For changes that have been screened. No one else can write meanwhile."""
         recorder, binding = self._recorder, self.binding
         with recorder.transaction() as tx, Ledger(tx, self._instance.now()) as ledger:
-            writer = Writer(ledger, recorder, self._request, binding, self._traced_warnings)
+            writer = Writer(
+                ledger,
+                recorder,
+                self._request,
+                binding,
+                self._traced_warnings,
+                self._later_erasures,
+            )
             yield writer
         self._traced_warnings.update(writer.warnings)
         self._warn(writer.warnings)

@@ -4,12 +4,13 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from spacekit.errors import ConflictError
+from spacekit.errors import ConflictError, ErasedError
 from spacekit.runtime.bindings import Binding, live_notebook
 from spacekit.runtime.entries.changes import Change, Fact, Removal, reason_to_hold
 from spacekit.runtime.entries.entry import Entry, EntryVersion, entry_of, version_of
 from spacekit.runtime.entries.planning import KeyGivenUp, Outcome, Plan, Planner
 from spacekit.runtime.entries.warnings import RunWarning, write_warnings
+from spacekit.runtime.erasures import Erasures
 from spacekit.runtime.request import Request
 from spacekit.runtime.tracing.events import (
     EntryRefs,
@@ -19,7 +20,7 @@ from spacekit.runtime.tracing.events import (
     MemoryRemembered,
 )
 from spacekit.runtime.tracing.recorder import Recorder
-from spacekit.store import entries, overlays
+from spacekit.store import entries
 from spacekit.store.database import Transaction
 from spacekit.store.ledger import Ledger
 from spacekit.store.rows import Row
@@ -48,8 +49,8 @@ class Applied(NamedTuple):
 
 def keyed_from(tx: Transaction, binding: Binding, prefix: str, now: int) -> list[EntryVersion]:
     """The agent's own live entries whose key starts with `prefix`."""
-    found = reversed(overlays.find(tx, binding.addresses))
-    rows = (row for overlay in found for row in entries.keyed_from(tx, overlay.id, prefix, now))
+    found = reversed(binding.overlays(tx, now))
+    rows = (row for overlay in found for row in entries.keyed_from(tx, overlay, prefix))
     return [version_of(row) for row in rows if row.agent in binding.writers]
 
 
@@ -63,8 +64,12 @@ class Writer:
         request: Request,
         binding: Binding,
         traced_warnings: Collection[RunWarning] = (),
+        later_erasures: Erasures | None = None,
     ) -> None:
-        """A warning is returned with each write that causes it, but traced only with the first."""
+        """A warning is returned with each write that causes it, but traced only with the first.
+
+        `later_erasures` gathers those since the run began. It writes nothing that they cover.
+        """
         self._ledger, self._recorder = ledger, recorder
         self._request, self._binding = request, binding
         self._traced_warnings = traced_warnings
@@ -72,7 +77,12 @@ class Writer:
         self.warnings: list[RunWarning] = []
         if notebook := binding.notebook:  # It may have gone since the run started.
             live_notebook(self._tx, notebook.instance, notebook.id, ledger.now, lock=True)
-        self._overlays = {held.id: held for held in ledger.hold(binding.addresses, create=True)}
+        days = binding.memory.retention_days
+        held = ledger.hold(binding.addresses, create=True, retention_days=days)
+        self._overlays, self._erasures = {overlay.id: overlay for overlay in held}, later_erasures
+        if later_erasures:  # Only now, since the lock may have waited for one.
+            self._refuse_if_erased()
+            later_erasures.catch_up(self._tx, then=self._refuse_if_erased)
         self._planner = Planner(ledger, self._overlays, request, binding, recorder.run)
 
     def apply(self, changes: Iterable[Change], expected: Mapping[str, int] = {}) -> Applied:
@@ -115,7 +125,21 @@ class Writer:
 
     def plan(self, fact: Fact) -> Plan:
         """Check the fact against the rules of the memory and its entries. Nothing is written."""
-        return self._planner.plan(fact)
+        plan = self._planner.plan(fact)
+        self._refuse_if_erased(fact)
+        return plan
+
+    def _refuse_if_erased(self, fact: Fact | None = None) -> None:
+        """Without a fact, it asks only whether the run's context, agent or memory was erased."""
+        if not self._erasures or self._erasures.is_empty:
+            return
+        run, places = self._recorder.run, self._binding.places()
+        said = [(fact.key, fact.text)] if fact else []
+        if self._erasures.of_write(places, run.context, run.started, said):
+            raise ErasedError(
+                "What this run writes was erased after the run began, so nothing was stored.",
+                "If the person says it again, remember it in a new run.",
+            )
 
     def carry_out(self, plan: Plan) -> Remembered:
         """Write without review: for a person's decision. An agent's changes go through `apply`."""
@@ -123,7 +147,7 @@ class Writer:
         if plan.is_superseded:
             row = self._ledger.supersede(plan.row)
         else:
-            row, held = self._store(plan), self._overlays.values()
+            row, held = self._store(plan, outcome), self._overlays.values()
             warnings += write_warnings(self._request, self._binding, held, fact, row, plan.replaced)
         first_here = [warning for warning in warnings if warning not in self.warnings]
         self.warnings += first_here
@@ -132,17 +156,18 @@ class Writer:
             self._memory, row.id, outcome, untraced, fact.rewritten, text=row.text, key=row.key
         )
         self._recorder.add(event, EntryRefs(row.version))
-        replaced = tuple(version_of(old) for old in plan.replaced if old.text != row.text)
-        return Remembered(self._entry(row), outcome, tuple(one.text for one in warnings), replaced)
+        replaced = [version_of(old) for old in plan.replaced if old.text != row.text]
+        said = [one.text for one in warnings]
+        return Remembered(self._entry(row), outcome, tuple(said), tuple(replaced))
 
-    def _store(self, plan: Plan) -> Row:
+    def _store(self, plan: Plan, outcome: Outcome) -> Row:
         row, first = plan.row, plan.replaced[0] if plan.replaced else None
         if plan.key_given_up:
             self._take_key_from(plan.key_given_up)
         for other in plan.repeated:
             self._forget(other)
         self._merge_into(row, plan.replaced[1:])
-        how = "renewed" if plan.outcome == "duplicate" else "replaced"
+        how = "renewed" if outcome == "duplicate" else "replaced"
         if plan.fact.stated is None:
             position = None
         elif first and first.stated == row.stated > plan.fact.stated:  # Its date has stayed.
@@ -185,7 +210,7 @@ class Writer:
         row = self._planner.to_remove(removal)
         if removal.hold:
             return self._hold(removal, self._planner.new_row(Fact(row.text), [row], []), [row])
-        return self._forget(row)
+        return self._forget(row, "dropped" if removal.by_compaction else "forgotten")
 
     def _hold(self, change: Change, row: Row, targets: list[Row]) -> Entry:
         from spacekit.runtime.entries.proposing import Queue
@@ -196,7 +221,7 @@ class Writer:
     def _entry(self, row: Row) -> Entry:
         return entry_of(row, self._overlays[row.overlay].address)
 
-    def _forget(self, row: Row) -> Entry:
-        self._ledger.remove(row, self._recorder.run.id, "forgotten")
+    def _forget(self, row: Row, how: str = "forgotten") -> Entry:
+        self._ledger.remove(row, self._recorder.run.id, how)
         self._recorder.add(MemoryForgotten(self._memory, row.id))
         return self._entry(row)

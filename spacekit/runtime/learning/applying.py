@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from spacekit import personal_data
 from spacekit.definitions.agent import Agent
-from spacekit.errors import RefusedError
+from spacekit.errors import ErasedError, RefusedError
 from spacekit.runtime.entries.changes import Fact, Removal, checked_fact
 from spacekit.runtime.entries.write_set import WriteSet
 from spacekit.runtime.entries.writer import Writer
@@ -102,6 +102,8 @@ class Applier:
     def _noting_refusal(self, change: str) -> Iterator[None]:
         try:
             yield
+        except ErasedError:
+            raise
         except RefusedError as error:
             self._refusals.append((change, error.message))
 
@@ -109,12 +111,14 @@ class Applier:
     def _noting_refusal_of_fact(self, text: str) -> Iterator[None]:
         try:
             yield
+        except ErasedError:
+            raise
         except RefusedError as error:
             self._refused_a_fact, quoted = True, one_line(shortened(self._redact(text), 80))
             self._refusals.append((f'To remember "{quoted}"', error.message))
 
     def _redact(self, text: str) -> str:
-        return personal_data.redact(text, self._write_set.binding.memory.refuse)
+        return personal_data.redact(text, self._write_set.binding.memory.refused_kinds)
 
 
 def _checked(fact: FactToKeep) -> Fact:

@@ -6,7 +6,14 @@ from typing import TYPE_CHECKING
 
 from spacekit import personal_data
 from spacekit.definitions.agent import Agent
-from spacekit.errors import BadAnswerError, ConflictError, ModelError, RefusedError, SpacekitError
+from spacekit.errors import (
+    BadAnswerError,
+    ConflictError,
+    ErasedError,
+    ModelError,
+    RefusedError,
+    SpacekitError,
+)
 from spacekit.runtime.entries.answers import check_ids
 from spacekit.runtime.entries.entry import EntryVersion
 from spacekit.runtime.entries.write_set import WriteSet
@@ -21,7 +28,6 @@ from spacekit.runtime.prompt.budget import oldest_first
 from spacekit.runtime.recall.similar import own_entries
 from spacekit.runtime.tracing.events import MemoryLearned, MemoryRecalled, MemoryRefused, TracedHit
 from spacekit.runtime.tracing.recorder import Recorder
-from spacekit.store import overlays
 
 if TYPE_CHECKING:
     from spacekit.models.asking import Asker
@@ -55,7 +61,10 @@ class Learner:
                 self._learn_from(piece, pieces[number - 1][-1] if number else None, asker)
             except (BadAnswerError, ConflictError) as error:
                 self._fail(piece[0], piece[-1], error)
-            except ModelError as error:  # The other pieces would wait and fail alike.
+            except (
+                ModelError,
+                ErasedError,
+            ) as error:  # The other pieces would wait and fail alike.
                 self._fail(piece[0], pieces[-1][-1], error)
                 break
         result.input_tokens, result.output_tokens = asker.input_tokens, asker.output_tokens
@@ -81,7 +90,7 @@ class Learner:
             return []
         instance, binding = self._instance, self._binding
         with instance.database.read() as tx:
-            found = overlays.find_counted(tx, binding.addresses, instance.now())
+            found = binding.overlays(tx, instance.now())
             candidates = Candidates.read(tx, found, _ENTRY_BUDGET)
         texts = [("\n".join(said.text for said in piece), 1)]
         matches = matching_entries(instance, own_entries(binding), texts, candidates.room, ())
@@ -95,7 +104,7 @@ class Learner:
         span = f"messages {first.number} to {last.number}"
         if first.number == last.number:
             span = f"message {first.number}"
-        said = personal_data.redact(str(error), self._binding.memory.refuse)
+        said = personal_data.redact(str(error), self._binding.memory.refused_kinds)
         failure = f"Nothing was learned from {span}. {said}"
         self._result.failures.append(failure)
         with self._alone():

@@ -25,7 +25,7 @@ from spacekit.runtime.recall.searching import search
 from spacekit.runtime.request import Request
 from spacekit.runtime.tracing.events import MemoryRead
 from spacekit.search.passages import Passage
-from spacekit.store import overlays, traces
+from spacekit.store import traces
 from spacekit.store.database import Transaction
 from spacekit.store.traces import EventRow, RunFilter
 
@@ -64,9 +64,7 @@ def follow_up(instance: Instance, request: Request, bindings: Bindings) -> Promp
 
 
 def _pinned_and_live(tx: Transaction, binding: Binding, now: int) -> tuple[list[EntryVersion], int]:
-    found = overlays.find(tx, binding.addresses)
-    for overlay in found:
-        overlay.count_to(tx, now)
+    found = binding.overlays(tx, now)
     return pinned_entries(tx, found), sum(overlay.live for overlay in found)
 
 

@@ -161,7 +161,7 @@ class Selector:
     def _overlays(self, tx: Transaction, binding: Binding) -> list[Overlay]:
         found = overlays.find(tx, binding.addresses)
         for overlay in found:
-            if overlay.count_to(tx, self._now) > _WORTH_SAVING:
+            if overlay.count_to(tx, self._now, binding.memory.retention_days) > _WORTH_SAVING:
                 self.stale_totals.append(overlay.address)
         return found
 

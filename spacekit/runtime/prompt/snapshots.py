@@ -19,7 +19,7 @@ from spacekit.runtime.tracing.events import (
     SectionRefs,
     definition_of,
 )
-from spacekit.store import entries, texts
+from spacekit.store import entries, overlays, texts
 from spacekit.store.database import Transaction
 from spacekit.store.entries import Version
 from spacekit.store.rows import Row
@@ -101,8 +101,8 @@ def _versions(ids: Iterable[str], refs: SectionRefs) -> list[Version]:
 class SnapshotReader:
     """Follows the references of a `Snapshot`. What is gone is marked as a gap."""
 
-    def __init__(self, tx: Transaction, instance: str) -> None:
-        self._tx, self._instance = tx, instance
+    def __init__(self, tx: Transaction, instance: str, now: int) -> None:
+        self._tx, self._instance, self._now = tx, instance, now
         self.lacks_text = self.lacks_entry = False
 
     def replay(self, events: Sequence[EventRow]) -> str | None:
@@ -128,7 +128,7 @@ class SnapshotReader:
 
     def _section(self, memory: str, ids: Iterable[str], refs: SectionRefs) -> Section:
         wanted = _versions(ids, refs)
-        rows = entries.versions(self._tx, wanted)
+        rows = entries.versions(self._tx, wanted, self._now)
         self.lacks_entry |= not rows.keys() >= set(wanted)
         shown = tuple(version_of(rows[one]) if one in rows else one[0] for one in wanted)
         bodies = self._texts([key for key, _, _ in refs.blocks])
@@ -142,9 +142,9 @@ class SessionStart(SnapshotReader):
     """What a session began with, less the entries that have been changed or removed since."""
 
     def __init__(self, tx: Transaction, instance: str, stored: str, now: int) -> None:
-        super().__init__(tx, instance)
+        super().__init__(tx, instance, now)
         snapshot = convert(json.loads(stored), SessionSnapshot)
-        self._names, self._now = set(snapshot.names), now
+        self._names = set(snapshot.names)
         self._kept = {kept.address: kept for kept in snapshot.kept}
         [self.instructions] = self._texts([snapshot.instructions])
 
@@ -158,7 +158,9 @@ class SessionStart(SnapshotReader):
             return None
         first = kept.fields
         section = self._section(binding.memory.name, first.entries, kept.refs)
-        current = entries.current(self._tx, first.entries)
+        hidden = overlays.hidden_until(self._now, binding.memory.retention_days)
+        rows = entries.current(self._tx, first.entries).values()
+        current = {row.id: row for row in rows if row.written > hidden}
         began_with = (entry for entry in section.entries if isinstance(entry, EntryVersion))
         as_now = (self._as_now(entry, current.get(entry.id)) for entry in began_with)
         standing = tuple(filter(None, as_now))

@@ -82,9 +82,9 @@ class _Contents:
         if self._live:
             self._live.add(slot)
 
-    def snapshot(self, database: Database, now: int) -> OverlaySnapshot:
-        if not self._live or now < self._live.since:
-            self._live, self._snapshot = LiveSlots(self.roster, now), None
+    def snapshot(self, database: Database, now: int, retention_days: int | None) -> OverlaySnapshot:
+        if not self._live or now < self._live.since or self._live.retention_days != retention_days:
+            self._live, self._snapshot = LiveSlots(self.roster, now, retention_days), None
         if self._live.expire(now) or not self._snapshot:
             roster, end = self.roster, len(self.roster.ids)
             spans = list(zip(self.stored.values(), roster.spans, strict=True))
@@ -112,7 +112,9 @@ class OverlayIndex:
             _BYTES_WHEN_EMPTY + 4 * self._size_in_memory + (snapshot.footprint if snapshot else 0)
         )
 
-    def snapshot(self, instance: Instance, seen: Overlay, reload: bool) -> OverlaySnapshot | None:
+    def snapshot(
+        self, instance: Instance, seen: Overlay, retention_days: int | None, reload: bool
+    ) -> OverlaySnapshot | None:
         """At least as new as `seen`. None if the overlay has gone since.
 
         `reload` starts again from the segments that the store has now.
@@ -126,7 +128,7 @@ class OverlayIndex:
                 held = self._contents = self._follow(instance.database, seen.id, held)
             if not held:
                 return None
-            self._snapshot = held.snapshot(instance.database, instance.now())
+            self._snapshot = held.snapshot(instance.database, instance.now(), retention_days)
             self._known, self._size_in_memory = held.stored, held.size_in_memory
             return self._snapshot
 

@@ -15,11 +15,10 @@ from spacekit.store import entries
 from spacekit.store.database import Transaction
 from spacekit.store.entries import Listed
 from spacekit.store.overlays import Overlay
-from spacekit.store.rows import Row
+from spacekit.store.rows import FOREVER, Row
 from spacekit.store.segments import UNCHECKED, SegmentRow
 from spacekit.text import hash64
 
-NEVER = 2**63 - 1
 _SIZE_OF_AN_EMPTY_ENTRY = 200
 
 
@@ -34,6 +33,7 @@ class Facts(NamedTuple):
     versions: "array[int]"
     positions: "array[int]"
     stated: "array[int]"
+    written: "array[int]"
     expires: "array[int]"
     lengths: "array[int]"
     """In terms."""
@@ -48,7 +48,7 @@ class Facts(NamedTuple):
 
     def add(self, row: Row, length: int) -> None:
         copy = 0 if row.key else hash64(f"{row.metadata}\n{wording(row.text)}")
-        times = row.version, row.position, row.stated, NEVER if row.expires is None else row.expires
+        times = row.version, row.position, row.stated, row.written, row.expires or FOREVER
         values = *times, length, size_of(len(row.text)), _stamp(row), copy
         for column, value in zip(self, values, strict=True):
             column.append(value)
@@ -93,7 +93,7 @@ class Roster:
             self._current |= current
             self.ids += ids
             self.facts.add_packed(segment.facts)
-        self.stated = min(self.facts.stated, default=NEVER), max(self.facts.stated, default=0)
+        self.stated = min(self.facts.stated, default=FOREVER), max(self.facts.stated, default=0)
         """No entry was stated before the first time or after the second."""
         self.position = min((segment.position for segment in stored), default=UNCHECKED)
         self.epoch = min((segment.epoch for segment in stored), default=UNCHECKED)

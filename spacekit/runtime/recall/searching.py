@@ -119,7 +119,7 @@ def _parts(
                 used[address] = OverlayIndex()  # In place of whatever the overlay once had.
             elif address not in used:
                 index = used[address] = cache.get(address, OverlayIndex)
-                if snapshot := index.snapshot(instance, seen, reload):
+                if snapshot := index.snapshot(instance, seen, memory.retention_days, reload):
                     yield Part(target, snapshot)
 
 

@@ -47,7 +47,11 @@ class Run:
     ) -> None:
         self._instance, self._request = instance, request
         self._recorder = recorder = Recorder(
-            instance, agent=request.agent.name, context=request.scope_context, listener=on_event
+            instance,
+            agent=request.agent.name,
+            context=request.scope_context,
+            listener=on_event,
+            keep_inputs_days=request.agent.keep_inputs_days,
         )
         self.id: str = self._recorder.run.id
         self.agent: Agent = request.agent
@@ -58,7 +62,9 @@ class Run:
         self._start = start = RunStart(instance, request, recorder, with_prompt)
         self._prompt = start.prompt.text() if start.prompt else None
         self._warn = warn = partial(_warn, self.warnings, instance.outgrown)
-        self._write_set = WriteSet(instance, request, start.bindings, recorder, warn)
+        self._write_set = WriteSet(
+            instance, request, start.bindings, recorder, warn, start.later_erasures
+        )
         self.session = Session(instance, start.session) if start.session else None
         """The conversation's messages, if the run was given a session id."""
         warn(start.warnings)
@@ -123,7 +129,8 @@ class Run:
         """
         with self.tracing_refusal(self.agent.write):
             fact = checked_fact(text, key, replaces, pin, metadata, stated, retention_days)
-            return self._write_set.apply([fact._replace(by_model=_by_model)]).remembered[0]
+            fact = fact._replace(by_model=True) if _by_model else fact
+            return self._write_set.apply([fact]).remembered[0]
 
     def remember_many(self, items: Iterable[str | Mapping[str, object]]) -> list[Remembered]:
         """Keep all of the facts or none. An item is a text, or `remember`'s arguments."""

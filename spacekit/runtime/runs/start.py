@@ -4,6 +4,7 @@ from spacekit.credentials import redact
 from spacekit.errors import SpacekitError, StoreError
 from spacekit.runtime.bindings import Bindings, bind_all
 from spacekit.runtime.entries.warnings import RunWarning
+from spacekit.runtime.erasures import Erasures
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.prompt.parts import Prompt
 from spacekit.runtime.prompt.selection import Selector, read_failure
@@ -38,12 +39,14 @@ class RunStart:
         self.warnings: list[RunWarning] = []
         self.prompt: Prompt | None = None
         self.session: SessionRow | None = None
+        self.later_erasures = Erasures()
         try:
             self._bind()
             if with_prompt:
                 self._start_with_prompt()
             else:
                 with recorder.transaction() as tx:
+                    self.later_erasures.skip_earlier(tx)
                     self._trace_without_prompt()
                     self._enter_session(tx)
         except StoreError:
@@ -74,6 +77,7 @@ class RunStart:
         self.warnings += selector.warnings
         snapshot, now = Snapshot(self.prompt), self._instance.now()
         with self._recorder.transaction() as tx:
+            self.later_erasures.skip_earlier(tx)
             if selector.stale_totals:
                 with Ledger(tx, now) as ledger:
                     ledger.hold(selector.stale_totals)

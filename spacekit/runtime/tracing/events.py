@@ -108,6 +108,8 @@ class RunStarted(EventData):
     review: bool = False
     paths: list[UserText] = []
     hook: Label | None = None
+    text_removed: bool = False
+    """Whether it had inputs, which the trace no longer keeps."""
 
 
 class RunFinished(EventData):
@@ -148,6 +150,7 @@ class MemoryRecalled(EventData):
     memory: GivenLabel
     mode: Label | None
     hits: list[TracedHit]
+    text_removed: bool = False
 
 
 class MemoryRefused(EventData):
@@ -279,6 +282,8 @@ class StorePruned(BulkChange):
 
 class StoreImported(BulkChange):
     type = "store.imported"
+    replaced: list[Label] = []
+    """The instances that it made equal to the export."""
 
 
 class StoreCopied(BulkChange):

@@ -15,6 +15,12 @@ def traced_paths(paths: Sequence[str], redact: Callable[[str], str]) -> list[str
     ]
 
 
+def _redacted_under(name: str, value: str, redact: Callable[[str], str]) -> str:
+    """An input's name can say what it is, as `password` or `card` does."""
+    label, text = f"{name}: ", redact(f"{name}: {value}")
+    return text.removeprefix(label) if text.startswith(label) else redact(value)
+
+
 def traced_inputs(
     inputs: Mapping[str, str], redact: Callable[[str], str]
 ) -> tuple[dict[str, str], bool]:
@@ -25,7 +31,8 @@ def traced_inputs(
         if room < 0:
             return kept, True
         is_whole = len(value) <= room + 2 * _MARGIN
-        text = redact(value) if is_whole else redact(value[: room + 2 * _MARGIN])[:-_MARGIN]
+        text = _redacted_under(name, value[: room + 2 * _MARGIN], redact)
+        text = text if is_whole else text[:-_MARGIN]
         data = text.encode(errors="surrogatepass")
         if len(data) > room or not is_whole:
             kept[name] = data[:room].decode(errors="ignore")

@@ -1,5 +1,6 @@
 """Write a trace. An event commits in the same transaction as the change that it reports."""
 
+import json
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -7,9 +8,10 @@ from typing import Any
 
 from msgspec import Struct, to_builtins
 
+from spacekit import limits
 from spacekit.runtime.ids import new_run_id
 from spacekit.runtime.instance import Instance, log
-from spacekit.runtime.times import iso, to_datetime
+from spacekit.runtime.times import DAY, iso, to_datetime
 from spacekit.runtime.tracing.events import Event, EventData, RunFinished
 from spacekit.runtime.tracing.redaction import redact_run
 from spacekit.store import context_index, traces
@@ -47,13 +49,14 @@ class Recorder:
         context: Mapping[str, str] = {},
         listener: Listener | None = None,
         claim: bool = True,
+        keep_inputs_days: int = limits.INPUT_DAYS,
     ) -> None:
         now, stored = instance.now(), canonical_json(context)
         self.run = RunRow(new_run_id(now), instance.name, agent, actor, stored, now)
         self.lock = threading.RLock()
         self._instance = instance
         self._listener = listener
-        self._claim = claim
+        self._claim, self._keep_inputs_days = claim, keep_inputs_days
         self._pending: list[_Recorded] = []
         self._committed: list[_Recorded] = []
         self._events: list[Event] = []
@@ -83,6 +86,7 @@ class Recorder:
             if self._listener:
                 for recorded in pending:
                     _notify(self._listener, event_of(self.run, *recorded))
+            self._instance.auto_pruner.after_write(self._instance.database, self._instance.now())
 
     @property
     def events(self) -> list[Event]:
@@ -105,6 +109,9 @@ class Recorder:
         seq, now = self._seq + len(self._pending) + 1, self._instance.now()
         stored_refs = canonical_json(to_builtins(refs)) if refs else None
         row = EventRow(self.run.id, seq, event.type, now, canonical_json(stored), stored_refs)
+        if fields.get("inputs") or fields.get("query"):
+            row = row._replace(due=now + self._keep_inputs_days * DAY).as_shown(now)
+            fields = fields if row.due else json.loads(row.data)
         self._pending.append((row, fields))
 
     def record(self, event: EventData) -> None:

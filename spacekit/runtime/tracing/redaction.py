@@ -12,16 +12,22 @@ from msgspec.structs import fields
 from spacekit.runtime.tracing.events import ENVELOPE, NOT_PRIVATE, definition_of
 from spacekit.store import traces
 from spacekit.store.database import Transaction
+from spacekit.store.traces import EventRow
 from spacekit.text import canonical_json
 
 
 def redact_run(tx: Transaction, run: str) -> None:
     """Keep that a run happened, and drop all that its caller or its model said."""
     traces.mark_erased(tx, run)
-    for row in traces.events_of(tx, run):
-        data = json.loads(row.data)
-        if (redacted := without_user_text(row.type, data)) != data:
-            traces.replace_data(tx, row, canonical_json(redacted | {"erased": True}))
+    stored = traces.events_of(tx, run)
+    traces.replace(tx, [blank for row in stored if (blank := redacted(row)) != row])
+
+
+def redacted(row: EventRow) -> EventRow:
+    data = json.loads(row.data)
+    if (blank := without_user_text(row.type, data)) == data:
+        return row
+    return row._replace(data=canonical_json(blank | {"erased": True}), due=None)
 
 
 def without_user_text(event_type: str, event: Mapping[str, Any]) -> dict[str, Any]:

@@ -36,29 +36,30 @@ def require_run(tx: Transaction, instance: str, id: str | None) -> RunRow:
     )
 
 
-def events_from(tx: Transaction, run: RunRow, rows: list[EventRow]) -> list[Event]:
+def events_from(tx: Transaction, run: RunRow, rows: list[EventRow], now: int) -> list[Event]:
     """Stored events, with the text of entries and proposals filled in where it still exists."""
-    events = [event_of(run, row, json.loads(row.data)) for row in rows]
+    events = [event_of(run, row, json.loads(row.as_shown(now).data)) for row in rows]
     quoting = [
         (event, (event["entry"], json.loads(row.refs)["version"]))
         for event, row in zip(events, rows, strict=True)
         if row.refs and issubclass(definition_of(row.type), EntryWritten)
     ]
-    found = entries.versions(tx, [version for _, version in quoting])
+    found = entries.versions(tx, [version for _, version in quoting], now)
     for event, version in quoting:
         if entry := found.get(version):
             event.update(text=entry.text, key=entry.key)
         else:
             event.update(text=None, key=None, erased=True)
-    _quote_proposals(tx, events)
+    _quote_proposals(tx, events, now)
     return events
 
 
-def _quote_proposals(tx: Transaction, events: list[Event]) -> None:
+def _quote_proposals(tx: Transaction, events: list[Event], now: int) -> None:
     for event in events:
         if event["type"] not in (MemoryHeld.type, ReviewRejected.type):
             continue
-        found = proposals.with_ids(tx, [event["proposal"]], event.get("proposed_in", event["run"]))
+        run = event.get("proposed_in", event["run"])
+        found = proposals.with_ids(tx, [event["proposal"]], run, now=now)
         for row in found:
             quotes = {"text": row.text, "key": row.key, "reason": row.reason}
             if event["type"] == ReviewRejected.type:
@@ -89,7 +90,7 @@ def poll_run(instance: Instance, id: str) -> Iterator[Iterable[Event]]:
     while not finished:
         with instance.database.read() as tx:
             run = require_run(tx, instance.name, id)
-            batch = events_from(tx, run, traces.events_of(tx, id, seen))
+            batch = events_from(tx, run, traces.events_of(tx, id, seen), instance.now())
         seen, finished = batch[-1]["seq"] if batch else seen, run.finished is not None
         yield batch
 
@@ -98,7 +99,11 @@ def poll_runs(instance: Instance, wanted: RunFilter) -> Iterator[Iterable[Event]
     """First the events of the latest matching run, then at each step those that are new."""
     with instance.database.read() as tx:
         seen, latest = tx.horizon(), traces.runs(tx, instance.name, wanted, 1)
-        first = [e for run in latest for e in events_from(tx, run, traces.events_of(tx, run.id))]
+        first = [
+            event
+            for run in latest
+            for event in events_from(tx, run, traces.events_of(tx, run.id), instance.now())
+        ]
     yield first
     while True:
         with instance.database.read() as tx:
@@ -112,7 +117,12 @@ def _events_between(instance: Instance, grown: list[tuple[RunRow, int, int]]) ->
     for some in batches(grown):
         with instance.database.read() as tx:
             of_each_run = [
-                events_from(tx, run, traces.events_of(tx, run.id, first - 1, last - first + 1))
+                events_from(
+                    tx,
+                    run,
+                    traces.events_of(tx, run.id, first - 1, last - first + 1),
+                    instance.now(),
+                )
                 for run, first, last in some
             ]
         yield from heapq.merge(*of_each_run, key=lambda event: event["time"])

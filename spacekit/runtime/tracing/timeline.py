@@ -55,6 +55,8 @@ def _notes(data: EventData) -> list[str]:
     details += [f"warning: {warning}" for warning in getattr(data, "warnings", ())]
     if getattr(data, "inputs_cut", False):
         details.append("(the trace keeps only the first 64 KB of the inputs)")
+    if getattr(data, "text_removed", False) and isinstance(data, events.RunStarted):
+        details.append("(the trace does not keep the inputs any more)")
     if getattr(data, "rewritten", False):
         details.append("(as before_write rewrote it)")
     if data.erased:
@@ -87,6 +89,7 @@ def _headline(event: Event, data: EventData) -> str:
             return data.memory or ""
         case events.MemoryRecalled():
             asked = f'"{data.query}"' if data.query else _UNWORDED.get(data.mode, "(no query)")
+            asked = "(a query that is no longer kept)" if data.text_removed else asked
             return f"{asked}: {count(len(data.hits), 'hit')}"
         case events.MemoryRemembered():
             key = f" [{data.key}]" if data.key else ""

@@ -7,7 +7,7 @@ from urllib.parse import parse_qs, urlsplit
 
 from starlette.responses import Response
 
-from spacekit import Memory
+from spacekit import Memory, limits
 from spacekit.definitions.catalog import given_name
 from spacekit.definitions.names import MEMORY
 from spacekit.errors import ConflictError
@@ -20,7 +20,7 @@ from spacekit.ui.screens.canvas import findings_by_path
 from spacekit.ui.visit import CONTEXT, PAGE, Visit, attempt
 from spacekit.ui.wording import exactly, lookalikes, whose
 
-UNDOABLE = "It can be undone from the audit list."
+UNDOABLE = f"It can be undone from the audit list for {limits.FORGOTTEN_DAYS} days."
 
 
 def memory(v: Visit) -> Response:

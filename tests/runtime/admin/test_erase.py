@@ -138,7 +138,7 @@ def test_a_write_does_not_bring_back_an_erased_run(open_space):
     with space.run("a", SEVEN) as run:
         run.remember("One.")
         space.store.erase(everything=True)
-        run.remember("Two.")
+        assert run.call("remember", {"text": "Two."}).refused
     assert space.traces.runs(people=False) == []
     assert [event["seq"] for event in run.events] == [1, 2, 3, 4, 5]
 
@@ -276,7 +276,7 @@ def test_an_entry_that_loses_its_key_makes_no_duplicate(open_space):
     assert shown(prompt_of(space)) == ["Same."] and "zqu" not in everything(space)
 
 
-def test_erasing_an_entry_names_where_its_words_may_stay(open_space):
+def test_erasing_an_entry_blanks_what_its_runs_were_asked_and_names_their_sessions(open_space):
     space = open_space(notes_space("scope: user"))
     with space.run("a", SEVEN, {"question": "I have gout."}, session="chat") as asked:
         id = asked.remember("Has gout.").entry.id
@@ -285,5 +285,6 @@ def test_erasing_an_entry_names_where_its_words_may_stay(open_space):
         searched.recall("gout")
         searched.remember("Has gout.")
     [warning] = space.store.erase(entry=id).warnings
-    assert f"run {asked.id}, {searched.id}, and in the messages of session chat." in warning
+    assert "may stay in the messages of session chat." in warning
+    assert everything(space).count("gout") == 1
     assert space.store.erase(entry=remember(space, "Tea.", context=SEVEN).entry.id).warnings == []

@@ -21,6 +21,7 @@ from tests.support import (
 )
 
 
+@pytest.mark.usefixtures("only_prune_deletes")
 def test_prune(open_space, clock):
     space = open_space(notes_space("retention_days: 10"))
     with space.run("a", session="s") as old:
@@ -95,6 +96,7 @@ def test_a_run_locks_overlays_in_the_order_that_prune_does(root, postgres, clock
 
 
 @pytest.mark.parametrize("scope", ["session", "[user, session]"])
+@pytest.mark.usefixtures("only_prune_deletes")
 def test_a_pruned_session_takes_what_is_scoped_to_it(open_space, clock, scope):
     space, seven = open_space(notes_space(f"scope: {scope}")), {"user": "7"}
     for name in ("default", "other"):

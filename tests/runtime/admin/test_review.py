@@ -322,8 +322,8 @@ def test_undo_finds_an_approval_by_its_trace_or_its_proposal(open_space, root, c
     held = propose(space, "Gin.", context=SEVEN)
     clock.advance(days=9)
     space.review.approve(held.id)
-    clock.advance(days=2)
     if loss == "proposal":
+        clock.advance(days=2)
         assert space.store.prune()["proposals"] == 1
     with Space.open(root, ":memory:", clock=clock) as other:
         other.store.import_(

@@ -63,8 +63,8 @@ def test_every_table_is_exported_but_for_secrets_and_caches():
     assert set(created) == set(schema.TABLES)  # `spaces` is exported where there are names.
     assert (
         set(created) - {"tokens", "vectors", "context_index", "segments", "segment_pages", "spaces"}
-        == set(TABLES)
-        == set(transfer.COLUMNS)
+        == {*TABLES, "erasures", "forgotten"}
+        == {*transfer.COLUMNS, "erasures"}
     )
 
 
@@ -73,7 +73,10 @@ def test_a_store_moves_and_comes_back_with_the_same_records(open_space, other, c
     first = exported(other)
     clock.advance(seconds=1)
     counts = space.store.import_(io.StringIO(first), actor="olga")
-    assert counts == json_lines(first)[-1]["counts"] | {"skipped": 0}
+    assert counts | {"forgotten": 1} == json_lines(first)[-1]["counts"] | {
+        "skipped": 0,
+        "erased": 0,
+    }
     assert all(counts[table] for table in TABLES)
     assert records(exported(space)) == records(first)
     [event] = space.traces.events()
@@ -157,12 +160,14 @@ def test_an_export_shows_one_moment_while_a_writer_goes_on(open_space, other):
 
 def test_importing_again_adds_nothing_and_brings_nothing_back(open_space, lines, clock):
     space = open_space()
-    total = sum(space.store.import_(lines).values())
+    total = sum(map(space.store.import_(lines).get, TABLES))
     clock.advance(seconds=1)
     remember(space, "Opens at 10.", "hours", context=ANN)
     space.store.forget(next(e.id for e in space.store.entries() if "tea" in e.text))
     before = records(exported(space))
-    assert space.store.import_(lines) == dict.fromkeys(TABLES, 0) | {"skipped": total}
+    assert space.store.import_(lines) == dict.fromkeys([*TABLES, "erasures", "erased"], 0) | {
+        "skipped": total
+    }
     assert records(exported(space)) == before
     assert texts(space) == ["Opens at 10."]
 
@@ -196,12 +201,13 @@ def test_a_write_from_before_a_forget_stays_forgotten(open_space, other, clock):
     assert texts(space) == []
 
 
-def test_an_expired_entry_and_its_successor_both_move(open_space, other, clock):
+@pytest.mark.usefixtures("only_prune_deletes")
+def test_an_export_leaves_out_what_has_expired(open_space, other, clock):
     remember(other, "Old.", "k", context=ANN)
     clock.advance(days=91)
     remember(other, "New.", "k", context=ANN)
     space = open_space()
-    assert move(other, space)["entries"] == 2
+    assert move(other, space)["entries"] == 1
     assert records(exported(space)) == records(exported(other))
 
 
@@ -409,9 +415,9 @@ def test_what_a_better_scanner_would_refuse_is_restored_with_a_warning(
 
 
 @pytest.mark.slow
-def test_a_trace_that_kept_a_huge_input_is_exported_and_restored(open_space, root, tmp_path):
+def test_a_trace_that_kept_a_huge_input_is_exported_and_restored(open_space, root, tmp_path, clock):
     path, question = tmp_path / "copy.jsonl", "я" * 13_000_000
-    with Space.open(write_files(root, FILES), ":memory:") as old:
+    with Space.open(write_files(root, FILES), ":memory:", clock=clock) as old:
         with pytest.MonkeyPatch.context() as schema_1:
             schema_1.setattr("spacekit.limits.TRACED_INPUT_BYTES", 10**9)
             old.run("a", ANN, {"question": question}).close()

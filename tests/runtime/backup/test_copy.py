@@ -29,7 +29,12 @@ def test_a_copy_has_the_live_entries_and_a_life_of_its_own(open_space, clock):
         run.remember("Old.", stated="2020-01-01")
         run.forget(run.remember("Forgotten.").entry.id)
     remember(prod, "Of eight.", context=EIGHT)
-    assert staging.store.copy_from("default") == {"entries": 3, "overlays": 2, "skipped": 0}
+    assert staging.store.copy_from("default") == {
+        "entries": 3,
+        "overlays": 2,
+        "skipped": 0,
+        "erased": 0,
+    }
     originals, copies = (
         sorted(one.store.entries(), key=lambda e: e.text) for one in (prod, staging)
     )
@@ -57,7 +62,12 @@ def test_copying_back_changes_nothing(open_space):
         run.remember_many(f"Fact {number}." for number in range(20))
     before = prod.store.entries()
     prod.for_instance("staging").store.copy_from("default")
-    assert prod.store.copy_from("staging") == {"entries": 0, "overlays": 0, "skipped": 20}
+    assert prod.store.copy_from("staging") == {
+        "entries": 0,
+        "overlays": 0,
+        "skipped": 20,
+        "erased": 0,
+    }
     assert prod.store.entries() == before
 
 

@@ -205,7 +205,7 @@ def test_a_superseded_fact_hides_no_earlier_version_and_never_returns(space, how
     assert space.store.entries() == [first]
     copy = exported(space)
     space.store.erase(everything=True)
-    space.store.import_(copy.splitlines())
+    space.store.import_(copy.splitlines(), ignore_erasures=True)
     assert space.store.entries() == [first] and records(copy)[0] in records(exported(space))
 
 

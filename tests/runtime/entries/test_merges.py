@@ -137,11 +137,12 @@ def test_erasure_follows_a_long_chain(open_space, clock, keeps_id, how, by):
     with space.run("a", review=True) as run:
         run.remember("zqu waits", replaces=[write(space, "Other.", "t99").id, last.id])
     if how == "pruned":
-        assert space.store.prune()["history"] > 6
+        space.store.prune()
+        assert "zqu3" not in exported(space)
     elif how == "imported":
         copy = exported(space)
         space.store.erase(everything=True)
-        space.store.import_(copy.splitlines())
+        space.store.import_(copy.splitlines(), ignore_erasures=True)
     elif how == "copied":
         space.for_instance("copy").store.copy_from("default")
     assert index_is_true(space)

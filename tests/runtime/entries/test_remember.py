@@ -140,7 +140,7 @@ def test_a_write_allows_for_what_changed_since_the_run_read(open_space, clock, c
             "added": lambda: remember(space, "Other."),
             "forgotten": lambda: space.store.forget(first.id),
             "expired": lambda: clock.advance(days=1),
-            "erased": lambda: space.store.erase(memory="notes"),
+            "erased": lambda: space.store.erase(entry=first.id),
         }[change]()
         refused = [run.call("remember", {"text": f"Fact {n}."}).refused for n in range(4)]
     assert refused.count(False) == (1 if change == "added" else 3)

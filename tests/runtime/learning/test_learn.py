@@ -134,6 +134,11 @@ def test_a_refused_fact_stops_no_other_and_nothing_is_forgotten_for_it(space, ol
     assert GITHUB_TOKEN not in repr(learned) + everything(space)
 
 
+def test_card_numbers_and_passwords_are_not_sent(server, learn):
+    learn(answer(), messages="Use 4111 1111 1111 1111. My password is Hunter2xyz!")
+    assert server.data()["messages"][0]["text"] == "Use [redacted]. My password is [redacted]"
+
+
 def test_it_keeps_to_the_agents_grants(open_space, server, learn):
     agents = {
         "keeper": WRITER,

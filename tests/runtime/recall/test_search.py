@@ -112,6 +112,7 @@ def test_others_entries_affect_neither_hits_nor_scores(open_space):
             run.recall("tea", memory="other")
 
 
+@pytest.mark.usefixtures("only_prune_deletes")
 def test_recall_follows_every_change_from_elsewhere(open_space, clock):
     run = open_space(notes_space("retention_days: 10")).run("a")
     other = open_space()

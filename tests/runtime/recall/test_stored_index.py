@@ -182,6 +182,7 @@ def test_erased_words_leave_the_index(open_space, store, clock, indexed, fate):
         assert not any(b"zqu" in file.read_bytes() for file in Path(store).parent.glob("store.db*"))
 
 
+@pytest.mark.usefixtures("only_prune_deletes")
 def test_pruning_keeps_the_index_whole_and_a_later_erasure_finishes_it(open_space, clock, indexed):
     def interrupt(done):
         raise KeyboardInterrupt

@@ -113,7 +113,7 @@ def test_a_field_that_no_definition_has_is_erased(open_space, type):
     prompt_of(space, context={"user": "ann"})
     copy = exported(space).replace('{"status":"ok"}', '{"status":"ok","more":"private"}')
     space.store.erase(everything=True)
-    space.store.import_(copy.replace("run.finished", type).splitlines())
+    space.store.import_(copy.replace("run.finished", type).splitlines(), ignore_erasures=True)
     assert "private" in exported(space)
     space.store.erase(context={"user": "ann"})
     assert "private" not in exported(space)

@@ -50,7 +50,7 @@ def carry_out(ledger: Ledger, recorder: Recorder, planned: Planned, memory: Memo
         for row in rows:
             name = planned.addresses[row.overlay].memory
             if not merged:
-                ledger.remove(row, run.id, "forgotten")
+                ledger.remove(row, run.id, "dropped")
                 recorder.add(events.MemoryForgotten(name, row.id))
             elif row.id != merged.id:
                 ledger.remove(row, run.id, "merged")

@@ -146,7 +146,10 @@ class ModelPlanner:
         return Step("paraphrases", rows, merged, reason_to_hold(fact, self._memory))
 
     def _screen(self, change: C, row: Row) -> C:
-        refused, context = self._memory.refuse if self._memory else (), json.loads(row.context)
+        refused, context = (
+            self._memory.refused_kinds if self._memory else (),
+            json.loads(row.context),
+        )
         return Screen(self._instance, self._name, refused, row.agent, context).passed(change)
 
 

@@ -40,7 +40,8 @@ class Grouper:
             holding = deleting.overlays_holding(tx, self._wanted, ["entries"])
         for names in sorted({tuple(self._renames.addresses(one)) for one in holding}):
             with self._instance.database.read() as tx:
-                found = overlays.find_counted(tx, names, self._instance.now())
+                days = self._renames.retention_days(names[0].memory)
+                found = overlays.find_counted(tx, names, self._instance.now(), days)
                 rows = list(entries.newest(tx, found))[::-1]
             by_writer = defaultdict[tuple[str, ...], list[Row]](list)
             for row in rows:

@@ -7,6 +7,7 @@ from spacekit.errors import RefusedError
 from spacekit.runtime.admin.insights.result import Insights, UnusedPassage
 from spacekit.runtime.admin.insights.searches import EVENT_TYPES, Searches
 from spacekit.runtime.admin.insights.tally import COMPARED_CHARACTERS, Tally
+from spacekit.runtime.admin.listing import only_live
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.renames import Renames
 from spacekit.runtime.times import GivenTime, checked_time
@@ -27,18 +28,14 @@ def insights(
     memory, start = instance.catalog.memory(name), checked_time("since", since)
     said, searches = Tally(), Searches(memory, Renames(instance.catalog))
     if not instance.database.is_new():
-        wanted = Selection(
-            instance.name,
-            memory.names,
-            live_at=instance.now(),
-            entry_filter=EntryFilter(since=start),
-        )
+        wanted = Selection(instance.name, memory.names, entry_filter=EntryFilter(since=start))
         values_of = lru_cache(json.loads)
         with instance.database.read() as tx:
-            for scope, text in scanning.entry_texts(tx, wanted, COMPARED_CHARACTERS):
+            live, now = only_live(tx, instance, wanted), instance.now()
+            for scope, text in scanning.entry_texts(tx, live, COMPARED_CHARACTERS):
                 said.add(text, scope, values_of(scope))
             for run, events in scanning.traced_runs(tx, instance.name, start, EVENT_TYPES):
-                searches.add(run, events)
+                searches.add(run, [event.as_shown(now) for event in events])
     facts, more_facts = said.recurring(min_scopes, limit)
     missed, more_missed = searches.missed.recurring(1, limit)
     unused = [

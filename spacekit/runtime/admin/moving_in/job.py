@@ -29,6 +29,7 @@ from spacekit.runtime.entries.expiry import FOR_GOOD
 from spacekit.runtime.entries.warnings import RunWarning
 from spacekit.runtime.entries.write_set import WriteSet
 from spacekit.runtime.entries.writer import Remembered
+from spacekit.runtime.erasures import Erasures, Guard
 from spacekit.runtime.input_checks import checked_context
 from spacekit.runtime.instance import Instance, Progress, log
 from spacekit.runtime.request import Request, request_for
@@ -39,7 +40,7 @@ from spacekit.runtime.tracing.recorder import Recorder
 from spacekit.store.spool import Spool
 from spacekit.text import canonical_json, one_line
 
-_OUTCOMES = ("added", "replaced", "duplicate", "superseded", "held", "expired", "refused")
+_OUTCOMES = ("added", "replaced", "duplicate", "superseded", "held", "expired", "erased", "refused")
 
 
 class Options(NamedTuple):
@@ -47,6 +48,7 @@ class Options(NamedTuple):
     fields: Mapping[str, str] | Mapping[int, str] | None
     dry_run: bool
     skip_invalid: bool
+    ignore_erasures: bool
     progress: Progress | None
     on_result: Callable[[Remembered], object] | None
 
@@ -80,6 +82,7 @@ class MovingIn:
         self._counts, self._done = Counter(dict.fromkeys(_OUTCOMES, 0)), 0
         self._result = MovedIn(options.dry_run, {})
         self._warnings: dict[str, None] = {}
+        self._erasures, self._guard = Erasures(), Guard(options.ignore_erasures)
 
     def run(self, file: TextIO) -> MovedIn:
         options, result = self._options, self._result
@@ -95,6 +98,9 @@ class MovingIn:
                 raise self._refusal_of_all()
             for context, records in () if options.dry_run else spool.groups():
                 self._write(context, [_Due.stored(*record) for record in records])
+            if self._guard.overridden and not options.dry_run:
+                with self._instance.database.write() as tx:
+                    self._warnings |= dict.fromkeys(self._guard.withdraw_overridden(tx))
         if not (result.contexts or result.refused or options.dry_run or self._is_foreign):
             self._trace_as_one_run()
         result.counts = dict(self._counts, refused=len(result.refused))
@@ -150,11 +156,14 @@ class MovingIn:
         bindings.require(request.agent)
         recorder = Recorder(instance, agent=request.agent.name, context=request.scope_context)
         write_set = WriteSet(instance, request, bindings, recorder, self._warn)
-        for one in self._not_yet_there(due, write_set.binding) if self._is_foreign else due:
+        due = self._not_yet_there(due, write_set.binding) if self._is_foreign else due
+        for one in self._not_erased(due, context, write_set.binding):
             try:
                 passed.append(one._replace(fact=write_set.screen(one.fact)))
             except RefusedError as error:
                 self._refuse(one.number, one.line, error)
+        if write_set.rewrites:
+            passed = self._not_erased(passed, context, write_set.binding)
         with suppress(_RolledBack), write_set.writer() as writer:
             due, passed = passed, []
             for one in due:
@@ -170,10 +179,29 @@ class MovingIn:
         self._advance(len(due))
         return passed
 
+    def _not_erased(self, due: list[_Due], context: str, binding: Binding) -> list[_Due]:
+        """A record goes by its source's date. One that has none counts as before any erasure."""
+        with self._instance.database.read() as tx:
+            self._erasures.catch_up(tx)
+        if self._erasures.is_empty:
+            return due
+        kept = []
+        for one in due:
+            fact = one.fact
+            said = [(fact.key, fact.text)]
+            if fact.key and fact.key_is_id:  # The same record, whatever it says now.
+                said += [(fact.key, ""), (f"{one.folder}/{fact.key}", "")]
+            covering = self._erasures.of_write(binding.places(), context, fact.stated or 0, said)
+            if not self._guard.keeps_out(covering):
+                kept.append(one)
+        self._counts["erased"] += len(due) - len(kept)
+        return kept
+
     def _not_yet_there(self, due: list[_Due], binding: Binding) -> list[_Due]:
         """Oldest first, without what an earlier import brought, even if it has changed since."""
         with self._instance.database.read() as tx:
-            earlier = EarlierWrites(tx, binding, self._instance.now())
+            keys = {key for one in due for key in (one.fact.key, f"{one.folder}/{one.fact.key}")}
+            earlier = EarlierWrites(tx, binding, self._instance.now(), filter(None, keys))
         folders: dict[str | None, set[str]] = {}
         for one in due:
             folders.setdefault(one.fact.key, set()).add(one.folder)
@@ -194,9 +222,14 @@ class MovingIn:
 
     def _write(self, context: str, due: list[_Due]) -> None:
         request = self._request(context)
+        binding = bind_all(self._instance, request).bound[self._memory.name]
+        if not (due := self._not_erased(due, context, binding)):  # Again, after the rehearsals.
+            return
         recorder, start = self._start(request)
         self._warn(start.warnings)
-        write_set = WriteSet(self._instance, request, start.bindings, recorder, self._warn)
+        write_set = WriteSet(
+            self._instance, request, start.bindings, recorder, self._warn, start.later_erasures
+        )
         try:
             with write_set.writer() as writer:
                 results = writer.apply(one.fact for one in due).remembered
@@ -217,7 +250,12 @@ class MovingIn:
         self._advance(len(due))
 
     def _start(self, request: Request) -> tuple[Recorder, RunStart]:
-        recorder = Recorder(self._instance, agent=request.agent.name, context=request.scope_context)
+        recorder = Recorder(
+            self._instance,
+            agent=request.agent.name,
+            context=request.scope_context,
+            keep_inputs_days=request.agent.keep_inputs_days,
+        )
         return recorder, RunStart(self._instance, request, recorder, with_prompt=False)
 
     def _trace_as_one_run(self, refusal: MemoryRefused | None = None) -> None:

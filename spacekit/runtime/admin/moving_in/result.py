@@ -19,7 +19,7 @@ class RefusedRecord:
 class MovedIn:
     dry_run: bool
     counts: dict[str, int]
-    """The records by the outcome of their `remember`, or as `expired` or `refused`."""
+    """The records by the outcome of their `remember`, or as `expired`, `erased` or `refused`."""
     contexts: int = 0
     runs: list[str] = field(default_factory=list)
     """One for each context that had something to write."""

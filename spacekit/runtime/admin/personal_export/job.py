@@ -57,7 +57,7 @@ class PersonalExport(Export):
             wanted = self._wanted._replace(instance=name)
             found = survey(tx, wanted)
             if self._all_instances or name == self.instance.name:
-                own = OwnRows(tx, wanted, found)
+                own = OwnRows(tx, wanted, found, self.instance.now())
                 yield from own.rows()
                 joint |= own.joint
             elif any(found.counts().values()):

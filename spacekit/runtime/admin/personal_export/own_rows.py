@@ -25,8 +25,8 @@ _LEFT_OUT = "[…]"
 class OwnRows:
     """Of one instance, in the form and the order of `transfer.rows`."""
 
-    def __init__(self, tx: Transaction, wanted: Selection, found: Survey) -> None:
-        self._tx, self._wanted, self._found = tx, wanted, found
+    def __init__(self, tx: Transaction, wanted: Selection, found: Survey, now: int) -> None:
+        self._tx, self._wanted, self._found, self._now = tx, wanted, found, now
         self.joint: set[str] = set()
         """The ids of the merges and files whose text others have a part in."""
         self._joint_merges: set[entries.Version] = set()
@@ -35,11 +35,11 @@ class OwnRows:
         tx, found = self._tx, self._found
         yield from self._overlays()
         for run in transfer.with_ids(tx, "runs", found.runs, "started"):
-            yield from transfer.run_with_events(tx, run)
+            yield from transfer.run_with_events(tx, run, self._now)
         for session in transfer.with_ids(tx, "sessions", found.sessions, "started"):
             # The snapshot only refers to what the first prompt showed, which is not theirs.
             yield from transfer.session_with_messages(tx, session | {"snapshot": None})
-        made = {"notebooks": found.notebooks + found.shared_notebooks, "tokens": found.tokens}
+        made = {"notebooks": [*found.notebooks, *found.shared_notebooks], "tokens": found.tokens}
         for table, ids in made.items():
             yield from ((table, row) for row in transfer.with_ids(tx, table, ids, "created"))
 
@@ -59,7 +59,9 @@ class OwnRows:
                 yield "overlays", address | {"position": overlay.position}
             for table, row in self._versions(versions[overlay.id]):
                 yield table, address | row
-            for proposal in proposals.with_ids(tx, {id for id, _ in proposed[overlay.id]}):
+            for proposal in proposals.with_ids(
+                tx, {id for id, _ in proposed[overlay.id]}, now=self._now
+            ):
                 if (proposal.id, proposal.run) in proposed[overlay.id]:
                     lines = self._lines_of_others(entries.all_versions(tx, [proposal.entry]))
                     yield "proposals", address | self._own_part(proposal, lines)._asdict()
@@ -69,8 +71,9 @@ class OwnRows:
         by_table = {"entries": list[Fields](), "history": list[Fields]()}
         for id in sorted({id for id, _ in wanted}):
             stored: list[tuple[str, Row, tuple[object, ...]]]
-            stored = [("history", past.row, past[1:]) for past in entries.history(self._tx, [id])]
-            stored += [("entries", row, ()) for row in entries.current(self._tx, [id]).values()]
+            tx, now = self._tx, self._now
+            stored = [("history", past.row, past[1:]) for past in entries.history(tx, [id], now)]
+            stored += [("entries", row, ()) for row in entries.current(tx, [id], now).values()]
             versions = [row for _, row, _ in stored]
             words, lines = self._words_of_others(versions), self._lines_of_others(versions)
             for table, row, ending in stored:

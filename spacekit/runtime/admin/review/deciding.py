@@ -1,6 +1,7 @@
 """Approve or reject one proposal. Its overlay is locked, so it gets only one decision."""
 
 from spacekit.errors import RefusedError
+from spacekit.personal_data import BY_DEFAULT
 from spacekit.runtime.admin.review.lookup import require_no_conflict, waiting, writer_of
 from spacekit.runtime.admin.review.proposal import Decision
 from spacekit.runtime.entries.changes import Removal, checked_fact, checked_text
@@ -53,7 +54,8 @@ def _make_change(
         return written.entry, written.outcome, written.warnings
     if correction:
         raise RefusedError("A removal has no text to correct.", "Approve it without one.")
-    return writer.apply([Removal(proposal.entry)]).removed[0], "forgotten", ()
+    removal = Removal(proposal.entry, by_compaction=bool(proposal.actor))
+    return writer.apply([removal]).removed[0], "forgotten", ()
 
 
 def _write(act: Action, writer: Writer, proposal: ProposalRow, text: str) -> Remembered:
@@ -86,7 +88,7 @@ def reject(instance: Instance, id: str, reason: str | None, actor: str | None) -
     with instance.database.read() as tx:
         seen = waiting(tx, instance, id)
     memory = Renames(instance.catalog).memory(seen.address.memory)
-    remark = checked_reason(reason, memory.refuse if memory else ()) or None
+    remark = checked_reason(reason, memory.refused_kinds if memory else BY_DEFAULT) or None
     with action(instance, actor) as act:
         act.ledger.hold([seen.address])
         rows = waiting(act.tx, instance, id).rows  # Again, now that no one else can decide.

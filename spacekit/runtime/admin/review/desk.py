@@ -45,7 +45,7 @@ class Review:
         with instance.database.read() as tx:
             ids = proposals.waiting_ids(tx, wanted, now, *checked_page(limit, offset))
             page = [waiting(tx, instance, id, now) for id in ids]
-            targets = [_targets(tx, found) for found in page]
+            targets = [_targets(tx, found, now) for found in page]
         return [
             _proposal(found, its_targets, *self._similar_and_conflict(renames, found))
             for found, its_targets in zip(page, targets, strict=True)
@@ -85,8 +85,8 @@ class Review:
         return hits, None
 
 
-def _targets(tx: Transaction, found: Waiting) -> list[Entry]:
-    kept = entries.versions(tx, wanted := found.rows[0].versions)
+def _targets(tx: Transaction, found: Waiting, now: int) -> list[Entry]:
+    kept = entries.versions(tx, wanted := found.rows[0].versions, now)
     return [entry_of(kept[version], found.address) for version in wanted if version in kept]
 
 

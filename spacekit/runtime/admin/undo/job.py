@@ -57,7 +57,7 @@ class _Plan:
         room = Room(ledger, renames, overlays, lock)
         rows = proposals.with_ids(tx, proposed)  # Again, now that no one else can decide on them.
         runs, all_ids = _with_approvals(tx, run, ids, rows)
-        self._entries = EntryPlan(tx, room, runs, all_ids, self.result)
+        self._entries = EntryPlan(ledger, room, runs, all_ids, self.result)
         self._decisions: list[tuple[ProposalRow, str | None]] = []
         for row in rows:
             if row.run == run:

@@ -11,20 +11,21 @@ from spacekit.runtime.tracing.events import MemoryEdited
 from spacekit.store import entries, traces
 from spacekit.store.database import Transaction
 from spacekit.store.entries import Version
+from spacekit.store.ledger import Ledger
 from spacekit.store.rows import Ended, Row
 
 
 class EntryPlan:
     def __init__(
-        self, tx: Transaction, room: Room, runs: set[str], ids: Sequence[str], result: Undone
+        self, ledger: Ledger, room: Room, runs: set[str], ids: Sequence[str], result: Undone
     ) -> None:
         """`runs` are the run to undo and the approvals of its proposals, which count as one."""
         self._runs, self._result = runs, result
-        self._edited = _versions_edited_in(tx, runs)
-        self._current = entries.current(tx, ids)
+        self._edited = _versions_edited_in(ledger.tx, runs)
+        self._current = entries.current(ledger.tx, ids)
         self._pasts = {id: list[Ended]() for id in ids}
         superseded = []  # The run's writes that went straight to history.
-        for past in entries.history(tx, ids):
+        for past in entries.history(ledger.tx, ids, ledger.now):
             if past.how != "superseded":
                 self._pasts[past.row.id].append(past)
             elif self._wrote(past.row):

@@ -1,0 +1,1 @@
+"""`import`: add an export to a store or restore it, and keep out what was erased."""

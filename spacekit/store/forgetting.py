@@ -1,0 +1,72 @@
+"""What becomes of a forgotten entry: its texts get a time to go, and fingerprints of it stay.
+
+The fingerprints keep an import or a repeated moving in from bringing it back once its history is
+gone. That of its id has the time of its last write, and that of a key when it was last stated.
+"""
+
+from collections.abc import Collection, Iterable
+
+from spacekit.store import entries, fingerprints, merges
+from spacekit.store.database import Conditions, Transaction, batches, marks
+from spacekit.store.rows import Address, Row
+
+_NOTE = (
+    "INSERT INTO forgotten (instance, fingerprint, time) VALUES (?, ?, ?) "
+    "ON CONFLICT (instance, fingerprint) DO UPDATE SET time = excluded.time "
+    "WHERE forgotten.time < excluded.time"
+)
+
+
+def versions_to_forget(tx: Transaction, id: str) -> list[Row]:
+    """Those of the entry, and of the parts that were merged into it, which say the same."""
+    own = entries.all_versions(tx, [id])
+    return own + entries.all_versions(tx, merges.still_merged_parts(tx, own) - {id})
+
+
+def schedule(tx: Transaction, id: str, address: Address, due: int) -> None:
+    rows = versions_to_forget(tx, id)
+    sooner = "due = ? WHERE (due IS NULL OR due > ?) AND"
+    for ids in batches(list({row.id for row in rows})):
+        tx.send(f"UPDATE history SET {sooner} id IN ({marks(ids)})", (due, due, *ids))
+        tx.send(f"UPDATE proposals SET {sooner} entry IN ({marks(ids)})", (due, due, *ids))
+    note(tx, ((address.instance, *one) for one in _fingerprints(rows, address).items()))
+
+
+def take_back(tx: Transaction, row: Row, address: Address) -> None:
+    """Call for a version that is about to be current again."""
+    if not known(tx, address.instance, [fingerprints.of_id(row.id)]):
+        return
+    own = [*entries.all_versions(tx, [row.id]), row]
+    rows = own + entries.all_versions(tx, merges.still_merged_parts(tx, own))
+    for ids in batches(list({row.id for row in rows})):
+        tx.send(f"UPDATE history SET due = NULL WHERE id IN ({marks(ids)})", ids)
+        tx.send(f"UPDATE proposals SET due = expires WHERE entry IN ({marks(ids)})", ids)
+    tx.many(
+        "DELETE FROM forgotten WHERE instance = ? AND fingerprint = ?",
+        [(address.instance, one) for one in _fingerprints(rows, address)],
+    )
+
+
+def note(tx: Transaction, rows: Iterable[tuple[str, int, int]]) -> None:
+    """Each row is an instance, a fingerprint and its time."""
+    tx.many(_NOTE, rows)
+
+
+def known(tx: Transaction, instance: str, wanted: Collection[int]) -> dict[int, int]:
+    """Those of these fingerprints that are of forgotten entries, each with its time."""
+    found: dict[int, int] = {}
+    for batch in batches(list(wanted)):
+        where = Conditions("instance = ?", instance)
+        where.among("fingerprint", batch)
+        found.update(tx.run(f"SELECT fingerprint, time FROM forgotten WHERE {where}", where.values))
+    return found
+
+
+def _fingerprints(rows: Iterable[Row], address: Address) -> dict[int, int]:
+    times: dict[int, int] = {}
+    for row in rows:
+        found = {fingerprints.of_id(row.id): row.written}
+        if row.key:
+            found[fingerprints.of_fact(address, row.agent, row.key, "")] = row.stated
+        times |= {one: max(time, times.get(one, 0)) for one, time in found.items()}
+    return times
