@@ -63,15 +63,15 @@ def _python(side: Path, *arguments: str) -> subprocess.Popen:
     return subprocess.Popen(command, env=environment, cwd=side / "space", **pipes)
 
 
-def _writes(sides: list[Path], stores: list[str], processes: int, *cases: tuple) -> list[Timing]:
-    """Seconds for each write. A case is the key and the `prompt` argument of one side.
+def _writes(sides: list[Path], stores: list[str], processes: int, case: tuple) -> list[Timing]:
+    """Seconds for each write. A case is the key and the `prompt` argument.
 
     One process makes one write a turn. Several make a hundred each, and the slowest counts.
     """
     each, turns = (1, 3000) if processes == 1 else (100, 30)
     with ExitStack() as stack:
         teams = []
-        for side, store, case in zip(sides, stores, cases, strict=True):
+        for side, store in zip(sides, stores, strict=True):
             start = partial(_python, side, "-c", _WORKER, json.dumps([".", store, *case]))
             teams.append([stack.enter_context(start()) for _ in range(processes)])
         samples: list[list[float]] = [[], []]
@@ -94,8 +94,7 @@ def _finish(side: Path, *arguments: str) -> None:
 def sqlite(sides: list[Path]) -> Iterator[Result]:
     for number, case in enumerate(WRITES):
         stores = [str(side / f"{number}.db") for side in sides]
-        timings = _writes(sides, stores, 1, case, ("key", True))
-        yield Result(f"{write_title(*case)}, against the earlier replacement", *timings, most=1)
+        yield Result(write_title(*case), *_writes(sides, stores, 1, case), most=1.05)
 
 
 def postgres(sides: list[Path]) -> Iterator[Result]:
@@ -104,7 +103,7 @@ def postgres(sides: list[Path]) -> Iterator[Result]:
     with durable_server() as server:
         for processes, key in product((1, 8), (None, "key")):
             stores = [server.new_store() for _ in sides]
-            timings = _writes(sides, stores, processes, (key, True), (key, True))
+            timings = _writes(sides, stores, processes, (key, True))
             title = f"{write_title(key, True)}, on PostgreSQL, processes: {processes}"
             yield Result(title, *timings, most=1.5)
 

@@ -1,7 +1,7 @@
 """Count what would be refused in public text: `python -m benchmarks.false_refusals FOLDER`.
 
-Reads each Markdown file under the folder, and the `text` and `query` fields of each `.jsonl` file.
-Every match is printed with its place, so that a reader can judge whether it is a false one.
+Reads each Markdown and Python file under the folder, and the `text` and `query` fields of each
+`.jsonl` file. Every match is printed with its place, so that a reader can judge it.
 """
 
 import argparse
@@ -12,13 +12,15 @@ from pathlib import Path
 
 from spacekit import credentials, personal_data
 
+KINDS = (personal_data.EVIDENT_CARD, *personal_data.KINDS)
+
 
 def texts(folder: Path) -> Iterator[tuple[str, str]]:
     """Each text, after the place that it comes from."""
     for path in sorted(filter(Path.is_file, folder.rglob("*"))):
         name = path.relative_to(folder)
-        if path.suffix in (".md", ".mdc"):
-            yield str(name), path.read_text(encoding="utf-8")
+        if path.suffix in (".md", ".mdc", ".py"):
+            yield str(name), path.read_text(encoding="utf-8", errors="replace")
         elif path.suffix == ".jsonl":
             for number, line in enumerate(path.read_bytes().splitlines(), 1):
                 record = json.loads(line.strip() or "{}")
@@ -31,16 +33,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     read = list(texts(parser.parse_args().folder))
-    matches = Counter(dict.fromkeys(["credential", *personal_data.KINDS], 0))
+    matches = Counter(dict.fromkeys(["credential", "password", *KINDS], 0))
     for place, text in read:
-        found = {kind: personal_data.find(text, [kind]) for kind in personal_data.KINDS}
-        for kind, spans in {"credential": credentials.find(text), **found}.items():
+        found = {kind: list(personal_data.find(text, [kind])) for kind in KINDS}
+        for one in credentials.find(text):
+            is_password = one.kind == credentials.PASSWORD
+            found.setdefault("password" if is_password else "credential", []).append(one)
+        for kind, spans in found.items():
             for _, start, end in spans:
                 matches[kind] += 1
-                print(f"{kind:12}{place}: {text[max(0, start - 30) : end + 30]!r}")
+                print(f"{kind:14}{place}: {text[max(0, start - 30) : end + 30]!r}")
     print(f"{len(read):,} texts, {sum(len(text) for _, text in read):,} characters")
     for kind, count in matches.items():
-        print(f"{kind:12}{count:6}")
+        print(f"{kind:14}{count:6}")
 
 
 if __name__ == "__main__":
