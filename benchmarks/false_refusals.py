@@ -6,6 +6,7 @@ Reads each Markdown and Python file under the folder, and the `text` and `query`
 
 import argparse
 import json
+import random
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +14,16 @@ from pathlib import Path
 from spacekit import credentials, personal_data
 
 KINDS = (personal_data.EVIDENT_CARD, *personal_data.KINDS)
+_EACH = 10_000
+_ID_FORMS = (
+    "Order ################",
+    "Order ###-#######-#######",
+    "Parcel #### #### #### #### #### ##",
+    "Request xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx",
+    "Post ###################",
+    "Voucher ####-####-####-####",
+    "Gift card order ################",
+)
 
 
 def texts(folder: Path) -> Iterator[tuple[str, str]]:
@@ -27,6 +38,21 @@ def texts(folder: Path) -> Iterator[tuple[str, str]]:
                 for field in ("text", "query"):
                     if field in record:
                         yield f"{name}:{number}", record[field]
+
+
+def made_up_ids() -> None:
+    """Public text has few long ids. Each `#` is a random digit, and each `x` a hexadecimal one."""
+    chance, alphabets = random.Random(0), {"#": "0123456789", "x": "0123456789abcdef"}
+    print(f"Of {_EACH:,} made-up texts, refused with nothing set, and with `refuse: [card]`:")
+    for form in _ID_FORMS:
+        texts = [
+            "".join(chance.choice(alphabets.get(one, one)) for one in form) for _ in range(_EACH)
+        ]
+        refused = (
+            sum(personal_data.redact(text, kinds) != text for text in texts)
+            for kinds in (personal_data.BY_DEFAULT, ["card"])
+        )
+        print("{:6}{:6}  {}".format(*refused, form))
 
 
 def main() -> None:
@@ -46,6 +72,7 @@ def main() -> None:
     print(f"{len(read):,} texts, {sum(len(text) for _, text in read):,} characters")
     for kind, count in matches.items():
         print(f"{kind:14}{count:6}")
+    made_up_ids()
 
 
 if __name__ == "__main__":

@@ -90,8 +90,11 @@ def _is_card(match: re.Match[str]) -> bool:
 
 def _is_evident_card(match: re.Match[str]) -> bool:
     start, end = match.span(1)
-    around = match.string[max(0, start - _NEAR) : end + _NEAR]
-    return bool(not match[1].isdigit() or re.search(_CARD_WORD, around)) and _is_card(match)
+    before, after = match.string[max(0, start - _NEAR) : start], match.string[end : end + _NEAR]
+    # More groups make it part of something else, such as a parcel's number or an IBAN.
+    goes_on = re.search(_GROUP_BEFORE, before) or re.match(_GROUP_AFTER, after)
+    is_grouped = not (match[1].isdigit() or goes_on)
+    return bool(is_grouped or re.search(_CARD_WORD, f"{before} {after}")) and _is_card(match)
 
 
 def _is_iban(match: re.Match[str]) -> bool:
@@ -161,10 +164,13 @@ _CARD = (
 )
 _MANY_DIGITS = re.compile(r"\d(?:\D{0,3}+\d){12}")
 _NEAR = 40
+_GROUP_BEFORE = r"(?<![\w/.])(\d\d|[A-Z]{2})\d\d[ -]\Z"
+_GROUP_AFTER = r"[ -]\d{4}(?![\d/])"
 _CARD_WORD = (
-    r"(?i)(?<![a-z])(?:(?:credit|debit|master|bank)?cards?(?:n(?:umber|um|o|r))?|visa|amex|maestro"
+    r"(?i)(?<![a-z])(?:(?:credit|debit|master|bank)?cards?(?:n(?:umber|um|o|r)|holder)?|visa|amex|maestro"
     r"|american express|diners|unionpay|jcb|cc(?:n|num|number)?|cv[vc]2?|\w{0,8}karten?(?:nummer)?"
-    r"|carte|carta|tarjeta|cart[aã]o|\w{0,8}kaart)(?![a-z])|карт[аыуое]|カード|卡|카드"
+    r"|carte|carta|tarjeta|cart[aã]o|\w{0,8}kaart)(?![a-z])|(?-i:Card(?![a-z]))"
+    r"|карт[аыуое]|カード|卡|카드"
 )
 _ISSUED_CARDS = r"4\d{12}|3[0689]\d{12}|3[47]\d{13}|(2[2-7]|[3-6]\d)\d{14}|(35|[4-6]\d)\d{17}"
 

@@ -187,9 +187,16 @@ def test_placeholders_and_prose_pass(text):
         *("password: {}", "DB_PASSWORD={}", "export PGPASSWORD='{}'", '{{"password": "{}"}}'),
         *("My password is {}.", "**Password:** {}", "client_secret = `{}`", "Passwort: {}"),
         *("Server=db;Pwd={};Port=1", "SECRET_KEY := “{}”", "db_pass: {}\nuser: ann"),
+        *("DB_PASSWORD_PROD={}", "The password for the wifi was {}", "mysql --password {}"),
     ],
 )
-@pytest.mark.parametrize("value", ["Hunter2xyz!", "Tr0ub4dor3xyz", "#Gl4cier9", "kq83hdw02n"])
+@pytest.mark.parametrize(
+    "value",
+    [
+        *("Hunter2xyz!", "Tr0ub4dor3xyz", "#Gl4cier9", "kq83hdw02n", "v8Kq2mXz", "1987mike"),
+        *("Müller2024", "!Summer2024", "k[7Q.w2/Zp(4x=R9", "qWzRkPmXvTbN"),
+    ],
+)
 def test_an_assigned_password_is_found_and_its_label_is_kept(form, value):
     assert credentials.redact(form.format(value)) == form.format("[redacted]")
 
@@ -209,7 +216,9 @@ def test_an_assigned_password_is_found_and_its_label_is_kept(form, value):
         "secret: arn:aws:secretsmanager:eu-west-1:123456789012:secret:db",
         "password: argon2id",
         "The password is 2FA-protected.",
-        "Boarding pass: LH1234",
+        "Boarding pass: LH1234, season-pass: Gold2031",
+        *("Reset password: JIRA-4821", "Reset password: 10:30am", "The password is SHA-256"),
+        "pwd: C:\\Users\\ann2",
     ],
 )
 def test_what_is_said_about_a_password_passes(text):

@@ -168,9 +168,14 @@ def copy(
 def _planned(plan: "ImportPlan") -> str:
     lines = [
         f"This replaces all of the instance '{one_line(name)}', which has "
-        f"{count(now, 'entry', 'entries')}, by the export's {exported:,}."
+        f"{count(now, 'entry', 'entries')}, by {exported:,} from the export."
         for name, (now, exported) in plan.replaced.items()
     ]
+    if plan.left_out:
+        lines.append(
+            f"It leaves out {count(plan.left_out, 'entry', 'entries')} that an erasure covers. If "
+            "that erasure was a mistake, or was `erase --all`, pass --ignore-erasures."
+        )
     if plan.erased:
         lines.append(f"The export's erasures delete for good: {counted(plan.erased)}.")
     return "\n".join(lines)

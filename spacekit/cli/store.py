@@ -296,8 +296,10 @@ def _context_in(item: object, place: str) -> object:
         return item
     item = _unquoted(item)
     if pair := re.fullmatch(r"""(\w[^=]*?)\s*=\s*([^=]*|".*"|'.*')""", item):
-        if not re.search(r"""\s#|["'”’]\s*[,;]""", pair[2]):  # Part of the value, or a remark?
-            return {pair[1]: _unquoted(pair[2])}
+        value = _unquoted(pair[2])
+        # Unquoted, each of these may be part of the value, or a remark or a slip.
+        if value != pair[2] or not re.search(r"""\s#|^["'“‘]|["”]$|[,;]$|["'”’]\s*[,;]""", value):
+            return {pair[1]: value}
     else:
         with suppress(ValueError, RecursionError):
             return json.loads(item)

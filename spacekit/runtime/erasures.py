@@ -13,13 +13,14 @@ from typing import NamedTuple
 from msgspec import Struct, to_builtins
 from msgspec.json import Decoder
 
+from spacekit.runtime.times import iso, to_datetime
 from spacekit.store import erasures, fingerprints
 from spacekit.store.context_index import Pair
 from spacekit.store.database import Transaction
 from spacekit.store.erasures import ALL_INSTANCES, ErasureRow
 from spacekit.store.proposals import ProposalRow
 from spacekit.store.rows import Address, Row, parts_in
-from spacekit.text import canonical_json, count, digest
+from spacekit.text import canonical_json, count, digest, listed
 
 
 class ErasedEntry(Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -241,7 +242,8 @@ class Guard:
         erasures.withdraw(tx, self.overridden)
         if not self.overridden:
             return []
+        times = sorted(iso(to_datetime(row.time)) for row in self.overridden)
         return [
-            f"{count(len(self.overridden), 'erasure was', 'erasures were')} overridden, and the "
-            "store no longer has a record of that. Erase again whoever was meant to stay erased."
+            f"{count(len(times), 'erasure was', 'erasures were')} overridden and withdrawn, made "
+            f"at {listed(times)}. Erase again whoever was meant to stay erased."
         ]

@@ -1,6 +1,6 @@
 """What a driver provides: transactions that run portable SQL with `?` placeholders."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -52,6 +52,9 @@ class Transaction(Protocol):
         A driver may hold it back until the next `run`, at no cost of a round trip. It is still
         done before that returns, and before the commit.
         """
+
+    def lock(self, numbers: Collection[int], shared: bool = False) -> None:
+        """Hold these of the store's locks, from 0 to 1023, until the commit."""
 
     def damage(self) -> str | None:
         """What is wrong with the store's file, if anything. It reads all of it."""

@@ -151,8 +151,11 @@ def drop_leftovers(tx: Transaction, instance: str) -> None:
         tx.send(f"DELETE FROM {table} WHERE instance = ?", (instance,))
 
 
-def drop_instance(tx: Transaction, instance: str, except_run: str) -> None:
-    """All but its tokens, whose Space it is, and the records and traces of its erasures."""
+def drop_instance(tx: Transaction, instance: str, running_since: int) -> None:
+    """All but its tokens, whose Space it is, and the records and traces of its erasures.
+
+    The open runs that began after `running_since` stay too, since they may still be writing.
+    """
 
     def locked(table: str, order: str = "id", also: str = "TRUE") -> list[Any]:
         sql = f"SELECT id FROM {table} WHERE instance = ? AND {also} ORDER BY {order}"
@@ -163,8 +166,8 @@ def drop_instance(tx: Transaction, instance: str, except_run: str) -> None:
         drop_overlay(tx, overlay)
     for batch in batches(locked("sessions")):
         sessions.delete(tx, batch)
-    runs = locked("runs", also=f"NOT {traces.IS_AN_ERASURE}")
-    for batch in batches([id for id in runs if id != except_run]):
+    is_running = f"finished IS NULL AND started > {running_since:d}"
+    for batch in batches(locked("runs", also=f"NOT ({is_running} OR {traces.IS_AN_ERASURE})")):
         traces.delete(tx, batch)
     drop_leftovers(tx, instance)
 

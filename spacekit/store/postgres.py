@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, Self
 
@@ -19,6 +19,7 @@ from spacekit.errors import StoreError
 from spacekit.store import postgres_url, schema
 from spacekit.store.database import Horizon, Transaction, Values
 from spacekit.store.postgres_pipeline import Pipeline, Statement
+from spacekit.text import hash64
 
 BUSY_SECONDS = 60
 POOL_SIZE = 10
@@ -153,6 +154,12 @@ class _Transaction:
 
     def plan_anew(self) -> None:
         self.send("DISCARD PLANS", ())
+
+    def lock(self, numbers: Collection[int], shared: bool = False) -> None:
+        first = hash64(self._database.schema_name) & ~1023  # Stores may share a database.
+        call = "pg_advisory_xact_lock_shared(?)" if shared else "pg_advisory_xact_lock(?)"
+        for number in sorted(numbers):
+            self.send(f"SELECT {call}", (first + number,))
 
     def store_bytes(self) -> int:
         [(size,)] = self.run(

@@ -170,8 +170,8 @@ class SqliteDatabase:
             link.close()
             raise StoreError(
                 f"The store {self.label} was deleted or replaced while it was in use.",
-                "Restart this process. To restore a backup, use `spacekit store import --replace`: "
-                "a file that is moved over a store can be damaged by the old one's -wal file.",
+                "Stop all that use it, and delete the old file's -wal and -shm, which would damage "
+                "a new one. Then restart. To restore, use `spacekit store import --replace`.",
             )
         if not link.connection:
             try:

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -50,6 +50,9 @@ class _Transaction:
     def check(self, sql: str, values: Values, check: Callable[..., None]) -> None:
         for row in self.run(sql, values):
             check(*row)
+
+    def lock(self, numbers: Collection[int], shared: bool = False) -> None:
+        """A write transaction holds the whole file."""
 
     def store_bytes(self) -> int:
         sql = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"

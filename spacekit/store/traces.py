@@ -111,6 +111,11 @@ def finish_run(tx: Transaction, id: str, now: int, status: str) -> bool:
     return bool(found and found[0][0])
 
 
+def is_erased(tx: Transaction, id: str) -> bool:
+    """Whether an open run has been marked so, or deleted."""
+    return not tx.run("SELECT 1 FROM runs WHERE id = ? AND erased = 0", (id,))
+
+
 def mark_erased(tx: Transaction, id: str) -> None:
     tx.send("UPDATE runs SET context = '{}', erased = 1 WHERE id = ?", (id,))
     context_index.refresh(tx, "runs", [id])

@@ -116,7 +116,7 @@ def test_a_store_that_was_deleted_acknowledges_no_write(root):
             remember(other, "In the new store.")
             with pytest.raises(StoreError, match="deleted or replaced"):
                 run.remember("Lost.")
-        with pytest.raises(StoreError, match="Restart this process"):
+        with pytest.raises(StoreError, match="Then restart"):
             space.run("a")
     with Space.open(root) as restarted:
         assert shown(prompt_of(restarted)) == ["In the new store."]

@@ -13,7 +13,7 @@ from spacekit.runtime.admin.counts import Counts, reported
 from spacekit.runtime.admin.erase_entries import EntryEraser
 from spacekit.runtime.admin.erase_survey import KINDS, Survey, survey
 from spacekit.runtime.admin.listing import Context
-from spacekit.runtime.erasures import Record
+from spacekit.runtime.erasures import hashed
 from spacekit.runtime.input_checks import checked_filter, item_of_batch
 from spacekit.runtime.instance import Instance, log
 from spacekit.runtime.ownership import require_all_instances
@@ -22,11 +22,19 @@ from spacekit.runtime.renames import Renames, require_known_names
 from spacekit.runtime.tracing.audit import Action, action, actor_name
 from spacekit.runtime.tracing.events import StoreErased
 from spacekit.runtime.tracing.redaction import redact_run
-from spacekit.store import context_index, deleting, erasures, notebooks, sessions, spaces, traces
+from spacekit.store import (
+    context_index,
+    deleting,
+    erasures,
+    notebooks,
+    sessions,
+    spaces,
+    traces,
+    turns,
+)
 from spacekit.store.database import PAUSE_FOR_WRITERS, Database, batches
 from spacekit.store.erasures import ALL_INSTANCES
 from spacekit.store.listing import Selection, instances
-from spacekit.store.rows import FOREVER
 from spacekit.text import one_line
 
 SCRUB_SECONDS = 60
@@ -110,11 +118,8 @@ class Erasure:
         if not target.entry:
             return []
         with self._instance.database.read() as tx:
-            each = [target._replace(instance=name) for name in names]
-            known = (erase_records.target_of(tx, one, survey(tx, one)) for one in each)
-            records = [Record.of(one.as_row(ALL_INSTANCES, FOREVER)) for one in known]
-            found = erase_records.copies(tx, records, names)
-        return [target._replace(instance=copy.instance, entry=copy.entry) for copy in found]
+            found = erase_records.copies_of_id(tx, target.entry, names)
+        return [target._replace(instance=name, entry=id) for id, name in found.items()]
 
     def _preview(self, instance: str, target: Selection) -> dict[str, int]:
         with self._instance.database.read() as tx:
@@ -130,11 +135,14 @@ class Erasure:
             return self._preview(instance.name, target)
         given, wanted = self._filters, target._replace(instance=instance.name)
         with action(instance, actor, claim=False) as act:
+            turns.begin_upkeep(act.tx)
+            if not wanted.entry:  # Its overlay's lock does that.
+                turns.hold_off_writers(act.tx, [(instance.name, hashed(wanted.context).values())])
             found = survey(act.tx, wanted, act.ledger)
             self._edited_files |= erase_warnings.files_edited_since(act.tx, found.versions)
             # It is recorded even if nothing is found, since a backup may hold what it is for.
             covered = ALL_INSTANCES if self._all_instances else instance.name
-            row = erase_records.target_of(act.tx, wanted, found).as_row(covered, act.ledger.now)
+            row = erase_records.target_of(act.tx, wanted, found).as_row(covered, instance.now())
             self._broken_merges |= carry_out(act, self._renames, wanted, found)
             erasures.add(act.tx, [row])
             counts, keys = found.counts(), sorted(wanted.context)

@@ -4,14 +4,15 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from spacekit.runtime.admin.erase_survey import Survey
+from spacekit.runtime.admin.erase_survey import Survey, survey
 from spacekit.runtime.erasures import ErasedEntry, Erasures, Record, Target, hashed
 from spacekit.store import context_index, entries, fingerprints, merges, overlays, proposals
 from spacekit.store.context_index import Pair
 from spacekit.store.database import Transaction
+from spacekit.store.erasures import ALL_INSTANCES
 from spacekit.store.listing import Selection, overlays_of
 from spacekit.store.proposals import ProposalRow
-from spacekit.store.rows import Row
+from spacekit.store.rows import FOREVER, Row
 
 
 def target_of(tx: Transaction, wanted: Selection, found: Survey) -> Target:
@@ -31,12 +32,8 @@ def _erased_entry(tx: Transaction, id: str, found: Survey) -> ErasedEntry:
     for row in rows:
         address = addresses[row.overlay]
         prints.add(fingerprints.of_version(address, row))
-        texts = [row.text, ""] if row.key else [row.text]
-        prints.update(
-            fingerprints.of_fact(address, row.agent, row.key, text)
-            for text in texts
-            if text is not None
-        )
+        said = {(row.key, row.text or ""), (row.key, ""), (None, row.text or "")} - {(None, "")}
+        prints.update(fingerprints.of_fact(address, row.agent, *one) for one in said)
     parts = merges.still_merged_parts(tx, [row for row in versions if row.id == id]) - {id}
     home = next((addresses[row.overlay] for row in rows if row.id == id), address)
     return ErasedEntry(
@@ -57,13 +54,37 @@ def selections(
     for record in records:
         for instance in filter(record.is_for, instances):
             if wanted := _selection(tx, record, instance):
-                entry = record.target.entry
-                ids = [entry.id, *entry.parts] if entry else [None]
-                yield from (wanted._replace(entry=id) for id in ids)
-    yield from copies(tx, records, instances)
+                yield from (wanted._replace(entry=id) for id in _own_ids(record, instance))
+    yield from _copies(tx, records, instances)
 
 
-def copies(tx: Transaction, records: Sequence[Record], instances: Sequence[str]) -> list[Selection]:
+def _own_ids(record: Record, instance: str) -> Sequence[str | None]:
+    """An entry that was gone at its erasure has no fingerprints, so its copy goes by its id."""
+    if not (entry := record.target.entry):
+        return [None]
+    derived = [] if entry.fingerprints else [fingerprints.id_of_copy(instance, entry.id)]
+    return [entry.id, *entry.parts, *derived]
+
+
+def copies_of_id(tx: Transaction, id: str, instances: Sequence[str]) -> dict[str, str]:
+    """The id of each copy of an entry, with its instance. The entry itself may be long gone."""
+    found, records = {}, []
+    for instance in instances:
+        for one in (id, fingerprints.id_of_copy(instance, id)):
+            wanted = Selection(instance, entry=one)
+            if (there := survey(tx, wanted)).versions or there.proposals:
+                found[one] = instance
+                records.append(
+                    Record.of(target_of(tx, wanted, there).as_row(ALL_INSTANCES, FOREVER))
+                )
+    found |= {copy.entry: copy.instance for copy in _copies(tx, records, instances) if copy.entry}
+    found.pop(id, None)
+    return found
+
+
+def _copies(
+    tx: Transaction, records: Sequence[Record], instances: Sequence[str]
+) -> list[Selection]:
     """The entries that are copies of erased ones. Each overlay that may have some is read once."""
     homes = defaultdict[tuple[str, tuple[tuple[str, int], ...]], list[Record]](list)
     for record in records:
@@ -78,13 +99,14 @@ def copies(tx: Transaction, records: Sequence[Record], instances: Sequence[str])
             for overlay in overlays_of(tx, Selection(instance, (memory,), context=values)):
                 for row in entries.of_overlay(tx, overlay.id):
                     for record in known.of_version(overlay.address, row):
-                        if _is_a_copy(record, row) and (one := _selection(tx, record, instance)):
+                        one = _selection(tx, record, instance)
+                        if one and _is_a_copy(record, row):
                             found[row.id] = one._replace(entry=row.id)
     return list(found.values())
 
 
 def _is_a_copy(record: Record, row: Row) -> bool:
-    """Erasing the entry by its own id takes its parts, and the merges that it went into."""
+    """Erasing by the record's own ids takes its parts, and the merges that it went into."""
     entry = record.target.entry
     return bool(entry and row.id not in (entry.id, *entry.parts, *entry.merges))
 

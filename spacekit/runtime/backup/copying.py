@@ -11,7 +11,7 @@ from spacekit.runtime.instance import Instance, Progress, log
 from spacekit.runtime.ownership import OtherSpaceError, belongs_to, of_other_spaces
 from spacekit.runtime.tracing.audit import Action, action
 from spacekit.runtime.tracing.events import StoreCopied
-from spacekit.store import entries, erasures, fingerprints, merges, transfer
+from spacekit.store import entries, erasures, fingerprints, merges, transfer, turns
 from spacekit.store.listing import Selection, instances, overlays_of
 from spacekit.store.rows import Part, Row, stored_parts
 from spacekit.text import listed
@@ -31,8 +31,11 @@ def copy_entries(
         raise RefusedError("An instance cannot be copied into itself.", "Name another.")
     added, done, guard = Counter[str](), 0, Guard(ignore_erasures)
     with action(target, actor) as act:
+        turns.begin_upkeep(act.tx)
         _check_source(act, target.space, source.instance)
-        erased = Erasures(map(Record.of, erasures.in_order(act.tx)))
+        records = map(Record.of, erasures.in_order(act.tx))
+        # What the source has kept past an erasure of its own was said later, whatever its date.
+        erased = Erasures(one for one in records if not one.is_for(source.instance))
         for overlay in overlays_of(act.tx, source):
             overlay.count_to(act.tx, act.ledger.now)
             if overlay.address.notebook or not overlay.live:

@@ -1,6 +1,7 @@
 """Write an export to a stream or a file, and copy a whole store that way."""
 
 import io
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -128,6 +129,18 @@ class ErasuresExport(StoreExport):
 
     def rows(self, tx: Transaction) -> Iterable[tuple[str, Fields]]:
         return self._erasures(tx)
+
+    def write_file(self, path: Path, progress: Progress | None) -> dict[str, int]:
+        """After a store is lost, the earlier file may be all that is left of its erasures."""
+        if self.mark.encode() in first_bytes(path) and not self.instance.database.is_new():
+            with self.instance.database.read() as tx, path.open(encoding="utf-8") as earlier:
+                kept = {row["id"] for _, row in self._erasures(tx)}
+                if set(re.findall(r'"id":"(\w+)"', earlier.read())) - kept:
+                    raise RefusedError(
+                        f"{path} has erasures that this store lacks. It was left untouched.",
+                        "Import it first. If they were withdrawn, delete it.",
+                    )
+        return super().write_file(path, progress)
 
 
 def _require_importable(line: str, number: int) -> None:

@@ -20,7 +20,7 @@ from spacekit.runtime.tracing.events import (
     MemoryRemembered,
 )
 from spacekit.runtime.tracing.recorder import Recorder
-from spacekit.store import entries
+from spacekit.store import entries, turns
 from spacekit.store.database import Transaction
 from spacekit.store.ledger import Ledger
 from spacekit.store.rows import Row
@@ -75,12 +75,14 @@ class Writer:
         self._traced_warnings = traced_warnings
         self._tx, self._memory = ledger.tx, binding.memory.name
         self.warnings: list[RunWarning] = []
+        if later_erasures:
+            turns.begin_writing(self._tx, recorder.run.instance, recorder.run.context)
         if notebook := binding.notebook:  # It may have gone since the run started.
             live_notebook(self._tx, notebook.instance, notebook.id, ledger.now, lock=True)
         days = binding.memory.retention_days
         held = ledger.hold(binding.addresses, create=True, retention_days=days)
         self._overlays, self._erasures = {overlay.id: overlay for overlay in held}, later_erasures
-        if later_erasures:  # Only now, since the lock may have waited for one.
+        if later_erasures:  # Only now, since the locks may have waited for one.
             self._refuse_if_erased()
             later_erasures.catch_up(self._tx, then=self._refuse_if_erased)
         self._planner = Planner(ledger, self._overlays, request, binding, recorder.run)
@@ -134,7 +136,7 @@ class Writer:
         if not self._erasures or self._erasures.is_empty:
             return
         run, places = self._recorder.run, self._binding.places()
-        said = [(fact.key, fact.text)] if fact else []
+        said = [(fact.key, fact.text), (None, fact.text)] if fact else []
         if self._erasures.of_write(places, run.context, run.started, said):
             raise ErasedError(
                 "What this run writes was erased after the run began, so nothing was stored.",

@@ -126,7 +126,10 @@ class Recorder:
             redact_run(tx, self.run.id)  # It was erased while it ran, and has said more since.
 
     def _flush(self, tx: Transaction) -> None:
-        traces.append(tx, [row for row, _ in self._pending[self._flushed :]])
+        rows = [row for row, _ in self._pending[self._flushed :]]
+        if self._seq and any(row.due for row in rows) and traces.is_erased(tx, self.run.id):
+            rows = [row.without_inputs() for row in rows]
+        traces.append(tx, rows)
         self._flushed = len(self._pending)
 
 

@@ -2,6 +2,8 @@
 
 import io
 import json
+import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from datetime import timedelta
 
 import pytest
@@ -158,6 +160,74 @@ def test_an_entry_erased_in_all_instances_takes_its_copies(open_space):
     assert "zqu" not in everything(space)
 
 
+def test_erasing_an_entry_that_is_long_gone_takes_its_copies(open_space, clock):
+    space = open_space(FILES)
+    entry = remember(space, "zqu", context=BOB).entry
+    space.for_instance("staging").store.copy_from("default")
+    space.for_instance("third").store.copy_from("staging")
+    space.store.forget(entry.id)
+    clock.advance(days=31)
+    space.store.prune()
+    assert space.store.erase(entry=entry.id, all_instances=True)["entries"] == 2
+    assert "zqu" not in everything(space)
+
+
+def test_what_is_said_later_is_copied_whatever_its_date(space, clock):
+    space.store.erase(context=ANN, all_instances=True)
+    clock.advance(days=5)
+    with space.run("a", ANN) as run:
+        run.remember("Moved to Bonn.", stated="2020-01-01")
+    assert space.for_instance("staging").store.copy_from("default")["erased"] == 0
+
+
+def test_a_file_of_erasures_is_not_replaced_by_one_that_lacks_some(space, empty, tmp_path):
+    space.store.erase(context=ANN)
+    space.store.export_to(path := tmp_path / "erasures.jsonl", erasures=True)
+    empty.store.erase(context=BOB)
+    with pytest.raises(RefusedError, match="Import it first"):
+        empty.store.export_to(path, erasures=True)
+    empty.store.import_(path.read_text().splitlines())
+    assert empty.store.export_to(path, erasures=True)["erasures"] == 2
+
+
+@pytest.mark.parametrize("job", ["import", "replace", "copy"])
+def test_an_erasure_during_a_long_job_takes_what_that_brings(open_space, empty, job):
+    space, other = open_space(FILES), open_space()
+    source = space.for_instance("source") if job == "copy" else empty
+    with source.run("a", ANN) as run:
+        run.remember_many(f"zqu {n}" for n in range(1200))
+    remember(space, "Bob's.", context=BOB)
+    with ThreadPoolExecutor(1) as pool:
+        erasures = []
+
+        def erase(done):
+            if not erasures:
+                erasures.append(pool.submit(other.store.erase, context=ANN))
+                wait(erasures, timeout=0.5)
+
+        if job == "copy":
+            space.store.copy_from("source", progress=erase)
+        else:
+            space.store.import_(lines_of(source), replace=job == "replace", progress=erase)
+        assert erasures[0].result()["entries"] == 1200
+    assert space.store.entries(context=ANN) == []
+
+
+def test_a_first_write_beside_an_erasure_is_refused_or_erased(open_space):
+    def write(run, seconds):
+        time.sleep(seconds)
+        return run.call("remember", {"text": "zqu"})
+
+    space, other = open_space(FILES), open_space()
+    with ThreadPoolExecutor(1) as pool:
+        for number in range(30):
+            with other.run("a", context := {"user": number}) as run:
+                written = pool.submit(write, run, number / 3000)
+                space.store.erase(context=context)
+                written.result()
+    assert space.store.entries() == []
+
+
 def test_a_repeated_moving_in_leaves_out_an_erased_entry(open_space):
     space = open_space(FILES)
     facts = [{"text": text, "context": BOB} for text in ("zqu", "Stays.")]
@@ -187,7 +257,8 @@ def test_a_run_that_began_before_an_erasure_cannot_write_after_it(open_space, fi
         for _ in range(2):
             with pytest.raises(RefusedError, match="erased after the run began"):
                 run.remember("Came late.")
-    assert "Came late." not in everything(space)
+        run.recall("Came late." if "memory" not in filter else "Stays.")
+        assert "Came late." not in everything(space)
     assert remember(space, "In a new run.", context=ANN).outcome == "added"
 
 
@@ -197,6 +268,7 @@ def test_an_open_run_loses_only_what_was_erased(open_space):
         space.store.erase(context=ANN)
         space.store.erase(entry=run.remember("zqu").entry.id)
         assert run.call("remember", {"text": "zqu"}).refused
+        assert run.call("remember", {"text": "zqu", "key": "other"}).refused
         run.remember("Something else.")
     assert texts(space.store.entries()) == ["Something else."]
 
@@ -222,6 +294,7 @@ def test_a_list_of_people_to_erase_is_read_as_meant(root, text):
     "text, cause",
     [
         ("user=ann # on Monday", "a comment on a line of its own"),
+        *((f"user={value}", "not a context") for value in ('"ann', "ann,", "ann;")),
         ('[{"user": "ann"},', "JSON list"),
     ],
 )

@@ -34,9 +34,32 @@ def test_replacing_makes_an_instance_equal_to_the_copy_while_it_is_in_use(open_s
     with server.run("a", ANN) as run:
         assert texts(run.recall("opens")) == ["Opens at 11."]
         space.store.import_(backup.splitlines(), replace=True)
-        assert in_any_order(exported(space)) == in_any_order(backup) and index_is_true(space)
+        restored = [one for one in in_any_order(exported(space)) if run.id not in one]
+        assert restored == in_any_order(backup) and index_is_true(space)
         assert texts(run.recall("opens")) == ["Opens at 9."]
     assert shown(prompt_of(server, context=ANN)) == before
+    assert space.traces.summary(run.id).status == "ok"
+
+
+def test_the_plan_counts_only_the_entries_that_would_come_back(open_space):
+    space, plans = open_space(FILES), []
+    remember(space, "Backed up.", context=ANN)
+    backup = exported(space).splitlines()
+    space.store.erase(everything=True)
+    remember(space, "Since.", context=ANN)
+    for ignore in (False, True):
+        with pytest.raises(RefusedError):
+            space.store.import_(backup, replace=True, ignore_erasures=ignore, approve=plans.append)
+    assert [(*plan.replaced["default"], plan.left_out) for plan in plans] == [(1, 0, 1), (1, 1, 0)]
+
+
+def test_the_copy_s_erasures_take_the_tokens_that_a_restore_keeps(open_space, root, clock):
+    space = open_space(FILES)
+    space.tokens.create("a", ANN)
+    with Space.open(root, ":memory:", clock=clock) as other:
+        other.store.erase(context=ANN)
+        space.store.import_(exported(other).splitlines(), replace=True)
+    assert space.tokens.list() == []
 
 
 def test_replacing_keeps_other_instances_tokens_and_erasures(open_space):
@@ -76,7 +99,7 @@ def test_the_command_asks_before_it_replaces(root):
         space.store.export_to(root / "backup.jsonl")
         remember(space, "Since.", context=ANN)
         asked = cli("store", "import", "backup.jsonl", "--replace", cwd=root, code=1)
-        assert "'default', which has 2 entries, by the export's 1" in asked.stderr
+        assert "'default', which has 2 entries, by 1 from the export" in asked.stderr
         assert len(space.store.entries()) == 2
         cli(
             "store",

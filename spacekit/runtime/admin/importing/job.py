@@ -14,18 +14,21 @@ from spacekit.runtime.admin.counts import reported
 from spacekit.runtime.admin.erase_survey import KINDS, survey
 from spacekit.runtime.admin.importing.screening import Screen
 from spacekit.runtime.backup.export_format import TABLES
+from spacekit.runtime.backup.merging import version_from
 from spacekit.runtime.backup.restore import LineError, Loader, Reader, bounded_lines
 from spacekit.runtime.erasures import Erasures, Guard, Record
 from spacekit.runtime.instance import Instance, Progress, log
 from spacekit.runtime.ownership import OUTSIDE_A_SPACE, belongs_to, of_other_spaces
 from spacekit.runtime.renames import Renames
+from spacekit.runtime.times import DAY
 from spacekit.runtime.tracing.audit import Action, action
 from spacekit.runtime.tracing.events import StoreErased, StoreImported
-from spacekit.store import deleting, erasures, listing, traces
+from spacekit.store import deleting, erasures, listing, traces, turns
 from spacekit.store.database import Transaction
 from spacekit.store.erasures import ErasureRow
 from spacekit.store.ledger import Ledger
 from spacekit.store.listing import Selection
+from spacekit.store.rows import Address
 from spacekit.store.transfer import PAGE, Fields
 from spacekit.text import listed
 
@@ -46,7 +49,9 @@ class ImportPlan:
     """What an import would delete from the store."""
 
     replaced: dict[str, tuple[int, int]]
-    """For each instance that it replaces: how many entries it has now, and the export has."""
+    """For each instance that it replaces: how many entries it has now, and will have."""
+    left_out: int
+    """How many more the export has for those instances, but an erasure covers."""
     erased: dict[str, int]
     """What the export's erasures would take, by kind of record."""
 
@@ -66,7 +71,8 @@ class Import:
         self._instance, self._options = instance, options
         self._renames, self._guard = Renames(instance.catalog), Guard(options.ignore_erasures)
         self._replaced = Counter[str]()
-        """The instances to replace, each with its entries in the export."""
+        """The instances to replace, each with the entries that it will have."""
+        self._entries_left_out = 0
         self._carried: list[Record] = []
         """The export's own records of erasures."""
 
@@ -99,15 +105,25 @@ class Import:
         if "context" in reader.header():
             message = "This is one person's export, so it cannot replace a whole instance."
             raise RefusedError(message, "Import it without --replace.")
-        for table, row in reader.rows():
-            if table != "erasures" and "instance" in row:
+        rows, erased = self._after_erasures(reader.rows()), Erasures()
+        if not (self._options.ignore_erasures or self._instance.database.is_new()):
+            with self._instance.database.read() as tx:
+                erased = self._records_to_screen_by(tx)
+        for table, row in rows:
+            if "instance" in row:
                 self._replaced[row["instance"]] += table == "entries"
+            if table == "entries" and not erased.is_empty:
+                address = Address._make(row[name] for name in Address._fields)
+                if erased.of_version(address, version_from(row)):
+                    self._replaced[address.instance] -= 1
+                    self._entries_left_out += 1
         if not self._replaced:
             raise RefusedError("The export holds no instance.", "Import it without --replace.")
         spool.seek(0)
         return spool
 
     def _after_erasures(self, rows: Iterator[tuple[str, Fields]]) -> Iterator[tuple[str, Fields]]:
+        self._carried = []
         for table, row in rows:
             if table != "erasures":
                 return chain([(table, row)], rows)
@@ -131,7 +147,8 @@ class Import:
                 name: (listing.count_live(tx, name, now), entries)
                 for name, entries in sorted(self._replaced.items())
             }
-        if (replaced or +erased) and not approve(ImportPlan(replaced, dict(+erased))):
+        plan = ImportPlan(replaced, self._entries_left_out, dict(+erased))
+        if (plan.replaced or plan.erased) and not approve(plan):
             raise RefusedError("Nothing was imported.", "The plan was not approved.")
 
     def _check_owners(self, tx: Transaction) -> None:
@@ -150,19 +167,21 @@ class Import:
         return [one for one in self._carried if one.row.time > known.get(one.row[:2], -1)]
 
     def _to_erase(self, tx: Transaction, records: Sequence[Record]) -> Iterator[Selection]:
-        return erase_records.selections(tx, records, self._kept_instances(tx))
-
-    def _kept_instances(self, tx: Transaction) -> list[str]:
-        return [name for name in listing.instances(tx) if name not in self._replaced]
+        """In the instances that are not replaced."""
+        kept = [name for name in listing.instances(tx) if name not in self._replaced]
+        return erase_records.selections(tx, records, kept)
 
     def _load(self, reader: Reader, rows: Iterator[tuple[str, Fields]]) -> Imported:
         instance, progress, done = self._instance, self._options.progress, 0
         with action(instance, self._options.actor, claim=False) as act:
+            turns.begin_upkeep(act.tx)
             self._check_owners(act.tx)
+            new = self._new(act.tx)
+            self._hold_off_writers(act.tx, new)
             for name in sorted(self._replaced):
-                deleting.drop_instance(act.tx, name, except_run=act.id)
+                deleting.drop_instance(act.tx, name, running_since=act.ledger.now - DAY)
             screening = self._records_to_screen_by(act.tx)
-            added, has_erased = self._take_in_erasures(act)
+            added, has_erased = self._take_in_erasures(act, new)
             loader = Loader(act, instance.space)
             screen = Screen(act, self._renames, loader, screening, self._guard)
             add = loader.add if screening.is_empty else screen.add
@@ -193,12 +212,23 @@ class Import:
         rows = (row for row in erasures.in_order(tx) if row.time > passed.get(row[:2], -1))
         return Erasures(map(Record.of, rows))
 
-    def _take_in_erasures(self, act: Action) -> tuple[int, bool]:
+    def _hold_off_writers(self, tx: Transaction, new: Sequence[Record]) -> None:
+        names = listing.instances(tx) if new else []
+        of_callers = (record for record in new if not record.target.entry)
+        filters = (
+            (name, record.target.context.values())
+            for record in of_callers
+            for name in filter(record.is_for, names)
+        )
+        turns.hold_off_writers(tx, filters)
+
+    def _take_in_erasures(self, act: Action, new: list[Record]) -> tuple[int, bool]:
         """Returns how many records were new, and whether they erased anything."""
-        tx, new, erased = act.tx, self._new(act.tx), Counter[str]()
+        tx, erased = act.tx, Counter[str]()
         if self._options.ignore_erasures:
             new = [record for record in new if not self._would_erase(tx, record)]
-        for wanted in self._to_erase(tx, new):
+        names = sorted({*listing.instances(tx), *self._replaced})  # Those have kept their tokens.
+        for wanted in erase_records.selections(tx, new, names):
             with Ledger(tx, act.ledger.now) as ledger:  # The action's would keep every overlay.
                 found = survey(tx, wanted, ledger)
                 erase.carry_out(act._replace(ledger=ledger), self._renames, wanted, found)

@@ -188,7 +188,7 @@ class MovingIn:
         kept = []
         for one in due:
             fact = one.fact
-            said = [(fact.key, fact.text)]
+            said = [(fact.key, fact.text), (None, fact.text)]
             if fact.key and fact.key_is_id:  # The same record, whatever it says now.
                 said += [(fact.key, ""), (f"{one.folder}/{fact.key}", "")]
             covering = self._erasures.of_write(binding.places(), context, fact.stated or 0, said)
@@ -227,6 +227,7 @@ class MovingIn:
             return
         recorder, start = self._start(request)
         self._warn(start.warnings)
+        due = self._not_erased(due, context, binding)  # From its start, the run sees to that.
         write_set = WriteSet(
             self._instance, request, start.bindings, recorder, self._warn, start.later_erasures
         )
