@@ -249,7 +249,8 @@ def test_the_store_behaves_as_its_model(open_space, clock):
         @rule()
         def prune(self):
             expired = sum(len(self.facts[user]) - len(self.live(user)) for user in self.facts)
-            assert self.space.store.prune()["entries"] == expired
+            assert self.space.store.prune()["entries"] <= expired  # Writes have pruned the others.
+            assert self.space.store.stats().overdue == 0
             self.facts, self.undoable = {user: self.live(user) for user in self.facts}, []
 
         @rule()
@@ -264,7 +265,7 @@ def test_the_store_behaves_as_its_model(open_space, clock):
             self.by_a_person()
             planned = self.space.store.erase(context={"user": user}, dry_run=True)
             assert self.space.store.erase(context={"user": user}) == planned
-            assert planned["entries"] == len(self.facts[user])
+            assert len(self.live(user)) <= planned["entries"] <= len(self.facts[user])
             self.facts[user], self.undoable = [], []
 
         @invariant()

@@ -207,10 +207,10 @@ def test_a_missing_extra_says_how_to_install_it(root, store, monkeypatch):
 
 
 def test_a_write_takes_three_round_trips(open_space, monkeypatch):
-    trips, exchange = [], Pipeline.run
+    trips, exchange = [], Pipeline.rows_of
     with open_space().run("a") as run:
         run.remember("First.", "k")
-        monkeypatch.setattr(Pipeline, "run", lambda *all: trips.append(all) or exchange(*all))
+        monkeypatch.setattr(Pipeline, "rows_of", lambda *all: trips.append(all) or exchange(*all))
         assert [run.remember("Next.", key).outcome for key in ("k", None)] == ["replaced", "added"]
         assert len(trips) == 6
 

@@ -97,6 +97,7 @@ def test_edit_search_and_forget_an_entry(page, space):
     page.keyboard.press("Enter")
     [hit], _ = space.overlay("customer-notes", "support", CONTRACT).recall("emails")
     expect(page.locator("#search li")).to_contain_text(f"{hit.score:.2f} runtime Prefers email.")
+    page.wait_for_load_state()  # The dialog needs the page's scripts.
     item.get_by_role("button", name="Forget").click()
     page.get_by_role("dialog").get_by_text("Cancel").click()
     assert len(space.store.entries()) == 1
