@@ -83,7 +83,7 @@ def test_the_order_of_two_imports_does_not_matter(space, empty, erasures_first, 
     assert records(exported(empty, context=BOB)) == records(exported(space, context=BOB))
 
 
-def test_an_export_s_erasures_delete_only_once_approved(space, empty):
+def test_an_export_s_erasures_delete_only_once_approved(space, empty, caplog):
     empty.store.import_(lines_of(space))
     planned = space.store.erase(context=ANN)
     erasures, plans = lines_of(space, erasures=True), []
@@ -92,6 +92,8 @@ def test_an_export_s_erasures_delete_only_once_approved(space, empty):
         empty.store.import_(erasures, approve=plans.append)
     assert "zqu first" in everything(empty)
     assert [plan.erased for plan in plans] == [{k: n for k, n in planned.items() if n}]
+    empty.store.import_(erasures, approve=lambda plan: True)
+    assert "have deleted for good: entries: 2" in caplog.text and "zqu" not in everything(empty)
 
 
 def test_one_person_s_export_carries_no_erasure_and_none_carries_that_of_everything(space):

@@ -23,6 +23,7 @@ from spacekit.runtime.renames import Renames
 from spacekit.runtime.times import DAY
 from spacekit.runtime.tracing.audit import Action, action
 from spacekit.runtime.tracing.events import StoreErased, StoreImported
+from spacekit.runtime.tracing.timeline import counted
 from spacekit.store import deleting, erasures, listing, traces, turns
 from spacekit.store.database import Transaction
 from spacekit.store.erasures import ErasureRow
@@ -181,7 +182,7 @@ class Import:
             for name in sorted(self._replaced):
                 deleting.drop_instance(act.tx, name, running_since=act.ledger.now - DAY)
             screening = self._records_to_screen_by(act.tx)
-            added, has_erased = self._take_in_erasures(act, new)
+            added, erased = self._take_in_erasures(act, new)
             loader = Loader(act, instance.space)
             screen = Screen(act, self._renames, loader, screening, self._guard)
             add = loader.add if screening.is_empty else screen.add
@@ -200,7 +201,8 @@ class Import:
             act.recorder.add(StoreImported(counts, sorted(self._replaced)))
         for warning in warnings:
             log.warning("%s", warning)
-        if has_erased:
+        if erased:
+            log.warning("The export's erasures have deleted for good: %s.", counted(erased))
             erase.clean_up(instance.database)
         if progress:
             progress(done)
@@ -222,8 +224,8 @@ class Import:
         )
         turns.hold_off_writers(tx, filters)
 
-    def _take_in_erasures(self, act: Action, new: list[Record]) -> tuple[int, bool]:
-        """Returns how many records were new, and whether they erased anything."""
+    def _take_in_erasures(self, act: Action, new: list[Record]) -> tuple[int, Counter[str]]:
+        """Returns how many records were new, and what they erased."""
         tx, erased = act.tx, Counter[str]()
         if self._options.ignore_erasures:
             new = [record for record in new if not self._would_erase(tx, record)]
@@ -240,7 +242,7 @@ class Import:
         if erased.total():
             counts = reported({kind: erased[kind] for kind in KINDS})
             act.recorder.add(StoreErased(counts, None, None, None, []))
-        return len(new), bool(erased.total())
+        return len(new), +erased
 
     def _would_erase(self, tx: Transaction, record: Record) -> bool:
         return any(any(survey(tx, one).counts().values()) for one in self._to_erase(tx, [record]))
