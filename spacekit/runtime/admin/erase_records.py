@@ -77,7 +77,11 @@ def copies_of_id(tx: Transaction, id: str, instances: Sequence[str]) -> dict[str
                 records.append(
                     Record.of(target_of(tx, wanted, there).as_row(ALL_INSTANCES, FOREVER))
                 )
-    found |= {copy.entry: copy.instance for copy in _copies(tx, records, instances) if copy.entry}
+    # A merge goes with its part. Erasing it by its own id would take its other parts too.
+    merged = {id for one in records if one.target.entry for id in one.target.entry.merges}
+    for copy in _copies(tx, records, instances):
+        if copy.entry and copy.entry not in merged:
+            found[copy.entry] = copy.instance
     found.pop(id, None)
     return found
 

@@ -174,6 +174,16 @@ def test_erasing_an_entry_that_is_long_gone_takes_its_copies(open_space, clock):
     assert "zqu" not in everything(space)
 
 
+def test_erasing_a_part_of_a_copied_merge_spares_the_other_part(open_space):
+    space = open_space(notes_space("scope: []"))
+    part, other = (remember(space, t, context=c).entry for t, c in (("zqu", ANN), ("Bob's.", BOB)))
+    space.run("a", BOB).remember("zqu and Bob's.", replaces=[other.id, part.id])
+    space.for_instance("staging").store.copy_from("default")
+    planned = space.store.erase(entry=part.id, all_instances=True, dry_run=True)
+    assert space.store.erase(entry=part.id, all_instances=True) == planned
+    assert "zqu and" not in everything(space) and '"text":"Bob\'s."' in everything(space)
+
+
 def test_what_is_said_later_is_copied_whatever_its_date(space, clock):
     space.store.erase(context=ANN, all_instances=True)
     clock.advance(days=5)
