@@ -62,9 +62,11 @@ class AutoPruner:
 
     def _prune_for_a_moment(self, database: Database, now: int) -> bool:
         """Returns whether there may be more."""
+        from spacekit.store.due_steps import step  # Most commands find nothing due.
+
         with database.write() as tx, Ledger(tx, now) as ledger:
             end = time.monotonic() + _SHARE_SECONDS
-            while due.step(ledger):
+            while step(ledger):
                 self._has_deleted = True
                 if time.monotonic() > end:
                     first = due.first_time(tx)
