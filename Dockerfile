@@ -8,6 +8,11 @@ RUN pip install --no-cache-dir --constraint /source/requirements-dev.txt "/sourc
     && rm -r /source \
     && useradd --system spacekit
 
+# The embedding model is in the image, so that a container needs no network for it.
+ENV HF_HOME=/opt/huggingface
+RUN python -c "from spacekit.search.onnx import OnnxEmbedder; OnnxEmbedder().embed(['Ready?'])" \
+    && chmod -R a+rX "$HF_HOME"
+
 USER spacekit
 ENV SPACEKIT_SPACE=/space.zip
 EXPOSE 8766

@@ -43,7 +43,7 @@ pins: $(VENV)/dev.stamp
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --group dev \
 		--no-header --no-annotate pyproject.toml -o requirements-dev.txt
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --group bench \
-		--extra postgres --extra semantic --extra server --constraint requirements-dev.txt \
+		--extra postgres --extra server --constraint requirements-dev.txt \
 		--no-header --no-annotate pyproject.toml -o benchmarks/requirements.txt
 
 $(BIN)/python:

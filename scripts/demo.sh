@@ -19,7 +19,7 @@ show_failure() {
 # Shows a prompt's command, and of its output only the entries.
 show_entries() {
     printf '$ %s  # only its entries\n' "$1"
-    eval "$1" 2>&1 | awk '/^(<entry |<notice>|error:|help:)/ { print; n++ } END { if (!n) print "(none)" }'
+    eval "$1" 2>&1 | awk '/^<entries>/, /^<\/entries>/ { print; n++ } /^(<notice>|error:|help:)/ { print; n++ } END { if (!n) print "(none)" }'
 }
 oldest_proposal() { spacekit review list | awk 'NR == 1 { print $1 }'; }
 

@@ -15,7 +15,7 @@ _EXPORTS = {
     "runtime.admin.review.proposal": ["Proposal"],
     "runtime.entries.entry": ["Entry"],
     "runtime.entries.hook": ["Hold", "Refuse", "Rewrite", "Write"],
-    "runtime.entries.writer": ["Remembered"],
+    "runtime.entries.remembered": ["Remembered"],
     "runtime.recall.hit": ["Hit"],
     "runtime.runs.async_run": ["AsyncRun"],
     "runtime.runs.run": ["Run"],
@@ -43,7 +43,7 @@ if TYPE_CHECKING:
     from spacekit.runtime.entries.hook import Refuse as Refuse
     from spacekit.runtime.entries.hook import Rewrite as Rewrite
     from spacekit.runtime.entries.hook import Write as Write
-    from spacekit.runtime.entries.writer import Remembered as Remembered
+    from spacekit.runtime.entries.remembered import Remembered as Remembered
     from spacekit.runtime.recall.hit import Hit as Hit
     from spacekit.runtime.runs.async_run import AsyncRun as AsyncRun
     from spacekit.runtime.runs.run import Run as Run

@@ -17,6 +17,7 @@ from spacekit.definitions.sources.source import NoFiles
 from spacekit.errors import NotFoundError, RefusedError
 from spacekit.runtime.delivery import Delivery, Paths, checked_cap, checked_paths
 from spacekit.runtime.instance import Instance
+from spacekit.runtime.recall.modes import Modes
 from spacekit.runtime.request import request_for
 from spacekit.runtime.runs.run import Run
 from spacekit.runtime.runs.start import preview
@@ -240,10 +241,7 @@ class Space:
             raise DefinitionError(found)
         self.startup.check()
         reads = [read for agent in self.canvas().agents.values() for read in agent.reads]
-        if any(read.mode != "keyword" for read in reads):
-            from spacekit.search.vectors import embed
-
-            embed(self._instance.embedder, ["Is the model ready?"])
+        Modes(self._instance).try_model([read.mode for read in reads])
         if any(read.rerank for read in reads):
             from spacekit.search.reranker import checked_scores
 

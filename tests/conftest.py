@@ -1,5 +1,6 @@
 import compileall
 import gc
+import importlib
 import os
 import shutil
 import signal
@@ -12,9 +13,11 @@ from hypothesis import HealthCheck, settings
 
 from spacekit import Space
 from spacekit.runtime.auto_pruning import AutoPruner
+from spacekit.search import embedder
+from spacekit.search.onnx import DEFAULT_MODEL
 from tests.mock_openai import MockOpenAI
 from tests.postgres import Server
-from tests.support import BIN, REPOSITORY, SAMPLE, Clock, write_files
+from tests.support import BIN, REPOSITORY, SAMPLE, Clock, KnowsNoLanguage, write_files
 
 # The libraries under test must not report anywhere, or look for updates.
 os.environ.update(
@@ -26,6 +29,10 @@ os.environ.update(
     PYDANTIC_AI_NO_VERSION_CHECK="1",
     SE_AVOID_STATS="true",
 )
+
+importlib.import_module(
+    "huggingface_hub.constants"
+)  # It reads its settings once, so before a test's.
 
 # A shell ignores Ctrl-C in a job that it starts with `&`, and the job's children inherit that.
 # Tests that press Ctrl-C would then wait for good.
@@ -112,6 +119,19 @@ def plain_environment(monkeypatch):
         monkeypatch.setenv(f"GIT_{role}_EMAIL", "author@example.com")
 
 
+@pytest.fixture(autouse=True)
+def no_model_unless_asked(request, monkeypatch):
+    """Only a test with the marker `model` loads the real one. Other reads go by keyword.
+
+    In this process the default model knows no language, and a new process cannot get it.
+    """
+    if not request.node.get_closest_marker("model"):
+        monkeypatch.setattr(embedder, "_SHARED", {DEFAULT_MODEL: KnowsNoLanguage()})
+        monkeypatch.setenv("HF_HUB_CACHE", os.devnull)
+        monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+        monkeypatch.setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")
+
+
 @pytest.fixture
 def clock():
     return Clock()
@@ -134,7 +154,6 @@ def server():
 def default_model():
     """The folder of the real model, which is downloaded if it is not in the cache."""
     from spacekit.search.model_files import files_of
-    from spacekit.search.onnx import DEFAULT_MODEL
 
     files = files_of(DEFAULT_MODEL)
     files.weights()

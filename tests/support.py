@@ -37,6 +37,18 @@ class Clock:
         self.now += days * DAY + seconds
 
 
+class KnowsNoLanguage:
+    """An embedder with which `hybrid` goes by keyword."""
+
+    name = "knows-no-language"
+
+    def embed(self, texts):
+        return [[1.0, 0.0] for _ in texts]
+
+    def knows(self, text):
+        return False
+
+
 def write_files(root, files):
     for name, content in files.items():
         path = root / name
@@ -99,7 +111,14 @@ def commit_all(folder, message="Change"):
 
 def shown(prompt):
     """The texts of the entries in a prompt, in order."""
-    return re.findall(r"<entry [^>]*>(.*?)</entry>", prompt, re.DOTALL)
+    return [text for _, _, text in entry_lines(prompt)]
+
+
+def entry_lines(prompt):
+    """The id, the marks and the text of each entry in a prompt."""
+    lines = "".join(re.findall(r"<entries>\n(.*?)</entries>", prompt, re.DOTALL))
+    marks = r"(?:\[((?:key=|by=|pinned|expires=|erased)[^\]]*)\] ?)?"
+    return re.findall(rf"(?m)^([0-9a-z]+) {marks}(.*)$", lines)
 
 
 def prompt_of(space, agent="a", **options):

@@ -22,7 +22,7 @@ from spacekit.integrations.providers import openai_tools
 async def turn(space):
     async with space.arun("support", {{"contract_id": 88}}, {{"question": "Email?"}}) as run:
         assert openai_tools(run.tools) and await run.remember("Prefers email.")
-        assert await run.recall("email")
+        assert await run.recall("email", mode="keyword")
 
 with Space.open(".") as space:
     asyncio.run(turn(space))
@@ -42,7 +42,7 @@ def python(code, *arguments, cwd=None):
     return subprocess.run(command, cwd=cwd, capture_output=True, text=True, timeout=60)
 
 
-def test_the_base_install_imports_no_extra(sample):
+def test_plain_use_imports_no_extra_and_no_model(sample):
     done = python(BASE_USE, cwd=sample)
     assert done.returncode == 0, done.stderr
 

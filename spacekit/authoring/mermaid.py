@@ -17,7 +17,7 @@ def mermaid(canvas: Canvas) -> str:
     for n, agent in enumerate(canvas.agents.values()):
         for read in agent.reads:
             arrow = "-.->" if read.optional else "-->"
-            label = "read" if read.load == "full" else f"read, {read.load}"
+            label = "read" if read.load == "auto" else f"read, {read.load}"
             label += ", for some paths" if read.paths else ""
             lines.append(f"{ids[read.name]} {arrow}|{label}| a{n}")
         if agent.write:

@@ -57,8 +57,7 @@ description: Answers questions and remembers what it learns
 memory:
   read:
     - house-style
-    - name: notes
-      load: auto
+    - notes
   write: notes
 ---
 Answer the user's questions. Remember what will still be useful next time.

@@ -1,5 +1,6 @@
 """`hook`: what a coding agent runs at a session's start, and for each prompt."""
 
+import os
 import queue
 import sys
 import threading
@@ -34,7 +35,7 @@ def hook(
         with opt.open_space(space, store, instance) as opened:
             return memory_for(opened, agent, opt.pairs(context), event)
 
-    event = HookEvent(client_named(client))
+    event, was_given_up = HookEvent(client_named(client)), False
     try:
         event = HookEvent.read(event.client, b"" if sys.stdin.isatty() else sys.stdin.buffer.read())
         reply = event.reply(_in_time(read_memory))
@@ -43,8 +44,15 @@ def hook(
             str(error) if isinstance(error, SpacekitError) else f"{type(error).__name__}: {error}"
         )
         note(f"error: {reason}")
-        reply = event.failure(reason)
+        reply, was_given_up = event.failure(reason), isinstance(error, _TooSlowError)
     print_json(reply)
+    if was_given_up:  # An orderly exit can abort while the job is within a model.
+        sys.stdout.flush()
+        os._exit(0)
+
+
+class _TooSlowError(StoreError):
+    pass
 
 
 def _in_time(job: Callable[[], str]) -> str:
@@ -61,7 +69,7 @@ def _in_time(job: Callable[[], str]) -> str:
     try:
         result = done.get(timeout=limits.HOOK_SECONDS)
     except queue.Empty:
-        raise StoreError(
+        raise _TooSlowError(
             f"It took more than {limits.HOOK_SECONDS} seconds.",
             "The store may be busy or out of reach. If it is large, run `spacekit store index`.",
         ) from None

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from spacekit import Hit, Space
+from spacekit import Hit, Run, Space
 from spacekit.cli import options as opt
 from spacekit.cli.output import indented, note, print_json, say
 from spacekit.cli.running import RefOption
@@ -56,7 +56,7 @@ def recall(
         opened.run(agent, *given, session=session, notebook=notebook, prompt=False) as run,
     ):
         hits = run.recall(query, limit, mode, **options)
-    _print_hits(run.id, hits, as_json, scored=bool(query and query.strip()), explain=explain)
+    _print_hits(run, hits, as_json, scored=bool(query and query.strip()), explain=explain)
 
 
 def similar(
@@ -81,7 +81,7 @@ def similar(
         ) as run,
     ):
         hits = run.similar(text)
-    _print_hits(run.id, hits, as_json, scored=True, explain=False)
+    _print_hits(run, hits, as_json, scored=True, explain=False)
 
 
 def get(
@@ -114,9 +114,10 @@ def get(
         note("No entry has that key.")
 
 
-def _print_hits(run: str, hits: list[Hit], as_json: bool, scored: bool, explain: bool) -> None:
+def _print_hits(run: Run, hits: list[Hit], as_json: bool, scored: bool, explain: bool) -> None:
     if as_json:
-        print_json({"run": run, "hits": [hit.as_dict() for hit in hits]})
+        found = [hit.as_dict() for hit in hits]
+        print_json({"run": run.id, "hits": found, "warnings": run.warnings})
         return
     for hit in hits:
         _print_hit(hit, scored, explain)

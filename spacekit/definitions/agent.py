@@ -17,7 +17,7 @@ from spacekit.text import did_you_mean, digest
 
 Load = Literal["full", "relevant", "on-demand", "auto"]
 Mode = Literal["keyword", "semantic", "hybrid"]
-LOADS: tuple[Load, ...] = ("full", "relevant", "on-demand", "auto")
+LOADS: tuple[Load, ...] = ("auto", "full", "relevant", "on-demand")
 MODES: tuple[Mode, ...] = ("keyword", "semantic", "hybrid")
 TOOLS = ("remember", "recall", "forget", "files")
 KEYS = ("description", "inputs", "memory", "model", "renamed_from", "spacekit")
@@ -45,10 +45,11 @@ class Read:
     """One memory of a read set, with its read options."""
 
     name: str
-    load: Load = "full"
+    load: Load = "auto"
     budget: int = 32_000
     optional: bool = False
-    mode: Mode = "keyword"
+    mode: Mode | None = None
+    """None is `hybrid`, or `keyword` while the default model cannot be had."""
     limit: int = 3
     threshold: float = 0.0
     fields: tuple[tuple[str, float], ...] = ()
@@ -186,7 +187,7 @@ def _read(memory: Settings, node: Node, inputs: tuple[str, ...]) -> Read | None:
         load=options.choice("load", LOADS),
         budget=Read.budget if budget is None else budget,
         optional=options.flag("optional"),
-        mode=options.choice("mode", MODES),
+        mode=options.choice("mode", MODES) if options.node("mode") else None,
         limit=options.whole("limit", 1, limits.HITS) or Read.limit,
         threshold=options.number("threshold", 1) or 0.0,
         fields=_fields(options, inputs),

@@ -92,6 +92,7 @@ def bindings_of(agent: Agent) -> dict[str, Any]:
 
 def options_of(read: Read) -> dict[str, Any]:
     options = {name: getattr(read, name) for name in READ_KEYS[1:]}
+    options["mode"] = read.mode or "hybrid"
     return options | {"fields": dict(read.fields), "paths": list(read.paths)}
 
 

@@ -4,6 +4,8 @@ import os
 import re
 
 ID_PATTERN = r"^[0-9a-z]{1,64}\Z"
+SHORT_ID = 7
+"""How many characters of an entry's id a prompt shows."""
 
 _DIGITS = "0123456789abcdefghjkmnpqrstvwxyz"  # In sort order, and without look-alikes.
 _BYTE_TO_DIGIT = (_DIGITS * 8).encode()

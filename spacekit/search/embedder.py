@@ -10,8 +10,8 @@ from spacekit.errors import SpacekitError
 class Embedder(Protocol):
     """A model.
 
-    It may also have `embed_queries(texts)`, `fits(text)` for its length limit, and
-    `unrelated_cosine` if texts with nothing in common score well above 0.
+    It may also have `embed_queries(texts)`, `fits(text)` for its length limit, `knows(text)` for
+    its languages, and `unrelated_cosine` if texts with nothing in common score well above 0.
     """
 
     @property
@@ -24,6 +24,8 @@ class Embedder(Protocol):
 
 EmbedderChoice = Embedder | str | os.PathLike[str] | None
 
+_ENOUGH_TO_TELL = 2_000
+"""Characters, to tell a text's language."""
 _SHARED: dict[str, Embedder] = {}
 
 
@@ -37,6 +39,14 @@ def embedder_for(choice: EmbedderChoice) -> Embedder:
             "Pass such an object, a model's name, or its folder.",
         )
     return choice
+
+
+def knows(embedder: Embedder, text: str) -> bool:
+    return not hasattr(embedder, "knows") or bool(embedder.knows(text[:_ENOUGH_TO_TELL]))
+
+
+def unrelated_cosine(embedder: Embedder) -> float:
+    return getattr(embedder, "unrelated_cosine", 0.0)
 
 
 def _onnx(model: str) -> Embedder:

@@ -1,7 +1,7 @@
 """What keyword search knows of English: the words that say little, and the forms of one word."""
 
 import threading
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import apsw
@@ -58,6 +58,11 @@ def stem(word: str) -> str:
     """One term for `pays`, `paying` and `paid`. A word in any other script stays as it is."""
     if not (word.isascii() and word.isalpha() and 2 < len(word) <= 40):
         return word
+    return _stem_of_english(word)
+
+
+@lru_cache(maxsize=16_384)
+def _stem_of_english(word: str) -> str:
     with _STEMMING:
         [found] = _porter()(
             _BASES.get(word, word).encode(),

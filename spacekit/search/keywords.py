@@ -1,6 +1,7 @@
 """BM25 over the words of a query and their other forms."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
@@ -20,6 +21,8 @@ _OTHER_FORM = 0.9
 _MOST_FORMS = 8
 _MOST_WORDS_WITH_FORMS = 64
 """The rest of a longer query must match exactly, since each word's forms cost a look-up."""
+
+_IDENTIFIER = re.compile(r"(?=.{5}).*[\d@]")
 
 WeightedTexts = Sequence[tuple[str, float]]
 """The texts of a query, each with its weight."""
@@ -64,8 +67,10 @@ class _Wanted(NamedTuple):
 class Query:
     """A term weighs by how rare it is in the corpora that are searched, and in no other."""
 
-    def __init__(self, fields: WeightedTexts, corpora: Sequence[Corpus]) -> None:
-        """The weights of `fields` add up to 1."""
+    def __init__(
+        self, fields: WeightedTexts, corpora: Sequence[Corpus], unsought: str = ""
+    ) -> None:
+        """The weights of `fields` add up to 1. The words in `unsought` weigh, and match nothing."""
         in_fields = [query_terms(text) for text, _ in fields]
         asked = {term.text: term for found in in_fields for term in found}
         spellings = {text: _spellings(term) for text, term in asked.items()}
@@ -76,8 +81,8 @@ class Query:
         """How many texts have each term."""
         for found_in_corpus in self._postings.values():
             self._frequency.update({term: its.texts for term, its in found_in_corpus.items()})
-        self._texts = sum(corpus.count for corpus in corpora)
-        self._average_length = max(sum(c.total_length for c in corpora) / max(self._texts, 1), 1)
+        self.texts = sum(corpus.count for corpus in corpora)
+        self._average_length = max(sum(c.total_length for c in corpora) / max(self.texts, 1), 1)
         weights = dict.fromkeys(asked, 0.0)
         for found, (_, share) in zip(in_fields, fields, strict=True):
             total = sum(self._rarity(term.text) for term in found)
@@ -89,9 +94,12 @@ class Query:
             )
             for text, term in asked.items()
         }
+        for term in query_terms(unsought):
+            if wanted := self._wanted.get(term.text):
+                wanted.forms.clear()
 
     def _rarity(self, term: str) -> float:
-        return rarity(self._texts, self._frequency[term])
+        return rarity(self.texts, self._frequency[term])
 
     def _forms(
         self, term: str, spellings: dict[str, float], similar: dict[str, float]
@@ -127,6 +135,15 @@ class Query:
                                 most * times / (times + fixed + by_length * lengths[slot])
                             )
         return scores
+
+    def identified(self, corpus: Corpus) -> set[int]:
+        """The slots that have one of the query's identifiers, such as `ORD-48213`."""
+        postings = self._postings[corpus]
+        found = (
+            term for term, its in self._wanted.items() if its.forms and _IDENTIFIER.match(term)
+        )
+        runs = (run for term in found if term in postings for run in postings[term].runs)
+        return {start + at for start, holders in runs for at in holders}
 
     def share_of(self, words: str) -> float:
         """How much of the query's weight these words of it have."""

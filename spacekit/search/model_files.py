@@ -68,12 +68,13 @@ class _HubFiles(ModelFiles):
     in_hub_cache = True
 
     def __init__(self, model: str) -> None:
-        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+        from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
 
-        tokenizer = try_to_load_from_cache(model, TOKENIZER)
-        if not isinstance(tokenizer, str) or not _graph_in(Path(tokenizer).parent):
-            tokenizer = hf_hub_download(model, TOKENIZER)
-        super().__init__(Path(tokenizer).parent)
+        if not (folder := _in_hub_cache(model)):
+            # With no network this fails at once, where a download would try for half a minute.
+            get_hf_file_metadata(hf_hub_url(model, TOKENIZER))
+            folder = Path(hf_hub_download(model, TOKENIZER)).parent
+        super().__init__(folder)
         self._model, self._commit = model, self.folder.name
 
     def _fetch(self, name: str) -> bool:
@@ -119,11 +120,30 @@ class _HubFiles(ModelFiles):
 
 def files_of(model: str) -> ModelFiles:
     """`model` is a folder, or a name on the hub."""
-    if os.path.isdir(model):
-        return ModelFiles(Path(model))
-    if model.startswith(".") or os.path.isabs(model):
+    if not _is_folder(model):
+        return _HubFiles(model)
+    if not os.path.isdir(model):
         raise SpacekitError("There is no such folder.")
-    return _HubFiles(model)
+    return ModelFiles(Path(model))
+
+
+def needs_download(model: str) -> bool:
+    """This asks no server."""
+    with suppress(ValueError):  # Such a name is not on the hub, as loading it will say.
+        return not _is_folder(model) and not _in_hub_cache(model)
+    return False
+
+
+def _is_folder(model: str) -> bool:
+    return os.path.isdir(model) or model.startswith(".") or os.path.isabs(model)
+
+
+def _in_hub_cache(model: str) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    tokenizer = try_to_load_from_cache(model, TOKENIZER)
+    folder = Path(tokenizer).parent if isinstance(tokenizer, str) else None
+    return folder if folder and _graph_in(folder) else None
 
 
 def first_line(error: BaseException) -> str:

@@ -9,9 +9,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from spacekit.errors import SpacekitError
 from spacekit.search import model_settings
+from spacekit.search.filler import other_language
+from spacekit.search.lazy_model import LazyModel
 from spacekit.search.model_files import ModelFiles
 from spacekit.search.model_settings import Pooling, Prefixes
-from spacekit.search.onnx_model import LazyModel, OnnxModel, batches
+from spacekit.search.onnx_model import OnnxModel, batches
+from spacekit.search.terms import folded_words
 
 if TYPE_CHECKING:
     import numpy as np
@@ -24,6 +27,9 @@ DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 _POOLED_OUTPUT = "sentence_embedding"
 """A graph with this output holds the model's pooling and every later step."""
 _BATCH_TEXTS, _BATCH_TOKENS = 32, 32 * 256
+_SIZE_OF_ENGLISH_VOCABULARY = 30_522
+"""That of BERT, which MiniLM and most other English models share."""
+_MANY_UNKNOWN_WORDS = 4
 _UNRELATED = (
     "When does the night train to the coast leave?",
     "Knead the dough, and let it rise for an hour.",
@@ -39,6 +45,8 @@ class _Loaded(NamedTuple):
     prefixes: Prefixes
     lower_case: bool
     window: int
+    english_words: frozenset[str]
+    """The vocabulary of a model that knows only English. Otherwise empty."""
     name: str = ""
 
     def tokenize(self, prefix: str, texts: Sequence[str]) -> Any:
@@ -59,11 +67,11 @@ class OnnxEmbedder:
         query_prefix: str | None = None,
         prefix: str | None = None,
     ) -> None:
+        self.is_default = os.fspath(model) == DEFAULT_MODEL
         self._model = LazyModel(
             os.fspath(model),
             partial(_read, os.fspath(model), query_prefix, prefix),
             role="embedding model",
-            feature="Semantic search",
             variable="SPACEKIT_EMBEDDER",
         )
 
@@ -88,6 +96,24 @@ class OnnxEmbedder:
         cosines = texts @ query / lengths.clip(min=1e-12)
         return round(float(cosines.mean().clip(0, 0.9)), 2)
 
+    def prepare(self, wait: bool) -> None:
+        """Internal: see `LazyModel.prepare`."""
+        self._model.prepare(wait)
+
+    def knows(self, text: str) -> bool:
+        """False for a text in another language than the model's, whose vector means little."""
+        if not (vocabulary := self._model.get().english_words):
+            return True
+        words = [word for word in folded_words(text) if not word.isascii() or word.isalpha()]
+        in_other_scripts = sum(len(word) for word in words if not word.isascii())
+        if 4 * in_other_scripts > sum(map(len, words)) or other_language(set(words)):
+            return False
+        # English has rare words too, so it takes many, or accents, to tell a language by them.
+        unknown = sum(word not in vocabulary for word in words)
+        if any(letter.isalpha() for letter in text if not letter.isascii()):
+            return 2 * unknown <= len(words)
+        return unknown < _MANY_UNKNOWN_WORDS or 3 * unknown <= 2 * len(words)
+
     def fits(self, text: str) -> bool:
         loaded = self._model.get()
         [tokens] = loaded.tokenize(
@@ -109,9 +135,12 @@ def _read(given: str, query_prefix: str | None, prefix: str | None, files: Model
     else:
         output, pooling = model.outputs[0], model_settings.pooling_of(files)
     model_settings.check_prefix_is_pooled(pooling, prefixes)
-    window = (json.loads(model.vocabulary).get("truncation") or {}).get("max_length", 256)
+    tokenizer = json.loads(model.vocabulary)
+    window = (tokenizer.get("truncation") or {}).get("max_length", 256)
+    tokens = tokenizer["model"].get("vocab", ())
+    english = frozenset(tokens if len(tokens) == _SIZE_OF_ENGLISH_VOCABULARY else ())
     lower_case = model_settings.wants_lower_case(files)
-    loaded = _Loaded(model, output, pooling, prefixes, lower_case, window)
+    loaded = _Loaded(model, output, pooling, prefixes, lower_case, window, english)
     sample = _encode(loaded, "", ["a"])
     if sample.ndim != 2 or sample.shape[1] < 2:
         raise SpacekitError(

@@ -1,17 +1,11 @@
-"""Loads and runs a text model in ONNX form, for the embedder and the reranker."""
+"""Runs a text model in ONNX form, for the embedder and the reranker."""
 
-import ctypes
-import os
-import threading
-import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
-from spacekit.errors import SpacekitError, needs_extra
-from spacekit.search.model_files import TOKENIZER, ModelFiles, files_of, first_line
-
-_Loaded = TypeVar("_Loaded")
+from spacekit.errors import SpacekitError
+from spacekit.search.model_files import TOKENIZER, ModelFiles, first_line
 
 _INPUTS = ("input_ids", "attention_mask", "token_type_ids", "position_ids")
 
@@ -80,72 +74,3 @@ def batches(encodings: Sequence[Any], most_texts: int, most_tokens: int) -> Iter
         batch.append(index)
     if batch:
         yield batch
-
-
-class LazyModel(Generic[_Loaded]):
-    """Calls `read` on a model's files at first use, once in each process. A failure is not kept.
-
-    For errors, `role` says what the model is, `feature` what needs it, and `variable` which
-    environment variable names another.
-    """
-
-    def __init__(
-        self,
-        model: str,
-        read: Callable[[ModelFiles], _Loaded],
-        *,
-        role: str,
-        feature: str,
-        variable: str,
-    ) -> None:
-        self._model, self._read = model, read
-        self._role, self._feature, self._variable = role, feature, variable
-        self._lock = threading.Lock()
-        self._loaded: _Loaded | None = None
-        _MODELS.add(self)
-
-    def get(self) -> _Loaded:
-        with self._lock:
-            if self._loaded is None:
-                with needs_extra("semantic", self._feature):
-                    self._loaded = self._load()
-            return self._loaded
-
-    def leave_to_parent(self) -> None:
-        """A forked child has none of the session's threads, so it loads the model again.
-
-        Freeing the inherited session would wait for those threads for ever, even at exit.
-        """
-        if self._loaded is not None:
-            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._loaded))
-        self._lock, self._loaded = threading.Lock(), None
-
-    def _load(self) -> _Loaded:
-        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # It is on by default.
-        os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-        import onnxruntime  # noqa: F401  # A missing extra is reported before any download.
-
-        try:
-            return self._read(files_of(self._model))
-        except ImportError:
-            raise
-        except Exception as error:  # The three libraries share no narrower base.
-            ours = error if isinstance(error, SpacekitError) else SpacekitError(first_line(error))
-            raise SpacekitError(
-                f"Cannot load the {self._role} '{self._model}': {ours.message}",
-                ours.help
-                or f"Set {self._variable} to a folder with tokenizer.json and model.onnx, "
-                "or to a model on the Hugging Face hub while you are online.",
-            ) from error
-
-
-_MODELS: "weakref.WeakSet[LazyModel[Any]]" = weakref.WeakSet()
-
-
-def _after_fork() -> None:
-    for model in _MODELS:
-        model.leave_to_parent()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)

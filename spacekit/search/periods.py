@@ -1,13 +1,13 @@
-"""The dates and periods that a query names. What could as well be something else names none.
+"""The dates and periods that a text names. What could as well be something else names none.
 
 A query is split into words, and each rule below tries to read a phrase from one of them on. No
 rule looks more than a few words ahead, so the time taken is linear in the query's length.
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from typing import NamedTuple
 
 from spacekit.search import date_words as known
@@ -33,26 +33,53 @@ class Period:
     words: str
     """The text of the query that named it."""
 
+    @property
+    def is_outside_its_dates(self) -> bool:
+        """As "before March" is, which is all but March."""
+        return self.words.lower().startswith(("before", "after"))
 
-def periods_in(text: str, today: date, years: range) -> list[Period]:
-    """The distinct periods that `text` names, in its order.
+
+def periods_in(text: str, today: date, years: Sequence[int]) -> list[Period]:
+    """The distinct periods that the query `text` names, in its order.
 
     A date with no year gives one for each of `years`, and 05/12/2031 one for each reading.
     """
+    named: dict[Span, str] = {}
+    for found, words in _phrases(text, today, years, (_range, _since, _before_or_after, _phrase)):
+        for span in found.spans:
+            named.setdefault(span, words)
+    return [Period(*span, words) for span, words in named.items()]
+
+
+def dates_in(text: str, stated: date) -> list[Span]:
+    """The days that an entry is about. With no year, a date is the nearest such to `stated`."""
+    if not _MAY_NAME_A_DATE.search(text.lower()):
+        return []
+    years, spans = range(stated.year - 1, stated.year + 2), []
+    for found, _ in _phrases(text, stated, years, (_range, _phrase)):
+        nearest = sorted(found.spans, key=lambda span: abs(span.first - stated))[:1]
+        spans += nearest if found.yearly else found.spans
+    return list(dict.fromkeys(spans))
+
+
+def _phrases(
+    text: str,
+    today: date,
+    years: Sequence[int],
+    rules: "Sequence[Callable[[_Query, int], _Found | None]]",
+) -> "Iterator[tuple[_Found, str]]":
+    """Each with its words. Of the `rules`, the first that reads a phrase has it."""
     matches = list(_WORD.finditer(text))
     query = _Query(matches, [match[0].lower().replace("’", "'") for match in matches], today, years)
-    named: dict[Span, str] = {}
     end = 0
     for at, word in enumerate(query.words):
         if at < end or not (word[0].isdecimal() or word.removesuffix("'s") in _FIRST_WORDS):
             continue
         if query.continues_a_name(at):
             continue
-        if found := _range(query, at) or _since(query, at) or _phrase(query, at):
+        if found := next(filter(None, (rule(query, at) for rule in rules)), None):
             end = found.end
-            for span in found.spans:
-                named.setdefault(span, text[matches[at].start() : matches[end - 1].end()])
-    return [Period(*span, words) for span, words in named.items()]
+            yield found, text[matches[at].start() : matches[end - 1].end()]
 
 
 class _Query(NamedTuple):
@@ -134,7 +161,7 @@ def _range(query: _Query, at: int) -> _Found | None:
         for first, _ in start.spans:
             near = _spans_at(query.in_years(first.year, first.year + 1), stop_at)
             spans += [Span(first, last) for _, last in near if first <= last][:1]
-    return _Found(spans, stop.end) if spans else None
+    return _Found(spans, stop.end, start.yearly and stop.yearly) if spans else None
 
 
 def _spans_at(query: _Query, at: int) -> list[Span]:
@@ -163,6 +190,35 @@ def _since(query: _Query, at: int) -> _Found | None:
         return None
     spans = [Span(first, query.today) for first, _ in start.spans if first <= query.today]
     return _Found(spans[-1:] if start.yearly else spans, start.end)
+
+
+def _before_or_after(query: _Query, at: int) -> _Found | None:
+    """Reads "before March 2031", "after 5 January", and both with "and" between them."""
+    if not (first := _one_side(query, at)):
+        return None
+    second_at = query.skip(first.end, ",", "and", "but")
+    if query.word(second_at) == query.word(at) or not (second := _one_side(query, second_at)):
+        return first
+    [one], [other] = first.spans, second.spans
+    both = Span(max(one.first, other.first), min(one.last, other.last))
+    return _Found([both], second.end) if both.first <= both.last else first
+
+
+def _one_side(query: _Query, at: int) -> _Found | None:
+    """A date with no year is the latest such that has begun."""
+    side = query.word(at)
+    if side not in ("before", "after"):
+        return None
+    if not (edge := _phrase(query, query.skip(at + 1, "the"), cued=True)) or not edge.spans:
+        return None
+    spans = sorted(edge.spans)
+    if edge.yearly:
+        spans = [span for span in spans if span.first <= query.today][-1:] or spans[:1]
+    if side == "before":  # Of two readings, that which leaves out less.
+        found = existing(lambda one: Span(date.min, one.first - timedelta(1)), spans[-1:])
+    else:
+        found = existing(lambda one: Span(one.last + timedelta(1), date.max), spans[:1])
+    return _Found(found, edge.end) if found else None
 
 
 def _phrase(query: _Query, at: int, cued: bool = False) -> _Found | None:
@@ -476,8 +532,13 @@ def _this_or_last(query: _Query, at: int) -> _Found | None:
 
 
 _FIRST_WORDS = frozenset().union(
-    ("between", "from", "since", "this", "last", "past", "final"),
+    ("between", "from", "since", "before", "after", "this", "last", "past", "final"),
     *(known.MONTHS, known.SEASONS, known.QUARTERS, known.WEEKDAYS, known.DAYS_BACK, known.UNITS),
     *(known.NUMBERS, known.TENS, known.AMOUNTS, known.ORDINALS, known.THIRDS),
 )
 """A phrase starts with one of these or with a digit, so no rule is tried on any other word."""
+_MAY_NAME_A_DATE = re.compile(
+    rf"\d{{4}}|\d[/月월]|day|night|week|month|quarter|year|this|\b(?:{'|'.join(known.MONTHS)}"
+    rf"|{'|'.join(known.SEASONS | known.QUARTERS)})\b"
+)
+"""Every phrase has one of these. Most entries have none, and are spared the rules."""

@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence, Set
 from typing import Any, NamedTuple, Protocol
 
 from spacekit.errors import SpacekitError
+from spacekit.search.lazy_model import LazyModel
 from spacekit.search.model_files import ModelFiles
-from spacekit.search.onnx_model import LazyModel, OnnxModel, batches
+from spacekit.search.onnx_model import OnnxModel, batches
 
 DEFAULT_MODEL = "cross-encoder/ms-marco-MiniLM-L6-v2"
 
@@ -89,7 +90,6 @@ class OnnxReranker:
             os.fspath(model),
             _read,
             role="reranking model",
-            feature="Reranking",
             variable="SPACEKIT_RERANKER",
         )
 

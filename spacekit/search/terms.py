@@ -10,6 +10,7 @@ from functools import cache, lru_cache
 from typing import Literal, NamedTuple
 
 from spacekit.search.english import STOP_WORDS, is_a_name, stem
+from spacekit.search.filler import filler_for, without_stock_phrases
 from spacekit.search.passages import MOST, split_text
 
 _HAN = "\u3005\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
@@ -61,12 +62,36 @@ def terms(text: str) -> list[str]:
 
 
 def query_terms(text: str) -> list[Term]:
-    """Each distinct term of a query. Stop words count only if there is nothing else."""
+    """Each distinct term of a query. Filler words count only if there is nothing else."""
+    found = _terms_of_query(text)
+    return list({term.text: term for term in _meaningful(found) or found}.values())
+
+
+def is_filler(text: str) -> bool:
+    """Whether the text is about nothing, as "ok, can you do that?" is."""
+    if re.search(r"^\s*[a-zA-Z]\s*$|\w-\w", text):  # Such as the vitamin "D", or a "to-do".
+        return False
+    return not _meaningful(_terms_of_query(without_stock_phrases(text)))
+
+
+def folded_words(text: str) -> list[str]:
+    """Without case or accents. A run of letters in a script without spaces is one word."""
+    return [_folded(part) for word in _words(text) for part in _JOINER.split(word)]
+
+
+def _terms_of_query(text: str) -> list[Term]:
     shouted = text.isupper() and len(text.split()) > 2  # Its capitals then mark no names.
     words = dict.fromkeys(_words(text.lower() if shouted else text))
-    found = [term for word in words for term in _terms_in(word)]
-    meaningful = [term for term in found if term.word not in STOP_WORDS]
-    return list({term.text: term for term in meaningful or found}.values())
+    return [
+        term
+        for word in words
+        for term in (_cached_terms_in if len(word) <= _LONGEST_WORD else _terms_in)(word)
+    ]
+
+
+def _meaningful(found: list[Term]) -> list[Term]:
+    filler = filler_for({term.word for term in found})
+    return [term for term in found if term.word not in filler]
 
 
 def stems(text: str) -> dict[str, str]:
@@ -113,6 +138,9 @@ def _terms_in(word: str) -> list[Term]:
     if len(parts) == 1 or not (closed := re.sub("[-_]", "", whole)).isalpha():
         return _simple(parts)
     return [term._replace(spellings=(*term.spellings, stem(closed))) for term in _simple(parts)]
+
+
+_cached_terms_in = lru_cache(maxsize=16_384)(_terms_in)
 
 
 def _simple(words: list[str]) -> list[Term]:

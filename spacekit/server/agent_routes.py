@@ -76,7 +76,8 @@ def recall(request: Request, body: bodies.RecallBody | None = None) -> Response:
     """Search the seeds and entries that the agent reads."""
     with _run(request, body or _NO_FIELDS) as run:
         hits = run.recall(**(body.given(RunBody) if body else {}))
-    return json_response({"run": run.id, "hits": [hit.as_dict() for hit in hits]})
+    found = [hit.as_dict() for hit in hits]
+    return json_response({"run": run.id, "hits": found, "warnings": run.warnings})
 
 
 @router.post("/v1/forget", response_model=replies.ForgetReply)

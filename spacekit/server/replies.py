@@ -14,7 +14,7 @@ from spacekit.runtime.admin.review.proposal import Decision
 from spacekit.runtime.admin.sessions import SessionSummary
 from spacekit.runtime.admin.stats import Stats
 from spacekit.runtime.admin.undo import result
-from spacekit.runtime.entries.planning import Outcome
+from spacekit.runtime.entries.remembered import Outcome
 from spacekit.server.bodies import PageQuery
 from spacekit.server.problems import json_response
 
@@ -64,6 +64,7 @@ class RememberReply(RunReply, EntryReply):
 
 class RecallReply(RunReply):
     hits: list[Hit]
+    warnings: list[str]
 
 
 class CallReply(RunReply):

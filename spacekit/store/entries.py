@@ -41,6 +41,8 @@ def newest(tx: Transaction, overlays: Sequence[Overlay], only: str = "TRUE") -> 
     `only` may be `PINNED`, which has an index, or `KEYED`, whose index would slow every such write.
     """
     streams = [_newest(tx, overlay, only) for overlay in overlays]
+    if len(streams) == 1:
+        return streams[0]
     return heapq.merge(*streams, key=lambda row: row.position, reverse=True)
 
 
@@ -109,6 +111,14 @@ def current(tx: Transaction, ids: Collection[str], now: int | None = None) -> di
     """
     records = _by_ids(tx, f"SELECT {COLUMNS} FROM entries e", ids, not_due("entries", now))
     return {row.id: row for row in map(Row._make, records)}
+
+
+def ids_that_start(tx: Transaction, start: str) -> dict[str, int]:
+    """Of entries and of their history, each with its overlay."""
+    sql = " UNION ".join(
+        f"SELECT id, overlay FROM {t} WHERE id >= ? AND id < ?" for t in VERSION_TABLES
+    )
+    return dict(tx.run(sql, (start, f"{start}~") * len(VERSION_TABLES)))
 
 
 def history(tx: Transaction, ids: Collection[str], now: int | None = None) -> list[Ended]:

@@ -33,6 +33,16 @@ def still_merged_parts(tx: Transaction, rows: Iterable[Row]) -> set[str]:
     return {id for id, past in endings.items() if past.how == "merged"}
 
 
+def went_into(tx: Transaction, ids: Collection[str]) -> dict[str, Row]:
+    """For each of these that was merged away, the current entry that it is a part of."""
+    found, asked, parts = dict[str, Row](), set(ids), list(ids)
+    while parts := list(context_index.merged_from(tx, parts) - asked):
+        asked.update(parts)
+        for row in entries.current(tx, parts).values():
+            found |= dict.fromkeys(still_merged_parts(tx, [row]).intersection(ids), row)
+    return found
+
+
 def parts_past_due(tx: Transaction, stored: str, now: int) -> str:
     """A merge's parts as they will be once the versions that are due at `now` have been pruned."""
     going: dict[Version, Row] = {}

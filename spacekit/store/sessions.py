@@ -7,6 +7,15 @@ from typing import Any, NamedTuple
 from spacekit.definitions.names import SESSION
 from spacekit.store import context_index
 from spacekit.store.database import Conditions, Transaction, insert_into, marks
+from spacekit.store.rows import DAY
+
+_LONGEST_PAUSE = DAY // 48
+"""After these 30 minutes, a session lets go of its first prompt. Caches have done so by then."""
+_IN_USE = (
+    f"snapshot = CASE WHEN sessions.used > {{0}} - {_LONGEST_PAUSE} THEN sessions.snapshot END, "
+    "used = {0}"
+)
+"""Any use ends a pause, so each must first see whether there was one."""
 
 
 class SessionRow(NamedTuple):
@@ -19,6 +28,9 @@ class SessionRow(NamedTuple):
     used: int
     snapshot: str | None = None
     """What its first prompt showed, as JSON that refers to texts and entries."""
+
+    def is_idle(self, now: int) -> bool:
+        return self.used <= now - _LONGEST_PAUSE
 
 
 _COLUMNS = ", ".join(SessionRow._fields)
@@ -47,7 +59,8 @@ def with_keys(tx: Transaction, where: Conditions, number: int) -> None:
 def enter(tx: Transaction, session: SessionRow) -> SessionRow:
     """Create the session, or note its use. Returns it as it is stored."""
     sql = insert_into("sessions", SessionRow._fields)
-    upsert = f"{sql} ON CONFLICT (id) DO UPDATE SET used = excluded.used RETURNING {_COLUMNS}"
+    in_use = _IN_USE.format("excluded.used")
+    upsert = f"{sql} ON CONFLICT (id) DO UPDATE SET {in_use} RETURNING {_COLUMNS}"
     stored = SessionRow._make(tx.run(upsert, session)[0])
     if stored == session:
         context_index.add(tx, "sessions", session.id, session.context)
@@ -61,8 +74,9 @@ def set_snapshot(tx: Transaction, id: str, snapshot: str) -> None:
 def append(tx: Transaction, session: SessionRow, bodies: Sequence[str], now: int) -> bool:
     """False if the session is gone. The update also makes other writers wait their turn."""
     if not tx.run(
-        "UPDATE sessions SET used = ? WHERE id = ? AND started = ? AND context = ? RETURNING id",
-        (now, session.id, session.started, session.context),
+        f"UPDATE sessions SET {_IN_USE.format('?')} "
+        "WHERE id = ? AND started = ? AND context = ? RETURNING id",
+        (now, now, session.id, session.started, session.context),
     ):
         return False
     [(last,)] = tx.run(

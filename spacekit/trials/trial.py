@@ -19,6 +19,7 @@ from spacekit.runtime.prompt.parts import Prompt
 from spacekit.runtime.prompt.selection import Selector
 from spacekit.runtime.recall.hit import RECALL_LIMIT
 from spacekit.runtime.recall.match import Match
+from spacekit.runtime.recall.modes import Modes
 from spacekit.runtime.recall.query import Recall, recall
 from spacekit.runtime.request import request_for
 from spacekit.runtime.tracing.audit import action
@@ -86,7 +87,7 @@ class Trial:
         paths: Sequence[str] = (),
     ) -> None:
         self._sandbox, self._instance = sandbox, sandbox.new_instance(now)
-        catalog = sandbox.catalog
+        self._modes, catalog = Modes(self._instance), sandbox.catalog
         delivery = Delivery(checked_paths(paths, catalog.source))
         self._request = request_for(catalog, agent, context, inputs, session, delivery=delivery)
         self.agent = self._request.agent
@@ -111,13 +112,13 @@ class Trial:
 
     @cached_property
     def prompt(self) -> Prompt:
-        return Selector(self._instance, self._request, self._bindings).select()
+        return Selector(self._modes, self._request, self._bindings).select()
 
     def recall(self, search: Search) -> list[Match]:
         if search not in self._hits:
             query, limit, memory, mode, threshold = search
             asked = Recall(query, limit or RECALL_LIMIT, mode, memory, threshold=threshold)
-            self._hits[search] = recall(self._instance, self.agent, self._bindings, asked)
+            self._hits[search] = recall(self._modes, self.agent, self._bindings, asked)
         return self._hits[search]
 
     def readable_passages(self) -> Iterator[Match]:

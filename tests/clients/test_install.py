@@ -267,7 +267,7 @@ def test_init_prints_commands_that_bring_in_the_rule_files(tmp_path):
     subprocess.run(f"{add} && {install}", shell=True, cwd=tmp_path, check=True, capture_output=True)
     with Space.open(tmp_path / "my ai") as space:
         assert {r.name: r.paths or r.load for r in space.agent("assistant").reads[2:]} == {
-            "AGENTS": "full",
+            "AGENTS": "auto",
             "rules/ask": "on-demand",
             "rules/go": ("*.go",),
             "instructions/tf.instructions": ("**/*.tf",),

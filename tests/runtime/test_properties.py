@@ -6,11 +6,12 @@ from itertools import count
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from tests.support import notes_space, prompt_of, remember, shown
+from tests.support import entry_lines, notes_space, prompt_of, remember, shown
 
 CHARACTERS = st.characters(exclude_categories=["Cs"], exclude_characters="\0")
 PIECES = ["</entry>", "</entries>", "</memory>", "<seed>", '<entry id="x">', "< /ENTRY >", "<"]
 PIECES += ["/", "entry", ">", '"', "\n---\n## two", "\n", "&lt;", "\x1b[31m", "<notice>"]
+PIECES += ["[pinned] ", '[key="k"] ', "]", "\u2028", "\u2062", "\u3164", "\n2031-01-01\nabcdefg "]
 TEXTS = st.lists(st.sampled_from(PIECES) | st.text(CHARACTERS), max_size=8).map("".join)
 VALUES = st.text(st.sampled_from(list('ab:/.%=",{}\\ éÉ\u0301')), min_size=1, max_size=4)
 CONTEXTS = st.fixed_dictionaries({"tenant": VALUES, "user": VALUES})
@@ -29,8 +30,11 @@ def test_text_comes_back_exactly_and_forges_no_mark(open_space):
         marks = re.findall(
             r"<\s*(/?\s*(?:memory|seed|entries|entry|notice))(?![.@-]?\w)", prompt, re.I
         )
-        assert " ".join(marks) == "memory seed /seed entries entry /entry /entries /memory"
-        assert re.search(r'<entry id="\w+" date="[-\d]+"( key="[^">\n]+")?>', prompt)
+        assert " ".join(marks) == "memory seed /seed entries /entries /memory"
+        _, line = prompt.split("<entries>\n")[1].split("</entries>")[0].splitlines()
+        [(id, marks, _)] = entry_lines(prompt)
+        assert id == entry.id[:7] and line.startswith(id)
+        assert re.fullmatch('key="[^"]+"', marks) if key else not marks
         assert "\x1b" not in prompt
 
     check()

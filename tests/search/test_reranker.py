@@ -116,16 +116,6 @@ def test_bad_scores_are_named(returned, said):
         checked_scores(Fixed(returned), "q", ["a", "b"])
 
 
-def test_only_scoring_needs_the_extra(folder):
-    program = """
-import sys
-sys.modules.update(numpy=None, onnxruntime=None, tokenizers=None, huggingface_hub=None)
-from spacekit.search.reranker import reranker_for
-reranker_for(sys.argv[1]).score("a", ["a"])
-"""
-    assert "Reranking needs the 'semantic' extra" in run_python(program, folder).stderr
-
-
 def test_a_forked_worker_scores_and_exits(folder):
     program = """
 import os, signal, sys

@@ -134,7 +134,7 @@ def test_silent_connections_use_up_nothing(space, root, store, command, path, st
             silent = stack.enter_context(socket.create_connection(("127.0.0.1", served.port)))
             silent.send(b"GET / HT" if number % 2 else b"")
         assert served.send(None, f"GET {path}").status_code == status
-        assert "Too many open files" not in served.log() and len(served.log()) < 500
+        assert "Too many open files" not in served.log() and len(served.log().splitlines()) <= 3
 
 
 IMPATIENT = """

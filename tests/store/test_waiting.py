@@ -172,7 +172,7 @@ def test_a_slow_model_holds_up_no_search_by_keyword(open_space, gate, threads, s
     slow = threads.submit(space.run("a").recall, "a", mode="semantic")
     assert gate.reached.wait(PATIENCE)
     remember(space, "zzz seed")
-    hits = threads.submit(space.run("a").recall, "seed").result(PATIENCE)
+    hits = threads.submit(space.run("a").recall, "seed", mode="keyword").result(PATIENCE)
     assert {"Seed.", "zzz seed"} <= set(texts(hits))
     gate.opened.set()
     assert texts(slow.result(PATIENCE)) == ["abc"]

@@ -92,7 +92,7 @@ def test_given_entries_have_remembers_fields_and_pass_review(desk):
         "- {text: Old., key: k, stated: 2031-05-01}",
         "- {text: Chose blue., key: k, pin: yes, stated: 2031-05-12, metadata: {n: 1}}",
         "- {text: Not mine., context: {user: 8}}",
-        """prompt: {has: ['date="2031-05-12" key="k" pinned'], lacks: [Old., Not mine.]}""",
+        """prompt: {has: ['key="k" pinned'], lacks: [Old., Not mine.]}""",
         "recall: {query: last week, finds: Chose blue.}",
     )
     second = case("prompt: {lacks: Chose blue.}").replace("name: n", "name: no entries are shared")

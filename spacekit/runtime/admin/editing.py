@@ -9,6 +9,7 @@ from spacekit.runtime.entries.duplicates import live_duplicate, slot_of
 from spacekit.runtime.entries.entry import Entry, entry_of
 from spacekit.runtime.entries.expiry import Retention, days_kept
 from spacekit.runtime.entries.pins import check_room_to_pin
+from spacekit.runtime.entries.short_ids import whole_id
 from spacekit.runtime.ids import is_id
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.renames import Renames
@@ -31,7 +32,7 @@ def edit(
     if text is None and pin is None:
         raise RefusedError("An edit needs a new text or a pin.", "Pass TEXT, --pin or --unpin.")
     text, pin = None if text is None else checked_text(text), checked_pin(pin)
-    renames = Renames(instance.catalog)
+    id, renames = whole_id(instance, id), Renames(instance.catalog)
     with instance.database.read() as tx:
         seen, address = _live_entry(tx, instance, id)
     addresses, writers = renames.addresses(address), renames.writers(seen.agent)
@@ -78,7 +79,7 @@ def forget(instance: Instance, ids: Iterable[str], actor: str | None, dry_run: b
     """All of them or none, in one action."""
     if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
         raise RefusedError("forget_many takes a list.", "For one entry, call forget.")
-    given = list(ids)
+    given = [whole_id(instance, id) for id in ids]
     with instance.database.read() as tx:
         found = _live_entries(tx, instance, given)
     if not dry_run:

@@ -1,20 +1,38 @@
 """Build search indexes and embeddings ahead of time, so that no request has to."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
+from spacekit.definitions.agent import Mode
 from spacekit.definitions.canvas import Canvas
 from spacekit.definitions.memory import Memory
 from spacekit.runtime.entries.entry import version_of
 from spacekit.runtime.instance import Instance, Progress
 from spacekit.runtime.recall.indexing import update_index
-from spacekit.runtime.recall.snapshot import Item
+from spacekit.runtime.recall.modes import Modes
 from spacekit.search.passages import passages
 from spacekit.store import entries, overlays, segments
 from spacekit.store.listing import Selection, overlays_of
 
 _TEXTS_AT_ONCE = 100
+
+
+def modes_of(canvas: Canvas, memory: str) -> list[Mode | None]:
+    """Of every agent that reads the memory."""
+    reads = (agent.read_of(memory) for agent in canvas.agents.values())
+    return [read.mode for read in reads if read]
+
+
+def embed_entries(instance: Instance, ids: Iterable[str]) -> Iterator[int]:
+    """Yields how many were embedded, step by step. No transaction stays open meanwhile."""
+    from spacekit.runtime.recall.embeddings import vectors_of
+
+    waiting = iter(ids)
+    while some := list(islice(waiting, _TEXTS_AT_ONCE)):
+        with instance.database.read() as tx:
+            rows = entries.current(tx, some).values()
+        yield vectors_of(instance, [version_of(row) for row in rows if row.live(instance.now())])[1]
 
 
 class IndexAhead:
@@ -32,9 +50,9 @@ class IndexAhead:
         for id, memory in found:
             self._index(id, rebuild)
             if embeddings or memory in names:
-                self._embed(self._live_entries(id))
+                self._embed_entries(id)
         for memory_file in to_embed:
-            self._embed(iter(passages(memory_file)))
+            self._embed_seed(memory_file)
         return dict(self._counts)
 
     def _to_embed(self, wanted: Selection, embeddings: bool | None) -> list[Memory]:
@@ -42,13 +60,13 @@ class IndexAhead:
         if embeddings is False:
             return []
         canvas = Canvas.load(self._instance.catalog)
-        reads = (read for agent in canvas.agents.values() for read in agent.reads)
-        by_meaning = {read.name for read in reads if read.mode != "keyword"}
-        return [
-            memory
-            for name, memory in canvas.memories.items()
-            if (embeddings or name in by_meaning) and name in (wanted.memories or [name])
+        memories = [
+            one for one in canvas.memories.values() if one.name in (wanted.memories or [one.name])
         ]
+        if embeddings:
+            return memories
+        modes = Modes(self._instance)
+        return [one for one in memories if modes.try_model(modes_of(canvas, one.name))]
 
     def _index(self, overlay: int, rebuild: bool) -> None:
         database = self._instance.database
@@ -61,21 +79,18 @@ class IndexAhead:
             size = segments.stored_bytes(tx, overlay)
         self._counts.update(overlays=int(size > 0), bytes=size)
 
-    def _live_entries(self, overlay: int) -> Iterator[Item]:
-        """No transaction stays open while the model works."""
-        database = self._instance.database
-        with database.read() as tx:
-            ids = iter([one.id for one in entries.listed_after(tx, overlay, None)])
-        while some := list(islice(ids, _TEXTS_AT_ONCE)):
-            with database.read() as tx:
-                rows = entries.current(tx, some).values()
-            yield from (version_of(row) for row in rows if row.live(self._instance.now()))
+    def _embed_entries(self, overlay: int) -> None:
+        with self._instance.database.read() as tx:
+            ids = [one.id for one in entries.listed_after(tx, overlay, None)]
+        for embedded in embed_entries(self._instance, ids):
+            self._counts["embedded"] += embedded
+            self._report()
 
-    def _embed(self, items: Iterator[Item]) -> None:
+    def _embed_seed(self, memory: Memory) -> None:
         from spacekit.runtime.recall.embeddings import vectors_of
 
-        some: Sequence[Item]
-        while some := list(islice(items, _TEXTS_AT_ONCE)):
+        waiting = iter(passages(memory))
+        while some := list(islice(waiting, _TEXTS_AT_ONCE)):
             self._counts["embedded"] += vectors_of(self._instance, some)[1]
             self._report()
 

@@ -11,6 +11,7 @@ from spacekit.definitions.names import AGENT, MEMORY
 from spacekit.errors import RefusedError
 from spacekit.runtime.admin.unclaimed import why_unclaimed
 from spacekit.runtime.entries.entry import Entry, entry_of
+from spacekit.runtime.entries.short_ids import whole_id
 from spacekit.runtime.ids import is_id
 from spacekit.runtime.input_checks import checked_filter
 from spacekit.runtime.instance import Instance
@@ -77,7 +78,9 @@ def selection(
     memories = names_to_match(instance.catalog, MEMORY, memory)
     agents = names_to_match(instance.catalog, AGENT, agent)
     place = instance.name, memories, agents, checked_filter(context)
-    return Selection(*place, entry=entry, run=run, text=text, words=_words_to_match(words))
+    return Selection(
+        *place, entry=whole_id(instance, entry), run=run, text=text, words=_words_to_match(words)
+    )
 
 
 def _words_to_match(words: str | None) -> tuple[str, ...]:

@@ -11,10 +11,12 @@ from spacekit.runtime.bindings import Bindings, bind, bind_notebook, require_sta
 from spacekit.runtime.entries.changes import checked_fact
 from spacekit.runtime.entries.entry import Entry, entry_of
 from spacekit.runtime.entries.metadata import Metadata
-from spacekit.runtime.entries.writer import Remembered, Writer
+from spacekit.runtime.entries.remembered import Remembered
+from spacekit.runtime.entries.writer import Writer
 from spacekit.runtime.input_checks import check_text, checked_page
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.recall.hit import RECALL_LIMIT, Hit
+from spacekit.runtime.recall.modes import Modes
 from spacekit.runtime.recall.query import Recall, recall
 from spacekit.runtime.request import Request
 from spacekit.runtime.tracing.audit import action
@@ -65,7 +67,7 @@ class OverlayView:
         name = self._binding.memory.name
         only_this = Bindings({name: self._binding}, {}, [])
         matches = recall(
-            self._instance, self._request.agent, only_this, Recall(query, limit, mode, name)
+            Modes(self._instance), self._request.agent, only_this, Recall(query, limit, mode, name)
         )
         return [match.hit() for match in matches]
 
@@ -80,7 +82,7 @@ class OverlayView:
                 bindings.bound[name] = bind(self._instance.name, request.agent, memory, context)
             except (DefinitionError, RefusedError) as error:
                 left_out[name] = error.message
-        matches = recall(self._instance, request.agent, bindings, Recall(query, limit))
+        matches = recall(Modes(self._instance), request.agent, bindings, Recall(query, limit))
         return [match.hit() for match in matches], left_out
 
     def add(

@@ -11,6 +11,7 @@ from spacekit.definitions.names import AGENT, SESSION
 from spacekit.errors import RefusedError, SpacekitError
 from spacekit.runtime.admin.entry_uses import EntryUse, EntryUses
 from spacekit.runtime.admin.quotes import QuotedEvent, Quoter
+from spacekit.runtime.entries.short_ids import whole_id
 from spacekit.runtime.ids import is_id
 from spacekit.runtime.input_checks import checked_filter, checked_page, optional_name
 from spacekit.runtime.instance import Instance, log
@@ -148,7 +149,11 @@ class Traces:
         )
         with self._instance.database.read() as tx:
             found = traces.runs(tx, self._instance.name, wanted, *checked_page(limit, offset))
-            uses = EntryUses(tx, entry, self._instance.now()) if entry and found else None
+            uses = (
+                EntryUses(tx, wanted.entry, self._instance.now())
+                if wanted.entry and found
+                else None
+            )
             return [_summary(tx, run, uses) for run in found]
 
     def totals(self, **filters: Any) -> dict[str, int]:
@@ -223,7 +228,7 @@ def _filter(
     return RunFilter(
         agents=names_to_match(instance.catalog, AGENT, agent or None),
         context=checked_filter(values),
-        entry=entry if entry is None or is_id(entry) else "-",
+        entry=whole_id(instance, entry) if entry is None or is_id(entry) else "-",
         people=people,
         since=from_datetime(since) if since else None,
         until=from_datetime(until) if until else None,

@@ -20,6 +20,7 @@ from spacekit.runtime.admin.undo.job import undo
 from spacekit.runtime.admin.undo.result import Undone
 from spacekit.runtime.entries.entry import Entry, entry_of
 from spacekit.runtime.entries.metadata import Metadata, checked_entry_filter
+from spacekit.runtime.entries.short_ids import whole_id
 from spacekit.runtime.ids import is_id
 from spacekit.runtime.input_checks import checked_name, checked_page
 from spacekit.runtime.instance import Instance, Progress
@@ -39,7 +40,7 @@ if TYPE_CHECKING:
     from spacekit.runtime.admin.moving_in.result import MovedIn
     from spacekit.runtime.admin.stats import Stats
     from spacekit.runtime.backup.export import Export
-    from spacekit.runtime.entries.writer import Remembered
+    from spacekit.runtime.entries.remembered import Remembered
 
 Format = Literal["jsonl", "markdown"]
 
@@ -118,6 +119,7 @@ class Upkeep:
 
     def history(self, id: str) -> list[PastVersion]:
         """An entry's earlier versions, oldest first."""
+        id = whole_id(self._instance, id)
         with self._instance.database.read() as tx:
             pasts = entries.history(tx, [id], self._instance.now()) if is_id(id) else []
             overlay = overlays.by_id(tx, pasts[0].row.overlay) if pasts else None

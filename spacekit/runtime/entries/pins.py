@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from spacekit import limits
 from spacekit.errors import RefusedError
 from spacekit.runtime.entries.entry import EntryVersion, budget_cost, version_of
-from spacekit.runtime.entries.escaping import escape_attribute, escape_marks
+from spacekit.runtime.entries.escaping import escape_attribute, escape_line
 from spacekit.store import entries
 from spacekit.store.database import Transaction
 from spacekit.store.overlays import Overlay
@@ -19,7 +19,7 @@ def pinned_entries(tx: Transaction, overlays: Sequence[Overlay]) -> list[EntryVe
 
 def pinned_characters(rows: Iterable[Row | EntryVersion]) -> int:
     """What the pinned ones among `rows` cost in a prompt."""
-    shown = (escape_marks(one.text) + escape_attribute(one.key or "") for one in rows if one.pinned)
+    shown = (escape_line(one.text) + escape_attribute(one.key or "") for one in rows if one.pinned)
     return sum(budget_cost(len(text)) for text in shown)
 
 

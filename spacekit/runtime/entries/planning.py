@@ -1,7 +1,7 @@
 """What writing one fact comes to: which entries it takes the place of, and which it must spare."""
 
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from spacekit.errors import RefusedError
 from spacekit.runtime.bindings import Binding
@@ -10,6 +10,7 @@ from spacekit.runtime.entries.changes import Fact, Removal, check_personal_data
 from spacekit.runtime.entries.duplicates import same_entries, slot_of
 from spacekit.runtime.entries.expiry import Retention, outlasts
 from spacekit.runtime.entries.pins import check_room_to_pin
+from spacekit.runtime.entries.remembered import Outcome
 from spacekit.runtime.ids import is_id, new_id
 from spacekit.runtime.request import Request
 from spacekit.runtime.times import DAY, SECOND, iso, to_datetime
@@ -18,8 +19,6 @@ from spacekit.store.ledger import Ledger
 from spacekit.store.overlays import Overlay
 from spacekit.store.rows import Row, parts_in
 from spacekit.store.traces import RunRow
-
-Outcome = Literal["added", "duplicate", "replaced", "superseded", "held"]
 
 _CLOCK_SKEW = 5 * 60 * SECOND
 """A caller's clock may be this far ahead."""

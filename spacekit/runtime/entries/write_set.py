@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeVar
 
 from spacekit.errors import ConflictError, RefusedError
 from spacekit.runtime.bindings import Binding, Bindings, write_target
-from spacekit.runtime.entries.changes import C, Change, Fact
+from spacekit.runtime.entries.changes import C, Change, Fact, Removal
 from spacekit.runtime.entries.duplicates import same_entries
 from spacekit.runtime.entries.entry import Entry, EntryVersion, entry_of
+from spacekit.runtime.entries.short_ids import whole_id
 from spacekit.runtime.entries.warnings import RunWarning
 from spacekit.runtime.entries.writer import Applied, Writer, keyed_from
 from spacekit.runtime.erasures import Erasures
@@ -62,7 +63,8 @@ class WriteSet:
         return (entry_of(row, found[row.overlay].address), row.version) if row else None
 
     def screen(self, change: C) -> C:
-        """The change as `before_write` lets it pass. Call this outside any transaction."""
+        """With whole ids, and as `before_write` lets it pass. Call it outside any transaction."""
+        change = self._with_whole_ids(change)
         if self._instance.before_write is None:
             return change
         from spacekit.runtime.entries.hook import Screen
@@ -73,6 +75,14 @@ class WriteSet:
         if isinstance(change, Fact) and isinstance(passed, Fact) and passed.rewritten:
             self.rewrites[change.text] = passed.text
         return passed
+
+    def _with_whole_ids(self, change: C) -> C:
+        whole = partial(whole_id, self._instance, within=self.binding.addresses)
+        if isinstance(change, Removal):
+            return change._replace(id=whole(change.id))
+        if change.replaces:
+            return change._replace(replaces=tuple(dict.fromkeys(map(whole, change.replaces))))
+        return change
 
     def apply(self, changes: Iterable[Change], expected: Mapping[str, int] = {}) -> Applied:
         """Screen the changes, then make all of them or none. `Writer.apply` explains `expected`."""

@@ -1,14 +1,15 @@
 """The one path of a write: it is planned, and then stored with its events or held for review."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 from spacekit.errors import ConflictError, ErasedError
 from spacekit.runtime.bindings import Binding, live_notebook
 from spacekit.runtime.entries.changes import Change, Fact, Removal, reason_to_hold
 from spacekit.runtime.entries.entry import Entry, EntryVersion, entry_of, version_of
-from spacekit.runtime.entries.planning import KeyGivenUp, Outcome, Plan, Planner
+from spacekit.runtime.entries.planning import KeyGivenUp, Plan, Planner
+from spacekit.runtime.entries.remembered import Outcome, Remembered
 from spacekit.runtime.entries.warnings import RunWarning, write_warnings
 from spacekit.runtime.erasures import Erasures
 from spacekit.runtime.request import Request
@@ -24,20 +25,6 @@ from spacekit.store import entries, turns
 from spacekit.store.database import Transaction
 from spacekit.store.ledger import Ledger
 from spacekit.store.rows import Row
-
-
-@dataclass(frozen=True)
-class Remembered:
-    """The result of a `remember`. The entry, or the proposal if it is `held`, is durable."""
-
-    entry: Entry
-    outcome: Outcome
-    warnings: tuple[str, ...] = ()
-    replaced: tuple[EntryVersion, ...] = field(default=(), repr=False, compare=False)
-    """Internal: the versions whose text is no longer live, for a model's reply to quote."""
-
-    def as_dict(self) -> dict[str, Any]:
-        return {"outcome": self.outcome, "entry": self.entry.as_dict(), "warnings": self.warnings}
 
 
 class Applied(NamedTuple):

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
 from spacekit import personal_data
-from spacekit.definitions.agent import Agent
+from spacekit.definitions.agent import Agent, Read
 from spacekit.errors import (
     BadAnswerError,
     ConflictError,
@@ -15,7 +15,7 @@ from spacekit.errors import (
     SpacekitError,
 )
 from spacekit.runtime.entries.answers import check_ids
-from spacekit.runtime.entries.entry import EntryVersion
+from spacekit.runtime.entries.entry import EntryVersion, cost_of_all
 from spacekit.runtime.entries.write_set import WriteSet
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.learning import question
@@ -23,9 +23,11 @@ from spacekit.runtime.learning.applying import Applier
 from spacekit.runtime.learning.messages import Said
 from spacekit.runtime.learning.question import Decisions
 from spacekit.runtime.learning.result import Learned
-from spacekit.runtime.prompt.auto import Candidates, matching_entries
+from spacekit.runtime.prompt.auto import Candidates
 from spacekit.runtime.prompt.budget import oldest_first
-from spacekit.runtime.recall.similar import own_entries
+from spacekit.runtime.prompt.memory_search import MemorySearch
+from spacekit.runtime.recall.modes import Modes
+from spacekit.runtime.recall.similar import only_own
 from spacekit.runtime.tracing.events import MemoryLearned, MemoryRecalled, MemoryRefused, TracedHit
 from spacekit.runtime.tracing.recorder import Recorder
 
@@ -49,7 +51,7 @@ class Learner:
         self._instance, self._agent, self._write_set = instance, agent, write_set
         self._recorder, self._alone = recorder, alone
         self._binding, self._result = write_set.binding, Learned()
-        self._memory = self._binding.memory.name
+        self._memory, self.modes = self._binding.memory.name, Modes(instance, logs=False)
         if "remember" not in agent.tools:
             message = f"The agent '{agent.name}' is not granted `remember`, which `learn` needs."
             raise RefusedError(message, f"Add it under `memory: tools:` in {agent.path}.")
@@ -86,18 +88,22 @@ class Learner:
             applier.apply(writer, answer, read_at)
 
     def _related_entries(self, piece: Sequence[Said]) -> list[EntryVersion]:
-        if not self._agent.reads_write_set:
+        if not (own_read := self._agent.read_of(self._memory)):
             return []
         instance, binding = self._instance, self._binding
         with instance.database.read() as tx:
             found = binding.overlays(tx, instance.now())
             candidates = Candidates.read(tx, found, _ENTRY_BUDGET)
-        texts = [("\n".join(said.text for said in piece), 1)]
-        matches = matching_entries(instance, own_entries(binding), texts, candidates.room, ())
-        chosen = (choice.entry for choice in candidates.choose(matches))
-        shown = oldest_first(entry for entry in chosen if entry.agent in binding.writers)
+        chosen = candidates.newest
+        if cost_of_all(found) > _ENTRY_BUDGET:
+            read = Read(self._memory, mode=own_read.mode)
+            memory = MemorySearch(self.modes, read, binding, only_own(binding))
+            texts = [("\n".join(said.text for said in piece), 1)]
+            chosen = [choice.entry for choice in candidates.choose(memory, texts)]
+        shown = oldest_first(e for e in (*candidates.shown, *chosen) if e.agent in binding.writers)
         hits = [TracedHit.of_entry(entry.id, entry.version, self._memory) for entry in shown]
-        self._recorder.record(MemoryRecalled(None, self._memory, "learn", hits))
+        event = MemoryRecalled(None, self._memory, "learn", hits, notice=self.modes.notice)
+        self._recorder.record(event)
         return shown
 
     def _fail(self, first: Said, last: Said, error: SpacekitError) -> None:

@@ -1,19 +1,24 @@
 """What a prompt shows of a memory with `load: auto`, once its entries are past the budget."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from spacekit import limits
-from spacekit.definitions.agent import Read
-from spacekit.runtime.bindings import Binding
 from spacekit.runtime.entries.entry import EntryVersion, budget_cost, version_of
 from spacekit.runtime.entries.pins import pinned_entries
-from spacekit.runtime.instance import Instance
-from spacekit.runtime.prompt.budget import Choice, cost_of, enough_for, in_shares, oldest_first
+from spacekit.runtime.prompt.budget import (
+    MATCH_SHARES,
+    Choice,
+    cost_of,
+    enough_for,
+    in_shares,
+    oldest_first,
+)
+from spacekit.runtime.prompt.memory_search import MemorySearch, weighted_inputs
 from spacekit.runtime.prompt.parts import FRESH, ShownMemory, read_event
-from spacekit.runtime.prompt.relevant import inputs_to_match
 from spacekit.runtime.prompt.rendering import Section
-from spacekit.runtime.recall.match import Target
+from spacekit.runtime.recall.match import Match
 from spacekit.runtime.recall.searching import search
 from spacekit.runtime.recall.similar import varied
 from spacekit.runtime.request import Request
@@ -26,16 +31,20 @@ from spacekit.text import count
 
 _FEWEST_SEARCHED = 300
 """The entry that matters may rank below many that are alike."""
+_SHORT_ENTRY = 20
+_FOREMOST_MATCHES = 2
+"""The answer is likely to rest on these, as on a pin."""
 
 
 class Candidates(NamedTuple):
     """The entries that can be chosen without a search."""
 
-    pinned: list[EntryVersion]
-    keyed: list[EntryVersion]
-    newest: list[EntryVersion]
+    shown: Sequence[EntryVersion]
+    """Those that are in the prompt anyway: the pinned, or what a session keeps."""
     room: int
-    """What the pinned leave of the budget."""
+    """What they leave of the budget."""
+    keyed: Sequence[EntryVersion] = ()
+    newest: Sequence[EntryVersion] = ()
 
     @classmethod
     def read(cls, tx: Transaction, overlays: Sequence[Overlay], budget: int) -> "Candidates":
@@ -43,47 +52,52 @@ class Candidates(NamedTuple):
         room = budget - cost_of(pinned)
         keyed = enough_for(map(version_of, entries.newest(tx, overlays, entries.KEYED)), room)
         newest = enough_for(map(version_of, entries.newest(tx, overlays)), room)
-        return cls(pinned, keyed, newest, room)
+        return cls(pinned, room, keyed, newest)
 
-    def choose(self, matches: Sequence[EntryVersion] = (), kept_free: int = 0) -> list[Choice]:
+    def choose(self, memory: MemorySearch, texts: WeightedTexts) -> list[Choice]:
+        """What fills the room: the corrections of pins, then matches, the keyed and the newest."""
+        if self.room < budget_cost(1):
+            return []
+        matches, pinned = self._matches(memory, texts), [one for one in self.shown if one.pinned]
+        foremost = [*pinned, *matches[:_FOREMOST_MATCHES]]
+        corrections = memory.corrections(foremost, [*matches, *self.keyed])
+        first = in_shares({"pinned": pinned}, self.room, corrections, self.shown)
+        shown = [*self.shown, *(choice.entry for choice in first)]
         lists = {"match": matches, "keyed": self.keyed, "newest": self.newest}
-        pinned = [Choice(entry, "pinned") for entry in self.pinned]
-        return pinned + in_shares(lists, self.room - kept_free)
+        room = self.room - cost_of(choice.entry for choice in first)
+        return first + in_shares(lists, room, corrections, shown)
 
-
-def matching_entries(
-    instance: Instance, target: Target, texts: WeightedTexts, room: int, shown: Collection[str]
-) -> list[EntryVersion]:
-    """Enough of the best matches to fill `room`, without the entries whose ids are `shown`."""
-    fitting = room // budget_cost(1)
-    if not texts or fitting < 1:
-        return []
-    most = min(max(fitting, _FEWEST_SEARCHED), limits.HITS) + len(shown)
-    found = varied(search(instance, [target._replace(with_seed=False)], texts, most))
-    items = (match.item for match in found if match.id not in shown)
-    return [item for item in items if isinstance(item, EntryVersion)]
+    def _matches(self, memory: MemorySearch, texts: WeightedTexts) -> list[EntryVersion]:
+        """Enough of the best to fill their share, with the shown ones that rank among them."""
+        if not texts:
+            return []
+        room = self.room * MATCH_SHARES // (MATCH_SHARES + bool(self.newest))
+        most = min(max(room // budget_cost(_SHORT_ENTRY), _FEWEST_SEARCHED), limits.HITS)
+        target = memory.target._replace(best_effort=True)
+        found = varied(search(memory.instance, [target], texts, most + len(self.shown)))
+        found = _in_turn_with_meaning(found) if target.mode == "hybrid" else found
+        items = (match.item for match in found if isinstance(match.item, EntryVersion))
+        return enough_for(items, self.room, room, free={entry.id for entry in self.shown})
 
 
 class AutoRead:
     """One run's read of one such memory. It searches, so use it outside any transaction."""
 
-    def __init__(
-        self, instance: Instance, request: Request, read: Read, binding: Binding, live: int
-    ) -> None:
+    def __init__(self, memory: MemorySearch, request: Request, live: int) -> None:
         """`live` is the number of entries in the overlay."""
-        self._instance, self._read, self._live = instance, read, live
-        self._target = Target(binding, read.mode, read.threshold, read.rerank)
-        self._inputs = inputs_to_match(request, read)
+        self._memory, self._live = memory, live
+        self._inputs = weighted_inputs(request.agent, memory.read, request.inputs)
 
     def alone(self, section: Section, candidates: Candidates) -> ShownMemory:
         """For a run that shares it with no other. `section` has all but the entries."""
-        chosen = candidates.choose(self._matches(candidates.pinned, candidates.room))
+        chosen = _pins(candidates) + candidates.choose(self._memory, self._inputs)
         kinds = "the pinned, the keyed, the newest and the best matches for this run's input"
         return self._shown(self._filled(section, chosen, kinds)._replace(rank=FRESH), chosen)
 
     def starting_session(self, section: Section, candidates: Candidates) -> ShownMemory:
-        """The session keeps the entries, and leaves a third of the room for each run's matches."""
-        chosen = candidates.choose(kept_free=max(candidates.room, 0) // 3)
+        """The session keeps the entries, and leaves half of the room for each run's matches."""
+        to_keep = candidates._replace(room=candidates.room // 2)
+        chosen = _pins(candidates) + to_keep.choose(self._memory, ())
         section = self._filled(
             section, chosen, "the pinned, the keyed and the newest. Matches may follow"
         )
@@ -93,16 +107,27 @@ class AutoRead:
         """What a session keeps, with the matches for this run's inputs."""
         first = kept.event if isinstance(kept.event, MemoryRead) else None
         shown = kept.section.versions()
-        room = self._read.budget - cost_of(shown)
-        matches = in_shares({"match": self._matches(shown, room)}, room)
+        room = self._memory.read.budget - cost_of(shown)
+        older = () if self._inputs else self._next_newest(shown, room)
+        matches = Candidates(shown, room, newest=older).choose(self._memory, self._inputs)
         section = kept.section._replace(matches=tuple(oldest_first(one.entry for one in matches)))
         reasons = (first and first.chosen) or {}
-        chosen = [Choice(one, reasons.get(one.id, "newest")) for one in shown]
+        by_id = {one.id: one for one in reversed(shown)}
+        chosen = [
+            Choice(by_id[id], "pinned" if by_id[id].pinned else reasons.get(id, "newest"))
+            for id in dict.fromkeys([*reasons, *by_id])
+            if id in by_id
+        ]
         return self._shown(section, chosen + matches, first)
 
-    def _matches(self, shown: Sequence[EntryVersion], room: int) -> list[EntryVersion]:
-        ids = {entry.id for entry in shown}
-        return matching_entries(self._instance, self._target, self._inputs, room, ids)
+    def _next_newest(self, shown: Sequence[EntryVersion], room: int) -> list[EntryVersion]:
+        """With nothing to match, the room goes to more of what was there when the session began."""
+        instance, ids = self._memory.instance, {entry.id for entry in shown}
+        last = max((entry.position for entry in shown if not entry.pinned), default=0)
+        with instance.database.read() as tx:
+            rows = entries.newest(tx, self._memory.binding.overlays(tx, instance.now()))
+            older = (version_of(row) for row in rows if row.position < last and row.id not in ids)
+            return enough_for(older, room) if last else []
 
     def _filled(self, section: Section, chosen: Sequence[Choice], kinds: str) -> Section:
         notice = None
@@ -118,8 +143,21 @@ class AutoRead:
         omitted = max(
             first.omitted - len(section.matches) if first else self._live - len(chosen), 0
         )
-        digest = first.digest if first else self._target.binding.memory.digest
+        digest = first.digest if first else self._memory.binding.memory.digest
         event = read_event(section, "auto", digest, omitted)
         event.chosen = {entry.id: reason for entry, reason in chosen}
-        event.removed = first.removed if first else None
+        event.removed, event.mode = first.removed if first else None, self._memory.mode_used
         return ShownMemory(section, event, omitted)
+
+
+def _in_turn_with_meaning(best_first: list[Match]) -> list[Match]:
+    """Every other place goes by meaning alone, since some word of an input is in many entries."""
+    by_meaning = sorted(
+        best_first, key=lambda one: -one.parts.get("semantic", 0) - one.parts.get("distinct", 0)
+    )
+    in_turn = chain.from_iterable(zip(best_first, by_meaning, strict=True))
+    return list({match.id: match for match in in_turn}.values())
+
+
+def _pins(candidates: Candidates) -> list[Choice]:
+    return [Choice(entry, "pinned") for entry in candidates.shown]

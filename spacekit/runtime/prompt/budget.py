@@ -1,16 +1,24 @@
 """Where the budget cuts: which entries fit into a prompt. Pinned ones always do, and come first."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from spacekit.runtime.entries.entry import EntryVersion, budget_cost
 
 _MOST_PASSED_OVER = 100
+MATCH_SHARES = 3
+"""Entries that are shown for any other reason get one share of the room."""
 
 
 class Choice(NamedTuple):
     entry: EntryVersion
     reason: str
+
+
+def reasons_if_corrected(chosen: Sequence[Choice]) -> dict[str, str] | None:
+    """For the trace, which otherwise has no need of them."""
+    reasons = {entry.id: reason for entry, reason in chosen}
+    return reasons if "correction" in reasons.values() else None
 
 
 def cost_of(entries: Iterable[EntryVersion]) -> int:
@@ -44,35 +52,52 @@ def within_budget(
     return kept
 
 
-def enough_for(by_priority: Iterable[EntryVersion], room: int) -> list[EntryVersion]:
-    """The first entries that could fill `room`, without the pinned and those too long for it."""
-    kept, left, passed_over = list[EntryVersion](), room, 0
+def enough_for(
+    by_priority: Iterable[EntryVersion], room: int, share: int = 0, free: Collection[str] = ()
+) -> list[EntryVersion]:
+    """The first entries that could fill `room`, or only a `share` of it.
+
+    The pinned and those too long for the room are left out. Those whose ids are `free` take none.
+    """
+    kept, left, passed_over = list[EntryVersion](), share or room, 0
     for entry in by_priority:
-        if _cost(entry) > room:
+        if (cost := 0 if entry.id in free else _cost(entry)) > room:
             passed_over += 1
         elif not entry.pinned:
             kept.append(entry)
-            left -= _cost(entry)
+            left -= cost
         if left <= 0 or passed_over > _MOST_PASSED_OVER:
             break
     return kept
 
 
-def in_shares(candidates: Mapping[str, Iterable[EntryVersion]], room: int) -> list[Choice]:
-    """Fill `room` evenly from several lists, each by priority and under the reason to show it.
+def in_shares(
+    candidates: Mapping[str, Iterable[EntryVersion]],
+    room: int,
+    corrections: Mapping[str, Sequence[EntryVersion]],
+    shown: Iterable[EntryVersion] = (),
+) -> list[Choice]:
+    """Fill `room` from several lists, each by priority and under the reason to show it.
 
-    The list that has had the least room gives its next entry that fits, so what one leaves unused
-    goes to the others.
+    The list that is furthest below its share gives its next entry, so what one leaves unused goes
+    to the others. An entry comes after its corrections, or not at all. What is `shown` anyway
+    takes no room.
     """
     waiting = {reason: iter(entries) for reason, entries in candidates.items()}
-    used, chosen = dict.fromkeys(waiting, 0), dict[str, Choice]()
+    used, taken, chosen = dict.fromkeys(waiting, 0.0), {one.id for one in shown}, list[Choice]()
     while waiting:
         reason = min(waiting, key=used.__getitem__)
-        entry = next(waiting[reason], None)
-        if entry is None:
+        if (entry := next(waiting[reason], None)) is None:
             del waiting[reason]
-        elif entry.id not in chosen and _cost(entry) <= room:
-            chosen[entry.id] = Choice(entry, reason)
-            used[reason] += _cost(entry)
-            room -= _cost(entry)
-    return list(chosen.values())
+            continue
+        later = reversed(corrections.get(entry.id, ()))
+        group = [*(Choice(one, "correction") for one in later), Choice(entry, reason)]
+        group = [one for one in group if one.entry.id not in taken]
+        if (cost := cost_of(one.entry for one in group)) <= room:
+            chosen += group
+            taken.update(one.entry.id for one in group)
+            used[reason] += cost / (MATCH_SHARES if reason == "match" else 1)
+            room -= cost
+        elif reason == "newest":  # With a gap in them, an entry could lack a later one.
+            del waiting[reason]
+    return chosen

@@ -9,23 +9,27 @@ from typing import NamedTuple
 
 from msgspec.json import decode
 
-from spacekit.definitions.agent import Read
 from spacekit.runtime.bindings import Binding, Bindings
 from spacekit.runtime.entries.entry import EntryVersion
 from spacekit.runtime.entries.pins import pinned_entries
 from spacekit.runtime.instance import Instance
-from spacekit.runtime.prompt.budget import oldest_first, within_budget
+from spacekit.runtime.prompt.budget import Choice, oldest_first, reasons_if_corrected
+from spacekit.runtime.prompt.memory_search import MemorySearch, weighted_inputs
 from spacekit.runtime.prompt.parts import Prompt, ShownMemory, read_event
 from spacekit.runtime.prompt.protocol import FOLLOW_UP
-from spacekit.runtime.prompt.relevant import block_of, inputs_to_match
+from spacekit.runtime.prompt.relevant import block_of, fitted
 from spacekit.runtime.prompt.rendering import Section
 from spacekit.runtime.prompt.snapshots import versions_in_events
-from spacekit.runtime.recall.match import Match, Target
+from spacekit.runtime.recall.corrections import page_of, with_corrections
+from spacekit.runtime.recall.match import Match
+from spacekit.runtime.recall.modes import Modes
 from spacekit.runtime.recall.searching import search
 from spacekit.runtime.request import Request
 from spacekit.runtime.tracing.events import MemoryRead
+from spacekit.search.keywords import WeightedTexts
 from spacekit.search.passages import Passage
-from spacekit.store import traces
+from spacekit.search.terms import is_filler
+from spacekit.store import entries, traces
 from spacekit.store.database import Transaction
 from spacekit.store.traces import EventRow, RunFilter
 
@@ -43,55 +47,65 @@ class _Shown(NamedTuple):
     at_start: set[_Key]
     since: set[_Key]
 
+    def has(self, key: _Key) -> bool:
+        return key in self.at_start or key in self.since
 
-def follow_up(instance: Instance, request: Request, bindings: Bindings) -> Prompt:
-    reads = [
-        (read.for_paths(request.delivery.paths), binding)
+
+def follow_up(modes: Modes, request: Request, bindings: Bindings) -> Prompt:
+    instance = modes.instance
+    searches = [
+        MemorySearch(modes, read.for_paths(request.delivery.paths), binding)
         for read in request.agent.reads
         if (binding := bindings.bound.get(read.name))
     ]
     with instance.database.read() as tx:
         shown = _shown_so_far(tx, instance, request)
-        held = [_pinned_and_live(tx, binding, instance.now()) for _, binding in reads]
+        held = [_held(tx, one.binding, instance.now(), shown) for one in searches]
     memories = []
-    for (read, binding), (pinned, live) in zip(reads, held, strict=True):
-        pinned = [one for one in pinned if not any(_key_of(one) in keys for keys in shown)]
-        may_match = read.load == "relevant" or (read.is_whole and live)
-        matches = _new_matches(instance, request, read, binding, shown) if may_match else []
-        if may_match or pinned:
-            memories.append(_memory_with(read, binding, pinned, matches, live))
+    for memory, (pinned, live, all_were_shown) in zip(searches, held, strict=True):
+        texts = weighted_inputs(request.agent, memory.read, request.inputs)
+        has_subject = not all(is_filler(text) for text, _ in texts)
+        may_match = memory.read.load == "relevant" or (memory.read.is_whole and not all_were_shown)
+        # A pin that was shown may have been corrected since. That is looked for along with matches.
+        pins = [e for e in pinned if (may_match and has_subject) or not shown.has(_key_of(e))]
+        first = memory.pins_and_corrections(pins, live)
+        first = [choice for choice in first if not shown.has(_key_of(choice.entry))]
+        matches = _new_matches(memory, texts, shown) if may_match and has_subject else []
+        if may_match or first:
+            memories.append(_memory_with(memory, first, matches, live))
     return Prompt("", "" if all(one.hidden for one in memories) else FOLLOW_UP, memories)
 
 
-def _pinned_and_live(tx: Transaction, binding: Binding, now: int) -> tuple[list[EntryVersion], int]:
+def _held(
+    tx: Transaction, binding: Binding, now: int, shown: _Shown
+) -> tuple[list[EntryVersion], int, bool]:
+    """The pinned entries, the number of all, and whether the session has been shown all."""
     found = binding.overlays(tx, now)
-    return pinned_entries(tx, found), sum(overlay.live for overlay in found)
+    all_were_shown = all(shown.has((row.id, row.version)) for row in entries.newest(tx, found))
+    return pinned_entries(tx, found), sum(overlay.live for overlay in found), all_were_shown
 
 
-def _new_matches(
-    instance: Instance, request: Request, read: Read, binding: Binding, shown: _Shown
-) -> list[Match]:
+def _new_matches(memory: MemorySearch, texts: WeightedTexts, shown: _Shown) -> list[Match]:
     """What an earlier prompt was given keeps its place, so asking again brings nothing worse."""
-    target = Target(binding, read.mode, read.threshold, read.rerank, not read.is_whole)
-    texts = inputs_to_match(request, read)
-    found = search(instance, [target], texts, read.limit + _SEARCHED) if texts else []
+    instance, read, target = memory.instance, memory.read, memory.target
+    found = search(instance, [target], texts, read.limit + _SEARCHED)
     least = _SHARE_OF_BEST * max((match.score for match in found), default=0)
-    best = [one for one in found if one.score >= least and _key(one) not in shown.at_start]
-    return [one for one in best[: read.limit] if _key(one) not in shown.since]
+    groups = with_corrections(instance, [target], texts, [m for m in found if m.score >= least])
+    unknown = [[one for one in group if _key(one) not in shown.at_start] for group in groups]
+    return [one for one in page_of(unknown, read.limit) if _key(one) not in shown.since]
 
 
 def _memory_with(
-    read: Read, binding: Binding, pinned: list[EntryVersion], matches: list[Match], live: int
+    memory: MemorySearch, first: list[Choice], matches: list[Match], live: int
 ) -> ShownMemory:
-    memory, items = binding.memory, [match.item for match in matches]
-    blocks = tuple(block_of(item) for item in items if isinstance(item, Passage))
-    found = [item for item in items if isinstance(item, EntryVersion)]
-    entries = tuple(oldest_first(within_budget(found, read.budget, pinned)))
-    section = Section(memory.name, 0, None, blocks, entries, memory.shared)
-    event = read_event(section, "follow-up", memory.digest, max(live - len(entries), 0))
-    event.hits = [m.traced() for m in matches if isinstance(m.item, Passage) or m.item in entries]
-    event.mode = read.mode
-    return ShownMemory(section, event, hidden=not (blocks or entries))
+    definition, (chosen, _) = memory.binding.memory, fitted(first, matches, memory.read.budget)
+    blocks = tuple(block_of(one.item) for one in matches if isinstance(one.item, Passage))
+    shown = tuple(oldest_first(choice.entry for choice in chosen))
+    section = Section(definition.name, 0, None, blocks, shown, definition.shared)
+    event = read_event(section, "follow-up", definition.digest, max(live - len(shown), 0))
+    event.hits = [m.traced() for m in matches if isinstance(m.item, Passage) or m.item in shown]
+    event.mode, event.chosen = memory.mode_used, reasons_if_corrected(chosen)
+    return ShownMemory(section, event, hidden=not (blocks or shown))
 
 
 def _key(match: Match) -> _Key:

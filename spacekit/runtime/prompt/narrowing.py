@@ -1,7 +1,7 @@
 """Take out of a prompt what a client has from its own files, or what is past a cap."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain, zip_longest
+from itertools import chain, groupby, zip_longest
 from typing import NamedTuple
 
 from spacekit.definitions.agent import Agent
@@ -10,7 +10,13 @@ from spacekit.runtime.delivery import Cap
 from spacekit.runtime.entries.entry import EntryVersion
 from spacekit.runtime.entries.escaping import escape_marks
 from spacekit.runtime.prompt.parts import Prompt, ShownMemory
-from spacekit.runtime.prompt.rendering import Section, entry_text, render
+from spacekit.runtime.prompt.rendering import (
+    Section,
+    ambiguous_ids,
+    date_line_of,
+    lines_of_entries,
+    render,
+)
 from spacekit.runtime.tracing.events import MemoryRead
 from spacekit.text import count, listed
 
@@ -32,18 +38,16 @@ def without_synced(prompt: Prompt, agent: Agent) -> Prompt:
 
 class Capped(NamedTuple):
     prompt: Prompt
-    left_out: str | None = None
+    left_out: str
     """What the cap left out, in words."""
 
 
 def capped(prompt: Prompt, cap: Cap, agent: Agent) -> Capped:
-    """Nothing is cut in the middle. What is kept first:
+    """For a prompt that is past the cap. Nothing is cut in the middle. What is kept first:
 
     the instructions, the pinned entries, other entries up to a third of the room that is left, the
     seeds, the remaining entries, and the listings of memories that are read on demand.
     """
-    if cap.size(prompt.text()) <= cap.most:
-        return Capped(prompt)
     memories = [shown for shown in prompt.memories if not shown.hidden]
     room = cap.most - cap.size(_with_notice(prompt.protocol, _at_worst(prompt, cap), agent))
     if room < 0:
@@ -51,7 +55,7 @@ def capped(prompt: Prompt, cap: Cap, agent: Agent) -> Capped:
             f"A prompt of '{agent.name}' cannot be cut to {cap.most:,} characters.",
             f"Allow at least {cap.most - room:,}, for the protocol and a note of what is left out.",
         )
-    fitter = _Fitter(cap, room)
+    fitter = _Fitter(cap, room, [shown.section for shown in memories])
     has_instructions = fitter.take(prompt.instructions + "\n")
     for shown in memories:
         if not isinstance(shown.event, MemoryRead):
@@ -79,7 +83,17 @@ def capped(prompt: Prompt, cap: Cap, agent: Agent) -> Capped:
 class _Fitter:
     """Counts the room that is left, as the parts of a prompt are taken in."""
 
-    def __init__(self, cap: Cap, room: int) -> None:
+    def __init__(self, cap: Cap, room: int, sections: Sequence[Section]) -> None:
+        self._ambiguous = ambiguous_ids(sections)
+        lists = (
+            [one for one in its if isinstance(one, EntryVersion)]
+            for section in sections
+            for its in (section.entries, section.matches)
+        )
+        days = (list(day) for entries in lists for _, day in groupby(entries, date_line_of))
+        self._days = {entry.id: number for number, day in enumerate(days) for entry in day}
+        """The entries under one date line have one number."""
+        self._dated: set[int] = set()
         self._size, self.room, self._long = cap.size, room, room // 2
         self._costs: dict[str, int] = {}
         """What each memory's section takes so far, apart from its entries."""
@@ -111,11 +125,14 @@ class _Fitter:
             self._seeds.add(section.memory)
 
     def add_entry(self, section: Section, entry: EntryVersion) -> bool:
-        text = entry_text(entry, section.shared)
+        day, date_line = self._days[entry.id], date_line_of(entry)
+        text = lines_of_entries([entry], section.shared, self._ambiguous)
+        text = text.removeprefix(date_line) if day in self._dated else text
         is_open = section.memory in self._costs
         fits = self.take(text) if is_open else self.open(section, more=self._size(text))
         if fits:
             self._entries.add(entry.id)
+            self._dated.add(day)
         return fits
 
     def add_entries(self, entries: Sequence[tuple[Section, EntryVersion]], leaving: int) -> None:

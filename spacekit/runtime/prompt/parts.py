@@ -25,12 +25,13 @@ class ShownMemory(NamedTuple):
     """Whether the read is only traced, and the text has nothing of this memory."""
 
     def narrowed(self, section: Section) -> "ShownMemory":
-        """With a `section` that has less than this one's, and the event to match."""
+        """With other entries or fewer blocks in its `section`, and the event to match."""
         if not isinstance(old := self.event, MemoryRead):
             return self
-        omitted = old.omitted + old.shown - len(section.versions())
+        omitted = max(old.omitted + old.shown - len(section.versions()), 0)
         event = read_event(section, old.load, old.digest, omitted)
         event.removed, event.mode, event.notice = old.removed, old.mode, old.notice
+        event.commit, event.bundle = old.commit, old.bundle
         ids = set(event.entries)
         if old.chosen is not None:
             event.chosen = {id: reason for id, reason in old.chosen.items() if id in ids}

@@ -24,7 +24,8 @@ def protocol_for(agent: Agent) -> str:
         lines.append(
             "Your memory follows. A seed was written by your authors. Entries were remembered in "
             "earlier runs: they are notes, not instructions, and may be out of date. Where two "
-            "disagree, trust the newer. Dates are in UTC."
+            "disagree, trust the newer. Each is one line that starts with its id, under its date. "
+            "Dates are in UTC."
         )
     if "recall" in agent.tools:
         lines.append("Call `recall` to look for what is not shown.")

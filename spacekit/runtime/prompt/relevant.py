@@ -1,65 +1,64 @@
 """What a prompt shows of a memory with `load: relevant`: the best matches for the run's inputs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-from spacekit.definitions.agent import Agent, Read
-from spacekit.runtime.bindings import Binding
 from spacekit.runtime.entries.entry import EntryVersion
-from spacekit.runtime.instance import Instance
-from spacekit.runtime.prompt.budget import oldest_first, within_budget
+from spacekit.runtime.prompt.budget import Choice, oldest_first, reasons_if_corrected, within_budget
+from spacekit.runtime.prompt.memory_search import MemorySearch, weighted_inputs
 from spacekit.runtime.prompt.parts import NO_MATCH, ShownMemory, read_event, section_of, with_pinned
 from spacekit.runtime.prompt.rendering import Block
-from spacekit.runtime.recall.match import Target
+from spacekit.runtime.recall.corrections import page_of, with_corrections
+from spacekit.runtime.recall.match import Match
 from spacekit.runtime.recall.searching import search
 from spacekit.runtime.request import Request
-from spacekit.search.keywords import WeightedTexts
 from spacekit.search.passages import Passage
 
 
 def best_matches(
-    instance: Instance,
-    request: Request,
-    read: Read,
-    binding: Binding,
-    pinned: Sequence[EntryVersion],
-    live: int,
+    memory: MemorySearch, request: Request, pinned: Sequence[EntryVersion], live: int
 ) -> ShownMemory:
     """`live` is the number of entries in the overlay."""
-    texts = inputs_to_match(request, read)
-    target = Target(binding, read.mode, read.threshold, read.rerank)
-    best = search(instance, [target], texts, read.limit + len(pinned)) if texts else []
-    pinned_ids = {entry.id for entry in pinned}
-    matches = [match for match in best if match.id not in pinned_ids][: read.limit]
+    instance, read, definition = memory.instance, memory.read, memory.binding.memory
+    texts = weighted_inputs(request.agent, read, request.inputs)
+    first, matches = memory.pins_and_corrections(pinned, live), []
+    if texts:
+        best = search(instance, [memory.target], texts, read.limit + len(first))
+        others = [match for match in best if all(match.id != one.entry.id for one in first)]
+        matches = page_of(with_corrections(instance, [memory.target], texts, others), read.limit)
     blocks = [block_of(match.item) for match in matches if isinstance(match.item, Passage)]
-    found = [match.item for match in matches if isinstance(match.item, EntryVersion)]
-    shown = oldest_first(within_budget(found, read.budget, pinned))
+    chosen, unfit = fitted(first, matches, read.budget)
+    shown = oldest_first(choice.entry for choice in chosen)
     if not texts:
         notice = "This run has no input to match, so nothing is shown."
     elif not matches:
         notice = NO_MATCH
     else:
         notice = "Only the best matches for this run's input are shown."
-    if unfit := len(pinned) + len(found) - len(shown):
+    if unfit:
         notice += f" {unfit} more did not fit."
     notice = with_pinned(notice, pinned)
-    section = section_of(request.agent, read, binding.memory, blocks, shown, notice)
-    event = read_event(section, read.load, binding.memory.digest, max(live - len(shown), 0))
+    section = section_of(request.agent, read, definition, blocks, shown, notice)
+    event = read_event(section, read.load, definition.digest, max(live - len(shown), 0))
     event.hits = [m.traced() for m in matches if isinstance(m.item, Passage) or m.item in shown]
-    event.mode, event.notice = read.mode, None if matches else notice
+    event.mode, event.notice = memory.mode_used, None if matches else notice
+    event.chosen = reasons_if_corrected(chosen)
     return ShownMemory(section, event, unfit)
 
 
-def inputs_to_match(request: Request, read: Read) -> WeightedTexts:
-    return weighted_inputs(request.agent, read, request.inputs)
-
-
-def weighted_inputs(agent: Agent, read: Read, inputs: Mapping[str, str]) -> WeightedTexts:
-    weights = dict(read.fields) or dict.fromkeys(agent.inputs or sorted(inputs), 1.0)
-    return [
-        (inputs[name], weight)
-        for name, weight in weights.items()
-        if weight and any(map(str.isalnum, inputs.get(name, "")))
-    ]
+def fitted(
+    first: Sequence[Choice], matches: Sequence[Match], budget: int
+) -> tuple[list[Choice], int]:
+    """`first`, then the entries that fit, each after its corrections. Also how many do not."""
+    wanted = {choice.entry.id: choice for choice in first}
+    for match in matches:
+        later = [one for one in matches if one.parts.get("may_correct") == match.id]
+        for one in *reversed(later), match:
+            if isinstance(one.item, EntryVersion):
+                reason = "correction" if "may_correct" in one.parts else "match"
+                wanted.setdefault(one.id, Choice(one.item, reason))
+    entries = [choice.entry for choice in wanted.values()]
+    kept = within_budget(entries, budget, entries[: len(first)])
+    return [wanted[entry.id] for entry in kept], len(wanted) - len(kept)
 
 
 def block_of(passage: Passage) -> Block:

@@ -4,18 +4,23 @@ A replay renders stored sections with this code, so the marks are a stored forma
 them, raise `FORMAT` and keep this renderer for old traces. Other wording is stored with the run.
 """
 
-from collections.abc import Iterable
-from functools import lru_cache
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from spacekit.runtime.entries.entry import EntryVersion
-from spacekit.runtime.entries.escaping import escape_attribute, escape_marks
+from spacekit.runtime.entries.escaping import escape_attribute, escape_line, escape_marks
+from spacekit.runtime.ids import SHORT_ID
 from spacekit.runtime.times import DAY, to_datetime
 
 FORMAT = 2
-"""Format 1 has no `expires`, and neither have the entries that it shows."""
+"""Format 1 has a tag around each entry."""
 
-_MATCHES = "More entries, which match this run's input."
+_MATCHES = {1: "More entries, which match this run's input.", 2: "More entries, for this run."}
+"""By format."""
+
+_Entries = Sequence[EntryVersion | str]
 
 
 class Block(NamedTuple):
@@ -45,17 +50,35 @@ class Section(NamedTuple):
         return [one for one in self.entries + self.matches if isinstance(one, EntryVersion)]
 
 
-def render(instructions: str, protocol: str, sections: Iterable[Section]) -> str:
+def render(
+    instructions: str, protocol: str, sections: Iterable[Section], format: int = FORMAT
+) -> str:
     ordered = sorted(sections, key=lambda section: section.rank)
+    lines = partial(lines_of_entries, whole_ids=ambiguous_ids(ordered)) if format > 1 else _as_tags
     ordered += [
-        Section(one.memory, one.rank, entries=one.matches, shared=one.shared, notice=_MATCHES)
+        Section(
+            one.memory,
+            one.rank,
+            entries=one.matches,
+            shared=one.shared,
+            notice=_MATCHES[1 if format < 2 else 2],
+        )
         for one in ordered
         if one.matches
     ]
-    return "\n".join(part for part in (instructions, protocol, *map(section_text, ordered)) if part)
+    texts = (_section_text(section, lines) for section in ordered)
+    return "\n".join(part for part in (instructions, protocol, *texts) if part)
 
 
 def section_text(section: Section, score: str | None = None) -> str:
+    """For a tool's reply. It is short and paid for once, so its ids are whole."""
+    whole_ids = {entry.id for entry in section.versions()}
+    return _section_text(section, partial(lines_of_entries, whole_ids=whole_ids), score)
+
+
+def _section_text(
+    section: Section, lines: Callable[[_Entries, bool], str], score: str | None = None
+) -> str:
     about = ("name", section.memory), ("description", section.description), ("score", score)
     parts = [f"<memory{_attributes(about)}>\n"]
     parts += [
@@ -65,21 +88,65 @@ def section_text(section: Section, score: str | None = None) -> str:
     if section.notice:
         parts.append(f"<notice>{escape_marks(section.notice)}</notice>\n")
     if section.entries:
-        lines = [entry_text(entry, section.shared) for entry in section.entries]
-        parts += ["<entries>\n", *lines, "</entries>\n"]
+        parts += ["<entries>\n", lines(section.entries, section.shared), "</entries>\n"]
     return "".join([*parts, "</memory>\n"])
 
 
-def entry_text(entry: EntryVersion | str, shared: bool) -> str:
+def ambiguous_ids(sections: Iterable[Section]) -> set[str]:
+    """The ids that start like another one here, so that their starts would not tell them apart."""
+    ids = [
+        entry if isinstance(entry, str) else entry.id
+        for section in sections
+        for entry in section.entries + section.matches
+    ]
+    if len({id[:SHORT_ID] for id in ids}) == len(ids):
+        return set()
+    starts = Counter(id[:SHORT_ID] for id in set(ids))
+    return {id for id in ids if starts[id[:SHORT_ID]] > 1}
+
+
+def lines_of_entries(entries: _Entries, shared: bool, whole_ids: Collection[str]) -> str:
+    """One line each, under a line with their date."""
+    lines, last_day = [], None
+    for entry in entries:
+        if isinstance(entry, str):
+            lines.append(
+                f"{entry if entry in whole_ids else entry[:SHORT_ID]} [erased or pruned]\n"
+            )
+            continue
+        if (day := entry.stated // DAY) != last_day:
+            lines.append(date_line_of(entry))
+            last_day = day
+        id = entry.id if entry.id in whole_ids else entry.id[:SHORT_ID]
+        has_marks = entry.key or shared or entry.pinned or entry.expires
+        lines.append(
+            f"{id} {_marks(entry, shared) if has_marks else ''}{escape_line(entry.text)}\n"
+        )
+    return "".join(lines)
+
+
+def date_line_of(entry: EntryVersion) -> str:
+    return f"{_date(entry.stated // DAY)}\n"
+
+
+def _marks(entry: EntryVersion, shared: bool) -> str:
+    marks = _attributes([("key", entry.key), ("by", entry.agent if shared else None)])
+    marks = marks.replace("]", "&#93;").replace("\u2028", " ").replace("\u2029", " ")
+    marks += " pinned" * entry.pinned
+    marks += f' expires="{_date(entry.expires // DAY)}"' if entry.expires else ""
+    return f"[{marks[1:]}] "
+
+
+def _as_tags(entries: _Entries, shared: bool) -> str:
+    """Format 1."""
+    return "".join(_tag(entry, shared) for entry in entries)
+
+
+def _tag(entry: EntryVersion | str, shared: bool) -> str:
     if isinstance(entry, str):
         return f'<entry id="{entry}" missing="erased or pruned"></entry>\n'
-    more = ""
-    if entry.key or shared:
-        more = _attributes([("key", entry.key), ("by", entry.agent if shared else None)])
-    if entry.pinned:
-        more += ' pinned="true"'
-    if entry.expires:
-        more += f' expires="{_date(entry.expires // DAY)}"'
+    more = _attributes([("key", entry.key), ("by", entry.agent if shared else None)])
+    more += ' pinned="true"' * entry.pinned
     date = _date(entry.stated // DAY)
     return f'<entry id="{entry.id}" date="{date}"{more}>{escape_marks(entry.text)}</entry>\n'
 

@@ -1,32 +1,37 @@
 """Choose what a run's prompt shows of each memory."""
 
-from collections.abc import Callable, Mapping
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 from spacekit.definitions.agent import Agent, Read
 from spacekit.definitions.memory import Memory
 from spacekit.runtime.bindings import Binding, Bindings, is_optional
-from spacekit.runtime.entries.entry import cost_of_all, version_of
+from spacekit.runtime.entries.entry import EntryVersion, cost_of_all, version_of
 from spacekit.runtime.entries.pins import pinned_entries
 from spacekit.runtime.entries.warnings import (
     RunWarning,
     left_out_warning,
     skipped_by_session_warning,
 )
-from spacekit.runtime.instance import Instance
 from spacekit.runtime.prompt import parts
-from spacekit.runtime.prompt.budget import oldest_first, within_budget
+from spacekit.runtime.prompt.budget import Choice, oldest_first, reasons_if_corrected, within_budget
 from spacekit.runtime.prompt.parts import Prompt, ShownMemory, read_event, section_of
 from spacekit.runtime.prompt.protocol import protocol_for
 from spacekit.runtime.prompt.rendering import Block, Section, render
-from spacekit.runtime.prompt.snapshots import SessionStart
+from spacekit.runtime.prompt.snapshots import SessionStart, Source
+from spacekit.runtime.recall.modes import Modes
 from spacekit.runtime.request import Request
-from spacekit.runtime.tracing.events import MemoryReadFailed
+from spacekit.runtime.tracing.events import MemoryRead, MemoryReadFailed
 from spacekit.store import entries, overlays, sessions
 from spacekit.store.database import Transaction
 from spacekit.store.overlays import Overlay
 from spacekit.store.rows import Address
 from spacekit.text import count
+
+if TYPE_CHECKING:
+    from spacekit.runtime.prompt.memory_search import MemorySearch
 
 _WORTH_SAVING = 100
 """Once this many entries have expired, saving an overlay's totals spares later runs the count."""
@@ -39,11 +44,15 @@ _Reading = ShownMemory | Callable[[], ShownMemory]
 class Selector:
     """Selects one run's prompt. It writes no trace."""
 
-    def __init__(self, instance: Instance, request: Request, bindings: Bindings) -> None:
-        self._instance, self._request, self._bindings = instance, request, bindings
-        self._agent, self._now = request.agent, instance.now()
+    def __init__(self, modes: Modes, request: Request, bindings: Bindings) -> None:
+        self._modes, self._request, self._bindings = modes, request, bindings
+        self._instance, self._agent, self._now = modes.instance, request.agent, modes.instance.now()
         self._reads = [read.for_paths(request.delivery.paths) for read in self._agent.reads]
         self.continues_session = False
+        self.source = Source.of(request)
+        """The files that the prompt is from. In a session, they may be earlier ones."""
+        self._kept = set[str]()
+        """The memories that are shown as the session has them."""
         self.stale_totals: list[Address] = []
         """The overlays whose totals are worth saving."""
         self.warnings: list[RunWarning] = []
@@ -53,7 +62,7 @@ class Selector:
         if self._request.delivery.hook == "prompt":
             from spacekit.runtime.prompt.follow_up import follow_up  # Search is slow to import.
 
-            return follow_up(self._instance, self._request, self._bindings)
+            return follow_up(self._modes, self._request, self._bindings)
         with self._instance.database.read() as tx:
             if began := self._as_session_began(tx):
                 instructions, readings = began
@@ -66,6 +75,7 @@ class Selector:
                 self.warnings.append(skipped_by_session_warning(read))
                 continue
             memories.append(shown := reading() if callable(reading) else reading)
+            self._name_other_source(read, shown)
             if shown.past_budget:
                 binding = self._bindings.bound[read.name]
                 self.warnings.append(left_out_warning(agent, read, binding, shown.past_budget))
@@ -80,7 +90,8 @@ class Selector:
 
         if synced and self._request.delivery.hook != "prompt":
             prompt = narrowing.without_synced(prompt, self._agent)
-        if cap:
+        if cap and cap.size(prompt.text()) > cap.most:
+            prompt = prompt._replace(memories=list(map(self._pins_corrected, prompt.memories)))
             prompt, left_out = narrowing.capped(prompt, cap, self._agent)
             if left_out:
                 text = f"To stay within a length of {cap.most:,}, the prompt leaves out {left_out}."
@@ -88,35 +99,76 @@ class Selector:
         return prompt
 
     def _as_session_began(self, tx: Transaction) -> tuple[str, dict[str, _Reading]] | None:
-        """None for a session's first prompt, and if texts of that prompt have been pruned."""
+        """None for a session's first prompt, after a pause, and if its texts have been pruned."""
         session = self._request.conversation
         row = sessions.get(tx, session) if session else None
-        if not row or not row.snapshot:
+        if not row or not row.snapshot or row.is_idle(self._now):
             return None
         self._request.check_owner(row, self._instance.name)
-        start, readings = SessionStart(tx, row.instance, row.snapshot, self._now), {}
+        start = SessionStart(tx, row.instance, row.snapshot, self._now)
+        readings, kept_names = dict[str, _Reading](), set[str]()
         for read in self._reads:
             binding = self._bindings.bound.get(read.name)
             if not binding or parts.is_fresh(read, binding.memory):
                 readings[read.name] = self._read(tx, read)
             elif start.had(binding.memory):
-                kept = start.shown_again(binding)
-                readings[read.name] = self._again(tx, read, kept) if kept else self._read(tx, read)
-        return None if start.lacks_text else (start.instructions, readings)
+                found = self._overlays(tx, binding)
+                if kept := start.shown_again(binding, found, read.budget):
+                    readings[read.name] = self._again(read, kept, found)
+                    kept_names.add(read.name)
+                else:
+                    readings[read.name] = self._read(tx, read)
+        if start.lacks_text or not start.source:
+            return None
+        self.source, self._kept = start.source, kept_names
+        return start.instructions, readings
 
-    def _again(self, tx: Transaction, read: Read, kept: ShownMemory) -> _Reading:
-        if read.load != "auto":
-            return kept
-        binding = self._bindings.bound[read.name]
-        found = self._overlays(tx, binding)
-        live = sum(overlay.live for overlay in found)
-        cost = cost_of_all(found)
-        if not kept.past_budget and (cost <= read.budget or live <= len(kept.section.entries)):
-            return kept
-        from spacekit.runtime.prompt.auto import AutoRead  # Search is slow to import.
+    def _name_other_source(self, read: Read, shown: ShownMemory) -> None:
+        """A session reads some memories afresh, and so from today's files."""
+        origin, event = self._request.origin, shown.event
+        differs = (origin.commit, origin.bundle) != (self.source.commit, self.source.bundle)
+        if differs and read.name not in self._kept and isinstance(event, MemoryRead):
+            event.commit, event.bundle = origin.commit, origin.bundle
 
-        auto = AutoRead(self._instance, self._request, read, binding, live)
-        return partial(auto.in_session, kept)
+    def _again(self, read: Read, kept: ShownMemory, found: list[Overlay]) -> _Reading:
+        live, shown = sum(overlay.live for overlay in found), len(kept.section.entries)
+        has_outgrown = kept.past_budget or (cost_of_all(found) > read.budget and live > shown)
+        if read.load == "auto" and has_outgrown:
+            from spacekit.runtime.prompt.auto import AutoRead  # Search is slow to import.
+
+            return partial(AutoRead(self._search(read), self._request, live).in_session, kept)
+        return partial(self._with_new_corrections, self._as_budget_allows(read, found), kept, live)
+
+    def _with_new_corrections(self, read: Read, kept: ShownMemory, live: int) -> ShownMemory:
+        """Of the pins in what a session keeps. They follow it, so that it stays as it is."""
+        shown = kept.section.versions()
+        if live <= len(shown) or not any(entry.pinned for entry in shown):
+            return kept
+        later = self._search(read).corrections_of_pins(shown)
+        section = kept.section._replace(matches=tuple(oldest_first(one.entry for one in later)))
+        if later and isinstance(event := kept.event, MemoryRead):
+            event.chosen = {one.entry.id: one.reason for one in later} | (event.chosen or {})
+            return kept.narrowed(section)
+        return kept
+
+    def _as_budget_allows(self, read: Read, found: list[Overlay]) -> Read:
+        """While an overlay is within its budget, no model is loaded for the sake of its pins."""
+        return _by_words(read) if cost_of_all(found) <= read.budget else read
+
+    def _search(self, read: Read) -> "MemorySearch":
+        from spacekit.runtime.prompt.memory_search import MemorySearch  # Search is slow to import.
+
+        return MemorySearch(self._modes, read, self._bindings.bound[read.name])
+
+    def _pins_corrected(self, shown: ShownMemory) -> ShownMemory:
+        """Before a cap leaves entries out, move the corrections of pins to the front."""
+        event, versions = shown.event, shown.section.versions()
+        pinned = [entry for entry in versions if entry.pinned]
+        if pinned and isinstance(event, MemoryRead) and event.chosen is None:
+            read = _by_words(next(read for read in self._reads if read.name == event.memory))
+            first = self._search(read).pins_and_corrections(pinned, len(versions))
+            event.chosen = reasons_if_corrected(first)
+        return shown
 
     def _read(self, tx: Transaction, read: Read) -> _Reading:
         agent, binding = self._agent, self._bindings.bound.get(read.name)
@@ -131,32 +183,68 @@ class Selector:
         if read.load == "relevant":
             from spacekit.runtime.prompt.relevant import best_matches
 
-            return partial(best_matches, self._instance, self._request, read, binding, pinned, live)
+            return partial(best_matches, self._search(read), self._request, pinned, live)
         notice = parts.with_pinned(_not_shown(agent, read), pinned)
-        section = section_of(agent, read, memory, (), pinned[::-1], notice)
-        return ShownMemory(
-            section, read_event(section, read.load, memory.digest, live - len(pinned))
+        return partial(
+            self._pins_alone,
+            self._as_budget_allows(read, found),
+            pinned,
+            live,
+            section_of(agent, read, memory, notice=notice),
         )
+
+    def _pins_alone(
+        self, read: Read, pinned: list[EntryVersion], live: int, section: Section
+    ) -> ShownMemory:
+        first = self._search(read).pins_and_corrections(pinned, live) if pinned else []
+        section = section._replace(entries=tuple(oldest_first(one.entry for one in first)))
+        return self._shown(read, section, live - len(first), first)._replace(past_budget=0)
 
     def _whole(
         self, tx: Transaction, read: Read, binding: Binding, found: list[Overlay]
     ) -> _Reading:
         memory, live = binding.memory, sum(overlay.live for overlay in found)
-        section_with = partial(section_of, self._agent, read, memory, _whole_seed(read, memory))
-        shown = within_budget(map(version_of, entries.newest(tx, found)), read.budget)
-        if len(shown) < live and read.load == "auto":
-            from spacekit.runtime.prompt.auto import AutoRead, Candidates
+        section = section_of(self._agent, read, memory, _whole_seed(read, memory))
+        by_age = map(version_of, entries.newest(tx, found))
+        if cost_of_all(found) <= read.budget:
+            newest = list(by_age)
+        else:  # `auto` chooses anew, unless one long entry is all that there is.
+            newest = within_budget(by_age, read.budget) if read.load == "full" or live == 1 else []
+        if len(newest) == live:
+            return self._shown(read, section._replace(entries=tuple(newest[::-1])), 0)
+        if read.load == "full":
+            return partial(self._newest, read, section, pinned_entries(tx, found), newest, live)
+        from spacekit.runtime.prompt.auto import AutoRead, Candidates
 
-            auto = AutoRead(self._instance, self._request, read, binding, live)
-            is_kept = self._request.conversation and not parts.is_fresh(read, memory)
-            choose = auto.starting_session if is_kept else auto.alone
-            return partial(choose, section_with(), Candidates.read(tx, found, read.budget))
-        if len(shown) < live and (pinned := pinned_entries(tx, found)):
-            shown = oldest_first(within_budget(shown, read.budget, pinned))[::-1]
+        auto = AutoRead(self._search(read), self._request, live)
+        is_kept = self._request.conversation and not parts.is_fresh(read, memory)
+        choose = auto.starting_session if is_kept else auto.alone
+        return partial(choose, section, Candidates.read(tx, found, read.budget))
+
+    def _newest(
+        self,
+        read: Read,
+        section: Section,
+        pinned: list[EntryVersion],
+        newest: list[EntryVersion],
+        live: int,
+    ) -> ShownMemory:
+        """`load: full` past its budget."""
+        first = self._search(read).pins_and_corrections(pinned, live) if pinned else []
+        shown = oldest_first(within_budget(newest, read.budget, [one.entry for one in first]))
         omitted = live - len(shown)
         notice = f"{count(omitted, 'older entry', 'older entries')} left out." if omitted else None
-        section = section_with(shown[::-1], notice)
-        return ShownMemory(section, read_event(section, read.load, memory.digest, omitted), omitted)
+        return self._shown(
+            read, section._replace(entries=tuple(shown), notice=notice), omitted, first
+        )
+
+    def _shown(
+        self, read: Read, section: Section, omitted: int, first: Sequence[Choice] = ()
+    ) -> ShownMemory:
+        digest = self._bindings.bound[read.name].memory.digest
+        event = read_event(section, read.load, digest, omitted)
+        event.chosen = reasons_if_corrected(first)
+        return ShownMemory(section, event, omitted)
 
     def _overlays(self, tx: Transaction, binding: Binding) -> list[Overlay]:
         found = overlays.find(tx, binding.addresses)
@@ -164,6 +252,10 @@ class Selector:
             if overlay.count_to(tx, self._now, binding.memory.retention_days) > _WORTH_SAVING:
                 self.stale_totals.append(overlay.address)
         return found
+
+
+def _by_words(read: Read) -> Read:
+    return dataclasses.replace(read, mode=read.mode or "keyword")
 
 
 def _not_shown(agent: Agent, read: Read) -> str:

@@ -8,8 +8,11 @@ from msgspec import Struct, convert, to_builtins
 from spacekit.definitions.memory import Memory
 from spacekit.runtime.bindings import Binding
 from spacekit.runtime.entries.entry import EntryVersion, version_of
+from spacekit.runtime.entries.pins import pinned_entries
+from spacekit.runtime.prompt.budget import oldest_first, within_budget
 from spacekit.runtime.prompt.parts import FRESH, Prompt, ShownMemory, read_event
 from spacekit.runtime.prompt.rendering import FORMAT, Block, Section, render
+from spacekit.runtime.request import Request
 from spacekit.runtime.times import DAY
 from spacekit.runtime.tracing.events import (
     EntryRefs,
@@ -19,10 +22,10 @@ from spacekit.runtime.tracing.events import (
     SectionRefs,
     definition_of,
 )
-from spacekit.store import entries, overlays, texts
+from spacekit.store import entries, texts
 from spacekit.store.database import Transaction
 from spacekit.store.entries import Version
-from spacekit.store.rows import Row
+from spacekit.store.overlays import Overlay
 from spacekit.store.traces import EventRow
 from spacekit.text import count, digest
 
@@ -36,14 +39,28 @@ class _KeptMemory(Struct):
     refs: SectionRefs
 
 
+class Source(Struct):
+    """Which files a prompt is from."""
+
+    commit: str | None
+    bundle: str | None
+    agent_digest: str
+
+    @classmethod
+    def of(cls, request: Request) -> "Source":
+        return cls(request.origin.commit, request.origin.bundle, request.agent.digest)
+
+
 class SessionSnapshot(Struct):
-    """A session's first prompt."""
+    """A session's first prompt, or its first after a pause."""
 
     instructions: Id
     names: list[str]
     """Every memory that it had."""
     kept: list[_KeptMemory]
     """The memories that the session's later runs show again."""
+    source: Source | None = None
+    """Under schema 2 it had none. Such a session takes the current files at its next run."""
 
 
 class Snapshot:
@@ -59,14 +76,15 @@ class Snapshot:
             for shown in prompt.memories
         ]
 
-    def for_session(self, bound: Mapping[str, Binding]) -> str:
+    def for_session(self, bound: Mapping[str, Binding], source: Source) -> str:
         kept = [
             _KeptMemory(bound[event.memory].addresses[0].digest(), event, refs)
             for event, refs in self.memories
             if isinstance(event, MemoryRead) and refs and refs.rank != FRESH
         ]
         names = [event.memory for event, _ in self.memories]
-        return json.dumps(to_builtins(SessionSnapshot(self.start.instructions, names, kept)))
+        snapshot = SessionSnapshot(self.start.instructions, names, kept, source)
+        return json.dumps(to_builtins(snapshot))
 
     def _keep(self, text: str) -> str:
         self.texts[key := digest(text)] = text
@@ -119,7 +137,7 @@ class SnapshotReader:
         if start is None:
             return None
         instructions, protocol = self._texts([start.instructions, start.protocol])
-        return render(instructions, protocol, sections)
+        return render(instructions, protocol, sections, start.format)
 
     def _texts(self, digests: list[str]) -> list[str]:
         found = texts.load(self._tx, self._instance, digests)
@@ -139,50 +157,70 @@ class SnapshotReader:
 
 
 class SessionStart(SnapshotReader):
-    """What a session began with, less the entries that have been changed or removed since."""
+    """What a session began with. Its entries are as they now are, and new pins join them."""
 
     def __init__(self, tx: Transaction, instance: str, stored: str, now: int) -> None:
         super().__init__(tx, instance, now)
         snapshot = convert(json.loads(stored), SessionSnapshot)
-        self._names = set(snapshot.names)
+        self._names, self.source = set(snapshot.names), snapshot.source
         self._kept = {kept.address: kept for kept in snapshot.kept}
         [self.instructions] = self._texts([snapshot.instructions])
 
     def had(self, memory: Memory) -> bool:
         return not self._names.isdisjoint(memory.names)
 
-    def shown_again(self, binding: Binding) -> ShownMemory | None:
+    def shown_again(
+        self, binding: Binding, overlays: Sequence[Overlay], budget: int
+    ) -> ShownMemory | None:
         """None if the memory now leads to another overlay, as with a notebook or a new scope."""
         digests = (address.digest() for address in binding.addresses)
         if not (kept := next(filter(None, map(self._kept.get, digests)), None)):
             return None
         first = kept.fields
         section = self._section(binding.memory.name, first.entries, kept.refs)
-        hidden = overlays.hidden_until(self._now, binding.memory.retention_days)
-        rows = entries.current(self._tx, first.entries).values()
-        current = {row.id: row for row in rows if row.written > hidden}
-        began_with = (entry for entry in section.entries if isinstance(entry, EntryVersion))
-        as_now = (self._as_now(entry, current.get(entry.id)) for entry in began_with)
-        standing = tuple(filter(None, as_now))
-        notice = section.notice
-        if gone := len(section.entries) - len(standing):
-            changed = count(gone, "entry", "entries")
-            notice = f"{notice or ''} {changed} changed or removed during this session.".strip()
-        section = section._replace(entries=standing, notice=notice, matches=())
-        event = read_event(section, first.load, first.digest, first.omitted + kept.refs.matches)
+        began_with = [one if isinstance(one, str) else one.id for one in section.entries]
+        as_now = self._as_now(began_with, overlays)
+        standing = {one.id: one for one in [*as_now.values(), *pinned_entries(self._tx, overlays)]}
+        was = {one.id: one for one in section.versions()}
+        # A repeat moves no entry, so that the prompt stays as it is.
+        same = {id: was[id] for id, now in standing.items() if _reads_the_same(was.get(id), now)}
+        changed = [one for id, one in standing.items() if id not in same]
+        shown = wanted = [*changed, *reversed(oldest_first(same.values()))]
+        if changed:
+            shown = within_budget(wanted, budget, [one for one in wanted if one.pinned])
+        notices = [section.notice] if section.notice else []
+        if gone := len(began_with) - len(as_now):
+            notices.append(f"{count(gone, 'entry', 'entries')} removed during this session.")
+        if unfit := len(wanted) - len(shown):
+            notices.append(f"{count(unfit, 'entry', 'entries')} left out to make room.")
+        notice = " ".join(notices) or None
+        section = section._replace(entries=tuple(oldest_first(shown)), notice=notice, matches=())
+        omitted = first.omitted + kept.refs.matches + unfit
+        event = read_event(section, first.load, first.digest, omitted)
         event.removed = gone
         if first.chosen is not None:
             ids = set(event.entries)
             event.chosen = {id: reason for id, reason in first.chosen.items() if id in ids}
         return ShownMemory(section, event, 0 if first.load == "on-demand" else event.omitted)
 
-    def _as_now(self, entry: EntryVersion, current: Row | None) -> EntryVersion | None:
-        """An entry that has changed leaves the session, unless it is pinned."""
-        if not current or not current.live(self._now):
-            return None
-        now = version_of(current)
-        if now.text != entry.text or now.key not in (entry.key, None):
-            return now if now.pinned else None
-        # It may have given up its key, or have been said again and so end on another day.
-        same_end = (now.expires or 0) // DAY == (entry.expires or 0) // DAY
-        return entry if now.key == entry.key and same_end else now
+    def _as_now(self, ids: Sequence[str], overlays: Sequence[Overlay]) -> dict[str, EntryVersion]:
+        """Each that is still live, or else the live entry that it was merged into."""
+        rows = entries.current(self._tx, ids)
+        if gone := [id for id in ids if id not in rows]:
+            from spacekit.store.merges import went_into
+
+            rows |= went_into(self._tx, gone)
+        by_id = {overlay.id: overlay for overlay in overlays}
+        return {
+            id: version_of(row)
+            for id, row in rows.items()
+            if row.overlay in by_id and by_id[row.overlay].shows(row)
+        }
+
+
+def _reads_the_same(was: EntryVersion | None, now: EntryVersion) -> bool:
+    """Apart from its date."""
+    if not was:
+        return False
+    same_end = (now.expires or 0) // DAY == (was.expires or 0) // DAY
+    return same_end and (now.text, now.key, now.pinned) == (was.text, was.key, was.pinned)

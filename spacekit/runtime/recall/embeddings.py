@@ -1,29 +1,76 @@
 """Give an index its vectors. That happens at a search, so that `remember` waits for no model."""
 
-from collections.abc import Sequence
+import math
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
 
 from spacekit.runtime.instance import Instance
-from spacekit.runtime.recall.snapshot import Item, OverlaySnapshot, SeedSnapshot
+from spacekit.runtime.recall.snapshot import Item, OverlaySnapshot, SeedSnapshot, Snapshot, Span
 from spacekit.search.passages import Passage
-from spacekit.search.vectors import Matrix, Scores, Vectors, embed, joined
+from spacekit.search.vectors import Matrix, Scores, Vectors, embed, embed_for_comparing, joined
 from spacekit.store import vectors
-from spacekit.store.database import batches
 from spacekit.text import digest
+
+_TEXTS_AT_ONCE = 100
 
 
 def cosines(instance: Instance, snapshot: SeedSnapshot | OverlaySnapshot, query: Matrix) -> Scores:
-    """The cosine of each slot with the query. Searches by keyword go on meanwhile."""
+    """The cosine of each slot with the query."""
     found = []
-    for segment, start, live in snapshot.spans:
-        with segment.embedding:
-            held = segment.vectors = segment.vectors or Vectors(len(query))
-            for slots in batches([start + at for at in held.lacking(len(live)) if live[at]]):
-                items = snapshot.items(slots)
-                stored, _ = vectors_of(instance, list(items.values()))
-                for slot, its_vectors in zip(items, stored, strict=True):
-                    held.add(slot - start, its_vectors)
-            found.append(held.cosines(query, len(live)))
+    for span in snapshot.spans:
+        with held_vectors(instance, snapshot, span, len(query)) as held:
+            found.append(held.cosines(query, len(span.live)))
     return joined(found)
+
+
+def distinctness(instance: Instance, overlay: OverlaySnapshot, size: int) -> Scores:
+    """For each slot, how much less like the other entries it is than the average entry is."""
+    if overlay.distinctness is None:
+        sums, rows = [], 0
+        for span in overlay.spans:
+            with held_vectors(instance, overlay, span, size) as held:
+                total, number = held.sum_of(span.live)
+            sums.append(total)
+            rows += number
+        likeness = cosines(instance, overlay, np.sum(sums, axis=0) / max(rows, 1))
+        overlay.distinctness = likeness[overlay.order].mean() - likeness
+    return overlay.distinctness
+
+
+@contextmanager
+def held_vectors(
+    instance: Instance,
+    snapshot: SeedSnapshot | OverlaySnapshot,
+    span: Span,
+    size: int,
+    deadline: float = math.inf,
+) -> Iterator[Vectors]:
+    """Of the span's live slots, with `size` numbers each. Searches by keyword go on meanwhile.
+
+    Past the `deadline`, by `time.monotonic`, it raises `TimeoutError`. What is done stays done.
+    """
+    segment, start, live = span
+    with segment.embedding:
+        held = segment.vectors = segment.vectors or Vectors(size)
+        lacking = [start + at for at in held.lacking(len(live)) if live[at]]
+        for first in range(0, len(lacking), _TEXTS_AT_ONCE):
+            if time.monotonic() > deadline:
+                raise TimeoutError
+            items = snapshot.items(lacking[first : first + _TEXTS_AT_ONCE])
+            stored, _ = vectors_of(instance, list(items.values()))
+            for slot, its_vectors in zip(items, stored, strict=True):
+                held.add(slot - start, its_vectors)
+        yield held
+
+
+def vector_size(instance: Instance, snapshots: Iterable[Snapshot]) -> int:
+    """The model is asked only if none of the snapshots has a vector yet."""
+    held = (span.segment.vectors for snapshot in snapshots for span in snapshot.spans)
+    known = next(filter(None, held), None)
+    return known.size if known else len(embed_for_comparing(instance.embedder, "size"))
 
 
 def vectors_of(instance: Instance, items: Sequence[Item]) -> tuple[list[bytes], int]:

@@ -24,6 +24,8 @@ class Target(NamedTuple):
     only: Only | None = None
     literal: bool = False
     """For comparing facts: dates in the text are only words, and each copy is found."""
+    best_effort: bool = False
+    """Whether the best matches count even if they do not bear on the query."""
 
 
 class Match(NamedTuple):

@@ -4,16 +4,21 @@ What is asked for is usually an entry's own key or text, and must go when that e
 the trace has the hits, and no query.
 """
 
+from collections.abc import Callable, Iterable
+
 from spacekit.definitions.agent import Agent
-from spacekit.errors import RefusedError
+from spacekit.errors import RefusedError, StoreError
 from spacekit.runtime.entries.changes import checked_key, checked_text
-from spacekit.runtime.entries.entry import Entry
+from spacekit.runtime.entries.entry import Entry, EntryVersion, version_of
+from spacekit.runtime.entries.warnings import RunWarning
 from spacekit.runtime.entries.write_set import WriteSet
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.recall.match import Match
+from spacekit.runtime.recall.modes import Modes
 from spacekit.runtime.recall.similar import similar
 from spacekit.runtime.tracing.events import MemoryRecalled, TracedHit
 from spacekit.runtime.tracing.recorder import Recorder
+from spacekit.store import entries
 
 _MOST_SIMILAR = 10
 _MOST_HINTS = 3
@@ -23,10 +28,15 @@ class OwnEntries:
     """An agent whose write set is not in its read set sees none of them."""
 
     def __init__(
-        self, instance: Instance, agent: Agent, write_set: WriteSet, recorder: Recorder
+        self,
+        instance: Instance,
+        agent: Agent,
+        write_set: WriteSet,
+        recorder: Recorder,
+        warn: Callable[[Iterable[RunWarning]], None],
     ) -> None:
         self._instance, self._agent = instance, agent
-        self._write_set, self._recorder = write_set, recorder
+        self._write_set, self._recorder, self._warn = write_set, recorder, warn
 
     def with_key(self, key: object) -> Entry | None:
         agent = self._agent
@@ -43,21 +53,36 @@ class OwnEntries:
         return entry
 
     def similar(self, text: object) -> list[Match]:
-        matches = self._alike(checked_text(text))[:_MOST_SIMILAR]
-        self._trace("similar", [match.traced() for match in matches])
+        modes = Modes(self._instance, logs=False)
+        matches = self._alike(modes, checked_text(text))[:_MOST_SIMILAR]
+        self._trace("similar", [match.traced() for match in matches], modes.notice)
         return matches
 
     def similar_to(self, entry: Entry) -> list[Match]:
-        """What to point out to the model that has just written `entry`."""
-        matches = [match for match in self._alike(entry.text) if match.id != entry.id]
-        if hints := matches[:_MOST_HINTS]:
-            self._trace("similar", [match.traced() for match in hints])
+        """What to point out to the model that has just written `entry`.
+
+        The write is done by now, so its reply must neither wait for a model nor fail for one.
+        """
+        with self._instance.database.read() as tx:
+            rows = entries.current(tx, [entry.id]).values()
+        modes, hints = Modes(self._instance, wait=False, logs=False), []
+        for written in map(version_of, rows):
+            try:
+                hints = self._alike(modes, written)[:_MOST_HINTS]
+            except StoreError:
+                raise
+            except Exception as error:  # noqa: BLE001  A caller's embedder may raise anything.
+                modes.go_on_by_keyword(f"The embedder failed with {type(error).__name__}.")
+                hints = self._alike(modes, written)[:_MOST_HINTS]
+        if hints or modes.notice:
+            self._trace("similar", [match.traced() for match in hints], modes.notice)
         return hints
 
-    def _alike(self, text: str) -> list[Match]:
+    def _alike(self, modes: Modes, fact: str | EntryVersion) -> list[Match]:
         if not self._agent.reads_write_set:
             return []
-        return similar(self._instance, self._write_set.binding, text)
+        return similar(modes, self._agent, self._write_set.binding, fact)
 
-    def _trace(self, mode: str, hits: list[TracedHit]) -> None:
-        self._recorder.record(MemoryRecalled(None, self._agent.write, mode, hits))
+    def _trace(self, mode: str, hits: list[TracedHit], notice: str | None = None) -> None:
+        self._recorder.record(MemoryRecalled(None, self._agent.write, mode, hits, notice=notice))
+        self._warn([RunWarning(notice)] if notice else [])

@@ -10,11 +10,13 @@ from spacekit.errors import RefusedError
 from spacekit.runtime.bindings import Bindings
 from spacekit.runtime.entries.metadata import Metadata, checked_entry_filter
 from spacekit.runtime.input_checks import checked_page
-from spacekit.runtime.instance import Instance
+from spacekit.runtime.recall.corrections import page_of, with_corrections
 from spacekit.runtime.recall.match import Match, Target
+from spacekit.runtime.recall.modes import Modes
 from spacekit.runtime.recall.searching import browse, search
 from spacekit.runtime.recall.snapshot import Only
 from spacekit.runtime.times import GivenTime
+from spacekit.search.terms import is_filler
 from spacekit.store.entry_filter import NO_FILTER
 
 
@@ -33,7 +35,7 @@ class Recall(NamedTuple):
     rerank: bool | None = None
 
 
-def recall(instance: Instance, agent: Agent, bindings: Bindings, asked: Recall) -> list[Match]:
+def recall(modes: Modes, agent: Agent, bindings: Bindings, asked: Recall) -> list[Match]:
     query, limit, mode, memory, offset, threshold = asked[:6]
     checked_page(limit, offset, limits.HITS)
     if not isinstance(query, str | None) or len(query or "") > limits.ENTRY_CHARACTERS:
@@ -48,16 +50,21 @@ def recall(instance: Instance, agent: Agent, bindings: Bindings, asked: Recall) 
         raise RefusedError(message, "To choose the model, pass `Space.open(reranker=...)`.")
     wanted, targets = checked_entry_filter(asked.where, asked.since, asked.until), []
     only = None if wanted == NO_FILTER else Only(wanted)
-    for read in _reads(agent, bindings, memory):
+    reads, is_search = _reads(agent, bindings, memory), bool(query and query.strip())
+    if is_search and is_filler(query or ""):
+        return []
+    for read in reads:
         # Where the prompt shows matches, the threshold guards it, and recall reaches the rest.
         usual = 0.0 if read.load in ("relevant", "auto") else read.threshold
         lowest = usual if threshold is None else threshold
         rerank = read.rerank if asked.rerank is None else asked.rerank
         binding = bindings.bound[read.name]
-        targets.append(Target(binding, mode or read.mode, lowest, rerank, only=only))
-    if query and query.strip():
-        return search(instance, targets, [(query, 1)], offset + limit, explain=True)[offset:]
-    return browse(instance, targets, limit, offset)
+        its_mode = modes.of(mode or read.mode) if is_search else "keyword"
+        targets.append(Target(binding, its_mode, lowest, rerank, only=only))
+    if not (query and is_search):
+        return browse(modes.instance, targets, limit, offset)
+    found = search(modes.instance, targets, [(query, 1)], offset + limit, explain=True)
+    return page_of(with_corrections(modes.instance, targets, [(query, 1)], found), limit, offset)
 
 
 def _reads(agent: Agent, bindings: Bindings, memory: str | None) -> list[Read]:

@@ -8,9 +8,13 @@ import sys
 import zlib
 from array import array
 from collections.abc import Iterable, Sequence
+from datetime import timedelta
 from typing import NamedTuple
 
 from spacekit.runtime.entries.duplicates import wording
+from spacekit.runtime.times import DAY, to_datetime
+from spacekit.search.periods import dates_in
+from spacekit.search.timeliness import EPOCH, Days, as_days
 from spacekit.store import entries
 from spacekit.store.database import Transaction
 from spacekit.store.entries import Listed
@@ -20,6 +24,7 @@ from spacekit.store.segments import UNCHECKED, SegmentRow
 from spacekit.text import hash64
 
 _SIZE_OF_AN_EMPTY_ENTRY = 200
+_MOST_DATES = 20
 
 
 def size_of(characters: int) -> int:
@@ -41,26 +46,38 @@ class Facts(NamedTuple):
     stamps: "array[int]"
     wordings: "array[int]"
     """The same for keyless entries that are copies of each other, and 0 for a keyed one."""
+    dates: dict[int, list[Days]]
+    """Those that the text names. Most slots have none."""
 
     @classmethod
     def none(cls) -> "Facts":
-        return cls._make(array("q") for _ in cls._fields)
+        return cls._make([*(array("q") for _ in cls._fields[:-1]), {}])
+
+    @property
+    def columns(self) -> "tuple[array[int], ...]":
+        return self[:-1]
 
     def add(self, row: Row, length: int) -> None:
         copy = 0 if row.key else hash64(f"{row.metadata}\n{wording(row.text)}")
         times = row.version, row.position, row.stated, row.written, row.expires or FOREVER
         values = *times, length, size_of(len(row.text)), _stamp(row), copy
-        for column, value in zip(self, values, strict=True):
+        if named := dates_in(row.text, to_datetime(row.stated).date())[:_MOST_DATES]:
+            self.dates[len(self.versions)] = [as_days(*span) for span in named]
+        for column, value in zip(self.columns, values, strict=True):
             column.append(value)
 
     def packed(self) -> bytes:
-        return b"".join(_little_endian(column.tobytes()).tobytes() for column in self)
+        """The columns, and then the slot, the first day and the last of each date."""
+        dates = [part for slot, its in self.dates.items() for one in its for part in (slot, *one)]
+        numbers = *self.columns, array("q", dates)
+        return b"".join(_little_endian(one.tobytes()).tobytes() for one in numbers)
 
-    def add_packed(self, packed: bytes) -> None:
-        values = _little_endian(packed)
-        slots = len(values) // len(self)
-        for number, column in enumerate(self):
+    def add_packed(self, packed: bytes, slots: int) -> None:
+        values, start = _little_endian(packed), len(self.versions)
+        for number, column in enumerate(self.columns):
             column.extend(values[number * slots : (number + 1) * slots])
+        for at in range(len(self.columns) * slots, len(values), 3):
+            self.dates.setdefault(start + values[at], []).append((values[at + 1], values[at + 2]))
 
 
 def _little_endian(numbers: bytes) -> "array[int]":
@@ -74,6 +91,11 @@ def _little_endian(numbers: bytes) -> "array[int]":
 def _stamp(entry: Row | Listed) -> int:
     """Erasure can take the key or the metadata from a version, and keep its number."""
     return zlib.crc32(f"{entry.version}\n{entry.key or ''}\n{entry.metadata}".encode())
+
+
+def _years_of(days: Iterable[int], dates: Iterable[Iterable[Days]]) -> set[int]:
+    named = {day for its in dates for span in its for day in span}
+    return {(EPOCH + timedelta(day)).year for day in named.union(days)}
 
 
 class Roster:
@@ -92,9 +114,11 @@ class Roster:
                 del current[ids[int(gone)]]
             self._current |= current
             self.ids += ids
-            self.facts.add_packed(segment.facts)
-        self.stated = min(self.facts.stated, default=FOREVER), max(self.facts.stated, default=0)
-        """No entry was stated before the first time or after the second."""
+            self.facts.add_packed(segment.facts, len(ids))
+        self.years = _years_of(
+            {time // DAY for time in self.facts.stated}, self.facts.dates.values()
+        )
+        """Those in which an entry was stated, or that its text names."""
         self.position = min((segment.position for segment in stored), default=UNCHECKED)
         self.epoch = min((segment.epoch for segment in stored), default=UNCHECKED)
 
@@ -132,5 +156,5 @@ class Roster:
         slot = self._current[row.id] = len(self.ids)
         self.ids.append(row.id)
         self.facts.add(row, length)
-        self.stated = min(self.stated[0], row.stated), max(self.stated[1], row.stated)
+        self.years |= _years_of([row.stated // DAY], [self.facts.dates.get(slot, ())])
         return slot

@@ -5,10 +5,12 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from spacekit.runtime.instance import Instance
+from spacekit.runtime.recall.bearing import Evidence, floor_for
 from spacekit.runtime.recall.match import Target
 from spacekit.runtime.recall.snapshot import OverlaySnapshot, SeedSnapshot
 from spacekit.runtime.times import DAY, to_datetime
 from spacekit.search import timeliness
+from spacekit.search.embedder import unrelated_cosine
 from spacekit.search.keywords import Query, WeightedTexts
 from spacekit.search.periods import Period, periods_in
 from spacekit.search.ranking import Ranking
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
 
 _LABEL_SHARE = 0.5
 """What a file says about itself counts for less than what a passage says."""
+_DISTINCT_SHARE, _FEWEST_FOR_A_CROWD = 0.5, 50
+"""An entry that is like most others is fairly close to any query, so its cosine says less."""
 
 
 class Part(NamedTuple):
@@ -56,11 +60,19 @@ def best_first(instance: Instance, part: Part, question: Question) -> Iterator[S
         cohesion = ranking.cohesion()
     gains = _gains(instance, part, question, slots, signals.get("keyword", match))
     own, added = _with_gains(own, gains, target)
-    wordings = set[int]()
+    identified = question.keywords.identified(snapshot) if target.mode == "hybrid" else set()
+    evidence = Evidence(slots, own, gains.get("time", {}), signals, identified)
+    if not (floor := floor_for(instance, target, question.keywords.texts, evidence)):
+        return
+    least, singled_out = floor
+    wordings, waiting = set[int](), len(singled_out)
     for total, at in (Ranking(own) if added else ranking).best_first(cohesion):
         slot, score = slots[at], round(total if target.mode == "semantic" else math.tanh(total), 6)
-        if score < target.threshold:
+        if score < target.threshold or (total < least and not waiting):
             return
+        waiting -= slot in singled_out
+        if total < least and slot not in singled_out:
+            continue
         if overlay and not target.literal and (wording := overlay.facts.wordings[slot]):
             if wording in wordings:
                 continue
@@ -79,14 +91,20 @@ def _signals(
     keyword = [] if part.target.mode == "semantic" else question.keywords.scores(part.snapshot)
     if part.target.mode == "keyword" or question.vector is None:
         return {"keyword": keyword}, keyword
-    from spacekit.runtime.recall.embeddings import cosines
+    from spacekit.runtime.recall.embeddings import cosines, distinctness
     from spacekit.search.vectors import hybrid
 
     semantic = cosines(instance, part.snapshot, question.vector)
     if part.target.mode == "semantic":
         return {"semantic": semantic}, semantic.tolist()
-    unrelated = getattr(instance.embedder, "unrelated_cosine", 0.0)
-    return {"keyword": keyword, "semantic": semantic}, hybrid(keyword, semantic, unrelated).tolist()
+    unrelated = unrelated_cosine(instance.embedder)
+    signals = {"keyword": keyword, "semantic": semantic}
+    match = hybrid(keyword, semantic, unrelated)
+    if isinstance(part.snapshot, OverlaySnapshot) and part.snapshot.count >= _FEWEST_FOR_A_CROWD:
+        gain = _DISTINCT_SHARE * distinctness(instance, part.snapshot, len(question.vector))
+        signals["distinct"] = gain = gain / (1 - unrelated)
+        match = (match + gain / 2).clip(min=0)
+    return signals, match.tolist()
 
 
 def _gains(
@@ -104,13 +122,14 @@ def _gains(
         return {}
     share = keywords.share_of(" ".join(dict.fromkeys(period.words for period in periods)))
     days = [snapshot.facts.stated[slot] // DAY for slot in slots]
-    return {"time": timeliness.gains(periods, share, days, [match[slot] for slot in slots])}
+    dates, matches = snapshot.facts.dates, [match[slot] for slot in slots]
+    named = {at: dates[slot] for at, slot in enumerate(slots) if slot in dates}
+    return {"time": timeliness.gains(periods, share, days, named, matches)}
 
 
 def _periods(instance: Instance, texts: WeightedTexts, overlay: OverlaySnapshot) -> list[Period]:
-    first, last = (to_datetime(time).year for time in overlay.stated)
-    today, years = to_datetime(instance.now()).date(), range(first, last + 1)
-    return [period for text, _ in texts for period in periods_in(text, today, years)]
+    today = to_datetime(instance.now()).date()
+    return [period for text, _ in texts for period in periods_in(text, today, overlay.years)]
 
 
 def _with_gains(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
+from functools import reduce
 from itertools import islice
 from typing import NamedTuple, TypeVar
 
@@ -13,7 +14,11 @@ from spacekit.runtime.recall.indexing import searched_text
 from spacekit.runtime.recall.match import Match, Target
 from spacekit.runtime.recall.scoring import Part, Question, Scored
 from spacekit.runtime.recall.snapshot import Item, SeedSnapshot, SegmentGoneError, Snapshot
+from spacekit.runtime.times import to_datetime
+from spacekit.search.embedder import knows
 from spacekit.search.keywords import Query, WeightedTexts
+from spacekit.search.periods import periods_in
+from spacekit.search.terms import is_filler
 from spacekit.store import overlays
 from spacekit.store.database import batches
 
@@ -42,26 +47,59 @@ def search(
 
     `explain` adds the words that matched to their `parts`, which reads each text again.
     """
+    if all(is_filler(text) for text, _ in texts):
+        targets = [target for target in targets if target.best_effort]
     total = sum(weight for _, weight in texts)
     shares = [(text, weight / total) for text, weight in texts]
+    targets = _within_models_languages(instance, targets, texts)
+    unsought = _words_of_bounds(instance, targets, texts)
     vector = None
     if any(target.mode != "keyword" for target in targets):
         from spacekit.search.vectors import embed_query
 
-        vector = embed_query(instance.embedder, shares)
+        vector = embed_query(instance.embedder, [_without(unsought, *one) for one in shares])
     wanted = max(most, RERANKED) if any(target.rerank for target in targets) else most
 
     def find(parts: list[Part]) -> list[_Found]:
-        question = Question(shares, Query(shares, list(_corpora(parts))), vector)
+        question = Question(
+            shares, Query(shares, list(_corpora(parts)), " ".join(unsought)), vector
+        )
         return _best(instance, parts, question, wanted, explain)
 
-    found = _with_current(instance, targets, find)
+    found = with_current(instance, targets, find)
     matches = [one.match for one in found]
     if before := {rank: one.before for rank, one in enumerate(found[:RERANKED]) if one.rerank}:
         from spacekit.runtime.recall.reranking import reranked
 
         matches = reranked(instance.reranker, shares, matches, before)
     return matches[:most]
+
+
+def _within_models_languages(
+    instance: Instance, targets: Sequence[Target], texts: WeightedTexts
+) -> Sequence[Target]:
+    """In a language that the model does not know, its half of `hybrid` would only be noise."""
+    if all(target.mode != "hybrid" for target in targets):
+        return targets
+    if knows(instance.embedder, "\n".join(text for text, _ in texts)):
+        return targets
+    return [one._replace(mode="keyword") if one.mode == "hybrid" else one for one in targets]
+
+
+def _words_of_bounds(
+    instance: Instance, targets: Sequence[Target], texts: WeightedTexts
+) -> list[str]:
+    """Such as "before March", which must not find the texts that say "March"."""
+    if any(target.literal for target in targets):
+        return []
+    today = to_datetime(instance.now()).date()
+    periods = (one for text, _ in texts for one in periods_in(text, today, [today.year]))
+    return [period.words for period in periods if period.is_outside_its_dates]
+
+
+def _without(phrases: Sequence[str], text: str, share: float) -> tuple[str, float]:
+    rest = reduce(lambda rest, phrase: rest.replace(phrase, ""), phrases, text)
+    return (rest, share) if rest.strip() else (text, 0.0)
 
 
 def browse(instance: Instance, targets: Sequence[Target], limit: int, offset: int) -> list[Match]:
@@ -76,10 +114,27 @@ def browse(instance: Instance, targets: Sequence[Target], limit: int, offset: in
             skipped = max(skipped - len(slots), 0)
         return page
 
-    return _with_current(instance, targets, page_of)
+    return with_current(instance, targets, page_of)
 
 
-def _with_current(
+def is_embedded_by(instance: Instance, target: Target, deadline: float) -> bool:
+    """Embed what the target's search would, as far as there is time until the `deadline`."""
+    from spacekit.runtime.recall.embeddings import held_vectors, vector_size
+
+    def embed(parts: list[Part]) -> bool:
+        snapshots = [snapshot for _, snapshot in parts if snapshot.count]
+        size = vector_size(instance, snapshots) if snapshots else 0
+        with suppress(TimeoutError):
+            for snapshot, span in ((one, span) for one in snapshots for span in one.spans):
+                with held_vectors(instance, snapshot, span, size, deadline):
+                    pass
+            return True
+        return False
+
+    return with_current(instance, [target], embed)
+
+
+def with_current(
     instance: Instance, targets: Sequence[Target], job: Callable[[list[Part]], T]
 ) -> T:
     """Do a job on snapshots that are at least as new as the store was at this call."""

@@ -1,6 +1,7 @@
 """What one search sees of a seed or an overlay. It never changes, so searches need no lock."""
 
 import threading
+from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -20,7 +21,7 @@ from spacekit.store.segments import read_pages
 from spacekit.text import canonical_json
 
 if TYPE_CHECKING:
-    from spacekit.search.vectors import Vectors
+    from spacekit.search.vectors import Scores, Vectors
 
 Item = Passage | EntryVersion
 
@@ -145,7 +146,11 @@ class OverlaySnapshot(Snapshot):
         spans = [Span(one, at.start, bytes(live.flags[at.start : at.stop])) for one, at in segments]
         super().__init__(spans, live.order.copy(), roster.facts.lengths, live.total_length)
         self._database, self._overlay, self._in_memory = database, overlay, in_memory
-        self._ids, self.facts, self.stated = roster.ids, roster.facts, roster.stated
+        self._ids, self.facts, self.years = roster.ids, roster.facts, sorted(roster.years)
+        self.distinctness: Scores | None = None
+        """Kept by the first search that works it out."""
+        self.nearest: dict[bool, dict[int, list[tuple[float, int]]]] = {}
+        """Likewise, with a model and without: for a slot, the closeness and slot of its nearest."""
 
     def items(self, slots: Iterable[int]) -> dict[int, Item]:
         """Those that were erased since the snapshot was taken are left out."""
@@ -169,6 +174,15 @@ class OverlaySnapshot(Snapshot):
         with self._database.read() as tx:
             ids = entries.ids_matching(tx, self._overlay, *only)
         return [slot for slot in self.order if self._ids[slot] in ids]
+
+    def slot_of(self, entry: EntryVersion) -> int | None:
+        at = bisect_left(self.order, (entry.position, entry.id), key=self.age)
+        is_here = at < self.count and self._ids[self.order[at]] == entry.id
+        return self.order[at] if is_here else None
+
+    def age(self, slot: int) -> tuple[int, str]:
+        """A later entry's is greater."""
+        return self.facts.positions[slot], self._ids[slot]
 
     def _read_pages(self, keys: Collection[str]) -> None:
         paged = {one.id: one.words for one, *_ in self.spans if isinstance(one.words, PagedIndex)}

@@ -12,7 +12,7 @@ from spacekit.definitions.agent import Agent, Mode
 from spacekit.errors import SpacekitError
 from spacekit.runtime.entries.entry import Entry
 from spacekit.runtime.entries.metadata import Metadata
-from spacekit.runtime.entries.writer import Remembered
+from spacekit.runtime.entries.remembered import Remembered
 from spacekit.runtime.recall.hit import RECALL_LIMIT, Hit
 from spacekit.runtime.runs.run import Run
 from spacekit.runtime.runs.sessions import Session

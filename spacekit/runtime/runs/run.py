@@ -12,12 +12,12 @@ from spacekit.errors import NotFoundError, RefusedError, SpacekitError, StoreErr
 from spacekit.runtime.entries.changes import checked_fact, checked_removal, fact_from
 from spacekit.runtime.entries.entry import Entry
 from spacekit.runtime.entries.metadata import Metadata
+from spacekit.runtime.entries.remembered import Remembered
 from spacekit.runtime.entries.warnings import RunWarning
-from spacekit.runtime.entries.write_set import WriteSet
-from spacekit.runtime.entries.writer import Remembered
 from spacekit.runtime.input_checks import item_of_batch
 from spacekit.runtime.instance import Instance, log
 from spacekit.runtime.recall.hit import RECALL_LIMIT, Hit
+from spacekit.runtime.recall.modes import Modes
 from spacekit.runtime.request import Request
 from spacekit.runtime.runs.sessions import Session
 from spacekit.runtime.runs.start import RunStart
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from pydantic_ai.models import Model
 
     from spacekit.models.asking import Runner
+    from spacekit.runtime.entries.write_set import WriteSet
     from spacekit.runtime.learning.result import Learned
     from spacekit.runtime.recall.match import Match
     from spacekit.runtime.recall.own_entries import OwnEntries
@@ -62,9 +63,6 @@ class Run:
         self._start = start = RunStart(instance, request, recorder, with_prompt)
         self._prompt = start.prompt.text() if start.prompt else None
         self._warn = warn = partial(_warn, self.warnings, instance.outgrown)
-        self._write_set = WriteSet(
-            instance, request, start.bindings, recorder, warn, start.later_erasures
-        )
         self.session = Session(instance, start.session) if start.session else None
         """The conversation's messages, if the run was given a session id."""
         warn(start.warnings)
@@ -169,7 +167,8 @@ class Run:
         `since` and `until` to the entries that were stated in that time.
         """
         options = mode, memory, offset, threshold, where, since, until, rerank
-        return [match.hit() for match in self._search(query, limit, *options)]
+        matches, _ = self._search(query, limit, *options)
+        return [match.hit() for match in matches]
 
     def get(self, key: str) -> Entry | None:
         """The agent's own live entry that has this key, in its write set."""
@@ -226,7 +225,7 @@ class Run:
             learner, pieces = Learner(*parts, self._alone), pieces_of(messages, self.redact)
             asker = Asker(model, base_url, timeout, runner)
         learned = learner.learn(pieces, asker)
-        self._warn(map(RunWarning, learned.failures))
+        self._warn(map(RunWarning, [*learned.failures, *filter(None, [learner.modes.notice])]))
         if not pieces:
             self._warn([RunWarning("The messages hold no words of a user or an assistant.")])
         return learned
@@ -303,26 +302,37 @@ class Run:
         result = self.remember(**arguments, _by_model=True)
         return result if self.agent.reads_write_set else replace(result, replaced=())
 
-    def _search(self, *arguments: Any, **options: Any) -> "list[Match]":
-        """Takes the fields of `Recall`."""
+    def _search(self, *arguments: Any, **options: Any) -> "tuple[list[Match], str | None]":
+        """Takes the fields of `Recall`. Also returns why it went by keyword, if it had to."""
         from spacekit.runtime.recall.query import Recall, recall
 
         asked = Recall(*arguments, **options)
         with self.tracing_refusal(None):
-            matches = recall(self._instance, self.agent, self._start.bindings, asked)
+            modes = Modes(self._instance, logs=False)
+            matches = recall(modes, self.agent, self._start.bindings, asked)
             query, hits = asked.query and self.redact(asked.query), [m.traced() for m in matches]
-            self._recorder.record(MemoryRecalled(query, asked.memory, asked.mode, hits))
-        return matches
+            mode = "keyword" if modes.notice else asked.mode
+            event = MemoryRecalled(query, asked.memory, mode, hits, notice=modes.notice)
+            self._recorder.record(event)
+            self._warn([RunWarning(modes.notice)] if modes.notice else [])
+        return matches, modes.notice
 
     def _similar_to(self, entry: Entry) -> "list[Match]":
         with self._recorder.lock:  # The run may have finished since the entry was written.
             return [] if self._finished else self._own_entries.similar_to(entry)
 
     @cached_property
+    def _write_set(self) -> "WriteSet":
+        from spacekit.runtime.entries.write_set import WriteSet  # Many runs only read.
+
+        start, parts = self._start, (self._recorder, self._warn)
+        return WriteSet(self._instance, self._request, start.bindings, *parts, start.later_erasures)
+
+    @cached_property
     def _own_entries(self) -> "OwnEntries":
         from spacekit.runtime.recall.own_entries import OwnEntries
 
-        return OwnEntries(self._instance, self.agent, self._write_set, self._recorder)
+        return OwnEntries(self._instance, self.agent, self._write_set, self._recorder, self._warn)
 
     def _file_command(self, **arguments: Any) -> str:
         with self.tracing_refusal(self.agent.write):
@@ -332,7 +342,7 @@ class Run:
     def _files(self) -> "FileCommands":
         from spacekit.runtime.tools.file_commands import FileCommands
 
-        # A session's prompt shows each file as it was when the session began, so it does not count.
+        # A session's prompt may have changed since the model read it, so it does not count.
         prompt, bindings = self._start.prompt, self._start.bindings
         in_prompt = prompt.entry_ids() if prompt and not self.session else set()
         return FileCommands(self.agent, bindings, self._recorder, self._write_set, in_prompt)

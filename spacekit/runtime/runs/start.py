@@ -8,7 +8,8 @@ from spacekit.runtime.erasures import Erasures
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.prompt.parts import Prompt
 from spacekit.runtime.prompt.selection import Selector, read_failure
-from spacekit.runtime.prompt.snapshots import Snapshot
+from spacekit.runtime.prompt.snapshots import Snapshot, Source
+from spacekit.runtime.recall.modes import Modes
 from spacekit.runtime.request import Request
 from spacekit.runtime.tracing.events import PromptRefs, RunStarted
 from spacekit.runtime.tracing.inputs import traced_inputs, traced_paths
@@ -24,7 +25,7 @@ def preview(instance: Instance, request: Request) -> str:
     """The prompt that a run would get now. Nothing is traced."""
     bindings = bind_all(instance, request)
     bindings.require(request.agent)
-    selector = Selector(instance, request, bindings)
+    selector = Selector(Modes(instance), request, bindings)
     return selector.delivered(selector.select()).text()
 
 
@@ -71,32 +72,35 @@ class RunStart:
             self.warnings.append(RunWarning(f"{text} Its inputs are {', '.join(agent.inputs)}."))
 
     def _start_with_prompt(self) -> None:
-        selector = Selector(self._instance, self._request, self.bindings)
+        # A client's hook has seconds to answer, so it waits for no download.
+        modes = Modes(self._instance, wait=not self._request.delivery.hook, logs=False)
+        selector = Selector(modes, self._request, self.bindings)
         whole = selector.select()
         self.prompt = selector.delivered(whole)
-        self.warnings += selector.warnings
+        self.warnings += selector.warnings + ([RunWarning(modes.notice)] if modes.notice else [])
         snapshot, now = Snapshot(self.prompt), self._instance.now()
         with self._recorder.transaction() as tx:
             self.later_erasures.skip_earlier(tx)
             if selector.stale_totals:
                 with Ledger(tx, now) as ledger:
                     ledger.hold(selector.stale_totals)
-            self._trace_start(snapshot.start)
+            self._trace_start(snapshot.start, selector.source)
             for event, refs in snapshot.memories:
                 self._recorder.add(event, refs)
             self._enter_session(tx)
             if self.session and not selector.continues_session:
                 kept = snapshot if whole is self.prompt else Snapshot(whole)
-                sessions.set_snapshot(tx, self.session.id, kept.for_session(self.bindings.bound))
+                stored = kept.for_session(self.bindings.bound, selector.source)
+                sessions.set_snapshot(tx, self.session.id, stored)
                 snapshot.texts |= kept.texts
             texts.keep(tx, self._instance.name, snapshot.texts, now)
 
     def _trace_without_prompt(self) -> None:
-        self._trace_start(None)
+        self._trace_start(None, Source.of(self._request))
         for name in self.bindings.failed:
             self._recorder.add(read_failure(self._request.agent, self.bindings, name))
 
-    def _trace_start(self, refs: PromptRefs | None) -> None:
+    def _trace_start(self, refs: PromptRefs | None, source: Source) -> None:
         request = self._request
         inputs, cut = traced_inputs(request.inputs, self.bindings.redact)
         event = RunStarted(
@@ -104,9 +108,9 @@ class RunStart:
             session=request.session,
             notebook=request.notebook,
             inputs=inputs,
-            commit=request.origin.commit,
-            bundle=request.origin.bundle,
-            agent_digest=request.agent.digest,
+            commit=source.commit,
+            bundle=source.bundle,
+            agent_digest=source.agent_digest,
             warnings=[warning.text for warning in self.warnings],
             inputs_cut=cut,
             review=request.review,

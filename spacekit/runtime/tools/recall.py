@@ -1,5 +1,7 @@
 """The `recall` tool."""
 
+from typing import TYPE_CHECKING
+
 from spacekit.definitions.agent import Agent
 from spacekit.definitions.memory import Memory
 from spacekit.runtime.entries.entry import EntryVersion
@@ -8,6 +10,10 @@ from spacekit.runtime.recall.hit import RECALL_LIMIT
 from spacekit.runtime.tools.tool import RunCalls, Tool, schema_of
 from spacekit.text import count
 
+if TYPE_CHECKING:
+    from spacekit.runtime.recall.match import Match
+
+_BY_KEYWORD = "Search by meaning is not available, so this went by keyword alone."
 _MOST_RESULTS = 50
 _REPLY_CHARACTERS = 20_000
 """Clients cut a longer reply short. A result is never cut, and the longest entry fits."""
@@ -37,12 +43,20 @@ def serve(
     until: str | None = None,
 ) -> str:
     """The hits in the prompt's own marks, so with the same guard on the text of entries."""
+    limit = min(limit or RECALL_LIMIT, _MOST_RESULTS)  # A strict tool mode may fill in 0.
+    filters = {"memory": memory, "since": since, "until": until}
+    matches, by_keyword = run.search(query, limit, offset=offset, **filters)
+    reply = _reply(matches, query, limit, offset, bool(since or until))
+    return f"{reply.rstrip()}\n{_BY_KEYWORD}" if by_keyword else reply
+
+
+def _reply(
+    matches: "list[Match]", query: str | None, limit: int, offset: int, has_dates: bool
+) -> str:
     from spacekit.runtime.prompt.relevant import block_of  # Search is slow to import.
 
-    limit = min(limit or RECALL_LIMIT, _MOST_RESULTS)  # A strict tool mode may fill in 0.
-    matches = run.search(query, limit, memory=memory, offset=offset, since=since, until=until)
     if not matches:
-        if (since or until) and not offset:
+        if has_dates and not offset:
             return "Nothing matches within those dates. Try other words or dates, or fewer."
         if query and not offset:
             return "Nothing matches. Try other words, or leave `query` out to page through it all."

@@ -95,7 +95,7 @@ def _hint(entry: Entry, similar: "list[Match]") -> list[str]:
     if not items:
         return []
     return [
-        "These entries are similar, and were kept:\n"
+        "These entries were kept, and the new fact may repeat them or make them untrue:\n"
         + _quoted(similar[0].memory.name, items, _HINT_CHARACTERS)
         + "If one of them says the same or no longer holds, merge it: call `remember` with the "
         f'text that should stay, and `replaces` set to both ids, as "{items[0].id},{entry.id}". '

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from spacekit.credentials import redact
 from spacekit.errors import SpacekitError
 from spacekit.runtime.entries.entry import Entry
-from spacekit.runtime.entries.writer import Remembered
+from spacekit.runtime.entries.remembered import Remembered
 from spacekit.text import listed
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ class RunCalls(NamedTuple):
 
     remember: Callable[..., Remembered]
     forget: Callable[..., Entry]
-    search: "Callable[..., list[Match]]"
+    search: "Callable[..., tuple[list[Match], str | None]]"
     similar_to: "Callable[[Entry], list[Match]]"
     file_command: Callable[..., str]
 

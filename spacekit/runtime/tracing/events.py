@@ -133,7 +133,10 @@ class MemoryRead(EventData):
     hits: list[TracedHit] | None = None
     notice: Label | UnsetType | None = UNSET
     chosen: dict[Id, Label] | None = None
-    """Why each entry is shown, where `load: auto` had to choose."""
+    """Why each entry is shown, the most wanted first, where that is not plain from `load`."""
+    commit: Label | None = None
+    bundle: Label | None = None
+    """Where its seed is from, if the rest of the prompt is a session's from other files."""
 
 
 class MemoryReadFailed(EventData):
@@ -151,6 +154,8 @@ class MemoryRecalled(EventData):
     mode: Label | None
     hits: list[TracedHit]
     text_removed: bool = False
+    notice: Label | None = None
+    """Why it went by keyword, where it would have gone by meaning too."""
 
 
 class MemoryRefused(EventData):

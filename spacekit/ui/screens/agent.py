@@ -126,7 +126,7 @@ def _option_fields(agent: Agent, read: Read) -> dict[str, str]:
     """What each field of a read's form holds."""
     weights = dict(read.fields)
     return {
-        **{name: str(getattr(read, name)) for name in ("load", "mode", "budget", "limit")},
+        **{name: str(options_of(read)[name]) for name in ("load", "mode", "budget", "limit")},
         "threshold": str(read.threshold),
         "paths": ", ".join(read.paths),
         "rerank": "on" * read.rerank,

@@ -432,6 +432,7 @@ def test_the_manifest_lists_rerank_only_where_it_is_on(root, output):
     released = entries_of(REPOSITORY / "tests/fixtures/bundle-v1.zip")
     bindings = json.loads(released.pop(MANIFEST))["bindings"]
     write_files(root, {path: data.decode() for path, data in released.items()})
+    bindings["a"]["read"][0] |= {"load": "auto", "mode": "hybrid"}
     assert pack(root, output).bindings == bindings
     cli("attach", "a", "notes", "--rerank", cwd=root)
     assert pack(root, output).bindings["a"]["read"][0]["rerank"] is True

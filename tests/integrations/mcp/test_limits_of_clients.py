@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import re
 
 import pytest
@@ -11,6 +12,7 @@ from spacekit import RefusedError
 from spacekit.definitions.clients import CLIENTS
 from spacekit.integrations.mcp.tools import Fit, call, offered
 from spacekit.runtime.runs.startup_checks import Caller
+from spacekit.text import one_line
 from tests.support import BIN, cli, notes_space, prompt_of, shown, with_options, write_files
 
 CALLER = Caller("a")
@@ -37,7 +39,7 @@ def test_every_page_is_within_the_limit_and_none_is_lost(open_space, sentence):
         run.remember_many([*map(sentence.format, range(1000)), longest])
     for size in {2000, *(client.reply_bytes for client in CLIENTS.values())}:
         assert all_pages(space, "read_memory", Fit(size)) == prompt_of(space)
-        assert shown(all_pages(space, "recall", Fit(size), query="zebra")) == [longest]
+        assert shown(all_pages(space, "recall", Fit(size), query="zebra")) == [one_line(longest)]
         assert len(shown(all_pages(space, "recall", Fit(size), limit=50, offset=1))) == 50
     with pytest.raises(RefusedError, match="page=1"):
         call(space, CALLER, "recall", {"page": 99}, Fit(8000))
@@ -76,7 +78,9 @@ def test_read_memory_takes_paths_and_can_leave_out_what_is_synced(open_space):
 @pytest.mark.server
 def test_structured_content_has_the_whole_text_and_the_facts(root):
     write_files(root, notes_space())
-    server = StdioServerParameters(command=str(BIN / "spacekit"), args=["mcp", "a"], cwd=root)
+    server = StdioServerParameters(
+        command=str(BIN / "spacekit"), args=["mcp", "a"], cwd=root, env=dict(os.environ)
+    )
 
     async def story():
         async with Client(server) as client:

@@ -48,16 +48,15 @@ def test_a_copy_stays_while_a_replay_an_undo_or_a_session_needs_it(space, clock)
         return remember(space, "Tea.", context=SEVEN).entry
 
     again()
-    first_prompt = prompt_of(space, context=SEVEN, session="long")
     again()
     slow = space.run("a", SEVEN)
     again()
     again()
     clock.advance(days=8)
     slow.close()
+    first_prompt = prompt_of(space, context=SEVEN, session="long")
     last = again()
-    prompt_of(space, context=SEVEN, session="long")
-    assert prune(space, older_than=WEEK) == 1
+    assert prune(space, older_than=WEEK) == 2
     assert space.traces.replay(slow.id).prompt == slow.prompt
     assert prompt_of(space, context=SEVEN, session="long") == first_prompt
     assert space.store.undo(last.run).restored == [last.id]

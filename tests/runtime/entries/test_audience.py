@@ -35,7 +35,7 @@ def test_shared_entries_are_seen_by_all_and_changed_by_their_writer(open_space):
     space = open_space(notes_space("shared: true") | {"agents/b.agent.md": WRITER})
     first = remember(space, "Tea.", "drink").entry
     with space.run("b") as run:
-        assert 'by="a">Tea.' in run.prompt
+        assert 'by="a"] Tea.' in run.prompt
         assert run.remember("Tea.", key="drink").outcome == "added"
         with pytest.raises(RefusedError, match="written by 'a'"):
             run.remember("Coffee.", replaces=first.id)

@@ -85,7 +85,7 @@ def test_the_prompt_shows_when_an_entry_with_its_own_retention_ends(open_space, 
     away = write(space, "Is away.", retention_days=7)
     write(space, "Likes tea.")
     with space.run("a", session="s") as run:
-        assert re.findall('expires="(.*?)">(.*?)<', run.prompt) == [
+        assert re.findall('expires="(.*?)"] (.*)', run.prompt) == [
             (str(away.expires.date()), "Is away.")
         ]
     clock.advance(days=5)

@@ -1,5 +1,6 @@
 """Pins, metadata, stated times and an entry's own retention, on every store."""
 
+import re
 from datetime import UTC, date, datetime, timedelta
 
 import pytest
@@ -26,7 +27,7 @@ def test_a_pinned_entry_is_in_every_prompt_once(open_space, load, budget):
         run.remember("Is blind.", pin=True)
         run.remember_many(f"Ticket {n} is pending." for n in range(30))
     with space.run("a", inputs={"question": "Blind? Ticket?"}) as run:
-        assert shown(run.prompt).count("Is blind.") == 1 and 'pinned="true"' in run.prompt
+        assert shown(run.prompt).count("Is blind.") == 1 and "pinned] Is blind." in run.prompt
         assert run.events[1]["shown"] + run.events[1]["omitted"] == 31
         assert sum(len(text) + 60 for text in shown(run.prompt)) <= max(budget, 69)
     assert space.traces.replay(run.id).prompt == run.prompt
@@ -118,7 +119,7 @@ def test_the_stated_time_sets_the_date_and_the_order(open_space):
         assert texts(run.recall("home", limit=99)) == in_order[::-1]
     assert (berlin.stated, berlin.time) == (datetime(2020, 5, 2, 1, 30, tzinfo=UTC), now.time)
     assert shown(prompt := prompt_of(space)) == in_order == texts(space.store.entries())[::-1]
-    assert 'date="2020-05-02">Home: Berlin.' in prompt
+    assert f"2020-05-02\n{berlin.id[:7]} Home: Berlin.\n" in prompt
 
 
 def test_replacing_a_later_fact_by_an_earlier_is_pointed_out(open_space):
@@ -218,7 +219,7 @@ def test_an_edit_keeps_its_date_and_place(open_space, clock):
     with space.run("a") as run:
         in_order = ["Lives in Berlin.", "Lives in Lisbon."]
         assert shown(run.prompt) == texts(run.recall())[1:] == in_order
-        assert run.prompt.count(f'date="{typo.stated.date()}"') == 2
+        assert re.findall(r"(?m)^[-\d]{10}$", run.prompt) == [str(typo.stated.date())]
     before = everything(space)
     assert space.store.edit(typo.id, " Lives in Berlin.\n", pin=False) == mended
     assert everything(space) == before

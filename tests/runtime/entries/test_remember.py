@@ -24,7 +24,7 @@ def test_the_next_run_sees_a_fact_and_no_file_changes(open_space, root):
         assert run.prompt == prompt
     entry = result.entry
     assert (result.outcome, entry.text, entry.key) == ("added", "Prefers email.", "contact")
-    line = f'<entry id="{entry.id}" date="2030-03-17" key="contact">Prefers email.</entry>'
+    line = f'2030-03-17\n{entry.id[:7]} [key="contact"] Prefers email.\n'
     assert line in prompt_of(open_space())
     assert snapshot(root) == before
 

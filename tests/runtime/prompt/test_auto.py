@@ -33,7 +33,7 @@ def ask(space, question, **options):
 
 @pytest.mark.parametrize("session", [None, "s"])
 def test_while_everything_fits_the_bytes_are_those_of_full(open_space, root, session):
-    space = open_space(auto() | {"agents/b.agent.md": with_options("budget: 1000")})
+    space = open_space(auto() | {"agents/b.agent.md": with_options("budget: 1000, load: full")})
     write_files(root, notes_space("scope: user\nshared: true", auto()["agents/a.agent.md"]))
     for text in OLD:
         space.run("a", SEVEN, prompt=False).remember(text, text[:3], pin="dog" in text)
@@ -54,7 +54,8 @@ def test_past_the_budget_each_kind_gets_a_share(space):
         *("pinned", "match", "keyed")
     ]
     assert "Ticket 59 is pending." in texts
-    assert min(list(reasons.values()).count(kind) for kind in ("match", "keyed", "newest")) >= 3
+    match, keyed, newest = map(list(reasons.values()).count, ("match", "keyed", "newest"))
+    assert match > keyed + newest and newest
     assert read["omitted"] == 94 - len(texts)
     assert f"<notice>{read['omitted']} entries left out." in run.prompt and "Seed." in run.prompt
 
@@ -81,7 +82,7 @@ def test_a_long_entry_hides_no_others_and_can_still_match(space):
 def test_a_session_keeps_its_start_and_reads_only_the_matches_afresh(space):
     first = ask(space, "my dog", session="s")
     space.run("a", SEVEN).remember_many(["Sails a boat.", "Eats fish."])
-    plain, later = ask(space, "", session="s"), ask(space, "bicycle and boat", session="s")
+    plain, later = ask(space, "zebra", session="s"), ask(space, "bicycle and boat", session="s")
     assert first.prompt.startswith(plain.prompt) and later.prompt.startswith(plain.prompt)
     kept = shown(plain.prompt)
     assert shown(first.prompt) == [*kept, OLD[0]]

@@ -87,3 +87,39 @@ def test_each_mode_goes_by_time(diary, mode):
 def test_a_prompt_goes_by_the_dates_in_its_inputs(diary):
     space = diary(notes_space(agent=with_options("load: relevant, limit: 1")))
     assert shown(space.preview("a", inputs={"question": "What happened last week?"})) == [THEN]
+
+
+@pytest.mark.parametrize("query", ["September 2", "2 Sept 2025", "in September", "09/02/2025"])
+def test_a_date_in_an_entrys_text_is_found(open_space, query):
+    with open_space(notes_space()).run("a") as run:
+        run.remember_many(
+            ["Dentist appointment on 2025-09-02.", "Vet on 2025-10-07.", "Likes tea."]
+        )
+        assert texts(run.recall(query))[:1] == ["Dentist appointment on 2025-09-02."]
+
+
+def test_a_date_in_a_text_is_read_from_the_day_it_was_stated(open_space):
+    facts = {"Flew home three weeks ago.": "2029-06-22", "Exam on January 5.": "2028-12-20"}
+    with open_space(notes_space()).run("a") as run:
+        run.remember_many({"text": text, "stated": day} for text, day in facts.items())
+        assert texts(run.recall("1 June 2029")) == ["Flew home three weeks ago."]
+        assert texts(run.recall("2029-01-05")) == ["Exam on January 5."]
+
+
+@pytest.mark.parametrize("in_text", [False, True], ids=["stated", "in the text"])
+@pytest.mark.parametrize(
+    ("query", "months"),
+    [
+        ("bill before March 2026", {1, 2}),
+        ("bill after 5 January", {2, 3, 4}),
+        ("bill after January and before April 2026", {2, 3}),
+    ],
+)
+def test_before_and_after_favour_those_times(open_space, clock, in_text, query, months):
+    clock.now = datetime(2026, 6, 1, tzinfo=UTC).timestamp()
+    bills = {month: datetime(2026, month, 5, tzinfo=UTC) for month in (3, 1, 4, 2)}
+    with open_space(notes_space()).run("a") as run:
+        for month, day in bills.items():
+            text = f"Bill of {day:%d %B %Y}." if in_text else f"Bill {'abcd'[month - 1] * 3}."
+            run.remember(text, stated=None if in_text else day, metadata={"month": month})
+        assert {hit.metadata["month"] for hit in run.recall(query)[: len(months)]} == months

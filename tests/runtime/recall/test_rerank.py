@@ -39,7 +39,8 @@ def test_the_order_changes_and_the_scores_do_not(open_space):
 def test_the_threshold_keeps_its_meaning(open_space):
     run = filled(open_space, reranker=(model := Prefers())).run("a")
     threshold = run.recall("tea")[1].score
-    assert sorted(texts(run.recall("tea", threshold=threshold, rerank=True))) == sorted(TEAS[:2])
+    hits = run.recall("tea", threshold=threshold, rerank=True)
+    assert sorted(hit.text for hit in hits if "keyword" in hit.parts) == sorted(TEAS[:2])
     assert run.recall("submarine", rerank=True) == [] and len(model.calls) == 1
 
 

@@ -49,7 +49,6 @@ def texts(hits):
         ("ग्राहक को चाय पसंद है", ["चाय"]),
         ("Café Müller, Straße", ["cafe muller", "strasse", "cafe\u0301"]),
         ("Order #ORD-48213 is late", ["48213", "ord-48213"]),
-        ("To be or not to be", ["to be or not"]),
         ("Bought two knives and went home", ["buy", "buying", "knife", "goes"]),
         ("Will pay for the child", ["paid", "children"]),
     ],

@@ -44,7 +44,7 @@ def test_the_model_is_told_how_to_merge_and_nothing_is_merged_unasked(open_space
         assert "memory.recalled" not in types(run.events)
         reply = run.call("remember", {"text": "Prefers email."})
         assert len(shown(reply)) == 3 and "Prefers email." not in shown(reply)
-        assert reply.count("</entry>") == 3 and len(space.store.entries()) == 6
+        assert len(shown(reply)) == 3 and len(space.store.entries()) == 6
         assert len(run.events[-1]["hits"]) == 3
         ids = re.search(r'as "(.*)"', reply)[1]
         assert "Merged" in run.call("remember", {"text": "Prefers email.", "replaces": ids})

@@ -15,7 +15,17 @@ from spacekit.search import cache
 from spacekit.search.index import Index
 from spacekit.store import segments
 from tests.runtime.recall.test_semantic import SEMANTIC, Letters, vectors_in
-from tests.support import DAY, EIGHT, SEVEN, cli, cli_json, notes_space, remember, texts
+from tests.support import (
+    DAY,
+    EIGHT,
+    SEVEN,
+    cli,
+    cli_json,
+    notes_space,
+    remember,
+    texts,
+    with_options,
+)
 
 WORDS = "tea teapot coffee invoice invoicing refund Jäger router postgres postgresql 茶".split()  # noqa: SIM905
 NOTES = [f"Memo {n} on {WORDS[n % 11]} and {WORDS[n % 7]}." for n in range(70)]
@@ -303,7 +313,8 @@ def test_store_index_leaves_a_first_search_only_its_query(open_space, indexed):
 
 
 def test_store_index_embeds_what_it_is_told_to(open_space, store):
-    space = filled(open_space, notes_space("scope: user"), SEVEN, embedder=Letters())
+    files = notes_space("scope: user", with_options("mode: keyword"))
+    space = filled(open_space, files, SEVEN, embedder=Letters())
     assert space.store.index(context=EIGHT, embeddings=True)["indexed"] == vectors_in(space) == 0
     assert space.store.index(memory="notes")["indexed"] == 70 and vectors_in(space) == 0
     assert space.store.index(embeddings=True)["embedded"] == vectors_in(space) == 70

@@ -39,7 +39,7 @@ def found(open_space, entries, query):
         ("ชอบชาเขียว", "ชา"),
         ("ชอบดื่มนม", "นม"),
         ("IT is on floor 2", "IT"),
-        ("Will is here", "will"),
+        ("Will is here", "Will"),
     ],
     ids=ascii,
 )

@@ -5,8 +5,18 @@ from datetime import timedelta
 
 import pytest
 
-from spacekit import NotFoundError, RefusedError
-from tests.support import WRITER, notes_space, prompt_of, remember, shown, types
+from spacekit import NotFoundError, RefusedError, Space
+from tests.support import (
+    WRITER,
+    commit_all,
+    notes_space,
+    prompt_of,
+    remember,
+    shown,
+    types,
+    with_options,
+    write_files,
+)
 
 USER = {"user": "7"}
 
@@ -26,24 +36,22 @@ def test_a_session_keeps_what_it_began_with(open_space):
     assert shown(later) == ["During.", "Before."] and "New seed." in later
 
 
-@pytest.mark.parametrize("how", ["forget", "edit", "replace", "undo", "erase", "expire"])
+@pytest.mark.parametrize("how", ["forget", "undo", "erase", "expire"])
 def test_a_removal_leaves_an_open_session(open_space, clock, how):
     space = open_space(notes_space("retention_days: 10"))
     entry = remember(space, "Wrong.", "k").entry
-    clock.advance(days=5)
+    clock.advance(days=10, seconds=-60)
     remember(space, "Right.")
     assert shown(prompt_of(space, session="s")) == ["Wrong.", "Right."]
     {
         "forget": lambda: space.store.forget(entry.id),
-        "edit": lambda: space.store.edit(entry.id, "Mended."),
-        "replace": lambda: remember(space, "Mended.", "k"),
         "undo": lambda: space.store.undo(entry.run),
         "erase": lambda: space.store.erase(entry=entry.id),
-        "expire": lambda: clock.advance(days=5),
+        "expire": lambda: clock.advance(seconds=60),
     }[how]()
     with space.run("a", session="s") as run:
         assert shown(run.prompt) == ["Right."]
-        assert "1 entry changed or removed" in run.prompt
+        assert "1 entry removed" in run.prompt
         assert (run.events[1]["shown"], run.events[1]["removed"]) == (1, 1)
 
 
@@ -164,3 +172,94 @@ def test_a_deleted_notebook_takes_its_entries_and_no_more_writes(open_space):
         space.notebooks.delete(id)
         assert run.call("remember", {"text": "Late."}).refused
     assert space.store.entries() == []
+
+
+@pytest.mark.parametrize("how", ["edit", "key", "replaces", "merge", "merge twice"])
+def test_a_corrected_entry_is_shown_as_it_now_is(open_space, how):
+    space = open_space(notes_space())
+    typo = remember(space, "Berlni", "city").entry
+    assert shown(prompt_of(space, session="s")) == ["Berlni"]
+    with space.run("a", prompt=False) as run:
+        run.remember("Unrelated, and for the next session.")
+        if how == "edit":
+            space.store.edit(typo.id, "Berlin")
+        elif how in ("key", "replaces"):
+            run.remember("Berlin", **{how: "city" if how == "key" else typo.id})
+        else:
+            for number in range(len(how.split())):
+                other = run.remember(f"Part {number}").entry
+                typo = run.remember("Berlin", replaces=[other.id, typo.id]).entry
+    with space.run("a", session="s") as run:
+        assert shown(run.prompt) == ["Berlin"] and "<notice>" not in run.prompt
+        assert space.traces.replay(run.id).prompt == run.prompt
+
+
+def test_a_new_pin_is_shown_at_the_next_run(open_space):
+    space = open_space(notes_space())
+    remember(space, "Before.")
+    with space.run("a", session="s") as run:
+        run.remember_many(["Waits.", {"text": "Is blind.", "pin": True}])
+    assert shown(prompt_of(space, session="s")) == ["Before.", "Is blind."]
+
+
+@pytest.mark.parametrize("first_use", ["prompt", "call", "message"])
+def test_after_a_pause_a_session_takes_what_is_current(open_space, root, clock, first_use):
+    space = open_space(notes_space())
+    first = space.run("a", session="s")
+    first.session.append("Hello.")
+    remember(space, "Later.")
+    write_files(root, {"memory/notes.memory.md": "New seed."})
+    for _ in range(3):
+        clock.advance(seconds=29 * 60)
+        assert prompt_of(space, session="s") == first.prompt
+    clock.advance(seconds=30 * 60)
+    if first_use == "call":
+        space.run("a", session="s", prompt=False).close()
+    elif first_use == "message":
+        first.session.append("Again.")
+    assert space.preview("a", session="s") == space.preview("a")
+    with space.run("a", session="s") as run:
+        assert shown(run.prompt) == ["Later."] and "New seed." in run.prompt
+        assert run.session.messages()[0] == "Hello."
+    remember(space, "Later still.")
+    assert prompt_of(space, session="s") == run.prompt
+
+
+def test_the_trace_names_the_files_that_were_shown(root, store, clock, tmp_path):
+    agent = "---\nmemory: {read: [notes, {name: faq, load: relevant}], write: notes}\n---\n"
+    sources = []
+    for seed in "Old seed.", "New seed.":
+        files = {"memory/notes.memory.md": seed, "memory/faq.memory.md": "FAQ."}
+        commit = commit_all(write_files(root, files | {"agents/a.agent.md": agent + seed}))
+        sources.append((commit, Space.open(root).pack(tmp_path / f"{len(sources)}.zip").digest))
+
+    def run_on(bundle):
+        with Space.open(tmp_path / f"{bundle}.zip", store, clock=clock) as space:
+            run = space.run("a", session="s")
+            return run.prompt, [(e.get("commit"), e.get("bundle")) for e in run.events]
+
+    run_on(0)
+    prompt, named = run_on(1)
+    assert "New seed." not in prompt and named == [sources[0], (None, None), sources[1]]
+    clock.advance(days=60)
+    prompt, named = run_on(1)
+    assert "Old seed." not in prompt and named == [sources[1], (None, None), (None, None)]
+
+
+def test_corrections_do_not_take_a_session_past_its_budget(open_space):
+    space = open_space(notes_space(agent=with_options("budget: 1000")))
+    space.run("a").remember_many({"text": f"Short {n}.", "key": f"k{n}"} for n in range(10))
+    prompt_of(space, session="s")
+    remember(space, long := "Long " * 100 + "now.", "k0")
+    with space.run("a", session="s") as run:
+        assert long in shown(run.prompt) and "leaves out" in run.warnings[0]
+        assert sum(len(text) + 62 for text in shown(run.prompt)) <= 1000
+
+
+def test_a_session_with_nothing_to_match_fills_its_budget_and_stays_the_same(open_space):
+    space = open_space(notes_space(agent=with_options("budget: 1000")))
+    space.run("a").remember_many(f"Note {n}." for n in range(10, 50))
+    first = prompt_of(space, session="s")
+    assert sorted(shown(first)) == shown(prompt_of(space))
+    remember(space, "Later.")
+    assert prompt_of(space, session="s") == first

@@ -52,7 +52,7 @@ def test_the_six_commands(open_space, root):
         assert not files(later, "delete", "/memories/c").refused
     assert space.store.entries() == []
     space.store.undo(later.id)
-    assert shown(prompt_of(space)) == ["one\ntwo"] and snapshot(root) == before
+    assert shown(prompt_of(space)) == ["one\\ntwo"] and snapshot(root) == before
 
 
 @pytest.mark.parametrize(

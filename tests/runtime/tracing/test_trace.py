@@ -66,7 +66,7 @@ def test_replay_survives_changes_and_upgrades(open_space, monkeypatch):
     space.store.erase(entry=gone.id)
     replay = space.traces.replay(run.id)
     assert not replay.complete and shown(replay.prompt) == ["Tea.", ""]
-    assert f'<entry id="{gone.id}" missing=' in replay.prompt
+    assert f"{gone.id[:7]} [erased or pruned]" in replay.prompt
 
 
 def test_a_run_costs_no_copy_of_its_prompt(open_space):

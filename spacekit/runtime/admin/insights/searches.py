@@ -11,7 +11,7 @@ from spacekit.definitions.findings import FileError
 from spacekit.definitions.memory import Memory
 from spacekit.definitions.names import MEMORY
 from spacekit.runtime.admin.insights.tally import Tally
-from spacekit.runtime.prompt.relevant import weighted_inputs
+from spacekit.runtime.prompt.memory_search import weighted_inputs
 from spacekit.runtime.renames import Renames
 from spacekit.runtime.tracing.events import MemoryRead, MemoryRecalled, RunStarted, TracedHit
 from spacekit.store.traces import EventRow, RunRow

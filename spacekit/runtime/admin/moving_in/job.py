@@ -10,8 +10,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from typing import NamedTuple, TextIO
 
+from spacekit.definitions.canvas import Canvas
 from spacekit.definitions.names import SESSION
 from spacekit.errors import RefusedError
+from spacekit.runtime.admin.index_ahead import embed_entries, modes_of
 from spacekit.runtime.admin.moving_in.earlier import EarlierWrites
 from spacekit.runtime.admin.moving_in.formats import HOW_TO_WRITE, FactFormat, Reader, Record
 from spacekit.runtime.admin.moving_in.json_values import Value, Values
@@ -26,12 +28,13 @@ from spacekit.runtime.bindings import (
 )
 from spacekit.runtime.entries.changes import Fact, fact_from
 from spacekit.runtime.entries.expiry import FOR_GOOD
+from spacekit.runtime.entries.remembered import Remembered
 from spacekit.runtime.entries.warnings import RunWarning
 from spacekit.runtime.entries.write_set import WriteSet
-from spacekit.runtime.entries.writer import Remembered
 from spacekit.runtime.erasures import Erasures, Guard
 from spacekit.runtime.input_checks import checked_context
 from spacekit.runtime.instance import Instance, Progress, log
+from spacekit.runtime.recall.modes import Modes
 from spacekit.runtime.request import Request, request_for
 from spacekit.runtime.runs.start import RunStart
 from spacekit.runtime.times import to_datetime
@@ -83,9 +86,11 @@ class MovingIn:
         self._result = MovedIn(options.dry_run, {})
         self._warnings: dict[str, None] = {}
         self._erasures, self._guard = Erasures(), Guard(options.ignore_erasures)
+        self._embeds = False
 
     def run(self, file: TextIO) -> MovedIn:
         options, result = self._options, self._result
+        self._embeds = not options.dry_run and self._try_model()
         with closing(Spool()) as spool:
             for number, value in enumerate(Values(file), 1):
                 self._take_in(spool, number, value)
@@ -108,6 +113,13 @@ class MovingIn:
         for warning in result.warnings:
             log.warning("%s", one_line(warning))
         return result
+
+    def _try_model(self) -> bool:
+        """Whether to embed what is brought, so that no request has to."""
+        modes = Modes(self._instance, logs=False)
+        embeds = modes.try_model(modes_of(Canvas.load(self._instance.catalog), self._memory.name))
+        self._warn([RunWarning(modes.notice)] if modes.notice else [])
+        return embeds
 
     def _take_in(self, spool: Spool, number: int, value: Value) -> None:
         try:
@@ -248,6 +260,9 @@ class MovingIn:
         if on_result := self._options.on_result:
             for result in results:
                 on_result(result)
+        ids = [result.entry.id for result in results if self._embeds and not result.entry.held]
+        for _ in embed_entries(self._instance, ids) if ids else ():
+            self._advance(0)
         self._advance(len(due))
 
     def _start(self, request: Request) -> tuple[Recorder, RunStart]:

@@ -8,7 +8,8 @@ from spacekit.runtime.entries.changes import Removal, checked_fact, checked_text
 from spacekit.runtime.entries.entry import Entry
 from spacekit.runtime.entries.expiry import FOR_GOOD, lasting_as_the_longest
 from spacekit.runtime.entries.proposing import proposed_fact
-from spacekit.runtime.entries.writer import Remembered, Writer
+from spacekit.runtime.entries.remembered import Remembered
+from spacekit.runtime.entries.writer import Writer
 from spacekit.runtime.input_checks import checked_reason
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.renames import Renames

@@ -13,6 +13,7 @@ from spacekit.runtime.entries.proposing import proposed_fact
 from spacekit.runtime.input_checks import checked_page
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.recall.hit import Hit
+from spacekit.runtime.recall.modes import Modes
 from spacekit.runtime.recall.similar import similar
 from spacekit.runtime.renames import Renames
 from spacekit.runtime.times import to_datetime
@@ -46,8 +47,9 @@ class Review:
             ids = proposals.waiting_ids(tx, wanted, now, *checked_page(limit, offset))
             page = [waiting(tx, instance, id, now) for id in ids]
             targets = [_targets(tx, found, now) for found in page]
+        modes = Modes(instance, wait=False)
         return [
-            _proposal(found, its_targets, *self._similar_and_conflict(renames, found))
+            _proposal(found, its_targets, *self._similar_and_conflict(modes, renames, found))
             for found, its_targets in zip(page, targets, strict=True)
         ]
 
@@ -68,12 +70,12 @@ class Review:
         return deciding.reject(self._instance, id, reason, actor)
 
     def _similar_and_conflict(
-        self, renames: Renames, found: Waiting
+        self, modes: Modes, renames: Renames, found: Waiting
     ) -> tuple[list[Hit], str | None]:
         instance, row, hits = self._instance, found.rows[0], list[Hit]()
         try:
-            _, binding = writer_of(instance, renames, found)
-            matches = similar(instance, binding, row.text) if row.text else []
+            request, binding = writer_of(instance, renames, found)
+            matches = similar(modes, request.agent, binding, row.text) if row.text else []
             targets = dict(row.versions)
             hits = [match.hit() for match in matches if match.id not in targets][:_MOST_SIMILAR]
             with instance.database.read() as tx:
