@@ -209,3 +209,23 @@ def test_the_command_writes_nothing_and_is_safe_for_a_terminal(root):
     printed = cli("insights", "notes", "--min-scopes", 1, "--since", "1d", cwd=root).stdout
     assert r"Red \x1b[31m\u202etext Fake line" in printed and "\x1b" not in printed
     assert "memory/notes.memory.md:5  Refunds: Refunds take a week." in printed
+
+
+@pytest.mark.parametrize(
+    ("fact", "opposite"),
+    [
+        ("Prefers email.", "Does not want email."),
+        ("Likes the CSV export.", "Doesn’t like the CSV export."),
+        ("Receives the weekly newsletter.", "Opted out of the weekly newsletter."),
+        ("Wants invoices by email, not by post.", "Wants invoices by post, not by email."),
+        ("Can log in to the portal.", "Cannot log in to the portal."),
+        ("Is satisfied with the router speed.", "Is dissatisfied with the router speed."),
+        ("Möchte Rechnungen per Post.", "Möchte keine Rechnungen per Post."),
+        ("喜欢用电子邮件联系", "不喜欢用电子邮件联系"),
+    ],
+)
+def test_a_fact_and_its_negation_are_two_facts(open_space, fact, opposite):
+    space = open_space(seeded())
+    for user in range(11):
+        remember(space, fact if user < 5 else opposite, context={"user": f"u{user}"})
+    assert counted(space.insights("notes").facts) == [(opposite, 6, 6), (fact, 5, 5)]

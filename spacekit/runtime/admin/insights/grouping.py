@@ -6,11 +6,12 @@ instead would chain unrelated facts into one heap.
 
 import sys
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
 from spacekit.runtime.recall.similar import likeness
+from spacekit.search.negation import Denial, denial_in
 from spacekit.search.terms import stems
 
 _MOST_COUNTED = 128
@@ -34,9 +35,44 @@ class _Wording(NamedTuple):
     weight: int
 
 
-def groups_of(texts: Sequence[str], weights: Sequence[int]) -> Collection[list[int]]:
-    """The indexes of `texts`, by group. Those with the most weight start the groups."""
-    wordings = _wordings(texts, weights)
+def groups_of(texts: Sequence[str], weights: Sequence[int]) -> list[list[int]]:
+    """The indexes of `texts`, by group. Those with the most weight start the groups.
+
+    A fact and its negation have the same words, so texts are first parted by what they deny.
+    """
+    denials, groups = list(map(denial_in, texts)), list[list[int]]()
+    for is_negative in False, True:
+        among = [at for at, denial in enumerate(denials) if denial.is_negative == is_negative]
+        for group in _alike(_wordings(texts, weights, among), weights):
+            denies = any(denials[at].terms for at in group)
+            groups += _without_opposites(group, texts, denials) if denies else [group]
+    return groups
+
+
+def _without_opposites(
+    group: list[int], texts: Sequence[str], denials: Sequence[Denial]
+) -> list[list[int]]:
+    """Parts "Can swim" from "Cannot swim", and "Email, not phone" from "Phone, not email".
+
+    Two negative texts are opposites only if each affirms something that the other denies.
+    """
+    parts: list[tuple[set[str], set[str], list[int]]] = []
+    for index in group:
+        is_negative = denials[index].is_negative
+        denied = set(denials[index].terms) - (_FRAMING if is_negative else set())
+        affirmed, are_opposed = stems(texts[index]).keys() - denied, all if is_negative else any
+        for its_affirmed, its_denied, members in parts[:_MOST_COMPARED]:
+            if not are_opposed([its_affirmed & denied, its_denied & affirmed]):
+                its_affirmed |= affirmed
+                its_denied |= denied
+                members.append(index)
+                break
+        else:
+            parts.append((affirmed, denied, [index]))
+    return [members for _, _, members in parts]
+
+
+def _alike(wordings: list[_Wording], weights: Sequence[int]) -> list[list[int]]:
     firsts, first_of = _Firsts(wordings), list[int]()
     for number in range(len(wordings)):
         _, first = max(firsts.like(number), default=(0, number), key=lambda found: found[0])
@@ -49,14 +85,14 @@ def groups_of(texts: Sequence[str], weights: Sequence[int]) -> Collection[list[i
     heavy = {first: sum(weights[text] for text in its) for first, its in groups.items()}
     for guest, host in _of_one_subject(wordings, heavy).items():
         groups[host] += groups.pop(guest)
-    return groups.values()
+    return list(groups.values())
 
 
-def _wordings(texts: Sequence[str], weights: Sequence[int]) -> list[_Wording]:
+def _wordings(texts: Sequence[str], weights: Sequence[int], among: list[int]) -> list[_Wording]:
     """The heaviest first, and in an order that does not depend on that of `texts`."""
     by_terms: dict[tuple[str, ...], list[int]] = {}
-    for index, text in enumerate(texts):
-        terms = tuple(sorted(map(sys.intern, stems(text)))) or (text,)
+    for index in among:
+        terms = tuple(sorted(map(sys.intern, stems(texts[index])))) or (texts[index],)
         by_terms.setdefault(terms, []).append(index)
     found = (_Wording(terms, own, sum(weights[i] for i in own)) for terms, own in by_terms.items())
     return sorted(found, key=lambda one: (-one.weight, len(one.terms), one.terms))
