@@ -25,6 +25,7 @@ from benchmarks.measure import WRITES, Result, Timing, fact, in_turn, make_space
 
 CHECKOUT = Path(__file__).parent.parent
 _WORKER = "from benchmarks.earlier import write_on_demand; write_on_demand()"
+_RUNNER = "from benchmarks.earlier import run_on_demand; run_on_demand()"
 _VALIDATOR = "from benchmarks.earlier import validate_on_demand; validate_on_demand()"
 
 
@@ -42,6 +43,19 @@ def write_on_demand() -> None:
             start = time.perf_counter()
             for text in islice(facts, int(line)):
                 run.remember(text, key)
+            print(time.perf_counter() - start, flush=True)
+
+
+def run_on_demand() -> None:
+    """For each line on standard input, time a run that shows 100 entries."""
+    from spacekit import Space
+
+    with Space.open(".", "runs.db") as space:
+        with space.run("a", {"user": 1}, prompt=False) as run:
+            run.remember_many(map(fact, range(100)))
+        for _ in sys.stdin:
+            start = time.perf_counter()
+            space.run("a", {"user": 1}, {"question": "Who prefers email?"}).close()
             print(time.perf_counter() - start, flush=True)
 
 
@@ -146,22 +160,30 @@ def mcp(sides: list[Path]) -> Iterator[Result]:
     )
 
 
-def validate(sides: list[Path], data: Path) -> Iterator[Result]:
-    root = real_space(sides[0].parent / "real", sorted(data.rglob("*.md")), 1000)
+def _on_demand(sides: list[Path], turns: int, *program: str) -> list[Timing]:
     samples: list[list[float]] = [[], []]
     with ExitStack() as stack:
-        workers = [stack.enter_context(_python(one, "-c", _VALIDATOR, str(root))) for one in sides]
-        for _ in range(31):
+        workers = [stack.enter_context(_python(one, "-c", *program)) for one in sides]
+        for _ in range(turns + 1):
             for worker, kept in zip(workers, samples, strict=True):
                 print(file=worker.stdin, flush=True)
                 kept.append(float(worker.stdout.readline()))
-    timings = (Timing.of(kept[1:]) for kept in samples)
+    return [Timing.of(kept[1:]) for kept in samples]
+
+
+def run(sides: list[Path]) -> Iterator[Result]:
+    yield Result("A run within its budget, 100 entries", *_on_demand(sides, 2000, _RUNNER), most=1)
+
+
+def validate(sides: list[Path], data: Path) -> Iterator[Result]:
+    root = real_space(sides[0].parent / "real", sorted(data.rglob("*.md")), 1000)
+    timings = _on_demand(sides, 30, _VALIDATOR, str(root))
     yield Result("validate of 1,000 real files, in CPU time", *timings, most=0.75)
 
 
 def main() -> None:
     known = {
-        benchmark.__name__: benchmark for benchmark in (sqlite, postgres, start, mcp, validate)
+        benchmark.__name__: benchmark for benchmark in (sqlite, postgres, run, start, mcp, validate)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("ref", help="the earlier commit")

@@ -53,7 +53,7 @@ def testing(scratch: Path, samples: list[Path]) -> Iterator[Result]:
     kinds = {
         "check the prompt": "prompt: {{has: ['{n}'], lacks: [no such text]}}",
         "check the prompt and a recall": "prompt: {{has: ['{n}']}}\n"
-        "  recall: {{query: write unit tests {n}, misses: [no such text]}}",
+        "  recall: {{query: write unit tests {n}, mode: keyword, misses: [no such text]}}",
     }
     for number, (kind, check) in enumerate(kinds.items()):
         root = real_space(scratch / str(number), samples, 1000)

@@ -26,7 +26,7 @@ def changed_repository(root: Path, samples: list[Path], files: int) -> Path:
 
 def half_expired(root: Path, samples: list[Path], entries: int) -> Path:
     texts = real_texts(samples, entries)
-    make_space(root, "retention_days: 1")
+    make_space(root, "retention_days: 1", "mode: keyword")
     for half, clock in ((texts[::2], lambda: time.time() - 2 * 86_400), (texts[1::2], time.time)):
         with Space.open(root, clock=clock) as space:
             for start in range(0, len(half), 100):
@@ -63,7 +63,10 @@ def growth(scratch: Path, samples: list[Path]) -> Iterator[str]:
 def moving_in(scratch: Path, samples: list[Path]) -> Iterator[str]:
     """mem0's records as one JSON value, with the users mixed. Each has 50."""
     for records in (50, 10_000, 100_000):
-        root, users = make_space(scratch / str(records), "scope: user"), records // 50
+        root, users = (
+            make_space(scratch / str(records), "scope: user", "mode: keyword"),
+            records // 50,
+        )
         results = [
             {"id": f"m{n}", "memory": text, "user_id": f"u{n % users}", "created_at": "2025-03-01"}
             for n, text in enumerate(real_texts(samples, records))

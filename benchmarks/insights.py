@@ -29,7 +29,10 @@ def _nearly_alike(chance: random.Random) -> str:
 
 
 def _filled(root: Path, entries: int, text: Callable[[random.Random], str]) -> Space:
-    space, chance = Space.open(make_space(root, "scope: user"), ":memory:"), random.Random(entries)
+    space, chance = (
+        Space.open(make_space(root, "scope: user", "mode: keyword"), ":memory:"),
+        random.Random(entries),
+    )
     for user in range(entries // _PER_USER):
         with space.run("a", {"user": f"user-{user}"}, prompt=False) as run:
             run.recall(text(chance))

@@ -21,7 +21,7 @@ from tests.postgres import durable_server
 
 
 def indexed_recall(scratch: Path, samples: list[Path]) -> Iterator[Result | str]:
-    root = make_space(scratch / "space")
+    root = make_space(scratch / "space", options="mode: keyword")
     query = queries_for(real_texts(samples, 1000))[7]
     with durable_server() as server:
         for kind in ("SQLite", "PostgreSQL"):
@@ -61,7 +61,7 @@ def long_entries(scratch: Path, samples: list[Path]) -> Iterator[Result]:
         (root / "memory/policy.memory.md").write_text("Refunds take five days.")
         spaces.append(space := Space.open(root))
         for memory in ("notes", "policy"):
-            space.edit.attach("a", memory, options={"load": "relevant"})
+            space.edit.attach("a", memory, options={"load": "relevant", "mode": "keyword"})
         for _ in range(size // 100):
             with space.run("a", prompt=False) as run:
                 run.remember_many(" ".join(islice(lines, 397))[:16_000] for _ in range(100))

@@ -98,13 +98,13 @@ def peak_megabytes(command: list[str], folder: Path) -> tuple[float, float]:
     return seconds, peak / (1024**2 if sys.platform == "darwin" else 1024)
 
 
-def make_space(root: Path, settings: str = "") -> Path:
-    """A Space whose agent `a` reads and writes the memory `notes`."""
+def make_space(root: Path, settings: str = "", options: str = "") -> Path:
+    """A Space whose agent `a` writes the memory `notes`, and reads it with these options."""
     for folder in ("memory", "agents"):
         (root / folder).mkdir(parents=True)
     (root / "memory/notes.memory.md").write_text(f"---\nmax_entries: 1000000\n{settings}\n---\n")
     (root / "agents/a.agent.md").write_text(
-        "---\nmemory: {read: notes, write: notes}\n---\nHelp.\n"
+        f"---\nmemory: {{read: [{{name: notes, {options}}}], write: notes}}\n---\nHelp.\n"
     )
     return root
 

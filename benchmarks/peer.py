@@ -25,8 +25,10 @@ from benchmarks.measure import (
     fact,
     in_turn,
     make_space,
+    peak_megabytes,
     queries_for,
     real_texts,
+    verdict,
     write_title,
 )
 from spacekit import Space
@@ -101,21 +103,26 @@ def warm_recall(scratch: Path, samples: list[Path]) -> Iterator[Result]:
                 yield Result(title, *timings, most=most)
 
 
-def cold_recall(scratch: Path, samples: list[Path]) -> Iterator[Result]:
-    texts = real_texts(samples, 1000)
+def cold_recall(scratch: Path, samples: list[Path]) -> Iterator[Result | str]:
+    texts, root = real_texts(samples, 1000), scratch / "space"
     query = queries_for(texts)[7]
-    with both(scratch, texts):
-        pass
+    with both(scratch, texts) as (space, _):
+        space.store.index()
     checkout = Path(__file__).parent.parent
-    timings = in_turn(
-        command(SPACEKIT, "recall", "a", "--json", "--", query, folder=scratch / "space"),
-        command(
-            sys.executable, "-m", "benchmarks.peer", scratch / "peer.db", query, folder=checkout
-        ),
-        rounds=10,
+    peer = command(
+        sys.executable, "-m", "benchmarks.peer", scratch / "peer.db", query, folder=checkout
     )
-    title = "A new process and one keyword recall over 1,000 entries, against the peer's"
-    yield Result(title, *timings, most=1)
+    commands = {
+        "one keyword recall": ["recall", "a", "--mode", "keyword", "--json", "--", query],
+        "one default recall": ["recall", "a", "--json", "--", query],
+        "a prompt past its budget": ["prompt", "a", f"--input=question={query}"],
+    }
+    for work, arguments in commands.items():
+        timings = in_turn(command(SPACEKIT, *arguments, folder=root), peer, rounds=10)
+        title = f"A new process and {work} over 1,000 entries, against the peer's search"
+        yield Result(title, *timings, most=1)
+        _, peak = peak_megabytes([SPACEKIT, *arguments], root)
+        yield f"    It peaks at {peak:.0f} MB, at most 300: {verdict(peak < 300)}"
 
 
 if __name__ == "__main__":

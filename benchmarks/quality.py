@@ -36,9 +36,10 @@ def measure(folder: Path, modes: list[str], rerank: bool) -> dict[str, list[tupl
             for item in items
         )
         for mode in modes:
+            named = None if mode == "default" else mode
             for query in records(folder / "queries.jsonl"):
                 relevant = set(map(str, query["relevant"]))
-                hits = run.recall(query["query"], 10, mode, rerank=rerank)
+                hits = run.recall(query["query"], 10, named, rerank=rerank)
                 found = [hit.key in relevant for hit in hits]
                 recall = sum(found) / len(relevant)
                 results[mode].append((recall, sum(found[:5]) / 5, sum(found[:1])))
@@ -48,7 +49,7 @@ def measure(folder: Path, modes: list[str], rerank: bool) -> dict[str, list[tupl
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("modes", nargs="*", default=["keyword", "semantic", "hybrid"])
+    parser.add_argument("modes", nargs="*", default=["keyword", "semantic", "default"])
     parser.add_argument("--rerank", action="store_true")
     parser.add_argument("--sets", default="", help="only the sets whose names begin with this")
     options = parser.parse_args()

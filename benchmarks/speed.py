@@ -9,7 +9,18 @@ from pathlib import Path
 
 os.environ.update(LANGSMITH_TRACING="false", HF_HUB_DISABLE_TELEMETRY="1")
 
-from benchmarks import files, growth, insights, large_overlays, peer, plot, served, starts, writes
+from benchmarks import (
+    files,
+    growth,
+    insights,
+    large_overlays,
+    meaning,
+    peer,
+    plot,
+    served,
+    starts,
+    writes,
+)
 from benchmarks.measure import Result
 
 BENCHMARKS = [
@@ -20,6 +31,7 @@ BENCHMARKS = [
     starts.large_space,
     starts.new_process,
     starts.hook,
+    meaning.past_budget,
     peer.warm_recall,
     peer.cold_recall,
     large_overlays.indexed_recall,

@@ -66,6 +66,7 @@ def hook(scratch: Path) -> Iterator[Result]:
             run.remember_many(
                 f"Service {number} logs to its own queue." for number in range(entries)
             )
+            space.store.index()
         for moment, event in events.items():
             ours = partial(
                 subprocess.run,

@@ -42,7 +42,9 @@ def durable_remember(scratch: Path) -> Iterator[Result]:
 def filled(root: Path, entries: int, half_expired: bool) -> Space:
     late = [-2 * 24 * 3600]
     settings = "retention_days: 1" if half_expired else ""
-    space = Space.open(make_space(root, settings), clock=lambda: time.time() + late[0])
+    space = Space.open(
+        make_space(root, settings, "load: full, mode: keyword"), clock=lambda: time.time() + late[0]
+    )
     for half in (range(entries // 2), range(entries // 2, entries)):
         with space.run("a") as run:
             run.remember_many(map(fact, half))
