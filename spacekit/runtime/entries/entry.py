@@ -83,6 +83,11 @@ class EntryVersion(Struct, frozen=True):
     expires: int | None
     """Only of an entry with its own retention. That of its memory says nothing about the fact."""
 
+    @property
+    def age(self) -> tuple[int, str]:
+        """A later entry's is greater."""
+        return self.position, self.id
+
 
 def version_of(row: Row) -> EntryVersion:
     return EntryVersion(

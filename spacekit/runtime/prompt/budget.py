@@ -30,7 +30,7 @@ def _cost(entry: EntryVersion) -> int:
 
 
 def oldest_first(entries: Iterable[EntryVersion]) -> list[EntryVersion]:
-    return sorted(entries, key=lambda entry: (entry.position, entry.id))
+    return sorted(entries, key=lambda entry: entry.age)
 
 
 def within_budget(

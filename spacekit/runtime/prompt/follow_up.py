@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec.json import decode
 
-from spacekit.runtime.bindings import Binding, Bindings
+from spacekit.runtime.bindings import Bindings
 from spacekit.runtime.entries.entry import EntryVersion
 from spacekit.runtime.entries.pins import pinned_entries
 from spacekit.runtime.instance import Instance
@@ -60,12 +60,12 @@ def follow_up(modes: Modes, request: Request, bindings: Bindings) -> Prompt:
     ]
     with instance.database.read() as tx:
         shown = _shown_so_far(tx, instance, request)
-        held = [_held(tx, one.binding, instance.now(), shown) for one in searches]
+        held = [_held(tx, one, instance.now(), shown) for one in searches]
     memories = []
-    for memory, (pinned, live, all_were_shown) in zip(searches, held, strict=True):
+    for memory, (pinned, live, has_unshown) in zip(searches, held, strict=True):
         texts = weighted_inputs(request.agent, memory.read, request.inputs)
         has_subject = not all(is_filler(text) for text, _ in texts)
-        may_match = memory.read.load == "relevant" or (memory.read.is_whole and not all_were_shown)
+        may_match = memory.read.load == "relevant" or has_unshown
         # A pin that was shown may have been corrected since. That is looked for along with matches.
         pins = [e for e in pinned if (may_match and has_subject) or not shown.has(_key_of(e))]
         first = memory.pins_and_corrections(pins, live)
@@ -77,12 +77,13 @@ def follow_up(modes: Modes, request: Request, bindings: Bindings) -> Prompt:
 
 
 def _held(
-    tx: Transaction, binding: Binding, now: int, shown: _Shown
+    tx: Transaction, memory: MemorySearch, now: int, shown: _Shown
 ) -> tuple[list[EntryVersion], int, bool]:
-    """The pinned entries, the number of all, and whether the session has been shown all."""
-    found = binding.overlays(tx, now)
-    all_were_shown = all(shown.has((row.id, row.version)) for row in entries.newest(tx, found))
-    return pinned_entries(tx, found), sum(overlay.live for overlay in found), all_were_shown
+    """The pinned entries, the number of all, and whether a whole read has any yet to show."""
+    found = memory.binding.overlays(tx, now)
+    rows = entries.newest(tx, found) if memory.read.is_whole else ()
+    has_unshown = any(not shown.has((row.id, row.version)) for row in rows)
+    return pinned_entries(tx, found), sum(overlay.live for overlay in found), has_unshown
 
 
 def _new_matches(memory: MemorySearch, texts: WeightedTexts, shown: _Shown) -> list[Match]:

@@ -17,8 +17,8 @@ from spacekit.runtime.times import DAY, to_datetime
 FORMAT = 2
 """Format 1 has a tag around each entry."""
 
-_MATCHES = {1: "More entries, which match this run's input.", 2: "More entries, for this run."}
-"""By format."""
+_MATCHES = "More entries, for this run."
+_MATCHES_IN_FORMAT_1 = "More entries, which match this run's input."
 
 _Entries = Sequence[EntryVersion | str]
 
@@ -54,15 +54,13 @@ def render(
     instructions: str, protocol: str, sections: Iterable[Section], format: int = FORMAT
 ) -> str:
     ordered = sorted(sections, key=lambda section: section.rank)
-    lines = partial(lines_of_entries, whole_ids=ambiguous_ids(ordered)) if format > 1 else _as_tags
+    lines: Callable[[_Entries, bool], str]
+    if format > 1:
+        lines, notice = partial(lines_of_entries, whole_ids=ambiguous_ids(ordered)), _MATCHES
+    else:
+        lines, notice = _as_tags, _MATCHES_IN_FORMAT_1
     ordered += [
-        Section(
-            one.memory,
-            one.rank,
-            entries=one.matches,
-            shared=one.shared,
-            notice=_MATCHES[1 if format < 2 else 2],
-        )
+        Section(one.memory, one.rank, entries=one.matches, shared=one.shared, notice=notice)
         for one in ordered
         if one.matches
     ]

@@ -65,7 +65,7 @@ def corrections(
 
 def _later(entry: EntryVersion, nearest: Sequence[Near], is_foremost: bool) -> list[Near]:
     least = max(_LEAST_CLOSENESS, 0 if is_foremost else _STANDING_OUT * ordinary_closeness(nearest))
-    return [one for one in nearest if one.closeness >= least and one.age > _age(entry)]
+    return [one for one in nearest if one.closeness >= least and one.age > entry.age]
 
 
 def _latest_first(
@@ -76,13 +76,9 @@ def _latest_first(
         nearest = neighbours.many_in_meaning(entry) or nearest
     versions = (one for one in nearest if one.closeness >= _ANOTHER_VERSION)
     latest = max(versions, key=lambda one: one.age, default=None)
-    if latest is None or latest.age <= _age(entry):
+    if latest is None or latest.age <= entry.age:
         return later
     return [latest, *(one for one in later if one.age != latest.age)]
-
-
-def _age(entry: EntryVersion) -> tuple[int, str]:
-    return entry.position, entry.id
 
 
 def _followed(entry: EntryVersion, direct: Corrections) -> list[EntryVersion]:

@@ -176,7 +176,7 @@ class OverlaySnapshot(Snapshot):
         return [slot for slot in self.order if self._ids[slot] in ids]
 
     def slot_of(self, entry: EntryVersion) -> int | None:
-        at = bisect_left(self.order, (entry.position, entry.id), key=self.age)
+        at = bisect_left(self.order, entry.age, key=self.age)
         is_here = at < self.count and self._ids[self.order[at]] == entry.id
         return self.order[at] if is_here else None
 
