@@ -1,6 +1,6 @@
 # `spacekit serve`, for a bundle that is mounted at /space.zip. See docs/http.md.
 FROM python:3.11-slim
-ARG EXTRAS=server,postgres
+ARG EXTRAS=server,postgres,chat
 
 COPY pyproject.toml README.md requirements-dev.txt /source/
 COPY spacekit /source/spacekit

@@ -46,10 +46,11 @@ if [ "$(id -u)" = 0 ] && has apt-get && [ -w /dev/fuse ] && ! has mount.exfat-fu
     install exfat-fuse
 fi
 
-# Without npm, the one test of a generated TypeScript client is skipped.
-if has npm && [ ! -x "$venv/typescript/node_modules/.bin/tsc" ]; then
+# Without npm, the test of the manual's TypeScript is skipped.
+if has npm && [ ! -d "$venv/typescript/node_modules/ai" ]; then
     npm install --silent --prefix "$venv/typescript" --ignore-scripts --no-audit --no-fund \
-        --no-update-notifier typescript@5.9 openapi-typescript@7.13 openapi-fetch@0.17 @types/node@20
+        --no-update-notifier typescript@5.9 openapi-typescript@7.13 openapi-fetch@0.17 @types/node@20 \
+        ai@7.1 @ai-sdk/openai-compatible@3.0 zod@4 @types/json-schema@7
 fi
 
 # Debian has no actionlint. Without it, the one test that checks the manual's workflow is skipped.

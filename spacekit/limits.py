@@ -3,6 +3,8 @@
 FILE_BYTES = 5 * 1024 * 1024
 FRONTMATTER_BYTES = 64 * 1024
 SPACE_FILE_BYTES = 64 * 1024
+SPACE_FILE_DOTS = 200
+"""In one line. The TOML parser's memory grows with the square of a key's parts."""
 FRONTMATTER_DEPTH = 32
 ENTRY_CHARACTERS = 16_000
 PINNED_CHARACTERS = 8_000
@@ -20,14 +22,28 @@ HOOK_SECONDS = 10
 """How long a client's hook may keep its user waiting."""
 MODEL_PIECE_CHARACTERS = 24_000
 """How much of a conversation or of an overlay they put into one request."""
+MESSAGES = 10_000
+"""How many one call can append to a session, or learn from."""
+CONVERSATION_CHARACTERS = 4_000_000
+"""The words that one call can learn from."""
 MESSAGE_CHARACTERS = 30 * 1024 * 1024
 """One message as JSON. Quoting can double that, and it must still fit on an export's line."""
+INPUT_CHARACTERS = 16_000_000
+"""A run's inputs together. Also a message to `chat` or `mcp`, and what a command reads whole."""
+INPUTS = 1_000
+CONTEXT_KEYS = 100
+CONTEXTS = 100_000
+"""How many one erasure takes."""
+PATHS = 10_000
+PATH_CHARACTERS = 4_096
 TRACED_INPUT_BYTES = 64 * 1024
 """How much of a run's inputs its trace keeps. Larger inputs run all the same."""
 NAME_CHARACTERS = 256
 GLOB_CHARACTERS = 1_000
 GLOB_FORMS = 1_000
 """How many patterns the braces of one glob may stand for."""
+AGENT_GLOB_FORMS = 10_000
+"""And those of all globs in one agent's file."""
 TRACED_PATHS = 200
 """How many of a run's paths its trace keeps."""
 MAX_ENTRIES = 1_000_000

@@ -188,11 +188,15 @@ class Space:
         session: str | None = None,
         paths: Paths = None,
         max_characters: int | None = None,
+        entries: bool = True,
     ) -> str:
-        """The prompt that a run would get now. This starts no run, and leaves no trace."""
+        """The prompt that a run would get now. This starts no run, and leaves no trace.
+
+        With `entries=False` it needs no store, and tells the model that the entries are missing.
+        """
         delivery = self._delivery(paths, max_characters)
         request = request_for(self._catalog, agent, context, inputs, session, delivery=delivery)
-        return preview(self._instance, request)
+        return preview(self._instance, request, entries)
 
     def overlay(
         self,
@@ -385,7 +389,7 @@ class Space:
 
     @cached_property
     def tokens(self) -> "Tokens":
-        """The bearer tokens of `spacekit mcp --http`."""
+        """The bearer tokens of `spacekit serve` and `spacekit mcp --http`."""
         from spacekit.runtime.admin.tokens import Tokens
 
         return Tokens(self._instance)

@@ -17,10 +17,16 @@ class Failure(NamedTuple):
     message: str
 
 
+class Refusal(NamedTuple):
+    text: str
+
+
 class MockOpenAI(ThreadingHTTPServer):
     """Each request takes the next of `replies`: a text, a `Call`, a `Failure`, or a list of
     texts, calls and `threading.Event`s to wait for; or a function that makes one of those from the
     request. After the last, the reply is `Done.`"""
+
+    request_queue_size = 128
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -71,9 +77,11 @@ class _Handler(BaseHTTPRequestHandler):
                 self.send_whole(pieces)
 
     def send_whole(self, pieces):
-        text, calls = "", []
+        text, calls, refusal = "", [], None
         for piece in pieces:
-            if isinstance(piece, Call):
+            if isinstance(piece, Refusal):
+                refusal = piece.text
+            elif isinstance(piece, Call):
                 function = {"name": piece.name, "arguments": json.dumps(piece.arguments)}
                 calls.append({"id": f"call_{len(calls)}", "type": "function", "function": function})
             elif isinstance(piece, str):
@@ -81,7 +89,7 @@ class _Handler(BaseHTTPRequestHandler):
             else:
                 piece.wait(60)
         message = {"role": "assistant", "content": text or None, "tool_calls": calls or None}
-        choice = {"index": 0, "message": message, "finish_reason": "stop"}
+        choice = {"index": 0, "message": message | {"refusal": refusal}, "finish_reason": "stop"}
         usage = {"prompt_tokens": 100, "completion_tokens": 7, "total_tokens": 107}
         head = {"id": "1", "object": "chat.completion", "created": 1, "model": "mock"}
         self.begin(200, "application/json")

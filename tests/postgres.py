@@ -62,12 +62,15 @@ class Server:
         if owner := unprivileged():
             for path in (self.folder, self.folder / "password"):
                 os.chown(path, owner["user"], owner["group"])
-        options = "-D data -U tester --pwfile password -A scram-sha-256 -E UTF8 --locale C -N"
-        assert self._spawn("initdb", *options.split()).wait() == 0, self.log()
+        assert self._make_data().wait() == 0, self.log()
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
         self.start()
         return self
+
+    def _make_data(self):
+        options = "-D data -U tester --pwfile password -A scram-sha-256 -E UTF8 --locale C -N"
+        return self._spawn("initdb", *options.split())
 
     def __exit__(self, *exception):
         self.stop()
@@ -118,3 +121,20 @@ class Server:
             return subprocess.Popen(
                 command, cwd=self.folder, stdout=log, stderr=log, **unprivileged()
             )
+
+
+class Standby(Server):
+    """It follows the primary by streaming replication, and takes only reads."""
+
+    def __init__(self, primary):
+        own = {
+            "wal_retrieve_retry_interval": "100ms",
+            "default_transaction_isolation": "read committed",
+        }
+        super().__init__(primary.settings | own)
+        self.primary = primary
+
+    def _make_data(self):
+        self.password = self.primary.password
+        options = "-D data --write-recovery-conf --checkpoint fast --no-sync -d"
+        return self._spawn("pg_basebackup", *options.split(), self.primary.url())

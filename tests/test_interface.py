@@ -86,5 +86,6 @@ def test_every_command_takes_the_options_that_the_manual_gives_it():
 def test_every_route_is_served(space):
     paths = application(space).openapi()["paths"]
     served = {re.sub(r"\{\w+\}", "ID", path): methods for path, methods in paths.items()}
-    for method, path in found(r"(?:\b(GET|POST|PATCH|DELETE) )?(/v1/[\w/]+)"):
+    for method, path in found(r"(?:\b(GET|POST|PATCH|DELETE) )?(/v1/[\w/{}]+)"):
+        path = path.replace("{id}", "ID")
         assert path in served and (not method or method.lower() in served[path]), (method, path)

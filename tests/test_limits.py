@@ -6,6 +6,7 @@ The caps are several times what the work needs, and far below what quadratic gro
 import io
 import json
 import multiprocessing
+import re
 import resource
 import sys
 import zipfile
@@ -13,10 +14,12 @@ from contextlib import suppress
 
 import pytest
 
+from benchmarks import oversized
 from spacekit import Space, SpacekitError, credentials, limits
 from spacekit.definitions.content import check_misplaced
 from spacekit.definitions.document import split
 from spacekit.definitions.findings import FileError, Report, errors
+from spacekit.definitions.globs import any_matches
 from spacekit.definitions.parser import parse_agent, parse_memory
 from spacekit.runtime.backup import export_format
 from spacekit.runtime.entries.escaping import escape_marks
@@ -245,7 +248,7 @@ def test_an_export_fails_rather_than_write_a_line_that_no_import_takes(space, mo
         ({"q": "x" * 64 * 1024}, True),
         ({"q": "я" * 1_000_000}, True),
         ({"q": "\ud83d" * 100_000}, True),
-        ({f"name{number}": "" for number in range(20_000)}, True),
+        ({f"{number:x<100}": "" for number in range(1_000)}, True),
         ({"q": "x " * (32 * 1024 - 10) + GITHUB_TOKEN}, False),
     ],
     ids=["at the limit", "past it", "Cyrillic", "surrogates", "many", "a credential at the cut"],
@@ -309,3 +312,44 @@ def repeat(check, size):
 @pytest.mark.parametrize("check", REPETITIVE, ids=lambda check: check.__name__)
 def test_repetitive_text_takes_no_quadratic_time(check):
     capped(repeat, check, 100_000)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc.")
+def test_each_oversized_input_is_refused_with_little_memory(tmp_path):
+    refusals = [*oversized.of_commands(tmp_path), *oversized.of_requests(tmp_path)]
+    for one in refusals:
+        assert re.search(
+            "limit|at most|more than|not (valid|JSON|UTF-8)|no argument|Validation error", one.said
+        ), one
+        assert "Traceback" not in one.said and "server_error" not in one.said, one
+    assert max(one.megabytes for one in refusals[len(oversized.COMMANDS) :]) < oversized.MEGABYTES
+
+
+def globs_that_could_backtrack():
+    assert not any_matches(("**/a/" * 12 + "b",), ["a/" * 40 + "c"])
+    assert not any_matches(("*a" * 400 + "b", "**/a/" * 190 + "b"), ["a" * 4000, "a/" * 2000 + "c"])
+
+
+def test_no_glob_takes_exponential_time():
+    capped(globs_that_could_backtrack)
+
+
+@pytest.mark.parametrize(
+    ("most", "call"),
+    [
+        (limits.INPUTS, lambda space, n: space.run("a", inputs=dict.fromkeys(range(n), "x"))),
+        (limits.INPUT_CHARACTERS, lambda space, n: space.run("a", inputs={"q": "x" * n})),
+        (
+            limits.CONTEXT_KEYS,
+            lambda space, n: space.store.entries(context=dict.fromkeys(range(n), 1)),
+        ),
+        (limits.PATHS, lambda space, n: space.run("a", paths=map(str, range(n)))),
+        (limits.PATH_CHARACTERS, lambda space, n: space.run("a", paths="x" * n)),
+        (limits.MESSAGES, lambda space, n: space.run("a", session="s").session.extend(range(n))),
+    ],
+)
+def test_what_a_call_takes(space, most, call):
+    call(space, most)
+    with pytest.raises(SpacekitError, match=f"{most:,}"):
+        call(space, most + 1)

@@ -10,6 +10,7 @@ import typer
 from spacekit import Event
 from spacekit.cli import options as opt
 from spacekit.cli.output import indented, note
+from spacekit.cli.reading import read_line
 from spacekit.errors import ModelError
 from spacekit.runtime.tracing.timeline import describe
 from spacekit.text import visible
@@ -81,13 +82,13 @@ def chat(
 
 def _messages() -> Iterator[str]:
     if not sys.stdin.isatty():
-        lines = (line.decode("utf-8-sig", "surrogateescape").strip() for line in sys.stdin.buffer)
+        lines = (one.decode("utf-8-sig", "surrogateescape").strip() for one in iter(read_line, b""))
         yield from filter(None, lines)
         return
     note("Type a message. Ctrl-D ends the chat.")
     while True:
         print("> ", end="", file=sys.stderr, flush=True)
-        if not (line := sys.stdin.buffer.readline()):
+        if not (line := read_line()):
             note("")
             return
         if text := line.decode(sys.stdin.encoding, "replace").strip():

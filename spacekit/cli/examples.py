@@ -8,7 +8,7 @@ import typer
 from spacekit.cli import options as opt
 from spacekit.cli.editing import editor, report
 from spacekit.cli.output import print_json, table
-from spacekit.cli.running import read_text
+from spacekit.cli.reading import read_text
 
 app = typer.Typer(no_args_is_help=True, help="Keep the items of a `kind: examples` memory.")
 

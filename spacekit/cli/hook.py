@@ -12,6 +12,7 @@ import typer
 from spacekit import SpacekitError, StoreError, limits
 from spacekit.cli import options as opt
 from spacekit.cli.output import note, print_json
+from spacekit.cli.reading import read_stdin
 from spacekit.definitions.clients import CLIENTS, client_named
 from spacekit.integrations.hooks import HookEvent, memory_for
 
@@ -37,7 +38,7 @@ def hook(
 
     event, was_given_up = HookEvent(client_named(client)), False
     try:
-        event = HookEvent.read(event.client, b"" if sys.stdin.isatty() else sys.stdin.buffer.read())
+        event = HookEvent.read(event.client, b"" if sys.stdin.isatty() else read_stdin())
         reply = event.reply(_in_time(read_memory))
     except Exception as error:  # noqa: BLE001  Whatever it is, the user's session must go on.
         reason = (

@@ -1,6 +1,8 @@
 """`learn`: hand a conversation to a model, and keep what it picks."""
 
+import io
 import json
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 import typer
@@ -8,7 +10,8 @@ import typer
 from spacekit import SpacekitError, limits
 from spacekit.cli import options as opt
 from spacekit.cli.output import indented, note, print_json, say, tokens_used
-from spacekit.cli.running import read_text
+from spacekit.cli.reading import read_text
+from spacekit.runtime.input_checks import checked_items
 
 _ADVICE = 'Write a list of messages, as [{"role": "user", "content": "I live in Lisbon."}].'
 
@@ -76,18 +79,16 @@ def _messages_in(path: str) -> list[Any]:
         if text.lstrip().startswith("["):
             message = f"{path} is not JSON, so nothing was learned: {error}."
             raise SpacekitError(message, _ADVICE) from None
-        return _json_lines(text, path)
+        return checked_items("messages", _json_lines(text, path), limits.MESSAGES)
     value = value.get("messages", value) if isinstance(value, dict) else value
     return value if isinstance(value, list) else [value]
 
 
-def _json_lines(text: str, path: str) -> list[Any]:
-    messages = []
-    for number, line in enumerate(text.split("\n"), 1):
+def _json_lines(text: str, path: str) -> Iterator[Any]:
+    for number, line in enumerate(io.StringIO(text), 1):
         try:
             if line.strip():
-                messages.append(json.loads(line))
+                yield json.loads(line)
         except (ValueError, RecursionError):
             message = f"{path}:{number}: This line is not JSON, so nothing was learned."
             raise SpacekitError(message, _ADVICE) from None
-    return messages

@@ -11,7 +11,8 @@ import typer
 from spacekit import RefusedError, Remembered, Space
 from spacekit.cli.output import note, report_erased, say
 from spacekit.cli.progress import progress
-from spacekit.cli.running import HELD, named, opened_text
+from spacekit.cli.reading import named, opened_text
+from spacekit.cli.running import HELD
 from spacekit.runtime.admin.moving_in.result import MovedIn
 from spacekit.text import count, one_line
 
@@ -53,7 +54,8 @@ def _with_path(path: str, message: str) -> str:
 
 
 def _summary(moved: MovedIn) -> str:
-    outcomes = ", ".join(f"{number:,} {name}" for name, number in moved.counts.items() if number)
+    counts = ((name.replace("_", " "), number) for name, number in moved.counts.items())
+    outcomes = ", ".join(f"{number:,} {name}" for name, number in counts if number)
     records = count(sum(moved.counts.values()), "record")
     start = "Dry run, nothing was kept. " if moved.dry_run else ""
     return f"{start}{records} for {count(moved.contexts, 'context')}: {outcomes or 'none'}."

@@ -12,6 +12,7 @@ import typer
 
 from spacekit import NotFoundError, RefusedError, Space
 from spacekit.cli.output import note
+from spacekit.cli.reading import read_line
 from spacekit.definitions.sources.folder import nearest_space, space_from_top
 from spacekit.runtime.entries.metadata import written_filter
 from spacekit.runtime.times import written_age, written_time
@@ -226,7 +227,7 @@ def confirm(plan: Callable[[], str], yes: bool) -> None:
         return
     note(plan())
     print("Go ahead? [y/N] ", end="", file=sys.stderr, flush=True)
-    answer = sys.stdin.buffer.readline()
+    answer = read_line()
     if not sys.stdin.isatty():
         note("")
     if answer.strip().lower() not in (b"y", b"yes"):

@@ -9,7 +9,7 @@ import typer
 from spacekit import Proposal, SpacekitError, StoreError
 from spacekit.cli import options as opt
 from spacekit.cli.output import indented, key_values, moment, note, print_json, say
-from spacekit.cli.running import read_text
+from spacekit.cli.reading import read_text
 from spacekit.definitions.names import SESSION
 from spacekit.runtime.admin.review.proposal import Decision
 from spacekit.text import count, nothing_hidden, one_line

@@ -1,15 +1,14 @@
 """`prompt` and `remember`: commands that each start and finish one run."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Annotated, Any, Literal, TextIO
+from typing import Annotated, Any, Literal
 
 import typer
 
-from spacekit import Space, SpacekitError
+from spacekit import Space
 from spacekit.cli import options as opt
 from spacekit.cli.output import note, print_exact, print_json, say
+from spacekit.cli.reading import read_text
 
 HELD = "What is held waits for a person. `spacekit review list` shows it."
 
@@ -156,22 +155,3 @@ def remember(
     say(f"{result.outcome} {result.entry.id} in {run.agent.write}")
     if result.entry.held:
         note(HELD)
-
-
-def read_text(path: str) -> str:
-    with opened_text(path) as file:
-        return file.read()
-
-
-@contextmanager
-def opened_text(path: str) -> Iterator[TextIO]:
-    """A file, or standard input for `-`."""
-    try:
-        with open(0 if path == "-" else path, encoding="utf-8-sig", closefd=path != "-") as file:
-            yield file
-    except UnicodeDecodeError:
-        raise SpacekitError(f"{named(path)} is not UTF-8 text.", "Save it as UTF-8.") from None
-
-
-def named(path: str) -> str:
-    return "Standard input" if path == "-" else path

@@ -1,5 +1,6 @@
 """`serve`: the JSON API and MCP, over HTTP."""
 
+import logging
 import os
 import signal
 import sys
@@ -22,6 +23,10 @@ def serve(
     workers: Annotated[int, typer.Option(min=1, max=64, metavar="N", help="Processes.")] = 1,
     allowed_host: opt.AllowedHostOption = None,
     allowed_origin: opt.AllowedOriginOption = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="PROVIDER:NAME", help="The model of /v1/learn.")
+    ] = None,
+    base_url: opt.BaseUrlOption = None,
     digest: Annotated[
         str | None, typer.Option(metavar="HEX", help="The digest that a bundle must have.")
     ] = None,
@@ -44,8 +49,15 @@ def serve(
             Space.open(opt.space_path(space), store, instance, digest=digest)
         )
         hosts = [*filter(None, [serving.host_name(host)]), *(allowed_host or ())]
-        app = application(opened, allowed_hosts=hosts, allowed_origins=allowed_origin or ())
+        app = application(
+            opened,
+            allowed_hosts=hosts,
+            allowed_origins=allowed_origin or (),
+            model=model,
+            base_url=base_url,
+        )
         opened.check()
+        logging.getLogger("spacekit.requests").setLevel(logging.INFO)
         # uvicorn raises the signal again once its requests are finished.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
         with suppress(KeyboardInterrupt):

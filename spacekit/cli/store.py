@@ -1,5 +1,6 @@
 """`store`: look after runtime memory."""
 
+import io
 import json
 import re
 from collections.abc import Callable
@@ -9,18 +10,19 @@ from typing import Annotated, Any
 
 import typer
 
-from spacekit import Entry, RefusedError
+from spacekit import Entry, RefusedError, limits
 from spacekit.cli import backup, compact, index, stats
 from spacekit.cli import options as opt
 from spacekit.cli.output import indented, key_values, note, print_json, say, table
 from spacekit.cli.progress import progress
-from spacekit.cli.running import read_text
+from spacekit.cli.reading import read_text
 from spacekit.cli.show import print_entry
 from spacekit.runtime.admin.erase import Erased
 from spacekit.runtime.admin.listing import OverlaySummary
 from spacekit.runtime.admin.undo.result import Undone
 from spacekit.runtime.admin.upkeep import Upkeep
 from spacekit.runtime.ids import is_id
+from spacekit.runtime.input_checks import checked_items
 from spacekit.runtime.tracing.timeline import counted
 from spacekit.text import count
 
@@ -279,16 +281,17 @@ def _contexts_in(path: str) -> dict[str, Any]:
     text = read_text(path)
     if text.lstrip().startswith("["):
         try:
-            items = {f" item {number}": one for number, one in enumerate(json.loads(text), 1)}
+            items = ((f" item {number}", one) for number, one in enumerate(json.loads(text), 1))
         except (ValueError, RecursionError) as error:
             message = (
                 f"{path} starts as a JSON list but is not one, so nothing was erased: {error}."
             )
             raise RefusedError(message, _HOW_TO_WRITE_CONTEXTS) from None
     else:
-        lines = enumerate(map(str.strip, text.split("\n")), 1)
-        items = {str(number): line for number, line in lines if line and line[0] != "#"}
-    return {place: _context_in(item, f"{path}:{place}") for place, item in items.items()}
+        lines = enumerate(map(str.strip, io.StringIO(text)), 1)
+        items = ((str(number), line) for number, line in lines if line and line[0] != "#")
+    taken = checked_items("contexts", items, limits.CONTEXTS)
+    return {place: _context_in(item, f"{path}:{place}") for place, item in taken}
 
 
 def _context_in(item: object, place: str) -> object:

@@ -27,6 +27,12 @@ def create(
             "--any", metavar="KEY", help="For a service: each request supplies it. Repeatable."
         ),
     ] = None,
+    own_entries: Annotated[
+        bool,
+        typer.Option(
+            "--own-entries", help="With --any: it can list, correct, erase and export a user's."
+        ),
+    ] = False,
     role: Annotated[
         Role | None, typer.Option(help="For an operator, whose name is the --label.")
     ] = None,
@@ -48,8 +54,8 @@ def create(
     Example: spacekit token create support --context contract_id=88 --expires 90d
     """
     life = None if expires is None else opt.age(expires)
-    if role and (agent or context or any_keys or session or review):
-        message = "an operator's token takes no AGENT, --context, --any, --session or --review."
+    if role and (agent or context or any_keys or session or review or own_entries):
+        message = "an operator's token takes no AGENT, and none of the options for one."
         raise typer.BadParameter(message, param_hint="--role")
     if role:
         with opt.open_any_store(space, store, instance) as opened:
@@ -65,6 +71,7 @@ def create(
                 actor=actor,
                 review=review,
                 any_keys=any_keys or (),
+                own_entries=own_entries,
             )
     else:
         raise typer.BadParameter("name the agent, or pass --role.", param_hint="AGENT")
@@ -123,7 +130,9 @@ def _cells(token: Token) -> list[str]:
 
 
 def _holder(token: Token) -> str:
-    return f"{token.actor} ({token.role})" if token.role else token.agent
+    if token.role:
+        return f"{token.actor} ({token.role})"
+    return f"{token.agent} (own entries)" if token.own_entries else token.agent
 
 
 def _expiry(token: Token) -> str:

@@ -8,7 +8,7 @@ from spacekit import limits
 from spacekit.definitions.content import check_misplaced, check_uncut_description
 from spacekit.definitions.document import Document
 from spacekit.definitions.findings import TOP, Location, Report
-from spacekit.definitions.globs import any_matches, globs_in, problem_with
+from spacekit.definitions.globs import any_matches, globs_in, number_of_forms, problem_with
 from spacekit.definitions.memory import OVERLAY_KEYS
 from spacekit.definitions.names import AGENT, MEMORY
 from spacekit.definitions.nodes import Node
@@ -169,6 +169,10 @@ def _reads(memory: Settings, inputs: tuple[str, ...]) -> tuple[Read, ...]:
         if read and (earlier := reads.setdefault(read.name, read)) is not read:
             message = f"'{read.name}' is read twice, here and on line {earlier.where.line}."
             memory.report.add(read.where, "duplicate-key", message, "Keep one of them.")
+    globs = (glob for read in reads.values() for glob in read.paths if not problem_with(glob))
+    if sum(map(number_of_forms, globs)) > limits.AGENT_GLOB_FORMS:
+        message = f"The globs of this file give more than {limits.AGENT_GLOB_FORMS:,} forms."
+        memory.report.add(memory.where("read"), "limit", message, "Use `*` in place of braces.")
     return tuple(reads.values())
 
 

@@ -1,17 +1,16 @@
 """Patterns of paths, as in coding agents' rule files and in the read option `paths`."""
 
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
 from functools import lru_cache
-from itertools import islice
-from typing import TYPE_CHECKING
+from glob import escape as glob_escape
+from typing import NamedTuple
 
 from spacekit import limits
 from spacekit.definitions.nodes import Node
 from spacekit.definitions.settings import fold
-
-if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
 
 HEADER_KEYS = ("applyTo", "globs", "paths")
 """Where Copilot, Cursor and Claude Code say which files a rule is for."""
@@ -67,27 +66,81 @@ def problem_with(glob: str) -> str | None:
     """Why a path could not be compared with `glob`."""
     if not glob.isprintable() or len(glob) > limits.GLOB_CHARACTERS:
         return f"A glob must have at most {limits.GLOB_CHARACTERS:,} printable characters."
-    if len(list(islice(_without_braces(glob), limits.GLOB_FORMS + 1))) > limits.GLOB_FORMS:
+    if number_of_forms(glob) > limits.GLOB_FORMS:
         return f"The braces of this glob give more than {limits.GLOB_FORMS:,} forms."
-    if "\\" in glob or glob == "!":  # No other glob can be malformed, and pathspec loads slowly.
-        try:
-            _compiled((glob,))
-        except ValueError:
-            return f"'{glob}' is not a glob."
+    if glob == "!" or re.sub(r"\\.", "", glob).endswith("\\"):
+        return f"'{glob}' is not a glob."
     return None
 
 
+def number_of_forms(glob: str) -> int:
+    number = 1
+    while choices := _INNERMOST_BRACES.findall(glob):
+        number *= math.prod(one.count(",") + 1 for one in choices)
+        glob = _INNERMOST_BRACES.sub("", glob)
+    return number
+
+
 def any_matches(globs: tuple[str, ...], paths: Sequence[str]) -> bool:
-    """The rules are those of `.gitignore`, with `{a,b}` for a choice."""
-    return any(_compiled(globs).match_file(path) for path in paths)
+    """The rules are those of `.gitignore`, with `{a,b}` for a choice.
+
+    A regular expression for the whole path would take exponential time on some globs.
+    """
+    return any(_is_matched(_last_first(globs), path.lstrip("/").split("/")) for path in paths)
+
+
+class _Form(NamedTuple):
+    """A glob without braces."""
+
+    is_negated: bool
+    only_folders: bool
+    parts: tuple[str, ...]
+    """Each is `**`, or one name as `fnmatch` reads it."""
+
+    @classmethod
+    def of(cls, text: str) -> "_Form":
+        pattern = re.sub(r"^\./", "/", text.removeprefix("!"))
+        pattern = re.sub(r"\\(.)|\[\^", _as_in_fnmatch, pattern)
+        parts = [part for part in pattern.split("/") if part]
+        if "/" not in pattern.rstrip("/"):
+            parts.insert(0, "**")
+        if parts[-1:] == ["**"]:
+            parts.append("*")
+        return cls(text.startswith("!"), pattern.endswith("/"), tuple(parts))
+
+    def depths(self, names: Sequence[str]) -> Sequence[int]:
+        """Each number of a path's first names that it matches, the lowest first."""
+        depths: Sequence[int] = [0]
+        for part in self.parts:
+            if part == "**":
+                depths = range(depths[0], len(names) + 1)
+            else:
+                depths = [n + 1 for n in depths if n < len(names) and fnmatchcase(names[n], part)]
+            if not depths:
+                break
+        return depths
+
+
+def _as_in_fnmatch(mark: re.Match[str]) -> str:
+    return glob_escape(mark[1]) if mark[1] else "[!"
+
+
+def _is_matched(last_first: Sequence[_Form], names: Sequence[str]) -> bool:
+    """The last form that matches the file decides, or else the last that matches a folder of it."""
+    by_folder = None
+    for form in last_first:
+        if not (depths := form.depths(names)):
+            continue
+        if depths[-1] == len(names) and not form.only_folders:
+            return not form.is_negated
+        if by_folder is None and 0 < depths[0] < len(names):
+            by_folder = not form.is_negated
+    return bool(by_folder)
 
 
 @lru_cache(maxsize=1024)
-def _compiled(globs: tuple[str, ...]) -> "GitIgnoreSpec":
-    from pathspec import GitIgnoreSpec
-
-    forms = (form for glob in globs for form in _without_braces(glob))
-    return GitIgnoreSpec.from_lines(re.sub(r"^(!?)\./", r"\1/", form) for form in forms)
+def _last_first(globs: tuple[str, ...]) -> list[_Form]:
+    return [_Form.of(form) for glob in globs for form in _without_braces(glob)][::-1]
 
 
 def _without_braces(glob: str) -> Iterator[str]:

@@ -130,6 +130,10 @@ class _Reader:
     def _load(self) -> dict[str, Any]:
         import tomllib
 
+        for number, line in enumerate(self._text.split("\n"), 1):
+            if line.count(".") > limits.SPACE_FILE_DOTS:
+                message = f"This line is past the limit of {limits.SPACE_FILE_DOTS} dots."
+                raise FileError("limit", message, "Shorten it.", Location(number, 1))
         try:
             return tomllib.loads(self._text)
         except (ValueError, RecursionError) as error:

@@ -26,6 +26,7 @@ Answer = TypeVar("Answer", bound=msgspec.Struct)
 Runner = Callable[[Coroutine[Any, Any, ModelResponse]], ModelResponse]
 
 _TOOL = "answer"
+_OBJECT_START = re.compile(r'\{\s*["}]')
 
 
 class Asker:
@@ -59,11 +60,14 @@ class Asker:
         response = self._run(self._request(request, _answer_tool(kind)))
         self.input_tokens += response.usage.input_tokens
         self.output_tokens += response.usage.output_tokens
+        advice = "Try again, or with another --model."
+        if refusal := _refusal_in(response):
+            raise BadAnswerError(f"The model '{self.name}' {refusal}.", advice)
         try:
             return msgspec.convert(_value_in(response), kind, strict=False)
         except (ValueError, RecursionError) as error:
             message = f"The answer of the model '{self.name}' is malformed: {server_words(error)}."
-            raise BadAnswerError(message, "Try again, or with another --model.") from None
+            raise BadAnswerError(message, advice) from None
 
     async def _request(self, request: ModelRequest, tool: ToolDefinition) -> ModelResponse:
         parameters = ModelRequestParameters(
@@ -81,7 +85,7 @@ class Asker:
                 )
         except TimeoutError:
             message = f"The model '{self.name}' gave no answer in {self._timeout:g} seconds."
-            raise ModelError(message, "Try again, or raise --timeout.") from None
+            raise ModelError(message, "Try again, or with a faster --model.") from None
         except Exception as error:  # Each provider's SDK has its own, and the job must report it.
             raise explained(error, self._model) from error
 
@@ -108,11 +112,29 @@ def _answer_tool(kind: type[msgspec.Struct]) -> ToolDefinition:
 
 
 def _value_in(response: ModelResponse) -> object:
-    """Some servers cannot force a tool call, and their models write the JSON as text."""
     if response.finish_reason == "length":
         raise ValueError("it was cut off")
     if not (calls := response.tool_calls):
-        return json.loads(re.sub(r"\A\s*```(json)?|```\s*\Z", "", response.text or ""))
+        return _last_object_in(response.text or "")
     if [call.tool_name for call in calls] != [_TOOL]:
         raise ValueError(f"it is not one call of `{_TOOL}`")
     return json.loads(arguments) if isinstance(arguments := calls[0].args, str) else arguments
+
+
+def _last_object_in(text: str) -> object:
+    """Some servers cannot force a tool call, and their models write the JSON amid other words."""
+    value, end = None, 0
+    while start := _OBJECT_START.search(text, end):
+        value, end = json.JSONDecoder().raw_decode(text, start.start())
+    if value is None:
+        raise ValueError("it has no JSON object")
+    return value
+
+
+def _refusal_in(response: ModelResponse) -> str | None:
+    """How it refused. Its own words are left out, since they may repeat the user's."""
+    if response.finish_reason == "content_filter":
+        return "refused to answer"
+    if response.text and not response.tool_calls and not re.search(r"[{\[]", response.text):
+        return "refused, or could not answer as asked: it gave only prose"
+    return None

@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from spacekit import limits
 from spacekit.definitions.sources.folder import project_of
 from spacekit.definitions.sources.source import Source
 from spacekit.errors import RefusedError
+from spacekit.runtime.input_checks import checked_items
 
 HookMoment = Literal["start", "prompt"]
 Paths = Iterable[str | os.PathLike[str]] | str | os.PathLike[str] | None
@@ -41,9 +43,13 @@ def checked_paths(given: Paths, source: Source) -> tuple[str, ...]:
     """With `/` between their parts. An absolute path in the Space's project becomes relative."""
     if given is None:
         return ()
-    items = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    several = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    items = checked_items("paths", several, limits.PATHS)
     if not all(isinstance(item, str | os.PathLike) for item in items):
         raise RefusedError("Each of `paths` must be a path.", 'Pass paths=["cmd/main.go"].')
+    if any(len(os.fspath(item)) > limits.PATH_CHARACTERS for item in items):
+        message = f"A path is past the limit of {limits.PATH_CHARACTERS:,} characters."
+        raise RefusedError(message, "Pass the names of files, and not their text.")
     root = getattr(source, "root", None)
     project = project_of(root) if root else None
     paths = (_from_top(os.fspath(item), project) for item in items if os.fspath(item))

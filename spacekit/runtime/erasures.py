@@ -13,6 +13,7 @@ from typing import NamedTuple
 from msgspec import Struct, to_builtins
 from msgspec.json import Decoder
 
+from spacekit.definitions.names import SESSION
 from spacekit.runtime.times import iso, to_datetime
 from spacekit.store import erasures, fingerprints
 from spacekit.store.context_index import Pair
@@ -48,6 +49,8 @@ class Target(Struct, forbid_unknown_fields=True, omit_defaults=True):
     memories: tuple[str, ...] = ()
     agents: tuple[str, ...] = ()
     entry: ErasedEntry | None = None
+    exact: bool = False
+    """As `Selection.exact`."""
 
     @property
     def is_everything(self) -> bool:
@@ -78,8 +81,13 @@ class Record(NamedTuple):
         return (
             (not target.memories or memory in target.memories)
             and (not target.agents or agent in target.agents)
-            and any(_hashes(one).issuperset(target.context.values()) for one in contexts)
+            and any(map(self._has_context, contexts))
         )
+
+    def _has_context(self, stored: str) -> bool:
+        wanted = self.target.context
+        has_more = self.target.exact and json.loads(stored).keys() - {SESSION, *wanted}
+        return _hashes(stored).issuperset(wanted.values()) and not has_more
 
 
 def hashed(context: Mapping[str, str]) -> dict[str, int]:

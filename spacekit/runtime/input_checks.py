@@ -1,13 +1,17 @@
 """Check what a caller says about a run: its instance, context, session and inputs."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import islice
 from numbers import Integral
+from typing import TypeVar
 
 from spacekit import credentials, limits, personal_data
 from spacekit.errors import RefusedError
 from spacekit.text import shortened, storable, visible
+
+T = TypeVar("T")
 
 
 class CredentialError(RefusedError):
@@ -80,7 +84,7 @@ def _checked_pairs(
     if not isinstance(context, Mapping | None):
         raise RefusedError("The context must be a mapping.", 'Pass context={"user": "7"}.')
     checked = {}
-    for given, value in (context or {}).items():
+    for given, value in checked_items("context keys", (context or {}).items(), limits.CONTEXT_KEYS):
         key = checked_name("A context key", given)
         if not re.match(r"\w", key):
             message = f"The context key '{key}' does not start with a letter, a digit or _."
@@ -109,20 +113,41 @@ def checked_inputs(inputs: Mapping[str, object] | None) -> dict[str, str]:
     """The inputs as text, without those that are None."""
     if not isinstance(inputs, Mapping | None):
         raise RefusedError("The inputs must be a mapping.", 'Pass inputs={"question": "..."}.')
-    return {
+    texts = {
         checked_name("An input's name", name): _as_text(f"The input '{name}'", value)
-        for name, value in (inputs or {}).items()
+        for name, value in checked_items("inputs", (inputs or {}).items(), limits.INPUTS)
         if value is not None
     }
+    if sum(map(len, texts.values())) > limits.INPUT_CHARACTERS:
+        message = f"The inputs are past the limit of {limits.INPUT_CHARACTERS:,} characters."
+        raise RefusedError(message, "Pass only what the memory should be searched for.")
+    return texts
+
+
+def checked_items(plural: str, items: Iterable[T], most: int) -> list[T]:
+    """The items as a list. No more of them are read than it takes to refuse them."""
+    taken = list(islice(items, most + 1))
+    if len(taken) > most:
+        raise RefusedError(f"One call takes at most {most:,} {plural}.", "Give fewer at a time.")
+    return taken
+
+
+def checked_days(days: object, most: int, otherwise: str) -> int:
+    """`retention_days`. JSON from another program may have 30 as `30.0` or `"30"`."""
+    is_number = isinstance(days, str | float) or (type(days) is int and abs(days) <= most)
+    whole = is_number and re.fullmatch(r"\s*([0-9]{1,9})(\.0+)?\s*", str(days))
+    if whole and 1 <= int(whole[1]) <= most:
+        return int(whole[1])
+    raise RefusedError(f"`retention_days` must be a whole number from 1 to {most:,}.", otherwise)
 
 
 @contextmanager
-def item_of_batch(number: int, consequence: str) -> Iterator[None]:
+def item_of_batch(number: int, consequence: str, noun: str = "item") -> Iterator[None]:
     """Add to a refusal which item it was for."""
     try:
         yield
     except RefusedError as error:
-        message = f"{consequence}, because of item {number}. {error.message}"
+        message = f"{consequence}, because of {noun} {number}. {error.message}"
         refusal = RefusedError(message, error.help)
         refusal.item = number
         raise refusal from None

@@ -18,6 +18,7 @@ from spacekit.runtime.times import SECOND
 from spacekit.search.cache import IndexCache
 from spacekit.search.embedder import Embedder, EmbedderChoice, embedder_for
 from spacekit.store.database import Database, Transaction
+from spacekit.store.location import database_at
 
 if TYPE_CHECKING:
     from spacekit.search.reranker import Reranker, RerankerChoice
@@ -111,6 +112,13 @@ class Instance:
         other._closed = self._closed
         return other
 
+    @cached_property
+    def without_store(self) -> "Instance":
+        """The same files and models, on a store in memory that has no entries."""
+        other = Instance(self.name, self.catalog, database_at(":memory:", None), self._clock)
+        other.models = self.models
+        return other
+
     def now(self) -> int:
         return round(self._clock() * SECOND)
 
@@ -119,3 +127,5 @@ class Instance:
         self.catalog.source.close()
         if self._database:
             self._database.close()
+        if "without_store" in vars(self):
+            self.without_store.close()

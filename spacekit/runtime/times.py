@@ -45,6 +45,12 @@ def checked_time(name: str, given: object, *, end_of_day: bool = False) -> int |
     )
 
 
+def last_moment(stated: object) -> int | None:
+    """A date stands for its whole day, and a time without a fraction for its whole second."""
+    time = checked_time("stated", stated, end_of_day=True)
+    return time if time is None or time % SECOND else time + SECOND - 1
+
+
 def written_age(written: str) -> timedelta:
     """`90d`, `2 weeks`, `12h`, `30min` or `45s`. A bare number is days."""
     if match := re.fullmatch(r"([0-9]{1,5}) ?([a-z]*)", written.strip().lower()):

@@ -1,6 +1,7 @@
 """Routers whose routes each need a token of certain kinds."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from fastapi import APIRouter, Security
@@ -12,7 +13,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from spacekit import RefusedError, Space
+from spacekit import NotFoundError, RefusedError, Space, SpacekitError
 from spacekit.errors import ForbiddenError
 from spacekit.integrations.mcp.http import bearer_secret
 from spacekit.runtime.admin.token import Token, TokenKind
@@ -24,13 +25,17 @@ _BEARER = HTTPBearer(scheme_name="token", auto_error=False)
 """It only describes the header. The token is checked before a body is read."""
 
 
-def router_for(tag: str, *kinds: TokenKind) -> APIRouter:
+def router_for(tag: str, *kinds: TokenKind, needs_own_entries: bool = False) -> APIRouter:
+    """With `needs_own_entries`, a service's token must have been made with that option."""
+
     class GuardedRoute(APIRoute):
         def get_route_handler(self) -> Callable[[Request], Any]:
             handler: Callable[[Request], Awaitable[Response]] = super().get_route_handler()
 
             async def guarded(request: Request) -> Response:
-                request.state.token = await run_in_threadpool(_verified, request, kinds)
+                request.state.token = token = await run_in_threadpool(_verified, request, kinds)
+                if needs_own_entries and not token.role:
+                    token.require_own_entries()
                 _refuse_what_is_not_read(self, request)
                 return await handler(request)
 
@@ -49,6 +54,24 @@ def space_of(request: Request) -> Space:
 def token_of(request: Request) -> Token:
     token: Token = request.state.token
     return token
+
+
+def actor_of(request: Request) -> str:
+    token = token_of(request)
+    return token.actor or f"token {token.id}"
+
+
+@contextmanager
+def while_the_agent_exists(request: Request) -> Iterator[None]:
+    """A token's agent that is gone is the server's fault, and its error would name the others."""
+    try:
+        yield
+    except NotFoundError:
+        try:
+            space_of(request).agent(token_of(request).agent)
+        except NotFoundError as error:
+            raise SpacekitError(error.message, error.help) from None
+        raise
 
 
 def _refuse_what_is_not_read(route: APIRoute, request: Request) -> None:

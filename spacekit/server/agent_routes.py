@@ -1,36 +1,24 @@
 """What the holder of an agent's or a service's token can do. Each call is one run."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Annotated, Any
 
+from anyio.to_thread import run_sync
 from fastapi import Query, Request, Response
 
-from spacekit import NotFoundError, Run, SpacekitError
+from spacekit import NotFoundError, Run
 from spacekit.runtime.admin.holder import Holder
 from spacekit.server import bodies, replies
-from spacekit.server.access import router_for, space_of, token_of
+from spacekit.server.access import actor_of, router_for, space_of, token_of, while_the_agent_exists
 from spacekit.server.bodies import CallerBody, RunBody
+from spacekit.server.learning_model import LearningModel, without_address
 from spacekit.server.problems import json_response
 from spacekit.server.replies import page_of
 
 router = router_for("agent", "agent", "service")
+ROUTERS = (router,)
 
 _NO_FIELDS = RunBody()
-
-
-@contextmanager
-def _while_the_agent_exists(request: Request) -> Iterator[None]:
-    """A token's agent that is gone is the server's fault, and its error would name the others."""
-    try:
-        yield
-    except NotFoundError:
-        try:
-            space_of(request).agent(token_of(request).agent)
-        except NotFoundError as error:
-            raise SpacekitError(error.message, error.help) from None
-        raise
 
 
 def _run(request: Request, body: RunBody, *, prompt: bool = False, **options: Any) -> Run:
@@ -39,19 +27,17 @@ def _run(request: Request, body: RunBody, *, prompt: bool = False, **options: An
     )
     agent, context, session, notebook, review = caller
     options |= {"session": session, "notebook": notebook, "review": review, "prompt": prompt}
-    with _while_the_agent_exists(request):
-        return space_of(request).run(agent, context, body.inputs, **options)
+    with while_the_agent_exists(request):
+        run = space_of(request).run(agent, context, body.inputs, **options)
+    request.state.run = run.id
+    return run
 
 
 def _holder(request: Request, query: bodies.ContextQuery, session: str | None) -> Holder:
-    with _while_the_agent_exists(request):
+    with while_the_agent_exists(request):
         return space_of(request).tokens.holder(
             token_of(request).caller_with(query.pairs(), session)
         )
-
-
-def _actor(request: Request) -> str:
-    return f"token {token_of(request).id}"
 
 
 @router.post("/v1/prompt", response_model=replies.PromptReply)
@@ -86,6 +72,21 @@ def forget(request: Request, body: bodies.ForgetBody) -> Response:
     with _run(request, body) as run:
         entry = run.forget(body.id, body.key)
     return json_response({"run": run.id, "entry": entry.as_dict()})
+
+
+@router.post("/v1/learn", response_model=replies.LearnReply)
+async def learn(request: Request, body: bodies.LearnBody) -> Response:
+    """Have the server's model decide what to keep of a conversation. Look at `failures` too."""
+    model: LearningModel = request.app.state.learning_model
+
+    def in_a_run() -> Response:
+        name = model.required_name()
+        with _run(request, body) as run:
+            learned = run.learn(body.messages, name, base_url=model.base_url)
+        failures = list(map(without_address, learned.failures))
+        return json_response({"run": run.id, **learned.as_dict(), "failures": failures})
+
+    return await run_sync(in_a_run, limiter=model.threads)
 
 
 @router.post("/v1/tools", response_model=replies.ToolsReply)
@@ -140,8 +141,8 @@ def create_notebook(request: Request, body: bodies.NotebookBody | None = None) -
     body = body or bodies.NotebookBody()
     caller = token_of(request).caller_with(body.context, body.session)
     options = body.given(CallerBody)
-    options |= {"session": caller.session, "actor": _actor(request)}
-    with _while_the_agent_exists(request):
+    options |= {"session": caller.session, "actor": actor_of(request)}
+    with while_the_agent_exists(request):
         made = space_of(request).notebooks.create(caller.agent, caller.context, **options)
     return json_response(made.as_dict())
 
@@ -151,5 +152,5 @@ def delete_notebook(
     request: Request, id: str, query: Annotated[bodies.CallerQuery, Query()]
 ) -> Response:
     """Delete one of the caller's own notebooks with its entries, for good."""
-    deleted = _holder(request, query, query.session).delete_notebook(id, _actor(request))
+    deleted = _holder(request, query, query.session).delete_notebook(id, actor_of(request))
     return json_response(deleted.as_dict())

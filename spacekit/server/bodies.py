@@ -1,22 +1,36 @@
 """What requests hold. These give only each field's type, and the library checks its value."""
 
-from typing import Annotated, Any, Literal
+from itertools import islice
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
 from spacekit import limits
 from spacekit.definitions.agent import Mode
 from spacekit.errors import RefusedError
 from spacekit.runtime.admin.traces import Status
 
+T = TypeVar("T")
+# Without `fail_fast`, a million wrong items would each get an error, which takes gigabytes.
+ListOf = Annotated[list[T], Field(fail_fast=True)]
+ObjectOf = Annotated[dict[str, T], Field(fail_fast=True)]
 Plain = str | int | float | bool | None
-Context = dict[str, str | int]
+Context = ObjectOf[str | int]
+Days = int | float | str
 
 
 class Body(BaseModel):
     """Each field may be left out or null, unless it is required."""
 
     model_config = ConfigDict(extra="forbid", strict=True, use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _few_unknown_fields(cls, given: Any) -> Any:
+        """Each would get an error too, and only the first is told."""
+        if isinstance(given, dict) and len(given) > (most := len(cls.model_fields) + 1):
+            return dict(islice(given.items(), most))
+        return given
 
     def given(self, *without: type[BaseModel]) -> dict[str, Any]:
         """The fields that have a value, as keyword arguments, less those of other models."""
@@ -31,26 +45,31 @@ class CallerBody(Body):
 
 
 class RunBody(CallerBody):
-    inputs: dict[str, Plain] | None = None
+    inputs: ObjectOf[Plain] | None = None
     notebook: str | None = None
     review: bool | None = None
     """Whether its writes wait for a person."""
 
 
 class PromptBody(RunBody):
-    paths: list[str] | None = None
+    paths: ListOf[str] | None = None
     max_characters: int | None = None
 
 
 class RememberBody(RunBody):
     text: str
     key: str | None = None
-    replaces: str | list[str] | None = None
+    replaces: str | ListOf[str] | None = None
     pin: bool | None = None
-    metadata: dict[str, Plain] | None = None
+    metadata: ObjectOf[Plain] | None = None
     stated: str | None = None
     """ISO 8601."""
-    retention_days: int | None = None
+    retention_days: Days | None = None
+
+
+class LearnBody(RunBody):
+    messages: list[Any] | str
+    """As a framework or an SDK makes them."""
 
 
 class RecallBody(RunBody):
@@ -61,7 +80,7 @@ class RecallBody(RunBody):
     mode: Mode | None = None
     memory: str | None = None
     threshold: float | None = None
-    where: dict[str, Plain | list[Plain]] | None = None
+    where: ObjectOf[Plain | ListOf[Plain]] | None = None
     since: str | None = None
     until: str | None = None
     rerank: bool | None = None
@@ -85,12 +104,14 @@ class MessagesBody(Body):
 
 class NotebookBody(CallerBody):
     label: str | None = None
-    retention_days: int | None = None
+    retention_days: Days | None = None
     key: str | None = None
     """A live notebook with this key is returned, and no second one is made."""
 
 
 class EditBody(Body):
+    context: Context | None = None
+    """With a service's token: whose entry it is."""
     text: str | None = None
     pin: bool | None = None
     expected_run: str | None = None
@@ -112,14 +133,14 @@ class UndoBody(Body):
 
 class ExportBody(Body):
     context: Context | None = None
-    """One person's part. With none, the whole instance."""
+    """One person's part. With none, an operator gets the whole instance."""
     format: Literal["jsonl", "markdown"] | None = None
 
 
 class EraseBody(UndoBody):
     context: Annotated[Context, Field(min_length=1)] | None = None
     """Never empty: a key that was lost on the way must not widen an erasure."""
-    contexts: list[Context] | None = None
+    contexts: ListOf[Context] | None = None
     entry: str | None = None
     memory: str | None = None
     agent: str | None = None

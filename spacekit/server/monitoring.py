@@ -1,5 +1,6 @@
-"""`/metrics` and `/healthz`. A label holds only the name of a memory or a route."""
+"""`/metrics`, `/healthz` and the log of requests. None of them has a user's words."""
 
+import logging
 import os
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
@@ -11,14 +12,15 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from prometheus_client.registry import Collector
 
-from spacekit import Space, SpacekitError
+from spacekit import Space
 from spacekit.runtime.admin.stats import Stats
-from spacekit.runtime.instance import log
 from spacekit.server import replies
-from spacekit.server.access import router_for, space_of
+from spacekit.server.access import router_for
 from spacekit.server.problems import DOCUMENTED, json_response
 
 view, anyone = ROUTERS = router_for("view", "view", "manage"), APIRouter(tags=["anyone"])
+
+_requests = logging.getLogger("spacekit.requests")
 
 _WINDOW = timedelta(hours=1)
 _GAUGES = {
@@ -47,8 +49,12 @@ class Monitor:
             buckets=_BUCKETS,
         )
 
-    def note_request(self, method: str, route: str, status: int, seconds: float) -> None:
+    def note_request(
+        self, method: str, route: str, status: int, seconds: float, run: str | None
+    ) -> None:
+        """`route` is the pattern, since a path or a query can hold a user's words."""
         self._seconds.labels(method, route, status).observe(seconds)
+        _requests.info("%s %s %d %.0fms run=%s", method, route, status, seconds * 1000, run or "-")
 
     def exposition(self) -> bytes:
         registry = CollectorRegistry()
@@ -95,11 +101,7 @@ def metrics(request: Request) -> Response:
     response_model=replies.HealthReply,
     responses={503: {"model": replies.HealthReply}, "4XX": DOCUMENTED["4XX"]},
 )
-def health(request: Request) -> Response:
-    """Whether the store answers."""
-    try:
-        space_of(request).startup.ping()
-    except SpacekitError as error:
-        log.error("%s", error)
-        return json_response({"ok": False}, 503)
-    return json_response({"ok": True})
+async def health(request: Request) -> Response:
+    """Whether the server can serve a write. It answers within a second."""
+    is_well = await request.app.state.health.is_well()
+    return json_response({"ok": is_well}, 200 if is_well else 503)

@@ -1,32 +1,18 @@
 """What an operator can see and change, in the instance that the server and the token are for."""
 
-import tempfile
-from collections.abc import Iterator
 from functools import partial
-from typing import IO, Annotated, Any
+from typing import Annotated, Any
 
 from fastapi import Query, Request, Response
-from fastapi.responses import StreamingResponse
 
-from spacekit.runtime.entries.metadata import written_filter
 from spacekit.runtime.times import written_time
 from spacekit.server import bodies, replies
-from spacekit.server.access import router_for, space_of, token_of
+from spacekit.server.access import actor_of, router_for, space_of
 from spacekit.server.bodies import PageQuery
 from spacekit.server.problems import json_response, without_places
 from spacekit.server.replies import page_of
 
 view, manage = ROUTERS = router_for("view", "view", "manage"), router_for("manage", "manage")
-
-_EXPORT_TYPES = {"jsonl": "application/jsonl", "markdown": "text/markdown"}
-
-
-@view.get("/v1/entries", response_model=replies.EntriesReply)
-def list_entries(request: Request, query: Annotated[bodies.EntriesQuery, Query()]) -> Response:
-    """Live entries, newest first."""
-    filters = query.given(PageQuery) | written_filter(query.where, query.since, query.until)
-    fetch = partial(space_of(request).store.entries, context=query.pairs(), **filters)
-    return page_of("entries", fetch, query)
 
 
 @view.get("/v1/runs", response_model=replies.RunsReply)
@@ -65,14 +51,12 @@ def stats(request: Request, query: Annotated[bodies.StatsQuery, Query()]) -> Res
 
 
 def _options(request: Request, body: bodies.Body | None) -> dict[str, Any]:
-    return (body.given() if body else {}) | {"actor": token_of(request).actor}
+    return (body.given() if body else {}) | {"actor": actor_of(request)}
 
 
-@manage.patch("/v1/entries/{id}", response_model=replies.EntryReply)
-def edit_entry(request: Request, id: str, body: bodies.EditBody) -> Response:
-    """Change an entry's text or pin."""
-    entry = space_of(request).store.edit(id, **_options(request, body))
-    return json_response({"entry": entry.as_dict()})
+def _done(request: Request, decision: dict[str, Any]) -> Response:
+    request.state.run = decision["run"]
+    return json_response(decision)
 
 
 @manage.delete("/v1/entries/{id}", response_model=replies.EntryReply)
@@ -85,52 +69,16 @@ def forget_entry(request: Request, id: str) -> Response:
 @manage.post("/v1/proposals/{id}/approve", response_model=replies.DecisionReply)
 def approve(request: Request, id: str, body: bodies.ApproveBody | None = None) -> Response:
     """Make a proposed change."""
-    return json_response(space_of(request).review.approve(id, **_options(request, body)).as_dict())
+    return _done(request, space_of(request).review.approve(id, **_options(request, body)).as_dict())
 
 
 @manage.post("/v1/proposals/{id}/reject", response_model=replies.DecisionReply)
 def reject(request: Request, id: str, body: bodies.RejectBody | None = None) -> Response:
     """Turn a proposal down."""
-    return json_response(space_of(request).review.reject(id, **_options(request, body)).as_dict())
+    return _done(request, space_of(request).review.reject(id, **_options(request, body)).as_dict())
 
 
 @manage.post("/v1/runs/{id}/undo", response_model=replies.UndoReply)
 def undo(request: Request, id: str, body: bodies.UndoBody | None = None) -> Response:
     """Take back all that one run wrote or proposed."""
     return json_response(space_of(request).store.undo(id, **_options(request, body)).as_dict())
-
-
-@manage.post("/v1/erase", response_model=replies.EraseReply)
-def erase(request: Request, body: bodies.EraseBody) -> Response:
-    """Delete for good all that matches every given filter."""
-    counts = space_of(request).store.erase(only_instance=True, **_options(request, body))
-    return json_response(
-        {"counts": counts, "dry_run": bool(body.dry_run), "warnings": counts.warnings}
-    )
-
-
-@manage.post(
-    "/v1/export",
-    response_class=StreamingResponse,
-    responses={
-        200: {"content": {kind: {"schema": {"type": "string"}} for kind in _EXPORT_TYPES.values()}}
-    },
-)
-def export(request: Request, body: bodies.ExportBody | None = None) -> Response:
-    """The instance or one person's part of it, as `spacekit store export` writes it."""
-    options = body.given() if body else {}
-    # It is written whole first, so that a failure has its status and a slow reader holds no lock.
-    file = tempfile.TemporaryFile("w+", encoding="utf-8", newline="\n")  # noqa: SIM115
-    try:
-        space_of(request).store.export(file, only_instance=True, **options)
-    except BaseException:
-        file.close()
-        raise
-    kind = _EXPORT_TYPES[options.get("format", "jsonl")]
-    return StreamingResponse(_chunks(file), headers={"Cache-Control": "no-store"}, media_type=kind)
-
-
-def _chunks(file: IO[str]) -> Iterator[str]:
-    with file:
-        file.seek(0)
-        yield from iter(partial(file.read, 64 * 1024), "")

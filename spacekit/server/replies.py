@@ -62,6 +62,30 @@ class RememberReply(RunReply, EntryReply):
     warnings: list[str]
 
 
+class LearnReply(RunReply):
+    added: list[Entry]
+    replaced: list[Entry]
+    duplicates: list[Entry]
+    forgotten: list[Entry]
+    held: list[Entry]
+    refused: list[str]
+    failures: list[str]
+    """Which messages nothing was learned from, and why. It is safe to send them again."""
+    input_tokens: int
+    output_tokens: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class PastVersion(Entry):
+    ended: datetime
+    ended_by: str
+    how: str
+
+
+class HistoryReply(EntryReply):
+    history: list[PastVersion]
+
+
 class RecallReply(RunReply):
     hits: list[Hit]
     warnings: list[str]

@@ -10,7 +10,9 @@ import h11
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 HEAD_SECONDS = 10
-"""For the headers of a request, from the connection's start or the last reply."""
+"""For the headers of a request, from the connection's start or else from their first byte."""
+IDLE_SECONDS = 620
+"""Between requests. A load balancer must close first, and Google's waits longest: 600 seconds."""
 BODY_SECONDS = 30
 """For the whole body of a request; and for a client to read any more of a reply."""
 ACCEPTED_AT_ONCE = 16
@@ -37,6 +39,7 @@ class GuardedConnection(H11Protocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         self._awaited: Any = None
+        self._is_between_requests = False
         self._timer: asyncio.TimerHandle | None = None
         self._since, self._unread = time.monotonic(), 0
         super().connection_made(transport)
@@ -50,6 +53,8 @@ class GuardedConnection(H11Protocol):
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
+        if self._is_between_requests:
+            self._awaited, self._is_between_requests = None, False
         super().data_received(data)
         self._follow()
 
@@ -57,6 +62,9 @@ class GuardedConnection(H11Protocol):
         super().on_response_complete()
         self._awaited = None
         self._follow()
+        if self._awaited is h11.IDLE and not self.conn.trailing_data[0]:
+            self._is_between_requests = True
+            self._wait(BODY_SECONDS if self.transport.get_write_buffer_size() else IDLE_SECONDS)
 
     def _follow(self) -> None:
         """Start the clock again when the client has finished one part of a request."""
@@ -76,6 +84,8 @@ class GuardedConnection(H11Protocol):
         is_being_served = not (unread or self._waits_for_client())
         if is_read or is_being_served:
             self._wait(BODY_SECONDS)
+        elif self._is_between_requests and self._unread and not unread:  # It has read the rest.
+            self._wait(IDLE_SECONDS)
         else:
             self.transport.abort()
 

@@ -9,7 +9,7 @@ from typing import Any
 import uvicorn
 
 from spacekit.errors import SpacekitError
-from spacekit.serving.connections import ACCEPTED_AT_ONCE, GuardedConnection
+from spacekit.serving.connections import ACCEPTED_AT_ONCE, IDLE_SECONDS, GuardedConnection
 from spacekit.serving.hosts import host_name
 from spacekit.serving.workers import require_fork, run_in_workers
 
@@ -39,6 +39,7 @@ def serve(
         log_config=None,
         access_log=False,
         server_header=False,
+        timeout_keep_alive=IDLE_SECONDS,
         timeout_graceful_shutdown=_FINISH_SECONDS,
     )
     if workers > 1:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+from spacekit.definitions.names import SESSION
 from spacekit.text import canonical_json
 
 T = TypeVar("T")
@@ -135,6 +136,14 @@ class Conditions:
         for key, value in pairs.items():
             pair = canonical_json({key: value})[1:-1]
             self.add(f"(instr({column}, ?) > 0 OR instr({column}, ?) > 0)", "{" + pair, "," + pair)
+
+    def is_exactly(self, tx: Transaction, column: str, pairs: Mapping[str, str]) -> None:
+        """Like `holds`, and it has no other key, unless that is a session's id."""
+        self.holds(column, pairs)
+        marks = [f'{before}"{SESSION}":' for before in "{,"]
+        session = f"CASE WHEN instr({column}, ?) + instr({column}, ?) > 0 THEN 1 ELSE 0 END"
+        others = len(pairs.keys() - {SESSION})
+        self.add(f"({tx.key_count.format(column)}) - {session} = ?", *marks, others)
 
     def __str__(self) -> str:
         return " AND ".join(self._clauses)

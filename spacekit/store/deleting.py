@@ -79,7 +79,7 @@ def overlays_scoped_to(tx: Transaction, wanted: Selection) -> set[Address]:
 def others_wrote_in(tx: Transaction, notebook: NotebookRow, wanted: Selection) -> bool:
     """Whether the notebook has writes from callers with another context than the wanted one."""
     theirs = Conditions("TRUE")
-    theirs.holds("e.context", wanted.context)
+    wanted.add_context(tx, theirs, "e.context")
     where = Conditions(
         f"o.address = ? AND NOT ({theirs})", notebook.address.digest(), *theirs.values
     )

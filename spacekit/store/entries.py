@@ -15,7 +15,7 @@ Version = tuple[str, int]
 """An entry's id and version number: how traces and sessions refer to text without copying it."""
 
 LIVE = "(expires IS NULL OR expires > ?)"
-PINNED, KEYED = "pinned = 1", "key IS NOT NULL"
+PINNED, KEYED = "pinned = 1", "key IS NOT NULL AND key_is_id = 0"
 SELECT_HISTORY = f"SELECT {', '.join(HISTORY_FIELDS)} FROM history e"
 
 # A row is due once its time to be deleted has come. From then on nobody is shown it. These are
@@ -147,6 +147,26 @@ def last_ended(tx: Transaction, ids: Collection[str]) -> dict[str, Ended]:
     """For each of these that has no current version, its last one that was not set aside."""
     pasts = history(tx, set(ids) - current(tx, ids).keys())
     return {past.row.id: past for past in pasts if not past.is_set_aside}
+
+
+def last_forgotten(
+    tx: Transaction,
+    id: str | None,
+    key: str | None,
+    overlays: Sequence[int],
+    writers: Sequence[str],
+    context: str,
+    now: int,
+) -> Row | None:
+    """With this id or else this key: what a writer's run with this stored context has forgotten."""
+    where, run = not_due("history", now), Conditions("r.id = e.ended_by AND r.context = ?", context)
+    run.among("r.agent", writers)
+    where.add("id = ?" if id else "key = ?", id or key)
+    where.among("overlay", overlays)
+    where.add("ended_how = 'forgotten' AND NOT EXISTS (SELECT 1 FROM entries c WHERE c.id = e.id)")
+    where.add(f"EXISTS (SELECT 1 FROM runs r WHERE {run})", *run.values)
+    sql = f"SELECT {COLUMNS} FROM history e WHERE {where} ORDER BY ended DESC LIMIT 1"
+    return next(map(Row._make, tx.run(sql, where.values)), None)
 
 
 def ended(record: Sequence[Any]) -> Ended:

@@ -1,9 +1,11 @@
 """Find overlays and entries across an instance, for people who look after a store."""
 
 import heapq
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from spacekit.definitions.names import SESSION
 from spacekit.store import context_index
 from spacekit.store.database import Conditions, Transaction, Values
 from spacekit.store.entries import LIVE, ended, not_due
@@ -16,6 +18,8 @@ _MOST_FOLDED = 64
 _MANY_OVERLAYS = 200
 _IN_NEWEST_ENTRIES = "e.id <> ''"
 """Always true. Only a query that says so can use that index, which would slow one user's query."""
+_CONTEXT_OF_PART = "rtrim(substr(parts.value, instr(parts.value, '{')), ' 0123456789')"
+"""Cuts it out of one of the `stored_parts`."""
 
 
 class Selection(NamedTuple):
@@ -41,6 +45,33 @@ class Selection(NamedTuple):
     """For a memory's stored name: what was written by then is past its retention, and left out."""
     stated_until: int | None = None
     """For an erasure that was made at that time. Runs and the like go by when they began."""
+    exact: bool = False
+    """Whether only `context` itself matches, in any session, and no context with more keys."""
+    with_merges: bool = True
+    """Whether `context` also matches what others have merged from its writes."""
+
+    def add_context(self, tx: Transaction, where: Conditions, column: str) -> None:
+        """Require the stored context or scope in this column to match."""
+        if self.exact:
+            where.is_exactly(tx, column, self.context)
+        else:
+            where.holds(column, self.context)
+
+    def has_context(self, stored: str) -> bool:
+        """What `add_context` asks in SQL."""
+        pairs = json.loads(stored)
+        has_more = self.exact and pairs.keys() - {SESSION, *self.context}
+        return bool(self.context.items() <= pairs.items() and not has_more)
+
+    def has_writer(self, row: Row) -> bool:
+        return row.agent in (self.agents or [row.agent]) and self.has_context(row.context)
+
+    def callers_rows(self, tx: Transaction, table: str) -> Conditions:
+        """The WHERE clause for runs, sessions, notebooks or tokens."""
+        where = context_index.owned_by(tx, table, self.instance, self.agents, self.context)
+        if self.exact:
+            self.add_context(tx, where, "context")
+        return where
 
     def conditions(self, tx: Transaction, table: str, *, by_overlay: bool = True) -> Conditions:
         """The WHERE clause for `joined(table)`, where the table is one of `WRITE_TABLES`.
@@ -56,10 +87,12 @@ class Selection(NamedTuple):
         for column in filter(choices.get, choices):
             where.among(column, choices[column])
         parts = f"SELECT 1 FROM ({tx.each_text.format('e.merged_from')}) parts"
-        if self.context:  # A writer's context holds its overlay's scope.
+        if self.context and not self.with_merges:
+            self.add_context(tx, where, "e.context")
+        elif self.context:  # A writer's context holds its overlay's scope.
             own, of_part = Conditions("TRUE"), Conditions("TRUE")
-            own.holds("e.context", self.context)
-            of_part.holds("value", self.context)
+            self.add_context(tx, own, "e.context")
+            self.add_context(tx, of_part, _CONTEXT_OF_PART if self.exact else "value")
             where.add(f"({own} OR EXISTS ({parts} WHERE {of_part}))", *own.values, *of_part.values)
         if self.part:
             where.add(f"EXISTS ({parts} WHERE instr(value, ?) = 1)", f"{self.part} ")
@@ -158,6 +191,18 @@ def _page(
     return [(record[: len(fields)], Address._make(record[len(fields) :])) for record in records]
 
 
+def digest_of_writes(tx: Transaction, wanted: Selection, now: int) -> str:
+    """It changes whenever the matching live entries or waiting proposals do."""
+    totals = []
+    for table, is_there in ("entries", "TRUE"), ("proposals", "decision IS NULL"):
+        where = wanted._replace(live_at=now).conditions(tx, table)
+        sums = "count(*), sum(e.written % 1000000007), sum(e.position % 1000000007)"
+        totals += tx.run(
+            f"SELECT {sums} FROM {joined(table)} WHERE {where} AND {is_there}", where.values
+        )
+    return str([tuple(one) for one in totals])
+
+
 def count_live(tx: Transaction, instance: str, now: int) -> int:
     sql = f"SELECT count(*) FROM {joined('entries')} WHERE instance = ? AND {LIVE}"
     return int(tx.run(sql, (instance, now))[0][0])
@@ -177,7 +222,7 @@ def scoped_to(tx: Transaction, wanted: Selection) -> Conditions:
         where.among("memory", wanted.memories)
     if wanted.context:
         context_index.narrow(where, "overlays", context_index.rarest(tx, wanted.context))
-        where.holds("scope", wanted.context)
+        wanted.add_context(tx, where, "scope")
     return where
 
 

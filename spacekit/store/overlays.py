@@ -13,7 +13,7 @@ SELECT = (
     "longest_life, "
     f"{', '.join(Address._fields)} FROM overlays"
 )
-TOTALS = "count(*), coalesce(sum(length(text) + coalesce(length(key), 0)), 0)"
+TOTALS = "count(*), coalesce(sum(length(text) + coalesce(length(key), 0) * (1 - key_is_id)), 0)"
 _SAVE = (
     "UPDATE overlays SET position = ?, epoch = ?, live = ?, characters = ?, counted_at = ?, "
     "last_expiry = ?, longest_life = ?, changed = ? WHERE id = ?"

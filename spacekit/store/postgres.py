@@ -98,6 +98,10 @@ def _reason(error: Exception) -> str:
     return " ".join(str(error).partition("\n")[0].split()).rstrip(".")
 
 
+def _is_read_only(error: psycopg.Error) -> bool:
+    return isinstance(error, psycopg.errors.ReadOnlySqlTransaction)
+
+
 class _Transaction:
     """Holds statements back, BEGIN among them, until a result is needed."""
 
@@ -120,10 +124,11 @@ class _Transaction:
         first, self._begun, self._waiting_bytes = not self._begun, True, 0
         try:
             return self._exchange(statements)
-        except psycopg.Error:
-            if not (first and self.connection.closed):
+        except psycopg.Error as error:
+            if not (first and (self.connection.closed or _is_read_only(error))):
                 raise
-        self._database.drop(self.pool)  # The connection died while it was idle, so try a new one.
+        self.connection.close()  # It died while it was idle, or its server is not the primary.
+        self._database.drop(self.pool)
         self.pool, self.connection = self._database.take()
         return self._exchange(statements)
 
@@ -248,6 +253,8 @@ class PostgresDatabase:
             committing = True
             tx.run("COMMIT")
         except psycopg.Error as error:
+            if _is_read_only(error):
+                self.drop(tx.pool)
             advice = _ADVICE.get(error.sqlstate or "", "Nothing was changed. See the server's log.")
             if tx.connection.closed:
                 advice = _REACHABLE

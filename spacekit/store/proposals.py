@@ -61,6 +61,7 @@ class ProposalRow(NamedTuple):
     """Why it was rejected."""
     due: int | None = None
     """When it is deleted: as it expires, or with a forgotten entry. Schema 2 had no such time."""
+    key_is_id: int = 0
 
     @property
     def versions(self) -> list[Version]:

@@ -99,6 +99,8 @@ class Row(NamedTuple):
     """The action in which `actor` approved what `run` had proposed."""
     retention_days: int | None = None
     """Its own, or 0 if it has none. None if it was written before schema 3."""
+    key_is_id: int = 0
+    """1 if the key is only another program's id, which would tell a model nothing."""
 
     @property
     def stored_in(self) -> str:
@@ -111,8 +113,13 @@ class Row(NamedTuple):
         return self.text, self.key, self.pinned, self.metadata
 
     @property
+    def subject(self) -> str | None:
+        """The key, as prompts and searches have it."""
+        return None if self.key_is_id else self.key
+
+    @property
     def characters(self) -> int:
-        return len(self.text) + len(self.key or "")
+        return len(self.text) + len(self.subject or "")
 
     def live(self, now: int) -> bool:
         return self.expires is None or self.expires > now

@@ -15,7 +15,7 @@ from spacekit.text import canonical_json
 TABLES = (
     *("overlays", "entries", "history", "runs", "events", "texts", "sessions", "messages"),
     *("notebooks", "vectors", "tokens", "context_index", "proposals"),
-    *("segments", "segment_pages", "spaces", "forgotten", "erasures"),
+    *("segments", "segment_pages", "spaces", "forgotten", "erasures", "learners"),
 )
 
 _ENTRY = """
@@ -38,6 +38,14 @@ _RICHER_ENTRY = """
 _DUE = """
     ALTER TABLE {0} ADD due BIGINT;
     CREATE INDEX due_{0} ON {0} (due) WHERE due IS NOT NULL;
+"""
+
+# Schema 2 did not note which keys were another program's ids. Those were UUIDs.
+_KEY_IS_ID = """
+    ALTER TABLE {0} ADD key_is_id INTEGER NOT NULL DEFAULT 0;
+    UPDATE {0} SET key_is_id = 1
+        WHERE key LIKE '________-____-____-____-____________'
+        AND ltrim(key, '0123456789abcdef-') = '';
 """
 
 MIGRATIONS = [
@@ -192,6 +200,18 @@ MIGRATIONS = [
         n {counter}, id TEXT NOT NULL, instance TEXT NOT NULL, time BIGINT NOT NULL,
         target TEXT NOT NULL, UNIQUE (id, instance)
     );
+    CREATE TABLE learners (
+        caller BIGINT NOT NULL, number BIGINT NOT NULL, expires BIGINT NOT NULL,
+        PRIMARY KEY (caller, number)
+    ) {clustered};
+    ALTER TABLE tokens ADD own_entries INTEGER NOT NULL DEFAULT 0;
+    """
+    + "".join(map(_KEY_IS_ID.format, ("entries", "history", "proposals")))
+    + """
+    UPDATE overlays SET characters = characters - 36 * (
+        SELECT count(*) FROM entries
+        WHERE overlay = overlays.id AND key_is_id = 1 AND (expires IS NULL OR expires > counted_at)
+    );
     """
     + "".join(map(_DUE.format, ("history", "proposals", "notebooks", "events"))),
 ]
@@ -272,8 +292,3 @@ def _complete_erasures(tx: Transaction) -> None:
 def touch(tx: Transaction) -> None:
     """Fail if the store cannot be written to. Nothing is changed."""
     tx.run("DELETE FROM texts WHERE FALSE")
-
-
-def peek(tx: Transaction) -> None:
-    """Fail if the store cannot be read."""
-    tx.run("SELECT 1 FROM spaces LIMIT 1")

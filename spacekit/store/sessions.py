@@ -51,11 +51,6 @@ def matching(
     return [(SessionRow._make(record[:-1]), record[-1]) for record in records]
 
 
-def with_keys(tx: Transaction, where: Conditions, number: int) -> None:
-    """Require the context to have just so many keys."""
-    where.add(f"({tx.key_count.format('context')}) = ?", number)
-
-
 def enter(tx: Transaction, session: SessionRow) -> SessionRow:
     """Create the session, or note its use. Returns it as it is stored."""
     sql = insert_into("sessions", SessionRow._fields)

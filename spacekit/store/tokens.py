@@ -22,6 +22,7 @@ class TokenRow(NamedTuple):
     """A JSON list."""
     role: str | None = None
     actor: str | None = None
+    own_entries: int = 0
 
 
 _COLUMNS = ", ".join(TokenRow._fields)

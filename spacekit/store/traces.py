@@ -173,6 +173,13 @@ def with_id(tx: Transaction, id: str) -> RunRow | None:
     return next(map(RunRow._make, tx.run(sql, (id,))), None)
 
 
+def run_with(tx: Transaction, runs: Conditions, event_type: str, text: str) -> str | None:
+    """One of these runs that has such an event, with this text in its data."""
+    event = "SELECT 1 FROM events WHERE run = runs.id AND type = ? AND instr(data, ?) > 0"
+    sql = f"SELECT id FROM runs WHERE {runs} AND EXISTS ({event}) ORDER BY n LIMIT 1"
+    return next((id for (id,) in tx.run(sql, (*runs.values, event_type, text))), None)
+
+
 def events_of(tx: Transaction, run: str, after: int = 0, limit: int = 10**9) -> list[EventRow]:
     sql = f"SELECT {', '.join(EVENT_COLUMNS)} FROM events WHERE run = ? AND seq > ? ORDER BY seq"
     return [event_from(record) for record in tx.run(f"{sql} LIMIT ?", (run, after, limit))]

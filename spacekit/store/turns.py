@@ -15,11 +15,17 @@ from spacekit.text import hash64
 _UPKEEP = 0
 _FOR_CALLERS = 255
 """Callers share this many locks, since PostgreSQL has room for only a few thousand."""
+_QUEUEING = 1 + 2 * _FOR_CALLERS
 
 
 def begin_upkeep(tx: Transaction) -> None:
     """For an erasure, an import or a copy. So records are also numbered in order of commit."""
     tx.lock([_UPKEEP])
+
+
+def begin_queueing(tx: Transaction) -> None:
+    """So that places in a queue are numbered in order of commit."""
+    tx.lock([_QUEUEING])
 
 
 def hold_off_writers(tx: Transaction, filters: Iterable[tuple[str, Collection[int]]]) -> None:

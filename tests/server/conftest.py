@@ -19,6 +19,7 @@ def tokens(space):
     return SimpleNamespace(
         agent=space.tokens.create("a", {"tenant": "t1", "user": "ann"}),
         service=space.tokens.create("a", {"tenant": "t1"}, any_keys=["user"]),
+        own=space.tokens.create("a", {"tenant": "t1"}, any_keys=["user"], own_entries=True),
         other=space.tokens.create("a", {"tenant": "t2"}, any_keys=["user"]),
         view=space.tokens.create_for_operator("view"),
         manage=space.tokens.create_for_operator("manage", label="olga"),
@@ -26,7 +27,7 @@ def tokens(space):
 
 
 @pytest.fixture
-def served(space, root, store):
+def served(space, root, store, server):
     """As a fixture of this name, it gives its tests the `server` marker."""
-    with serving(root, store) as server:
-        yield server
+    with serving(root, store, "--model", "mock", "--base-url", server.url) as served:
+        yield served

@@ -11,12 +11,14 @@ from tests.integrations.mcp.test_mcp import HELLO
 from tests.server.support import of
 from tests.support import cli, cli_json, everything, texts, write_files
 
-AGENTS, VIEWERS, MANAGERS = {"agent", "service"}, {"view", "manage"}, {"manage"}
+AGENTS, VIEWERS, MANAGERS = {"agent", "service", "own"}, {"view", "manage"}, {"manage"}
+OWN = {"own"}
 ROUTES = {
     "POST /v1/prompt": (AGENTS, {}),
     "POST /v1/remember": (AGENTS, {"text": "New."}),
     "POST /v1/recall": (AGENTS, {}),
     "POST /v1/forget": (AGENTS, {"id": "{entry}"}),
+    "POST /v1/learn": (AGENTS, {"messages": [{"role": "user", "content": "Hi."}]}),
     "POST /v1/tools": (AGENTS, {}),
     "POST /v1/call": (AGENTS, {"name": "recall"}),
     "GET /v1/sessions": (AGENTS, None),
@@ -25,19 +27,20 @@ ROUTES = {
     "GET /v1/notebooks": (AGENTS, None),
     "POST /v1/notebooks": (AGENTS, {}),
     "DELETE /v1/notebooks/{notebook}": (AGENTS, None),
-    "GET /v1/entries": (VIEWERS, None),
+    "GET /v1/entries": (VIEWERS | OWN, None),
+    "GET /v1/entries/{entry}": (VIEWERS | OWN, None),
     "GET /v1/runs": (VIEWERS, None),
     "GET /v1/runs/{run}": (VIEWERS, None),
     "GET /v1/proposals": (VIEWERS, None),
     "GET /v1/stats": (VIEWERS, None),
     "GET /metrics": (VIEWERS, None),
-    "PATCH /v1/entries/{entry}": (MANAGERS, {"text": "Edited."}),
+    "PATCH /v1/entries/{entry}": (MANAGERS | OWN, {"text": "Edited."}),
     "DELETE /v1/entries/{entry}": (MANAGERS, None),
     "POST /v1/proposals/{proposal}/approve": (MANAGERS, {}),
     "POST /v1/proposals/{proposal}/reject": (MANAGERS, {}),
     "POST /v1/runs/{run}/undo": (MANAGERS, {}),
-    "POST /v1/export": (MANAGERS, {}),
-    "POST /v1/erase": (MANAGERS, {"entry": "{entry}"}),
+    "POST /v1/export": (MANAGERS | OWN, {}),
+    "POST /v1/erase": (MANAGERS | OWN, {"entry": "{entry}"}),
 }
 """Each route with the kinds of token that open it, and a body."""
 
@@ -58,9 +61,10 @@ def things(space, tenant, user, word, session):
 def attempt(served, token, route, ids, **more):
     kinds, body = ROUTES[route]
     body = body and {k: v.format(**ids) if isinstance(v, str) else v for k, v in body.items()}
-    if kinds == AGENTS and body is None:
+    is_caller = bool(kinds & AGENTS) and not getattr(token, "role", None)
+    if is_caller and body is None:
         return served.send(token, route.format(**ids), context="user=ann", **more)
-    own = of("ann") if kinds == AGENTS else {}
+    own = of("ann") if is_caller else {}
     return served.send(token, route.format(**ids), None if body is None else body | own | more)
 
 
@@ -102,7 +106,7 @@ def test_every_route_with_every_kind_of_token(served, tokens, space):
         kind: served.send(vars(tokens)[kind], "POST /mcp", HELLO).status_code
         for kind in AGENTS | VIEWERS
     }
-    assert opened == {"agent": 200, "service": 401, "view": 401, "manage": 401}
+    assert opened == {"agent": 200, "service": 401, "own": 401, "view": 401, "manage": 401}
 
 
 @pytest.mark.parametrize(
@@ -122,19 +126,26 @@ def test_every_route_with_anothers_ids(served, tokens, space, instance, tenant, 
 
     before = state()
     for route, (kinds, body) in ROUTES.items():
-        if kinds != AGENTS and instance == "default":  # An operator has the whole instance.
-            continue
-        for token in [tokens.agent, tokens.service] if kinds == AGENTS else [tokens.manage]:
-            reply = attempt(served, token, route, ids)
+        # An operator has the whole instance.
+        for kind in sorted(AGENTS if instance == "default" else AGENTS | VIEWERS):
+            reply = attempt(served, token := vars(tokens)[kind], route, ids)
             assert "Quokka" not in reply.text, route
             if "{" in route or route == "POST /v1/forget":
                 assert reply.status_code in (403, 404, 422), route
+            if (
+                kind == "own"
+                and kinds != AGENTS
+                and "own" in kinds
+                and "{entry}" in route + str(body)
+            ):
+                assert reply.status_code == 404, route
             for name in ("session", "notebook") if kinds == AGENTS and body is not None else ():
                 reply = attempt(served, token, route, ids, **{name: ids[name]})
                 assert "Quokka" not in reply.text
                 assert reply.status_code in (400, 403, 404) or route == "POST /v1/notebooks", route
     merge = of("ann") | {"text": "Mine.", "replaces": ids["entry"]}
     served(tokens.service, "POST /v1/remember", merge, 422)
+    served(tokens.own, "POST /v1/erase", of("ann"))
     assert state() == before
 
 

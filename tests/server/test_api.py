@@ -255,7 +255,7 @@ def test_what_a_route_would_not_read_is_refused(served, tokens, space):
         refused = served(tokens.manage, route, body, status=400, **query)
         assert refused["error"]["code"] == "invalid_request"
     assert [one.text for one in space.store.entries()] == ["Kept."]
-    assert served.send(tokens.manage, f"PUT {entry}").headers["allow"] == "PATCH, DELETE"
+    assert served.send(tokens.manage, f"PUT {entry}").headers["allow"] == "GET, PATCH, DELETE"
     assert served.send(None, "HEAD /healthz").status_code == 200
 
 

@@ -142,7 +142,7 @@ import asyncio, sys
 from spacekit import serving
 from spacekit.serving import connections
 
-connections.HEAD_SECONDS = connections.BODY_SECONDS = 0.5
+connections.HEAD_SECONDS = connections.BODY_SECONDS = connections.IDLE_SECONDS = 0.5
 
 async def app(scope, receive, send):
     if scope["type"] == "http":

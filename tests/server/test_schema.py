@@ -8,6 +8,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from spacekit import Space
+from tests.mock_openai import Call, answer
 from tests.server.support import serving
 from tests.server.test_access import things
 from tests.support import BIN, REPOSITORY, write_files
@@ -24,7 +25,12 @@ BLOCKS = MarkdownIt().parse((REPOSITORY / "docs/http.md").read_text(encoding="ut
 
 
 @pytest.mark.parametrize(
-    ("tags", "kind"), [(["agent", "anyone"], "agent"), (["view", "manage"], "manage")]
+    ("tags", "kind"),
+    [
+        (["agent", "anyone"], "agent"),
+        (["entries"], "own"),
+        (["entries", "view", "manage"], "manage"),
+    ],
 )
 def test_schemathesis_finds_no_failure_and_no_reply_off_its_schema(
     served, tokens, space, tmp_path, tags, kind
@@ -46,14 +52,16 @@ def test_schemathesis_finds_no_failure_and_no_reply_off_its_schema(
 
 
 @pytest.fixture
-def as_in_the_manual(sample, tmp_path, monkeypatch):
+def as_in_the_manual(sample, tmp_path, monkeypatch, server):
     with Space.open(sample, store := tmp_path / "store.db") as space:
-        monkeypatch.setenv("TOKEN", space.tokens.create("support", any_keys=["contract_id"]).token)
+        token = space.tokens.create("support", any_keys=["contract_id"], own_entries=True)
+        monkeypatch.setenv("TOKEN", token.token)
         monkeypatch.setenv("ADMIN", space.tokens.create_for_operator("manage", label="olga").token)
-    with serving(sample, store) as server:
-        monkeypatch.setenv("URL", server.url)
+    with serving(sample, store, "--model", "mock", "--base-url", server.url) as served:
+        monkeypatch.setenv("URL", served.url)
+        monkeypatch.setenv("MODEL_URL", server.url)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        yield server
+        yield served
 
 
 def test_the_manuals_curl_commands(as_in_the_manual, tmp_path):
@@ -61,12 +69,12 @@ def test_the_manuals_curl_commands(as_in_the_manual, tmp_path):
     run_console(block.content, tmp_path)
 
 
-def test_the_manuals_typescript_compiles_and_serves_two_users(as_in_the_manual, tmp_path):
+def test_the_manuals_typescript_compiles_and_runs(as_in_the_manual, tmp_path, server):
     packages = BIN.parent / "typescript/node_modules"
     if not (shutil.which("node") and packages.exists()):
         pytest.skip("npm was not there to install TypeScript")
     [block] = (block for block in BLOCKS if block.info == "typescript")
-    wrong = block.content.replace("{ contract_id }, text }", "{ contract_id } }")
+    wrong = block.content.replace("{ context, messages }", "{ context }")
     files = {"main.ts": block.content, "wrong.ts": wrong, "package.json": '{"type": "module"}'}
     folder = write_files(tmp_path / "client", files)
     (folder / "node_modules").symlink_to(packages)
@@ -82,6 +90,11 @@ def test_the_manuals_typescript_compiles_and_serves_two_users(as_in_the_manual, 
     )
     options = "--strict", "--target", "es2022", "--module", "nodenext"
     errors = run(packages / ".bin/tsc", *options, "main.ts", "wrong.ts").stdout
-    assert errors.startswith("wrong.ts") and "'text' is missing" in errors
+    assert errors.startswith("wrong.ts") and "'messages' is missing" in errors
     assert "main.ts" not in errors and "spacekit.d.ts" not in errors
-    assert run("node", "main.js").stdout == "1 Drinks green tea.\n2 Drinks black tea.\n"
+    server.replies += [Call("remember", {"text": "Prefers mail."}), "Noted."]
+    server.replies.append(answer(remember=[{"text": "Lives in Lisbon."}]))
+    done = run("node", "main.js")
+    assert (done.stdout, done.stderr) == ("Noted.\n[ 'Lives in Porto.' ]\n", "")
+    assert "<memory" in server.said("system", 0)[0] and "Remembered" in server.said("tool", 1)[0]
+    assert [entry["text"] for entry in server.data()["entries"]] == ["Prefers mail."]

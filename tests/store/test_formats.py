@@ -83,7 +83,11 @@ def release_1(store, tmp_path, monkeypatch):
 def with_fields_of_version_3(released):
     added = {"entry": ["retention_days"], "history": ["retention_days", "due"]}
     added |= dict.fromkeys(["proposal", "notebook", "event"], ("due",))
-    return [record | dict.fromkeys(added.get(record["record"], ())) for record in released]
+    flagged = {kind: {"key_is_id": False} for kind in ("entry", "history", "proposal")}
+    return [
+        record | dict.fromkeys(added.get(record["record"], ())) | flagged.get(record["record"], {})
+        for record in released
+    ]
 
 
 def test_schema_1_migrates_whole_on_each_store(release_1, open_space, clock):
@@ -102,7 +106,7 @@ def test_schema_1_migrates_whole_on_each_store(release_1, open_space, clock):
 def test_schema_2_migrates_with_every_row_as_it_was(tmp_path):
     def rows(columns):
         with closing(apsw.Connection(str(copy))) as old:
-            for table in sorted({*schema.TABLES} - {"forgotten", "erasures"}):
+            for table in sorted({*schema.TABLES} - {"forgotten", "erasures", "learners"}):
                 names = [column[1] for column in old.execute(f"PRAGMA table_info({table})")]
                 listed = ", ".join(columns.setdefault(table, names))
                 yield old.execute(f"SELECT {listed} FROM {table}").fetchall()
@@ -130,6 +134,7 @@ def test_an_entry_of_version_2_keeps_a_retention_that_was_its_own(open_space, cl
     lines[0]["version"] = 2
     for line in lines:
         line.pop("retention_days", None)
+        line.pop("key_is_id", None)
     space.store.erase(everything=True)
     space.store.import_(map(json.dumps, lines), ignore_erasures=True)
     clock.advance(days=1)
@@ -138,6 +143,27 @@ def test_an_entry_of_version_2_keeps_a_retention_that_was_its_own(open_space, cl
     assert [(one.retention_days, (one.expires - one.time).days) for one in again] == [
         *((7, 7), (None, 90))
     ]
+
+
+def test_a_key_of_version_2_that_is_a_uuid_is_an_id(tmp_path, open_space):
+    uuid = "0b7e5d5c-6f0e-4c5e-9c1a-3a1f7d1e2b44"
+    copy = shutil.copyfile(FIXTURES / "store-v2.db", tmp_path / "old.db")
+    with closing(apsw.Connection(str(copy))) as old:
+        old.execute("UPDATE entries SET key = ? WHERE key = 'hours'", (uuid,))
+        its_overlays = "SELECT overlay FROM entries WHERE key = ?"
+        grown = f"UPDATE overlays SET characters = characters + 31 WHERE id IN ({its_overlays})"
+        old.execute(grown, (uuid,))
+    released = (FIXTURES / "export-v2.jsonl").read_text().replace('"hours"', f'"{uuid}"')
+    (imported := open_space(FILES)).store.import_(released.splitlines())
+    with Space.open_store(copy) as migrated:
+        for space in migrated, imported:
+            entries = [one for one in records(exported(space)) if one["record"] == "entry"]
+            assert {one["key"] for one in entries if one["key_is_id"]} == {uuid}
+            with space._instance.database.read() as tx:
+                live = "overlay = o.id AND (expires IS NULL OR expires > counted_at)"
+                length = "length(text) + coalesce(length(nullif(key, ?)), 0)"
+                sql = f"SELECT coalesce(sum({length}), 0) FROM entries WHERE {live}"
+                assert not tx.run(f"SELECT 1 FROM overlays o WHERE characters <> ({sql})", (uuid,))
 
 
 LEFT_BY_ERASURE = {"notebook": "zqu0notebook", "warnings": ["The input 'zqu' is not declared."]}

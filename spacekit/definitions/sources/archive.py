@@ -59,6 +59,11 @@ class Archive:
             self.close()
             raise
 
+    def stamp(self) -> tuple[int, int]:
+        """It changes with each write into the open file."""
+        status = os.fstat(self._file.fileno())
+        return status.st_size, status.st_ctime_ns
+
     def _index(self) -> dict[str, zipfile.ZipInfo]:
         try:
             with zipfile.ZipFile(self._file) as opened:

@@ -25,6 +25,7 @@ class BundleSource(Source):
         """Verify the bundle at `path`. With `digest`, refuse any other content."""
         self._archive = Archive(path)
         self.label = self._archive.label
+        self._verified_at = self._archive.stamp()
         try:
             self.manifest = self._read_manifest()
             if digest is not None:
@@ -59,6 +60,11 @@ class BundleSource(Source):
         for path in listed:
             if self._verified(path) is None:
                 raise damaged(self.label, f"{quoted(path)} does not match its digest")
+
+    def require_unchanged(self) -> None:
+        if (stamp := self._archive.stamp()) != self._verified_at:
+            self._check_files()
+            self._verified_at = stamp
 
     def _verified(self, path: str) -> bytes | None:
         data = self._archive.read(path)

@@ -41,6 +41,10 @@ class Source(Protocol):
     def origin(self) -> Origin:
         return Origin()
 
+    def require_unchanged(self) -> None:
+        """Raise if files that must never change have."""
+        return
+
     def underlying(self) -> "Source":
         """The source that knows where the files are, if this one only wraps another."""
         return self

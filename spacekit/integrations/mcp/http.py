@@ -33,7 +33,7 @@ def application(
 ) -> ASGIApp:
     """The ASGI app. With `agent`, other agents' tokens are refused. `review` covers all tokens."""
     endpoint = Endpoint(space, security_for(allowed_hosts, allowed_origins), agent, review, fit)
-    return Starlette(routes=[Route(PATH, endpoint)])
+    return Starlette(routes=endpoint.routes())
 
 
 def security_for(hosts: Sequence[str], origins: Sequence[str]) -> TransportSecuritySettings:
@@ -68,6 +68,10 @@ class Endpoint:
         self._server = server_for(
             space, lambda ctx: self._caller_of(cast(Request, ctx.request)), remote=True, fit=fit
         )
+
+    def routes(self) -> list[Route]:
+        """Clients are configured with and without the last slash, and few follow a redirect."""
+        return [Route(PATH, self), Route(f"{PATH}/", self)]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if refusal := await self._refusal(Request(scope)):

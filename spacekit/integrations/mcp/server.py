@@ -64,6 +64,8 @@ def server_for(
             )
         except SpacekitError as error:
             result = Result([_reported(error, remote)])
+        if remote and ctx.request:  # For the log of requests.
+            ctx.request.state.run = result.fields.get("run")
         return types.CallToolResult(
             content=[types.TextContent(type="text", text=str(reply)) for reply in result],
             structured_content=result.structured(),

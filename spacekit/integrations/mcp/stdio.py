@@ -1,5 +1,7 @@
 """MCP over standard input and output, for one caller."""
 
+import io
+import os
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -11,12 +13,32 @@ from mcp.server import NotificationOptions
 from mcp.server.stdio import stdio_server
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
 
-from spacekit import Space, SpacekitError
+from spacekit import Space, SpacekitError, limits
 from spacekit.integrations.mcp.server import Context, server_for
 from spacekit.integrations.mcp.tools import AS_USUAL, Fit, offered
+from spacekit.runtime.instance import log
 from spacekit.runtime.runs.startup_checks import Caller
 
 _POLL_SECONDS = 1
+
+
+class _LimitedLines(io.TextIOWrapper):
+    """The SDK would read a line of any length. This input ends at one that is past the limit."""
+
+    @classmethod
+    def taken_from_stdin(cls) -> "_LimitedLines":
+        """As the SDK does, so that no child process can read the client's messages."""
+        lines = cls(os.fdopen(os.dup(0), "rb"), encoding="utf-8", errors="replace")
+        with open(os.devnull, "rb") as nothing:
+            os.dup2(nothing.fileno(), 0)
+        return lines
+
+    def readline(self, size: int = -1, /) -> str:  # type: ignore[override]
+        line = super().readline(limits.INPUT_CHARACTERS + 1)
+        if len(line) <= limits.INPUT_CHARACTERS:
+            return line
+        log.error("A message is past the limit of %s characters.", f"{limits.INPUT_CHARACTERS:,}")
+        return ""
 
 
 def serve(space: Space, caller: Caller, fit: Fit = AS_USUAL) -> None:
@@ -48,7 +70,8 @@ async def _serve(space: Space, caller: Caller, fit: Fit) -> None:
     )
     server.add_notification_handler("notifications/initialized", types.NotificationParams, greeted)
     options = server.create_initialization_options(NotificationOptions(tools_changed=True))
-    async with stdio_server() as (incoming, outgoing), anyio.create_task_group() as tasks:
+    stdin = anyio.wrap_file(_LimitedLines.taken_from_stdin())
+    async with stdio_server(stdin) as (incoming, outgoing), anyio.create_task_group() as tasks:
         tasks.start_soon(follow_tools)
         await server.run(incoming, outgoing, options)
         tasks.cancel_scope.cancel()

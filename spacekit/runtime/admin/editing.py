@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from spacekit import limits
 from spacekit.definitions.memory import Memory
 from spacekit.errors import ConflictError, NotFoundError, RefusedError
 from spacekit.runtime.entries.changes import Fact, check_personal_data, checked_pin, checked_text
@@ -11,6 +12,7 @@ from spacekit.runtime.entries.expiry import Retention, days_kept
 from spacekit.runtime.entries.pins import check_room_to_pin
 from spacekit.runtime.entries.short_ids import whole_id
 from spacekit.runtime.ids import is_id
+from spacekit.runtime.input_checks import checked_items
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.renames import Renames
 from spacekit.runtime.tracing.audit import Action, action
@@ -79,7 +81,7 @@ def forget(instance: Instance, ids: Iterable[str], actor: str | None, dry_run: b
     """All of them or none, in one action."""
     if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
         raise RefusedError("forget_many takes a list.", "For one entry, call forget.")
-    given = [whole_id(instance, id) for id in ids]
+    given = [whole_id(instance, id) for id in checked_items("ids", ids, limits.MAX_ENTRIES)]
     with instance.database.read() as tx:
         found = _live_entries(tx, instance, given)
     if not dry_run:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from spacekit import limits
 from spacekit.definitions.names import AGENT, MEMORY
 from spacekit.errors import RefusedError, StoreError
 from spacekit.runtime.admin import erase_records, erase_warnings, listing
@@ -14,7 +15,7 @@ from spacekit.runtime.admin.erase_entries import EntryEraser
 from spacekit.runtime.admin.erase_survey import KINDS, Survey, survey
 from spacekit.runtime.admin.listing import Context
 from spacekit.runtime.erasures import hashed
-from spacekit.runtime.input_checks import checked_filter, item_of_batch
+from spacekit.runtime.input_checks import checked_filter, checked_items, item_of_batch
 from spacekit.runtime.instance import Instance, log
 from spacekit.runtime.ownership import require_all_instances
 from spacekit.runtime.recall.indexing import rebuild_spoiled
@@ -54,6 +55,8 @@ class Filters(NamedTuple):
     memory: str | None = None
     agent: str | None = None
     everything: bool = False
+    exact: bool = False
+    """As `Selection.exact`."""
 
 
 class Erasure:
@@ -186,7 +189,7 @@ def clean_up(database: Database) -> None:
 
 def _targets(instance: Instance, filters: Filters) -> dict[int, Selection]:
     """By their number among the `contexts`. All are checked here, before anything is erased."""
-    context, contexts, entry, memory, agent, everything = filters
+    context, contexts, entry, memory, agent, everything, exact = filters
     require_known_names(instance.catalog, MEMORY, memory)
     require_known_names(instance.catalog, AGENT, agent)
     common = listing.selection(instance, memory, agent, context, entry)
@@ -196,11 +199,11 @@ def _targets(instance: Instance, filters: Filters) -> dict[int, Selection]:
             "Pass --context KEY=VALUE, --from, --entry, --memory or --agent; or --all by itself.",
         )
     if contexts is None:
-        return {1: common}
+        return {1: common._replace(exact=exact)}
     if isinstance(contexts, str | bytes | Mapping) or not isinstance(contexts, Iterable):
         raise RefusedError("`contexts` takes a list.", 'Pass [{"user": "7"}, {"user": "8"}].')
     distinct: dict[Hashable, tuple[int, Selection]] = {}
-    for number, given in enumerate(contexts, 1):
+    for number, given in enumerate(checked_items("contexts", contexts, limits.CONTEXTS), 1):
         with item_of_batch(number, "Nothing was erased"):
             if not (own := checked_filter(given)):
                 raise RefusedError("It is empty, and would match everybody.", "Take it out.")

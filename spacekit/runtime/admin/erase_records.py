@@ -18,7 +18,7 @@ from spacekit.store.rows import FOREVER, Row
 def target_of(tx: Transaction, wanted: Selection, found: Survey) -> Target:
     """Call before anything is deleted."""
     entry = _erased_entry(tx, wanted.entry, found) if wanted.entry else None
-    return Target(hashed(wanted.context), wanted.memories, wanted.agents, entry)
+    return Target(hashed(wanted.context), wanted.memories, wanted.agents, entry, wanted.exact)
 
 
 def _erased_entry(tx: Transaction, id: str, found: Survey) -> ErasedEntry:
@@ -120,7 +120,7 @@ def _selection(tx: Transaction, record: Record, instance: str) -> Selection | No
     if (context := _values(tx, target.context)) is None:
         return None
     filters = target.memories, target.agents, context
-    return Selection(instance, *filters, stated_until=record.row.time)
+    return Selection(instance, *filters, stated_until=record.row.time, exact=target.exact)
 
 
 def _values(tx: Transaction, hashes: Mapping[str, int]) -> dict[str, str] | None:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from spacekit.store import context_index, deleting, entries, merges, notebooks
-from spacekit.store.context_index import owned_by
 from spacekit.store.database import Transaction, batches, ids_where
 from spacekit.store.deleting import FoundProposal, FoundVersion
 from spacekit.store.ledger import Ledger
@@ -92,7 +91,7 @@ def _parts_of_entry(tx: Transaction, wanted: Selection) -> list[Selection]:
 def _notebooks(tx: Transaction, wanted: Selection, lock: str) -> list[NotebookRow]:
     if wanted.entry:
         return []
-    where = owned_by(tx, "notebooks", wanted.instance, wanted.agents, wanted.context)
+    where = wanted.callers_rows(tx, "notebooks")
     if wanted.memories:
         where.among("memory", wanted.memories)
     if wanted.stated_until is not None:
@@ -115,7 +114,9 @@ def _hold_overlays(
 def _callers_rows(tx: Transaction, table: str, wanted: Selection) -> list[str]:
     if wanted.entry or wanted.memories:
         return []
-    where = owned_by(tx, table, wanted.instance, wanted.agents, wanted.context)
+    if wanted.exact and table == "tokens":  # A service must not revoke what an operator has made.
+        return []
+    where = wanted.callers_rows(tx, table)
     if wanted.stated_until is not None:
         where.add(f"{'created' if table == 'tokens' else 'started'} <= ?", wanted.stated_until)
     if table == "runs":

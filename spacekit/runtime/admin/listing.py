@@ -13,12 +13,13 @@ from spacekit.runtime.admin.unclaimed import why_unclaimed
 from spacekit.runtime.entries.entry import Entry, entry_of
 from spacekit.runtime.entries.short_ids import whole_id
 from spacekit.runtime.ids import is_id
-from spacekit.runtime.input_checks import checked_filter
+from spacekit.runtime.input_checks import checked_filter, checked_page
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.renames import Renames, names_to_match
 from spacekit.runtime.times import jsonable, to_datetime
+from spacekit.store import entries, overlays
 from spacekit.store.database import Transaction
-from spacekit.store.listing import Selection, overlays_of, shapes_of
+from spacekit.store.listing import Selection, live_page, overlays_of, shapes_of
 from spacekit.store.overlays import Overlay, hidden_until
 from spacekit.store.rows import Address, Ended
 from spacekit.text import storable
@@ -103,6 +104,23 @@ def hidden_by_retention(tx: Transaction, instance: Instance, wanted: Selection) 
 def only_live(tx: Transaction, instance: Instance, wanted: Selection) -> Selection:
     hidden = hidden_by_retention(tx, instance, wanted)
     return wanted._replace(live_at=instance.now(), hidden_until=hidden)
+
+
+def live_entries(instance: Instance, wanted: Selection, limit: int, offset: int) -> list[Entry]:
+    with instance.database.read() as tx:
+        page = live_page(tx, only_live(tx, instance, wanted), *checked_page(limit, offset))
+    return [entry_of(row, address) for row, address in page]
+
+
+def past_versions(instance: Instance, wanted: Selection) -> list[PastVersion]:
+    """Of the wanted entry, oldest first: those that the wanted agents wrote in its context."""
+    id = wanted.entry
+    with instance.database.read() as tx:
+        pasts = entries.history(tx, [id], instance.now()) if id and is_id(id) else []
+        overlay = overlays.by_id(tx, pasts[0].row.overlay) if pasts else None
+    if not overlay or overlay.address.instance != instance.name:
+        return []
+    return [past_version(past, overlay.address) for past in pasts if wanted.has_writer(past.row)]
 
 
 def past_version(past: Ended, address: Address) -> PastVersion:

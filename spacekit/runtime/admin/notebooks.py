@@ -9,10 +9,9 @@ from typing import Any
 
 from spacekit import limits
 from spacekit.definitions.names import AGENT, MEMORY, SESSION
-from spacekit.errors import RefusedError
 from spacekit.runtime.bindings import require_notebook, scope_values, write_target
 from spacekit.runtime.ids import new_id
-from spacekit.runtime.input_checks import checked_filter, optional_name
+from spacekit.runtime.input_checks import checked_days, checked_filter, optional_name
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.renames import names_to_match
 from spacekit.runtime.request import request_for
@@ -60,9 +59,8 @@ class Notebooks:
         actor: str | None = None,
     ) -> Notebook:
         """Make a notebook on the agent's write set, or return the live one that has this `key`."""
-        if type(retention_days) is not int or not 1 <= retention_days <= limits.NOTEBOOK_DAYS:
-            message = f"A notebook is kept for 1 to {limits.NOTEBOOK_DAYS} days."
-            raise RefusedError(message, "Give a whole number in that range.")
+        advice = "That is how many days a notebook is kept."
+        retention_days = checked_days(retention_days, limits.NOTEBOOK_DAYS, advice)
         instance, key = self._instance, optional_name("The key", key)
         request = request_for(instance.catalog, agent, context, session=session)
         memory = instance.catalog.bound(request.agent, write_target(request.agent)).value()

@@ -12,7 +12,6 @@ from spacekit.runtime.input_checks import checked_filter, checked_page
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.times import jsonable, to_datetime
 from spacekit.store import sessions
-from spacekit.store.context_index import owned_by
 from spacekit.store.database import Conditions, Transaction
 from spacekit.store.sessions import SessionRow
 
@@ -71,9 +70,7 @@ class Sessions:
         """
         wanted = listing.selection(self._instance, None, agent, context)
         with self._instance.database.read() as tx:
-            where = owned_by(tx, "sessions", wanted.instance, wanted.agents, wanted.context)
-            if exact:
-                sessions.with_keys(tx, where, len({SESSION, *wanted.context}))
+            where = wanted._replace(exact=exact).callers_rows(tx, "sessions")
             found = sessions.matching(tx, where, *checked_page(limit, offset))
         return [_summary(row, messages) for row, messages in found]
 

@@ -1,7 +1,7 @@
 """A bearer token, and what each kind lets its holder do."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Literal
 
@@ -38,6 +38,8 @@ class Token:
     """Of an operator's token."""
     actor: str | None = None
     """Of an operator's token: the name under which its changes are traced."""
+    own_entries: bool = False
+    """Of a service's token: whether it can list, correct, erase and export one user's entries."""
 
     @property
     def kind(self) -> TokenKind:
@@ -72,6 +74,20 @@ class Token:
             raise RefusedError(message, "Give it a value that is not empty.")
         given |= self.context
         return Caller(self.agent, given, self.session or session, notebook, self.review or review)
+
+    def require_own_entries(self) -> None:
+        if not self.own_entries:
+            message = f"The token {self.id} was not made with --own-entries."
+            raise ForbiddenError(message, "Make a service's token with that option.")
+
+    def one_user(self, context: Mapping[str, object] | None, *, to_erase: bool = False) -> Caller:
+        """Whose own entries a request is about, in all of their sessions."""
+        self.require_own_entries()
+        if to_erase and self.review:
+            message = "This token's changes wait for review, so it cannot erase."
+            raise ForbiddenError(message, "Use a token that was made without --review.")
+        keys = tuple(key for key in self.any_keys if key != SESSION)
+        return replace(self, any_keys=keys).caller_with(context)
 
     def as_dict(self) -> dict[str, Any]:
         fields = {name: value for name, value in vars(self).items() if name != "token" or value}

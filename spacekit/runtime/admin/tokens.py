@@ -9,6 +9,7 @@ from spacekit.definitions.names import AGENT, SESSION
 from spacekit.errors import ForbiddenError, NotFoundError, RefusedError
 from spacekit.runtime.admin.holder import Holder
 from spacekit.runtime.admin.token import Role, Token, TokenKind
+from spacekit.runtime.admin.user_entries import UserEntries
 from spacekit.runtime.bindings import bind_all
 from spacekit.runtime.ids import is_id, new_id
 from spacekit.runtime.input_checks import checked_context, checked_filter, optional_name
@@ -44,11 +45,13 @@ class Tokens:
         actor: str | None = None,
         review: bool = False,
         any_keys: Iterable[str] = (),
+        own_entries: bool = False,
     ) -> Token:
         """Make a token that lasts for `expires`, or until it is revoked. Its secret is `.token`.
 
         With `review`, its holder's writes wait for a person. With `any_keys` it is a service's:
         each request supplies those keys of the context, so it is only for a trusted backend.
+        With `own_entries` too, it can list, correct, erase and export each caller's entries.
         """
         keys = [any_keys] if isinstance(any_keys, str) else any_keys
         stand_ins, fixed = checked_context(dict.fromkeys(keys, "any")), checked_context(context)
@@ -57,6 +60,11 @@ class Tokens:
         if both := stand_ins.keys() & {*fixed, *([SESSION] if session else [])}:
             message = f"'{min(both)}' cannot be both fixed and supplied by each request."
             raise RefusedError(message, "Give it to --context or to --any.")
+        if own_entries and (session or not stand_ins.keys() - {SESSION}):
+            message = (
+                "--own-entries is for a service's token, and reaches all of a user's sessions."
+            )
+            raise RefusedError(message, "Pass --any KEY for the user, and no --session.")
         checks, open_keys = StartupChecks(self._instance), sorted(stand_ins)
         some_session = stand_ins.pop(SESSION, session)
         request = checks.request(Caller(agent, fixed | stand_ins, some_session))
@@ -64,6 +72,7 @@ class Tokens:
         row, secret = self._new_row(expires, label)
         row = row._replace(agent=request.agent.name, context=canonical_json(kept))
         row = row._replace(review=int(bool(review)), any_keys=canonical_json(open_keys))
+        row = row._replace(own_entries=int(bool(own_entries)))
         _warn_of_shared_entries(self._instance, request, fixed, open_keys)
         with action(self._instance, actor) as act:
             if session:
@@ -119,6 +128,10 @@ class Tokens:
     def holder(self, caller: Caller) -> Holder:
         """Internal: the sessions and notebooks of one caller."""
         return Holder(self._instance, caller)
+
+    def own_entries(self, caller: Caller) -> UserEntries:
+        """Internal: the entries of one of a service's users."""
+        return UserEntries(self._instance, caller)
 
     def list(
         self, agent: str | None = None, context: Mapping[str, object] | None = None
@@ -207,4 +220,5 @@ def _token(row: TokenRow, now: int, secret: str | None = None) -> Token:
         any_keys=tuple(json.loads(row.any_keys)),
         role=cast(Role | None, row.role),
         actor=row.actor,
+        own_entries=bool(row.own_entries),
     )

@@ -18,18 +18,16 @@ from spacekit.runtime.admin.prune import prune
 from spacekit.runtime.admin.rename_space import rename_space
 from spacekit.runtime.admin.undo.job import undo
 from spacekit.runtime.admin.undo.result import Undone
-from spacekit.runtime.entries.entry import Entry, entry_of
+from spacekit.runtime.entries.entry import Entry
 from spacekit.runtime.entries.metadata import Metadata, checked_entry_filter
 from spacekit.runtime.entries.short_ids import whole_id
-from spacekit.runtime.ids import is_id
 from spacekit.runtime.input_checks import checked_name, checked_page
 from spacekit.runtime.instance import Instance, Progress
 from spacekit.runtime.renames import Renames
 from spacekit.runtime.request import request_for
 from spacekit.runtime.times import GivenTime
 from spacekit.runtime.tracing.audit import actor_name
-from spacekit.store import entries, overlays
-from spacekit.store.listing import instances, live_page, removed_page
+from spacekit.store.listing import Selection, instances, removed_page
 
 if TYPE_CHECKING:
     from pydantic_ai.models import Model
@@ -84,10 +82,7 @@ class Upkeep:
         """
         wanted = listing.selection(self._instance, memory, agent, context, id, run, text, words)
         wanted = wanted._replace(entry_filter=checked_entry_filter(where, since, until))
-        with self._instance.database.read() as tx:
-            live = listing.only_live(tx, self._instance, wanted)
-            page = live_page(tx, live, *checked_page(limit, offset))
-        return [entry_of(row, address) for row, address in page]
+        return listing.live_entries(self._instance, wanted, limit, offset)
 
     def removed(
         self,
@@ -119,13 +114,8 @@ class Upkeep:
 
     def history(self, id: str) -> list[PastVersion]:
         """An entry's earlier versions, oldest first."""
-        id = whole_id(self._instance, id)
-        with self._instance.database.read() as tx:
-            pasts = entries.history(tx, [id], self._instance.now()) if is_id(id) else []
-            overlay = overlays.by_id(tx, pasts[0].row.overlay) if pasts else None
-        if not overlay or overlay.address.instance != self._instance.name:
-            return []
-        return [listing.past_version(past, overlay.address) for past in pasts]
+        wanted = Selection(self._instance.name, entry=whole_id(self._instance, id))
+        return listing.past_versions(self._instance, wanted)
 
     def overlays(
         self,
@@ -339,8 +329,11 @@ class Upkeep:
             raise RefusedError("The erasures are no one person's.", "Leave --context out.")
         if context is None:
             return (ErasuresExport if erasures else StoreExport)(self._instance, only_instance)
-        as_letter = format == "markdown"
-        return PersonalExport(self._instance, context, all_instances, only_instance, as_letter)
+        wanted, as_letter = (
+            listing.selection(self._instance, None, None, context),
+            format != "jsonl",
+        )
+        return PersonalExport(self._instance, wanted, all_instances, only_instance, as_letter)
 
     def import_(
         self,

@@ -25,7 +25,7 @@ from spacekit.runtime.input_checks import CredentialError, checked_context, chec
 from spacekit.runtime.prompt.snapshots import SessionSnapshot
 from spacekit.runtime.times import from_datetime, iso, to_datetime
 from spacekit.runtime.tracing.events import ENVELOPE, Id, definition_of
-from spacekit.store.rows import Part, parts_in, stored_parts
+from spacekit.store.rows import WRITE_TABLES, Part, parts_in, stored_parts
 from spacekit.store.transfer import Fields
 from spacekit.text import canonical_json, digest, storable
 
@@ -172,6 +172,7 @@ class _Entry(_Overlay):
     merged_from: _Parts | None
     approval: Id | None
     retention_days: Annotated[int, Meta(ge=0, le=limits.RETENTION_DAYS)] | None
+    key_is_id: _Flag
 
 
 class _History(_Entry):
@@ -207,6 +208,7 @@ class _Proposal(_Overlay):
     decided_by: _Name | None
     remark: _Text | None
     due: _Time | None
+    key_is_id: _Flag
 
 
 class _Run(_Record):
@@ -340,6 +342,7 @@ _SINCE_VERSION_3 = {
     "history": ["retention_days", "due"],
     **{table: ["due"] for table in ("proposals", "events", "notebooks")},
 }
+_UUID = re.compile(r"[0-9a-f-]{8}(-[0-9a-f-]{4}){3}-[0-9a-f-]{12}")
 _TABLE_OF = {kind: table for table, (kind, _) in _RECORDS.items()}
 
 
@@ -377,6 +380,8 @@ def row_of(record: Fields, version: int) -> Loaded:
         row = _ENTRY_OF_VERSION_1 | {"stated": row.get("written")} | row
     if version < 3:
         row = dict.fromkeys(_SINCE_VERSION_3.get(table, ())) | row
+    if version < 3 and table in WRITE_TABLES:  # As the store's migration has it.
+        row = {"key_is_id": bool(_UUID.fullmatch(str(row.get("key"))))} | row
     _check(kind, row, definition)
     if table == "events":
         _check(kind, row["data"], definition_of(row["type"]), "data")

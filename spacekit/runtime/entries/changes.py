@@ -8,8 +8,8 @@ from spacekit.definitions.memory import Memory
 from spacekit.errors import RefusedError
 from spacekit.runtime.entries.entry import metadata_in
 from spacekit.runtime.entries.metadata import as_lines, checked_metadata
-from spacekit.runtime.input_checks import check_text, optional_name
-from spacekit.runtime.times import SECOND, checked_time
+from spacekit.runtime.input_checks import check_text, checked_days, optional_name
+from spacekit.runtime.times import checked_time, last_moment
 
 
 class Fact(NamedTuple):
@@ -32,8 +32,9 @@ class Fact(NamedTuple):
     """The last moment that `stated` can mean, which for a bare date is the end of its day."""
     by_model: bool = False
     """A model's write changes a pinned entry only if `replaces` names it."""
+    is_moved_in: bool = False
+    """Whether it is another program's record. Under the same key, it is that in a new state."""
     key_is_id: bool = False
-    """Whether the key is another program's id, so that this is the same record in a new state."""
 
     def is_stated_before(self, time: int) -> bool:
         return self.stated_until is not None and self.stated_until < time
@@ -110,7 +111,7 @@ def checked_fact(
         None if metadata is None else checked_metadata(metadata),
         None if stated is None else _checked_stated(stated),
         _checked_days(retention_days),
-        stated_until=None if stated is None else _last_moment(stated),
+        stated_until=last_moment(stated),
     )
 
 
@@ -128,17 +129,9 @@ def _checked_stated(stated: object) -> int | None:
     return time
 
 
-def _last_moment(stated: object) -> int | None:
-    """A date stands for its whole day, and a time without a fraction for its whole second."""
-    time = checked_time("stated", stated, end_of_day=True)
-    return time if time is None or time % SECOND else time + SECOND - 1
-
-
 def _checked_days(days: object) -> int | None:
-    if days is None or (type(days) is int and 1 <= days <= limits.RETENTION_DAYS):
-        return days
-    message = f"`retention_days` must be a whole number from 1 to {limits.RETENTION_DAYS:,}."
-    raise RefusedError(message, "Leave it out to keep the entry as long as its memory allows.")
+    advice = "Leave it out to keep the entry as long as its memory allows."
+    return None if days is None else checked_days(days, limits.RETENTION_DAYS, advice)
 
 
 def fact_from(item: object) -> Fact:

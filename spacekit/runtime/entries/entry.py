@@ -82,6 +82,8 @@ class EntryVersion(Struct, frozen=True):
     metadata: str | None
     expires: int | None
     """Only of an entry with its own retention. That of its memory says nothing about the fact."""
+    subject: str | None
+    """The key, unless it is only another program's id."""
 
     @property
     def age(self) -> tuple[int, str]:
@@ -103,6 +105,7 @@ def version_of(row: Row) -> EntryVersion:
         bool(row.pinned),
         row.metadata,
         row.expires if row.retention_days else None,
+        row.subject,
     )
 
 

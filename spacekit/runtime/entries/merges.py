@@ -13,6 +13,10 @@ def key_of(replaced: Sequence[Row]) -> str | None:
     return next((row.key for row in replaced if row.key), None)
 
 
+def is_id(key: str | None, replaced: Sequence[Row]) -> bool:
+    return bool(key) and any(row.key == key and row.key_is_id for row in replaced)
+
+
 def metadata_of(replaced: Sequence[Row]) -> str | None:
     """All of their pairs. Where two have one key, the first entry's value stays."""
     distinct = {row.metadata: None for row in replaced if row.metadata}
@@ -39,6 +43,7 @@ def merged_row(rows: Sequence[Row], text: str, key: str | None) -> Row:
         slot=slot_of(first.overlay, first.agent, key, text),
         key=key,
         own_key=first.own_key if key and first.key else 0,
+        key_is_id=int(is_id(key, rows)),
         text=text,
         written=max(row.written for row in rows),  # Retention runs from it, so it is not now.
         stated=max(row.stated for row in rows),

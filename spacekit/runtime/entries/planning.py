@@ -88,7 +88,7 @@ class Planner:
             if fact.is_stated_before(keyed.stated):
                 row = self._earlier_version(fact, keyed)
                 return Plan(fact, row, [], [], warnings, is_superseded=True)
-            if not fact.key_is_id and self._outlasts(keyed, fact):
+            if not fact.is_moved_in and self._outlasts(keyed, fact):
                 replaced, key_given_up = [], self._without_key(keyed)
                 warnings.append(
                     f"Entry {keyed.id} lasts longer than this fact, which takes only its key. If "
@@ -110,6 +110,14 @@ class Planner:
             message = f"Entry {row.id} has that key, and is pinned."
             raise RefusedError(message, "If it no longer holds, forget it by its `id`.")
         return row
+
+    def already_forgotten(self, removal: Removal) -> Row | None:
+        """What the same caller has forgotten, for a program whose first call got no reply."""
+        if removal.by_model or not (removal.key or is_id(removal.id)):
+            return None
+        tx, run, now = self._ledger.tx, self._run, self._ledger.now
+        by = list(self._overlays), self._binding.writers, run.context
+        return entries.last_forgotten(tx, removal.id, removal.key, *by, now)
 
     def same(self, key: str | None, text: str, with_hidden: bool = False) -> Row | None:
         """The writer's live entry with this key or, given none, with this text and no key.
@@ -163,6 +171,7 @@ class Planner:
             own_metadata=int(fact.metadata is not None),
             merged_from=merges.provenance_of(replaced, fact.text),
             retention_days=own_days,
+            key_is_id=int(fact.key_is_id or merges.is_id(key, earlier)),
         )
 
     def _not_in_the_future(self, fact: Fact) -> Fact:

@@ -1,21 +1,23 @@
 """How a write that must wait for a person joins its overlay's queue."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 from spacekit import limits
 from spacekit.errors import RefusedError
 from spacekit.runtime.entries.changes import Change, Fact
-from spacekit.runtime.entries.entry import metadata_in
+from spacekit.runtime.entries.entry import Entry, entry_of, metadata_in
 from spacekit.runtime.ids import new_id
 from spacekit.runtime.times import to_datetime
 from spacekit.runtime.tracing.events import MemoryHeld
 from spacekit.runtime.tracing.recorder import Recorder
 from spacekit.store import entries, proposals
+from spacekit.store.database import Transaction
 from spacekit.store.ledger import Ledger
 from spacekit.store.overlays import Overlay
 from spacekit.store.proposals import FACT_FIELDS, ProposalRow
-from spacekit.store.rows import Row
+from spacekit.store.rows import Address, Row
 from spacekit.text import canonical_json
 
 
@@ -26,6 +28,15 @@ def proposed_fact(proposal: ProposalRow) -> dict[str, Any]:
         "metadata": metadata_in(proposal.metadata) if proposal.metadata else None,
         "stated": to_datetime(proposal.stated),
     }
+
+
+def held_entry(tx: Transaction, proposal: ProposalRow, address: Address) -> Entry:
+    """The proposal as its writer was told of it. A removal has the text that would go."""
+    shared = {name: getattr(proposal, name, None) for name in Row._fields}
+    targets = entries.versions(tx, proposal.versions).values()
+    text = proposal.text or next((target.text for target in targets), "")
+    row = Row._make(shared.values())._replace(text=text, pinned=proposal.pin or 0)
+    return replace(entry_of(row, address), held=True)
 
 
 def _stored_fact(fact: Fact, row: Row) -> dict[str, Any]:
@@ -121,5 +132,6 @@ def _proposal(change: Change, row: Row, targets: Sequence[Row], ledger: Ledger) 
         actor=row.actor,
         merged_from=row.merged_from if fact else None,
         reason=change.hold or "",
+        key_is_id=row.key_is_id,
         **proposed,
     ).with_slot()

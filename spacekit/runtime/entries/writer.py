@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from spacekit.errors import ConflictError, ErasedError
+from spacekit.errors import ConflictError, ErasedError, RefusedError
 from spacekit.runtime.bindings import Binding, live_notebook
 from spacekit.runtime.entries.changes import Change, Fact, Removal, reason_to_hold
 from spacekit.runtime.entries.entry import Entry, EntryVersion, entry_of, version_of
@@ -186,7 +186,7 @@ class Writer:
 
     def _propose(self, plan: Plan) -> Remembered:
         fact, warnings = plan.fact, tuple(plan.warnings)
-        sets_a_time = fact.stated is not None or fact.retention_days
+        sets_a_time = (fact.stated is not None and not fact.by_model) or fact.retention_days
         if plan.outcome != "duplicate" or plan.repeated or sets_a_time:
             return Remembered(self._hold(fact, plan.row, plan.replaced), "held", warnings)
         # There is nothing to decide. It is not renewed, which would move it past other entries.
@@ -196,7 +196,12 @@ class Writer:
         return Remembered(self._entry(old), "duplicate", warnings)
 
     def _remove(self, removal: Removal) -> Entry:
-        row = self._planner.to_remove(removal)
+        try:
+            row = self._planner.to_remove(removal)
+        except RefusedError:
+            if not (forgotten := self._planner.already_forgotten(removal)):
+                raise
+            return self._entry(forgotten)
         if removal.hold:
             return self._hold(removal, self._planner.new_row(Fact(row.text), [row], []), [row])
         return self._forget(row, "dropped" if removal.by_compaction else "forgotten")

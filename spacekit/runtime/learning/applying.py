@@ -7,8 +7,10 @@ from spacekit import personal_data
 from spacekit.definitions.agent import Agent
 from spacekit.errors import ErasedError, RefusedError
 from spacekit.runtime.entries.changes import Fact, Removal, checked_fact
+from spacekit.runtime.entries.entry import EntryVersion
 from spacekit.runtime.entries.write_set import WriteSet
 from spacekit.runtime.entries.writer import Writer
+from spacekit.runtime.learning.dating import Dating
 from spacekit.runtime.learning.question import Decisions, FactToKeep
 from spacekit.runtime.learning.result import Learned
 from spacekit.runtime.tools.arguments import is_blank
@@ -23,12 +25,13 @@ class Applier:
         agent: Agent,
         write_set: WriteSet,
         recorder: Recorder,
-        shown: Mapping[str, int],
+        shown: Mapping[str, EntryVersion],
+        dating: Dating,
         result: Learned,
     ) -> None:
-        """`shown` has the version of each entry that the model saw."""
+        """`shown` has the entries that the model saw, by id."""
         self._agent, self._write_set, self._recorder = agent, write_set, recorder
-        self._shown, self._result = shown, result
+        self._shown, self._dating, self._result = shown, dating, result
         self._written: set[str] = set()
         """The ids that this answer has written or merged away so far."""
         self._facts: list[Fact] = []
@@ -40,12 +43,30 @@ class Applier:
         """The first step, outside any transaction: keep the changes that `before_write` passes."""
         for fact in answer.remember or ():
             with self._noting_refusal_of_fact(fact.text):
-                self._facts.append(self._write_set.screen(_checked(fact)))
+                self._facts.append(self._write_set.screen(self._dated(fact)))
         for id in answer.forget or ():
             with self._noting_refusal(f"To forget entry {id}"):
                 if "forget" not in self._agent.tools:
                     raise RefusedError(f"The agent '{self._agent.name}' is not granted `forget`.")
+                if self._is_newer(id):
+                    raise RefusedError("It was stated after these messages.")
                 self._removals.append(self._write_set.screen(Removal(id)))
+
+    def _dated(self, given: FactToKeep) -> Fact:
+        """What was said earlier replaces nothing that was stated since."""
+        fact = _checked(given)
+        corrected = (id for id in fact.replaces if self._shown[id].text != fact.text)
+        if newer := list(filter(self._is_newer, corrected)):
+            reason = "It was stated after these messages, so the fact was kept beside it."
+            self._refusals += [(f"To replace entry {id}", reason) for id in newer]
+            rest = tuple(id for id in fact.replaces if id not in newer)
+            fact = fact._replace(replaces=rest, key=None)
+        return fact._replace(
+            stated=self._dating.stated(given.message), stated_until=self._dating.end
+        )
+
+    def _is_newer(self, id: str) -> bool:
+        return self._dating.is_after_end(self._shown[id].stated)
 
     def apply(self, writer: Writer, answer: Decisions, read_at: int) -> None:
         """Raises a ConflictError, before any change, if an entry is no longer as it was read."""
@@ -54,7 +75,7 @@ class Applier:
         for holder in filter(None, map(writer.with_key, filter(storable, keys))):
             if holder.id in self._shown or holder.written > read_at:
                 named.append(holder.id)
-        writer.apply([], {id: self._shown.get(id, 0) for id in named})
+        writer.apply([], {id: self._shown[id].version if id in self._shown else 0 for id in named})
         for fact in self._facts:
             with self._noting_refusal_of_fact(fact.text):
                 self._remember(writer, fact)
@@ -77,6 +98,8 @@ class Applier:
                 self._note_key_left_with(holder.id, why)
                 fact = fact._replace(key=None)
         [remembered] = writer.apply([fact]).remembered
+        if remembered.outcome == "superseded":
+            raise RefusedError("The entry with its key was stated later, so it went to history.")
         if holder and fact.key and remembered.entry.key != fact.key:
             self._note_key_left_with(holder.id, "is pinned")
         self._written.update([remembered.entry.id, *fact.replaces])

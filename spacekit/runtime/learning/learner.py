@@ -1,11 +1,11 @@
 """One call of `learn`. For each piece of the conversation: read, ask the model, then write."""
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import TYPE_CHECKING
 
 from spacekit import personal_data
-from spacekit.definitions.agent import Agent, Read
+from spacekit.definitions.agent import Read
 from spacekit.errors import (
     BadAnswerError,
     ConflictError,
@@ -20,14 +20,18 @@ from spacekit.runtime.entries.write_set import WriteSet
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.learning import question
 from spacekit.runtime.learning.applying import Applier
+from spacekit.runtime.learning.dating import Dating
 from spacekit.runtime.learning.messages import Said
 from spacekit.runtime.learning.question import Decisions
+from spacekit.runtime.learning.repeats import Repeats
 from spacekit.runtime.learning.result import Learned
+from spacekit.runtime.learning.turn import caller_number, turn_of
 from spacekit.runtime.prompt.auto import Candidates
 from spacekit.runtime.prompt.budget import oldest_first
 from spacekit.runtime.prompt.memory_search import MemorySearch
 from spacekit.runtime.recall.modes import Modes
 from spacekit.runtime.recall.similar import only_own
+from spacekit.runtime.request import Request
 from spacekit.runtime.tracing.events import MemoryLearned, MemoryRecalled, MemoryRefused, TracedHit
 from spacekit.runtime.tracing.recorder import Recorder
 
@@ -36,19 +40,21 @@ if TYPE_CHECKING:
 
 _ENTRY_BUDGET = 20_000
 """The characters of entries that one request shows. They are chosen as by `load: auto`."""
+_MOST_QUESTIONS = 3
 
 
 class Learner:
     def __init__(
         self,
         instance: Instance,
-        agent: Agent,
+        request: Request,
         write_set: WriteSet,
         recorder: Recorder,
         alone: Callable[[], AbstractContextManager[None]],
     ) -> None:
         """`alone` gives the run to one step. It is not held while the model thinks."""
-        self._instance, self._agent, self._write_set = instance, agent, write_set
+        self._instance, self._request, self._write_set = instance, request, write_set
+        self._agent = agent = request.agent
         self._recorder, self._alone = recorder, alone
         self._binding, self._result = write_set.binding, Learned()
         self._memory, self.modes = self._binding.memory.name, Modes(instance, logs=False)
@@ -57,32 +63,49 @@ class Learner:
             raise RefusedError(message, f"Add it under `memory: tools:` in {agent.path}.")
 
     def learn(self, pieces: Sequence[Sequence[Said]], asker: "Asker") -> Learned:
-        result = self._result
-        for number, piece in enumerate(pieces):
-            try:
-                self._learn_from(piece, pieces[number - 1][-1] if number else None, asker)
-            except (BadAnswerError, ConflictError) as error:
-                self._fail(piece[0], piece[-1], error)
-            except (
-                ModelError,
-                ErasedError,
-            ) as error:  # The other pieces would wait and fail alike.
-                self._fail(piece[0], pieces[-1][-1], error)
-                break
-        result.input_tokens, result.output_tokens = asker.input_tokens, asker.output_tokens
-        with self._alone():
-            tokens = result.input_tokens, result.output_tokens
-            self._recorder.record(MemoryLearned(self._memory, asker.name, *tokens))
+        instance, request = self._instance, self._request
+        repeats = Repeats(instance, request, self._binding, asker.name, pieces)
+        with turn_of(instance, caller_number(instance.name, self._agent.name, request.context)):
+            with instance.database.read() as tx:
+                earlier = repeats.earlier_result(tx)
+            result = earlier or self._learn_from_all(pieces, asker)
+            tokens = asker.input_tokens, asker.output_tokens
+            result.input_tokens, result.output_tokens = tokens
+            with self._alone(), self._recorder.transaction() as tx:
+                is_done = not (earlier or result.failures or result.refused)
+                digest = repeats.digest(tx) if is_done else None
+                self._recorder.add(MemoryLearned(self._memory, asker.name, *tokens, digest))
         return result
 
-    def _learn_from(self, piece: Sequence[Said], before: Said | None, asker: "Asker") -> None:
+    def _learn_from_all(self, pieces: Sequence[Sequence[Said]], asker: "Asker") -> Learned:
+        dating = Dating.of(pieces, self._instance.now())
+        for number, piece in enumerate(pieces):
+            before = pieces[number - 1][-1] if number else None
+            try:
+                self._learn_until_settled(dating._replace(piece=piece), before, asker)
+            except (BadAnswerError, ConflictError) as error:
+                self._fail(piece[0], piece[-1], error)
+            except (ModelError, ErasedError) as error:  # The other pieces would fail alike.
+                self._fail(piece[0], pieces[-1][-1], error)
+                break
+        return self._result
+
+    def _learn_until_settled(self, dating: Dating, before: Said | None, asker: "Asker") -> None:
+        """Ask again if another writer has changed an entry that the answer names."""
+        for _ in range(_MOST_QUESTIONS - 1):
+            with suppress(ConflictError):
+                return self._learn_from(dating, before, asker)
+        return self._learn_from(dating, before, asker)
+
+    def _learn_from(self, dating: Dating, before: Said | None, asker: "Asker") -> None:
         with self._alone():
-            read_at, shown = self._instance.now(), self._related_entries(piece)
-        data = question.data(self._binding.memory, shown, piece, before, read_at)
+            read_at, shown = self._instance.now(), self._related_entries(dating.piece)
+        data = question.data(self._binding.memory, shown, dating.piece, before, read_at)
         answer = asker.ask(question.instructions("forget" in self._agent.tools), data, Decisions)
-        versions = {entry.id: entry.version for entry in shown}
-        check_ids(answer.named_ids(), versions)
-        applier = Applier(self._agent, self._write_set, self._recorder, versions, self._result)
+        by_id = {entry.id: entry for entry in shown}
+        check_ids(answer.named_ids(), by_id)
+        parts = self._agent, self._write_set, self._recorder
+        applier = Applier(*parts, by_id, dating, self._result)
         applier.screen(answer)
         with self._alone(), self._write_set.writer() as writer:
             applier.apply(writer, answer, read_at)

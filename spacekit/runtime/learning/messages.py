@@ -1,21 +1,15 @@
-"""What was said in a conversation in OpenAI's, Anthropic's or pydantic-ai's form.
+"""A conversation as `learn` sends it: checked, redacted, and cut into pieces."""
 
-Only the words of the user and the assistant count. A system prompt would repeat the memory, and
-what a tool returned is nobody's statement, and the likeliest place for planted text.
-"""
-
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from datetime import date
+from typing import NamedTuple
 
 from spacekit import limits
 from spacekit.errors import RefusedError
+from spacekit.runtime.input_checks import checked_items, item_of_batch
+from spacekit.runtime.learning.message_forms import Spoken, spoken_in
 from spacekit.search.passages import split_text
 
-_SILENT_ROLES = ("system", "developer", "tool", "function")
-_TOOL_ITEM = r"^(reasoning|compaction|item_reference|mcp_\w+)$|_(call|output)$"
-"""OpenAI's Responses API lists these among the messages."""
-_ROLE_OF_PART = {"user-prompt": "user", "text": "assistant"}
 _MARK_CHARACTERS = 40
 """What the JSON around one text counts toward the size of a piece."""
 
@@ -25,66 +19,41 @@ class Said(NamedTuple):
     """Of the message, counted from 1."""
     role: str
     text: str
+    name: str | None
+    time: date | None
 
 
 def pieces_of(messages: object, redact: Callable[[str], str]) -> list[list[Said]]:
     """The conversation as `redact` leaves it, in pieces that each fit one request."""
+
+    def cleaned(text: str) -> str:
+        return redact(text.encode(errors="replace").decode()).strip()
+
+    pieces, room, most = list[list[Said]](), 0, limits.MODEL_PIECE_CHARACTERS
+    for number, (role, text, name, time) in list(_spoken(messages)):
+        name = cleaned(name)[: limits.NAME_CHARACTERS] if name else None
+        for part in split_text(whole, most) if (whole := cleaned(text)) else ():
+            if len(part) > room:
+                pieces.append([])
+                room = most
+            pieces[-1].append(Said(number, role, part, name, time))
+            room -= len(part) + len(name or "") + _MARK_CHARACTERS * (2 if time else 1)
+    return pieces
+
+
+def _spoken(messages: object) -> Iterator[tuple[int, Spoken]]:
     if isinstance(messages, str):
         messages = [{"role": "user", "content": messages}]
     if isinstance(messages, bytes | Mapping) or not isinstance(messages, Iterable):
         raise RefusedError("learn takes a list of messages.", "Put a single one in a list.")
-    pieces, room, most = list[list[Said]](), 0, limits.MODEL_PIECE_CHARACTERS
-    for number, message in enumerate(messages, 1):
-        for role, text in _spoken(message, number):
-            whole = redact(text.encode(errors="replace").decode()).strip()
-            for part in split_text(whole, most) if whole else ():
-                if len(part) > room:
-                    pieces.append([])
-                    room = most
-                pieces[-1].append(Said(number, role, part))
-                room -= len(part) + _MARK_CHARACTERS
-    return pieces
-
-
-def _spoken(message: object, number: int) -> Iterator[tuple[str, str]]:
-    role, parts = _field(message, "role"), _field(message, "parts")
-    content = _field(message, "content")
-    if role in ("user", "assistant") and isinstance(content, str | list | tuple):
-        yield role, _text_of(content)
-    elif _field(message, "kind") in ("request", "response") and isinstance(parts, list | tuple):
-        for part in parts:
-            if role := _ROLE_OF_PART.get(str(_field(part, "part_kind"))):
-                yield role, _text_of(_field(part, "content"))
-    elif not _is_silent(message):
-        error = RefusedError(
-            f"Message {number} is not in OpenAI's, Anthropic's or pydantic-ai's form, so nothing "
-            "was learned.",
-            'Write each as {"role": "user", "content": "..."}, with the role user or assistant.',
-        )
-        error.item = number
-        raise error
-
-
-def _is_silent(message: object) -> bool:
-    """Whether it is of a known kind that holds no words of the user or the assistant."""
-    if (role := _field(message, "role")) == "assistant":
-        return not _field(message, "parts") and not _field(message, "text")
-    return role in _SILENT_ROLES or bool(re.search(_TOOL_ITEM, str(_field(message, "type"))))
-
-
-def _text_of(content: object) -> str:
-    """Of a text or a list of blocks. Images, thinking, tool calls and their results have none."""
-    texts = []
-    for block in content if isinstance(content, list | tuple) else [content]:
-        if _field(block, "type") in ("text", "input_text", "output_text"):
-            block = _field(block, "text")
-        elif _field(block, "kind") == "text-content":
-            block = _field(block, "content")
-        if isinstance(block, str):
-            texts.append(block)
-    return "\n".join(texts)
-
-
-def _field(value: object, name: str) -> Any:
-    """An SDK has its messages as objects, and as JSON they are mappings."""
-    return value.get(name) if isinstance(value, Mapping) else getattr(value, name, None)
+    room = limits.CONVERSATION_CHARACTERS
+    for number, message in enumerate(checked_items("messages", messages, limits.MESSAGES), 1):
+        with item_of_batch(number, "Nothing was learned", "message"):
+            its_words = list(spoken_in(message))
+        room -= sum(len(one.text) + len(one.name or "") for one in its_words)
+        if room < 0:
+            raise RefusedError(
+                f"The words are past the limit of {limits.CONVERSATION_CHARACTERS:,} characters.",
+                "Hand them over in several calls.",
+            )
+        yield from ((number, one) for one in its_words)

@@ -30,6 +30,9 @@ class FactToKeep(Struct, forbid_unknown_fields=True):
         int | None,
         Meta(description=f"If it holds only so long. {FOR_GOOD} lifts a replaced entry's expiry."),
     ] = None
+    message: Annotated[
+        int | None, Meta(description="The `number` of the message that states it, if it has one.")
+    ] = None
 
     def replaced_ids(self) -> list[str]:
         return ids_in(self.replaces or "")
@@ -53,6 +56,9 @@ def instructions(may_forget: bool) -> str:
             "Under `remember`, list each lasting fact, preference or decision that the user stated "
             "or agreed to and that no entry holds. Write it in the user's language, and give "
             "dates in full.",
+            "A message may have its speaker's `name`: say whom a fact is about. It may have a "
+            '`date`: words such as "yesterday" count from that, and not from `today`. It corrects '
+            "no entry of a later date. `retention_days` count from `today`.",
             "Where a fact corrects or repeats entries, put their ids in its `replaces`.",
             DO_NOT_KEEP,
             WHAT_TO_PIN,
@@ -72,10 +78,16 @@ def data(
     now: int,
 ) -> dict[str, Any]:
     """`before` ends the previous piece, and may be the question that this one answers."""
-    lead_in = {"role": before.role, "text": before.text[-_LEAD_IN_CHARACTERS:]} if before else None
+    lead_in = before and _as_data(before._replace(text=before.text[-_LEAD_IN_CHARACTERS:]))
     return {
         **about_memory(memory.name, memory.description, now),
         "entries": [as_data(entry) for entry in entries],
         **({"already_read": lead_in} if lead_in else {}),
-        "messages": [{"role": said.role, "text": said.text} for said in piece],
+        "messages": [_as_data(said) for said in piece],
     }
+
+
+def _as_data(said: Said) -> dict[str, object]:
+    day = said.time and said.time.isoformat()[:10]
+    fields = {"number": day and said.number, "role": said.role, "name": said.name, "date": day}
+    return {name: value for name, value in fields.items() if value} | {"text": said.text}

@@ -11,7 +11,7 @@ class Learned:
     added: list[Entry] = field(default_factory=list)
     replaced: list[Entry] = field(default_factory=list)
     duplicates: list[Entry] = field(default_factory=list)
-    """The entries that the model said again. They were renewed."""
+    """The entries that the model said again, or that the same call has written before."""
     forgotten: list[Entry] = field(default_factory=list)
     refused: list[str] = field(default_factory=list)
     """Each change that broke a rule and was left out, with the reason."""

@@ -26,7 +26,7 @@ def cost_of(entries: Iterable[EntryVersion]) -> int:
 
 
 def _cost(entry: EntryVersion) -> int:
-    return budget_cost(len(entry.text) + len(entry.key or ""))
+    return budget_cost(len(entry.text) + len(entry.subject or ""))
 
 
 def oldest_first(entries: Iterable[EntryVersion]) -> list[EntryVersion]:

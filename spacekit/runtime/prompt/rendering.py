@@ -116,7 +116,7 @@ def lines_of_entries(entries: _Entries, shared: bool, whole_ids: Collection[str]
             lines.append(date_line_of(entry))
             last_day = day
         id = entry.id if entry.id in whole_ids else entry.id[:SHORT_ID]
-        has_marks = entry.key or shared or entry.pinned or entry.expires
+        has_marks = entry.subject or shared or entry.pinned or entry.expires
         lines.append(
             f"{id} {_marks(entry, shared) if has_marks else ''}{escape_line(entry.text)}\n"
         )
@@ -128,7 +128,7 @@ def date_line_of(entry: EntryVersion) -> str:
 
 
 def _marks(entry: EntryVersion, shared: bool) -> str:
-    marks = _attributes([("key", entry.key), ("by", entry.agent if shared else None)])
+    marks = _attributes([("key", entry.subject), ("by", entry.agent if shared else None)])
     marks = marks.replace("]", "&#93;").replace("\u2028", " ").replace("\u2029", " ")
     marks += " pinned" * entry.pinned
     marks += f' expires="{_date(entry.expires // DAY)}"' if entry.expires else ""
@@ -151,7 +151,7 @@ def _tag(entry: EntryVersion | str, shared: bool) -> str:
 
 def as_data(entry: EntryVersion) -> dict[str, object]:
     """What a prompt shows of an entry, for a model that is given JSON."""
-    shown = {"id": entry.id, "date": _date(entry.stated // DAY), "key": entry.key}
+    shown = {"id": entry.id, "date": _date(entry.stated // DAY), "key": entry.subject}
     expires = entry.expires and _date(entry.expires // DAY)
     fields = shown | {"pinned": entry.pinned, "expires": expires, "text": entry.text}
     return {name: value for name, value in fields.items() if value}

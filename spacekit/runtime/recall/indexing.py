@@ -29,7 +29,7 @@ SEGMENT_SIZE = 1_200_000
 def searched_text(item: Passage | EntryVersion | Row) -> str:
     if isinstance(item, Passage):
         return item.searched
-    return f"{item.key}\n{item.text}" if item.key else item.text
+    return f"{item.subject}\n{item.text}" if item.subject else item.text
 
 
 def update_index(database: Database, overlay: int, progress: Progress | None = None) -> int:

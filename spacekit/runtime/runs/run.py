@@ -14,7 +14,7 @@ from spacekit.runtime.entries.entry import Entry
 from spacekit.runtime.entries.metadata import Metadata
 from spacekit.runtime.entries.remembered import Remembered
 from spacekit.runtime.entries.warnings import RunWarning
-from spacekit.runtime.input_checks import item_of_batch
+from spacekit.runtime.input_checks import checked_items, item_of_batch
 from spacekit.runtime.instance import Instance, log
 from spacekit.runtime.recall.hit import RECALL_LIMIT, Hit
 from spacekit.runtime.recall.modes import Modes
@@ -130,13 +130,19 @@ class Run:
             fact = fact._replace(by_model=True) if _by_model else fact
             return self._write_set.apply([fact]).remembered[0]
 
+    def correct(self, id: str, version: int, text: str, pin: bool | None) -> Remembered:
+        """Internal: `remember` in the place of an entry, unless that has changed since."""
+        with self.tracing_refusal(self.agent.write):
+            fact = checked_fact(text, replaces=id, pin=pin)
+            return self._write_set.apply([fact], {id: version}).remembered[0]
+
     def remember_many(self, items: Iterable[str | Mapping[str, object]]) -> list[Remembered]:
         """Keep all of the facts or none. An item is a text, or `remember`'s arguments."""
         with self.tracing_refusal(self.agent.write):
             if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
                 raise RefusedError("remember_many takes a list.", "For one fact, call remember.")
             facts, results = [], []
-            for number, item in enumerate(items, 1):
+            for number, item in enumerate(checked_items("facts", items, limits.MAX_ENTRIES), 1):
                 with item_of_batch(number, "Nothing was remembered"):
                     facts.append(self._write_set.screen(fact_from(item)))
             if facts:
@@ -201,8 +207,8 @@ class Run:
     ) -> "Learned":
         """Have a model decide what to keep of a conversation, and apply that to the write set.
 
-        `messages` are in OpenAI's, Anthropic's or pydantic-ai's form. A bad or late answer raises
-        nothing: it is in the result's `failures` and in `warnings`.
+        `messages` are as a framework or an SDK makes them. A bad or late answer raises nothing: it
+        is in the result's `failures` and in `warnings`. One caller's calls take turns.
         """
         return self.learn_through(None, messages, model, base_url, timeout)
 
@@ -221,7 +227,7 @@ class Run:
         with self.tracing_refusal(self.agent.write):
             from spacekit.models.asking import Asker
 
-            parts = self._instance, self.agent, self._write_set, self._recorder
+            parts = self._instance, self._request, self._write_set, self._recorder
             learner, pieces = Learner(*parts, self._alone), pieces_of(messages, self.redact)
             asker = Asker(model, base_url, timeout, runner)
         learned = learner.learn(pieces, asker)

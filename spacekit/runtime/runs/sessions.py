@@ -6,6 +6,7 @@ from typing import Any
 
 from spacekit import limits
 from spacekit.errors import NotFoundError, RefusedError
+from spacekit.runtime.input_checks import checked_items
 from spacekit.runtime.instance import Instance
 from spacekit.store import sessions
 from spacekit.store.sessions import SessionRow
@@ -34,7 +35,7 @@ class Session:
         """Add several JSON values: all or none, with no other run's between them."""
         if isinstance(messages, str | bytes | Mapping) or not isinstance(messages, Iterable):
             raise RefusedError("extend takes a list.", "For one message, call append.")
-        values = list(messages)
+        values = checked_items("messages", messages, limits.MESSAGES)
         try:
             bodies = [json.dumps(value, allow_nan=False) for value in values]
         except (TypeError, ValueError, RecursionError) as error:

@@ -20,13 +20,22 @@ from spacekit.store.ledger import Ledger
 from spacekit.store.sessions import SessionRow
 from spacekit.text import listed
 
+_NO_ENTRIES = (
+    "The entries of your memory cannot be read now, so they are missing below. Do not take that "
+    "to mean that nothing was remembered.\n"
+)
 
-def preview(instance: Instance, request: Request) -> str:
+
+def preview(instance: Instance, request: Request, with_entries: bool = True) -> str:
     """The prompt that a run would get now. Nothing is traced."""
+    instance = instance if with_entries else instance.without_store
     bindings = bind_all(instance, request)
     bindings.require(request.agent)
     selector = Selector(Modes(instance), request, bindings)
-    return selector.delivered(selector.select()).text()
+    prompt = selector.select()
+    if not with_entries and request.agent.reads:
+        prompt = prompt._replace(protocol=prompt.protocol + _NO_ENTRIES)
+    return selector.delivered(prompt).text()
 
 
 class RunStart:

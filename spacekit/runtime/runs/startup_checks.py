@@ -52,9 +52,10 @@ class StartupChecks:
                 self.check_session(tx, request)
 
     def ping(self) -> None:
-        """Raise unless the store answers now."""
-        with self._instance.database.read() as tx:
-            schema.peek(tx)
+        """Raise unless the files can be read and the store takes a write now."""
+        self._instance.catalog.source.require_unchanged()
+        with self._instance.database.write() as tx:
+            schema.touch(tx)
 
     def check_session(self, tx: Transaction, request: Request) -> None:
         """Raise if the request names a session that belongs to another caller."""

@@ -243,6 +243,8 @@ class MemoryLearned(EventData):
     model: Label
     input_tokens: Count
     output_tokens: Count
+    digest: UserText | None = None
+    """By this a repeat is known. It could confirm a guess at the messages."""
 
 
 class StoreCompacted(EventData):

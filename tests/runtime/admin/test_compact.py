@@ -225,7 +225,7 @@ def test_a_change_that_breaks_a_rule_is_left_out(space, ids, compact):
 @pytest.mark.parametrize(
     ("reply", "cause"),
     [
-        (lambda ids: "Sure!", "malformed"),
+        (lambda ids: "I cannot help with that.", "refused"),
         (lambda ids: answer(drop=ids[:1]), "malformed"),
         (lambda ids: tidy([*ids, "nothere"]), "not shown"),
         (lambda ids: tidy([*ids, ids[1]]), "twice"),

@@ -294,7 +294,8 @@ def test_every_layout_gives_the_same_records_wherever_a_chunk_ends(records, inde
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(json_values, "_CHUNK", chunk)
         for text in layouts:
-            assert [one.data for one in json_values.Values(io.StringIO(text))] == records
+            values = json_values.Values(io.StringIO(text), lambda *wrapper: None)
+            assert [one.data for one in values] == records
 
 
 def test_the_command(root):
@@ -318,3 +319,88 @@ def test_the_command(root):
     )
     assert b"Remembering" in os.read(terminal, 10_000)
     os.close(terminal), os.close(its_end)
+
+
+def hosted_in_typescript(id, text, user, **more):
+    return {"id": id, "memory": text, "userId": user, "createdAt": "2025-01-01T10:00:00Z", **more}
+
+
+@pytest.mark.parametrize("field", ["user_id", "userId"])
+def test_mem0s_typescript_names_are_read_as_the_python_ones(space, field):
+    records = [
+        hosted_in_typescript("1", "Away.", "ann", expirationDate="2099-01-01", agentId="x"),
+        hosted_in_typescript("2", "Was away.", "bob", expirationDate="2025-02-01"),
+        hosted_in_typescript("3", "Likes tea.", "bob"),
+    ]
+    moved = move(space, records, format="mem0", map={field: "user"})
+    assert outcomes(moved) == {"added": 2, "expired": 1}
+    [away] = space.store.entries(context={"user": "ann"})
+    assert (away.stated.year, away.expires.year) == (2025, 2099)
+    assert away.metadata == {"agent_id": "x", "expiration_date": "2099-01-01"}
+    with pytest.raises(RefusedError, match="several users"):
+        move(space, records, format="mem0", context={"user": "all"})
+
+
+@pytest.mark.parametrize(
+    "day", ["2025-03-14", "2025/03/14", "14 Mar 2025", "March 14, 2025", "14.03.2025", "3/14/2025"]
+)
+def test_an_expiry_is_read_wherever_it_stands(space, day):
+    records = [
+        mem0("1", "A.", expiration_date=day),
+        mem0("2", "B.", metadata={"expiration_date": day}),
+    ]
+    assert outcomes(move(space, records, **BY_USER)) == {"expired": 2}
+
+
+@pytest.mark.parametrize(("day", "cause"), [("03/04/2025", "month first"), ("soon", "not a date")])
+def test_an_unclear_expiry_is_refused(space, day, cause):
+    with pytest.raises(RefusedError, match=cause):
+        move(space, [mem0("1", "A.", expiration_date=day)], **BY_USER)
+
+
+def test_hosted_pages_are_taken_only_whole(space):
+    def pages(user):
+        for number, size in enumerate([2, 2, 1]):
+            results = [mem0(f"{user}{number}{n}", f"Fact {number}{n}.", user) for n in range(size)]
+            fields = {"count": 5, "next": "more" if size == 2 else None}
+            page = fields | {"results": results} if number else {"results": results} | fields
+            yield json.dumps(page)
+
+    whole = [*pages("ann"), *pages("bob")]
+    for missing in range(len(whole)):
+        with pytest.raises(RefusedError, match="each page"):
+            move(space, "\n".join(whole[:missing] + whole[missing + 1 :]), **BY_USER)
+    assert space.store.entries() == []
+    assert outcomes(move(space, f"[{','.join(whole)}]", **BY_USER)) == {"added": 10}
+
+
+def test_what_mem0_has_replaced_and_its_relations_are_counted(space):
+    results = [mem0("1", "In Berlin.", replaced_by="2"), mem0("2", "In Lisbon.", replaced_by=None)]
+    moved = move(space, {"results": results, "relations": [{"source": "ann"}] * 2}, **BY_USER)
+    assert outcomes(moved) == {"added": 1, "left_out": 3} and "2 relations" in moved.warnings[0]
+    assert texts(space.store.entries()) == ["In Lisbon."]
+
+
+@pytest.mark.parametrize("review", [False, True])
+def test_a_sources_id_reaches_no_model_and_counts_as_no_key(open_space, review):
+    options = "---\nmemory: {read: [{name: notes, budget: 1000}], write: notes}\n---\n"
+    space, ann = open_space(notes_space("scope: user", options)), {"user": "ann"}
+    with space.run("a", ann) as run:
+        run.remember("Vegan.", "diet", stated="2020-01-01")
+    move(space, [mem0(f"zqu{n}", f"Fact {n}.") for n in range(40)], review=review, **BY_USER)
+    for proposal in space.review.pending():
+        space.review.approve(proposal.id)
+    with space.run("a", ann) as run:
+        run.remember("Corrected.", replaces=run.get("zqu7").id)
+    with space.run("a", ann) as run:
+        assert "Corrected." in run.prompt and '[key="diet"] Vegan.' in run.prompt
+        assert "zqu" not in run.prompt + run.call("recall", {"query": "fact"})
+        assert list(run.events[1]["chosen"].values()).count("keyed") == 1
+
+
+def test_a_key_of_langgraph_is_shown_if_it_is_a_name(space):
+    keys = "diet", "q3_goal", "k1", "9b2f7c1e-aaaa-4bbb-8ccc-ddddeeeeffff"
+    records = [langgraph("facts", f"Fact {n}.") | {"key": key} for n, key in enumerate(keys)]
+    move(space, records, format="langgraph", map={1: "user"})
+    prompt = prompt_of(space, context={"user": "ann"})
+    assert [key for key in keys if key in prompt] == ["diet", "q3_goal"]

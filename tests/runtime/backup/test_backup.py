@@ -62,7 +62,8 @@ def test_every_table_is_exported_but_for_secrets_and_caches():
     created = re.findall(r"CREATE TABLE (\w+)", "".join(schema.MIGRATIONS))
     assert set(created) == set(schema.TABLES)  # `spaces` is exported where there are names.
     assert (
-        set(created) - {"tokens", "vectors", "context_index", "segments", "segment_pages", "spaces"}
+        set(created)
+        - {"learners", "tokens", "vectors", "context_index", "segments", "segment_pages", "spaces"}
         == {*TABLES, "erasures", "forgotten"}
         == {*transfer.COLUMNS, "erasures"}
     )

@@ -95,7 +95,7 @@ def test_a_replacement_keeps_the_pin_and_metadata_unless_it_gives_its_own(open_s
         ({"stated": "2999-01-01"}, "future"),
         ({"stated": "1969-12-31"}, "1970"),
         *(({"stated": bad}, "not a date") for bad in ("yesterday", "", 5, "2020-13-01")),
-        *(({"retention_days": bad}, "whole number") for bad in (0, -1, 1.5, True, "3", 10**9)),
+        *(({"retention_days": bad}, "whole number") for bad in (0, -1, 1.5, True, "3d", 10**9)),
         ({"replaces": ["x"] * 1001}, "1,000"),
     ],
 )
@@ -223,3 +223,12 @@ def test_an_edit_keeps_its_date_and_place(open_space, clock):
     before = everything(space)
     assert space.store.edit(typo.id, " Lives in Berlin.\n", pin=False) == mended
     assert everything(space) == before
+
+
+@pytest.mark.parametrize("days", [30, 30.0, "30", " 30.0 "])
+def test_retention_is_read_as_other_programs_write_it(open_space, days):
+    space = open_space(notes_space())
+    with space.run("a") as run:
+        assert run.remember("Is away.", retention_days=days).entry.retention_days == 30
+    notebook = space.notebooks.create("a", retention_days=days)
+    assert (notebook.expires - notebook.created).days == 30

@@ -3,14 +3,17 @@
 import asyncio
 import json
 import threading
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
+from langchain_core import messages as lc
 from pydantic_ai import messages as pai
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
 from spacekit import RefusedError
-from tests.mock_openai import Call, Failure, answer
+from spacekit.runtime.learning.turn import LAPSE_SECONDS, caller_number, turn_of
+from tests.mock_openai import Call, Failure, Refusal, answer
 from tests.support import (
     EIGHT,
     FORGETTER,
@@ -68,16 +71,19 @@ def test_a_good_answer_is_applied_traced_and_undone(space, old, server, learn):
     assert space.store.entries(context=SEVEN) == list(old[::-1])
 
 
-def test_json_in_plain_text_is_an_answer_too(learn):
-    assert texts(learn(f"```json\n{json.dumps({'remember': [LISBON]})}\n```").added) == [
-        "Lives in Lisbon."
-    ]
+@pytest.mark.parametrize(
+    "around", ["```json\n%s\n```", "Here is {my} answer: %s", 'Not {"remember": []}, but %s. Done!']
+)
+def test_json_amid_text_is_an_answer_too(learn, around):
+    assert texts(learn(around % json.dumps({"remember": [LISBON]})).added) == ["Lives in Lisbon."]
 
 
 @pytest.mark.parametrize(
     ("reply", "cause"),
     [
-        (lambda ids: "Sure!", "malformed"),
+        (lambda ids: "I cannot help with that.", "refused"),
+        (lambda ids: Refusal("No."), "refused"),
+        (lambda ids: '{"remember": [{"text": "Cut."}', "malformed"),
         (lambda ids: "", "mock"),
         (lambda ids: answer(facts=[LISBON]), "malformed"),
         (lambda ids: answer(remember=[LISBON, {"text": 5}]), "malformed"),
@@ -97,7 +103,9 @@ def test_a_bad_or_late_answer_changes_nothing_and_is_reported(space, old, learn,
 
 
 @pytest.mark.parametrize("fields", [{"replaces": 0}, {"key": "city"}, {"key": "new"}])
-def test_what_changed_while_the_model_thought_is_not_overwritten(space, old, learn, clock, fields):
+def test_what_changed_while_the_model_thought_is_not_overwritten(
+    space, old, server, learn, clock, fields
+):
     def meanwhile(request):
         clock.advance(seconds=1)
         with space.run("a", SEVEN) as other:  # This would hang if a transaction were open.
@@ -105,9 +113,18 @@ def test_what_changed_while_the_model_thought_is_not_overwritten(space, old, lea
         fact = LISBON | (fields if "key" in fields else {"replaces": [old[0].id]})
         return answer(remember=[{"text": "Is tall."}, fact])
 
-    learned = learn(meanwhile)
-    assert "changed or removed" in learned.failures[0] and learned.added == []
-    assert texts(space.store.entries())[0] == "Lives in Ghent."
+    learned = learn(meanwhile, answer(remember=[{"text": "Is short."}]))
+    assert texts(space.store.entries())[:2] == ["Is short.", "Lives in Ghent."]
+    assert not learned.failures and "Lives in Ghent." in json.dumps(server.data()["entries"])
+
+
+def test_it_gives_up_on_an_entry_that_keeps_changing(space, old, learn):
+    def meanwhile(request):
+        space.store.edit(old[0].id, f"Lives in house {len(space.store.history(old[0].id))}.")
+        return answer(forget=[old[0].id])
+
+    assert "changed or removed" in learn(*[meanwhile] * 3).failures[0]
+    assert len(space.store.entries()) == 2
 
 
 def test_no_change_of_an_answer_undoes_another(space, old, learn):
@@ -151,7 +168,7 @@ def test_it_keeps_to_the_agents_grants(open_space, server, learn):
     [refusal] = learn(answer(forget=[kept.id]), agent="keeper").refused
     assert "not granted `forget`" in refusal and space.store.entries() == [kept]
     learn(answer(remember=[LISBON]), agent="blind")
-    learn(answer(), agent="blind")
+    learn(answer(), agent="blind", messages="I moved again.")
     assert server.data()["entries"] == []
     for agent in ("mute", "reader"):
         with pytest.raises(RefusedError):
@@ -162,6 +179,13 @@ def test_it_keeps_to_the_agents_grants(open_space, server, learn):
 ASKED = pai.ModelRequest([pai.SystemPromptPart("zqu"), pai.UserPromptPart(["I moved."])])
 REPLIED = pai.ModelResponse([pai.ThinkingPart("zqu"), pai.TextPart("Noted.")])
 RETURNED = pai.ModelRequest([pai.ToolReturnPart("t", "zqu")])
+LANGCHAIN = [
+    lc.SystemMessage("zqu"),
+    lc.HumanMessage([{"type": "text", "text": "I moved."}]),
+    lc.AIMessage("", tool_calls=[{"id": "1", "name": "t", "args": {"a": "zqu"}}]),
+    lc.ToolMessage("zqu", tool_call_id="1"),
+    lc.AIMessageChunk("Noted."),
+]
 FORMS = {
     "chat completions": [
         {"role": "system", "content": "zqu"},
@@ -187,6 +211,36 @@ FORMS = {
         },
         {"role": "user", "content": [{"type": "tool_result", "content": "zqu"}]},
     ],
+    "responses, with a new type of item": [SAID[0], {"type": "new_item", "text": "zqu"}, SAID[1]],
+    "roles in capitals": [
+        {"role": "SYSTEM", "content": "zqu"},
+        *(m | {"role": m["role"].title()} for m in SAID),
+    ],
+    "langchain": LANGCHAIN,
+    "langchain, dumped": [message.model_dump() for message in LANGCHAIN],
+    "langchain, stored": lc.messages_to_dict(LANGCHAIN),
+    "langchain, serialized": [message.to_json() for message in LANGCHAIN],
+    "langchain's pairs": [("system", "zqu"), ("human", "I moved."), ["ai", "Noted."]],
+    "vercel": [
+        {"id": "1", "role": "user", "parts": [{"type": "text", "text": "I moved."}]},
+        {
+            "role": "assistant",
+            "parts": [
+                {"type": "step-start"},
+                {"type": "reasoning", "text": "zqu"},
+                {"type": "tool-recall", "output": "zqu"},
+                {"type": "text", "text": "Noted."},
+            ],
+        },
+    ],
+    "gemini": [
+        {"role": "user", "parts": [{"text": "I moved."}]},
+        {"role": "model", "parts": [{"text": "zqu", "thought": True}, {"text": "Noted."}]},
+    ],
+    "speech": [
+        pai.ModelRequest([pai.SpeechPart(speaker="user", transcript="I moved.")]),
+        pai.ModelResponse([pai.SpeechPart(speaker="assistant", transcript="Noted.")]),
+    ],
     "pydantic-ai": [ASKED, REPLIED, RETURNED],
     "pydantic-ai as JSON": pai.ModelMessagesTypeAdapter.dump_python(
         [ASKED, REPLIED, RETURNED], mode="json"
@@ -197,7 +251,8 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_each_form_gives_the_same_question(server, learn, form):
     learn(answer(), messages=FORMS[form])
-    assert server.data()["messages"] == [{"role": m["role"], "text": m["content"]} for m in SAID]
+    said = [{"role": one["role"], "content": one["text"]} for one in server.data()["messages"]]
+    assert said == SAID
     assert "zqu" not in json.dumps(server.requests)
 
 
@@ -212,7 +267,8 @@ def test_messages_are_data_and_keep_their_secrets(server, learn):
 @pytest.mark.parametrize(
     "messages",
     [None, SAID[0], [5], [SAID[0], {"role": "human"}], [{}], [{"type": "user_message"}]]
-    + [[{"role": role, "parts": [{"text": "I moved."}]}] for role in ("user", "assistant")],
+    + [[{"role": role, "text": "I moved."}] for role in ("user", "assistant")]
+    + [[{"type": "TextMessage", "content": "I moved."}], [SAID[0] | {"timestamp": "Tuesday"}]],
 )
 def test_other_messages_are_refused_before_any_request(server, learn, messages):
     with pytest.raises(RefusedError):
@@ -246,14 +302,14 @@ def test_a_callers_model_serves_both_kinds_of_run_and_a_call_can_be_cancelled(sp
     async def main():
         async with space.arun("a", SEVEN) as run:
             await run.learn(SAID, model)
-            run.sync.learn(SAID, "mock", base_url=server.url)
-            late = asyncio.create_task(run.learn(SAID, model))
+            run.sync.learn("C", "mock", base_url=server.url)
+            late = asyncio.create_task(run.learn("D", model))
             while len(server.requests) < 4:
                 await asyncio.sleep(0.01)
             assert len(await run.recall()) == 4  # The run is free while the model thinks.
             late.cancel()
 
-    space.run("a", SEVEN).learn(SAID, model)
+    space.run("a", SEVEN).learn("A", model)
     asyncio.run(asyncio.wait_for(main(), 30))
     never.set()
     assert texts(space.store.entries()) == ["C", "B", "A"]
@@ -262,12 +318,12 @@ def test_a_callers_model_serves_both_kinds_of_run_and_a_call_can_be_cancelled(sp
 def test_the_command(sample, server):
     options = "--model", "mock", "--base-url", server.url, "--context", "contract_id=88"
     command = "learn", "support", "-", *options
-    server.replies += [answer(remember=[LISBON]), answer(remember=[LISBON]), "Oops"]
+    server.replies += [answer(remember=[LISBON]), "{Oops"]
     done = cli(*command, cwd=sample, stdin="\ufeff" + json.dumps({"messages": SAID}, indent=2))
     assert "Lives in Lisbon." in done.stdout and "read 100 tokens" in done.stderr
     lines = "\r\n".join(map(json.dumps, SAID))
     assert len(cli_json(*command, cwd=sample, stdin=lines)["duplicates"]) == 1
-    assert "malformed" in cli(*command, cwd=sample, stdin=lines, code=1).stderr
+    assert "malformed" in cli(*command, cwd=sample, stdin=json.dumps(SAID[0]), code=1).stderr
     assert "not JSON" in cli(*command, cwd=sample, stdin="I moved.", code=1).stderr
 
 
@@ -280,3 +336,64 @@ def test_a_pinned_entry_keeps_its_key_unless_it_is_named(space, learn):
     named = {"text": "Nut allergy.", "key": "allergy", "replaces": [peanut.id]}
     [replaced] = learn(answer(remember=[named])).replaced
     assert (replaced.id, replaced.key, replaced.pinned) == (peanut.id, "allergy", True)
+
+
+@pytest.mark.parametrize(
+    "dated",
+    [
+        {"timestamp": "2024-03-10T23:30:00-05:00"},
+        {"created_at": 1710131400},
+        {"metadata": {"createdAt": 1710131400000}},
+    ],
+)
+def test_the_model_gets_names_and_dates_and_an_entry_its_messages_date(server, learn, dated):
+    messages = [
+        {"role": "user", "name": "Ann", "content": "I moved yesterday."} | dated,
+        {"role": "user", "name": "Bob", "content": "I got a dog.", "date": "2024-05-01"},
+    ]
+    facts = [LISBON | {"message": 1}, {"text": "Bob has a dog."}]
+    moved, dog = learn(answer(remember=facts), messages=messages).added
+    ann, bob = server.data()["messages"]
+    assert (ann["name"], bob["name"], bob["date"]) == ("Ann", "Bob", "2024-05-01")
+    assert ann["date"] == ("2024-03-10" if "timestamp" in dated else "2024-03-11")
+    assert (f"{moved.stated:%F %R}", f"{dog.stated:%F}") == ("2024-03-11 04:30", "2024-05-01")
+
+
+def test_an_old_conversation_takes_nothing_that_was_stated_since(space, old, learn):
+    messages = [SAID[0] | {"date": "2024-05-01"}, SAID[1]]
+    facts = [LISBON | {"replaces": [old[0].id]}, {"text": "Lives in Faro.", "key": "city"}]
+    learned = learn(answer(remember=facts, forget=[old[1].id]), messages=messages)
+    assert texts(space.store.entries()) == ["Has a cat.", "Lives in Berlin.", "Lives in Lisbon."]
+    assert len(learned.refused) == 3 and learned.held == []
+
+
+@pytest.mark.parametrize("review", [False, True])
+def test_the_same_messages_again_add_nothing_however_the_model_words_them(space, server, review):
+    def learn(messages=SAID):
+        with space.run("a", SEVEN, review=review) as run:
+            return run.id, run.learn(messages, "mock", base_url=server.url)
+
+    server.replies += [answer(remember=[{"text": f"Wording {n}."}]) for n in range(3)]
+    (run, first), (_, again), (_, third) = learn(), learn(), learn()
+    assert (again.duplicates, again.added, len(server.requests)) == (first.added, [], 1)
+    assert [(one.id, one.text) for one in again.held] == [(one.id, one.text) for one in first.held]
+    assert third == again and len(first.added + first.held) == 1
+    space.store.undo(run)
+    assert texts((anew := learn()[1]).added + anew.held) == ["Wording 1."]
+
+
+def test_the_same_words_are_news_again_after_a_change(space, old, learn):
+    for city in ("Lisbon", "Porto", "Lisbon"):
+        learn(answer(remember=[{"text": city, "key": "city"}]), messages=f"I moved to {city}.")
+    assert space.run("a", SEVEN).get("city").text == "Lisbon"
+
+
+def test_a_call_that_was_killed_holds_up_the_next_only_for_a_while(space, learn, clock):
+    abandoned = turn_of(space._instance, caller_number("default", "a", {"user": "7"}))
+    abandoned.__enter__()
+    with ThreadPoolExecutor() as threads:
+        waiting = threads.submit(learn, answer(remember=[LISBON]))
+        assert not wait([waiting], 0.3).done
+        clock.advance(seconds=LAPSE_SECONDS)
+        assert waiting.result(30).added
+    abandoned.__exit__(None, None, None)

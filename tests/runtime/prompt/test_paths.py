@@ -7,7 +7,16 @@ import pytest
 from spacekit import RefusedError
 from spacekit.definitions.globs import any_matches
 from spacekit.definitions.parser import parse_agent
-from tests.support import cli, cli_json, notes_space, prompt_of, shown, with_options, write_files
+from tests.support import (
+    cli,
+    cli_json,
+    git,
+    notes_space,
+    prompt_of,
+    shown,
+    with_options,
+    write_files,
+)
 
 FILES = notes_space("description: Go", with_options('paths: ["**/*.go", go.mod]'))
 
@@ -78,3 +87,17 @@ def test_the_command_and_cases_take_paths(root):
     write_files(root, FILES | {"agents/a.tests.yaml": cases})
     assert "Seed." in cli("prompt", "a", "--path", "a.tf", "--path", "a.go", cwd=root).stdout
     assert [case["passed"] for case in cli_json("test", cwd=root)["cases"]] == [True, True]
+
+
+@pytest.mark.parametrize(
+    "glob",
+    [
+        *("*.go", "/a.go", "src/", "src", "src/**", "**/x/*.go", "src/**/a.go", "x/", "?.go"),
+        *("[ab].go", "[!a].go", "[^a].go", "\\*.go", "**/x", "src/*/", "s*c/x", "**"),
+    ],
+)
+def test_a_glob_means_what_it_does_to_git(tmp_path, glob):
+    paths = ["a.go", "c.go", "*.go", "src/a.go", "src/x/a.go", "lib/src/b.go", "x", "lib/x/y/z"]
+    git(write_files(tmp_path, {".gitignore": glob} | dict.fromkeys(paths, "")), "init")
+    ignored = git(tmp_path, "ls-files", "--others", "--ignored", "--exclude-standard").split()
+    assert {path for path in paths if any_matches((glob,), [path])} == {*ignored} - {".gitignore"}

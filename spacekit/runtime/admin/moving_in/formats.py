@@ -1,19 +1,22 @@
 """One record of our own, of mem0 or of LangGraph, as the arguments of `remember` and a context."""
 
 import json
+import re
 from collections.abc import Mapping
-from contextlib import suppress
 from datetime import date
 from typing import Any, Literal, NamedTuple, get_args
 
 from spacekit import limits
 from spacekit.errors import RefusedError
+from spacekit.runtime.admin.moving_in import mem0
 from spacekit.runtime.entries.metadata import is_plain
 
 FactFormat = Literal["spacekit", "mem0", "langgraph"]
 
 _MEM0_BOOKKEEPING = {"id", "memory", "hash", "metadata", "score", "created_at", "updated_at"}
 _TEXT_FIELDS = ("text", "content", "memory", "fact", "data")
+_ID = re.compile(r"[0-9]([^0-9]*[0-9]|$)")
+"""A key of LangGraph can be a name, as `diet`. An id has two digits, or one at its end."""
 HOW_TO_WRITE = {
     "spacekit": 'Write one object on each line, as {"text": "Prefers email.", "key": "contact"}.',
     "mem0": "Save what `get_all()` returns, with `json.dump`.",
@@ -30,7 +33,9 @@ class Record(NamedTuple):
     is_owner_mapped: bool = False
     folder: str = ""
     """What else kept its key apart from an equal one there."""
-    has_expired: bool = False
+    left_out: str | None = None
+    """What it is counted as, if it no longer held there."""
+    key_is_id: bool = False
 
 
 class Reader:
@@ -85,27 +90,29 @@ class Reader:
         is_mem0 = self._format == "mem0"
         return f"the field '{field}'" if is_mem0 else f"a position {field} in its namespace"
 
-    def _mem0(self, data: dict[str, Any]) -> Record:
+    def _mem0(self, given: dict[str, Any]) -> Record:
         """Its id becomes the key, so that a later export replaces what has changed."""
+        data = {mem0.python_name(name): value for name, value in given.items()}
         metadata = data.get("metadata") or {}
         if not isinstance(metadata, dict):
             raise RefusedError("Its metadata is not an object.", HOW_TO_WRITE["mem0"])
         others = {k: v for k, v in data.items() if k not in _MEM0_BOOKKEEPING and v is not None}
-        details = metadata | others
-        context = {key: details.pop(field, None) for field, key in self._fields.items()}
+        details, last_day = metadata | others, mem0.last_day(metadata | others)
+        user = details.get("user_id", details.get("userId"))
+        mapped = {
+            field if field in details else mem0.python_name(field): key
+            for field, key in self._fields.items()
+        }
+        context = {key: details.pop(field, None) for field, key in mapped.items()}
         item = _item(data["memory"], data.get("id"), data, details)
-        days = self._days_left(data.get("expiration_date"))
-        if days and days > 0:
-            item["retention_days"] = min(days, limits.RETENTION_DAYS)
-        owner = None if data.get("user_id") is None else json.dumps(data["user_id"])
-        return Record(
-            item, context, owner, "user_id" in self._fields, "", days is not None and days <= 0
-        )
-
-    def _days_left(self, last_day: object) -> int | None:
-        with suppress(ValueError):
-            return (date.fromisoformat(str(last_day)[:10]) - self._today).days + 1
-        return None
+        left_out = "left_out" if data.get("replaced_by") else None
+        if last_day and last_day < self._today:
+            left_out = "expired"
+        elif last_day:
+            item["retention_days"] = min((last_day - self._today).days + 1, limits.RETENTION_DAYS)
+        owner = None if user is None else json.dumps(user)
+        is_mapped = "user_id" in map(mem0.python_name, mapped)
+        return Record(item, context, owner, is_mapped, left_out=left_out, key_is_id=True)
 
     def _langgraph(self, data: dict[str, Any]) -> Record:
         namespace = dict(enumerate(data["namespace"]))
@@ -115,7 +122,8 @@ class Reader:
         details = ({"namespace": folder} if folder else {}) | details
         owner = json.dumps(list(context.values()) if context else data["namespace"])
         item = _item(text, data.get("key"), data, details)
-        return Record(item, context, owner, bool(context), folder)
+        is_id = bool(_ID.search(str(data.get("key"))))
+        return Record(item, context, owner, bool(context), folder, key_is_id=is_id)
 
 
 def _format_of(data: Any) -> FactFormat | None:

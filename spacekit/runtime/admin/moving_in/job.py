@@ -17,6 +17,7 @@ from spacekit.runtime.admin.index_ahead import embed_entries, modes_of
 from spacekit.runtime.admin.moving_in.earlier import EarlierWrites
 from spacekit.runtime.admin.moving_in.formats import HOW_TO_WRITE, FactFormat, Reader, Record
 from spacekit.runtime.admin.moving_in.json_values import Value, Values
+from spacekit.runtime.admin.moving_in.mem0 import Pages
 from spacekit.runtime.admin.moving_in.owners import Owners
 from spacekit.runtime.admin.moving_in.result import MovedIn, RefusedRecord
 from spacekit.runtime.bindings import (
@@ -41,9 +42,14 @@ from spacekit.runtime.times import to_datetime
 from spacekit.runtime.tracing.events import MemoryRefused
 from spacekit.runtime.tracing.recorder import Recorder
 from spacekit.store.spool import Spool
-from spacekit.text import canonical_json, one_line
+from spacekit.text import canonical_json, count, one_line
 
-_OUTCOMES = ("added", "replaced", "duplicate", "superseded", "held", "expired", "erased", "refused")
+_OUTCOMES = (
+    *("added", "replaced", "duplicate", "superseded", "held"),
+    *("expired", "left_out", "erased", "refused"),
+)
+_MOST_REFUSED = 1_000
+"""After so many, a file that will be refused is read no further."""
 
 
 class Options(NamedTuple):
@@ -90,17 +96,15 @@ class MovingIn:
 
     def run(self, file: TextIO) -> MovedIn:
         options, result = self._options, self._result
-        self._embeds = not options.dry_run and self._try_model()
         with closing(Spool()) as spool:
-            for number, value in enumerate(Values(file), 1):
-                self._take_in(spool, number, value)
-            self._reader.require_mapped_fields()
+            self._read(file, spool)
             for context, records in spool.groups():
                 result.contexts += 1
                 spool.replace(context, self._rehearse(context, [_Due.stored(*r) for r in records]))
             result.refused.sort()
             if result.refused and not (options.dry_run or options.skip_invalid):
                 raise self._refusal_of_all()
+            self._embeds = not options.dry_run and self._try_model()
             for context, records in () if options.dry_run else spool.groups():
                 self._write(context, [_Due.stored(*record) for record in records])
             if self._guard.overridden and not options.dry_run:
@@ -121,6 +125,24 @@ class MovingIn:
         self._warn([RunWarning(modes.notice)] if modes.notice else [])
         return embeds
 
+    def _read(self, file: TextIO, spool: Spool) -> None:
+        options, pages = self._options, Pages()
+        for number, value in enumerate(Values(file, pages.note), 1):
+            self._take_in(spool, number, value)
+            is_hopeless = len(self._result.refused) >= _MOST_REFUSED
+            if is_hopeless and not (options.dry_run or options.skip_invalid):
+                raise self._refusal_of_all()
+        self._reader.require_mapped_fields()
+        if options.format == "mem0":
+            pages.require_all()
+            if left_out := (replaced := self._counts["left_out"]) + pages.relations:
+                self._counts["left_out"] = left_out
+                text = (
+                    f"Left out: {count(replaced, 'record')} that mem0 has replaced, and "
+                    f"{count(pages.relations, 'relation')} of its graph."
+                )
+                self._warn([RunWarning(text)])
+
     def _take_in(self, spool: Spool, number: int, value: Value) -> None:
         try:
             if not value.is_json:
@@ -131,9 +153,10 @@ class MovingIn:
             self._refuse(number, value.line, error)
             return
         require_stated_scope(self._memory, context)  # Not this record's fault, so none is kept.
-        if record.has_expired:
-            self._counts["expired"] += 1
+        if record.left_out:
+            self._counts[record.left_out] += 1
             return
+        fact = fact._replace(key_is_id=record.key_is_id)
         self._owners.note(record, scope_values(self._memory, context))
         spool.add(canonical_json(context), _Due(number, value.line, fact, record.folder))
 
@@ -201,7 +224,7 @@ class MovingIn:
         for one in due:
             fact = one.fact
             said = [(fact.key, fact.text), (None, fact.text)]
-            if fact.key and fact.key_is_id:  # The same record, whatever it says now.
+            if fact.key and fact.is_moved_in:  # The same record, whatever it says now.
                 said += [(fact.key, ""), (f"{one.folder}/{fact.key}", "")]
             covering = self._erasures.of_write(binding.places(), context, fact.stated or 0, said)
             if not self._guard.keeps_out(covering):
@@ -229,7 +252,7 @@ class MovingIn:
                 self._counts["duplicate"] += 1
             else:
                 days = fact.retention_days or FOR_GOOD  # The source may have lifted an expiry.
-                new.append(one._replace(fact=fact._replace(key_is_id=True, retention_days=days)))
+                new.append(one._replace(fact=fact._replace(is_moved_in=True, retention_days=days)))
         return new
 
     def _write(self, context: str, due: list[_Due]) -> None:
@@ -287,7 +310,8 @@ class MovingIn:
         message = f"Nothing was remembered, because of item {first.record}. {first.message}"
         help = f"{first.help} To go on without it, pass --skip-invalid."
         if others:
-            help += f" --dry-run lists all {len(others) + 1:,} that would be refused."
+            number = f"{len(others) + 1:,} " if len(others) + 1 < _MOST_REFUSED else ""
+            help += f" --dry-run lists all {number}that would be refused."
         self._trace_as_one_run(MemoryRefused(self._memory.name, message))
         error = RefusedError(f"Line {first.line}: {message}", help)
         error.item = first.record

@@ -6,13 +6,14 @@ list of records, as mem0's `{"results": [...]}` does.
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator, Mapping
 from typing import Any, NamedTuple, TextIO
 
 from spacekit import limits
 from spacekit.errors import RefusedError
 
 _CHUNK = 256 * 1024
+_MOST_AT_ONCE = 8 * 1024 * 1024
 _WRAPPERS = ("results", "items", "memories")
 _SPACE = re.compile(r"[\s\ufeff]*")
 _LIST = re.compile(rf'\[|(\{{)\s*"(?:{"|".join(_WRAPPERS)})"\s*:\s*\[')
@@ -35,39 +36,54 @@ class BrokenFileError(RefusedError):
 
 
 class Values:
-    def __init__(self, file: TextIO) -> None:
+    def __init__(self, file: TextIO, on_wrapper: Callable[[Mapping[str, Any], int], None]) -> None:
+        """`on_wrapper` gets the fields of each object around a list, and the list's length."""
         self._file, self._text, self._at, self._line = file, "", 0, 1
+        self._on_wrapper = on_wrapper
 
     def __iter__(self) -> Iterator[Value]:
         while self._peek():
             if opening := _LIST.match(self._text, self._at):
                 self._move_to(opening.end())
-                yield from self._items()
+                length = yield from self._items()
                 if opening[1]:
-                    self._pass_other_keys()
+                    self._on_wrapper(self._other_fields(), length)
             else:
                 yield from self._whole_value()
 
-    def _items(self) -> Iterator[Value]:
-        is_first = True
+    def _items(self) -> Generator[Value, None, int]:
+        length = 0
         while not self._take("]"):
-            if not (is_first or self._take(",")):
+            if length and not self._take(","):
                 raise BrokenFileError(self._line)
-            is_first, _ = False, self._peek()
-            yield from _unwrapped(self._line, self._required_value())
+            length, _ = length + 1, self._peek()
+            yield from self._unwrapped(self._line, self._required_value())
+        return length
 
-    def _pass_other_keys(self) -> None:
+    def _other_fields(self) -> dict[str, Any]:
+        fields = {}
         while not self._take("}"):
-            for mark in ",:":
-                if not self._take(mark):
-                    raise BrokenFileError(self._line)
-                self._required_value()
+            name = self._value_after(",")
+            fields[str(name)] = self._value_after(":")
+        return fields
+
+    def _value_after(self, mark: str) -> Any:
+        if not self._take(mark):
+            raise BrokenFileError(self._line)
+        return self._required_value()
+
+    def _unwrapped(self, line: int, data: Any) -> Iterator[Value]:
+        lists = [data.get(key) for key in _WRAPPERS] if isinstance(data, dict) else [data]
+        records = next((one for one in lists if isinstance(one, list)), None)
+        if records is not None and isinstance(data, dict):
+            self._on_wrapper(data, len(records))
+        return (Value(line, record) for record in ([data] if records is None else records))
 
     def _whole_value(self) -> Iterator[Value]:
         line, found = self._line, self._value()
         if found and _END_OF_LINE.match(self._text, found[1]):
             self._move_to(found[1])
-            yield from _unwrapped(line, found[0])
+            yield from self._unwrapped(line, found[0])
             return
         end = self._text.find("\n", self._at) + 1 or len(self._text)
         if (
@@ -89,12 +105,13 @@ class Values:
             try:
                 return _decode(self._text, self._at)
             except json.JSONDecodeError as error:
-                may_be_cut = "\n" not in self._text[error.pos :]
+                may_be_cut = self._text.find("\n", error.pos) < 0
             except (ValueError, RecursionError):
                 return None
-            if may_be_cut and len(self._text) - self._at > limits.RECORD_CHARACTERS:
+            room = limits.RECORD_CHARACTERS - (len(self._text) - self._at)
+            if may_be_cut and room <= 0:
                 raise BrokenFileError(self._line, "The record is past the limit of 64 MB.")
-            if not (may_be_cut and self._read(len(self._text))):
+            if not (may_be_cut and self._read(min(len(self._text), room, _MOST_AT_ONCE))):
                 return None
 
     def _take(self, mark: str) -> bool:
@@ -118,9 +135,3 @@ class Values:
         if more := self._file.read(size):
             self._text, self._at = self._text[self._at :] + more, 0
         return bool(more)
-
-
-def _unwrapped(line: int, data: Any) -> Iterator[Value]:
-    lists = [data.get(key) for key in _WRAPPERS] if isinstance(data, dict) else [data]
-    records = next((one for one in lists if isinstance(one, list)), [data])
-    return (Value(line, record) for record in records)

@@ -19,7 +19,7 @@ class RefusedRecord:
 class MovedIn:
     dry_run: bool
     counts: dict[str, int]
-    """The records by the outcome of their `remember`, or as `expired`, `erased` or `refused`."""
+    """The records by the outcome of their `remember`, or by why they have none."""
     contexts: int = 0
     runs: list[str] = field(default_factory=list)
     """One for each context that had something to write."""

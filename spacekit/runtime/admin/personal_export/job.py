@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 
 from spacekit.errors import RefusedError
-from spacekit.runtime.admin import erase_warnings, listing
+from spacekit.runtime.admin import erase_warnings
 from spacekit.runtime.admin.counts import Counts
-from spacekit.runtime.admin.erase_survey import survey
+from spacekit.runtime.admin.erase_survey import Survey, survey
 from spacekit.runtime.admin.personal_export import letter
 from spacekit.runtime.admin.personal_export.own_rows import OwnRows
 from spacekit.runtime.backup.export import Export
@@ -14,7 +14,7 @@ from spacekit.runtime.instance import Instance, log
 from spacekit.runtime.ownership import require_all_instances
 from spacekit.runtime.times import to_datetime
 from spacekit.store.database import Transaction
-from spacekit.store.listing import instances
+from spacekit.store.listing import Selection, instances
 from spacekit.store.transfer import Fields
 from spacekit.text import listed, one_line
 
@@ -25,13 +25,13 @@ class PersonalExport(Export):
     def __init__(
         self,
         instance: Instance,
-        context: listing.Context,
+        wanted: Selection,
         all_instances: bool,
         only_instance: bool,
         as_letter: bool,
     ) -> None:
         super().__init__(instance)
-        self._wanted = listing.selection(instance, None, None, context)
+        self._wanted = wanted
         if not self._wanted.context:
             raise RefusedError("The context is empty, and would match everybody.", "Give a value.")
         self._all_instances, self._only_instance = all_instances, only_instance
@@ -51,11 +51,14 @@ class PersonalExport(Export):
             return letter.lines(self._wanted.context, to_datetime(self.instance.now()), records)
         return super().lines(records)
 
+    def found_in(self, tx: Transaction, wanted: Selection) -> Survey:
+        return survey(tx, wanted)
+
     def rows(self, tx: Transaction) -> Iterator[tuple[str, Fields]]:
         elsewhere, joint = list[str](), set[str]()
         for name in [self.instance.name] if self._only_instance else instances(tx):
             wanted = self._wanted._replace(instance=name)
-            found = survey(tx, wanted)
+            found = self.found_in(tx, wanted)
             if self._all_instances or name == self.instance.name:
                 own = OwnRows(tx, wanted, found, self.instance.now())
                 yield from own.rows()

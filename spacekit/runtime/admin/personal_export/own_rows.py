@@ -1,6 +1,5 @@
 """The rows that an erasure's survey found, less the words that other callers have in them."""
 
-import json
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from typing import TypeVar
@@ -84,7 +83,7 @@ class OwnRows:
             yield from ((table, row) for row in sorted(rows, key=lambda row: row["position"]))
 
     def _is_theirs(self, context: str) -> bool:
-        return bool(self._wanted.context.items() <= json.loads(context).items())
+        return self._wanted.has_context(context)
 
     def _words_of_others(self, versions: list[Row]) -> set[Hashable]:
         """The keys and pairs of metadata that one entry's versions can only have inherited."""

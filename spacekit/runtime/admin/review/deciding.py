@@ -68,6 +68,7 @@ def _write(act: Action, writer: Writer, proposal: ProposalRow, text: str) -> Rem
         replaces=targets,
         stated=min(proposal.stated, act.ledger.now),
         stated_until=None,
+        key_is_id=bool(proposal.key_is_id),
         retention_days=fact.retention_days or (FOR_GOOD if targets else None),
     )
     plan = writer.plan(fact)
