@@ -104,9 +104,10 @@ class _Form(NamedTuple):
         parts = [part for part in pattern.split("/") if part]
         if "/" not in pattern.rstrip("/"):
             parts.insert(0, "**")
+        only_folders = pattern.endswith("/") and not pattern.endswith("/**/")
         if parts[-1:] == ["**"]:
             parts.append("*")
-        return cls(text.startswith("!"), pattern.endswith("/"), tuple(parts))
+        return cls(text.startswith("!"), only_folders, tuple(parts))
 
     def depths(self, names: Sequence[str]) -> Sequence[int]:
         """Each number of a path's first names that it matches, the lowest first."""

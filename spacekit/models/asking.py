@@ -115,20 +115,22 @@ def _value_in(response: ModelResponse) -> object:
     if response.finish_reason == "length":
         raise ValueError("it was cut off")
     if not (calls := response.tool_calls):
-        return _last_object_in(response.text or "")
+        return _object_in(response.text or "")
     if [call.tool_name for call in calls] != [_TOOL]:
         raise ValueError(f"it is not one call of `{_TOOL}`")
     return json.loads(arguments) if isinstance(arguments := calls[0].args, str) else arguments
 
 
-def _last_object_in(text: str) -> object:
+def _object_in(text: str) -> object:
     """Some servers cannot force a tool call, and their models write the JSON amid other words."""
-    value, end = None, 0
+    objects, end = [], 0
     while start := _OBJECT_START.search(text, end):
         value, end = json.JSONDecoder().raw_decode(text, start.start())
-    if value is None:
-        raise ValueError("it has no JSON object")
-    return value
+        objects.append(value)
+    filled = [one for one in objects if any(one.values())] or objects[:1]
+    if not filled or any(one != filled[0] for one in filled):
+        raise ValueError("it is not one JSON object")
+    return filled[0]
 
 
 def _refusal_in(response: ModelResponse) -> str | None:

@@ -1,9 +1,9 @@
 """What the holder of an agent's or a service's token can do. Each call is one run."""
 
+import asyncio
 from dataclasses import asdict
 from typing import Annotated, Any
 
-from anyio.to_thread import run_sync
 from fastapi import Query, Request, Response
 
 from spacekit import NotFoundError, Run
@@ -11,8 +11,9 @@ from spacekit.runtime.admin.holder import Holder
 from spacekit.server import bodies, replies
 from spacekit.server.access import actor_of, router_for, space_of, token_of, while_the_agent_exists
 from spacekit.server.bodies import CallerBody, RunBody
-from spacekit.server.learning_model import LearningModel, without_address
-from spacekit.server.problems import json_response
+from spacekit.server.learning_model import LearningModel, for_a_caller
+from spacekit.server.own_thread import on_own_thread
+from spacekit.server.problems import STOPPING, json_response
 from spacekit.server.replies import page_of
 
 router = router_for("agent", "agent", "service")
@@ -83,10 +84,14 @@ async def learn(request: Request, body: bodies.LearnBody) -> Response:
         name = model.required_name()
         with _run(request, body) as run:
             learned = run.learn(body.messages, name, base_url=model.base_url)
-        failures = list(map(without_address, learned.failures))
+        failures = list(map(for_a_caller, learned.failures))
         return json_response({"run": run.id, **learned.as_dict(), "failures": failures})
 
-    return await run_sync(in_a_run, limiter=model.threads)
+    try:
+        async with model.calls:
+            return await asyncio.wrap_future(on_own_thread(in_a_run))
+    except asyncio.CancelledError:  # The server is stopping, and its time for requests is up.
+        return STOPPING.response()
 
 
 @router.post("/v1/tools", response_model=replies.ToolsReply)

@@ -12,8 +12,8 @@ class LearningModel:
     def __init__(self, name: str | None, base_url: str | None) -> None:
         """Raises now what each call would, as for a missing key."""
         self._name, self.base_url = name, base_url
-        self.threads = CapacityLimiter(most_connections())
-        """Apart from those of other requests, which a slow model must not use up."""
+        self.calls = CapacityLimiter(most_connections())
+        """Each has a thread, also after its caller has hung up."""
         if name is not None:
             from spacekit.models.asking import Asker
 
@@ -31,5 +31,8 @@ class LearningModel:
         return self._name
 
 
-def without_address(failure: str) -> str:
-    return re.sub(r"(?i)\bhttps?://\S+", "its server", failure)
+def for_a_caller(failure: str) -> str:
+    """Without the model's address and its server's words, which may name the operator's account."""
+    return re.sub(
+        r"(?s)(The model '.*?') at \S+ ([^:]*): .*", r"\1 \2. The log says more.", failure
+    )

@@ -70,6 +70,7 @@ WRONG_ORIGIN = Problem(
     403, "wrong_origin", "The request came from another site.", "See --allowed-origin."
 )
 TOO_LARGE = Problem(413, "too_large", "The request is past the limit of 4 MiB.", "Send less.")
+STOPPING = Problem(503, "server_error", "The server is stopping.", "Send the request again.")
 _SERVER_ERROR = Problem(
     500, "server_error", "The server could not serve this request.", "Its operator's log says why."
 )

@@ -62,14 +62,17 @@ class GuardedConnection(H11Protocol):
         super().on_response_complete()
         self._awaited = None
         self._follow()
-        if self._awaited is h11.IDLE and not self.conn.trailing_data[0]:
-            self._is_between_requests = True
-            self._wait(BODY_SECONDS if self.transport.get_write_buffer_size() else IDLE_SECONDS)
 
     def _follow(self) -> None:
         """Start the clock again when the client has finished one part of a request."""
-        if (state := self.conn.their_state) is not self._awaited:
-            self._awaited, self._since = state, time.monotonic()
+        if (state := self.conn.their_state) is self._awaited:
+            return
+        self._awaited, self._since = state, time.monotonic()
+        has_replied = self.cycle is not None
+        if state is h11.IDLE and has_replied and not self.conn.trailing_data[0]:
+            self._is_between_requests = True
+            self._wait(BODY_SECONDS if self.transport.get_write_buffer_size() else IDLE_SECONDS)
+        else:
             self._wait(HEAD_SECONDS if state is h11.IDLE else BODY_SECONDS)
 
     def _wait(self, seconds: float) -> None:

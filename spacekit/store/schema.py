@@ -290,5 +290,6 @@ def _complete_erasures(tx: Transaction) -> None:
 
 
 def touch(tx: Transaction) -> None:
-    """Fail if the store cannot be written to. Nothing is changed."""
-    tx.run("DELETE FROM texts WHERE FALSE")
+    """Fail if the store cannot be written to, as on a full disk. Nothing is changed."""
+    tx.run("INSERT INTO learners (caller, number, expires) VALUES (0, 0, 0)")
+    tx.run("DELETE FROM learners WHERE caller = 0 AND number = 0")

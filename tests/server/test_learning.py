@@ -18,13 +18,17 @@ def said(user, text):
 
 
 def test_it_answers_as_the_command_does(served, tokens, server):
-    server.replies += [Failure(400, "No."), answer(remember=[{"text": "Lives in Lisbon."}])]
+    server.replies += [
+        Failure(400, "No, org-acme."),
+        answer(remember=[{"text": "Lives in Lisbon."}]),
+    ]
     failed, learned, again = (
         served(tokens.service, "POST /v1/learn", said("ann", "I moved.")) for _ in range(3)
     )
     assert "HTTP 400" in failed["failures"][0] and str(server.server_port) not in str(
         failed["failures"]
     )
+    assert "org-acme" not in str(failed) and "org-acme" in served.log()
     assert again["duplicates"] == learned["added"] != [] and learned["input_tokens"] == 100
     for more in ({"model": "other"}, {"base_url": server.url}):
         served(tokens.service, "POST /v1/learn", said("ann", "Hi.") | more, 400)

@@ -2,6 +2,7 @@
 
 import http.client
 import re
+import resource
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -77,11 +78,25 @@ def test_each_request_is_one_line_without_a_users_words(served, tokens):
 def test_an_idle_connection_outlasts_the_time_for_headers(root, tmp_path):
     with serving(write_files(root, FILES), tmp_path / "store.db") as served:
         connection = http.client.HTTPConnection("127.0.0.1", served.port)
-        for pause in (11, 0):
-            connection.request("GET", "/healthz")
-            assert connection.getresponse().read() == b'{"ok":true}'
+        refused = http.client.HTTPConnection("127.0.0.1", served.port)
+        refused.request("POST", "/v1/prompt", headers={"Content-Length": "2"})
+        assert b"unauthorized" in refused.getresponse().read()
+        refused.send(b"{}")  # Its body comes after the reply.
+        for pause, connections in (11, [connection]), (0, [connection, refused]):
+            for one in connections:
+                one.request("GET", "/healthz")
+                assert one.getresponse().read() == b'{"ok":true}'
             time.sleep(pause)
         connection.close()
+        refused.close()
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="It needs prlimit.")
+def test_a_probe_fails_on_a_full_disk(root, tmp_path):
+    with serving(write_files(root, FILES), tmp_path / "store.db") as served:
+        assert health(served) == 200
+        resource.prlimit(served.process.pid, resource.RLIMIT_FSIZE, (4096, 4096))
+        assert health(served) == 503
 
 
 @pytest.mark.parametrize("by", ["id", "key"])

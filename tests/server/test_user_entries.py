@@ -106,7 +106,25 @@ def test_in_a_shared_overlay_each_has_their_own_versions(open_space):
     own.erase(keyed.id, "olga")
     assert "Wombat." in texts(space.store.entries())
     own.erase(None, "olga")
-    assert texts(space.store.entries()) == ["Wombat."]
+    assert texts(space.store.entries()) == ["B.", "Wombat."]
+
+
+def test_in_a_shared_overlay_a_correction_touches_and_shows_nothing_of_anothers(open_space):
+    space = open_space(notes_space("scope: tenant"))
+    with space.run("a", BOB) as run:
+        bobs = run.remember("Bob's.", pin=True).entry
+        keyed = run.remember("Old.", "zqu", metadata={"mail": "zqu"}).entry
+    with space.run("a", ANN) as run:
+        run.remember("Ann's.", replaces=keyed.id)
+        plain = run.remember("Plain.", stated="2020-01-01").entry
+    own = entries_of(space, ANN)
+    with pytest.raises(RefusedError, match="has that text"):
+        own.correct(plain.id, "Bob's.")
+    assert "zqu" not in repr(
+        [own.correct(keyed.id, "New.")[1].entry, own.entries(), own.history(keyed.id)]
+    )
+    assert own.correct(plain.id, pin=True)[1].entry.stated == plain.stated
+    assert bobs in space.store.entries()
 
 
 def test_a_correction_passes_before_write_and_review(open_space):

@@ -160,7 +160,7 @@ class Erasure:
 def carry_out(act: Action, renames: Renames, wanted: Selection, found: Survey) -> set[str]:
     """Erase what a survey has found and locked. Returns what `EntryEraser.erase` does."""
     deleting.drop_proposals(act.tx, found.proposals)
-    broken_merges = EntryEraser(act, renames, found).erase()
+    broken_merges = EntryEraser(act, renames, found, restores_parts=wanted.exact).erase()
     _erase_the_rest(act, wanted, found)
     for key in sorted(wanted.context) if any(found.counts().values()) else ():
         context_index.keep_key(act.tx, key)

@@ -15,7 +15,11 @@ from spacekit.store.rows import Row
 
 
 class EntryEraser:
-    def __init__(self, act: Action, renames: Renames, found: Survey) -> None:
+    def __init__(
+        self, act: Action, renames: Renames, found: Survey, restores_parts: bool = False
+    ) -> None:
+        """`restores_parts` is for an erasure after which no operator can undo a broken merge."""
+        self._restores_parts = restores_parts
         self._act, self._tx, self._ledger = act, act.tx, act.ledger
         self._renames, self._found = renames, found
 
@@ -81,6 +85,14 @@ class EntryEraser:
                 for past in merged:  # Only whoever merged them is erased.
                     if below and past.run == below.run:
                         self._restore(past.row)
+            elif self._restores_parts:
+                rows = [past.row for past in merged]
+                inner = {
+                    p.id for r in rows for p in merges.all_parts(self._tx, [r]) if p.id != r.id
+                }
+                for row in rows:
+                    if row.id not in inner and not entries.current(self._tx, [row.id]):
+                        self._restore(row)
             elif merged:
                 broken_merges.add(max(merged, key=lambda past: past.time).run)
         return broken_merges

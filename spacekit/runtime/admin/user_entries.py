@@ -6,6 +6,7 @@ Ids are whole here, since the start of one could be that of another caller's too
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TextIO
 
 from spacekit.definitions.names import SESSION
@@ -15,7 +16,8 @@ from spacekit.runtime.admin.erase import Erasure, Filters
 from spacekit.runtime.admin.erase_survey import Survey, survey
 from spacekit.runtime.admin.listing import PastVersion
 from spacekit.runtime.admin.personal_export.job import PersonalExport
-from spacekit.runtime.entries.entry import Entry
+from spacekit.runtime.admin.personal_export.own_rows import words_of_others
+from spacekit.runtime.entries.entry import Entry, version_of
 from spacekit.runtime.entries.metadata import Metadata, checked_entry_filter
 from spacekit.runtime.entries.remembered import Remembered
 from spacekit.runtime.ids import is_id
@@ -26,6 +28,7 @@ from spacekit.runtime.runs.startup_checks import Caller
 from spacekit.runtime.times import GivenTime
 from spacekit.store import deleting
 from spacekit.store.database import Transaction
+from spacekit.store.entries import all_versions
 from spacekit.store.listing import Selection, live_page
 from spacekit.store.rows import Address, Row
 from spacekit.store.transfer import Fields
@@ -41,7 +44,8 @@ class UserEntries:
         self._reached = wanted._replace(exact=True, with_merges=False)
 
     def history(self, id: str) -> list[PastVersion]:
-        return listing.past_versions(self._instance, self._reached._replace(entry=id))
+        pasts = listing.past_versions(self._instance, self._reached._replace(entry=id))
+        return [replace(past, entry=self._own_part(past.entry)) for past in pasts]
 
     def entries(
         self,
@@ -72,7 +76,9 @@ class UserEntries:
             words=given.words,
             entry_filter=checked_entry_filter(where, since, until),
         )
-        return listing.live_entries(self._instance, wanted, limit, offset)
+        return list(
+            map(self._own_part, listing.live_entries(self._instance, wanted, limit, offset))
+        )
 
     def correct(
         self,
@@ -85,14 +91,14 @@ class UserEntries:
         if text is None and pin is None:
             raise RefusedError("A correction needs a `text` or a `pin`.", "Give one.")
         row, address = self._live(id)
-        text = row.text if text is None else text
-        if expected_run not in (None, row.run) and text.strip() != row.text:
+        if expected_run not in (None, row.run) and (text or "").strip() != row.text:
             message = "The entry was changed while you were editing it, so nothing was saved."
             raise ConflictError(message, "Read it again, and correct the new version.")
         given = self._caller.context, None, self._session_for(row), address.notebook or None
         request = request_for(self._instance.catalog, self._agent.name, *given, self._caller.review)
         with Run(self._instance, request, False, None) as run:
-            return run.id, run.correct(id, row.version, text, pin)
+            result = run.correct(version_of(row), text, pin)
+        return run.id, replace(result, entry=self._own_part(result.entry, id))
 
     def erase(self, entry: str | None, actor: str, dry_run: bool = False) -> dict[str, int]:
         """One entry, or else all with their sessions and traced inputs. Returns the counts."""
@@ -105,6 +111,17 @@ class UserEntries:
         _OwnExport(self._instance, self._reached, False, True, format != "jsonl").write(
             output, None
         )
+
+    def _own_part(self, entry: Entry, id: str | None = None) -> Entry:
+        """In an overlay that callers share, it may have another's key or metadata."""
+        if self._reached.context.items() <= entry.scope.items():
+            return entry
+        with self._instance.database.read() as tx:
+            words = words_of_others(tx, self._reached, all_versions(tx, [id or entry.id]))
+        metadata = {
+            name: value for name, value in entry.metadata.items() if (name, value) not in words
+        }
+        return replace(entry, key=None if entry.key in words else entry.key, metadata=metadata)
 
     def _live(self, id: str) -> tuple[Row, Address]:
         with self._instance.database.read() as tx:

@@ -15,6 +15,10 @@ from spacekit.runtime.instance import Instance, log
 from spacekit.text import one_line
 
 
+class HookFailedError(RefusedError):
+    """`before_write` gave no answer, so the same write may pass once that is mended."""
+
+
 @dataclass(frozen=True)
 class Write:
     """What an agent is about to write."""
@@ -91,7 +95,8 @@ class Screen:
         try:
             hook = load_hook(self.instance)
         except SpacekitError as error:
-            raise RefusedError(f"The write was refused: {error.message}", error.help) from error
+            message = f"The write was refused: {error.message}"
+            raise HookFailedError(message, error.help) from error
         try:
             answer = hook(self._write_of(change)) if hook else None
         except Exception as error:
@@ -131,4 +136,4 @@ class Screen:
 
 def _failure(how: str) -> RefusedError:
     message = f"The write was refused, because before_write failed: {how}."
-    return RefusedError(message, "Nothing can be written until the application mends that.")
+    return HookFailedError(message, "Nothing can be written until the application mends that.")

@@ -1,6 +1,6 @@
 """Apply one answer of a model to the write set, so that no change of it undoes another."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 from spacekit import personal_data
@@ -8,9 +8,11 @@ from spacekit.definitions.agent import Agent
 from spacekit.errors import ErasedError, RefusedError
 from spacekit.runtime.entries.changes import Fact, Removal, checked_fact
 from spacekit.runtime.entries.entry import EntryVersion
+from spacekit.runtime.entries.hook import HookFailedError
 from spacekit.runtime.entries.write_set import WriteSet
 from spacekit.runtime.entries.writer import Writer
-from spacekit.runtime.learning.dating import Dating
+from spacekit.runtime.erasures import Erasures
+from spacekit.runtime.learning.dating import Turn
 from spacekit.runtime.learning.question import Decisions, FactToKeep
 from spacekit.runtime.learning.result import Learned
 from spacekit.runtime.tools.arguments import is_blank
@@ -26,47 +28,56 @@ class Applier:
         write_set: WriteSet,
         recorder: Recorder,
         shown: Mapping[str, EntryVersion],
-        dating: Dating,
         result: Learned,
     ) -> None:
         """`shown` has the entries that the model saw, by id."""
         self._agent, self._write_set, self._recorder = agent, write_set, recorder
-        self._shown, self._dating, self._result = shown, dating, result
+        self._shown, self._result = shown, result
         self._written: set[str] = set()
         """The ids that this answer has written or merged away so far."""
         self._facts: list[Fact] = []
         self._removals: list[Removal] = []
         self._refusals: list[tuple[str, str]] = []
         self._refused_a_fact = self._held_a_fact = False
+        self.may_pass_later = False
+        """Whether a change was refused only because `before_write` failed."""
 
-    def screen(self, answer: Decisions) -> None:
+    def screen(
+        self, answer: Decisions, turn_of: Callable[[int | None], Turn], erasures: Erasures
+    ) -> None:
         """The first step, outside any transaction: keep the changes that `before_write` passes."""
-        for fact in answer.remember or ():
-            with self._noting_refusal_of_fact(fact.text):
-                self._facts.append(self._write_set.screen(self._dated(fact)))
+        for given in answer.remember or ():
+            with self._noting_refusal_of_fact(given.text):
+                fact = self._write_set.screen(self._dated(_checked(given), turn_of(given.message)))
+                self._refuse_if_erased(fact, erasures)
+                self._facts.append(fact)
         for id in answer.forget or ():
             with self._noting_refusal(f"To forget entry {id}"):
                 if "forget" not in self._agent.tools:
                     raise RefusedError(f"The agent '{self._agent.name}' is not granted `forget`.")
-                if self._is_newer(id):
+                if turn_of(None).ended_before(self._shown[id].stated):
                     raise RefusedError("It was stated after these messages.")
                 self._removals.append(self._write_set.screen(Removal(id)))
 
-    def _dated(self, given: FactToKeep) -> Fact:
+    def _dated(self, fact: Fact, turn: Turn) -> Fact:
         """What was said earlier replaces nothing that was stated since."""
-        fact = _checked(given)
-        corrected = (id for id in fact.replaces if self._shown[id].text != fact.text)
-        if newer := list(filter(self._is_newer, corrected)):
-            reason = "It was stated after these messages, so the fact was kept beside it."
+        corrected = (self._shown[id] for id in fact.replaces if self._shown[id].text != fact.text)
+        if newer := [entry.id for entry in corrected if turn.ended_before(entry.stated)]:
+            reason = "It was stated after the message, so the fact was kept beside it."
             self._refusals += [(f"To replace entry {id}", reason) for id in newer]
             rest = tuple(id for id in fact.replaces if id not in newer)
             fact = fact._replace(replaces=rest, key=None)
-        return fact._replace(
-            stated=self._dating.stated(given.message), stated_until=self._dating.end
-        )
+        return fact._replace(stated=turn.start, stated_until=turn.end)
 
-    def _is_newer(self, id: str) -> bool:
-        return self._dating.is_after_end(self._shown[id].stated)
+    def _refuse_if_erased(self, fact: Fact, erasures: Erasures) -> None:
+        """An application may send a whole thread again after its user has deleted a fact."""
+        if fact.stated is None:
+            return
+        said = [(fact.key, fact.text), (None, fact.text)]
+        places, context = self._write_set.binding.places(), self._recorder.run.context
+        covering = erasures.of_write(places, context, fact.stated, said)
+        if not all(record.target.is_everything for record in covering):
+            raise RefusedError("It was said before an erasure that covers it.")
 
     def apply(self, writer: Writer, answer: Decisions, read_at: int) -> None:
         """Raises a ConflictError, before any change, if an entry is no longer as it was read."""
@@ -128,7 +139,7 @@ class Applier:
         except ErasedError:
             raise
         except RefusedError as error:
-            self._refusals.append((change, error.message))
+            self._note_refusal(change, error)
 
     @contextmanager
     def _noting_refusal_of_fact(self, text: str) -> Iterator[None]:
@@ -138,7 +149,11 @@ class Applier:
             raise
         except RefusedError as error:
             self._refused_a_fact, quoted = True, one_line(shortened(self._redact(text), 80))
-            self._refusals.append((f'To remember "{quoted}"', error.message))
+            self._note_refusal(f'To remember "{quoted}"', error)
+
+    def _note_refusal(self, change: str, error: RefusedError) -> None:
+        self._refusals.append((change, error.message))
+        self.may_pass_later |= isinstance(error, HookFailedError)
 
     def _redact(self, text: str) -> str:
         return personal_data.redact(text, self._write_set.binding.memory.refused_kinds)

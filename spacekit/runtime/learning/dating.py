@@ -1,37 +1,32 @@
-"""When the facts of a conversation were stated, as far as its messages tell."""
+"""When a fact of a conversation was stated, as far as its messages tell."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from spacekit.runtime.learning.messages import Said
-from spacekit.runtime.times import checked_time, last_moment
+from spacekit.runtime.times import SECOND, checked_time, last_moment
+
+_LONGEST_TURN = 5 * 60 * SECOND
 
 
-class Dating(NamedTuple):
-    now: int
+class Turn(NamedTuple):
+    """A message and the reply to it. Without a date, it is now."""
+
+    start: int | None = None
     end: int | None = None
-    """When the whole conversation ended. None stands for now."""
-    piece: Sequence[Said] = ()
-    """The messages that the model is asked about."""
+    """What an agent remembered until then came of this message, and is no newer than it."""
 
     @classmethod
-    def of(cls, pieces: Sequence[Sequence[Said]], now: int) -> "Dating":
-        """The reply to a user's last message is often added without a date."""
-        whole = [said for piece in pieces for said in piece]
-        if not (whole and _last_of_user(whole).time):
-            return cls(now)
-        end = max(last_moment(said.time) or 0 for said in whole)
-        return cls(now, end if 0 < end < now else None)
+    def of(cls, piece: Sequence[Said], message: int | None, now: int) -> "Turn":
+        """That of the message which a model names, or else of the user's last."""
+        users = [said for said in piece if said.role == "user"]
+        said = next((one for one in piece if one.number == message), (users or piece)[-1])
+        start = checked_time("date", said.time)
+        if start is None or not 0 <= start <= now:
+            return cls()
+        later = (last_moment(one.time) for one in users if one.number > said.number)
+        longest = (last_moment(said.time) or start) + _LONGEST_TURN
+        return cls(start, min([longest, *(time for time in later if time and time > start)]))
 
-    def stated(self, message: int | None) -> int | None:
-        """The time of the message that a model names, or else of the user's last."""
-        named = (said for said in self.piece if said.number == message)
-        time = checked_time("date", next(named, _last_of_user(self.piece)).time)
-        return time if time is not None and 0 <= time <= self.now else None
-
-    def is_after_end(self, stated: int) -> bool:
-        return self.end is not None and stated > self.end
-
-
-def _last_of_user(some: Sequence[Said]) -> Said:
-    return next((said for said in reversed(some) if said.role == "user"), some[-1])
+    def ended_before(self, stated: int) -> bool:
+        return self.end is not None and self.end < stated

@@ -1,5 +1,6 @@
 """One call of `learn`. For each piece of the conversation: read, ask the model, then write."""
 
+import re
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 from typing import TYPE_CHECKING
@@ -17,10 +18,11 @@ from spacekit.errors import (
 from spacekit.runtime.entries.answers import check_ids
 from spacekit.runtime.entries.entry import EntryVersion, cost_of_all
 from spacekit.runtime.entries.write_set import WriteSet
+from spacekit.runtime.erasures import Erasures
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.learning import question
 from spacekit.runtime.learning.applying import Applier
-from spacekit.runtime.learning.dating import Dating
+from spacekit.runtime.learning.dating import Turn
 from spacekit.runtime.learning.messages import Said
 from spacekit.runtime.learning.question import Decisions
 from spacekit.runtime.learning.repeats import Repeats
@@ -41,6 +43,7 @@ if TYPE_CHECKING:
 _ENTRY_BUDGET = 20_000
 """The characters of entries that one request shows. They are chosen as by `load: auto`."""
 _MOST_QUESTIONS = 3
+_WORD = re.compile(r"\w{3,}")
 
 
 class Learner:
@@ -58,6 +61,7 @@ class Learner:
         self._recorder, self._alone = recorder, alone
         self._binding, self._result = write_set.binding, Learned()
         self._memory, self.modes = self._binding.memory.name, Modes(instance, logs=False)
+        self._erasures, self._may_do_more_later = Erasures(), False
         if "remember" not in agent.tools:
             message = f"The agent '{agent.name}' is not granted `remember`, which `learn` needs."
             raise RefusedError(message, f"Add it under `memory: tools:` in {agent.path}.")
@@ -72,43 +76,46 @@ class Learner:
             tokens = asker.input_tokens, asker.output_tokens
             result.input_tokens, result.output_tokens = tokens
             with self._alone(), self._recorder.transaction() as tx:
-                is_done = not (earlier or result.failures or result.refused)
+                is_done = not (earlier or result.failures or self._may_do_more_later)
                 digest = repeats.digest(tx) if is_done else None
                 self._recorder.add(MemoryLearned(self._memory, asker.name, *tokens, digest))
         return result
 
     def _learn_from_all(self, pieces: Sequence[Sequence[Said]], asker: "Asker") -> Learned:
-        dating = Dating.of(pieces, self._instance.now())
         for number, piece in enumerate(pieces):
-            before = pieces[number - 1][-1] if number else None
             try:
-                self._learn_until_settled(dating._replace(piece=piece), before, asker)
+                self._learn_until_settled(piece, pieces[number - 1][-1] if number else None, asker)
             except (BadAnswerError, ConflictError) as error:
-                self._fail(piece[0], piece[-1], error)
+                self._fail(piece, piece[-1], error)
             except (ModelError, ErasedError) as error:  # The other pieces would fail alike.
-                self._fail(piece[0], pieces[-1][-1], error)
+                self._fail(piece, pieces[-1][-1], error)
                 break
         return self._result
 
-    def _learn_until_settled(self, dating: Dating, before: Said | None, asker: "Asker") -> None:
+    def _learn_until_settled(
+        self, piece: Sequence[Said], before: Said | None, asker: "Asker"
+    ) -> None:
         """Ask again if another writer has changed an entry that the answer names."""
         for _ in range(_MOST_QUESTIONS - 1):
             with suppress(ConflictError):
-                return self._learn_from(dating, before, asker)
-        return self._learn_from(dating, before, asker)
+                return self._learn_from(piece, before, asker)
+        return self._learn_from(piece, before, asker)
 
-    def _learn_from(self, dating: Dating, before: Said | None, asker: "Asker") -> None:
+    def _learn_from(self, piece: Sequence[Said], before: Said | None, asker: "Asker") -> None:
         with self._alone():
-            read_at, shown = self._instance.now(), self._related_entries(dating.piece)
-        data = question.data(self._binding.memory, shown, dating.piece, before, read_at)
+            read_at, shown = self._instance.now(), self._related_entries(piece)
+        data = question.data(self._binding.memory, shown, piece, before, read_at)
         answer = asker.ask(question.instructions("forget" in self._agent.tools), data, Decisions)
         by_id = {entry.id: entry for entry in shown}
         check_ids(answer.named_ids(), by_id)
-        parts = self._agent, self._write_set, self._recorder
-        applier = Applier(*parts, by_id, dating, self._result)
-        applier.screen(answer)
+        if answer.remember and any(said.time for said in piece):
+            with self._instance.database.read() as tx:
+                self._erasures.catch_up(tx)
+        applier = Applier(self._agent, self._write_set, self._recorder, by_id, self._result)
+        applier.screen(answer, lambda message: Turn.of(piece, message, read_at), self._erasures)
         with self._alone(), self._write_set.writer() as writer:
             applier.apply(writer, answer, read_at)
+        self._may_do_more_later |= applier.may_pass_later
 
     def _related_entries(self, piece: Sequence[Said]) -> list[EntryVersion]:
         if not (own_read := self._agent.read_of(self._memory)):
@@ -129,7 +136,10 @@ class Learner:
         self._recorder.record(event)
         return shown
 
-    def _fail(self, first: Said, last: Said, error: SpacekitError) -> None:
+    def _fail(self, piece: Sequence[Said], last: Said, error: SpacekitError) -> None:
+        first = piece[0]
+        if isinstance(error, ModelError):
+            error.message = _without_quotes_of(piece, error.message)
         span = f"messages {first.number} to {last.number}"
         if first.number == last.number:
             span = f"message {first.number}"
@@ -138,3 +148,10 @@ class Learner:
         self._result.failures.append(failure)
         with self._alone():
             self._recorder.record(MemoryRefused(self._memory, failure))
+
+
+def _without_quotes_of(piece: Sequence[Said], message: str) -> str:
+    """After its colon come the words of a model or its server. They go to logs, and may quote."""
+    words = {word for said in piece for word in _WORD.findall(said.text.casefold())}
+    ours, colon, theirs = message.partition(": ")
+    return ours + colon + _WORD.sub(lambda w: "…" if w[0].casefold() in words else w[0], theirs)

@@ -18,7 +18,7 @@ _SPEAKERS = {
 }
 _SILENT_ROLES = ("system", "developer", "tool", "function", "remove", "data")
 _ROLE_OF_PART = {"user-prompt": "user", "text": "assistant"}
-_TIME_FIELDS = ("timestamp", "created_at", "createdAt", "date")
+_TIME_FIELDS = ("timestamp", "created_at", "createdAt")
 _DETAILS = ("metadata", "additional_kwargs", "response_metadata")
 _LAST_SECOND = 10**11
 """A greater number counts milliseconds, as JavaScript does."""
@@ -38,15 +38,19 @@ def spoken_in(message: object) -> Iterator[Spoken]:
     kind, parts, content = (_field(message, name) for name in ("kind", "parts", "content"))
     if kind in ("request", "response") and isinstance(parts, list | tuple):
         yield from _of_pydantic_ai(message, parts)
-    elif role in _SPEAKERS and isinstance(parts or content, str | list | tuple):
+    elif role in _SPEAKERS and isinstance(content if parts is None else parts, str | list | tuple):
         name = _field(message, "name")
         text = _text_of(parts) or _text_of(content)
         yield Spoken(_SPEAKERS[role], text, name if isinstance(name, str) else None, _time(message))
     elif not _is_silent(role, message):
-        raise RefusedError(
-            "It is in no form that spacekit knows.",
-            'Write each as {"role": "user", "content": "..."}, with the role user or assistant.',
-        )
+        raise _unknown_form()
+
+
+def _unknown_form() -> RefusedError:
+    return RefusedError(
+        "It is in no form that spacekit knows.",
+        'Write each as {"role": "user", "content": "..."}, with the role user or assistant.',
+    )
 
 
 def _role_and_fields(message: object) -> tuple[str, object]:
@@ -73,7 +77,8 @@ def _is_silent(role: str, message: object) -> bool:
     kind = _field(message, "type")
     if _field(message, "role") or not (isinstance(kind, str) and re.fullmatch("[a-z0-9_.]+", kind)):
         return False
-    return kind not in ("message", "text") and not _SPEAKERS.keys() & kind.split("_")
+    has_words = kind in ("message", "text") or isinstance(_field(message, "content"), str)
+    return not (has_words or _SPEAKERS.keys() & kind.split("_"))
 
 
 def _of_pydantic_ai(message: object, parts: Any) -> Iterator[Spoken]:
@@ -94,7 +99,12 @@ def _text_of(content: object) -> str:
             block = _field(block, "content")
         elif kind in ("audio", "input_audio", "output_audio"):
             block = _field(block, "transcript")
-        elif kind in ("text", "input_text", "output_text", None) and not isinstance(block, str):
+        elif kind in ("text", "input_text", "output_text"):
+            text = _field(block, "text")
+            block = _field(text, "value") if _field(text, "value") is not None else text
+            if not isinstance(block, str):
+                raise _unknown_form()
+        elif kind is None and not isinstance(block, str):
             block = None if _field(block, "thought") else _field(block, "text")
         if isinstance(block, str):
             texts.append(block)
@@ -104,7 +114,7 @@ def _text_of(content: object) -> str:
 def _time(message: object) -> date | None:
     holders = (message, *(_field(message, name) for name in _DETAILS))
     given = (_field(holder, name) for holder in holders for name in _TIME_FIELDS)
-    if not (time := next(filter(None, given), None)) or isinstance(time, date):
+    if not (time := next(filter(None, given), _field(message, "date"))) or isinstance(time, date):
         return time or None
     with suppress(ValueError, OverflowError, OSError):
         if re.fullmatch(r"[0-9]{9,13}(\.[0-9]+)?", text := str(time).strip().upper()):

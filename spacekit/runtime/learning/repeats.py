@@ -16,7 +16,7 @@ from spacekit.runtime.learning.messages import Said
 from spacekit.runtime.learning.result import Learned
 from spacekit.runtime.request import Request
 from spacekit.runtime.times import DAY
-from spacekit.runtime.tracing.events import MemoryLearned
+from spacekit.runtime.tracing.events import MemoryLearned, MemoryRefused
 from spacekit.store import context_index, entries, proposals, traces
 from spacekit.store.database import Transaction
 from spacekit.store.listing import Selection, digest_of_writes
@@ -47,13 +47,15 @@ class Repeats:
         return digest(f"{self._asked} {written}")
 
     def earlier_result(self, tx: Transaction) -> Learned | None:
-        """If the call repeats one: the entries which that wrote, and its proposals."""
+        """If the call repeats one: the entries which that wrote, its proposals and refusals."""
         own, now = self._own, self._instance.now()
         runs = context_index.owned_by(tx, "runs", own.instance, own.agents, own.context)
         runs.add("started > ?", now - _REMEMBERED_DAYS * DAY)
         if not (run := traces.run_with(tx, runs, MemoryLearned.type, self.digest(tx))):
             return None
-        events = [json.loads(event.data) for event in traces.events_of(tx, run)]
+        stored = traces.events_of(tx, run)
+        events = [json.loads(event.data) for event in stored]
+        refusals = (json.loads(one.data) for one in stored if one.type == MemoryRefused.type)
         homes = {overlay.id: overlay.address for overlay in self._binding.overlays(tx, now)}
         written = entries.current(tx, {one["entry"] for one in events if "entry" in one}, now)
         ids = {one["proposal"] for one in events if "proposal" in one}
@@ -63,4 +65,8 @@ class Repeats:
             if row.waits(now)
         ]
         in_order = sorted(written.values(), key=lambda row: row.position)
-        return Learned(duplicates=[entry_of(r, homes[r.overlay]) for r in in_order], held=held)
+        return Learned(
+            duplicates=[entry_of(r, homes[r.overlay]) for r in in_order],
+            refused=[one["reason"] for one in refusals],
+            held=held,
+        )

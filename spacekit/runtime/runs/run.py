@@ -10,7 +10,7 @@ from spacekit import limits
 from spacekit.definitions.agent import Agent, Mode
 from spacekit.errors import NotFoundError, RefusedError, SpacekitError, StoreError
 from spacekit.runtime.entries.changes import checked_fact, checked_removal, fact_from
-from spacekit.runtime.entries.entry import Entry
+from spacekit.runtime.entries.entry import Entry, EntryVersion
 from spacekit.runtime.entries.metadata import Metadata
 from spacekit.runtime.entries.remembered import Remembered
 from spacekit.runtime.entries.warnings import RunWarning
@@ -130,11 +130,16 @@ class Run:
             fact = fact._replace(by_model=True) if _by_model else fact
             return self._write_set.apply([fact]).remembered[0]
 
-    def correct(self, id: str, version: int, text: str, pin: bool | None) -> Remembered:
-        """Internal: `remember` in the place of an entry, unless that has changed since."""
+    def correct(self, entry: EntryVersion, text: str | None, pin: bool | None) -> Remembered:
+        """Internal: `remember` in the place of this version, which changes no other entry."""
         with self.tracing_refusal(self.agent.write):
-            fact = checked_fact(text, replaces=id, pin=pin)
-            return self._write_set.apply([fact], {id: version}).remembered[0]
+            fact = checked_fact(entry.text if text is None else text, replaces=entry.id, pin=pin)
+            fact = self._write_set.screen(fact._replace(stated=None if text else entry.stated))
+            with self._write_set.writer() as writer:
+                writer.apply([], {entry.id: entry.version})
+                if writer.plan(fact).repeated:
+                    raise RefusedError("Another entry has that text.", "Delete this one instead.")
+                return writer.apply([fact]).remembered[0]
 
     def remember_many(self, items: Iterable[str | Mapping[str, object]]) -> list[Remembered]:
         """Keep all of the facts or none. An item is a text, or `remember`'s arguments."""

@@ -330,7 +330,7 @@ def test_mem0s_typescript_names_are_read_as_the_python_ones(space, field):
     records = [
         hosted_in_typescript("1", "Away.", "ann", expirationDate="2099-01-01", agentId="x"),
         hosted_in_typescript("2", "Was away.", "bob", expirationDate="2025-02-01"),
-        hosted_in_typescript("3", "Likes tea.", "bob"),
+        hosted_in_typescript("3", "Likes tea.", "bob", metadata={"userId": "ann"}),
     ]
     moved = move(space, records, format="mem0", map={field: "user"})
     assert outcomes(moved) == {"added": 2, "expired": 1}
@@ -368,8 +368,10 @@ def test_hosted_pages_are_taken_only_whole(space):
 
     whole = [*pages("ann"), *pages("bob")]
     for missing in range(len(whole)):
-        with pytest.raises(RefusedError, match="each page"):
+        with pytest.raises(RefusedError, match="lacks a page"):
             move(space, "\n".join(whole[:missing] + whole[missing + 1 :]), **BY_USER)
+    with pytest.raises(RefusedError, match="lacks a page"):
+        move(space, "\n".join([whole[0], whole[0], whole[2]]), **BY_USER)
     assert space.store.entries() == []
     assert outcomes(move(space, f"[{','.join(whole)}]", **BY_USER)) == {"added": 10}
 

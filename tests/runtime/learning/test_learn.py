@@ -11,7 +11,7 @@ from pydantic_ai import messages as pai
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
-from spacekit import RefusedError
+from spacekit import Refuse, RefusedError
 from spacekit.runtime.learning.turn import LAPSE_SECONDS, caller_number, turn_of
 from tests.mock_openai import Call, Failure, Refusal, answer
 from tests.support import (
@@ -72,7 +72,8 @@ def test_a_good_answer_is_applied_traced_and_undone(space, old, server, learn):
 
 
 @pytest.mark.parametrize(
-    "around", ["```json\n%s\n```", "Here is {my} answer: %s", 'Not {"remember": []}, but %s. Done!']
+    "around",
+    ["```json\n%s\n```", "Here is {my} answer: %s", 'Not {"remember": []}, but %s. Or {}.'],
 )
 def test_json_amid_text_is_an_answer_too(learn, around):
     assert texts(learn(around % json.dumps({"remember": [LISBON]})).added) == ["Lives in Lisbon."]
@@ -83,6 +84,7 @@ def test_json_amid_text_is_an_answer_too(learn, around):
     [
         (lambda ids: "I cannot help with that.", "refused"),
         (lambda ids: Refusal("No."), "refused"),
+        (lambda ids: json.dumps({"remember": [LISBON]}) + json.dumps({"forget": ids}), "not one"),
         (lambda ids: '{"remember": [{"text": "Cut."}', "malformed"),
         (lambda ids: "", "mock"),
         (lambda ids: answer(facts=[LISBON]), "malformed"),
@@ -131,7 +133,7 @@ def test_no_change_of_an_answer_undoes_another(space, old, learn):
     facts = [LISBON | {"key": "city"}, {"text": "Lives in Porto too.", "key": "city"}]
     assert learn(answer(remember=facts, forget=[old[0].id])).forgotten == []
     facts = [{"text": "Lives in Faro.", "key": "city"}, {"text": "Left.", "replaces": old[0].id}]
-    assert len(learn(answer(remember=facts, forget=None)).added) == 1
+    assert len(learn(answer(remember=facts, forget=None), messages="More.").added) == 1
     left = ["Left.", "Lives in Faro.", "Lives in Porto too.", "Has a cat."]
     assert texts(space.store.entries()) == left
 
@@ -334,7 +336,7 @@ def test_a_pinned_entry_keeps_its_key_unless_it_is_named(space, learn):
     assert space.store.entries() == [*learned.added, peanut] and learned.added[0].key is None
     assert peanut.id in learned.refused[0] and "is pinned" in learned.refused[0]
     named = {"text": "Nut allergy.", "key": "allergy", "replaces": [peanut.id]}
-    [replaced] = learn(answer(remember=[named])).replaced
+    [replaced] = learn(answer(remember=[named]), messages="More.").replaced
     assert (replaced.id, replaced.key, replaced.pinned) == (peanut.id, "allergy", True)
 
 
@@ -362,9 +364,11 @@ def test_the_model_gets_names_and_dates_and_an_entry_its_messages_date(server, l
 def test_an_old_conversation_takes_nothing_that_was_stated_since(space, old, learn):
     messages = [SAID[0] | {"date": "2024-05-01"}, SAID[1]]
     facts = [LISBON | {"replaces": [old[0].id]}, {"text": "Lives in Faro.", "key": "city"}]
-    learned = learn(answer(remember=facts, forget=[old[1].id]), messages=messages)
+    facts = [fact | {"message": 1} for fact in facts]
+    assert learn(answer(forget=[old[1].id]), messages=messages).refused
+    learned = learn(answer(remember=facts), messages=[*messages, SAID[0]])
     assert texts(space.store.entries()) == ["Has a cat.", "Lives in Berlin.", "Lives in Lisbon."]
-    assert len(learned.refused) == 3 and learned.held == []
+    assert len(learned.refused) == 2 and learned.held == []
 
 
 @pytest.mark.parametrize("review", [False, True])
@@ -397,3 +401,35 @@ def test_a_call_that_was_killed_holds_up_the_next_only_for_a_while(space, learn,
         clock.advance(seconds=LAPSE_SECONDS)
         assert waiting.result(30).added
     abandoned.__exit__(None, None, None)
+
+
+def test_what_a_tool_kept_in_the_same_turn_can_be_replaced(space, learn, clock):
+    messages = [SAID[0] | {"createdAt": clock()}, SAID[1]]
+    clock.advance(seconds=3)
+    moved = space.run("a", SEVEN).remember("Moved.").entry
+    assert learn(answer(remember=[LISBON | {"replaces": moved.id}]), messages=messages).replaced
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_a_thread_that_is_sent_again_brings_back_nothing_erased(space, learn, clock, whole):
+    messages = [SAID[0] | {"createdAt": clock()}]
+    [entry] = learn(answer(remember=[LISBON]), messages=messages).added
+    space.store.erase(**({"context": SEVEN} if whole else {"entry": entry.id}))
+    clock.advance(seconds=1)
+    assert "erasure" in learn(answer(remember=[LISBON]), messages=messages).refused[0]
+    assert learn(answer(remember=[LISBON])).added
+
+
+def test_a_repeat_tells_the_same_refusals_unless_the_hook_had_failed(open_space, server):
+    def check(write):
+        return Refuse("Not that.") if "tea" in write.text else verdicts.pop()
+
+    space, verdicts = open_space(notes_space(), before_write=check), [None, "no verdict"]
+    server.replies += [answer(remember=[LISBON, {"text": "Likes tea."}])] * 2
+    results = [space.run("a").learn(SAID, "mock", base_url=server.url) for _ in range(3)]
+    assert [(len(one.added), len(one.refused)) for one in results] == [(0, 2), (1, 1), (0, 1)]
+
+
+def test_a_failure_does_not_repeat_the_users_words(learn):
+    [failure] = learn(Failure(400, 'Flagged: "Quokkaitis".'), messages="Quokkaitis!").failures
+    assert "Flagged" in failure and "Quokka" not in failure

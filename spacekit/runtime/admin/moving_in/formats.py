@@ -100,7 +100,7 @@ class Reader:
         details, last_day = metadata | others, mem0.last_day(metadata | others)
         user = details.get("user_id", details.get("userId"))
         mapped = {
-            field if field in details else mem0.python_name(field): key
+            name if (name := mem0.python_name(field)) in details else field: key
             for field, key in self._fields.items()
         }
         context = {key: details.pop(field, None) for field, key in mapped.items()}

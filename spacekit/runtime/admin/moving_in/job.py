@@ -139,7 +139,8 @@ class MovingIn:
                 self._counts["left_out"] = left_out
                 text = (
                     f"Left out: {count(replaced, 'record')} that mem0 has replaced, and "
-                    f"{count(pages.relations, 'relation')} of its graph."
+                    f"{count(pages.relations, 'relation')} of its graph. What an earlier import "
+                    "brought stays."
                 )
                 self._warn([RunWarning(text)])
 

@@ -36,8 +36,10 @@ class BrokenFileError(RefusedError):
 
 
 class Values:
-    def __init__(self, file: TextIO, on_wrapper: Callable[[Mapping[str, Any], int], None]) -> None:
-        """`on_wrapper` gets the fields of each object around a list, and the list's length."""
+    def __init__(
+        self, file: TextIO, on_wrapper: Callable[[Mapping[str, Any], Any, int], None]
+    ) -> None:
+        """`on_wrapper` gets the fields around a list, with its first item and its length."""
         self._file, self._text, self._at, self._line = file, "", 0, 1
         self._on_wrapper = on_wrapper
 
@@ -45,20 +47,22 @@ class Values:
         while self._peek():
             if opening := _LIST.match(self._text, self._at):
                 self._move_to(opening.end())
-                length = yield from self._items()
+                first, length = yield from self._items()
                 if opening[1]:
-                    self._on_wrapper(self._other_fields(), length)
+                    self._on_wrapper(self._other_fields(), first, length)
             else:
                 yield from self._whole_value()
 
-    def _items(self) -> Generator[Value, None, int]:
-        length = 0
+    def _items(self) -> Generator[Value, None, tuple[Any, int]]:
+        first, length = None, 0
         while not self._take("]"):
             if length and not self._take(","):
                 raise BrokenFileError(self._line)
-            length, _ = length + 1, self._peek()
-            yield from self._unwrapped(self._line, self._required_value())
-        return length
+            self._peek()
+            line, value = self._line, self._required_value()
+            first, length = first if length else value, length + 1
+            yield from self._unwrapped(line, value)
+        return first, length
 
     def _other_fields(self) -> dict[str, Any]:
         fields = {}
@@ -76,7 +80,7 @@ class Values:
         lists = [data.get(key) for key in _WRAPPERS] if isinstance(data, dict) else [data]
         records = next((one for one in lists if isinstance(one, list)), None)
         if records is not None and isinstance(data, dict):
-            self._on_wrapper(data, len(records))
+            self._on_wrapper(data, next(iter(records), None), len(records))
         return (Value(line, record) for record in ([data] if records is None else records))
 
     def _whole_value(self) -> Iterator[Value]:

@@ -1,5 +1,6 @@
 """What mem0's exports hold: from Python or TypeScript, self-hosted or from the hosted service."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Mapping
@@ -41,11 +42,15 @@ class Pages:
         """How many edges of mem0's graph they have."""
         self._records, self._last_pages = Counter[int](), Counter[int]()
         """By the `count` that a page gives for its whole listing."""
+        self._seen: set[int] = set()
 
-    def note(self, fields: Mapping[str, Any], records: int) -> None:
+    def note(self, fields: Mapping[str, Any], first: object, records: int) -> None:
+        """`first` is the first record, by which a page that was saved twice counts once."""
         if isinstance(relations := fields.get("relations"), list):
             self.relations += len(relations)
-        if type(count := fields.get("count")) is int:
+        count, mark = fields.get("count"), hash(json.dumps(first))
+        if type(count) is int and records and mark not in self._seen:
+            self._seen.add(mark)
             self._records[count] += records
             self._last_pages[count] += not fields.get("next")
 
@@ -53,7 +58,7 @@ class Pages:
         for count, records in self._records.items():
             if records != count * self._last_pages[count]:
                 raise RefusedError(
-                    f"The file does not have each page once: mem0 counted {count:,} records for a "
-                    f"listing, and such pages hold {records:,}. Nothing was remembered.",
-                    "Save every page, one on each line, until `next` is null.",
+                    f"The file lacks a page: mem0 counted {count:,} records for a listing, and the "
+                    f"pages with that count hold {records:,}. Nothing was remembered.",
+                    "Save every page until `next` is null, while nothing writes to mem0.",
                 )

@@ -74,7 +74,10 @@ class OwnRows:
             stored = [("history", past.row, past[1:]) for past in entries.history(tx, [id], now)]
             stored += [("entries", row, ()) for row in entries.current(tx, [id], now).values()]
             versions = [row for _, row, _ in stored]
-            words, lines = self._words_of_others(versions), self._lines_of_others(versions)
+            words, lines = (
+                words_of_others(tx, self._wanted, versions),
+                self._lines_of_others(versions),
+            )
             for table, row, ending in stored:
                 if (row.id, row.version) in wanted:
                     values = (*self._own_part(_without(row, words), lines), *ending)
@@ -84,18 +87,6 @@ class OwnRows:
 
     def _is_theirs(self, context: str) -> bool:
         return self._wanted.has_context(context)
-
-    def _words_of_others(self, versions: list[Row]) -> set[Hashable]:
-        """The keys and pairs of metadata that one entry's versions can only have inherited."""
-        if not any(row.key or row.metadata for row in versions):
-            return set()
-        parts = {part.id for part in merges.all_parts(self._tx, versions)}
-        own, others = set[Hashable](), set[Hashable]()
-        for row in versions + entries.all_versions(self._tx, parts):
-            words = own if self._is_theirs(row.context) else others
-            words.update([row.key] if row.own_key else ())
-            words.update(metadata_in(row.metadata).items() if row.own_metadata else ())
-        return others - own
 
     def _lines_of_others(self, versions: list[Row]) -> set[str]:
         """An edit of a file carries its earlier lines along. These are those that others began."""
@@ -128,6 +119,19 @@ class OwnRows:
         if isinstance(row, Row):
             self._joint_merges.add((row.id, row.version))
         return row._replace(context=context, merged_from=stored_parts(own) if own else None)
+
+
+def words_of_others(tx: Transaction, wanted: Selection, versions: list[Row]) -> set[Hashable]:
+    """The keys and pairs of metadata that one entry's versions can only have inherited."""
+    if not any(row.key or row.metadata for row in versions):
+        return set()
+    parts = {part.id for part in merges.all_parts(tx, versions)}
+    own, others = set[Hashable](), set[Hashable]()
+    for row in versions + entries.all_versions(tx, parts):
+        words = own if wanted.has_context(row.context) else others
+        words.update([row.key] if row.own_key else ())
+        words.update(metadata_in(row.metadata).items() if row.own_metadata else ())
+    return others - own
 
 
 def _without(row: Row, words: set[Hashable]) -> Row:
