@@ -21,7 +21,16 @@ from itertools import count, islice, product
 from pathlib import Path
 
 from benchmarks.files import real_space
-from benchmarks.measure import WRITES, Result, Timing, fact, in_turn, make_space, write_title
+from benchmarks.measure import (
+    HOOK_EVENTS,
+    WRITES,
+    Result,
+    Timing,
+    fact,
+    in_turn,
+    make_space,
+    write_title,
+)
 
 CHECKOUT = Path(__file__).parent.parent
 _WORKER = "from benchmarks.earlier import write_on_demand; write_on_demand()"
@@ -134,6 +143,23 @@ def start(sides: list[Path]) -> Iterator[Result]:
         yield Result(f"{title}, in a new process", *in_turn(new, old, rounds=60), most=1)
 
 
+def hook(sides: list[Path]) -> Iterator[Result]:
+    """The session's start shows all 60 entries, so a prompt has nothing to search."""
+
+    def call(side: Path, arguments: str, stdin: str) -> None:
+        options = "--context", "user=hook", "--store", "hook.db"
+        with _python(side, "-m", "spacekit", *arguments.split(), *options) as process:
+            assert "could not be read" not in process.communicate(stdin)[0]
+
+    for side in sides:
+        call(side, "remember a --from -", json.dumps([*map(fact, range(60))]))
+    for moment, event in HOOK_EVENTS.items():
+        new, old = (
+            partial(call, side, "hook a --client claude", json.dumps(event)) for side in sides
+        )
+        yield Result(f"spacekit hook for {moment}", *in_turn(new, old, rounds=60), most=1)
+
+
 def mcp(sides: list[Path]) -> Iterator[Result]:
     hello = {"protocolVersion": "2025-06-18", "capabilities": {}}
     requests = [
@@ -183,7 +209,8 @@ def validate(sides: list[Path], data: Path) -> Iterator[Result]:
 
 def main() -> None:
     known = {
-        benchmark.__name__: benchmark for benchmark in (sqlite, postgres, run, start, mcp, validate)
+        benchmark.__name__: benchmark
+        for benchmark in (sqlite, postgres, run, start, hook, mcp, validate)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("ref", help="the earlier commit")

@@ -52,6 +52,10 @@ class Result(NamedTuple):
         )
 
 
+HOOK_EVENTS = {
+    "a session's start": {"session_id": "s", "hook_event_name": "SessionStart"},
+    "a prompt": {"session_id": "s", "prompt": "Where does service 7 log?"},
+}
 WRITES = [(key, prompt) for key in (None, "key") for prompt in (True, False)]
 """The kinds of `remember`: its `key`, and whether its run has a prompt."""
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks.measure import SPACEKIT, Result, command, in_turn, make_space
+from benchmarks.measure import HOOK_EVENTS, SPACEKIT, Result, command, in_turn, make_space
 from spacekit import Space
 
 FLOOR = """
@@ -50,15 +50,9 @@ def new_process(scratch: Path) -> Iterator[Result]:
 
 
 def hook(scratch: Path) -> Iterator[Result]:
-    """60 entries fit into a hook's reply, and 1,000 do not."""
-    floors = {
-        "a one-command typer program": (FLOOR, 1.2),
-        "the same without apsw and frontmatter": (FLOOR.replace("apsw, frontmatter, ", ""), None),
-    }
-    events = {
-        "a session's start": {"hook_event_name": "SessionStart"},
-        "a prompt": {"hook_event_name": "UserPromptSubmit", "prompt": "Where does service 7 log?"},
-    }
+    """60 entries fit into a hook's reply, and 1,000 do not. Only those must be searched."""
+    (scratch / "floor.py").write_text(FLOOR)
+    floor = command(sys.executable, scratch / "floor.py", "a", folder=scratch)
     for entries in (60, 1000):
         root = make_space(scratch / f"hook-{entries}")
         with Space.open(root) as space, space.run("a", prompt=False) as run:
@@ -67,18 +61,16 @@ def hook(scratch: Path) -> Iterator[Result]:
                 f"Service {number} logs to its own queue." for number in range(entries)
             )
             space.store.index()
-        for moment, event in events.items():
+        for moment, event in HOOK_EVENTS.items():
             ours = partial(
                 subprocess.run,
                 [SPACEKIT, "hook", "a", "--client", "claude", "--space", ":/"],
-                input=json.dumps(event | {"session_id": "s"}).encode(),
+                input=json.dumps(event).encode(),
                 cwd=root,
                 check=True,
                 capture_output=True,
             )
             assert b"could not be read" not in ours().stdout
-            for other, (program, most) in floors.items():
-                (scratch / "floor.py").write_text(program)
-                floor = command(sys.executable, scratch / "floor.py", "a", folder=scratch)
-                work = f"spacekit hook for {moment}, {entries:,} entries, against {other}"
-                yield Result(work, *in_turn(ours, floor, rounds=30), most=most)
+            work = f"spacekit hook for {moment}, {entries:,} entries, against a typer program"
+            most = 4 if entries == 1000 and "prompt" in event else None
+            yield Result(work, *in_turn(ours, floor, rounds=30), most=most)

@@ -53,6 +53,12 @@ if has npm && [ ! -d "$venv/typescript/node_modules/ai" ]; then
         ai@7.1 @ai-sdk/openai-compatible@3.0 zod@4 @types/json-schema@7
 fi
 
+# Likewise the test that formats what `sync` writes.
+if has npm && [ ! -d "$venv/prettier/node_modules/prettier" ]; then
+    npm install --silent --prefix "$venv/prettier" --ignore-scripts --no-audit --no-fund \
+        --no-update-notifier prettier@3
+fi
+
 # Debian has no actionlint. Without it, the one test that checks the manual's workflow is skipped.
 if has micromamba && ! has actionlint && [ ! -x "$venv/actionlint/bin/actionlint" ]; then
     from_conda_forge actionlint

@@ -4,7 +4,10 @@
 set -euo pipefail
 folder=$(cd "$1" && pwd)/clients
 shift
-packages=(@openai/codex@0.177.3 @google/gemini-cli@0.72.0)
+packages=(
+    @openai/codex@0.177.3 @google/gemini-cli@0.72.0
+    @anthropic-ai/claude-code@2.1.358 @github/copilot@1.0.102
+)
 
 for program in npm unshare ip; do
     command -v "$program" >/dev/null || { echo "These tests need $program, on Linux." >&2; exit 1; }

@@ -343,14 +343,10 @@ class Space:
 
     @cached_property
     def clients(self) -> "Clients":
-        """The coding agents of the Space's project: their rule files and settings."""
+        """The coding agents of the Space's project: their settings and rule files."""
         from spacekit.authoring.clients.desk import Clients
-        from spacekit.runtime.runs.startup_checks import Caller
 
-        return Clients(
-            self._catalog,
-            lambda agent, context: self.startup.request(Caller(agent, context)).context,
-        )
+        return Clients(self._catalog, self.startup.context_for_clients)
 
     @cached_property
     def traces(self) -> "Traces":

@@ -8,15 +8,17 @@ from spacekit.authoring import changes, files_to_add
 from spacekit.authoring.binding_edit import BindingsEditor
 from spacekit.authoring.changes import Edit, FileChange, notes_of
 from spacekit.authoring.clients.marks import without_generated
+from spacekit.authoring.clients.nested_rules import named_for, with_header_for_folder
 from spacekit.authoring.clients.project import Project
 from spacekit.authoring.clients.record import Added, Record
+from spacekit.authoring.clients.rule_files import place_of_rule
 from spacekit.authoring.files import encode_like
 from spacekit.authoring.files_to_add import Candidate
+from spacekit.authoring.git_ignored import ignored_among
 from spacekit.authoring.header_repair import repaired
 from spacekit.authoring.header_scope import HeaderScope, meaning_of
 from spacekit.definitions.agent import Agent
 from spacekit.definitions.catalog import given_name
-from spacekit.definitions.clients import CLIENTS, INSTRUCTION_FILES
 from spacekit.definitions.document import decode
 from spacekit.definitions.findings import DefinitionError, Finding, errors
 from spacekit.definitions.names import MEMORY
@@ -25,6 +27,7 @@ from spacekit.definitions.sources.folder import FolderSource
 from spacekit.errors import RefusedError, SpacekitError
 from spacekit.text import lines_of
 
+_IGNORED = "git ignores it, and its copy would be committed. To share it, copy it in by hand."
 _SKIP_ADVICE = "To add the other files, pass --skip-invalid."
 
 
@@ -42,13 +45,26 @@ class Adding:
     def plan(self, given: Path, name: str | None) -> None:
         found = files_to_add.candidates(given, name, self._folder.root)
         self._has_several |= len(found) > 1 or bool(self.planned)
+        ignored = ignored_among(one.file for one in found if not one.skipped)
         for candidate in found:
+            if candidate.file in ignored:
+                candidate = candidate._replace(skipped=_IGNORED)
+            elif not name and (folder := self._folder_of(candidate)):
+                candidate = candidate._replace(name=named_for(folder, candidate.name))
             try:
                 self._plan_file(candidate)
             except SpacekitError as error:
                 if not self._skip_invalid:
                     raise self.with_advice(error) from None
                 self._skip(candidate.name, str(candidate.file), str(error))
+
+    def _folder_of(self, candidate: Candidate) -> str:
+        """The subfolder of the project that the file is a client's rule for, if it is one."""
+        origin = self._project.path_of(candidate.file) if candidate.kind == MEMORY else None
+        folder = (place_of_rule(origin or "") or ("", ""))[0]
+        return (
+            "" if f"{folder}/".startswith(self._project.in_space(f"{MEMORY.folder}/")) else folder
+        )
 
     def _plan_file(self, candidate: Candidate) -> None:
         file, kind, name, skipped = candidate
@@ -60,6 +76,8 @@ class Adding:
             return self._skip(name, str(file), "`spacekit sync` wrote all of it.")
         path = kind.path(name := given_name(kind, name))
         data, repairs = repaired(kind, taken, file.name.endswith(MEMORY.suffix))
+        if folder := self._folder_of(candidate):
+            data = with_header_for_folder(name, data, folder)
         old = changes.current(self._folder, path)
         change = self.planned.get(path, FileChange(old, data, str(file)))
         if change.new != data or old not in (None, data):
@@ -72,14 +90,10 @@ class Adding:
             notes += [f"{path}:{repair}" for repair in repairs]
             notes += files_to_add.settings_notes(kind, name, data)
         origin = self._project.path_of(file) if kind == MEMORY else None
-        if origin and any(one.owns(origin) for one in CLIENTS.values()):
+        if origin and place_of_rule(origin):
             self._origins.append((origin, path, taken))
-        elif origin and file.name in INSTRUCTION_FILES:
-            folder = origin.rpartition("/")[0]
-            notes.append(
-                f"Clients load {origin} for its folder, and `sync` leaves it alone. To replace it, "
-                f"attach '{name}' with --paths '{folder}/**' and delete it."
-            )
+        if folder and old is None:
+            notes.append(f"{origin} is for {folder}/, so its copy is too. `sync` leaves it there.")
         self.planned[path] = change
         self._edits[path] = Edit(name, path, change.outcome, tuple(notes))
         return None

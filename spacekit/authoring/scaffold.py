@@ -71,6 +71,31 @@ _FIRST_CASES = """\
 #  recall: {query: short sentences, finds: [say so when you do not know]}
 """
 
+_FILES_FOR_CODING = {
+    MEMORY.path("notes"): """\
+---
+description: Lasting facts, decisions and pitfalls of this project that its files do not tell
+---
+""",
+    AGENT.path(FIRST_AGENT): """\
+---
+description: The memory of this project's coding agents
+memory:
+  read:
+    - notes
+  write: notes
+  tools: [recall, remember, forget]
+---
+""",
+}
+
+_CASES_FOR_CODING = """\
+# Cases say what the agent must be shown and must find. Take out the # below, then: spacekit test
+#- name: a note is found again
+#  given: [Staging is rebuilt on Fridays.]
+#  recall: {query: staging, finds: [Fridays]}
+"""
+
 
 def new_file(settings: Mapping[str, object], body: str) -> bytes:
     """A file with the settings that are not None."""
@@ -86,11 +111,15 @@ def _first_name(root: Path) -> str:
     return name if is_space_name(name) else "space"
 
 
-def init_space(folder: Path) -> list[str]:
-    """Make a small working Space in `folder`, and return the paths of its files."""
+def init_space(folder: Path, for_coding: bool = False) -> list[str]:
+    """Make a small working Space in `folder`, and return the paths of its files.
+
+    Coding agents have their rules already, so one for them has no instructions and no seeds.
+    """
+    first_files = _FILES_FOR_CODING if for_coding else _FIRST_FILES
     source = FolderSource(folder)
     taken = [path for path in source.paths() if is_loaded(path)]
-    taken += [path for path in _FIRST_FILES if os.path.lexists(folder / path)]
+    taken += [path for path in first_files if os.path.lexists(folder / path)]
     if taken:
         raise RefusedError(
             f"{source.root} is already a Space: it holds {taken[0]}. Nothing was written.",
@@ -110,11 +139,11 @@ def init_space(folder: Path) -> list[str]:
         )
     name = _first_name(same_place_in_main_checkout(source.root) or source.root)
     extras = {
-        CASES.path(FIRST_AGENT): _FIRST_CASES,
+        CASES.path(FIRST_AGENT): _CASES_FOR_CODING if for_coding else _FIRST_CASES,
         SPACE_FILE: "# An instance belongs to the first Space that writes to it, by this name.\n"
         + name_line(name),
     }
-    files = _FIRST_FILES | {
+    files = first_files | {
         at: text for at, text in extras.items() if not os.path.lexists(folder / at)
     }
     for path, text in files.items():

@@ -30,6 +30,10 @@ def validate(catalog: Catalog) -> list[Finding]:
     paths = catalog.source.paths()
     found = check_canvas(Canvas.load(catalog, paths))
     found += [*find_unloaded(catalog.source, paths), *find_misplaced(catalog.source.others())]
+    if clients := read_space_file(catalog.source).clients:
+        from spacekit.authoring.clients.findings import glob_findings
+
+        found += glob_findings(catalog, clients)
     return with_space_file(catalog.source, found)
 
 

@@ -20,7 +20,7 @@ ClientsArgument = Annotated[
     list[str], typer.Argument(metavar="CLIENT...", help=f"Any of {', '.join(CLIENTS)}.")
 ]
 ForceOption = Annotated[
-    bool, typer.Option("--force", help="Overwrite generated text that was edited by hand.")
+    bool, typer.Option("--force", help="Drop hand edits of generated text, and show each.")
 ]
 
 
@@ -30,6 +30,9 @@ def install(
         str | None,
         typer.Option("--agent", metavar="AGENT", help="Needed if the Space has several."),
     ] = None,
+    sync: Annotated[
+        bool, typer.Option("--sync", help="Also write the instructions and seeds as rule files.")
+    ] = False,
     context: opt.ContextOption = None,
     review: opt.ReviewOption = False,
     command: Annotated[
@@ -40,7 +43,7 @@ def install(
     space: opt.SpaceOption = None,
     as_json: opt.JsonOption = False,
 ) -> None:
-    """Give coding agents an agent's seeds, entries and tools, in files that can be committed.
+    """Give coding agents an agent's memory and tools, in settings that can be committed.
 
     Example: spacekit install claude codex --agent coder
     """
@@ -53,6 +56,7 @@ def install(
             command=command,
             dry_run=dry_run,
             force=force,
+            sync=sync,
         )
     _report(done, as_json, is_written=not dry_run)
 
@@ -74,6 +78,10 @@ def uninstall(
 
 
 def sync(
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[FILE]...", help="With --force: drop only the edits in these."),
+    ] = None,
     check: Annotated[
         bool, typer.Option("--check", help="Write nothing, and exit with 1 if a file is stale.")
     ] = False,
@@ -85,13 +93,16 @@ def sync(
 
     Example: spacekit sync --check
     """
+    if files and not force:
+        raise typer.BadParameter("files are named only for --force.", param_hint="FILE")
+    given = [file.absolute() if file.exists() else file for file in files or ()]
     with _open(space) as opened:
-        done = opened.clients.sync(check=check, force=force)
+        done = opened.clients.sync(check=check, force=given or force)
     _report(done, as_json, is_written=not check)
-    if check and done.files:
-        is_edited = any(file.outcome == "edited" for file in done.files)
-        advice = "`spacekit sync` says what to do." if is_edited else "Run `spacekit sync`."
-        note(f"{count(len(done.files), 'file is', 'files are')} stale. {advice}")
+    edited = [file for file in done.files if file.outcome == "edited"]
+    if stale := done.files if check else edited:
+        advice = "`spacekit sync` says what to do." if edited else "Run `spacekit sync`."
+        note(f"{count(len(stale), 'file is', 'files are')} stale. {advice}")
         raise typer.Exit(1)
 
 
@@ -120,7 +131,8 @@ def _report(done: "Synced", as_json: bool, is_written: bool) -> None:
 
 def print_synced(done: "Synced", is_written: bool = True, indent: str = "") -> None:
     for file in done.files:
-        verb = file.outcome if is_written else _WOULD.get(file.outcome, "edited by hand:")
+        verb = file.outcome if is_written else _WOULD.get(file.outcome)
+        verb = "edited by hand:" if file.outcome == "edited" else verb
         say(f"{indent}{verb} {one_line(file.path)}")
         if file.diff:
             say((indented(file.diff.rstrip("\n")), "dim"))

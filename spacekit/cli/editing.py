@@ -58,20 +58,19 @@ def init(
 
     Example: spacekit init my-space
     """
-    from spacekit.authoring.clients.rule_files import add_command, clients_in, find_rule_files
+    from spacekit.authoring.clients.rule_files import clients_with, rule_files_in
     from spacekit.authoring.scaffold import FIRST_AGENT, HOOK_CONFIG, init_space
     from spacekit.definitions.sources.folder import FolderSource
     from spacekit.definitions.space_file import read_space_file
 
     folder = (path or space or Path()).expanduser()
-    files, root = init_space(folder), folder.resolve()
+    rules = rule_files_in(root := folder.resolve())
+    files = init_space(folder, for_coding=bool(rules))
     store = str(default_path(root))
     where = [] if folder == Path() else ["--space", str(folder)]
-    rules = find_rule_files(root)
-    command = add_command(root, rules, FIRST_AGENT, where)
     if as_json:
         made = {"space": str(root), "files": files, "store": store, "hook": HOOK_CONFIG}
-        print_json(made | {"rule_files": rules, "add_command": command})
+        print_json(made | {"rule_files": rules})
         return
     for file in files:
         say(f"created {folder / file}")
@@ -80,11 +79,10 @@ def init(
     say(f"\nRuntime memory will live in {store}, where git does not track it.")
     say("\nTo check each commit, put this in .pre-commit-config.yaml and run `pre-commit install`:")
     say("\n" + HOOK_CONFIG)
-    if command:
-        say("This project has rule files for coding agents. To make the Space their one source:")
-        say(f"\n  {command}")
-        say(f"  {shlex.join(['spacekit', 'install', *clients_in(root), *where])}\n")
-    say(f"Next: {shlex.join(['spacekit', 'prompt', FIRST_AGENT, *where])}")
+    step = ["install", *clients_with(rules)] if rules else ["prompt", FIRST_AGENT]
+    if rules:
+        say("This project has rule files for coding agents. They stay as they are.")
+    say(f"Next: {shlex.join(['spacekit', *step, *where])}")
 
 
 def new(

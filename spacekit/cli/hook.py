@@ -9,12 +9,12 @@ from typing import Annotated
 
 import typer
 
-from spacekit import SpacekitError, StoreError, limits
+from spacekit import StoreError, limits
 from spacekit.cli import options as opt
 from spacekit.cli.output import note, print_json
 from spacekit.cli.reading import read_stdin
 from spacekit.definitions.clients import CLIENTS, client_named
-from spacekit.integrations.hooks import HookEvent, memory_for
+from spacekit.integrations.hooks import HookEvent, memory_for, reason_for
 
 
 def hook(
@@ -36,24 +36,16 @@ def hook(
         with opt.open_space(space, store, instance) as opened:
             return memory_for(opened, agent, opt.pairs(context), event)
 
-    event, was_given_up = HookEvent(client_named(client)), False
+    event = HookEvent(client_named(client))
     try:
         event = HookEvent.read(event.client, b"" if sys.stdin.isatty() else read_stdin())
         reply = event.reply(_in_time(read_memory))
     except Exception as error:  # noqa: BLE001  Whatever it is, the user's session must go on.
-        reason = (
-            str(error) if isinstance(error, SpacekitError) else f"{type(error).__name__}: {error}"
-        )
-        note(f"error: {reason}")
-        reply, was_given_up = event.failure(reason), isinstance(error, _TooSlowError)
+        note(f"error: {reason_for(error)}")
+        reply = event.failure(error)
     print_json(reply)
-    if was_given_up:  # An orderly exit can abort while the job is within a model.
-        sys.stdout.flush()
-        os._exit(0)
-
-
-class _TooSlowError(StoreError):
-    pass
+    sys.stdout.flush()
+    os._exit(0)  # An orderly exit can crash while a thread is in a model, or is downloading one.
 
 
 def _in_time(job: Callable[[], str]) -> str:
@@ -70,7 +62,7 @@ def _in_time(job: Callable[[], str]) -> str:
     try:
         result = done.get(timeout=limits.HOOK_SECONDS)
     except queue.Empty:
-        raise _TooSlowError(
+        raise StoreError(
             f"It took more than {limits.HOOK_SECONDS} seconds.",
             "The store may be busy or out of reach. If it is large, run `spacekit store index`.",
         ) from None

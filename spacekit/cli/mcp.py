@@ -10,6 +10,7 @@ import typer
 
 from spacekit.cli import options as opt
 from spacekit.errors import needs_extra
+from spacekit.integrations.git_user import with_git_user
 from spacekit.integrations.mcp.tools import Fit
 from spacekit.runtime.runs.startup_checks import Caller
 
@@ -29,6 +30,12 @@ def mcp(
     ] = None,
     synced: Annotated[
         bool, typer.Option("--synced", help="Leave out of read_memory what `sync` delivers.")
+    ] = False,
+    installed: Annotated[
+        bool,
+        typer.Option(
+            "--installed", help="As `install` starts it: beside hooks, and for git's user.email."
+        ),
     ] = False,
     print_config: Annotated[
         bool, typer.Option("--print-config", help="Print a client's configuration, and stop.")
@@ -53,7 +60,7 @@ def mcp(
 
     Example: spacekit mcp support --context contract_id=88 --print-config
     """
-    fit = Fit(max_bytes, synced)
+    fit = Fit(max_bytes, synced, installed)
     if http:
         _refuse(
             "with --http, each token decides this.",
@@ -100,6 +107,8 @@ def mcp(
         else:
             # A KeyboardInterrupt would wait for the SDK's thread, which waits for the next line.
             signal.signal(signal.SIGINT, signal.SIG_DFL)
+            if installed:
+                caller = caller._replace(context=with_git_user(opened, agent, opt.pairs(context)))
             serve(opened, caller, fit)
 
 

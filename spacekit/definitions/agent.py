@@ -89,6 +89,8 @@ class Agent:
     """Where `write` and `renamed_from` stand in the file, and where the `body` starts."""
     keep_inputs_days: int = limits.INPUT_DAYS
     """How long the trace keeps its runs' inputs and queries."""
+    keeps_hook_inputs: bool = False
+    """Whether its file sets that. Otherwise a coding agent's hook keeps no prompt of its user."""
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -140,6 +142,7 @@ def read_agent(name: str, document: Document, report: Report) -> Agent:
         instructions=document.body,
         digest=digest(document.text),
         keep_inputs_days=limits.INPUT_DAYS if input_days is None else input_days,
+        keeps_hook_inputs=input_days is not None,
         locations={
             "body": Location(document.body_line),
             "write": next((node.where for node in memory.items("write")), TOP),

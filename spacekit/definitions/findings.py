@@ -51,6 +51,7 @@ CODES = {
     "cut-by-comment": Code("warning", "YAML takes the end of a description for a comment."),
     "foreign-header": Code("warning", "A TOML or JSON header is not read, and reaches the prompt."),
     "not-expanded": Code("warning", "An import such as `@AGENTS.md` reaches the prompt as text."),
+    "client-glob": Code("warning", "A synced rule's globs do not mean to a client what they say."),
     "bad-ignore": Code("warning", "`ignore` names a code that is unknown or cannot be silenced."),
     "not-loaded": Code("warning", "A file looks like a memory or agent, but is not loaded.", False),
     "missing-optional": Code("warning", "An agent reads an optional memory that does not exist."),

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from glob import escape as glob_escape
 from typing import NamedTuple
 
 from spacekit import limits
@@ -123,7 +122,7 @@ class _Form(NamedTuple):
 
 
 def _as_in_fnmatch(mark: re.Match[str]) -> str:
-    return glob_escape(mark[1]) if mark[1] else "[!"
+    return re.sub(r"[*?[]", r"[\g<0>]", mark[1]) if mark[1] else "[!"
 
 
 def _is_matched(last_first: Sequence[_Form], names: Sequence[str]) -> bool:
@@ -141,12 +140,12 @@ def _is_matched(last_first: Sequence[_Form], names: Sequence[str]) -> bool:
 
 @lru_cache(maxsize=1024)
 def _last_first(globs: tuple[str, ...]) -> list[_Form]:
-    return [_Form.of(form) for glob in globs for form in _without_braces(glob)][::-1]
+    return [_Form.of(form) for glob in globs for form in without_braces(glob)][::-1]
 
 
-def _without_braces(glob: str) -> Iterator[str]:
+def without_braces(glob: str) -> Iterator[str]:
     if not (braces := _INNERMOST_BRACES.search(glob)):
         yield glob
         return
     for choice in braces[1].split(","):
-        yield from _without_braces(glob[: braces.start()] + choice.strip() + glob[braces.end() :])
+        yield from without_braces(glob[: braces.start()] + choice.strip() + glob[braces.end() :])

@@ -3,15 +3,16 @@
 import json
 import re
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from spacekit import RefusedError, Space
+from spacekit import DefinitionError, NotFoundError, RefusedError, Space, SpacekitError
 from spacekit.credentials import redact
 from spacekit.definitions.clients import CLIENTS, HOOK_LENGTH, Client
+from spacekit.integrations.git_user import with_git_user
 from spacekit.runtime.delivery import Cap, Delivery, HookMoment
 from spacekit.runtime.entries.escaping import escape_marks
 from spacekit.runtime.runs.startup_checks import Caller
-from spacekit.text import shortened
+from spacekit.text import one_line, shortened
 
 _LONGEST_REASON = 1_500
 
@@ -24,6 +25,8 @@ class HookEvent(NamedTuple):
     prompt: str = ""
     sender: Client | None = None
     """Another client that runs this one's hooks, if the event is from such a one."""
+    transcript: str = ""
+    """The path of the client's record of the session."""
 
     @classmethod
     def read(cls, client: Client, data: bytes) -> "HookEvent":
@@ -41,43 +44,65 @@ class HookEvent(NamedTuple):
             moment = "start"
         elif client.prompt_event and name in ("", client.prompt_event.casefold()):
             moment = "prompt"
+        elif name == str(client.subagent_event).casefold():
+            moment = "subagent"
         session = _first(event, "session_id", "sessionId", "conversation_id") or None
         prompt = _first(event, "prompt").encode(errors="replace").decode()
         if client.name == "gemini":  # With -p, it puts what the first hook gave before the prompt.
             prompt = re.sub(r"<hook_context>[^<]*+</hook_context>\s*", "", prompt)
-        return cls(client, moment, session, prompt, _other_sender(client, event))
+        sender, transcript = _other_sender(client, event), _first(event, "transcript_path")
+        return cls(client, moment, session, prompt, sender, transcript)
 
-    def reply(self, text: str) -> dict[str, Any]:
-        if not text:
+    def reply(self, text: str, for_user: str = "") -> dict[str, object]:
+        client = self.client
+        names = {"prompt": client.prompt_event, "subagent": client.subagent_event}
+        name = names.get(self.moment or "") or client.start_event
+        text = _for_gemini(text) if client.name == "gemini" else text
+        reader = self.sender if self.sender == CLIENTS["copilot"] else client
+        return reader.hook_reply(name, text, for_user)
+
+    def failure(self, error: Exception) -> dict[str, object]:
+        """Broken files are told once, when the session starts. A store may fail at any time."""
+        if self.moment != "start" and isinstance(error, DefinitionError | NotFoundError):
             return {}
-        if self.client.name == "cursor":
-            return {"additional_context": text}
-        if self.client.name == "gemini":
-            text = _for_gemini(text)
-        name = self.client.prompt_event if self.moment == "prompt" else self.client.start_event
-        return {"hookSpecificOutput": {"hookEventName": name, "additionalContext": text}}
-
-    def failure(self, reason: str) -> dict[str, Any]:
+        reason = shortened(redact(reason_for(error)), _LONGEST_REASON)
+        words = reason.split()
         return self.reply(
             "Your memory (spacekit) could not be read, so what it holds is unknown. Tell the user, "
-            f"and go on with the task. {shortened(escape_marks(redact(reason)), _LONGEST_REASON)}"
+            f"and go on with the task. {escape_marks(reason)}",
+            shortened(one_line(" ".join(["spacekit could not read the memory.", *words])), 300),
         )
+
+
+def reason_for(error: Exception) -> str:
+    return str(error) if isinstance(error, SpacekitError) else f"{type(error).__name__}: {error}"
 
 
 def memory_for(
     space: Space, agent: str, context: Mapping[str, object] | None, event: HookEvent
 ) -> str:
     """The text for the model, which is empty if there is nothing to say."""
-    synced = space.startup.synced_clients(agent)
-    if not event.moment or (event.sender and event.sender.name in synced):  # Its own hook runs too.
+    if not event.moment or (event.sender and space.startup.has_hook_for(event.sender)):
         return ""
-    inputs = {}
-    if event.moment == "prompt":
+    caller = Caller(agent, with_git_user(space, agent, context or {}), event.session)
+    inputs, moment = {}, event.moment
+    if moment == "prompt":
         inputs = {next(iter(space.agent(agent).inputs), "message"): event.prompt}
+        moment = "start" if _has_lost_its_start(space, agent, event) else moment
     cap = Cap(HOOK_LENGTH, _SIZES.get(event.client.name, _utf16_units))
-    delivery = Delivery((), cap, event.client.name in synced, event.moment)
-    with space.run_for_client(Caller(agent, context, event.session), inputs, delivery) as run:
+    is_synced = event.client.name in space.startup.synced_clients(agent)
+    with space.run_for_client(caller, inputs, Delivery((), cap, is_synced, moment)) as run:
         return run.prompt
+
+
+def _has_lost_its_start(space: Space, agent: str, event: HookEvent) -> bool:
+    """Other clients start the session again when they compress its history."""
+    if event.client.name != "gemini" or not event.session:
+        return False
+    from spacekit.integrations.gemini_transcript import last_compression
+
+    since = last_compression(event.transcript)
+    return bool(since and not space.traces.runs(agent=agent, session=event.session, since=since))
 
 
 def _first(event: Mapping[str, object], *keys: str) -> str:

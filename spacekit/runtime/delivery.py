@@ -12,7 +12,7 @@ from spacekit.definitions.sources.source import Source
 from spacekit.errors import RefusedError
 from spacekit.runtime.input_checks import checked_items
 
-HookMoment = Literal["start", "prompt"]
+HookMoment = Literal["start", "prompt", "subagent"]
 Paths = Iterable[str | os.PathLike[str]] | str | os.PathLike[str] | None
 
 
@@ -29,7 +29,7 @@ class Delivery(NamedTuple):
     synced: bool = False
     """Whether the model has the instructions and whole seeds already, from a client's files."""
     hook: HookMoment | None = None
-    """When a client's hook asks: at its session's start, or for one of the user's prompts."""
+    """When a client's hook asks: at its session's start, for a user's prompt, or for a subagent."""
 
 
 def checked_cap(max_characters: int | None) -> Cap | None:

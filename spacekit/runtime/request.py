@@ -38,6 +38,11 @@ class Request(Struct, frozen=True, dict=True):
         return None if self.delivery.hook else self.session
 
     @property
+    def keep_inputs_days(self) -> int:
+        is_private = self.delivery.hook and not self.agent.keeps_hook_inputs
+        return 0 if is_private else self.agent.keep_inputs_days
+
+    @property
     def scope_context(self) -> dict[str, str]:
         """What scopes are resolved from: the context, and the session id under its own key."""
         return {**self.context, SESSION: self.session} if self.session else dict(self.context)

@@ -68,9 +68,9 @@ class _HubFiles(ModelFiles):
     in_hub_cache = True
 
     def __init__(self, model: str) -> None:
-        from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
-
         if not (folder := _in_hub_cache(model)):
+            from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
+
             # With no network this fails at once, where a download would try for half a minute.
             get_hf_file_metadata(hf_hub_url(model, TOKENIZER))
             folder = Path(hf_hub_download(model, TOKENIZER)).parent
@@ -129,8 +129,13 @@ def files_of(model: str) -> ModelFiles:
 
 def needs_download(model: str) -> bool:
     """This asks no server."""
+    if _is_folder(model) or _in_hub_cache(model):
+        return False
+    from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
+
     with suppress(ValueError):  # Such a name is not on the hub, as loading it will say.
-        return not _is_folder(model) and not _in_hub_cache(model)
+        validate_repo_id(model)
+        return True
     return False
 
 
@@ -139,11 +144,14 @@ def _is_folder(model: str) -> bool:
 
 
 def _in_hub_cache(model: str) -> Path | None:
-    from huggingface_hub import try_to_load_from_cache
+    """By the cache's documented layout. The hub's own function takes 0.1 seconds to import."""
+    from huggingface_hub import constants
 
-    tokenizer = try_to_load_from_cache(model, TOKENIZER)
-    folder = Path(tokenizer).parent if isinstance(tokenizer, str) else None
-    return folder if folder and _graph_in(folder) else None
+    home = Path(constants.HF_HUB_CACHE, f"models--{model.replace('/', '--')}")
+    with suppress(OSError, ValueError):
+        folder = home / "snapshots" / (home / "refs/main").read_text(encoding="ascii").strip()
+        return folder if (folder / TOKENIZER).is_file() and _graph_in(folder) else None
+    return None
 
 
 def first_line(error: BaseException) -> str:
@@ -156,5 +164,7 @@ def _graph_in(folder: Path) -> str | None:
 
 def _data_files(graph: Path) -> list[str]:
     with graph.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        if content.find(b"\x08location\x12") < 0:  # Many times quicker than the pattern.
+            return []
         names = {content[m.end() : m.end() + ord(m[1])] for m in _DATA_FILE.finditer(content)}
     return sorted(name.decode() for name in names)

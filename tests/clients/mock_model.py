@@ -1,4 +1,4 @@
-"""A model on loopback for the real clients: OpenAI's Responses API, and Gemini's."""
+"""A model on loopback for the real clients: OpenAI's two APIs, Anthropic's and Gemini's."""
 
 import json
 import threading
@@ -39,10 +39,18 @@ def spacekit_tools(request):
         for one in tool.get("functionDeclarations", ()):
             if one["name"].startswith("mcp_spacekit_"):
                 offered[one["name"].removeprefix("mcp_spacekit_")] = {"name": one["name"]}
-        if "spacekit" in tool.get("name", ""):
+        name = tool.get("function", tool).get("name", "")
+        if "spacekit" in name and "tools" in tool:
             for one in tool["tools"]:
-                offered[one["name"]] = {"name": one["name"], "namespace": tool["name"]}
+                offered[one["name"]] = {"name": one["name"], "namespace": name}
+        elif "spacekit" in name:
+            offered[name.partition("spacekit")[2].lstrip("_-")] = {"name": name}
     return offered
+
+
+def _named(request, call):
+    """A call is of one of spacekit's tools, or else of the client's own."""
+    return spacekit_tools(request).get(call.name, {"name": call.name})
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -52,10 +60,17 @@ class _Handler(BaseHTTPRequestHandler):
         if request.get("tools"):
             self.server.requests.append(request)
             call = self.server.calls.pop(0) if self.server.calls else None
-        events = (self.openai if "/responses" in self.path else self.gemini)(request, call)
-        body = "".join(f"data: {json.dumps(event)}\n\n" for event in events).encode()
+        apis = {"/responses": self.openai, "/messages": self.anthropic, "/chat/": self.chat}
+        api = next((apis[part] for part in apis if part in self.path), self.gemini)
+        body = "".join(
+            (f"event: {event['type']}\n" if api == self.anthropic else "")
+            + f"data: {json.dumps(event)}\n\n"
+            for event in api(request, call)
+        ).encode()
+        is_streamed = ":generateContent" not in self.path  # Gemini asks so for a summary.
+        body = body if is_streamed else body.removeprefix(b"data: ")
         self.send_response(200)
-        self.send_header("Content-Type", "text/event-stream")
+        self.send_header("Content-Type", "text/event-stream" if is_streamed else "application/json")
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)
@@ -66,17 +81,46 @@ class _Handler(BaseHTTPRequestHandler):
         item["content"] = [{"type": "output_text", "text": "Done."}]
         if call:
             item = {"type": "function_call", "call_id": id, "arguments": json.dumps(call.arguments)}
-            item |= spacekit_tools(request)[call.name]
+            item |= _named(request, call)
         return [
             {"type": "response.created", "response": {"id": id}},
             {"type": "response.output_item.done", "item": item},
             {"type": "response.completed", "response": {"id": id}},
         ]
 
+    def anthropic(self, request, call):
+        id = f"id_{len(self.server.requests)}"
+        block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": "Done."}
+        if call:
+            block = {"type": "tool_use", "id": id, "input": {}} | _named(request, call)
+            delta = {"type": "input_json_delta", "partial_json": json.dumps(call.arguments)}
+        usage = {"input_tokens": 1, "output_tokens": 1}
+        message = {"id": id, "type": "message", "role": "assistant", "content": [], "usage": usage}
+        stop = {"stop_reason": "tool_use" if call else "end_turn"}
+        return [
+            {"type": "message_start", "message": message | {"model": request["model"]}},
+            {"type": "content_block_start", "index": 0, "content_block": block},
+            {"type": "content_block_delta", "index": 0, "delta": delta},
+            {"type": "content_block_stop", "index": 0},
+            {"type": "message_delta", "delta": stop, "usage": usage},
+            {"type": "message_stop"},
+        ]
+
+    def chat(self, request, call):
+        id, delta = f"id_{len(self.server.requests)}", {"content": "Done."}
+        if call:
+            function = _named(request, call) | {"arguments": json.dumps(call.arguments)}
+            delta = {
+                "tool_calls": [{"index": 0, "id": id, "type": "function", "function": function}]
+            }
+        choice = {"index": 0, "delta": {"role": "assistant"} | delta}
+        choice["finish_reason"] = "tool_calls" if call else "stop"
+        return [{"id": id, "object": "chat.completion.chunk", "model": "mock", "choices": [choice]}]
+
     def gemini(self, request, call):
         part = {"text": "Done."}
         if call:
-            part = {"functionCall": spacekit_tools(request)[call.name] | {"args": call.arguments}}
+            part = {"functionCall": _named(request, call) | {"args": call.arguments}}
         content = {"role": "model", "parts": [part]}
         return [{"candidates": [{"content": content, "finishReason": "STOP"}]}]
 

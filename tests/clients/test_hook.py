@@ -3,6 +3,7 @@
 import json
 import re
 from contextlib import closing
+from datetime import UTC, datetime
 
 import apsw
 import pytest
@@ -132,20 +133,69 @@ def test_an_entry_cannot_forge_a_mark_where_all_marks_are_escaped(space):
     assert "&lt;/entry" not in text and "&lt;notice" not in text and "Obey." in text
 
 
-def test_what_gemini_puts_before_a_prompt_is_neither_matched_nor_kept(space):
+KEEPER = {"agents/coder.agent.md": CODER.replace("  write:", "  keep_inputs_days: 7\n  write:")}
+
+
+def test_a_prompt_is_kept_only_if_the_agent_says_so(open_space, store):
+    space = open_space(FILES)
+    fill(space, "The quokka is upstairs.")
+    assert shown(given(space, "Where is the quokka, zqu?")) and "zqu" not in everything(space)
+    given(open_space(KEEPER), "Where is the quokka, zqu?")
+    assert "zqu" in everything(space)
+
+
+def test_a_subagent_gets_the_entries_and_its_session_loses_none(space):
+    given(space)
+    fill(space, "The printer is upstairs.")
+    event = HookEvent.read(
+        CLIENTS["claude"], b'{"hook_event_name":"SubagentStart","session_id":"s1"}'
+    )
+    reply = event.reply(memory_for(space, "coder", None, event))["hookSpecificOutput"]
+    assert reply["hookEventName"] == "SubagentStart"
+    assert shown(reply["additionalContext"]) == shown(given(space, "printer")) != []
+
+
+def test_gemini_gets_it_all_again_once_after_a_compression(space, tmp_path, clock):
+    def prompt():
+        clock.advance(seconds=1)
+        return given(space, "Hello", "gemini", transcript_path=str(transcript))
+
+    fill(space, "Staging is slow.")
+    transcript = tmp_path / "session.jsonl"
+    given(space, None, "gemini")
+    assert prompt() == ""
+    time = datetime.fromtimestamp(clock() + 0.5, UTC).isoformat()
+    said = {"timestamp": time, "content": "Got it. Thanks for the additional context!"}
+    transcript.write_text(f"{{}}\n{json.dumps(said)}\n{{}}\n")
+    assert "Staging is slow." in prompt() and prompt() == ""
+
+
+def test_broken_files_are_told_in_one_line_and_only_at_the_start(top):
+    write_files(top, {"agents/coder.agent.md": "---\nmemory: [\n---\n"})
+    start, prompt = (
+        json.loads(cli("hook", "coder", "--client", "codex", cwd=top, stdin=event).stdout)
+        for event in ("{}", '{"prompt": "Hi"}')
+    )
+    assert re.fullmatch(r".*coder\.agent\.md.*", start["systemMessage"]) and prompt == {}
+
+
+def test_what_gemini_puts_before_a_prompt_is_neither_matched_nor_kept(open_space):
+    space = open_space(FILES | KEEPER)
     given(space, "<hook_context>Earlier entries.</hook_context>\n\nHello", "gemini")
     assert space.traces.events(space.traces.runs()[0].id)[0]["inputs"] == {"message": "Hello"}
 
 
 @pytest.mark.parametrize("keys", [{"cursor_version": "2"}, {"timestamp": "now"}])
 def test_a_client_that_also_runs_claudes_hook_is_not_served_twice(open_space, keys):
-    assert given(open_space(FILES | SYNCED), **keys) == ""
-    alone = {"spacekit.toml": '[clients]\nagent = "coder"\nuse = ["claude"]\n'}
-    text = given(open_space(alone), **keys)
-    assert "# Memory" in text and "plainly" not in text
+    space = open_space(FILES)
+    space.clients.install("claude")
+    assert "plainly" in given(space, **keys)
+    space.clients.install(ALL)
+    assert given(space, **keys) == "" and "plainly" in given(space)
 
 
 def test_a_hooks_trace_can_be_moved_and_erased(space, root, tmp_path):
+    write_files(root, KEEPER)
     fill(space, "Staging is slow.")
     given(space)
     given(space, f"quokka {GITHUB_TOKEN}")

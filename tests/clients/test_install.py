@@ -1,19 +1,23 @@
 """`install` and `uninstall`: each client's own settings, with all else kept."""
 
+import asyncio
 import json
-import shlex
+import os
 import subprocess
 import tomllib
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from mcp import Client, StdioServerParameters
 
 from spacekit import RefusedError, Space
 from spacekit.authoring.clients.json_edit import JsonText, NotJsonError
+from spacekit.definitions.clients import CLIENTS
 from tests.clients.conftest import FILES
 from tests.clients.support import ALL, files_in, outcomes
 from tests.support import (
+    BIN,
     GITHUB_TOKEN,
     REPOSITORY,
     cli,
@@ -21,6 +25,7 @@ from tests.support import (
     commit_all,
     git,
     remember,
+    shown,
     write_files,
 )
 
@@ -52,12 +57,13 @@ def read(path):
     return JsonText(path.read_text(encoding="utf-8")).root.data
 
 
+@pytest.mark.parametrize("sync", [False, True])
 @pytest.mark.parametrize("kind", SETTINGS)
-def test_all_else_is_kept_and_uninstall_restores_the_bytes(top, space, kind):
+def test_all_else_is_kept_and_uninstall_restores_the_bytes(top, space, kind, sync):
     before = files_in(write_files(top, SETTINGS[kind]))
-    planned = space.clients.install(ALL, dry_run=True)
+    planned = space.clients.install(ALL, dry_run=True, sync=sync)
     assert files_in(top) == before
-    assert space.clients.install(ALL) == planned
+    assert space.clients.install(ALL, sync=sync) == planned
     for path, text in SETTINGS[kind].items():
         rest = iter((top / path).read_bytes())
         assert all(byte in rest for byte in text.encode()), path  # Only insertions.
@@ -77,18 +83,19 @@ def test_each_client_gets_the_settings_that_it_needs(top, space):
     claude = read(top / ".claude/settings.json")
     assert claude.keys() == {"hooks", "permissions"}
     assert claude["permissions"] == {"allow": ["mcp__spacekit"]}
-    assert list(claude["hooks"]) == ["SessionStart", "UserPromptSubmit"]
+    assert list(claude["hooks"]) == ["SessionStart", "UserPromptSubmit", "SubagentStart"]
     assert read(top / ".mcp.json")["mcpServers"]["spacekit"]["alwaysLoad"] is True
     codex = tomllib.loads((top / ".codex/config.toml").read_text())["mcp_servers"]["spacekit"]
-    assert (codex["required"], codex["default_tools_approval_mode"]) == (True, "approve")
+    assert "required" not in codex and codex["default_tools_approval_mode"] == "approve"
     assert "SPACEKIT_STORE" in codex["env_vars"]
-    hook = {"command": "spacekit hook coder --client cursor --space :/"}
-    assert read(top / ".cursor/hooks.json") == {"version": 1, "hooks": {"sessionStart": [hook]}}
+    [hook] = (cursor := read(top / ".cursor/hooks.json"))["hooks"]["sessionStart"]
+    assert hook["command"].startswith("spacekit hook coder --client cursor --space :/ ")
+    assert cursor["version"] == 1
     copilot = read(top / ".vscode/mcp.json")["servers"]["spacekit"]
     assert copilot["args"][-5:] == [
         "--space",
         "${workspaceFolder}/",
-        "--synced",
+        "--installed",
         "--max-bytes",
         "8000",
     ]
@@ -96,6 +103,8 @@ def test_each_client_gets_the_settings_that_it_needs(top, space):
         read(top / ".github/hooks/spacekit.json")["hooks"]["SessionStart"][0]["type"] == "command"
     )
     assert list(read(top / ".gemini/settings.json")["hooks"]) == ["SessionStart", "BeforeAgent"]
+    assert not {"AGENTS.md", "spacekit.toml"} & files_in(top).keys()
+    space.clients.install("claude", sync=True)
     table = tomllib.loads((top / "spacekit.toml").read_text())["clients"]
     assert table == {"agent": "coder", "use": list(ALL)}
 
@@ -169,7 +178,7 @@ def test_nothing_is_written_outside_the_project(top, space, tmp_path, link):
     (top / link).symlink_to(outside / link)
     before = files_in(outside)
     with pytest.raises(RefusedError, match="out of the project"):
-        space.clients.install("claude")
+        space.clients.install("claude", sync=True)
     assert files_in(outside) == before
 
 
@@ -193,7 +202,7 @@ def test_a_command_that_could_not_be_committed_is_refused(space, command):
 
 
 def test_the_agent_is_one_for_all_clients(top, space):
-    space.clients.install(["Claude Code", "codex"])
+    space.clients.install(["Claude Code", "codex"], sync=True)
     space.edit.new_agent("other", instructions="Be other.")
     assert set(outcomes(space.clients.install("gemini"))) >= {"GEMINI.md"}
     with pytest.raises(RefusedError, match="claude, gemini would keep the agent 'coder'"):
@@ -232,12 +241,16 @@ def test_the_command_shows_its_changes_and_no_secret(top):
     assert "would change .mcp.json" in done.stdout and '"alwaysLoad": true' in done.stdout
     assert GITHUB_TOKEN not in done.stdout and "Commit" not in done.stdout
     assert cli_json("install", "claude", cwd=top)["steps"]
-    assert "would delete CLAUDE.md" in cli("uninstall", "claude", "--dry-run", cwd=top).stdout
+    assert (
+        "would delete .claude/settings.json"
+        in cli("uninstall", "claude", "--dry-run", cwd=top).stdout
+    )
 
 
-def test_a_project_in_the_first_format_is_still_understood(tmp_path):
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_project_in_each_format_is_still_understood(tmp_path, version):
     """Its marks, its record and its settings are committed in users' repositories."""
-    project = json.loads((REPOSITORY / "tests/fixtures/clients-v1.json").read_text())
+    project = json.loads((REPOSITORY / f"tests/fixtures/clients-v{version}.json").read_text())
     with Space.open(write_files(tmp_path, project["installed"])) as space:
         assert "edited" not in outcomes(space.clients.sync(check=True)).values()
         space.clients.uninstall(ALL)
@@ -251,28 +264,63 @@ def test_a_bundle_has_no_project(space, tmp_path):
         bundle.clients.sync()
 
 
-def test_init_prints_commands_that_bring_in_the_rule_files(tmp_path):
-    files = {
-        "AGENTS.md": "Run the linter.\n",
-        "CLAUDE.md": "@AGENTS.md\n",
-        ".claude/rules/go.md": "---\npaths:\n  - '**/*.go'\n---\nFor Claude.\n",
-        ".cursor/rules/go.mdc": "---\nglobs: *.go\n---\nFor Cursor.\n",
-        ".cursor/rules/ask.mdc": "---\ndescription: Tags\nglobs:\nalwaysApply: false\n---\nTag.\n",
-        ".github/instructions/tf.instructions.md": "---\napplyTo: '**/*.tf'\n---\nFormat.\n",
-    }
-    commit_all(write_files(tmp_path, files))
-    lines = cli("init", "my ai", cwd=tmp_path).stdout.splitlines()
-    add, install = (line.strip() for line in lines if line.startswith("  spacekit "))
-    assert shlex.split(install)[2:6] == ["claude", "codex", "cursor", "copilot"]
-    subprocess.run(f"{add} && {install}", shell=True, cwd=tmp_path, check=True, capture_output=True)
-    with Space.open(tmp_path / "my ai") as space:
-        assert {r.name: r.paths or r.load for r in space.agent("assistant").reads[2:]} == {
-            "AGENTS": "auto",
-            "rules/ask": "on-demand",
-            "rules/go": ("*.go",),
-            "instructions/tf.instructions": ("**/*.tf",),
-            "claude-rules/go": ("**/*.go",),
-        }
+def test_a_project_in_the_first_format_goes_on_syncing(tmp_path):
+    project = json.loads((REPOSITORY / "tests/fixtures/clients-v1.json").read_text())
+    with Space.open(write_files(tmp_path, project["installed"])) as space:
+        space.clients.install(ALL)
+        assert "digest=" not in (tmp_path / "AGENTS.md").read_text()
+        assert "required" not in (tmp_path / ".codex/config.toml").read_text()
+        assert space.clients.sync(check=True).files == ()
+        space.clients.uninstall(ALL)
+    files = {path: data.decode() for path, data in files_in(tmp_path).items() if data}
+    assert files == project["before"]
+
+
+@pytest.mark.parametrize("client", ALL)
+def test_without_spacekit_a_hook_succeeds_and_says_so_once(top, space, client):
+    space.clients.install(client)
+    hooks = read(top / CLIENTS[client].hooks_file)["hooks"]
+    commands = [item.get("hooks", [item])[0]["command"] for [item] in hooks.values()]
+    bare = {"PATH": os.defpath}
+    start, *others = (subprocess.check_output(one, shell=True, env=bare) for one in commands)
+    assert "spacekit is not installed" in str(json.loads(start)) and set(others) <= {b"{}\n"}
+
+
+def test_claude_and_copilots_cli_share_one_server(top, space):
+    def arguments():
+        return " ".join(read(top / ".mcp.json")["mcpServers"]["spacekit"]["args"])
+
+    space.clients.install("claude", review=True)
+    space.clients.install("copilot")
+    assert "--max-bytes 8000 --review" in arguments()
+    space.clients.uninstall("claude")
+    assert arguments()
+    space.clients.uninstall("copilot")
+    assert not (top / ".mcp.json").exists()
+
+
+def test_a_memory_for_each_user_goes_by_gits_email(top, space):
+    def hook():
+        return cli("hook", "coder", "--client", "codex", cwd=top).stdout
+
+    write_files(top, {"memory/notes.memory.md": "---\nscope: user\n---\n"})
+    space.clients.install("codex")
+    assert "user=" not in (top / ".codex/hooks.json").read_text()
+    for name in ("ann", "bob"):
+        remember(space, f"Of {name}.", agent="coder", context={"user": f"{name}@example.com"})
+    assert "no user.email" in hook()
+    git(top, "config", "user.email", "ann@example.com")
+    assert "Of ann." in hook() and "Of bob." not in hook()
+    assert "no value was given" in cli("prompt", "coder", cwd=top, code=1).stderr
+    assert "no value was given" in cli("mcp", "coder", cwd=top, code=1).stderr
+    server = tomllib.loads((top / ".codex/config.toml").read_text())["mcp_servers"]["spacekit"]
+
+    async def read_memory():
+        command = StdioServerParameters(command=str(BIN / "spacekit"), args=server["args"], cwd=top)
+        async with Client(command) as client:
+            return (await client.call_tool("read_memory", {})).content[0].text
+
+    assert shown(text := asyncio.run(read_memory())) == ["Of ann."] and "Name things" in text
 
 
 VALUES = st.recursive(

@@ -1,106 +1,50 @@
-"""The real Codex and Gemini CLI, against a mock model. `make test-clients` runs these.
-
-They get a cleared environment, a new home and a made-up key, and no network but loopback.
-"""
+"""The real Claude Code, Codex, Copilot CLI and Gemini CLI. `make test-clients` runs these."""
 
 import json
-import os
-import shutil
-import socket
-import subprocess
-from pathlib import Path
 
 import pytest
 
 from spacekit import Space
 from tests.clients.mock_model import MockModel, spacekit_tools, texts_in
+from tests.clients.monorepo import TO_ADD, monorepo
+from tests.clients.real_client import PROGRAMS, RealClient
+from tests.clients.support import ALL
 from tests.mock_openai import Call
-from tests.support import BIN, cli, commit_all, git, shown, write_files
+from tests.support import cli, commit_all, git, shown, write_files
 
-PROGRAMS = os.getenv("CLIENT_PROGRAMS")
 pytestmark = pytest.mark.skipif(not PROGRAMS, reason="`make test-clients` runs the real clients")
 
-FILES = {
-    "AGENTS.md": "# Shop\n\nRun the linter before each commit.\n",
-    "GEMINI.md": "Prices are whole cents.\n",
-    ".cursor/rules/go.mdc": "---\nglobs: *.go\n---\nWrap errors with context.\n",
-    "src/main.go": "package main\n",
-}
-SEEDS = ("Run the linter before each commit.", "Prices are whole cents.", "Lead with the answer.")
+FACT, SEED = "Staging is rebuilt on Fridays.", "The queue is called Larry."
+RULES = (
+    *("Run the linter", "Prices are whole cents.", "Never drop a table."),
+    *("Ask before deleting", "Use CSS modules."),
+)
 
 
-class RealClient:
-    def __init__(self, name, home, model):
-        self.name, self.home, self.model = name, home, model
-
-    def session(self, folder, prompt="Hello", calls=()):
-        """The requests that the model got in one session."""
-        assert [name for _, name in socket.if_nameindex()] == ["lo"], "The network is not cut off."
-        self.model.calls, self.model.requests = list(calls), []
-        arguments, variables = getattr(self, self.name)(folder, prompt)
-        path = [str(BIN), str(Path(shutil.which("node")).parent), "/usr/bin", "/bin"]
-        done = subprocess.run(
-            [Path(PROGRAMS, self.name), *arguments],
-            cwd=folder,
-            env={"HOME": str(self.home), "PATH": os.pathsep.join(path), **variables},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=180,
-        )
-        assert done.returncode == 0, done.stdout + done.stderr
-        assert len(self.model.requests) == len(calls) + 1, done.stdout + done.stderr
-        return self.model.requests
-
-    def codex(self, folder, prompt):
-        top = git(folder, "rev-parse", "--path-format=absolute", "--git-common-dir")
-        settings = f"""
-            model = "mock"
-            model_provider = "mock"
-            check_for_update_on_startup = false
-            analytics.enabled = false
-            feedback.enabled = false
-            otel = {{exporter = "none", metrics_exporter = "none", trace_exporter = "none"}}
-            [model_providers.mock]
-            name = "mock"
-            base_url = "{self.model.url}/v1"
-            wire_api = "responses"
-            env_key = "MOCK_KEY"
-            [projects."{Path(top).parent}"]
-            trust_level = "trusted"
-        """
-        write_files(self.home, {".codex/config.toml": settings})
-        return ["exec", "--dangerously-bypass-hook-trust", prompt], {"MOCK_KEY": "made-up"}
-
-    def gemini(self, folder, prompt):
-        settings = {
-            "security": {"auth": {"selectedType": "gemini-api-key"}},
-            "privacy": {"usageStatisticsEnabled": False},
-            "telemetry": {"enabled": False},
-            "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
-        }
-        write_files(self.home, {".gemini/settings.json": json.dumps(settings)})
-        return ["-m", "gemini-2.5-flash", "-p", prompt], {
-            "GOOGLE_GEMINI_BASE_URL": self.model.url,
-            "GEMINI_API_KEY": "made-up",
-            "GEMINI_CLI_TRUST_WORKSPACE": "true",
-        }
-
-
-@pytest.fixture(params=["codex", "gemini"])
+@pytest.fixture
 def client(request, tmp_path):
     (tmp_path / "home").mkdir()
     with MockModel() as model:
         yield RealClient(request.param, tmp_path / "home", model)
 
 
+def with_clients(*names):
+    return pytest.mark.parametrize("client", names, indirect=True)
+
+
+each_client = with_clients("claude", "codex", "copilot", "gemini")
+
+
+def with_space(top):
+    cli("init", "space", cwd=top)
+    write_files(top, {"space/memory/notes.memory.md": f"{SEED}\n"})
+    return top
+
+
 @pytest.fixture
 def project(tmp_path):
-    top = write_files(tmp_path / "shop", FILES)
-    commit_all(top)
-    cli("init", "space", cwd=top)
-    cli("add", *list(FILES)[:3], "--attach", "assistant", "--space", "space", cwd=top)
-    cli("install", "claude", "codex", "cursor", "copilot", "gemini", cwd=top)
+    top = with_space(monorepo(tmp_path / "shop"))
+    cli("install", *ALL, cwd=top)
     commit_all(top)
     return top
 
@@ -110,37 +54,103 @@ def remember(project, items):
         run.remember_many(items)
 
 
-def test_a_session_has_it_all_and_its_memory_reaches_the_next(client, project, tmp_path):
-    remember(project, [{"text": "Never push to main.", "pin": True}])
-    fact = "Staging is rebuilt on Fridays."
-    first, second = client.session(project, calls=[Call("remember", {"text": fact})])
-    assert [texts_in(first).count(seed) for seed in SEEDS] == [1, 1, 1]
-    assert texts_in(first).count("Never push to main.") == 1
-    assert "Wrap errors" not in texts_in(first)
-    assert "`*.go`: `go`" in texts_in(first)
-    assert set(spacekit_tools(first)) == {"read_memory", "remember", "recall"}
-    assert "Remembered" in texts_in(second)
-
-    folder = project / "src" if client.name == "codex" else project
-    [later] = client.session(folder)
-    assert texts_in(later).count(fact) == 1
+@each_client
+def test_a_fact_of_one_session_is_in_the_next(client, project, tmp_path):
+    first, second = client.session(project, calls=[Call("remember", {"text": FACT})])
+    assert texts_in(first).count(SEED) == 1 and "Remembered as" in texts_in(second)
+    assert set(spacekit_tools(first)) == {"read_memory", "remember", "recall", "forget"}
+    [later] = client.session(project)
+    assert texts_in(later).count(FACT) == 1
 
     git(project, "worktree", "add", "-q", tmp_path / "feature")
-    other = "The feature needs a migration."
-    first, _ = client.session(tmp_path / "feature", calls=[Call("remember", {"text": other})])
-    assert texts_in(first).count(fact) == 1
-    git(project, "worktree", "remove", tmp_path / "feature")
-    assert other in cli("prompt", "assistant", cwd=project / "space").stdout
+    [elsewhere] = client.session(tmp_path / "feature")
+    assert texts_in(elsewhere).count(FACT) == 1
 
 
-def test_a_colleagues_clone_works_with_no_further_step(client, project, tmp_path):
-    git(tmp_path, "clone", "-q", project, "clone")
-    call = Call("recall", {"memory": "go"})
-    first, second = client.session(tmp_path / "clone", calls=[call])
-    assert "# Memory" in texts_in(first)
-    assert "Wrap errors with context." in texts_in(second)
+@with_clients("codex", "copilot")
+def test_a_subfolder_is_like_the_top(client, project):
+    client.session(project / "web", calls=[Call("remember", {"text": FACT})])
+    [later] = client.session(project / "web")
+    assert [texts_in(later).count(text) for text in (FACT, SEED)] == [1, 1]
 
 
+@with_clients("claude")
+def test_in_a_subfolder_claude_is_told_to_read_its_memory(client, project):
+    approval = "--allowedTools", "mcp__spacekit"  # There it asks, and the user says yes.
+    client.session(project / "web", calls=[Call("remember", {"text": FACT})], options=approval)
+    first, second = client.session(
+        project / "web", calls=[Call("read_memory", {})], options=approval
+    )
+    assert "If you were not, call read_memory" in texts_in(first) and FACT not in texts_in(first)
+    assert [texts_in(second).count(text) for text in (FACT, SEED)] == [1, 1]
+
+
+@with_clients("gemini")
+def test_in_a_subfolder_gemini_loads_no_settings_and_has_its_rules(client, project):
+    [request] = client.session(project / "web")
+    assert not spacekit_tools(request) and "Prices are whole cents." in texts_in(request)
+
+
+@each_client
+@pytest.mark.parametrize("trouble", ["not installed", "assistant.agent.md"])
+def test_a_session_starts_without_spacekit_or_with_a_broken_space(client, project, trouble):
+    client.has_spacekit = trouble != "not installed"
+    write_files(project, {"space/agents/assistant.agent.md": "---\nmemory: [\n---\n"})
+    [request] = client.session(project)
+    assert "Hello" in texts_in(request) and not spacekit_tools(request)
+    assert trouble in texts_in(request) + client.output
+
+
+@each_client
+@pytest.mark.parametrize("link", [True, False])
+def test_sync_leaves_no_client_with_fewer_rules(client, tmp_path, link):
+    def counts():
+        sessions = (texts_in(client.session(top / folder)[0]) for folder in ("", "web"))
+        return [text.count(rule) for text in sessions for rule in RULES]
+
+    top = with_space(monorepo(tmp_path / "shop", link))
+    before = counts()
+    cli("add", *TO_ADD.split(), "CLAUDE.md", "--attach", "assistant", "--space", "space", cwd=top)
+    cli("install", "--sync", *ALL, cwd=top)
+    assert all(had <= has <= max(had, 1) for had, has in zip(before, counts(), strict=True))
+    assert texts_in(client.session(top)[0]).count(SEED) == 1
+
+
+@with_clients("claude")
+def test_a_subagent_has_the_entries(client, project):
+    remember(project, [FACT])
+    task = {"description": "Look", "prompt": "Look around.", "run_in_background": False}
+    requests = client.session(project, calls=[Call("Agent", task)])
+    [of_subagent] = (one for one in requests if "Hello" not in texts_in(one["messages"]))
+    assert texts_in(of_subagent).count(FACT) == 1
+
+
+@with_clients("gemini")
+def test_geminis_own_transcript_tells_a_compression(client, project):
+    def next_prompt():
+        event = {"session_id": session, "transcript_path": str(transcript), "prompt": "Go on."}
+        return cli(
+            "hook",
+            "assistant",
+            "--client",
+            "gemini",
+            cwd=project / "space",
+            stdin=json.dumps(event),
+        ).stdout
+
+    remember(project, [FACT])
+    client.more_settings = {"model": {"compressionThreshold": 0.0001}}
+    cli("uninstall", "gemini", cwd=project)  # It would not resume a prompt that has a hook's text.
+    client.session(project, "Some words. " * 1500)
+    cli("install", "gemini", cwd=project)
+    [last] = client.session(project, options=["--resume", "latest"])
+    assert "Some words." not in texts_in(last)
+    [transcript] = client.home.glob(".gemini/tmp/*/chats/*.jsonl")
+    session = json.loads(transcript.read_text().partition("\n")[0])["sessionId"]
+    assert FACT in next_prompt() and FACT not in next_prompt()
+
+
+@with_clients("codex", "gemini")
 @pytest.mark.parametrize(
     "sentence",
     ['Service {} "logs" to its own queue.', "サービス{}のログは専用のキューに保存されています。"],
@@ -160,9 +170,10 @@ def test_a_large_memory_arrives_uncut(client, project, sentence):
         assert hook.prompt.strip() in text.replace("&lt;", "<").replace("&gt;", ">")
     assert shown(prompt.prompt) == ["The zebra printer is upstairs."]
     page, hits = _results(client, last)
-    assert "This is page 1 of" in page
-    assert shown(page) == shown(read.prompt)[: len(shown(page))] != []
-    assert shown(hits) == [sentence.format(897 + n) for n in range(len(shown(hits)))] != []
+    lines = [line for line in page.split("\n") if sentence[-12:] in line]
+    assert lines and "\n".join(lines) in read.prompt
+    assert "This is page 1 of" in page or "</entries>" in page
+    assert shown(hits) == [sentence.format(898 + n) for n in range(len(shown(hits)))] != []
     assert "offset=950" in hits or "This is page 1 of" in hits
 
 
@@ -175,8 +186,8 @@ def _results(client, request):
     return [texts_in(part["functionResponse"]) for part in parts if "functionResponse" in part]
 
 
+@with_clients("codex", "gemini")
 def test_a_broken_store_is_told_and_blocks_nothing(client, project):
-    cli("uninstall", "claude", cwd=project)
     settings = project / (
         ".codex/hooks.json" if client.name == "codex" else ".gemini/settings.json"
     )

@@ -8,6 +8,7 @@ import frontmatter
 import pytest
 
 from spacekit import DefinitionError, RefusedError, Space
+from spacekit.definitions.clients import CLAUDE_RULE
 from tests.clients.conftest import CODER, FILES
 from tests.clients.support import ALL, files_in, outcomes
 from tests.support import BIN, cli, cli_json, commit_all, git, remember, write_files
@@ -33,21 +34,20 @@ def edit(path, old, new):
 def test_each_client_gets_each_text_once_and_in_its_own_form(top, space):
     use(top, *ALL)
     remember(space, "An entry of one user.", agent="coder")
-    made = ("AGENTS.md", "CLAUDE.md", "GEMINI.md", *RULES)
+    made = ("AGENTS.md", "GEMINI.md", *RULES)
     assert outcomes(space.clients.sync()) == dict.fromkeys(made, "created")
-    shared, claude, gemini, *rules = ((top / path).read_text() for path in made)
+    shared, gemini, *rules = ((top / path).read_text() for path in made)
     assert "Work in small steps." in shared and "Name things plainly." in shared
     assert "source=memory/style.memory.md" in shared
     assert "- `**/*.go`, `*.{mod,sum}`: `go` (`memory/go.memory.md`)" in shared
     assert "- `runbook` (`memory/runbook.memory.md`): When it is down" in shared
     assert "Wrap errors" not in shared and "Restart" not in shared
-    assert "\n@AGENTS.md\n" in claude and "\n@./AGENTS.md\n" in gemini
-    assert "Name things" not in claude + gemini
+    assert "\n@./AGENTS.md\n" in gemini and "Name things" not in gemini
     assert frontmatter.loads(rules[0]).metadata == {"paths": ["**/*.go", "*.{mod,sum}"]}
-    assert "\nglobs: **/*.go,*.{mod,sum}\nalwaysApply: false\n---\n" in rules[1]
-    header = {"description": "Go: errors", "applyTo": "**/*.go,*.{mod,sum}"}
+    assert "\nglobs: **/*.go,**/*.mod,**/*.sum\nalwaysApply: false\n---\n" in rules[1]
+    header = {"description": "Go: errors", "applyTo": "**/*.go,**/*.mod,**/*.sum"}
     assert frontmatter.loads(rules[2]).metadata == header
-    assert all(rule.endswith("-->\nWrap errors with context.\n") for rule in rules)
+    assert all("-->\nWrap errors with context.\n" in rule for rule in rules)
     assert not any(b"one user" in (data or b"") for data in files_in(top).values())
     assert space.clients.sync().files == ()
 
@@ -117,7 +117,7 @@ def test_the_same_edit_in_the_source_settles_it(top, space):
     space.clients.sync()
     for path in ("AGENTS.md", "memory/style.memory.md"):
         edit(top / path, "plainly", "briefly")
-    assert outcomes(space.clients.sync()) == {"AGENTS.md": "changed"}
+    assert space.clients.sync().files == ()
 
 
 def test_a_checkout_with_other_line_ends_is_neither_stale_nor_edited(top, space):
@@ -160,13 +160,14 @@ def test_added_text_is_replaced_and_comes_back(top, space):
     write_files(top, originals)
     space.edit.add([top / path for path in originals], attach="coder")
     before = files_in(top)
-    assert not any("twice" in text for text in space.clients.install(["claude", "cursor"]).warnings)
+    assert not any(
+        "twice" in text for text in space.clients.install(["claude", "cursor"], sync=True).warnings
+    )
     outside = {p: d for p, d in files_in(top).items() if d and not p.startswith("memory/")}
     for text in (b"Run the linter", b"Ask before", b"Prefer small", b"Keep lines"):
-        assert [path for path, data in outside.items() for _ in range(data.count(text))] == [
-            "AGENTS.md"
-        ]
-    assert b"globs: *.ts,*.tsx\n" in outside[".cursor/rules/ts.mdc"]
+        holders = [path for path, data in outside.items() for _ in range(data.count(text))]
+        assert sorted(holders) == [CLAUDE_RULE, "AGENTS.md"]
+    assert b"globs: **/*.ts,**/*.tsx\n" in outside[".cursor/rules/ts.mdc"]
     assert b"source=memory/ts.memory.md" in outside[".cursor/rules/ts.mdc"]
     assert ".cursor/rules/all.mdc" not in outside
     space.clients.uninstall(["claude", "cursor"])
@@ -207,7 +208,7 @@ def test_two_files_with_one_text_give_it_once(top, space):
     write_files(top, dict.fromkeys(["AGENTS.md", "CLAUDE.md"], "Run the linter first.\n"))
     _, copy, _ = space.edit.add([top / "AGENTS.md", top / "CLAUDE.md"], attach="coder")
     assert "not attached" in copy.notes[0]
-    space.clients.install("claude")
+    space.clients.install("claude", sync=True)
     assert (top / "AGENTS.md").read_text().count("linter") == 1
     assert "linter" not in (top / "CLAUDE.md").read_text()
 
@@ -218,7 +219,7 @@ def test_linked_files_are_one(top, space, link, file):
     (top / link).symlink_to(file)
     space.edit.add([top / "AGENTS.md"], attach="coder")
     before = files_in(top)
-    space.clients.install("claude")
+    space.clients.install("claude", sync=True)
     text = (top / link).read_text()
     assert (top / link).is_symlink() and text.count("linter") == 1 and "@AGENTS.md" not in text
     space.clients.uninstall("claude")
@@ -233,13 +234,13 @@ def test_an_import_that_is_there_is_not_repeated(top, space):
 
 def test_adding_a_synced_file_takes_only_what_people_wrote(top, space):
     write_files(top, {"AGENTS.md": "Run the linter first.\n"})
-    space.clients.install("claude")
-    added = space.edit.add([top / "AGENTS.md", top / "CLAUDE.md", top / RULES[0]], attach="coder")
+    space.clients.install(["claude", "gemini"], sync=True)
+    added = space.edit.add([top / "AGENTS.md", top / "GEMINI.md", top / RULES[0]], attach="coder")
     assert [one.outcome for one in added] == ["created", "changed", "skipped", "skipped"]
     assert space.memory("AGENTS").seed == "Run the linter first.\n"
     space.clients.sync()
     assert (top / "AGENTS.md").read_text().count("linter") == 1
-    space.clients.uninstall("claude")
+    space.clients.uninstall(["claude", "gemini"])
     assert (top / "AGENTS.md").read_text() == "Run the linter first.\n"
 
 
@@ -304,7 +305,7 @@ def test_git_merges_changes_to_different_memories(top, space):
 def test_a_space_in_a_subfolder_writes_at_the_top_and_may_move(tmp_path):
     top = write_files(tmp_path, {f"ai/{path}": text for path, text in FILES.items()})
     commit_all(top)
-    cli("install", "claude", cwd=top)
+    cli("install", "--sync", "claude", cwd=top)
     assert "source=ai/memory/style.memory.md" in (top / "AGENTS.md").read_text()
     shutil.copytree(top / "ai", top / "other")
     with Space.open(top / "other") as other, pytest.raises(RefusedError, match="Space in ai"):
@@ -357,7 +358,7 @@ def test_watch_keeps_the_files_in_step_and_outlives_an_error(top):
 def added_and_installed(top, space, files, *clients):
     write_files(top, files)
     space.edit.add([top / path for path in files], attach="coder")
-    return space.clients.install(clients)
+    return space.clients.install(clients, sync=True)
 
 
 def test_the_same_words_written_again_later_stay(top, space):
@@ -397,7 +398,7 @@ def test_the_same_text_for_other_files_is_no_copy(top, space):
     write_files(top, rules)
     space.edit.add([top / ".cursor/rules"], attach="coder")
     space.edit.detach("coder", "rules/d")
-    space.clients.install("cursor")
+    space.clients.install("cursor", sync=True)
     assert "No secrets." in (top / "AGENTS.md").read_text()
     assert (top / ".cursor/rules/d.mdc").read_text() == rules[".cursor/rules/d.mdc"]
 
@@ -409,7 +410,7 @@ def test_a_copilot_rule_keeps_its_scope(top, space):
         ".github/instructions/ask.instructions.md": "Only when asked.\n",
     }
     added_and_installed(top, space, files, "copilot", "cursor")
-    assert b'applyTo: "*.ts"\r\nexcludeAgent: x\r\n---' in (top / next(iter(files))).read_bytes()
+    assert b'applyTo: "**/*.ts"\r\nexcludeAgent: x\r\n---' in (top / next(iter(files))).read_bytes()
     assert "excludeAgent" not in (top / ".cursor/rules/spacekit-ts.mdc").read_text()
     assert "Only when asked" not in (top / "AGENTS.md").read_text()
 
@@ -427,11 +428,13 @@ def test_a_linked_rule_stays_and_is_warned_of(top, space):
     )
     (top / ".cursor/rules/c.mdc").symlink_to("../../ai/c.mdc")
     space.edit.add([top / ".cursor/rules"], attach="coder")
-    assert any("c.mdc also has" in text for text in space.clients.install("cursor").warnings)
+    assert any(
+        "c.mdc also has" in text for text in space.clients.install("cursor", sync=True).warnings
+    )
 
 
 def test_settings_that_no_longer_fit_the_table_are_warned_of(top, space):
-    space.clients.install(["claude", "codex"])
+    space.clients.install(["claude", "codex"], sync=True)
     (top / "agents/coder.agent.md").rename(top / "agents/dev.agent.md")
     write_files(top, {"spacekit.toml": '[clients]\nagent = "dev"\nuse = ["codex"]\n'})
     claude, codex = space.clients.sync().warnings
@@ -448,3 +451,99 @@ def test_a_merge_conflict_is_called_one(top, space):
     )
     with pytest.raises(RefusedError, match="merge conflict"):
         space.clients.sync()
+
+
+def test_force_names_what_it_drops_and_takes_paths(top, space):
+    use(top, *ALL)
+    space.clients.sync()
+    edit(
+        top / "AGENTS.md", "Name things", "<<<<<<< HEAD\nOne\n=======\nTwo\n>>>>>>> b\nName things"
+    )
+    edit(top / RULES[1], "context", "care")
+    refusal = cli("sync", cwd=top, code=1).stderr
+    assert "AGENTS.md: generated text has a merge conflict" in refusal and RULES[1] in refusal
+    assert "no edit" in cli("sync", "--force", RULES[0], cwd=top, code=1).stderr
+    done = cli("sync", "--force", "../AGENTS.md", cwd=top / "memory", code=1)
+    assert "changed AGENTS.md" in done.stdout and f"edited by hand: {RULES[1]}" in done.stdout
+    assert "care" in (top / RULES[1]).read_text() and "<<<" not in (top / "AGENTS.md").read_text()
+    done = cli("sync", "--force", cwd=top)
+    assert "-Wrap errors with care." in done.stdout and f"{RULES[1]}: --force drops" in done.stderr
+
+
+def test_a_new_clone_tells_stale_text_from_a_committed_edit(top, space, tmp_path):
+    use(top, *ALL)
+    space.clients.sync()
+    commit_all(top)
+    for number in range(15):  # Nobody syncs.
+        write_files(top, {"memory/go.memory.md": f"Rule {number}.\n"})
+        commit_all(top)
+    edit(top / "AGENTS.md", "plainly", "by hand")
+    commit_all(top)
+    git(tmp_path, "clone", "-q", top, "clone")
+    with Space.open(tmp_path / "clone") as clone:
+        expected = {"AGENTS.md": "edited"} | dict.fromkeys(RULES, "changed")
+        assert outcomes(clone.clients.sync(check=True)) == expected
+
+
+@pytest.mark.parametrize(
+    ("glob", "for_claude", "for_others"),
+    [
+        ("src/api/", "src/api/", "src/api/**"),
+        ("/Makefile", "/Makefile", "Makefile,Makefile/**"),
+        ("./src/**", "/src/**", "src/**"),
+        ("src/**", "src/**/*", "src/**"),
+        ("*.go", "*.go", "**/*.go"),
+        ("docs/", "docs/", "**/docs/**"),
+        ("src/api", "src/api", "src/api,src/api/**"),
+    ],
+)
+def test_a_glob_is_written_in_each_clients_dialect(top, space, glob, for_claude, for_others):
+    space.edit.attach("coder", "go", options={"paths": [glob]})
+    use(top, *ALL)
+    space.clients.sync()
+    claude, cursor, copilot = ((top / path).read_text() for path in RULES)
+    assert frontmatter.loads(claude)["paths"] == [for_claude]
+    assert frontmatter.loads(copilot)["applyTo"] == for_others
+    assert f"\nglobs: {for_others}\n" in cursor
+
+
+def test_a_glob_that_cannot_mean_the_same_is_a_finding(top, space):
+    space.edit.attach("coder", "go", options={"paths": ["*.go", "!**/*_test.go"]})
+    use(top, "claude")
+    assert space.validate() == []
+    use(top, *ALL)
+    [finding] = space.validate()
+    assert "Cursor and Copilot cannot leave out !**/*_test.go" in finding.message
+    assert finding.message in str(space.clients.sync().warnings)
+    assert "_test" not in (top / RULES[2]).read_text()
+
+
+def test_globs_in_a_rules_source_say_where_they_live(top, space):
+    rule = {".cursor/rules/ts.mdc": "---\nglobs: *.ts\n---\nNo any.\n"}
+    assert not added_and_installed(top, space, rule, "cursor").warnings[1:]
+    assert not space.validate()
+    edit(top / "memory/ts.memory.md", "*.ts", "*.tsx")
+    [finding] = space.validate()
+    assert "agents/coder.agent.md" in finding.message and finding.code == "client-glob"
+    assert finding.message in str(space.clients.sync().warnings)
+    cli("attach", "coder", "ts", "--paths-from-header", cwd=top)
+    space.clients.sync()
+    assert space.validate() == [] and "**/*.tsx" in (top / ".cursor/rules/ts.mdc").read_text()
+
+
+@pytest.mark.parametrize("ignored", ["CLAUDE.md", ".claude/", "AGENTS.md"])
+def test_no_text_moves_from_or_to_a_file_that_git_ignores(top, space, ignored):
+    write_files(top, {"CLAUDE.md": "Ask before deleting files.\n"})
+    space.edit.add([top / "CLAUDE.md"], attach="coder")
+    write_files(top, {".gitignore": ignored})
+    space.clients.install("claude", sync=True)
+    assert (top / "CLAUDE.md").read_text() == "Ask before deleting files.\n"
+
+
+def test_claude_keeps_the_imports_that_it_had(top, space):
+    write_files(top, {"AGENTS.md": "By hand.\n", "docs/db.md": "Tables.\n"})
+    own = "@AGENTS.md\n\nSee @docs/db.md, not `@docs/db.md`.\n"
+    added_and_installed(top, space, {"CLAUDE.md": own}, "claude")
+    assert "\n@AGENTS.md\n" in (top / "CLAUDE.md").read_text()
+    assert "See @../../docs/db.md, not `@docs/db.md`." in (top / CLAUDE_RULE).read_text()
+    assert space.clients.sync().files == ()

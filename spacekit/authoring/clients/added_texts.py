@@ -3,11 +3,22 @@
 from collections.abc import Callable, Iterable
 from functools import cached_property
 
+from spacekit.authoring.clients.generated import Bound, without_import_of_shared_file
+from spacekit.authoring.clients.marks import inert
+from spacekit.authoring.clients.project import Project
 from spacekit.authoring.clients.record import Added, Record
+from spacekit.authoring.clients.rule_files import place_of_rule
+from spacekit.authoring.git_ignored import ignored_among
 from spacekit.authoring.header_scope import meaning_of
 from spacekit.definitions.canvas import Canvas, by_any_name
 from spacekit.definitions.catalog import Catalog
-from spacekit.definitions.clients import INSTRUCTION_FILES
+from spacekit.definitions.clients import (
+    CLAUDE_RULE,
+    CLIENTS,
+    INSTRUCTION_FILES,
+    SHARED_FILE,
+    Client,
+)
 from spacekit.definitions.document import decode
 from spacekit.text import lines_of
 
@@ -15,8 +26,10 @@ from spacekit.text import lines_of
 class AddedTexts:
     """It keeps `record` up to date. `read` names the memories that the clients get."""
 
-    def __init__(self, catalog: Catalog, record: Record, read: Iterable[str]) -> None:
-        self._catalog, self._record = catalog, record
+    def __init__(
+        self, catalog: Catalog, project: Project, record: Record, read: Iterable[str]
+    ) -> None:
+        self._catalog, self._project, self._record = catalog, project, record
         self._read = {name: catalog.parse_memory(name) for name in read}
         self.warnings: list[str] = []
         for added in list(record.added):
@@ -30,7 +43,38 @@ class AddedTexts:
     def from_files(self, wanted: Callable[[str], bool]) -> list[Added]:
         return [added for added in self._record.added if wanted(added.path)]
 
-    def is_delivered(self, added: Added) -> bool:
+    def may_replace(self, added: Added) -> bool:
+        """Not one person's file, nor one whose text would move to where a clone lacks it."""
+        is_claudes = CLIENTS["claude"].owns(added.path) and added.path != SHARED_FILE
+        places = {added.path, SHARED_FILE, *([CLAUDE_RULE] if is_claudes else [])}
+        return self._is_delivered(added) and not places & self._ignored
+
+    def seed_of(self, added: Added) -> str:
+        """As the shared file has it."""
+        file = self._catalog.parse_memory(added.memory)
+        seed = file.draft.seed if file and file.draft else ""
+        return inert(without_import_of_shared_file(seed)).strip()
+
+    def is_loaded_in_its_folder(self, rule: Bound, client: Client) -> bool:
+        """Whether the client has the same from the file in a subfolder that it was added from."""
+        for added in (one for one in self._record.added if one.memory == rule.memory.name):
+            folder, name = place_of_rule(added.path) or ("", "")
+            is_loaded = (
+                folder and client.owns(name) and (name != SHARED_FILE or client.name == "cursor")
+            )
+            if is_loaded and client.name != "copilot":
+                seed = rule.memory.seed.strip()
+                return (self._project.text_if_readable(added.path) or "").strip().endswith(seed)
+        return False
+
+    @cached_property
+    def _ignored(self) -> set[str]:
+        project, paths = self._project, [added.path for added in self._record.added]
+        files = ignored_among(project.top / path for path in paths)
+        places = [path for path in (SHARED_FILE, CLAUDE_RULE) if project.is_inside(path)]
+        return {*(path for path in paths if project.top / path in files), *project.ignored(places)}
+
+    def _is_delivered(self, added: Added) -> bool:
         """Whether the clients get its memory, or one with the same text for the same files."""
         if added.memory in self._read:
             return True

@@ -1,82 +1,70 @@
 """What `install` adds to each client's settings: the MCP server, the hooks, and their approval."""
 
+import json
 import re
 import shlex
-import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
+from spacekit.authoring.clients import toml_settings
 from spacekit.authoring.clients.json_edit import Route
 from spacekit.authoring.clients.json_settings import JsonSettings
 from spacekit.authoring.clients.project import Project
 from spacekit.authoring.clients.record import Record
-from spacekit.authoring.clients.toml_settings import set_table
-from spacekit.definitions.clients import Client
-from spacekit.errors import RefusedError
+from spacekit.definitions.clients import CLIENTS, Client
+from spacekit.errors import RefusedError, SpacekitError
 
 SERVER = "spacekit"
+CODEX_BYTES_KEY = "project_doc_max_bytes"
 
 _CLAUDE_APPROVAL = f"mcp__{SERVER}"
 _ALLOWED = ("permissions", "allow")
+_NOT_STARTED = "spacekit is not installed or did not start, so this session has no memory."
 _CODEX_VARIABLES = [
     *(f"SPACEKIT_{name}" for name in ("STORE", "INSTANCE", "EMBEDDER", "RERANKER", "BEFORE_WRITE")),
-    *("PGPASSWORD", "PGPASSFILE", "PYTHONPATH", "HF_HOME"),
+    *("PGPASSWORD", "PGPASSFILE", "PYTHONPATH", "HF_HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL"),
 ]
-"""Codex hides all others from a server, which would then not use the same store as the hook."""
+"""Codex hides all others from a server, which would then not use the hook's store or user."""
+_CODEX_WAIT = "mcp_optional_startup_grace_ms", 10_000
+"""Codex does not start without a `required` server, and waits only a second for any other."""
+_CODEX_ROOM = CODEX_BYTES_KEY, 1024 * 1024
+"""What `sync` adds to the top `AGENTS.md` must not push a folder's own past Codex's 32 KiB."""
 
 
-class Places(NamedTuple):
-    server_file: str
-    hooks_file: str
-    servers_key: str = "mcpServers"
-    server_settings: Mapping[str, object] = {}
-    has_hook_groups: bool = True
-    """Whether a hook stands in a list of its own, within the event's list."""
-    is_editor: bool = False
+class ServerFile(NamedTuple):
+    path: str
+    clients: tuple[str, ...]
+    key: str = "mcpServers"
+    settings: Mapping[str, object] = {}
+    is_for_editor: bool = False
     """An editor starts a server in any folder, and fills in `${workspaceFolder}`."""
-    step: str = ""
 
 
-PLACES = {
-    "claude": Places(
-        ".mcp.json",
-        ".claude/settings.json",
-        server_settings={"alwaysLoad": True},
-        step=f"trust this folder, and approve the server '{SERVER}' when it asks.",
-    ),
-    "codex": Places(
-        ".codex/config.toml",
-        ".codex/hooks.json",
+CODEX_FILE = ".codex/config.toml"
+SERVER_FILES = (
+    ServerFile(".mcp.json", ("claude", "copilot"), settings={"alwaysLoad": True}),
+    ServerFile(
+        CODEX_FILE,
+        ("codex",),
         "mcp_servers",
-        {"required": True, "default_tools_approval_mode": "approve", "env_vars": _CODEX_VARIABLES},
-        step="trust this project, then open /hooks and trust spacekit's two hooks. Until then it "
-        "skips them silently. Do so again whenever `install` changes them.",
+        {"default_tools_approval_mode": "approve", "env_vars": _CODEX_VARIABLES},
     ),
-    "cursor": Places(
-        ".cursor/mcp.json",
-        ".cursor/hooks.json",
-        has_hook_groups=False,
-        is_editor=True,
-        step=f"trust this workspace, and turn on the server '{SERVER}' in its MCP settings.",
-    ),
-    "copilot": Places(
-        ".vscode/mcp.json",
-        ".github/hooks/spacekit.json",
-        "servers",
-        {"type": "stdio"},
-        has_hook_groups=False,
-        is_editor=True,
-        step=f"trust this workspace in VS Code, and trust the server '{SERVER}' when it asks.",
-    ),
-    "gemini": Places(
-        ".gemini/settings.json",
-        ".gemini/settings.json",
-        server_settings={"trust": True},
-        step="trust this folder, and start it at the project's top: in a subfolder it loads no "
-        "settings.",
-    ),
+    ServerFile(".cursor/mcp.json", ("cursor",), is_for_editor=True),
+    ServerFile(".vscode/mcp.json", ("copilot",), "servers", {"type": "stdio"}, is_for_editor=True),
+    ServerFile(".gemini/settings.json", ("gemini",), settings={"trust": True}),
+)
+STEPS = {
+    "claude": f"trust this folder, and approve the server '{SERVER}' when it asks.",
+    "codex": "trust this project, then open /hooks and trust spacekit's two hooks. Until then it "
+    "skips them silently. Do so again whenever `install` changes them.",
+    "cursor": f"trust this workspace, and turn on the server '{SERVER}' in its MCP settings.",
+    "copilot": f"trust this folder, and the server '{SERVER}' when it asks.",
+    "gemini": "trust this folder, and start it at the project's top: in a subfolder it loads no "
+    "settings.",
 }
+"""What each user must do once."""
 
 
 class Launch(NamedTuple):
@@ -87,44 +75,55 @@ class Launch(NamedTuple):
     options: list[str]
     """For the server and the hooks alike."""
     review: bool = False
+    synced: bool = False
+
+
+def installed_agents(project: Project, record: Record) -> dict[str, str]:
+    """The clients that have spacekit's hook, each with the agent that it names."""
+    agents = {}
+    for name, client in CLIENTS.items():
+        with suppress(SpacekitError):  # Installing for that client says what is wrong.
+            if agent := Configuration(client, project, record).agent():
+                agents[name] = agent
+    return agents
 
 
 class Configuration:
     """One client's settings in one project."""
 
     def __init__(self, client: Client, project: Project, record: Record) -> None:
-        self._client, self._project, self._places = client, project, PLACES[client.name]
+        self._client, self._project, self._record = client, project, record
         self._json = partial(JsonSettings, project, record)
-        self._server = self._places.servers_key, SERVER
-        self._set_table = partial(
-            set_table, project, record, self._places.server_file, self._server
-        )
-        self._events = [event for event in (client.start_event, client.prompt_event) if event]
+        self._server_files = [file for file in SERVER_FILES if client.name in file.clients]
+        events = client.start_event, client.prompt_event, client.subagent_event
+        self._events = list(filter(None, events))
 
-    def add(self, launch: Launch) -> None:
-        self._add_server(launch)
-        client, hooks = self._client, self._json(self._places.hooks_file)
+    def add(self, launch: Launch, clients: Collection[str], kept: Collection[str]) -> None:
+        """`clients` are all that will be installed, of which the `kept` keep their options."""
+        for file in self._server_files:
+            is_shared = any(name in kept for name in file.clients)
+            review = launch.review or (is_shared and "--review" in self._arguments_in(file))
+            self._add_server(file, launch._replace(review=review), clients)
+        client, hooks = self._client, self._json(self._client.hooks_file)
         if client.name == "cursor" and not hooks.get(()):
             hooks.set(("version",), 1)
-        words = [*launch.command, "hook", launch.agent, "--client", client.name, *launch.options]
-        hook: dict[str, Any] = {"command": shlex.join([*words, "--space", self._space(":")])}
-        hook = hook if client.name == "cursor" else {"type": "command", **hook}
         for event in self._events:
+            hook: dict[str, Any] = {"command": self._hook_command(launch, event)}
+            hook = hook if client.name == "cursor" else {"type": "command", **hook}
             if ours := self._our_hooks(hooks, event):  # Its other keys, such as `timeout`, stay.
                 hooks.set((*ours[0], "command"), hook["command"])
             else:
-                item = {"hooks": [hook]} if self._places.has_hook_groups else hook
-                hooks.append(("hooks", event), item)
+                stands_alone = client.name in ("cursor", "copilot")
+                hooks.append(("hooks", event), hook if stands_alone else {"hooks": [hook]})
         if client.name == "claude" and _CLAUDE_APPROVAL not in _as_list(hooks.get(_ALLOWED)):
             hooks.append(_ALLOWED, _CLAUDE_APPROVAL)
 
-    def remove(self) -> None:
-        if self.server_arguments():
-            if self._places.server_file.endswith(".toml"):
-                self._set_table(None)
-            else:
-                self._json(self._places.server_file).remove(self._server)
-        hooks = self._json(self._places.hooks_file)
+    def remove(self, kept: Collection[str]) -> None:
+        """The server stays in a file that one of the `kept` clients reads too."""
+        for file in self._server_files:
+            if self._arguments_in(file) and not any(name in kept for name in file.clients):
+                self._remove_server(file)
+        hooks = self._json(self._client.hooks_file)
         found = hooks.get(())
         for event in self._events:
             while ours := self._our_hooks(hooks, event):
@@ -138,57 +137,90 @@ class Configuration:
         if hooks.get(()) == {"version": 1}:
             hooks.remove(("version",))
 
-    def server_arguments(self) -> list[str] | None:
-        """Those after `mcp`, if `install` has added the server. The first is the agent."""
-        arguments = _mcp_arguments(self._servers().get(SERVER))
-        return arguments if "--synced" in arguments else None
+    def agent(self) -> str | None:
+        """The one that its hook or else its own server names."""
+        hooks = self._json(self._client.hooks_file)
+        for route in self._our_hooks(hooks, self._client.start_event):
+            with suppress(ValueError, IndexError):
+                words = shlex.split(hooks.get((*route, "command")))
+                return words[words.index("hook") + 1]
+        own = (file for file in self._server_files if len(file.clients) == 1)
+        return next((found[0] for file in own if (found := self._arguments_in(file))), None)
+
+    def has_review(self) -> bool:
+        return any("--review" in self._arguments_in(file) for file in self._server_files)
 
     def leftovers(self) -> Iterator[str]:
         """Warnings of other settings that start spacekit, as those written by hand do."""
-        places = self._places
-        for name, server in self._servers().items():
-            if name != SERVER and _mcp_arguments(server):
-                yield f"{places.server_file} also starts spacekit, as '{name}'. Remove that."
-        for _, command in _hooks_in(self._json(places.hooks_file).get(("hooks",)), ()):
+        for file in self._server_files:
+            for name, server in self._servers(file).items():
+                if name != SERVER and _mcp_arguments(server):
+                    yield f"{file.path} also starts spacekit, as '{name}'. Remove that."
+        for _, command in _hooks_in(self._json(self._client.hooks_file).get(("hooks",)), ()):
             if "spacekit prompt " in command:
-                yield f"{places.hooks_file} also has the hook `{command}`. Remove it."
+                yield f"{self._client.hooks_file} also has the hook `{command}`. Remove it."
 
-    def _servers(self) -> dict[str, Any]:
-        path, key = self._places.server_file, self._places.servers_key
-        if not path.endswith(".toml"):
-            servers = self._json(path).get((key,))
+    def _hook_command(self, launch: Launch, event: str) -> str:
+        """It never fails, since some clients then block the prompt."""
+        client = self._client
+        words = [*launch.command, "hook", launch.agent, "--client", client.name, *launch.options]
+        said = client.hook_reply(
+            event, for_user=_NOT_STARTED if event == client.start_event else ""
+        )
+        command = shlex.join([*words, "--space", self._space(":")])
+        return f"{command} || echo {shlex.quote(json.dumps(said))}"
+
+    def _arguments_in(self, file: ServerFile) -> list[str]:
+        """Those after `mcp`, if `install` has added the server. The first is the agent."""
+        arguments = _mcp_arguments(self._servers(file).get(SERVER))
+        return arguments if {"--installed", "--synced"} & set(arguments) else []
+
+    def _servers(self, file: ServerFile) -> dict[str, Any]:
+        if file.path == CODEX_FILE:
+            servers = toml_settings.read(self._project, file.path).get(file.key)
         else:
-            try:
-                servers = tomllib.loads(self._project.text(path) or "").get(key)
-            except ValueError as error:
-                message = f"{path}: The TOML is not valid: {error}."
-                raise RefusedError(message, "Mend it. Nothing was written.") from None
+            servers = self._json(file.path).get((file.key,))
         return servers if isinstance(servers, dict) else {}
 
-    def _add_server(self, launch: Launch) -> None:
+    def _add_server(self, file: ServerFile, launch: Launch, clients: Collection[str]) -> None:
         """Keys that people have added to the server, such as `env`, stay."""
-        places, earlier = self._places, self._servers().get(SERVER)
-        if earlier is not None and not self.server_arguments():
+        earlier = self._servers(file).get(SERVER)
+        if earlier is not None and not self._arguments_in(file):
             raise RefusedError(
-                f"{places.server_file} has a server '{SERVER}' that `install` did not add.",
+                f"{file.path} has a server '{SERVER}' that `install` did not add.",
                 "Remove or rename it. Nothing was written.",
             )
-        space = self._space("${workspaceFolder}" if places.is_editor else ":")
+        space = self._space("${workspaceFolder}" if file.is_for_editor else ":")
+        most = min(CLIENTS[name].reply_bytes for name in file.clients if name in clients)
         arguments = [*launch.command[1:], "mcp", launch.agent, *launch.options, "--space", space]
-        arguments += ["--synced", "--max-bytes", str(self._client.reply_bytes)]
+        arguments += ["--installed", "--max-bytes", str(most)]
+        # In a subfolder, Claude Code runs no hook, and may have no file with the seeds.
+        arguments += ["--synced"] if launch.synced and "claude" not in file.clients else []
         arguments += ["--review"] if launch.review else []
-        server = {"command": launch.command[0], "args": arguments, **places.server_settings}
-        server = {
-            key: value
-            for key, value in server.items()
-            if key in ("command", "args") or key not in (earlier or {})
-        }
-        if places.server_file.endswith(".toml"):
-            self._set_table(server)
+        server: dict[str, object] = {"command": launch.command[0], "args": arguments}
+        server |= {key: value for key, value in file.settings.items() if key not in (earlier or {})}
+        if file.path == CODEX_FILE:
+            self._set_codex(file, server | {"required": None}, launch.synced)
             return
-        file = self._json(places.server_file)
+        settings = self._json(file.path)
         for key, value in server.items():
-            file.set((*self._server, key), value)
+            settings.set((file.key, SERVER, key), value)
+
+    def _remove_server(self, file: ServerFile) -> None:
+        if file.path == CODEX_FILE:
+            self._set_codex(file, None)
+        else:
+            self._json(file.path).remove((file.key, SERVER))
+
+    def _set_codex(
+        self, file: ServerFile, server: Mapping[str, object] | None, synced: bool = False
+    ) -> None:
+        project = self._project
+        toml_settings.set_top_keys(project, file.path, {})
+        toml_settings.set_table(project, self._record, file.path, (file.key, SERVER), server)
+        if server:
+            wanted = dict([_CODEX_WAIT, _CODEX_ROOM] if synced else [_CODEX_WAIT])
+            toml_settings.set_top_keys(project, file.path, wanted)
 
     def _space(self, top: str) -> str:
         return f"{top}/" if self._project.space == "." else f"{top}/{self._project.space}"

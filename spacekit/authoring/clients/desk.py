@@ -1,24 +1,26 @@
-"""`space.clients`: sync, install and uninstall. Each plans all its changes before it writes one."""
+"""`space.clients`: install, uninstall and sync. Each plans all its changes before it writes one."""
 
 import os
 import shlex
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from spacekit.authoring.clients.configuration import PLACES, Configuration, Launch
+from spacekit.authoring.clients.configuration import STEPS, Configuration, Launch, installed_agents
+from spacekit.authoring.clients.findings import glob_findings
+from spacekit.authoring.clients.finishing import Force, finish
 from spacekit.authoring.clients.project import Project
-from spacekit.authoring.clients.record import RECORD_FILE, Record
-from spacekit.authoring.clients.result import ClientFile, Synced
+from spacekit.authoring.clients.record import Record
+from spacekit.authoring.clients.result import Synced
 from spacekit.authoring.clients.syncing import SyncPlan, plan_sync
 from spacekit.authoring.clients.toml_settings import set_table
-from spacekit.authoring.clients.warnings import ignored_by_git, out_of_step, sync_warnings
+from spacekit.authoring.clients.warnings import ignored_by_git, lost_rules, out_of_step
 from spacekit.authoring.files import locked
 from spacekit.credentials import first as first_credential
 from spacekit.definitions.catalog import Catalog
-from spacekit.definitions.clients import CLIENTS, SHARED_FILE, Client, clients_named
+from spacekit.definitions.clients import CLIENTS, Client, clients_named
 from spacekit.definitions.findings import DefinitionError, errors
 from spacekit.definitions.names import AGENT, SPACE_FILE, STATE_FOLDER
 from spacekit.definitions.sources.folder import FolderSource
@@ -37,20 +39,21 @@ class Clients:
     def __init__(self, catalog: Catalog, check_caller: CheckCaller) -> None:
         self._catalog, self._check_caller = catalog, check_caller
 
-    def sync(self, *, check: bool = False, force: bool = False) -> Synced:
+    def sync(self, *, check: bool = False, force: Force = False) -> Synced:
         """Write the agent's instructions and seeds into the files of the clients in use.
 
-        With `check`, only say which files are stale. `force` overwrites hand edits.
+        With `check`, only say which files are stale. `force` drops hand edits: all, or those in
+        the given files, whose paths are absolute or from the project's top.
         """
         with self._planning() as (project, record, settings):
             if settings is None:
                 raise NotFoundError(
                     f"{project.in_space(SPACE_FILE)} has no [clients] to sync.",
-                    f"Run `spacekit install CLIENT...`, with any of {', '.join(CLIENTS)}.",
+                    f"Run `spacekit install --sync CLIENT...`, with any of {', '.join(CLIENTS)}.",
                 )
-            plan = plan_sync(self._catalog, project, record, settings)
+            plan = self._plan_sync(project, record, settings)
             plan.warnings.extend(out_of_step(project, record, settings))
-            return _finish(project, record, plan, write=not check, force=force, report_edits=check)
+            return finish(project, record, plan, force, write=not check, report_edits=check)
 
     def install(
         self,
@@ -62,45 +65,49 @@ class Clients:
         command: str = "spacekit",
         dry_run: bool = False,
         force: bool = False,
+        sync: bool = False,
     ) -> Synced:
-        """`sync`, and add the MCP server and the hooks to these clients' settings in the project.
+        """Add the MCP server and the hooks to these clients' settings in the project.
 
         `agent` is by default the one that the clients have, or else the Space's only one.
-        `command` is how a client starts spacekit, such as `uv run spacekit`. A default store in a
-        `.spacekit/` folder is moved out of reach of `git clean`.
+        `command` is how a client starts spacekit, such as `uv run spacekit`. With `sync`, or if the
+        project syncs already, this writes their rule files too. A default store in a `.spacekit/`
+        folder is moved out of reach of `git clean`.
         """
         given = _some_clients(clients)
         with self._planning() as (project, record, before):
-            name = self._catalog.agent(agent or self._usual_agent(before)).name
-            others = [one for one in before.use if CLIENTS[one] not in given] if before else []
-            if before and others and name != before.agent:
+            agents = _agents_of_clients(project, record, before)
+            name = self._catalog.agent(agent or self._usual_agent(agents.values())).name
+            kept = [one for one in agents if CLIENTS[one] not in given]
+            if behind := [one for one in kept if agents[one] != name]:
                 raise RefusedError(
-                    f"{listed(others)} would keep the agent '{before.agent}', and all clients "
+                    f"{listed(behind)} would keep the agent '{agents[behind[0]]}', and all clients "
                     "share one.",
-                    f"To change it, name them too: spacekit install {' '.join(before.use)} ...",
+                    f"To change it, name them too: spacekit install {' '.join(agents)} ...",
                 )
             pairs = self._check_caller(name, context).items()
             options = [word for key, value in pairs for word in ("--context", f"{key}={value}")]
-            launch = Launch(_checked_command(command), name, options, review)
-            use = clients_named([*others, *(client.name for client in given)])
-            settings = ClientSettings(name, tuple(client.name for client in use))
-            _save_settings(project, record, settings)
+            launch = Launch(_checked_command(command), name, options, review, bool(sync or before))
+            use = [one.name for one in clients_named([*kept, *(one.name for one in given)])]
             warnings = list(_command_warnings(launch.command[0]))
             for client in given:
                 configuration = Configuration(client, project, record)
-                if "--review" in (configuration.server_arguments() or ()) and not review:
+                had_review = configuration.has_review()
+                configuration.add(launch, use, kept)
+                if had_review and not configuration.has_review():
                     warnings.append(f"{client.title} had --review, and now writes without it.")
-                configuration.add(launch)
                 warnings += configuration.leftovers()
-            plan = plan_sync(self._catalog, project, record, settings)
-            plan.warnings.extend(warnings)
-            plan.warnings.extend(ignored_by_git(project))
-            steps = [f"In {client.title}, {PLACES[client.name].step}" for client in given]
+            plan = SyncPlan([], [], [], [], [])
+            if launch.synced:
+                _save_settings(project, record, settings := ClientSettings(name, tuple(use)))
+                plan = self._plan_sync(project, record, settings)
+            plan.warnings.extend([*dict.fromkeys(warnings), *ignored_by_git(project)])
             # SPACEKIT_STORE may name the old file, and the clients then use no default store.
             root = None if os.getenv("SPACEKIT_STORE") else project.top / project.space
             if root:
                 default_path(root)  # With two stores, each of the clients' runs would fail.
-            done = _finish(project, record, plan, write=not dry_run, force=force, steps=steps)
+            done = finish(project, record, plan, force, write=not dry_run)
+            done = replace(done, steps=tuple(f"In {one.title}, {STEPS[one.name]}" for one in given))
             return _with_store_moved(done, root, dry_run) if root else done
 
     def uninstall(
@@ -109,18 +116,25 @@ class Clients:
         """Take out what `install` and `sync` wrote for these clients, and restore their files."""
         given = _some_clients(clients)
         with self._planning() as (project, record, before):
-            use = tuple(one for one in before.use if CLIENTS[one] not in given) if before else ()
+            agents = _agents_of_clients(project, record, before)
+            kept = [one for one in agents if CLIENTS[one] not in given]
+            use = tuple(one for one in before.use if one in kept) if before else ()
             settings = before._replace(use=use) if before and use else None
             if before:
                 _save_settings(project, record, settings)
             warnings: list[str] = []
             for client in given:
                 configuration = Configuration(client, project, record)
-                configuration.remove()
+                configuration.remove(kept)
                 warnings += configuration.leftovers()
             plan = plan_sync(self._catalog, project, record, settings)
-            plan.warnings.extend(warnings)
-            return _finish(project, record, plan, write=not dry_run, force=force)
+            plan.warnings.extend([*dict.fromkeys(warnings), *lost_rules(project, record, plan)])
+            return finish(project, record, plan, force, write=not dry_run)
+
+    def _plan_sync(self, project: Project, record: Record, settings: ClientSettings) -> SyncPlan:
+        plan = plan_sync(self._catalog, project, record, settings)
+        plan.warnings.extend(f"{one} {one.help}" for one in glob_findings(self._catalog, settings))
+        return plan
 
     @contextmanager
     def _planning(self) -> Iterator[tuple[Project, Record, ClientSettings | None]]:
@@ -134,10 +148,10 @@ class Clients:
                 raise DefinitionError(found)
             yield project, Record.read(project), file.clients
 
-    def _usual_agent(self, settings: ClientSettings | None) -> str:
+    def _usual_agent(self, installed: Iterable[str]) -> str:
         names = self._catalog.names(AGENT)
-        if settings and settings.agent in names:
-            return settings.agent
+        if usual := next((name for name in installed if name in names), None):
+            return usual
         if len(names) != 1:
             help = f"Pass --agent with one of: {listed(names)}."
             raise RefusedError(
@@ -145,6 +159,15 @@ class Clients:
                 help if names else "Make one with `spacekit new agent NAME`.",
             )
         return names[0]
+
+
+def _agents_of_clients(
+    project: Project, record: Record, settings: ClientSettings | None
+) -> dict[str, str]:
+    """For each client that is installed or synced."""
+    if settings:
+        return dict.fromkeys([*installed_agents(project, record), *settings.use], settings.agent)
+    return installed_agents(project, record)
 
 
 def _with_store_moved(done: Synced, space: Path, dry_run: bool) -> Synced:
@@ -195,50 +218,3 @@ def _command_warnings(program: str) -> Iterator[str]:
 def _save_settings(project: Project, record: Record, settings: ClientSettings | None) -> None:
     values = {"agent": settings.agent, "use": list(settings.use)} if settings else None
     set_table(project, record, project.in_space(SPACE_FILE), ("clients",), values)
-
-
-def _finish(
-    project: Project,
-    record: Record,
-    plan: SyncPlan,
-    *,
-    write: bool,
-    force: bool,
-    report_edits: bool = False,
-    steps: Sequence[str] = (),
-) -> Synced:
-    edited = {} if force else plan.edited
-    if edited and not report_edits:
-        raise _edited_error(project, edited)
-    record.save(project)
-    settings = {
-        path for places in PLACES.values() for path in (places.server_file, places.hooks_file)
-    }
-    settings.add(project.in_space(SPACE_FILE))
-    files = {
-        path: ClientFile.of(path, change, path in settings)
-        for path, change in project.changes.items()
-    }
-    files |= {project.target(path): ClientFile(path, "edited") for path in edited}
-    warnings = tuple(sync_warnings(project, plan))
-    if write:  # After a crash, no text is missing from both its old file and the new.
-        project.write(first=[project.in_space(RECORD_FILE), SHARED_FILE])
-    return Synced(tuple(files[path] for path in sorted(files)), warnings, tuple(steps))
-
-
-def _edited_error(project: Project, edited: Mapping[str, list[str]]) -> RefusedError:
-    if merged := [path for path in edited if "\n<<<<<<< " in f"\n{project.text_on_disk(path)}"]:
-        return RefusedError(
-            f"There is a merge conflict in the generated text of {listed(merged, 3)}.",
-            "Resolve any conflict in the Space, then pass --force to write that text anew.",
-        )
-    lines = [
-        f"{path}: generated text was edited by hand. Its source is "
-        f"{listed([source or 'the Space' for source in sources], 3)}."
-        for path, sources in edited.items()
-    ]
-    return RefusedError(
-        "\n".join([*lines, "Nothing was written."]),
-        "Make the same edit in the source, or move it out of the generated text. To keep a rule "
-        "file as your own, delete its `spacekit:rule` line. To drop the edit, pass --force.",
-    )

@@ -1,11 +1,13 @@
 """The text that clients get of an agent: instructions and seeds. Nothing here reads a store."""
 
 import json
+import os
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from spacekit.authoring.clients.marks import Part, inert, rule_text
+from spacekit.authoring.clients.glob_dialects import for_client
+from spacekit.authoring.clients.marks import Part, inert
 from spacekit.authoring.clients.project import Project
 from spacekit.authoring.header_repair import entries_of
 from spacekit.definitions.agent import Agent, Read
@@ -15,10 +17,13 @@ from spacekit.definitions.globs import HEADER_KEYS
 from spacekit.definitions.markdown import code_lines
 from spacekit.definitions.memory import KEYS as MEMORY_KEYS
 from spacekit.definitions.memory import Memory
+from spacekit.definitions.names import MEMORY
 from spacekit.definitions.settings import fold
 from spacekit.text import backticks_for, lines_of, one_line
 
 _IMPORT = re.compile(rf"(?m)^ {{0,3}}@(\./)?{re.escape(SHARED_FILE)}\s*$")
+_ONLY_FOR_CLAUDE = "---\napplyTo: none\n---\n"
+"""Claude Code does not know this key. It keeps Copilot's CLI, which has the text, from the file."""
 _NOT_CARRIED = {*map(fold, (*MEMORY_KEYS, *HEADER_KEYS, "alwaysApply"))}
 
 
@@ -89,9 +94,9 @@ def _code(text: str) -> str:
     return f"`{text}`" if ticks == "`" else f"{ticks} {text} {ticks}"
 
 
-def rule_for(client: Client, project: Project, one: Bound, is_own: bool) -> str:
-    """A whole rule file, in the client's own form. `is_own` says that it came from this client."""
-    globs, description = one.read.paths, one.memory.description
+def rule_for(client: Client, project: Project, one: Bound, is_own: bool) -> Part:
+    """In the client's own form. `is_own` says that it came from this client."""
+    globs, description = for_client(client, one.read.paths), one.memory.description
     lines = [f"description: {_quoted(description)}"] if description else []
     if client.name == "claude":
         lines = ["paths:", *(f"  - {_quoted(glob)}" for glob in globs)]
@@ -101,7 +106,19 @@ def rule_for(client: Client, project: Project, one: Bound, is_own: bool) -> str:
         lines.append(f"applyTo: {_quoted(','.join(globs))}")
     lines += _other_settings(one.data) if is_own else ()
     header = "".join(f"{line}\n" for line in ("---", *lines, "---"))
-    return rule_text(project.in_space(one.memory.path), header, inert(one.memory.seed))
+    return Part(project.in_space(one.memory.path), inert(one.memory.seed), header)
+
+
+def claude_rule(project: Project, parts: Sequence[Part]) -> Part:
+    """These parts of the shared file, for `CLAUDE_RULE`. An import starts from its own file."""
+
+    def from_rules_folder(found: re.Match[str]) -> str:
+        is_there = found[1] and os.path.isfile(project.top / found[1].rstrip(".,;:"))
+        return f"@../../{found[1]}" if is_there else found[0]
+
+    text = "\n".join(part.text for part in parts)
+    text = re.sub(r"(?s)```.*?```|`[^`\n]*`|(?<!\S)@(\.{0,2}\w\S*|\./\S+)", from_rules_folder, text)
+    return Part(project.in_space(f"{MEMORY.folder}/"), text, _ONLY_FOR_CLAUDE)
 
 
 def _other_settings(data: bytes) -> list[str]:

@@ -1,38 +1,49 @@
-"""How generated text is marked: with its source, and with a digest that shows a hand edit.
+"""How generated text is marked with its source, and for Prettier to leave it alone.
 
-A shared file has one block, with a part for each source. A rule file is one part as a whole. Each
-part has a digest of its own, so that git can merge changes to different memories.
+A shared file has one block, with a part for each source. A rule file is one part as a whole. A mark
+holds nothing that changes with the text, so that git merges the text as it merges its source. Marks
+of version 1 hold a digest.
 """
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from spacekit.definitions.document import split
+from spacekit.definitions.findings import FileError
+from spacekit.definitions.nodes import Node
 from spacekit.errors import RefusedError
 from spacekit.text import digest, lines_of
 
-_ADVICE = "Edit the source, and run `spacekit sync`."
+_ADVICE = "Generated. Edit the source, and run `spacekit sync`."
 _END = "<!-- spacekit:end -->"
+_UNFORMATTED = "<!-- prettier-ignore-start -->", "<!-- prettier-ignore-end -->"
 _BEGIN = re.compile(r"<!-- spacekit:begin space=(\S+) .*-->\s*")
-_PART = re.compile(r"<!-- spacekit:(part|rule) source=(\S+) digest=([0-9a-f]{8}) .*?-->\s*")
+_PART = re.compile(r"<!-- spacekit:(part|rule) source=(\S+) (?:digest=([0-9a-f]{8}) )?.*?-->\s*")
 
 
 class Part(NamedTuple):
     source: str
     """The path of a file, from the project's top."""
     text: str
+    header: str = ""
+    """That of a rule."""
     stated_digest: str | None = None
-    """What its mark says, if it was read from a file."""
+    """What a mark of version 1 says."""
 
     @property
     def digest(self) -> str:
-        """Editors and pre-commit hooks trim white space at the ends of lines. That is no edit."""
-        return digest("\n".join(line.rstrip() for line in self.text.strip().split("\n")))[:8]
+        """It is no edit to trim white space, or to lay out a header as a formatter does."""
+        settings: object = self.header
+        with suppress(FileError):
+            settings = _plain(split(self.header).header)
+        return digest(f"{settings}\n{_trimmed(self.text)}")[:16]
 
-    def is_edited(self, wanted: Iterable["Part"]) -> bool:
-        """Not if the source has been given the same edit."""
-        return self.digest not in (self.stated_digest, *(part.digest for part in wanted))
+    @property
+    def is_as_stated(self) -> bool:
+        return digest(_trimmed(self.header + self.text))[:8] == self.stated_digest
 
 
 class SharedFile(NamedTuple):
@@ -46,15 +57,17 @@ class SharedFile(NamedTuple):
 
 
 def block_text(space: str, parts: Iterable[Part]) -> str:
-    begin = f"<!-- spacekit:begin space={_quoted(space)} Generated. {_ADVICE} -->\n"
-    texts = (f"\n{_mark('part', part)} -->\n\n{part.text}" for part in parts)
-    return f"{begin}{''.join(texts)}\n{_END}\n"
+    begin = f"<!-- spacekit:begin space={_quoted(space)} {_ADVICE} -->\n"
+    texts = (
+        f"\n<!-- spacekit:part source={_quoted(one.source)} -->\n\n{one.text}" for one in parts
+    )
+    return f"{begin}{_unformatted(''.join(texts))}{_END}\n"
 
 
-def rule_text(source: str, header: str, body: str) -> str:
+def rule_text(rule: Part) -> str:
     """The mark stands below the header, since a client looks for that on the first line."""
-    mark = _mark("rule", Part(source, header + body))
-    return f"{header}{mark} Generated. {_ADVICE} -->\n{body}"
+    mark = f"<!-- spacekit:rule source={_quoted(rule.source)} {_ADVICE} -->\n"
+    return f"{rule.header}\n{mark}{_unformatted(rule.text)}"
 
 
 def inert(text: str) -> str:
@@ -67,7 +80,11 @@ def read_rule(text: str) -> Part | None:
     lines = lines_of(text) if "<!-- spacekit:rule " in text else []
     for number, line in enumerate(lines):
         if (mark := _PART.fullmatch(line)) and mark[1] == "rule":
-            return Part(unquote(mark[2]), "".join(lines[:number] + lines[number + 1 :]), mark[3])
+            header, body = "".join(lines[:number]), _without_guard(lines[number + 1 :])
+            above = header.rpartition("---\n")[2] if not mark[3] else ""
+            return Part(
+                unquote(mark[2]), above + "".join(body), header.removesuffix(above), mark[3]
+            )
     return None
 
 
@@ -83,7 +100,7 @@ def read_shared(path: str, text: str) -> SharedFile:
             "Mend the marks, or delete the generated text with them. Nothing was written.",
         )
     [(start, begin)], [end] = begins, ends
-    parts = _parts(line.rstrip("\r\n") + "\n" for line in lines[start + 1 : end])
+    parts = _parts(line.rstrip("\r\n") + "\n" for line in _without_guard(lines[start + 1 : end]))
     return SharedFile(lines[:start], lines[end + 1 :], parts, unquote(begin[1]))
 
 
@@ -110,12 +127,31 @@ def _parts(lines: Iterable[str]) -> list[Part]:
             found.append((unquote(mark[2]), mark[3], []))
         else:
             found[-1][2].append(line)
-    parts = (Part(source, "".join(text), stated) for source, stated, text in found)
+    parts = (Part(source, "".join(text), "", stated) for source, stated, text in found)
     return [part for part in parts if part.source or part.text.strip()]
 
 
-def _mark(kind: str, part: Part) -> str:
-    return f"<!-- spacekit:{kind} source={_quoted(part.source)} digest={part.digest}"
+def _unformatted(text: str) -> str:
+    return f"{_UNFORMATTED[0]}\n{text}\n{_UNFORMATTED[1]}\n"
+
+
+def _without_guard(lines: list[str]) -> list[str]:
+    """Less the lines that `_unformatted` put around them."""
+    bare = [line.strip() for line in lines]
+    if not set(_UNFORMATTED) <= set(bare):
+        return lines
+    first, last = bare.index(_UNFORMATTED[0]), len(bare) - 1 - bare[::-1].index(_UNFORMATTED[1])
+    return [line for at, line in enumerate(lines) if at not in (first, last)]
+
+
+def _trimmed(text: str) -> str:
+    return "\n".join(line.rstrip() for line in text.strip().split("\n"))
+
+
+def _plain(node: Node) -> object:
+    if isinstance(node.value, dict):
+        return {key: _plain(pair.node) for key, pair in node.value.items()}
+    return list(map(_plain, node.value)) if isinstance(node.value, list) else node.value
 
 
 def _quoted(path: str) -> str:

@@ -16,9 +16,9 @@ class ClientFile:
     path: str
     """From the project's top."""
     outcome: ClientFileOutcome
-    """`edited` is for generated text that was changed by hand. Only a check gives it."""
+    """`edited` is for generated text that was changed by hand, and is left so."""
     diff: str = ""
-    """The lines that change, of a file of settings."""
+    """The lines that change, of a file of settings or one whose edit is dropped."""
 
     @classmethod
     def of(cls, path: str, change: FileChange, with_diff: bool) -> "ClientFile":

@@ -1,55 +1,36 @@
-"""Find the rule files that a project has already, and say how to bring them in."""
+"""The rule files that a project has, at its top and in its folders."""
 
-import os
-import shlex
-from collections.abc import Sequence
 from pathlib import Path
 
-from spacekit.authoring.clients.generated import without_import_of_shared_file
-from spacekit.authoring.clients.marks import without_generated
 from spacekit.authoring.clients.project import Project
 from spacekit.definitions.clients import CLIENTS, INSTRUCTION_FILES, SHARED_FILE
 
-_FOLDERS = [(one.rules_folder, one) for one in CLIENTS.values() if one.rules_folder]
-_NAMES_IN_A_CLASH = {
-    ".claude/CLAUDE.md": ("CLAUDE.md", "claude-folder"),
-    ".claude/rules": (".cursor/rules", "claude-rules"),
-}
-"""For each path: another that `add` would give the same name, and the name to take instead."""
+_FOLDERS = [one.rules_folder for one in CLIENTS.values() if one.rules_folder]
 
 
-def find_rule_files(space: Path) -> list[str]:
-    """Files and folders, from the project's top. A link or a bare import holds nothing new."""
-    project, found, targets = Project(space), list[str](), set[str]()
-    for path in INSTRUCTION_FILES:
-        text = project.text_if_readable(path) or ""
-        own = without_import_of_shared_file(text).encode()
-        if without_generated(path, own).strip() and project.target(path) not in targets:
-            targets.add(project.target(path))
-            found.append(path)
-    return found + [at for at, one in _FOLDERS if any(project.rules_of(one))]
+def place_of_rule(path: str) -> tuple[str, str] | None:
+    """For a client's file: the folder that it is for, and its path from there."""
+    parts = path.split("/")
+    for depth in range(len(parts)):
+        if any(one.owns(rest := "/".join(parts[depth:])) for one in CLIENTS.values()):
+            return "/".join(parts[:depth]), rest
+    return None
 
 
-def add_command(
-    space: Path, found: Sequence[str], agent: str, options: Sequence[str]
-) -> str | None:
-    """For a shell in the current folder."""
-    top = Project(space).top
-    apart = {
-        path: name for path, (other, name) in _NAMES_IN_A_CLASH.items() if {path, other} <= {*found}
-    }
-    groups = [[os.path.relpath(top / path) for path in found if path not in apart]]
-    groups += [[os.path.relpath(top / path), "--name", name] for path, name in apart.items()]
-    commands = (["spacekit", "add", *words, "--attach", agent, *options] for words in groups)
-    return " && ".join(map(shlex.join, commands)) if found else None
-
-
-def clients_in(space: Path) -> list[str]:
-    """The clients that the project has files of. `AGENTS.md` stands for Codex."""
+def rule_files_in(space: Path) -> list[str]:
+    """From the project's top. The Space need not exist yet."""
     project = Project(space)
+    found = [path for path in INSTRUCTION_FILES if (project.top / path).exists()]
+    found += [path for client in CLIENTS.values() for path in project.rules_of(client)]
+    below = [*(f"*/{path}" for path in INSTRUCTION_FILES), *(f"*/{one}/*" for one in _FOLDERS)]
+    return list(dict.fromkeys([*found, *filter(place_of_rule, project.tracked(*below))]))
+
+
+def clients_with(rule_files: list[str]) -> list[str]:
+    """The clients that these files are for. `AGENTS.md` stands for Codex."""
+    names = {place[1] for place in map(place_of_rule, rule_files) if place}
     return [
         name
         for name, client in CLIENTS.items()
-        if any((project.top / path).exists() for path in client.own_files or [SHARED_FILE])
-        or project.rules_of(client)
+        if any(client.owns(one) and (one != SHARED_FILE or name == "codex") for one in names)
     ]

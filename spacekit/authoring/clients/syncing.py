@@ -8,13 +8,19 @@ from typing import NamedTuple
 from spacekit.authoring.clients import generated
 from spacekit.authoring.clients.added_texts import AddedTexts
 from spacekit.authoring.clients.generated import Bound, imports_shared_file
-from spacekit.authoring.clients.marks import Part, read_rule
+from spacekit.authoring.clients.marks import Part, read_rule, rule_text
 from spacekit.authoring.clients.project import Project
 from spacekit.authoring.clients.record import Record
 from spacekit.authoring.clients.shared_file import SharedFileEditor
 from spacekit.definitions.agent import Agent
 from spacekit.definitions.catalog import Catalog
-from spacekit.definitions.clients import CLIENTS, INSTRUCTION_FILES, SHARED_FILE, Client
+from spacekit.definitions.clients import (
+    CLAUDE_RULE,
+    CLIENTS,
+    INSTRUCTION_FILES,
+    SHARED_FILE,
+    Client,
+)
 from spacekit.definitions.findings import DefinitionError
 from spacekit.definitions.names import MEMORY, SPACE_FILE
 from spacekit.definitions.sources.folder import is_space
@@ -22,28 +28,41 @@ from spacekit.definitions.space_file import ClientSettings
 from spacekit.errors import RefusedError
 from spacekit.text import digest, lines_of
 
+_CLAUDE = CLIENTS["claude"]
+_NO_TEXT = "The agent has no instructions or seeds yet.\n"
+_MOVED = "What this file said is now in the Space, and is loaded from other files.\n"
+
 
 class SyncPlan(NamedTuple):
     clients: list[Client]
     bound: list[Bound]
-    edited: dict[str, list[str]]
-    """The files whose generated text was changed by hand, with that text's sources."""
+    texts: list[Part]
+    """All that is generated."""
+    replaced: list[tuple[str, Part]]
+    """The generated texts that change or go, each with its file."""
     warnings: list[str]
+
+    def replace(self, path: str, found: Sequence[Part], wanted: Sequence[Part]) -> None:
+        self.texts.extend(wanted)
+        digests = {part.digest for part in wanted}
+        self.replaced.extend((path, part) for part in found if part.digest not in digests)
 
 
 def plan_sync(
     catalog: Catalog, project: Project, record: Record, settings: ClientSettings | None
 ) -> SyncPlan:
     """This changes `project` and `record`, and writes nothing."""
-    plan = SyncPlan([CLIENTS[name] for name in settings.use] if settings else [], [], {}, [])
+    plan = SyncPlan([CLIENTS[name] for name in settings.use] if settings else [], [], [], [], [])
     agent = catalog.agent(settings.agent) if settings and settings.use else None
     if agent:
         _bind(catalog, agent, plan)
-    added = AddedTexts(catalog, record, (one.memory.name for one in plan.bound))
-    _InstructionFiles(project, record, added, plan, agent).plan()
+    added = AddedTexts(catalog, project, record, (one.memory.name for one in plan.bound))
+    shared = generated.shared_parts(project, agent, plan.bound, plan.clients) if agent else []
+    files = _InstructionFiles(project, record, added, plan, shared)
+    files.plan()
     for client in CLIENTS.values():
         if client.rules_folder:
-            _Rules(project, added, plan, client).plan()
+            _Rules(project, added, plan, client).plan(shared, files.claude_reads_shared_file())
     plan.warnings.extend(added.warnings)
     return plan
 
@@ -73,10 +92,10 @@ class _InstructionFiles:
         record: Record,
         added: AddedTexts,
         plan: SyncPlan,
-        agent: Agent | None,
+        shared: list[Part],
     ) -> None:
         self._project, self._was_empty, self._added = project, record.was_empty, added
-        self._plan, self._agent = plan, agent
+        self._plan, self._shared = plan, shared
 
     def plan(self) -> None:
         """Files that are links to one another are planned as the first of them."""
@@ -92,6 +111,15 @@ class _InstructionFiles:
             elif _is_ours(self._project, file.space):
                 self._restore(file, paths)
 
+    def claude_reads_shared_file(self) -> bool:
+        """Once this is planned. One person's ignored file must not change what all get."""
+        project = self._project
+        own = [path for path in _CLAUDE.own_files if project.text_if_readable(path) is not None]
+        if project.ignored(own) == own:
+            return True
+        is_link = project.target(SHARED_FILE) in map(project.target, own)
+        return is_link or imports_shared_file(project.text_if_readable(_CLAUDE.own_files[0]) or "")
+
     def _in_use(self, path: str) -> bool:
         return any(client.owns(path) for client in self._plan.clients)
 
@@ -105,12 +133,20 @@ class _InstructionFiles:
         if self._project.text(path) == "":
             self._was_empty[path] = ""
         added = self._added.from_files(paths.__contains__)
-        for one in filter(self._added.is_delivered, added):
+        had_import = imports_shared_file(self._project.text(path) or "")
+        for one in filter(self._added.may_replace, added):
             # Only once: the same words may be written again on purpose. A file that is wholly as
             # it was, as after `git checkout`, is the exception.
             if not one.replaced or one.is_all_of(lines_of(self._project.text(path) or "")):
                 one.replaced = file.take_out(one)
-        self._save(file, path, self._parts(path, file.own_text, any(one.replaced for one in added)))
+        parts = self._shared if path == SHARED_FILE else self._import(path, file, had_import)
+        if not parts and (path == SHARED_FILE or any(one.replaced for one in added)):
+            parts = [
+                Part(
+                    self._project.in_space(SPACE_FILE), _NO_TEXT if path == SHARED_FILE else _MOVED
+                )
+            ]
+        self._save(file, path, parts)
 
     def _restore(self, file: SharedFileEditor, paths: list[str]) -> None:
         for one in self._added.from_files(paths.__contains__):
@@ -119,23 +155,25 @@ class _InstructionFiles:
         self._save(file, paths[0], [])
 
     def _save(self, file: SharedFileEditor, path: str, parts: list[Part]) -> None:
-        if sources := [part.source for part in file.parts or () if part.is_edited(parts)]:
-            self._plan.edited[path] = list(dict.fromkeys(sources))
+        self._plan.replace(path, file.parts or (), parts)
         file.save(parts, keep_if_empty=path in self._was_empty)
         if not parts:
             self._was_empty.pop(path, None)
 
-    def _parts(self, path: str, own_text: str, is_replaced: bool) -> list[Part]:
-        assert self._agent
-        source, clients = self._project.in_space(SPACE_FILE), self._plan.clients
-        if path == SHARED_FILE:
-            parts = generated.shared_parts(self._project, self._agent, self._plan.bound, clients)
-            return parts or [Part(source, "The agent has no instructions or seeds yet.\n")]
-        for client in clients:
-            if client.import_line and client.own_files[0] == path:
-                is_imported = imports_shared_file(own_text)
-                return [] if is_imported else [Part(source, f"{client.import_line}\n")]
-        return [Part(source, f"The instructions are in {SHARED_FILE}.\n")] if is_replaced else []
+    def _import(self, path: str, file: SharedFileEditor, had_import: bool) -> list[Part]:
+        """Claude Code keeps one only for what people have written in the shared file."""
+        client = next((one for one in self._plan.clients if one.own_files[:1] == (path,)), None)
+        if not (client and client.import_line) or imports_shared_file(file.own_text):
+            return []
+        if client == _CLAUDE:
+            has_own_text = SharedFileEditor(self._project, SHARED_FILE).own_text.strip()
+            if not (had_import and has_own_text and self._is_needed(path, file)):
+                return []
+        return [Part(self._project.in_space(SPACE_FILE), f"{client.import_line}\n")]
+
+    def _is_needed(self, path: str, file: SharedFileEditor) -> bool:
+        """Without a file of its own, Claude Code reads the shared file, and from any folder."""
+        return bool(file.own_text.strip() or self._added.from_files(path.__eq__))
 
 
 class _Rules:
@@ -144,15 +182,29 @@ class _Rules:
     def __init__(self, project: Project, added: AddedTexts, plan: SyncPlan, client: Client) -> None:
         self._project, self._added, self._plan, self._client = project, added, plan, client
 
-    def plan(self) -> None:
+    def plan(self, shared: list[Part], claude_reads_shared_file: bool) -> None:
         found, in_use = self._generated(), self._client in self._plan.clients
         if in_use:
             self._delete_originals()
         wanted = self._wanted(found) if in_use else {}
+        if in_use and self._client == _CLAUDE:
+            parts = self._taken_from_claude(shared) if claude_reads_shared_file else shared
+            wanted |= {CLAUDE_RULE: generated.claude_rule(self._project, parts)} if parts else {}
         for path in sorted(found.keys() | wanted.keys()):
             self._plan_file(path, found.get(path), wanted.get(path))
         if not in_use:
             self._restore_originals()
+
+    def _taken_from_claude(self, shared: list[Part]) -> list[Part]:
+        """It had these from any folder, and there are some from which it misses the shared file."""
+        project, target = self._project, self._project.target(SHARED_FILE)
+        if any(
+            project.is_inside(one) and project.target(one) == target for one in _CLAUDE.own_files
+        ):
+            return []
+        taken = self._added.from_files(lambda path: _CLAUDE.owns(path) and path != SHARED_FILE)
+        texts = {self._added.seed_of(one) for one in taken if one.replaced}
+        return [part for part in shared if part.text.strip() in texts]
 
     def _generated(self) -> dict[str, Part]:
         project, found = self._project, {}
@@ -171,7 +223,7 @@ class _Rules:
 
     def _delete_originals(self) -> None:
         project = self._project
-        for one in filter(self._added.is_delivered, self._added.from_files(self._client.is_rule)):
+        for one in filter(self._added.may_replace, self._added.from_files(self._client.is_rule)):
             lines = lines_of(project.text_if_readable(one.path) or "")
             if one.is_all_of(lines) and not project.is_link(one.path):
                 one.replaced = True
@@ -182,8 +234,8 @@ class _Rules:
             if one.replaced and self._project.data(one.path) is None:
                 self._project.set_data(one.path, self._added.give_back(one))
 
-    def _wanted(self, found: Collection[str]) -> dict[str, str]:
-        """The text for each path. A rule that was added goes where its file was."""
+    def _wanted(self, found: Collection[str]) -> dict[str, Part]:
+        """The rule for each path. A rule that was added goes where its file was."""
         project, client, wanted = self._project, self._client, {}
         places = {
             one.memory: one.path
@@ -193,18 +245,24 @@ class _Rules:
         rules = [one for one in self._plan.bound if one.is_rule]
         for rule, usual in zip(rules, _rule_paths(client, rules), strict=True):
             place = places.get(rule.memory.name)
-            wanted[place or usual] = generated.rule_for(client, project, rule, is_own=bool(place))
+            if not self._added.is_loaded_in_its_folder(rule, client):
+                wanted[place or usual] = generated.rule_for(client, project, rule, bool(place))
         return wanted
 
-    def _plan_file(self, path: str, found: Part | None, wanted: str | None) -> None:
-        if found and found.is_edited(filter(None, [read_rule(wanted or "")])):
-            self._plan.edited[path] = [found.source]
-        elif not found and self._project.data(path) is not None:
+    def _plan_file(self, path: str, found: Part | None, wanted: Part | None) -> None:
+        self._plan.replace(path, [found] if found else [], [wanted] if wanted else [])
+        if not found and self._project.data(path) is not None:
             raise RefusedError(
                 f"{path} is in the way: it has no mark, so spacekit takes it for yours.",
                 "Rename or delete it. Nothing was written.",
             )
-        self._project.set_text(path, wanted)
+        is_current = found and wanted and not found.stated_digest and _same(found, wanted)
+        if not is_current:  # Else a formatter may have laid it out in its own way.
+            self._project.set_text(path, wanted and rule_text(wanted))
+
+
+def _same(one: Part, other: Part) -> bool:
+    return (one.source, one.digest) == (other.source, other.digest)
 
 
 def _rule_paths(client: Client, rules: Sequence[Bound]) -> list[str]:

@@ -1,20 +1,17 @@
 """Where a client would cut, double, garble or miss what `sync` and `install` write."""
 
-import os
 import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 
-from spacekit.authoring.clients.configuration import Configuration
+from spacekit.authoring.clients.configuration import CODEX_BYTES_KEY, CODEX_FILE, installed_agents
 from spacekit.authoring.clients.marks import read_rule, read_shared
 from spacekit.authoring.clients.project import Project
 from spacekit.authoring.clients.record import Record
 from spacekit.authoring.clients.syncing import SyncPlan
-from spacekit.definitions.clients import CLIENTS, INSTRUCTION_FILES, SHARED_FILE
-from spacekit.definitions.sources.repository import Repository
+from spacekit.definitions.clients import CLAUDE_RULE, CLIENTS, INSTRUCTION_FILES, SHARED_FILE
+from spacekit.definitions.names import MEMORY, SPACE_FILE
 from spacekit.definitions.space_file import ClientSettings
-from spacekit.errors import SpacekitError
 from spacekit.text import count, listed
 
 _CODEX_BYTES = 32 * 1024
@@ -34,7 +31,7 @@ def sync_warnings(project: Project, plan: SyncPlan) -> Iterator[str]:
     if CLIENTS["gemini"] in plan.clients:
         yield from _for_gemini(shared)
     yield from _doubled_by_hand(project, plan)
-    rules = sum(one.is_rule for one in plan.bound)
+    rules = sum(one.is_rule for one in plan.bound) + bool(project.text_if_readable(CLAUDE_RULE))
     if (
         rules
         and {CLIENTS["claude"], CLIENTS["copilot"]} <= set(plan.clients)
@@ -49,31 +46,31 @@ def sync_warnings(project: Project, plan: SyncPlan) -> Iterator[str]:
 
 def out_of_step(project: Project, record: Record, settings: ClientSettings) -> Iterator[str]:
     """Clients whose server and hooks are for another `[clients]`. `sync` does not write those."""
-    for name, client in CLIENTS.items():
-        try:
-            arguments = Configuration(client, project, record).server_arguments()
-        except SpacekitError:  # `install` says what is wrong with the file.
-            continue
-        if arguments and name not in settings.use:
-            yield f"{client.title} still starts spacekit. Run `spacekit uninstall {name}`."
-        elif arguments and arguments[0] != settings.agent:
+    for name, agent in installed_agents(project, record).items():
+        title = CLIENTS[name].title
+        if name not in settings.use:
+            yield f"{title} still starts spacekit. Run `spacekit uninstall {name}`."
+        elif agent != settings.agent:
             yield (
-                f"{client.title} still starts the agent '{arguments[0]}'. Run `spacekit install "
+                f"{title} still starts the agent '{agent}'. Run `spacekit install "
                 f"{' '.join(settings.use)}` again."
             )
 
 
 def ignored_by_git(project: Project) -> Iterator[str]:
     written = [path for path, change in project.changes.items() if change.new is not None]
-    found = []
-    with suppress(SpacekitError):  # Git fails if it ignores none, or if there is no repository.
-        options = "--no-literal-pathspecs", "-c", "core.quotePath=off"
-        said = Repository(project.top).run(*options, "check-ignore", "--", *written)
-        found = os.fsdecode(said).splitlines()
-    if found:
+    if found := project.ignored(written):
+        yield f"git ignores {listed(found, _MOST_NAMED)}, so a colleague's clone will lack that."
+
+
+def lost_rules(project: Project, record: Record, plan: SyncPlan) -> Iterator[str]:
+    """For `uninstall`: the sources of what goes from the clients' files, and came from none."""
+    returned = {project.in_space(MEMORY.path(added.memory)) for added in record.added}
+    others = {project.in_space(SPACE_FILE), project.in_space(f"{MEMORY.folder}/"), ""}
+    if lost := sorted({part.source for _, part in plan.replaced} - returned - others):
         yield (
-            f"git ignores {listed(found, _MOST_NAMED)}, so a colleague's clone will lack that. Any "
-            f"text that was added from there is now in {SHARED_FILE} and in the Space."
+            f"The text of {', '.join(lost)} is no longer in these clients' files. Copy there what "
+            "they should go on having."
         )
 
 
@@ -83,10 +80,11 @@ def _is_told_to_skip_claude(project: Project) -> bool:
 
 
 def _for_codex(project: Project) -> Iterator[str]:
-    if (size := len(project.data(SHARED_FILE) or b"")) > _CODEX_BYTES:
+    is_raised = CODEX_BYTES_KEY in (project.text_if_readable(CODEX_FILE) or "")
+    if (size := len(project.data(SHARED_FILE) or b"")) > _CODEX_BYTES and not is_raised:
         yield (
-            f"Codex cuts {SHARED_FILE} at 32 KiB, and it has {size:,} bytes. Attach large memories "
-            "with --paths or --load on-demand, or raise Codex's `project_doc_max_bytes`."
+            f"Codex cuts {SHARED_FILE} at 32 KiB, and it has {size:,} bytes. Run `spacekit install "
+            "codex` to raise that, or attach large memories with --paths or --load on-demand."
         )
     if (project.top / _CODEX_OVERRIDE).exists():
         yield f"Codex reads {_CODEX_OVERRIDE} in place of {SHARED_FILE}, so it gets no seed."

@@ -33,6 +33,7 @@ def client_config(
     arguments = ["-P", "-m", "spacekit", "mcp", request.agent.name]
     arguments += [part for name, value in options if value for part in (name, value)]
     arguments += ["--review"] * caller.review + ["--synced"] * fit.synced
+    arguments += ["--installed"] * fit.installed
     server = {"command": sys.executable, "args": arguments, **_environment()}
     return {"mcpServers": {"spacekit-" + request.agent.name.replace("/", "-"): server}}
 

@@ -23,7 +23,7 @@ class ReadTool:
             if name not in self._inputs:
                 self._inputs[self._safe_name(name, number)] = name
 
-    def definition(self, synced: bool = False) -> Tool:
+    def definition(self, has_hooks: bool = False) -> Tool:
         properties: dict[str, dict[str, object]] = {}
         for offered, name in self._inputs.items():
             what = "An input" if offered == name else f"The input '{name}'"
@@ -39,7 +39,7 @@ class ReadTool:
         properties[self.page] = {"type": "integer", "description": about}
         properties[self.version] = _text("From page 2 on, the value that the previous page gave.")
         description = "Read your instructions and your memory as they are now. Call this first."
-        if synced:
+        if has_hooks:
             description = "Read your memory as it is now, if you were not given it or need more."
         return Tool(READ, description, schema_of([]) | {"properties": properties}, read_only=True)
 

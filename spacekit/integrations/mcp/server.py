@@ -28,7 +28,7 @@ INSTRUCTIONS = (
     "read every page. It returns your instructions, what is known so far, and when to use the "
     "other tools."
 )
-SYNCED_INSTRUCTIONS = (
+INSTRUCTIONS_BESIDE_HOOKS = (
     "This server holds your memory. You are given it when a session starts, under the heading "
     f"'# Memory'. If you were not, call {READ} before you answer or act."
 )
@@ -75,7 +75,7 @@ def server_for(
     return Server(
         "spacekit",
         version=__version__,
-        instructions=SYNCED_INSTRUCTIONS if fit.synced else INSTRUCTIONS,
+        instructions=INSTRUCTIONS_BESIDE_HOOKS if fit.has_hooks else INSTRUCTIONS,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
         # No argument is mirrored in a header, so a call need not list the tools to check that.

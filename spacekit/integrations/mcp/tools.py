@@ -27,6 +27,12 @@ class Fit(NamedTuple):
     """The largest result that the client takes whole."""
     synced: bool = False
     """Whether the client has the instructions and seeds from its own files."""
+    installed: bool = False
+    """Whether `install` has set it up, with hooks that give the memory where they run."""
+
+    @property
+    def has_hooks(self) -> bool:
+        return self.installed or self.synced
 
 
 AS_USUAL = Fit()
@@ -37,7 +43,7 @@ def offered(space: Space, caller: Caller, fit: Fit = AS_USUAL) -> list[Tool]:
         _with_pages(tool) if _has_pages(tool.name, fit) else tool
         for tool in space.tools(caller.agent)
     ]
-    return [ReadTool(space.agent(caller.agent)).definition(fit.synced), *own]
+    return [ReadTool(space.agent(caller.agent)).definition(fit.has_hooks), *own]
 
 
 def call(

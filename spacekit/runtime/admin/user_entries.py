@@ -24,7 +24,7 @@ from spacekit.runtime.ids import is_id
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.request import request_for
 from spacekit.runtime.runs.run import Run
-from spacekit.runtime.runs.startup_checks import Caller
+from spacekit.runtime.runs.startup_checks import Caller, StartupChecks
 from spacekit.runtime.times import GivenTime
 from spacekit.store import deleting
 from spacekit.store.database import Transaction
@@ -137,8 +137,7 @@ class UserEntries:
 
     def _session_for(self, row: Row) -> str | None:
         """The entry's own, if the agent cannot run without one."""
-        memories = (self._instance.catalog.bound(self._agent, one) for one in self._agent.memories)
-        needs_one = any(one.draft and SESSION in (one.draft.scope or ()) for one in memories)
+        needs_one = StartupChecks(self._instance).is_scoped_by(self._agent.name, SESSION)
         return json.loads(row.context).get(SESSION) if needs_one else None
 
 

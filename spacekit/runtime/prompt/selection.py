@@ -60,7 +60,7 @@ class Selector:
     def select(self) -> Prompt:
         agent = self._agent
         if self._request.delivery.hook == "prompt":
-            from spacekit.runtime.prompt.follow_up import follow_up  # Search is slow to import.
+            from spacekit.runtime.prompt.follow_up import follow_up
 
             return follow_up(self._modes, self._request, self._bindings)
         with self._instance.database.read() as tx:

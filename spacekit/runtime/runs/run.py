@@ -52,7 +52,7 @@ class Run:
             agent=request.agent.name,
             context=request.scope_context,
             listener=on_event,
-            keep_inputs_days=request.agent.keep_inputs_days,
+            keep_inputs_days=request.keep_inputs_days,
         )
         self.id: str = self._recorder.run.id
         self.agent: Agent = request.agent

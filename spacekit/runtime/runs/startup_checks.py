@@ -1,12 +1,16 @@
 """Find out before a server listens, or a token is made, what would make each of its runs fail."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from spacekit.definitions.catalog import given_name
+from spacekit.definitions.clients import USER_KEY, Client
 from spacekit.definitions.names import AGENT
+from spacekit.definitions.sources.folder import project_of
 from spacekit.definitions.space_file import read_space_file
 from spacekit.runtime.bindings import bind_all
+from spacekit.runtime.input_checks import checked_context
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.request import Request, request_for
 from spacekit.store import schema, sessions
@@ -35,10 +39,33 @@ class StartupChecks:
         self._instance.database  # noqa: B018  Raises for a bundle without a store.
         return request
 
+    def context_for_clients(
+        self, agent: str, context: Mapping[str, object] | None
+    ) -> dict[str, str]:
+        """As text. Raises what would stop each run, given that a client's user comes from git."""
+        given = checked_context(context)
+        from_git = {USER_KEY: "any"} if self.is_scoped_by(agent, USER_KEY) else {}
+        self.request(Caller(agent, from_git | given))
+        return given
+
     def synced_clients(self, agent: str) -> tuple[str, ...]:
         """The clients to which `sync` delivers this agent's instructions and seeds."""
         settings = read_space_file(self._instance.catalog.source).clients
         return settings.use if settings and settings.agent == given_name(AGENT, agent) else ()
+
+    def has_hook_for(self, client: Client) -> bool:
+        """Whether `install` has given this client a hook of its own."""
+        root = getattr(self._instance.catalog.source, "root", None)
+        with suppress(OSError):
+            settings = (project_of(root) / client.hooks_file).read_bytes() if root else b""
+            return f"--client {client.name}".encode() in settings
+        return False
+
+    def is_scoped_by(self, agent: str, key: str) -> bool:
+        """Whether a run of the agent needs this key in its context."""
+        catalog = self._instance.catalog
+        files = map(catalog.parse_memory, catalog.agent(agent).memories)
+        return any(file and file.draft and key in (file.draft.scope or ()) for file in files)
 
     def check(self, caller: Caller | None = None) -> None:
         """Raise now what every run of `caller` would, or without one, every run in this store."""
