@@ -34,7 +34,7 @@ ROUTES = {
     "GET /v1/proposals": (VIEWERS, None),
     "GET /v1/stats": (VIEWERS, None),
     "GET /metrics": (VIEWERS, None),
-    "PATCH /v1/entries/{entry}": (MANAGERS | OWN, {"text": "Edited."}),
+    "PATCH /v1/entries/{entry}": (MANAGERS | OWN, {"text": "Edited {entry}."}),
     "DELETE /v1/entries/{entry}": (MANAGERS, None),
     "POST /v1/proposals/{proposal}/approve": (MANAGERS, {}),
     "POST /v1/proposals/{proposal}/reject": (MANAGERS, {}),

@@ -4,6 +4,7 @@ import io
 import json
 import os
 import pty
+import re
 import subprocess
 from datetime import UTC, datetime
 
@@ -405,4 +406,4 @@ def test_a_key_of_langgraph_is_shown_if_it_is_a_name(space):
     records = [langgraph("facts", f"Fact {n}.") | {"key": key} for n, key in enumerate(keys)]
     move(space, records, format="langgraph", map={1: "user"})
     prompt = prompt_of(space, context={"user": "ann"})
-    assert [key for key in keys if key in prompt] == ["diet", "q3_goal"]
+    assert re.findall('key="(.*?)"', prompt) == ["diet", "q3_goal"]
