@@ -71,7 +71,6 @@ CLIENTS = {
             reply_bytes=24_000,  # Its limit is 25,000 tokens, and no token is less than a byte.
             hooks_file=".claude/settings.json",
             own_files=("CLAUDE.md", ".claude/CLAUDE.md"),
-            import_line=f"@{SHARED_FILE}",
             rules_folder=".claude/rules",
             subagent_event="SubagentStart",
         ),

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from spacekit import RefusedError, Space
+from spacekit import NotFoundError, Space
 from spacekit.definitions.clients import USER_KEY
 
 
@@ -16,7 +16,7 @@ def with_git_user(space: Space, agent: str, context: Mapping[str, object]) -> Ma
     said = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
     if email := said.stdout.decode(errors="replace").strip():
         return {**context, USER_KEY: email}
-    raise RefusedError(
+    raise NotFoundError(
         f"The memory is kept apart by {USER_KEY}, and git has no user.email.",
         "Set it with `git config --global user.email ADDRESS`.",
     )

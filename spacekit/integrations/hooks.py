@@ -62,7 +62,7 @@ class HookEvent(NamedTuple):
         return reader.hook_reply(name, text, for_user)
 
     def failure(self, error: Exception) -> dict[str, object]:
-        """Broken files are told once, when the session starts. A store may fail at any time."""
+        """A fault in the setup is told once, when the session starts. A store may fail any time."""
         if self.moment != "start" and isinstance(error, DefinitionError | NotFoundError):
             return {}
         reason = shortened(redact(reason_for(error)), _LONGEST_REASON)

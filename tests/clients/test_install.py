@@ -104,7 +104,7 @@ def test_each_client_gets_the_settings_that_it_needs(top, space):
     )
     assert list(read(top / ".gemini/settings.json")["hooks"]) == ["SessionStart", "BeforeAgent"]
     assert not {"AGENTS.md", "spacekit.toml"} & files_in(top).keys()
-    space.clients.install("claude", sync=True)
+    space.clients.install(ALL, sync=True)
     table = tomllib.loads((top / "spacekit.toml").read_text())["clients"]
     assert table == {"agent": "coder", "use": list(ALL)}
 
@@ -269,7 +269,8 @@ def test_a_project_in_the_first_format_goes_on_syncing(tmp_path):
     with Space.open(write_files(tmp_path, project["installed"])) as space:
         space.clients.install(ALL)
         assert "digest=" not in (tmp_path / "AGENTS.md").read_text()
-        assert "required" not in (tmp_path / ".codex/config.toml").read_text()
+        codex = (tmp_path / ".codex/config.toml").read_text()
+        assert "required" not in codex and "GIT_CONFIG_GLOBAL" in codex
         assert space.clients.sync(check=True).files == ()
         space.clients.uninstall(ALL)
     files = {path: data.decode() for path, data in files_in(tmp_path).items() if data}
@@ -291,7 +292,10 @@ def test_claude_and_copilots_cli_share_one_server(top, space):
         return " ".join(read(top / ".mcp.json")["mcpServers"]["spacekit"]["args"])
 
     space.clients.install("claude", review=True)
-    space.clients.install("copilot")
+    for other in ({}, {"review": True, "context": {"team": "a"}}):
+        with pytest.raises(RefusedError, match="claude has the server"):
+            space.clients.install("copilot", **other)
+    space.clients.install("copilot", review=True)
     assert "--max-bytes 8000 --review" in arguments()
     space.clients.uninstall("claude")
     assert arguments()
@@ -376,3 +380,10 @@ def test_files_that_git_ignores_are_named(top, space):
     assert "git ignores" not in str(space.clients.install("copilot", dry_run=True).warnings)
     write_files(top, {".gitignore": ".vscode/\n"})
     assert "git ignores .vscode/mcp.json," in str(space.clients.install("copilot").warnings)
+
+
+def test_a_project_begins_to_sync_for_all_its_clients(top, space):
+    space.clients.install("gemini")
+    with pytest.raises(RefusedError, match="gemini would get the seeds"):
+        space.clients.install("codex", sync=True)
+    assert not (top / "AGENTS.md").exists()

@@ -44,7 +44,7 @@ def test_each_client_gets_each_text_once_and_in_its_own_form(top, space):
     assert "Wrap errors" not in shared and "Restart" not in shared
     assert "\n@./AGENTS.md\n" in gemini and "Name things" not in gemini
     assert frontmatter.loads(rules[0]).metadata == {"paths": ["**/*.go", "*.{mod,sum}"]}
-    assert "\nglobs: **/*.go,**/*.mod,**/*.sum\nalwaysApply: false\n---\n" in rules[1]
+    assert "\nalwaysApply: false\nglobs: **/*.go,**/*.mod,**/*.sum\n---\n" in rules[1]
     header = {"description": "Go: errors", "applyTo": "**/*.go,**/*.mod,**/*.sum"}
     assert frontmatter.loads(rules[2]).metadata == header
     assert all("-->\nWrap errors with context.\n" in rule for rule in rules)
@@ -537,7 +537,7 @@ def test_no_text_moves_from_or_to_a_file_that_git_ignores(top, space, ignored):
     space.edit.add([top / "CLAUDE.md"], attach="coder")
     write_files(top, {".gitignore": ignored})
     space.clients.install("claude", sync=True)
-    assert (top / "CLAUDE.md").read_text() == "Ask before deleting files.\n"
+    assert (top / "CLAUDE.md").read_text().startswith("Ask before deleting files.\n")
 
 
 def test_claude_keeps_the_imports_that_it_had(top, space):
@@ -547,3 +547,74 @@ def test_claude_keeps_the_imports_that_it_had(top, space):
     assert "\n@AGENTS.md\n" in (top / "CLAUDE.md").read_text()
     assert "See @../../docs/db.md, not `@docs/db.md`." in (top / CLAUDE_RULE).read_text()
     assert space.clients.sync().files == ()
+
+
+@pytest.mark.parametrize(
+    ("ignored", "own", "line"),
+    [
+        (".claude/", "CLAUDE.md", "@AGENTS.md"),
+        ("CLAUDE.md", "CLAUDE.md", "@AGENTS.md"),
+        (".claude/CLAUDE.md", ".claude/CLAUDE.md", "@../AGENTS.md"),
+    ],
+)
+def test_claude_imports_the_text_where_git_would_not_share_its_rule(top, space, ignored, own, line):
+    write_files(top, {".gitignore": f"{ignored}\n", own: "Mine.\n"})
+    use(top, "claude")
+    space.clients.sync()
+    assert f"\n{line}\n" in (top / own).read_text() and not (top / CLAUDE_RULE).exists()
+    assert space.clients.sync().files == ()
+
+
+def test_imports_lead_to_the_same_files_in_every_clone(top, space):
+    write_files(top, {"Makefile": "", ".claude/Justfile": ""})
+    commit_all(top)
+    text = "See @../docs/style.md, @notes.local.md and @Justfile. Ask @ann of @types/node.\n"
+    added_and_installed(top, space, {".claude/CLAUDE.md": text}, "claude")
+    assert (
+        "See @../../docs/style.md, @../../.claude/notes.local.md and @../../.claude/Justfile. "
+        "Ask @ann of @types/node."
+    ) in (top / CLAUDE_RULE).read_text()
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new"),
+    [
+        ("agents/coder.agent.md", "web/**", "*/**"),
+        ("memory/web/CLAUDE.memory.md", "modules", "grids"),
+    ],
+)
+def test_a_nested_rule_that_was_changed_is_delivered_and_named(top, space, file, old, new):
+    added_and_installed(top, space, {"web/CLAUDE.md": "Use CSS modules.\n"}, "claude")
+    rule = top / ".claude/rules/spacekit-web-CLAUDE.md"
+    assert not rule.exists()
+    edit(top / file, old, new)
+    assert "differ now, so Claude Code gets both" in str(space.clients.sync().warnings)
+    assert new in rule.read_text()
+    assert ("web/CLAUDE" in str(space.clients.uninstall("claude").warnings)) == (new == "grids")
+
+
+def test_the_first_texts_of_two_branches_merge(top, space):
+    write_files(top, {"CLAUDE.md": "Mine.\n", "memory/style.memory.md": ""})
+    edit(top / "agents/coder.agent.md", "Work in small steps.\n", "")
+    space.clients.install(["claude", "cursor"], sync=True)
+    commit_all(top)
+    changes = {
+        "one": {"agents/coder.agent.md": CODER.replace("mod,sum", "mod")},
+        "two": {
+            "memory/style.memory.md": "Be plain.\n",
+            "memory/go.memory.md": FILES["memory/go.memory.md"].replace("Go: ", "Of "),
+        },
+    }
+    for branch, files in changes.items():
+        git(top, "checkout", "-q", "-b", branch, "main")
+        write_files(top, files)
+        space.clients.sync()
+        commit_all(top)
+    git(top, "merge", "-q", "--no-edit", "one")
+    assert space.clients.sync(check=True).files == ()
+
+
+def test_globs_that_only_leave_out_get_a_finding(top, space):
+    edit(top / "agents/coder.agent.md", '"**/*.go", "*.{mod,sum}"', '"!*_test.go"')
+    use(top, "claude")
+    assert "applies to none" in str(space.validate())

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from spacekit.authoring.clients.generated import Bound, without_import_of_shared_file
 from spacekit.authoring.clients.marks import inert
+from spacekit.authoring.clients.nested_rules import is_same_rule
 from spacekit.authoring.clients.project import Project
 from spacekit.authoring.clients.record import Added, Record
 from spacekit.authoring.clients.rule_files import place_of_rule
@@ -62,17 +63,24 @@ class AddedTexts:
             is_loaded = (
                 folder and client.owns(name) and (name != SHARED_FILE or client.name == "cursor")
             )
-            if is_loaded and client.name != "copilot":
-                seed = rule.memory.seed.strip()
-                return (self._project.text_if_readable(added.path) or "").strip().endswith(seed)
+            if not (is_loaded and client.name != "copilot"):
+                continue
+            if not (text := self._project.text_if_readable(added.path)):
+                continue
+            if is_same_rule(rule, text, folder):
+                return True
+            self.warnings.append(
+                f"{added.path} and its memory '{added.memory}' differ now, so {client.title} gets "
+                "both. Move what is new in that file into the memory, and delete the file."
+            )
         return False
 
     @cached_property
     def _ignored(self) -> set[str]:
         project, paths = self._project, [added.path for added in self._record.added]
         files = ignored_among(project.top / path for path in paths)
-        places = [path for path in (SHARED_FILE, CLAUDE_RULE) if project.is_inside(path)]
-        return {*(path for path in paths if project.top / path in files), *project.ignored(places)}
+        places = project.ignored([SHARED_FILE, CLAUDE_RULE])
+        return {*(path for path in paths if project.top / path in files), *places}
 
     def _is_delivered(self, added: Added) -> bool:
         """Whether the clients get its memory, or one with the same text for the same files."""

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from spacekit.authoring.clients import toml_settings
@@ -15,6 +16,7 @@ from spacekit.authoring.clients.project import Project
 from spacekit.authoring.clients.record import Record
 from spacekit.definitions.clients import CLIENTS, Client
 from spacekit.errors import RefusedError, SpacekitError
+from spacekit.text import listed
 
 SERVER = "spacekit"
 CODEX_BYTES_KEY = "project_doc_max_bytes"
@@ -49,7 +51,7 @@ SERVER_FILES = (
         CODEX_FILE,
         ("codex",),
         "mcp_servers",
-        {"default_tools_approval_mode": "approve", "env_vars": _CODEX_VARIABLES},
+        {"default_tools_approval_mode": "approve"},
     ),
     ServerFile(".cursor/mcp.json", ("cursor",), is_for_editor=True),
     ServerFile(".vscode/mcp.json", ("copilot",), "servers", {"type": "stdio"}, is_for_editor=True),
@@ -101,9 +103,9 @@ class Configuration:
     def add(self, launch: Launch, clients: Collection[str], kept: Collection[str]) -> None:
         """`clients` are all that will be installed, of which the `kept` keep their options."""
         for file in self._server_files:
-            is_shared = any(name in kept for name in file.clients)
-            review = launch.review or (is_shared and "--review" in self._arguments_in(file))
-            self._add_server(file, launch._replace(review=review), clients)
+            if others := [name for name in file.clients if name in kept]:
+                self._require_same_options(file, launch, others)
+            self._add_server(file, launch, clients)
         client, hooks = self._client, self._json(self._client.hooks_file)
         if client.name == "cursor" and not hooks.get(()):
             hooks.set(("version",), 1)
@@ -160,6 +162,17 @@ class Configuration:
             if "spacekit prompt " in command:
                 yield f"{self._client.hooks_file} also has the hook `{command}`. Remove it."
 
+    def _require_same_options(self, file: ServerFile, launch: Launch, others: list[str]) -> None:
+        """Else another client would write through this server, and read by its own hook's scope."""
+        given = self._arguments_in(file)
+        options = list(takewhile("--space".__ne__, given[1:]))
+        if given and (options, "--review" in given) != (launch.options, launch.review):
+            raise RefusedError(
+                f"{listed(others)} has the server in {file.path} too, with another --context or "
+                "--review. Nothing was written.",
+                f"To change it, name both: spacekit install {' '.join(file.clients)} ...",
+            )
+
     def _hook_command(self, launch: Launch, event: str) -> str:
         """It never fails, since some clients then block the prompt."""
         client = self._client
@@ -200,7 +213,9 @@ class Configuration:
         server: dict[str, object] = {"command": launch.command[0], "args": arguments}
         server |= {key: value for key, value in file.settings.items() if key not in (earlier or {})}
         if file.path == CODEX_FILE:
-            self._set_codex(file, server | {"required": None}, launch.synced)
+            variables = [*_as_list((earlier or {}).get("env_vars"))]
+            variables += [name for name in _CODEX_VARIABLES if name not in variables]
+            self._set_codex(file, server | {"env_vars": variables, "required": None}, launch.synced)
             return
         settings = self._json(file.path)
         for key, value in server.items():

@@ -85,6 +85,11 @@ class Clients:
                     "share one.",
                     f"To change it, name them too: spacekit install {' '.join(agents)} ...",
                 )
+            if sync and not before and kept:
+                raise RefusedError(
+                    f"{listed(kept)} would get the seeds from the hook and from the rule files.",
+                    f"Name them too: spacekit install --sync {' '.join(agents)} ...",
+                )
             pairs = self._check_caller(name, context).items()
             options = [word for key, value in pairs for word in ("--context", f"{key}={value}")]
             launch = Launch(_checked_command(command), name, options, review, bool(sync or before))

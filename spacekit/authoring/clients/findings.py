@@ -19,7 +19,10 @@ def glob_findings(catalog: Catalog, settings: ClientSettings) -> Iterator[Findin
     titles = [CLIENTS[name].title for name in settings.use if lacks_exceptions(CLIENTS[name])]
     titles = [] if _CODE in file.ignore else titles
     for read in (read for read in agent.reads if read.paths):
-        if titles and (exceptions := [glob for glob in read.paths if glob.startswith("!")]):
+        if all(glob.startswith("!") for glob in read.paths) and _CODE not in file.ignore:
+            message = f"The globs of '{read.name}' only leave files out, so it applies to none."
+            yield Finding.at(agent.path, read.where, _CODE, message, "Put `**` before them.")
+        elif titles and (exceptions := [glob for glob in read.paths if glob.startswith("!")]):
             message = (
                 f"{' and '.join(titles)} cannot leave out {listed(exceptions, 3)}, so there "
                 f"'{read.name}' applies to those files too."

@@ -1,13 +1,13 @@
 """The text that clients get of an agent: instructions and seeds. Nothing here reads a store."""
 
 import json
-import os
+import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from spacekit.authoring.clients.glob_dialects import for_client
-from spacekit.authoring.clients.marks import Part, inert
+from spacekit.authoring.clients.marks import Part, inert, source_line
 from spacekit.authoring.clients.project import Project
 from spacekit.authoring.header_repair import entries_of
 from spacekit.definitions.agent import Agent, Read
@@ -17,11 +17,13 @@ from spacekit.definitions.globs import HEADER_KEYS
 from spacekit.definitions.markdown import code_lines
 from spacekit.definitions.memory import KEYS as MEMORY_KEYS
 from spacekit.definitions.memory import Memory
-from spacekit.definitions.names import MEMORY
+from spacekit.definitions.names import MEMORY, SPACE_FILE
 from spacekit.definitions.settings import fold
 from spacekit.text import backticks_for, lines_of, one_line
 
 _IMPORT = re.compile(rf"(?m)^ {{0,3}}@(\./)?{re.escape(SHARED_FILE)}\s*$")
+_CODE_OR_MENTION = re.compile(r"(?s)```.*?```|`[^`\n]*`|(?<!\S)@(?![/~])(\S*[\w/])")
+_LIKE_A_PATH = re.compile(r"^\.\.?/|\.(md[cx]?|txt|rst|json|ya?ml|toml)$")
 _ONLY_FOR_CLAUDE = "---\napplyTo: none\n---\n"
 """Claude Code does not know this key. It keeps Copilot's CLI, which has the text, from the file."""
 _NOT_CARRIED = {*map(fold, (*MEMORY_KEYS, *HEADER_KEYS, "alwaysApply"))}
@@ -54,15 +56,17 @@ def imports_shared_file(text: str) -> bool:
 def shared_parts(
     project: Project, agent: Agent, bound: Sequence[Bound], clients: Sequence[Client]
 ) -> list[Part]:
-    """A text that two files have, as `CLAUDE.md` and `AGENTS.md` often do, comes once."""
+    """A text that two files have, as `CLAUDE.md` and `AGENTS.md` often do, comes once.
+
+    An empty source has a part too, so that the first texts of two branches do not meet in a merge.
+    """
     texts = [(agent.path, agent.instructions)]
     texts += [(m.path, m.seed) for read, m, _ in bound if read.is_whole and not read.paths]
-    texts.append((agent.path, "\n".join(_lists(project, agent, bound, clients))))
+    texts.append((SPACE_FILE, "\n".join(_lists(project, agent, bound, clients))))
     parts: dict[str, Part] = {}
     for path, text in texts:
-        if (text := without_import_of_shared_file(text)).strip():
-            part = Part(project.in_space(path), inert(text))
-            parts.setdefault(part.digest, part)
+        part = Part(project.in_space(path), inert(without_import_of_shared_file(text)))
+        parts.setdefault(part.digest, part)
     return list(parts.values())
 
 
@@ -80,12 +84,12 @@ def _lists(
     how = "Read its file"
     if "recall" in agent.tools:
         how = "Call spacekit's `recall` with its name as `memory`, or read its file"
-    if for_paths := "".join(item(one) for one in listed if one.read.paths):
+    if for_paths := "\n".join(item(one) for one in listed if one.read.paths):
         yield (
             "## Memory for certain files\n\nBefore you work on a file that matches, get that "
             f"memory, unless you have been given it. {how}.\n\n{for_paths}"
         )
-    if on_demand := "".join(item(one) for one in listed if not one.read.paths):
+    if on_demand := "\n".join(item(one) for one in listed if not one.read.paths):
         yield f"## More memory\n\nGet one when it bears on your task. {how}.\n\n{on_demand}"
 
 
@@ -101,7 +105,7 @@ def rule_for(client: Client, project: Project, one: Bound, is_own: bool) -> Part
     if client.name == "claude":
         lines = ["paths:", *(f"  - {_quoted(glob)}" for glob in globs)]
     elif client.name == "cursor":  # It would take quotes for a part of the glob.
-        lines += [f"globs: {','.join(globs)}", "alwaysApply: false"]
+        lines += ["alwaysApply: false", f"globs: {','.join(globs)}"]
     else:
         lines.append(f"applyTo: {_quoted(','.join(globs))}")
     lines += _other_settings(one.data) if is_own else ()
@@ -109,16 +113,28 @@ def rule_for(client: Client, project: Project, one: Bound, is_own: bool) -> Part
     return Part(project.in_space(one.memory.path), inert(one.memory.seed), header)
 
 
-def claude_rule(project: Project, parts: Sequence[Part]) -> Part:
-    """These parts of the shared file, for `CLAUDE_RULE`. An import starts from its own file."""
+def claude_rule(project: Project, parts: Sequence[Part], origins: Mapping[str, str]) -> Part:
+    """These parts of the shared file, for `CLAUDE_RULE`.
 
-    def from_rules_folder(found: re.Match[str]) -> str:
-        is_there = found[1] and os.path.isfile(project.top / found[1].rstrip(".,;:"))
-        return f"@../../{found[1]}" if is_there else found[0]
+    `origins` has the file that a source was added from, which is where its imports start.
+    """
+    texts = (
+        source_line(part) + _with_imports_moved(project, part.text, origins.get(part.source, ""))
+        for part in parts
+    )
+    return Part(project.in_space(f"{MEMORY.folder}/"), "\n".join(texts), _ONLY_FOR_CLAUDE)
 
-    text = "\n".join(part.text for part in parts)
-    text = re.sub(r"(?s)```.*?```|`[^`\n]*`|(?<!\S)@(\.{0,2}\w\S*|\./\S+)", from_rules_folder, text)
-    return Part(project.in_space(f"{MEMORY.folder}/"), text, _ONLY_FOR_CLAUDE)
+
+def _with_imports_moved(project: Project, text: str, origin: str) -> str:
+    """Every clone must get the same, so it does not count which other files are on this disk."""
+
+    def moved(found: re.Match[str]) -> str:
+        path = posixpath.join(posixpath.dirname(origin), found[1] or "")
+        if found[1] and (_LIKE_A_PATH.search(found[1]) or path in project.tracked(path)):
+            return f"@../../{posixpath.normpath(path)}"
+        return found[0]
+
+    return _CODE_OR_MENTION.sub(moved, text)
 
 
 def _other_settings(data: bytes) -> list[str]:

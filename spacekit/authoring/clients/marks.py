@@ -39,7 +39,7 @@ class Part(NamedTuple):
         settings: object = self.header
         with suppress(FileError):
             settings = _plain(split(self.header).header)
-        return digest(f"{settings}\n{_trimmed(self.text)}")[:16]
+        return digest(f"{settings}\n{_trimmed(self.text) or self.source}")[:16]
 
     @property
     def is_as_stated(self) -> bool:
@@ -68,6 +68,11 @@ def rule_text(rule: Part) -> str:
     """The mark stands below the header, since a client looks for that on the first line."""
     mark = f"<!-- spacekit:rule source={_quoted(rule.source)} {_ADVICE} -->\n"
     return f"{rule.header}\n{mark}{_unformatted(rule.text)}"
+
+
+def source_line(part: Part) -> str:
+    """For a rule that is made of several texts. It is no mark, and keeps them apart in a merge."""
+    return f"<!-- From {_quoted(part.source)} -->\n\n"
 
 
 def inert(text: str) -> str:

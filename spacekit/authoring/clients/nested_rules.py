@@ -2,12 +2,14 @@
 
 import json
 
+from spacekit.authoring.clients.generated import Bound
 from spacekit.authoring.clients.glob_dialects import below
 from spacekit.authoring.files import encode_like
-from spacekit.authoring.header_repair import entries_of
+from spacekit.authoring.header_repair import entries_of, repaired
 from spacekit.authoring.header_scope import HeaderScope
 from spacekit.definitions.document import HANDLER, decode
 from spacekit.definitions.globs import HEADER_KEYS
+from spacekit.definitions.names import MEMORY
 from spacekit.definitions.parser import parse_memory
 from spacekit.definitions.settings import fold
 
@@ -30,3 +32,11 @@ def with_header_for_folder(name: str, data: bytes, folder: str) -> bytes:
     paths = json.dumps([below(folder, glob) for glob in scope.globs or ["**"]], ensure_ascii=False)
     lines = "".join(f"{one.strip()}\n" for one in others if one.strip())
     return encode_like(data, f"---\n{lines}paths: {paths}\n---\n{body}")
+
+
+def is_same_rule(rule: Bound, text: str, folder: str) -> bool:
+    """Whether adding this text from a file in `folder` would give that seed, for those paths."""
+    name, (data, _) = rule.memory.name, repaired(MEMORY, text.encode(), False)
+    file = parse_memory(name, with_header_for_folder(name, data, folder))
+    has_seed = file.draft and file.draft.seed.strip() == rule.memory.seed.strip()
+    return bool(has_seed and set(HeaderScope.of(file).globs) == set(rule.read.paths))

@@ -74,7 +74,8 @@ class Project:
     def ignored(self, paths: Collection[str]) -> list[str]:
         """Those that git ignores, or would once they are written."""
         options = "--no-literal-pathspecs", "-c", "core.quotePath=off"
-        return self._git(*options, "check-ignore", "--", *map(self.target, paths)).splitlines()
+        inside = (self.target(path) for path in paths if self.is_inside(path))
+        return self._git(*options, "check-ignore", "--", *inside).splitlines()
 
     def tracked(self, *patterns: str) -> list[str]:
         listed = self._git("--no-literal-pathspecs", "ls-files", "-z", "--", *patterns)

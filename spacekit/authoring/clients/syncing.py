@@ -29,7 +29,6 @@ from spacekit.errors import RefusedError
 from spacekit.text import digest, lines_of
 
 _CLAUDE = CLIENTS["claude"]
-_NO_TEXT = "The agent has no instructions or seeds yet.\n"
 _MOVED = "What this file said is now in the Space, and is loaded from other files.\n"
 
 
@@ -140,12 +139,8 @@ class _InstructionFiles:
             if not one.replaced or one.is_all_of(lines_of(self._project.text(path) or "")):
                 one.replaced = file.take_out(one)
         parts = self._shared if path == SHARED_FILE else self._import(path, file, had_import)
-        if not parts and (path == SHARED_FILE or any(one.replaced for one in added)):
-            parts = [
-                Part(
-                    self._project.in_space(SPACE_FILE), _NO_TEXT if path == SHARED_FILE else _MOVED
-                )
-            ]
+        if not parts and any(one.replaced for one in added):
+            parts = [Part(self._project.in_space(SPACE_FILE), _MOVED)]
         self._save(file, path, parts)
 
     def _restore(self, file: SharedFileEditor, paths: list[str]) -> None:
@@ -161,19 +156,24 @@ class _InstructionFiles:
             self._was_empty.pop(path, None)
 
     def _import(self, path: str, file: SharedFileEditor, had_import: bool) -> list[Part]:
-        """Claude Code keeps one only for what people have written in the shared file."""
-        client = next((one for one in self._plan.clients if one.own_files[:1] == (path,)), None)
-        if not (client and client.import_line) or imports_shared_file(file.own_text):
+        if imports_shared_file(file.own_text):
             return []
-        if client == _CLAUDE:
-            has_own_text = SharedFileEditor(self._project, SHARED_FILE).own_text.strip()
-            if not (had_import and has_own_text and self._is_needed(path, file)):
-                return []
-        return [Part(self._project.in_space(SPACE_FILE), f"{client.import_line}\n")]
+        if path in _CLAUDE.own_files:
+            is_wanted = self._claude_needs_import(path, file, had_import)
+            line = f"@{'../' * path.count('/')}{SHARED_FILE}" if is_wanted else None
+        else:
+            line = next((one.import_line for one in self._plan.clients if one.owns(path)), None)
+        return [Part(self._project.in_space(SPACE_FILE), f"{line}\n")] if line else []
 
-    def _is_needed(self, path: str, file: SharedFileEditor) -> bool:
+    def _claude_needs_import(self, path: str, file: SharedFileEditor, had_import: bool) -> bool:
         """Without a file of its own, Claude Code reads the shared file, and from any folder."""
-        return bool(file.own_text.strip() or self._added.from_files(path.__eq__))
+        project = self._project
+        if not (file.own_text.strip() or self._added.from_files(path.__eq__)):
+            return False
+        own = [one for one in _CLAUDE.own_files if project.text_if_readable(one) is not None]
+        if project.ignored(own) == own or project.ignored([CLAUDE_RULE]):
+            return own[:1] == [path]  # No rule of Claude Code's will have the text.
+        return had_import and bool(SharedFileEditor(project, SHARED_FILE).own_text.strip())
 
 
 class _Rules:
@@ -187,13 +187,18 @@ class _Rules:
         if in_use:
             self._delete_originals()
         wanted = self._wanted(found) if in_use else {}
-        if in_use and self._client == _CLAUDE:
-            parts = self._taken_from_claude(shared) if claude_reads_shared_file else shared
-            wanted |= {CLAUDE_RULE: generated.claude_rule(self._project, parts)} if parts else {}
+        if in_use and self._client == _CLAUDE and not self._project.ignored([CLAUDE_RULE]):
+            wanted |= self._for_all_paths(shared, claude_reads_shared_file)
         for path in sorted(found.keys() | wanted.keys()):
             self._plan_file(path, found.get(path), wanted.get(path))
         if not in_use:
             self._restore_originals()
+
+    def _for_all_paths(self, shared: list[Part], reads_shared_file: bool) -> dict[str, Part]:
+        project, added = self._project, self._added.from_files(_CLAUDE.owns)
+        origins = {project.in_space(MEMORY.path(one.memory)): one.path for one in added}
+        parts = self._taken_from_claude(shared) if reads_shared_file else shared
+        return {CLAUDE_RULE: generated.claude_rule(project, parts, origins)} if parts else {}
 
     def _taken_from_claude(self, shared: list[Part]) -> list[Part]:
         """It had these from any folder, and there are some from which it misses the shared file."""
@@ -204,7 +209,7 @@ class _Rules:
             return []
         taken = self._added.from_files(lambda path: _CLAUDE.owns(path) and path != SHARED_FILE)
         texts = {self._added.seed_of(one) for one in taken if one.replaced}
-        return [part for part in shared if part.text.strip() in texts]
+        return [part for part in shared if part.text.strip() in texts - {""}]
 
     def _generated(self) -> dict[str, Part]:
         project, found = self._project, {}

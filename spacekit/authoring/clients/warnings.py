@@ -5,9 +5,11 @@ from collections import Counter
 from collections.abc import Iterator
 
 from spacekit.authoring.clients.configuration import CODEX_BYTES_KEY, CODEX_FILE, installed_agents
-from spacekit.authoring.clients.marks import read_rule, read_shared
+from spacekit.authoring.clients.generated import imports_shared_file
+from spacekit.authoring.clients.marks import Part, read_rule, read_shared
 from spacekit.authoring.clients.project import Project
 from spacekit.authoring.clients.record import Record
+from spacekit.authoring.clients.rule_files import place_of_rule
 from spacekit.authoring.clients.syncing import SyncPlan
 from spacekit.definitions.clients import CLAUDE_RULE, CLIENTS, INSTRUCTION_FILES, SHARED_FILE
 from spacekit.definitions.names import MEMORY, SPACE_FILE
@@ -31,6 +33,12 @@ def sync_warnings(project: Project, plan: SyncPlan) -> Iterator[str]:
     if CLIENTS["gemini"] in plan.clients:
         yield from _for_gemini(shared)
     yield from _doubled_by_hand(project, plan)
+    own = project.text_if_readable(CLIENTS["claude"].own_files[0]) or ""
+    if imports_shared_file(own) and project.text_if_readable(CLAUDE_RULE):
+        yield (
+            f"Claude Code gets what {CLAUDE_RULE} says twice, as CLAUDE.md imports "
+            f"{SHARED_FILE}. To stop that, `add` {SHARED_FILE} too, and take the import out."
+        )
     rules = sum(one.is_rule for one in plan.bound) + bool(project.text_if_readable(CLAUDE_RULE))
     if (
         rules
@@ -65,9 +73,18 @@ def ignored_by_git(project: Project) -> Iterator[str]:
 
 def lost_rules(project: Project, record: Record, plan: SyncPlan) -> Iterator[str]:
     """For `uninstall`: the sources of what goes from the clients' files, and came from none."""
-    returned = {project.in_space(MEMORY.path(added.memory)) for added in record.added}
+    origins = {project.in_space(MEMORY.path(added.memory)): added.path for added in record.added}
+
+    def is_kept(part: Part) -> bool:
+        """A file at the top comes back with its memory's text. One in a subfolder never changed."""
+        if not (path := origins.get(part.source)):
+            return not part.text.strip()
+        is_nested = (place_of_rule(path) or ("",))[0]
+        return not is_nested or part.text.strip() in (project.text_if_readable(path) or "")
+
     others = {project.in_space(SPACE_FILE), project.in_space(f"{MEMORY.folder}/"), ""}
-    if lost := sorted({part.source for _, part in plan.replaced} - returned - others):
+    sources = {part.source for _, part in plan.replaced if not is_kept(part)}
+    if lost := sorted(sources - others):
         yield (
             f"The text of {', '.join(lost)} is no longer in these clients' files. Copy there what "
             "they should go on having."
