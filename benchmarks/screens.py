@@ -8,14 +8,14 @@ screen is fetched from a real `spacekit ui` on each store in turn.
 import argparse
 import logging
 import tempfile
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import count
 
 import httpx
 
-from benchmarks.measure import Result, in_turn
+from benchmarks.measure import Result, fact, in_turn
 from benchmarks.population import SAMPLE, populate
 from spacekit import Space
 from tests.page import base_of, served
@@ -34,6 +34,7 @@ SCREENS = [
 SLOW_PARTS = [
     *(f"/overview?days=all&part={part}" for part in ("stats", "plots", "insights")),
     "/runs?part=totals",
+    "/entries/{entry}?part=corrections",
     "/entries?words=zebra&part=found",
     "/compaction/customer-notes?part=compaction",
 ]
@@ -54,8 +55,29 @@ def add_trouble(store: str, users: int) -> dict[str, str]:
     return {"entry": entry.id, "run": entry.run}
 
 
+def fill_review(store: str, proposals: int) -> None:
+    """All are about the one overlay, which is nearly full."""
+    user = {"contract_id": "1"}
+    with Space.open(SAMPLE, store) as space:
+        with space.run("support", user, prompt=False) as run:
+            run.remember_many(map(fact, range(9_999)))
+        space.store.index()
+        with space.run("support", user, prompt=False, review=True) as run:
+            run.remember_many(map(fact, range(10_000, 10_000 + proposals)))
+
+
 def fetch(client: httpx.Client, path: str) -> None:
     assert 'role="alert"' not in client.get(path).raise_for_status().text, path
+
+
+@contextmanager
+def signed_in(store: str) -> Iterator[httpx.Client]:
+    with (
+        served("--space", SAMPLE, "--store", store) as (link, _),
+        httpx.Client(base_url=base_of(link), timeout=None) as client,
+    ):
+        client.get(link)
+        yield client
 
 
 def measure(new_store: Callable[[], str], users: int, settle: Callable[[], object]) -> None:
@@ -65,18 +87,18 @@ def measure(new_store: Callable[[], str], users: int, settle: Callable[[], objec
             populate(store := new_store(), size)
             ids = add_trouble(store, size)
             settle()
-            link, _ = stack.enter_context(served("--space", SAMPLE, "--store", store))
-            sides.append((link, ids))
-        clients = [httpx.Client(base_url=base_of(link), timeout=None) for link, _ in sides]
-        for client, (link, _) in zip(map(stack.enter_context, clients), sides, strict=True):
-            client.get(link)
+            sides.append((stack.enter_context(signed_in(store)), ids))
         for paths, rounds, most in (SCREENS, 20, 2), (SLOW_PARTS, 2, None):
             for path in paths:
-                jobs = (
-                    partial(fetch, client, path.format(**ids))
-                    for client, (_, ids) in zip(clients, sides, strict=True)
-                )
+                jobs = (partial(fetch, client, path.format(**ids)) for client, ids in sides)
                 print(Result(path, *in_turn(*jobs, rounds), most=most), flush=True)
+    for proposals, store in (stores := {1_000: new_store(), 100: new_store()}).items():
+        fill_review(store, proposals)
+    settle()
+    with signed_in(stores[1_000]) as many, signed_in(stores[100]) as few:
+        jobs = (partial(fetch, client, "/review") for client in (many, few))
+        work = "/review over 10,000 entries, with 1,000 proposals against 100"
+        print(Result(work, *in_turn(*jobs, 10), most=2), flush=True)
 
 
 def main() -> None:

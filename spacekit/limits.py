@@ -31,6 +31,8 @@ MESSAGE_CHARACTERS = 30 * 1024 * 1024
 INPUT_CHARACTERS = 16_000_000
 """A run's inputs together. Also a message to `chat` or `mcp`, and what a command reads whole."""
 INPUTS = 1_000
+FILTER_CHARACTERS = 1_000
+"""The `text` and the `words` that a list of entries is to match."""
 CONTEXT_KEYS = 100
 CONTEXTS = 100_000
 """How many one erasure takes."""

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from spacekit.definitions.agent import Agent
-from spacekit.definitions.catalog import Catalog
+from spacekit.definitions.catalog import Catalog, given_name
 from spacekit.definitions.findings import DefinitionError, Finding, errors
 from spacekit.definitions.memory import Memory
+from spacekit.definitions.names import AGENT
 from spacekit.definitions.sources.folder import FolderSource, is_space
 from spacekit.definitions.sources.location import source_at
 from spacekit.definitions.sources.source import NoFiles
@@ -269,7 +270,9 @@ class Space:
         """
         from spacekit.trials.running import run_cases
 
-        agents = None if agent is None else [self.agent(agent).name]
+        if agent is not None:  # One whose file has errors has failing cases.
+            self._catalog.require(AGENT, agent, self._catalog.parse_agent)
+        agents = None if agent is None else [given_name(AGENT, agent)]
         return run_cases(self._catalog, agents, keyword, self._instance.models)
 
     def watch(self, *, poll: bool = False, test: bool = True) -> "Watcher":

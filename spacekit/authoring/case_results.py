@@ -1,6 +1,6 @@
 """What running a Space's cases gives. `spacekit.trials` runs them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -61,6 +61,16 @@ class CaseReport:
     cases: tuple[CaseResult, ...] = ()
     findings: tuple[Finding, ...] = ()
     """Mistakes in the cases' files. A case that has one is not run."""
+    unreadable: int = 0
+    """How many such cases there are."""
+
+    @classmethod
+    def joined(cls, reports: Sequence["CaseReport"]) -> "CaseReport":
+        return cls(
+            tuple(case for report in reports for case in report.cases),
+            tuple(finding for report in reports for finding in report.findings),
+            sum(report.unreadable for report in reports),
+        )
 
     @property
     def failed(self) -> list[CaseResult]:

@@ -17,7 +17,7 @@ from spacekit.authoring.header_scope import HeaderScope
 from spacekit.authoring.scaffold import new_file
 from spacekit.authoring.unbound import require_unbound
 from spacekit.authoring.validation import validate
-from spacekit.authoring.vendoring.copies import require_own
+from spacekit.authoring.vendoring.copies import pin_of, require_own
 from spacekit.authoring.yaml_edit import UneditableError
 from spacekit.definitions.agent import READ_KEYS, Agent
 from spacekit.definitions.catalog import Catalog, given_name
@@ -28,6 +28,7 @@ from spacekit.definitions.memory import Memory
 from spacekit.definitions.names import AGENT, MEMORY, FileKind
 from spacekit.definitions.parser import Parsed, T, parse_agent, parse_memory
 from spacekit.definitions.sources.folder import FolderSource
+from spacekit.definitions.space_file import read_space_file
 from spacekit.errors import NotFoundError, RefusedError
 from spacekit.text import did_you_mean
 
@@ -93,6 +94,16 @@ class Editor:
         with self._editing() as folder:
             old, before = self._agent(folder, agent, expected_digest)
             return self._save(folder, before, FileChange(old, with_body(old, text)))
+
+    def restore_agent(self, agent: str, data: bytes, *, expected_digest: str) -> Edit:
+        """Internal: take back an edit, by the bytes that the file had before it."""
+        with self._editing() as folder:
+            old, before = self._agent(folder, agent, expected_digest)
+            return self._save(folder, before, FileChange(old, data))
+
+    def is_copy(self, path: str) -> bool:
+        """Internal: whether the file is a copy of another Space's, which no edit may change."""
+        return bool(pin_of(path, read_space_file(self._catalog.source).pins))
 
     def findings_with_body(self, file: Agent | Memory, text: str) -> list[Finding]:
         """Internal: the file's findings if its body were `text`. Nothing is written."""

@@ -204,7 +204,8 @@ def undo(
 def _undone(undone: Undone, planned: bool) -> str:
     done = [
         ("remove", "removed", undone.removed),
-        ("restore", "restored", undone.restored),
+        ("restore", "restored", [id for id in undone.restored if id not in undone.repeated]),
+        ("keep", "kept", [f"{id}: run {run} wrote it too" for id, run in undone.repeated.items()]),
         ("withdraw its earlier write of", "withdrew its earlier write of", undone.withdrawn),
         ("withdraw proposal", "withdrew proposal", undone.withdrawn_proposals),
         ("reopen proposal", "reopened proposal", undone.reopened_proposals),

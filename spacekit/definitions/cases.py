@@ -11,7 +11,7 @@ from spacekit.definitions.agent import MODES, Mode
 from spacekit.definitions.content import check_conflicts, check_credentials
 from spacekit.definitions.document import decode
 from spacekit.definitions.examples import as_json
-from spacekit.definitions.findings import TOP, FileError, Finding, Location, Report
+from spacekit.definitions.findings import TOP, FileError, Finding, Location, Report, errors
 from spacekit.definitions.names import AGENT, MEMORY, FileKind, is_hidden_or_temporary
 from spacekit.definitions.nodes import Node, parse_yaml
 from spacekit.definitions.settings import Settings
@@ -92,6 +92,13 @@ class CasesFile(NamedTuple):
     cases: tuple[Case, ...] = ()
     """Those without errors."""
     findings: tuple[Finding, ...] = ()
+    items: int = 0
+    """The length of its list, if that could be read."""
+
+    @property
+    def unreadable(self) -> int:
+        """How many cases have errors. A file that cannot be read at all counts as one."""
+        return max(self.items - len(self.cases), 1) if errors(self.findings) else 0
 
 
 def agents_with_cases(paths: Iterable[str]) -> list[str]:
@@ -120,7 +127,9 @@ def read_cases(source: Source, agent: str) -> CasesFile:
         return file
     message = f"These cases are for the agent '{agent}', which does not exist."
     help = "Give the file its agent's name, or delete it."
-    return CasesFile((), (Finding.at(path, TOP, "bad-case", message, help), *file.findings))
+    return CasesFile(
+        (), (Finding.at(path, TOP, "bad-case", message, help), *file.findings), file.items
+    )
 
 
 def _exists(source: Source, path: str) -> bool:
@@ -132,20 +141,21 @@ def _exists(source: Source, path: str) -> bool:
 
 @lru_cache(maxsize=256)  # `watch` and `pack` both validate the cases and then run them.
 def parse_cases(agent: str, data: bytes) -> CasesFile:
-    report = Report(CASES.path(agent))
+    report, items = Report(CASES.path(agent)), 0
     try:
         text = decode(data)
         check_credentials(text, report)
         check_conflicts(text, report)
         document, _ = parse_yaml(text, 1, limits.FILE_BYTES)
         cases = tuple(_cases(agent, document, text.split("\n"), report))
+        items = len(document.value or ())
     except FileError as error:
         if error.code == "frontmatter":
             error.code, error.help = "bad-case", _FORM if "---" in error.help else error.help
         report.add_error(error)
         cases = ()
     leaks = any(finding.code == "credential" for finding in report.findings)
-    return CasesFile(() if leaks else cases, report.findings)
+    return CasesFile(() if leaks else cases, report.findings, items)
 
 
 def _cases(agent: str, document: Node, text: list[str], report: Report) -> Iterator[Case]:

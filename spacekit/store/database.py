@@ -34,6 +34,8 @@ class Transaction(Protocol):
     """Selects the texts of a JSON list, as `value`. Fill in the list's column with `format`."""
     key_count: str
     """Selects how many keys a JSON object has. Fill in its column likewise."""
+    matches: str
+    """Whether a text has a match of the regular expression that is passed. Fill in the text."""
 
     def run(self, sql: str, values: Values = ()) -> list[Any]:
         """Run one statement and return its rows."""

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from spacekit.definitions.names import SESSION
+from spacekit.spelling import pattern_for, plain
 from spacekit.store import context_index
 from spacekit.store.database import Conditions, Transaction, Values
 from spacekit.store.entries import LIVE, ended, not_due
@@ -14,7 +15,7 @@ from spacekit.store.overlays import SELECT, Overlay
 from spacekit.store.rows import HISTORY_FIELDS, SET_ASIDE, Address, Ended, Row
 
 _PAGE = 500
-_MOST_FOLDED = 64
+_LEAST_OF_AN_ID = 7
 _MANY_OVERLAYS = 200
 _IN_NEWEST_ENTRIES = "e.id <> ''"
 """Always true. Only a query that says so can use that index, which would slow one user's query."""
@@ -112,7 +113,7 @@ class Selection(NamedTuple):
             hidden = past_retention(self.hidden_until)
             where.add(f"NOT {hidden}", *hidden.values)
         for text in filter(None, (self.text, *self.words)):
-            _holds_text(where, text)
+            _holds_text(tx, where, text)
         return where
 
 
@@ -122,16 +123,17 @@ def past_retention(hidden_until: Mapping[str, int]) -> Conditions:
     return Conditions(f"({clause})", *(part for pair in hidden_until.items() for part in pair))
 
 
-def _holds_text(where: Conditions, text: str) -> None:
-    """SQL's `lower` may know only ASCII, so the other letters of `text` are folded one by one."""
-    capitals = {c if c.isupper() else c.upper() for c in text if not c.isascii()}
-    pairs = [(c, c.lower()) for c in sorted(capitals) if c.isupper() and len(c + c.lower()) == 2]
-    folded, letters = "lower({})", list[str]()
-    for pair in pairs[:_MOST_FOLDED]:
-        folded = f"replace({folded}, ?, ?)"
-        letters += pair
-    stored = folded.format("e.text || ' ' || coalesce(e.key, '')")
-    where.add(f"instr({stored}, {folded.format('?')}) > 0", *letters, text, *letters)
+def _holds_text(tx: Transaction, where: Conditions, text: str) -> None:
+    """In the entry's text or key, as `spelling` compares them, or as the start of its id."""
+    stored, wanted = "(e.text || ' ' || coalesce(e.key, ''))", plain(text)
+    # Most texts are ASCII, for which SQL alone is enough, and far quicker.
+    is_ascii = f"length({stored}) = octet_length({stored})"
+    in_ascii, in_other = f"instr(lower({stored}), ?) > 0", tx.matches.format(stored)
+    clause = f"CASE WHEN {is_ascii} THEN {in_ascii} ELSE {in_other} END"
+    if len(wanted) >= _LEAST_OF_AN_ID:
+        where.add(f"({clause} OR instr(e.id, ?) = 1)", wanted, pattern_for(text), wanted)
+    else:
+        where.add(clause, wanted, pattern_for(text))
 
 
 def joined(table: str) -> str:

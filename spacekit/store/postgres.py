@@ -109,6 +109,7 @@ class _Transaction:
     unless_locked = " FOR UPDATE SKIP LOCKED"
     each_text = "SELECT value FROM json_array_elements_text(CAST({} AS json))"
     key_count = "SELECT count(*) FROM json_object_keys({}::json)"
+    matches = "{} ~ ?"
 
     def __init__(self, database: "PostgresDatabase", begin: str) -> None:
         self._database = database

@@ -11,15 +11,17 @@ from spacekit.store.traces import EVENT_COLUMNS, EventRow, RunRow, event_from
 _PAGE = 200
 
 
-def entry_texts(tx: Transaction, wanted: Selection, characters: int) -> Iterator[tuple[str, str]]:
-    """The scope and the first `characters` of the live entries of one memory, by the filter."""
+def entry_texts(
+    tx: Transaction, wanted: Selection, characters: int
+) -> Iterator[tuple[str, str, str]]:
+    """The scope, id and the first `characters` of the live entries of one memory, by the filter."""
     overlays, hidden_until = overlays_of(tx, wanted), max(wanted.hidden_until.values(), default=-1)
     while scopes := {one.id: one.address.scope for one in islice(overlays, _PAGE)}:
         where = Conditions(f"{LIVE} AND written > ?", wanted.live_at, hidden_until)
         where.among("overlay", list(scopes))
         wanted.entry_filter.add_to(where)
-        sql = f"SELECT overlay, substr(text, 1, {characters}) FROM entries e WHERE {where}"
-        yield from ((scopes[overlay], text) for overlay, text in tx.run(sql, where.values))
+        sql = f"SELECT overlay, id, substr(text, 1, {characters}) FROM entries e WHERE {where}"
+        yield from ((scopes[overlay], id, text) for overlay, id, text in tx.run(sql, where.values))
 
 
 def traced_runs(

@@ -1,6 +1,7 @@
 """Open a SQLite store: create its file, check whose it is, set it up and migrate it."""
 
 import os
+import re
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -31,6 +32,7 @@ class _Transaction:
     for_update = unless_locked = ""  # A write transaction holds the whole file.
     each_text = "SELECT value FROM json_each({})"
     key_count = "SELECT count(*) FROM json_each({})"
+    matches = "has_match(?, {})"
 
     def __init__(self, connection: apsw.Connection) -> None:
         self._cursor = connection.cursor()
@@ -92,6 +94,7 @@ def connect(path: str, own_folder: bool, keep_waiting: Callable[[int], bool]) ->
     connection = apsw.Connection(name)
     try:
         connection.set_busy_handler(keep_waiting)
+        connection.create_scalar_function("has_match", _has_match, 2, deterministic=True)
         # A write touches eight or so pages, and syncs each whole. This applies to a new file.
         connection.pragma("page_size", 1024)
         with transaction(connection, "BEGIN") as tx:  # Look before changing anything.
@@ -107,6 +110,11 @@ def connect(path: str, own_folder: bool, keep_waiting: Callable[[int], bool]) ->
         connection.close()
         raise
     return connection
+
+
+def _has_match(*arguments: Any) -> bool:
+    pattern, text = arguments
+    return bool(re.search(pattern, text))
 
 
 def space_names(path: Path) -> set[str]:

@@ -5,11 +5,10 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from spacekit.authoring.case_results import CaseReport, CaseResult
+from spacekit.authoring.case_results import CaseReport
 from spacekit.authoring.spaces_below import each_space
 from spacekit.definitions.cases import CASES, agents_with_cases, misnamed_cases, read_cases
 from spacekit.definitions.catalog import Catalog, given_name
-from spacekit.definitions.findings import Finding
 from spacekit.definitions.names import AGENT
 from spacekit.errors import NotFoundError
 from spacekit.runtime.instance import Models
@@ -32,7 +31,7 @@ def run_cases(
     cases = [case for file in files for case in file.cases if part in case.name.casefold()]
     with closing(Sandbox(catalog, models or Models())) as sandbox:
         results = tuple(run_case(sandbox, case) for case in cases)
-    return CaseReport(results, findings)
+    return CaseReport(results, findings, sum(file.unreadable for file in files))
 
 
 def agent_meant(written: str) -> str:
@@ -51,14 +50,15 @@ def run_cases_below(
 ) -> CaseReport:
     """For the Spaces that `each_space` gives. An `agent` must be in one of them."""
     wanted = None if agent is None else agent_meant(agent)
-    cases, findings, known = list[CaseResult](), list[Finding](), list[str]()
+    reports, known = list[CaseReport](), list[str]()
     for _, source, prefix in each_space(path, staged=staged, ref=ref, from_top=from_top):
         catalog = Catalog(source)
         known += catalog.names(AGENT) if wanted else ()
         report = run_cases(catalog, wanted and [wanted], keyword)
-        cases += [replace(case, path=prefix + case.path) for case in report.cases]
-        findings += [replace(finding, path=prefix + finding.path) for finding in report.findings]
+        cases = tuple(replace(case, path=prefix + case.path) for case in report.cases)
+        findings = tuple(replace(one, path=prefix + one.path) for one in report.findings)
+        reports.append(replace(report, cases=cases, findings=findings))
     if wanted and wanted not in known:
         help = did_you_mean(wanted, known, "`spacekit list` shows the agents.")
         raise NotFoundError(f"There is no agent '{wanted}'.", help)
-    return CaseReport(tuple(cases), tuple(findings))
+    return CaseReport.joined(reports)

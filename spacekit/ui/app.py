@@ -19,7 +19,7 @@ from starlette.types import ASGIApp
 from spacekit import Space, SpacekitError, limits
 from spacekit.runtime.instance import log
 from spacekit.ui.access import Guard, Link
-from spacekit.ui.notes import Notes
+from spacekit.ui.messages import Messages
 from spacekit.ui.rendering import render
 from spacekit.ui.screens import (
     agent,
@@ -30,6 +30,7 @@ from spacekit.ui.screens import (
     person,
     review,
     runs,
+    undoing,
     writing,
 )
 from spacekit.ui.visit import Question, Visit, status_of
@@ -64,6 +65,7 @@ ACTIONS: dict[str, Handler] = {
     "/do/detach": agent.detach,
     "/do/set-options": agent.set_options,
     "/do/set-write": agent.set_write,
+    "/do/take-back": agent.take_back,
     "/do/check-text": writing.check_text,
     "/do/save-text": writing.save_text,
     "/do/add-entry": memory.add_entry,
@@ -74,10 +76,11 @@ ACTIONS: dict[str, Handler] = {
     "/do/edit-entry": entries.edit_entry,
     "/do/pin-entry": entries.pin_entry,
     "/do/forget-entry": entries.forget_entry,
+    "/do/erase-entry": entries.erase_entry,
     "/do/export-person": person.export,
     "/do/erase-person": person.erase,
     "/do/decide": review.decide,
-    "/do/undo": runs.undo,
+    "/do/undo": undoing.undo,
 }
 
 _FIELD_BYTES = 6 * limits.FILE_BYTES
@@ -86,7 +89,7 @@ _FIELD_BYTES = 6 * limits.FILE_BYTES
 
 class _Site:
     def __init__(self, space: Space) -> None:
-        self._space, self._notes = space, Notes()
+        self._space, self._messages = space, Messages()
         self._file_changes = 0
 
     @asynccontextmanager
@@ -128,7 +131,7 @@ class _Site:
         visit = None
         try:
             place = request.scope["path"], request.path_params.get("name", "")
-            visit = Visit(self._space, request.state.link, *place, fields, self._notes)
+            visit = Visit(self._space, request.state.link, *place, fields, self._messages)
             visit.take_pulse(self._file_changes)
             if visit.outage and request.method == "POST":
                 raise visit.outage  # Even a change to a file must reach the audit list.

@@ -1,16 +1,37 @@
 """From what people type into a form to the library's values."""
 
 import json
+import re
+from collections.abc import Mapping
 from datetime import UTC, date, datetime, time
 from typing import Any
 
 from spacekit import RefusedError
+from spacekit.credentials import redact
 from spacekit.text import digest
+from spacekit.ui.wording import as_it_looks
+
+_PAIR = re.compile(
+    r"""(?x) (?P<key>[^\s=,;&]++) \s*+ = \s*+
+    (?: ["“'‘] (?P<quoted>.+?) ["”'’] (?=[\s,;&]|$)
+      | (?P<bare>[^\s,;&].*?) (?=[\s,;&][\w.:-]++\s*+=|$) )"""
+)
+"""A value without quotes ends where the next key starts."""
 
 
 def fingerprint(value: object) -> str:
     """Stands for a value in a form. Browsers change line ends, so those do not count."""
     return digest(ascii(str(value).replace("\r\n", "\n").replace("\r", "\n")))[:16]
+
+
+def held_first(value: str) -> str:
+    """Stands for what a control showed, which is never a credential."""
+    return fingerprint(redact(value))
+
+
+def line_marks(text: str) -> list[str]:
+    """One for each line. By these a form can tell later which lines it began with."""
+    return [fingerprint(line)[:8] for line in text.split("\n")]
 
 
 def number(label: str, written: str) -> float:
@@ -27,14 +48,31 @@ def whole(label: str, written: str) -> int:
     return int(written)
 
 
-def pair(written: str) -> dict[str, str]:
-    """`KEY=VALUE`, or nothing."""
-    key, _, value = written.partition("=")
-    if key != key.rstrip():  # Typed as `user = 7`. In `user= 7` the space is the value's own.
-        value = value.strip()
-    if bool(key := key.strip()) != bool(value):
-        raise RefusedError("The context filter needs a key and a value.", "Write it as KEY=VALUE.")
-    return {key: value} if key else {}
+def pairs(label: str, written: str) -> list[tuple[str, str]]:
+    """Any number of `KEY=VALUE`. A value in quotes stays as it is, and any other is trimmed."""
+    found, rest = [], as_it_looks(written)
+    while rest:
+        if not (pair := _PAIR.match(rest)):
+            advice = 'Write it as KEY=VALUE, or for several as user=7, team="a b".'
+            raise RefusedError(f"The {label} filter needs a key and a value for each.", advice)
+        found.append((pair["key"], pair["quoted"] or pair["bare"].rstrip(" ,;&")))
+        rest = rest[pair.end() :].lstrip(" ,;&")
+    return found
+
+
+def context(written: str, given: Mapping[str, str] = {}) -> dict[str, str]:
+    """The `pairs` of a context, along with those that other fields have `given`."""
+    found = dict(given)
+    for key, value in pairs("context", written):
+        if found.setdefault(key, value) != value:
+            message = f"The context filter has two values for {key}, so nothing could match."
+            raise RefusedError(message, "Keep one of them.")
+    return found
+
+
+def an_id(written: str) -> str:
+    """As it is pasted from a sentence, a prompt or a terminal."""
+    return as_it_looks(written).strip(".,;:()[]`\"'“”‘’").lower()
 
 
 def period(since: str, until: str) -> dict[str, datetime | None]:

@@ -1,9 +1,10 @@
 """Templates, and Markdown that can be trusted no more than any other text."""
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -16,9 +17,8 @@ from spacekit import limits
 from spacekit.credentials import redact
 from spacekit.definitions.names import AGENT, MEMORY
 from spacekit.runtime.tracing import timeline
-from spacekit.text import count, nothing_hidden, visible
-from spacekit.ui import graph, wording
-from spacekit.ui.fields import fingerprint
+from spacekit.text import count, nothing_hidden, shortened, visible
+from spacekit.ui import fields, graph, history, wording
 
 _LONGEST_RENDERED = 500_000
 
@@ -67,22 +67,35 @@ def _moment(time: datetime) -> Markup:
 
 def _with_code_spans(message: str) -> Markup:
     """One of the library's messages, with what it puts in backticks set as code."""
-    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(visible(message)))))
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(visible(redact(message))))))
+
+
+def _without_credentials(value: object) -> object:
+    """Every value that a template shows passes here. Markup is made of values that have passed."""
+    return redact(value) if type(value) is str else value
+
+
+def _cut(text: str, most: int) -> str:
+    return shortened(redact(text), most)  # Half a credential would not be known for one.
 
 
 _TEMPLATES = Environment(
     loader=PackageLoader("spacekit.ui"),
     autoescape=True,
+    finalize=_without_credentials,
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
 )
 _TEMPLATES.filters.update(markdown=markdown, moment=_moment, counted=count, visible=visible)
-_TEMPLATES.filters.update(redacted=redact, coded=_with_code_spans)
+_TEMPLATES.filters.update(
+    cut=_cut, coded=_with_code_spans, json=partial(json.dumps, ensure_ascii=False)
+)
 _TEMPLATES.filters.update(exactly=wording.exactly, advice=wording.for_the_page)
-_TEMPLATES.filters.update(unhidden=nothing_hidden, fingerprint=fingerprint, digits="{:,}".format)
+_TEMPLATES.filters.update(unhidden=nothing_hidden, fingerprint=fields.fingerprint)
+_TEMPLATES.filters.update(digits="{:,}".format)
 _TEMPLATES.globals.update(timeline=timeline, wording=wording, limits=limits, layout=graph)
-_TEMPLATES.globals.update(AGENT=AGENT, MEMORY=MEMORY)
+_TEMPLATES.globals.update(AGENT=AGENT, MEMORY=MEMORY, fields=fields, history=history)
 
 
 def render(template: str, values: Mapping[str, Any], status: int = 200) -> HTMLResponse:

@@ -15,16 +15,18 @@ from spacekit.definitions.canvas import Canvas
 from spacekit.definitions.names import SESSION
 from spacekit.errors import ForbiddenError
 from spacekit.ui.access import Link
-from spacekit.ui.fields import fingerprint, whole
-from spacekit.ui.notes import Notes
+from spacekit.ui.fields import fingerprint, held_first, whole
+from spacekit.ui.messages import Message, Messages
 from spacekit.ui.rendering import render
+from spacekit.ui.wording import as_it_looks
 
 T = TypeVar("T")
 
 PAGE = 50
 CONTEXT, INPUT, WAS = "c.", "i.", "was."
 """The prefixes of fields that hold a context value, an input, or what another field first held."""
-_ONE_TIME = {"done": None, "notes": None, "part": None}
+_ONE_TIME = {"done": None, "part": None}
+_PAGE_NUMBERS = ("page", "overlays")
 
 
 class Page(NamedTuple, Generic[T]):
@@ -67,6 +69,8 @@ class Question(Exception):
     options: Mapping[str, str]
     carried: Mapping[str, str]
     """The fields that repeat the request, with the answer."""
+    has_changed: bool
+    """Whether the person was shown something else before."""
 
 
 class Edits(NamedTuple):
@@ -79,7 +83,10 @@ class Edits(NamedTuple):
 
 
 class Visit:
-    PARTS = ("cases", "compaction", "found", "insights", "plots", "rows", "stats", "totals")
+    PARTS = (
+        *("cases", "compaction", "corrections", "found"),
+        *("insights", "plots", "rows", "stats", "totals"),
+    )
     """What takes longer in a larger store, and so is loaded after its page."""
     MOST_COUNTED = 1_000
 
@@ -90,13 +97,13 @@ class Visit:
         path: str,
         subject: str,
         fields: Mapping[str, str],
-        notes: Notes,
+        messages: Messages,
     ) -> None:
         """`subject` is the agent, memory or run that the path names."""
         self.link, self.path, self.subject, self.fields = link, path, subject, fields
-        self._notes = notes
-        self.pulse = self.files_pulse = ""
-        """Values that change with what the page shows. The browser polls `pulse` to refresh."""
+        self._messages = messages
+        self.pulse = ""
+        """A word that changes with the files, and one for the store. Browsers poll it."""
         self.instances: list[str] = []
         self.outage: StoreError | None = None
         """Why the store cannot be used. What the files alone tell is still shown."""
@@ -108,11 +115,11 @@ class Visit:
 
     def take_pulse(self, file_changes: int) -> None:
         """Call it before the page is made, so that the browser misses no change."""
-        self.pulse = self.files_pulse = f"{fingerprint(self.link)}-{file_changes}"
+        self.pulse = f"{fingerprint(self.link)}-{file_changes}"
         try:
             only = self.link.instance
             self.instances = [only] if only else self.space.store.instances()
-            self.pulse += f"-{self.space.traces.mark()}"
+            self.pulse += f" {self.space.traces.mark()}"
         except StoreError as error:
             self.outage = error
 
@@ -126,8 +133,22 @@ class Visit:
         return self.space.canvas()
 
     @property
+    def may_change(self) -> bool:
+        return self.link.manage and not self.outage
+
+    @property
     def may_edit(self) -> bool:
-        return self.link.edits_files and self.space.editable
+        return not self.why_read_only()
+
+    def why_read_only(self, path: str | None = None) -> str | None:
+        """Why the Space's files, or this one of them, cannot be changed here and now."""
+        if not (self.link.edits_files and self.space.editable):
+            return "The files cannot be changed with this link."
+        if self.outage:
+            return "The files cannot be changed until the store is back."
+        if path and self.edit.is_copy(path):
+            return "This file is a copy from another Space. Change it there."
+        return None
 
     @property
     def edit(self) -> Editor:
@@ -140,6 +161,16 @@ class Visit:
     def get(self, name: str) -> str:
         return self.fields.get(name, "")
 
+    def typed(self, name: str) -> str:
+        """A filter's field, without the spaces and hidden characters that come with pasting."""
+        return as_it_looks(self.get(name))
+
+    @property
+    def filters(self) -> dict[str, str]:
+        """The fields that choose what the page shows."""
+        passing = *_ONE_TIME, *_PAGE_NUMBERS
+        return {name: value for name, value in self.fields.items() if name not in passing}
+
     def prefixed(self, prefix: str) -> dict[str, str]:
         named = {k.removeprefix(prefix): v for k, v in self.fields.items() if k.startswith(prefix)}
         return {name: value for name, value in named.items() if value}
@@ -151,8 +182,8 @@ class Visit:
 
     def edits(self, now: Mapping[str, str]) -> Edits:
         """Compare the fields with what the form first showed, and with what is stored `now`."""
-        stored = {name: fingerprint(value) for name, value in now.items()}
-        shown = {name: self.get(WAS + name) or stored[name] for name in now}
+        stored = {name: held_first(value) for name, value in now.items()}
+        shown = {name: self.get(WAS + name).partition(" ")[0] or stored[name] for name in now}
         sent = {name: fingerprint(self.get(name)) for name in now}
         made = [name for name in now if sent[name] != shown[name]]
         return Edits(made, [name for name in made if stored[name] not in (shown[name], sent[name])])
@@ -209,24 +240,27 @@ class Visit:
         """Raises a `Question` unless it has been answered. An answer holds only for the words that
         were shown and for `unsaid`, so a target or a count that has changed is asked about again.
 
-        `options` has the label of each checkbox, by its field.
+        `options` has the label of each checkbox, by its field. A form that stands beside a plan
+        sends the `fingerprint` of its `unsaid` as the field `plan`.
         """
         asked = fingerprint([question, details, unsaid])
         if self.get("confirmed") != asked:
             carried = {name: value for name, value in self.fields.items() if name not in options}
-            raise Question(question, details, verb, options, carried | {"confirmed": asked})
+            has_changed = self.get("confirmed") or self.get("plan") not in ("", fingerprint(unsaid))
+            answer = carried | {"confirmed": asked}
+            raise Question(question, details, verb, options, answer, bool(has_changed))
 
     def moved(self, path: str) -> Response:
         return RedirectResponse(self.url(path, self.fields), 303)
 
-    def redirect(self, url: str, done: str, notes: Sequence[str] = ()) -> Response:
-        """Go to `url`. `done` names the message that the next page shows above the `notes`."""
-        query = f"done={done}&notes={self._notes.keep(notes)}" if notes else f"done={done}"
+    def redirect(self, url: str, message: Message) -> Response:
+        query = f"done={self._messages.keep(message)}"
         return RedirectResponse(f"{url}{'&' if '?' in url else '?'}{query}", 303)
 
     @property
-    def notes(self) -> Sequence[str]:
-        return self._notes.with_id(self.get("notes"))
+    def message(self) -> Message | None:
+        """That of the change which led here."""
+        return self._messages.with_id(self.get("done"))
 
     @property
     def came_from(self) -> str:
@@ -235,5 +269,9 @@ class Visit:
         ours = url.startswith("/") and url[1:2] not in ("/", "\\") and url.isprintable()
         return url if ours else self.url("/")
 
-    def back(self, done: str, notes: Sequence[str] = ()) -> Response:
-        return self.redirect(self.came_from, done, notes)
+    def back(self, text: str, notes: Sequence[str] = (), **more: Any) -> Response:
+        """Return to the form's page, with this `Message`."""
+        return self.redirect(self.came_from, Message(text, notes, **more))
+
+    def unchanged(self, why: str, notes: Sequence[str] = ()) -> Response:
+        return self.back(f"Nothing was changed: {why}.", notes, is_whole=False)

@@ -1,12 +1,36 @@
 """Put the library's messages and callers' values into words for the page."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from spacekit.credentials import redact
-from spacekit.text import count, nothing_hidden, one_line
+from spacekit.text import count, nothing_hidden, one_line, shortened
 
-_MOST_WORDS = 12
+ACTIONS = {
+    "file.edited": "Changed a file",
+    "memory.edited": "Edited or pinned an entry",
+    "memory.forgotten": "Forgot an entry",
+    "memory.held": "Proposed a change",
+    "memory.merged": "Merged entries",
+    "memory.refused": "Was refused",
+    "memory.remembered": "Added an entry",
+    "notebook.created": "Created a notebook",
+    "notebook.deleted": "Deleted a notebook",
+    "review.approved": "Approved a proposal",
+    "review.rejected": "Rejected a proposal",
+    "space.renamed": "Renamed the Space",
+    "store.compacted": "Compacted a memory",
+    "store.copied": "Copied entries in",
+    "store.erased": "Erased for good",
+    "store.imported": "Imported an export",
+    "store.pruned": "Pruned the store",
+    "store.undone": "Undid a run",
+    "token.created": "Created a token",
+    "token.revoked": "Revoked a token",
+}
+"""What a person did, by the type of its event."""
+
+_LONGEST_QUOTE = 100
 _SENTENCE_END = re.compile(r"(?<=[.?])\s+(?=[A-Z`'])")
 _QUOTED = re.compile(r"`[^`]*`|(?<!\w)'[^']*'")
 _ARGUMENT = re.compile(r"(?<!\S)--[a-z]|\bin Python\b")
@@ -46,11 +70,9 @@ def age(seconds: int) -> str:
     return count(seconds // units[unit], unit)
 
 
-def common_words(wordings: Sequence[str]) -> str:
-    """Some words of the first that a search would find in all of them."""
-    words = re.findall(r"\w+", wordings[0])
-    common = [word for word in words if all(word.lower() in one.lower() for one in wordings)]
-    return " ".join((common or words)[:_MOST_WORDS])
+def quoted(text: str) -> str:
+    """The start of a user's text, to name it in a message."""
+    return f"“{shortened(' '.join(redact(text).split()), _LONGEST_QUOTE)}”"
 
 
 def whose(instance: str, scope: Mapping[str, str]) -> str:

@@ -5,6 +5,7 @@ from spacekit import Space
 from tests.page import base_of, chromium
 from tests.page import served as serve
 from tests.support import commit_all
+from tests.ui import real_browsers
 
 
 @pytest.fixture
@@ -18,6 +19,12 @@ def browser():
     expect.set_options(timeout=15_000)
     with sync_playwright() as playwright:
         yield chromium(playwright)
+
+
+@pytest.fixture(scope="module", params=[real_browsers.chromium, real_browsers.firefox])
+def driver(request):
+    with request.param() as driver:
+        yield driver
 
 
 @pytest.fixture

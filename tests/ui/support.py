@@ -55,6 +55,17 @@ def answer_held(page):
     page.unroute("**/do/*")
 
 
+@contextmanager
+def requests_held(page, address):
+    """The server gets these requests only at the end of the block."""
+    held, is_over = [], False
+    page.route(address, lambda route: route.continue_() if is_over else held.append(route))
+    yield
+    is_over = True
+    for route in held:
+        route.continue_()
+
+
 def press(within, name):
     within.get_by_role("button", name=name, exact=True).click()
 

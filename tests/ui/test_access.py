@@ -124,7 +124,7 @@ def test_a_named_link_is_the_actor(served, sample, run):
         client_of(links[2]) as client,
     ):
         answer = client.post("/do/add-entry", data=form(run) | {"back": "//example.com"})
-        assert answer.headers["location"] == "/?done=added"
+        assert answer.headers["location"].startswith("/?done=")
     with Space.open(sample) as space:
         assert space.traces.events()[0]["actor"] == "lee"
 
@@ -154,7 +154,7 @@ def test_a_link_for_one_instance_reaches_no_other_and_no_file(served, sample, ru
 
 def test_bad_requests_get_advice(served, sample, pages):
     names = """page since context notebook agent q text entry memory status run actor kind words
-        where days least figure overlays c.contract_id id verdict metadata"""
+        where days least figure group nth paths done overlays c.contract_id id verdict metadata"""
     odd = dict.fromkeys(names.split(), "\0=")
     with served("--space", sample) as (link, _), client_of(link) as client:
         answers = [client.get(path, params={name: odd[name]}) for path in pages for name in odd]

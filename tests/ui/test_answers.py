@@ -86,7 +86,7 @@ def test_audit_has_the_command_lines_edits(page, space, sample, store):
     environment = {"SPACEKIT_STORE": store, "SPACEKIT_ACTOR": "lee"}
     cli("attach", "support", "house-style", "--budget", "9", cwd=sample, env=environment)
     page.goto("/audit")
-    expect(rows(page)).to_contain_text(["lee file.edited"], use_inner_text=True)
+    expect(rows(page)).to_contain_text(["lee Changed a file"], use_inner_text=True)
     rows(page).get_by_role("link", name="Open the agent").click()
     expect(page.locator("#read-house-style")).to_contain_text("budget 9")
 
@@ -134,7 +134,7 @@ def test_every_overlay_can_be_reached(page, space):
     expect(page.locator("#entry-list .text")).to_have_text(
         [f"Fact {contract}." for contract in range(209, 159, -1)]
     )
-    page.get_by_label("Filter by text").fill("Fact 7.")
+    page.get_by_label("Words").fill('"Fact 7."')
     press(page, "Show")
     expect(page.locator("#entry-list .text")).to_have_text(["Fact 7."])
     page.get_by_text("Overlays", exact=True).click()

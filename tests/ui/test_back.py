@@ -1,32 +1,14 @@
-"""The Back button, in Chromium and Firefox as people run them.
-
-These tests use WebDriver, since Playwright drives only its own build of Firefox, and turns off the
-cache that Back uses.
-"""
-
-import os
+"""The Back button, in Chromium and Firefox."""
 
 import pytest
-from selenium import webdriver
-from selenium.common import WebDriverException
-from selenium.webdriver.common.by import By
-from selenium.webdriver.common.keys import Keys
 from selenium.webdriver.support.select import Select
-from selenium.webdriver.support.wait import WebDriverWait
 
-from tests.page import CHROMIUM, NO_CONNECTIONS, base_of, program
 from tests.support import write_files
+from tests.ui.real_browsers import Tab, type_over
 from tests.ui.support import NOTES, note, on_sqlite, propose, rewrite
 
 pytestmark = on_sqlite
 
-FIREFOX_OFFLINE = {
-    "app.update.disabledForTesting": True,
-    "datareporting.policy.dataSubmissionEnabled": False,
-    "network.captive-portal-service.enabled": False,
-    "network.connectivity-service.enabled": False,
-    "toolkit.telemetry.enabled": False,
-}
 FORMS = """
 const valueOf = (one) => (one.type === "checkbox" ? one.checked : one.value);
 const forms = (page) => [...page.querySelectorAll("form")].map((form) => {
@@ -46,81 +28,9 @@ fetch(location.href).then((reply) => reply.text()).then((html) => {
 """
 
 
-def firefox():
-    browser, driver = program("firefox", "firefox-esr"), program("geckodriver")
-    if not (browser and driver):
-        pytest.skip("needs Firefox and geckodriver")
-    options = webdriver.FirefoxOptions()
-    options.binary_location = program("firefox-esr") or browser
-    options.add_argument("--headless")
-    for name, value in FIREFOX_OFFLINE.items():
-        options.set_preference(name, value)
-    return webdriver.Firefox(options, webdriver.FirefoxService(driver))
-
-
-def chromium():
-    options = webdriver.ChromeOptions()
-    options.binary_location = program(*CHROMIUM) or ""
-    for argument in ("--headless", *NO_CONNECTIONS, *["--no-sandbox"] * (os.geteuid() == 0)):
-        options.add_argument(argument)
-    return webdriver.Chrome(options, webdriver.ChromeService(program("chromedriver")))
-
-
-@pytest.fixture(scope="module", params=[chromium, firefox])
-def driver(request):
-    with request.param() as driver:
-        driver.set_window_size(1300, 2400)
-        yield driver
-
-
-def type_over(control, text):
-    """By keys alone. WebDriver's `clear` sends no input event, so a refresh would undo it."""
-    control.send_keys(Keys.CONTROL, "a")
-    control.send_keys(text)
-
-
-class Tab:
-    def __init__(self, driver, link):
-        self.driver, self._base = driver, base_of(link)
-        driver.get(link)
-
-    def open(self, path):
-        self.driver.get(self._base + path)
-        self.unfold()
-
-    def back(self):
-        self.driver.back()
-        self.unfold()
-
-    def unfold(self):
-        self.driver.execute_script("document.querySelectorAll('details').forEach(d => d.open = 1)")
-
-    def until(self, is_true):
-        wait = WebDriverWait(self.driver, 15, 0.05, ignored_exceptions=[WebDriverException])
-        return wait.until(lambda _: is_true())
-
-    def all(self, selector):
-        return self.driver.find_elements(By.CSS_SELECTOR, selector)
-
-    def one(self, selector):
-        return self.driver.find_element(By.CSS_SELECTOR, selector)
-
-    def value(self, selector):
-        return self.one(selector).get_property("value")
-
-    def type(self, selector, text):
-        type_over(self.one(selector), text)
-
-    def click(self, selector):
-        self.until(lambda: self.one(selector).click() or True)
-
-    def save(self, selector, message):
-        self.click(f"{selector} button")
-        self.until(lambda: message in self.one("#done").text)
-
-
 @pytest.fixture
 def tab(driver, links):
+    driver.set_window_size(1300, 2400)
     yield Tab(driver, links[0])
     driver.get("about:blank")
 
@@ -157,9 +67,9 @@ def test_a_draft_returns_to_its_own_row(tab, space):
 def test_saving_a_budget_after_back_keeps_the_other_options(tab, space, sample):
     tab.open("/agents/support")
     form = "#read-house-style details"
-    Select(tab.one(f"{form} [name=load]")).select_by_value("relevant")
+    tab.one(f"{form} [name=load]").send_keys("relevant")  # A click would send no input event.
     tab.save(form, "Saved")
-    Select(tab.one(f"{form} [name=load]")).select_by_value("full")
+    tab.one(f"{form} [name=load]").send_keys("full")
     tab.open("/runs")
     space.edit.attach("support", "house-style", options={"limit": 7})
     tab.back()

@@ -78,7 +78,7 @@ def test_a_count_that_is_out_of_date_is_asked_again(page, space):
     expect(page.get_by_text("Cancel")).to_be_focused()
     assert len(space.store.entries()) == 2
     confirm(page, "Forget 2 entries", "Clear overlay")
-    expect(page.get_by_text("The overlay was cleared.")).to_be_visible()
+    expect(page.get_by_text("The overlay was cleared of")).to_be_visible()
 
 
 def test_edit_search_and_forget_an_entry(page, space):
@@ -97,7 +97,6 @@ def test_edit_search_and_forget_an_entry(page, space):
     page.keyboard.press("Enter")
     [hit], _ = space.overlay("customer-notes", "support", CONTRACT).recall("emails")
     expect(page.locator("#search li")).to_contain_text(f"{hit.score:.2f} runtime Prefers email.")
-    page.wait_for_load_state()  # The dialog needs the page's scripts.
     item.get_by_role("button", name="Forget").click()
     page.get_by_role("dialog").get_by_text("Cancel").click()
     assert len(space.store.entries()) == 1
@@ -106,7 +105,7 @@ def test_edit_search_and_forget_an_entry(page, space):
     expect(item).to_have_count(0)
     page.get_by_role("link", name="Audit").click()
     expect(page.locator("tbody tr")).to_contain_text(
-        ["kim memory.forgotten", "kim memory.edited"], use_inner_text=True
+        ["kim Forgot an entry", "kim Edited or pinned"], use_inner_text=True
     )
     assert len(space.traces.runs(people=False)) == 1, "looking adds no runs"
 
@@ -176,15 +175,15 @@ def test_adding_clearing_and_notebooks(page, space):
     expect(page.get_by_role("alert")).to_contain_text("16,000")
     page.get_by_label("New entry").fill("Moves in May.")
     page.get_by_role("button", name="Add entry").click()
-    expect(page.get_by_text("The entry was added.")).to_be_visible()
+    expect(page.get_by_text("The entry was added: “Moves in May.”")).to_be_visible()
     [entry] = space.store.entries()
     assert (entry.actor, entry.notebook) == ("kim", space.notebooks.list()[0].id)
     page.get_by_role("button", name="Clear overlay").click()
     confirm(page, "Forget 1 entry in customer-notes?", "Clear overlay")
-    expect(page.get_by_text("The overlay was cleared.")).to_be_visible()
+    expect(page.get_by_text("The overlay was cleared of")).to_be_visible()
     page.get_by_role("button", name="Delete notebook").click()
     confirm(page, "Move and its 0 entries", "Delete")
-    expect(page.get_by_text("Deleted.")).to_be_visible()
+    expect(page.get_by_text("“Move” was deleted.")).to_be_visible()
     assert space.notebooks.list() == []
 
 
@@ -201,7 +200,7 @@ def test_a_late_refresh_does_not_cover_the_result_of_a_form(page, space):
         space.run("support", {"contract_id": 89}).close()
     page.get_by_role("button", name="Delete notebook").click()
     confirm(page, "Move and its 0 entries", "Delete")
-    expect(page.get_by_text("Deleted.", exact=True)).to_be_visible()
+    expect(page.get_by_text("“Move” was deleted.")).to_be_visible()
     with page.expect_request(lambda request: "pulse" in request.url):
         held[0].continue_()
     assert page.get_by_text("It may have expired").count() == 0
@@ -219,7 +218,7 @@ def test_markup_stays_text(page, space, sample):
         held.remember(markup + "2", key=markup, metadata={markup: markup})
     space.notebooks.create("support", context, label=markup, actor=markup)
     paths = ["/memories/house-style", "/memories/customer-notes", "/runs", "/audit"]
-    paths += [f"/memories/customer-notes?c.contract_id={markup}&q={markup}&text={markup}"]
+    paths += [f"/memories/customer-notes?c.contract_id={markup}&q={markup}&words={markup}"]
     paths += [
         f"/entries/{space.store.entries()[0].id}",
         f"/runs/{run.id}",

@@ -84,6 +84,6 @@ def test_behind_a_tls_proxy(browser, served, space, sample, store, tmp_path, def
         propose(space, "Moves in May.")
         page.get_by_role("link", name="Review 1").click()
         press(page, "Approve")
-        expect_done(page, "Approved.")
+        expect_done(page, "Approved: “Moves in May.”")
         expect(page).to_have_url(f"{base_of(link)}/review")
         assert page.goto(link.replace(HOST, "other.localhost")).status == 403

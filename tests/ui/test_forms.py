@@ -154,7 +154,7 @@ def test_deleting_another_notebook_stays_in_this_one(page, space):
     start_adding(page, "For the first.")
     press(page.locator(f"#notebook-{second.id}"), "Delete notebook")
     confirm(page, "Bb", "Delete")
-    expect_done(page, "Deleted.")
+    expect_done(page, "“Bb” was deleted.")
     expect(page.locator("#entries h2")).to_contain_text("notebook Aa")
     press(page, "Add entry")
     expect(page.locator("#entry-list")).to_contain_text("For the first.")
@@ -276,7 +276,7 @@ def test_letters_for_a_correction_never_become_decisions(page, space):
     page.goto("/review")
     with answer_held(page):
         page.keyboard.type("jajjeEx")
-    expect_done(page, "Approved.")
+    expect_done(page, "Approved: “Fact one.”")
     page.keyboard.type("act")
     space.review.reject(last.id)
     expect(page.get_by_label("Unsaved words")).to_be_focused()

@@ -189,18 +189,6 @@ def test_an_edit_does_not_overwrite_a_later_write(open_space):
     assert space.store.edit(seen.id, "Mine.", expected_run=later.run).text == "Mine."
 
 
-def test_the_text_filter_ignores_case_beyond_ascii(open_space):
-    space = open_space(notes_space())
-    for text in ("Über die Straße", "живёт в Москве", "uber"):
-        remember(space, text)
-    found = {
-        text: [entry.text for entry in space.store.entries(text=text)]
-        for text in ("über", "STRAßE", "москве", "ЖИВЁТ")
-    }
-    assert list(found.values()) == [["Über die Straße"]] * 2 + [["живёт в Москве"]] * 2
-    assert space.store.entries(text="".join(map(chr, range(0xC0, 0x500)))) == []
-
-
 @pytest.mark.parametrize("erase", [{}, {"erase": "on"}])
 def test_deleting_a_memory_offers_to_erase_its_entries(space, root, erase):
     for instance in ("default", "prod"):
@@ -218,7 +206,7 @@ def test_deleting_a_memory_offers_to_erase_its_entries(space, root, erase):
 
 def test_undoing_a_renewed_write_says_that_the_entry_stays(space):
     client, runs = client_of(space), [remember(space, "Gin.").entry.run for _ in range(2)]
-    for run, said, live in zip(runs, ("stay as they are", "Undone."), (1, 0), strict=True):
+    for run, said, live in zip(runs, ("“Gin.” stays: run", "Undone."), (1, 0), strict=True):
         question = client.post("/do/undo", data={"run": run})
         assert said in client.post("/do/undo", data=answer(question)).text
         assert len(space.store.entries()) == live

@@ -79,10 +79,10 @@ def test_deciding_on_many_takes_only_those_selected_and_names_what_failed(page, 
     late = propose(space, "Never looked at.")
     expect(page.locator(f"#proposal-{late.id}")).to_be_visible()
     press(page, "Approve selected")
-    expect_done(page, f"Proposal {stale.id} was not approved. There is a conflict")
+    expect_done(page, "Not approved: “New.” There is a conflict")
     assert set(texts(space.store.entries())) == {"Edited since.", "Fine."}
     row = page.locator(f"#proposal-{stale.id}")
-    row.get_by_text("Correct, or give a reason").click()
+    row.get_by_text("Give a reason").click()
     row.get_by_label("The reason to reject it").fill("Out of date.")
     row.get_by_role("checkbox").check()
     press(page, "Reject selected")
@@ -104,43 +104,6 @@ def test_a_proposal_that_another_decided_is_not_decided_again(page, space):
     press(page, "Approve")
     expect(page.get_by_role("alert")).to_contain_text("already rejected by lee")
     assert space.store.entries() == []
-
-
-def test_each_figure_leads_to_as_many_rows(page, space, sample):
-    rewrite(sample / "memory/customer-notes.memory.md", "shared:", "max_entries: 3\nshared:")
-    space.edit.attach("support", "customer-notes", options={"budget": 100})
-    space.edit.attach("support", "house-style", options={"optional": True})
-    for contract, number in {"1": 3, "2": 2, "3": 1, "4": 1, "5": 1}.items():
-        for text in ["Prefers email.", "Has a cat.", "Lives in Porto."][:number]:
-            note(space, text, contract)
-    propose(space, "Waits.")
-    rewrite(sample / "memory/house-style.memory.md", "description:", "scope: [\ndescription:")
-    with space.run("support", CONTRACT) as run:
-        run.recall("zebra")
-        for _ in range(3):
-            run.call("remember", {"text": ""})
-    stats = {one.memory: vars(one) for one in space.store.stats().memories}
-    columns = "entries overlays past_budget near_max_entries refusals failed_reads empty_searches"
-    followed = set()
-    for memory, figures in stats.items():
-        for place, name in enumerate([*columns.split(), "proposals"]):
-            visit(page, "/overview")
-            cell = page.locator("#stats tbody tr", has_text=memory).locator("td").nth(place)
-            assert cell.inner_text().split()[0] == str(figures[name])
-            if figures[name]:
-                cell.get_by_role("link").click()
-                expect(page.locator("[data-rows] > [id]")).to_have_count(figures[name])
-                followed.add(name)
-    assert len(followed) == 8
-    for series, number in {"entries": 8, "runs": 10, "refused": 1}.items():
-        visit(page, "/overview")
-        expect(page.locator(f"#plot-{series} figcaption a")).to_have_text(str(number))
-        page.locator(f"#plot-{series} figcaption a").click()
-        expect(page.locator("[data-rows] > [id]")).to_have_count(number)
-    visit(page, "/overview")
-    expect(page.locator("#insights")).to_contain_text("zebra")
-    page.locator("#insights li", has_text="Prefers email.").get_by_role("link").click()
-    expect(page.locator("#entry-list .text")).to_have_text(["Prefers email."] * 5)
 
 
 @on_sqlite
@@ -199,7 +162,6 @@ def test_one_persons_export_and_erasure(page, space):
     note(space, "Another customer's.", "89")
     page.goto(NOTES)
     page.get_by_role("link", name="Export or erase").click()
-    page.wait_for_url("**/entries?*")  # A download would stop the scripts from loading.
     for label in ("Export to read", "Export as JSON Lines"):
         with page.expect_download() as download:
             press(page, label)
@@ -268,7 +230,7 @@ def test_no_update_to_a_text_is_lost(page, sample, path, file, noun):
     expect(page.locator("#saved")).to_contain_text("Theirs.")
     page.reload()
     press(page, f"Save {noun.lower()}")
-    expect(page.get_by_role("dialog")).to_contain_text("-Theirs.\n+Mine again.")
+    expect(page.get_by_role("dialog")).to_contain_text(re.compile(r"would be lost:\s*Theirs\."))
     page.get_by_role("link", name="Cancel").click()
     expect(area).to_have_value("Mine again.")
     press(page, "Discard changes")

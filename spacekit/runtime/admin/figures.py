@@ -1,29 +1,38 @@
 """The rows behind the figures of `stats`, and figures by day. Each passes over the instance."""
 
 import heapq
+from collections.abc import Iterable
 from datetime import date
-from itertools import islice
+from itertools import chain, islice
+from math import ceil
 from typing import NamedTuple
 
 from spacekit.definitions.canvas import Canvas
 from spacekit.runtime.admin import listing
+from spacekit.runtime.admin.insights.job import Survey
+from spacekit.runtime.admin.insights.result import Group
 from spacekit.runtime.admin.stats import Counting
+from spacekit.runtime.entries.entry import Entry
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.times import DAY, GivenTime, checked_time, to_datetime
 from spacekit.runtime.tracing.events import Event
 from spacekit.runtime.tracing.stored_events import events_from, require_run
 from spacekit.store import traces
+from spacekit.store.database import Transaction
 from spacekit.store.entry_filter import EntryFilter
 from spacekit.store.listing import Selection, live_by_day
-from spacekit.store.traces import RunFilter
+from spacekit.store.traces import EventRow, RunFilter
+
+_MOST_SPANS = 366
 
 
-class Day(NamedTuple):
-    """One day in UTC."""
+class Span(NamedTuple):
+    """One or more whole days in UTC."""
 
-    date: date
+    first: date
+    last: date
     entries: int
-    """The live entries that were stated on it."""
+    """The live entries that were stated in it."""
     runs: int
     refused: int
     """The runs that had a call refused."""
@@ -37,9 +46,10 @@ class Figures:
         """Of the last `days`, today included."""
         return to_datetime(self._instance.now() - (days - 1) * DAY).date()
 
-    def by_day(self, since: date) -> list[Day]:
-        name, now = self._instance.name, self._instance.now()
-        start = checked_time("since", since) or 0
+    def over_time(self, since: date | None) -> list[Span]:
+        """Up to today, from `since` or else from the first figure. A year is given day by day."""
+        name, today = self._instance.name, self._instance.now() // DAY
+        start = checked_time("since", since)
         of_agents = RunFilter(people=False, since=start)
         stated = Selection(name, entry_filter=EntryFilter(since=start))
         with self._instance.database.read() as tx:
@@ -48,9 +58,16 @@ class Figures:
                 traces.by_day(tx, name, of_agents, DAY),
                 traces.by_day(tx, name, of_agents._replace(status="refused"), DAY),
             )
+        counted = {today, *chain.from_iterable(series)}
+        days = range(min(counted) if start is None else start // DAY, max(counted) + 1)
+        step = ceil(len(days) / _MOST_SPANS)
         return [
-            Day(to_datetime(day * DAY).date(), *(counts.get(day, 0) for counts in series))
-            for day in range(start // DAY, now // DAY + 1)
+            Span(
+                to_datetime(some[0] * DAY).date(),
+                to_datetime(some[-1] * DAY).date(),
+                *(sum(counts.get(day, 0) for day in some) for counts in series),
+            )
+            for some in (days[at : at + step] for at in range(0, len(days), step))
         ]
 
     def overlays(
@@ -72,9 +89,25 @@ class Figures:
         with self._instance.database.read() as tx:
             found = Counting(self._instance).troubles(tx, checked_time("since", since))
             counted = (row for *about, row in found if about == [memory, figure])
-            page = heapq.nlargest(offset + limit, counted, key=lambda row: row.time)[offset:]
-            runs = (require_run(tx, self._instance.name, row.run) for row in page)
-            now = self._instance.now()
-            return [
-                events_from(tx, run, [row], now)[0] for run, row in zip(runs, page, strict=True)
-            ]
+            return self._newest(tx, counted, limit, offset)
+
+    def recurring_entries(self, group: Group, *, limit: int, offset: int) -> list[Entry]:
+        """Those that one of the `facts` of `insights` counts."""
+        instance = self._instance
+        ids = Survey(instance, group.memory, group.since, keep_sources=True).said.sources(group)
+        page = (Selection(instance.name, entry=id) for id in ids[offset : offset + limit])
+        return [entry for one in page for entry in listing.live_entries(instance, one, 1, 0)]
+
+    def recurring_misses(self, group: Group, *, limit: int, offset: int) -> list[Event]:
+        """The searches that one of the `missed_queries` of `insights` counts, newest first."""
+        survey = Survey(self._instance, group.memory, group.since, keep_sources=True)
+        rows = survey.searches.missed.sources(group)
+        with self._instance.database.read() as tx:
+            return self._newest(tx, rows, limit, offset)
+
+    def _newest(
+        self, tx: Transaction, rows: Iterable[EventRow], limit: int, offset: int
+    ) -> list[Event]:
+        page = heapq.nlargest(offset + limit, rows, key=lambda row: row.time)[offset:]
+        name, now = self._instance.name, self._instance.now()
+        return [events_from(tx, require_run(tx, name, row.run), [row], now)[0] for row in page]

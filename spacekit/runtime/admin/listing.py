@@ -1,11 +1,13 @@
 """What a person's filters select, and the values that lists of history and overlays are made of."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from spacekit import limits
 from spacekit.definitions.canvas import Canvas, by_any_name
 from spacekit.definitions.names import AGENT, MEMORY
 from spacekit.errors import RefusedError
@@ -26,7 +28,7 @@ from spacekit.text import storable
 
 Context = Mapping[str, object] | None
 
-_PUNCTUATION = ".,;:!?()\"'“”‘’"
+_PUNCTUATION = ".,;:!?()[]`\"'“”‘’"
 _MOST_WORDS = 50
 
 
@@ -76,6 +78,9 @@ def selection(
             raise RefusedError(message, "An id has only lower-case letters and digits.")
     if not storable(f"{text}{words}"):
         raise RefusedError("The text to match holds a NUL or a lone surrogate.", "Take that out.")
+    if len(f"{text or ''}{words or ''}") > limits.FILTER_CHARACTERS:
+        message = f"The text to match has more than {limits.FILTER_CHARACTERS:,} characters."
+        raise RefusedError(message, "Give a part of it.")
     memories = names_to_match(instance.catalog, MEMORY, memory)
     agents = names_to_match(instance.catalog, AGENT, agent)
     place = instance.name, memories, agents, checked_filter(context)
@@ -85,8 +90,9 @@ def selection(
 
 
 def _words_to_match(words: str | None) -> tuple[str, ...]:
-    """Punctuation around a word is not part of it."""
-    found = dict.fromkeys(word.strip(_PUNCTUATION) or word for word in (words or "").split())
+    """Punctuation around a word is not part of it. A phrase in double quotes stays whole."""
+    typed = re.findall(r'["“„]([^"“”„]+)["“”]|(\S+)', words or "")
+    found = dict.fromkeys(phrase or word.strip(_PUNCTUATION) or word for phrase, word in typed)
     if len(found) > _MOST_WORDS:
         raise RefusedError(f"There are more than {_MOST_WORDS} words to match.", "Give fewer.")
     return tuple(found)

@@ -3,24 +3,26 @@
 import json
 from collections.abc import Callable
 
-from spacekit.definitions.agent import Mode
+from spacekit.definitions.agent import Mode, Read
 from spacekit.definitions.findings import DefinitionError
 from spacekit.errors import RefusedError
-from spacekit.runtime.admin.listing import only_live
+from spacekit.runtime.admin.listing import only_live, selection
 from spacekit.runtime.bindings import Bindings, bind, bind_notebook, require_stated_scope
 from spacekit.runtime.entries.changes import checked_fact
-from spacekit.runtime.entries.entry import Entry, entry_of
+from spacekit.runtime.entries.entry import Entry, EntryVersion, entry_of, version_of
 from spacekit.runtime.entries.metadata import Metadata
 from spacekit.runtime.entries.remembered import Remembered
 from spacekit.runtime.entries.writer import Writer
 from spacekit.runtime.input_checks import check_text, checked_page
 from spacekit.runtime.instance import Instance
+from spacekit.runtime.prompt.memory_search import MemorySearch
 from spacekit.runtime.recall.hit import RECALL_LIMIT, Hit
 from spacekit.runtime.recall.modes import Modes
 from spacekit.runtime.recall.query import Recall, recall
 from spacekit.runtime.request import Request
 from spacekit.runtime.tracing.audit import action
-from spacekit.store.listing import Selection, live_page
+from spacekit.store import entries
+from spacekit.store.listing import live_page
 from spacekit.store.rows import SHARED
 
 
@@ -53,11 +55,14 @@ class OverlayView:
         with self._instance.database.read() as tx:
             return sum(one.live for one in self._binding.overlays(tx, self._instance.now()))
 
-    def entries(self, text: str | None = None, limit: int = 100, offset: int = 0) -> list[Entry]:
-        """Its live entries, newest first; with `text`, those that hold it."""
+    def entries(
+        self, text: str | None = None, limit: int = 100, offset: int = 0, words: str | None = None
+    ) -> list[Entry]:
+        """Its live entries, newest first. `text` and `words` are those of `Upkeep.entries`."""
         check_text("The text to find", text or "")
-        instance, addresses = self._instance, self._binding.addresses
-        wanted = Selection(instance.name, addresses=addresses, text=text)
+        instance = self._instance
+        wanted = selection(instance, None, None, None, text=text, words=words)
+        wanted = wanted._replace(addresses=self._binding.addresses)
         with instance.database.read() as tx:
             page = live_page(tx, only_live(tx, instance, wanted), *checked_page(limit, offset))
         return [entry_of(row, address) for row, address in page]
@@ -84,6 +89,16 @@ class OverlayView:
                 left_out[name] = error.message
         matches = recall(Modes(self._instance), request.agent, bindings, Recall(query, limit))
         return [match.hit() for match in matches], left_out
+
+    def corrections(self, id: str) -> list[EntryVersion]:
+        """Internal: the later entries that a prompt would show beside this one."""
+        instance, name = self._instance, self._binding.memory.name
+        with instance.database.read() as tx:
+            found = [*map(version_of, entries.current(tx, [id], instance.now()).values())]
+        read = self._request.agent.read_of(name) or Read(name)
+        search = MemorySearch(Modes(instance, wait=False), read, self._binding)
+        pinned = [one for one in found if one.pinned]
+        return list(search.corrections(pinned, () if pinned else found).get(id, ()))
 
     def add(
         self,

@@ -39,6 +39,8 @@ class QuotedEvent(NamedTuple):
     """Of the proposal or the notebook, if it is about one that is still stored."""
     proposed: str | None = None
     """That proposal's text."""
+    waits: bool = False
+    """Whether it still waits for review."""
     notebook: NotebookRow | None = None
 
 
@@ -86,13 +88,13 @@ class Quoter:
         address = self._address(row.overlay) if row else None
         return Quote(id, role, entry_of(row, address) if row and address else None, None, hit)
 
-    def _proposal(self, event: Event) -> tuple[dict[str, str], str | None]:
+    def _proposal(self, event: Event) -> tuple[dict[str, str], str | None, bool]:
         if "proposal" in event:
             run = event.get("proposed_in", event["run"])
             for row in proposals.with_ids(self._tx, [event["proposal"]], run, now=self._now):
                 address = self._address(row.overlay)
-                return json.loads(address.scope) if address else {}, row.text
-        return {}, None
+                return json.loads(address.scope) if address else {}, row.text, row.waits(self._now)
+        return {}, None, False
 
     def _address(self, overlay: int) -> Address | None:
         if overlay not in self._addresses:

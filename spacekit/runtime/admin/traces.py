@@ -25,6 +25,7 @@ from spacekit.runtime.tracing.events import (
     EntryChanged,
     Event,
     FileEdited,
+    RunStarted,
     StoreUndone,
     definition_of,
 )
@@ -172,6 +173,12 @@ class Traces:
             rows = traces.events_of(tx, row.id, after, limit)
             quoter = Quoter(tx, Renames(self._instance.catalog), now := self._instance.now())
             return list(map(quoter.quoted, events_from(tx, row, rows, now), rows))
+
+    def has_prompt(self, run: str) -> bool:
+        """Internal: whether `replay` would give one."""
+        with self._instance.database.read() as tx:
+            first = traces.events_of(tx, run, 0, 1)
+        return any(row.type == RunStarted.type and row.refs for row in first)
 
     def mark(self) -> str:
         """A value that changes when the trace does. It is cheap enough to poll."""

@@ -27,6 +27,7 @@ from spacekit.runtime.renames import Renames
 from spacekit.runtime.request import request_for
 from spacekit.runtime.times import GivenTime
 from spacekit.runtime.tracing.audit import actor_name
+from spacekit.store import merges
 from spacekit.store.listing import Selection, instances, removed_page
 
 if TYPE_CHECKING:
@@ -77,8 +78,8 @@ class Upkeep:
     ) -> list[Entry]:
         """Live entries that match every given filter, newest first.
 
-        `text` is a phrase, and `words` may stand in any order. `where`, `since` and `until` are
-        those of `Run.recall`.
+        `text` is a phrase, and `words` may stand in any order. Both ignore case and accents, and
+        also find an entry by its id. `where`, `since` and `until` are those of `Run.recall`.
         """
         wanted = listing.selection(self._instance, memory, agent, context, id, run, text, words)
         wanted = wanted._replace(entry_filter=checked_entry_filter(where, since, until))
@@ -116,6 +117,11 @@ class Upkeep:
         """An entry's earlier versions, oldest first."""
         wanted = Selection(self._instance.name, entry=whole_id(self._instance, id))
         return listing.past_versions(self._instance, wanted)
+
+    def merged_into(self, id: str) -> str | None:
+        """Internal: the id of the entry that this one has become a part of."""
+        with self._instance.database.read() as tx:
+            return row.id if (row := merges.went_into(tx, [id]).get(id)) else None
 
     def overlays(
         self,

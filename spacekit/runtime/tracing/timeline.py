@@ -105,12 +105,55 @@ def _headline(event: Event, data: EventData) -> str:
             return f"{data.memory}: {data.entry} into {data.into}"
         case events.EntryChanged():
             return f"{data.memory}: {data.entry}"
+        case events.MemoryLearned():
+            return f"{data.memory}: learned with {data.model}, {_tokens(data)}"
+    return _action_headline(event, data)
+
+
+def _action_headline(event: Event, data: EventData) -> str:
+    match data:
+        case events.StoreCompacted():
+            how = f", with {data.model}, {_tokens(data)}" if data.model else ""
+            failed = f", {count(data.failures, 'group')} left as before" if data.failures else ""
+            before = count(data.before, "entry", "entries")
+            return f"{data.memory}: {before} became {data.after:,}{failed}{how}"
+        case events.StoreUndone():
+            changes = {
+                "entries removed": data.removed,
+                "entries restored": data.restored,
+                "entries left alone": data.left,
+                "writes withdrawn": data.withdrawn,
+                "proposals withdrawn": data.withdrawn_proposals,
+                "proposals reopened": data.reopened_proposals,
+            }
+            return (
+                f"run {data.undone}; {counted({what: len(ids) for what, ids in changes.items()})}"
+            )
+        case events.StoreCopied():
+            return f"from the instance {data.source}; {counted(data.counts)}"
         case events.BulkChange():
             return counted(data.counts)
-    # Any other event needs no words of its own: its fields are listed.
+        case events.SpaceRenamed():
+            return f"from {data.old} to {data.new}"
+        case events.NotebookDeleted():
+            held = count(data.entries, "entry", "entries")
+            return f"{data.memory}: notebook {data.notebook}, with {held}"
+        case events.NotebookCreated():
+            return f"{data.memory}: notebook {data.notebook}"
+        case events.TokenCreated():
+            whose = f"to {data.role}" if data.role else f"for {data.token_agent}"
+            keys = f", with any {listed(data.any_keys)}" if data.any_keys else ""
+            return f"token {data.token} {whose}{keys}"
+        case events.FileEdited():
+            return f"{data.path} was {data.outcome}"
+    # An event that has no words yet is described by its fields.
     fields = without_user_text(event["type"], event)
     return ", ".join(
         f"{name} {len(value) if isinstance(value, list) else value}"
         for name, value in sorted(fields.items())
         if value is not None and name not in (*ENVELOPE, "actor", "erased")
     )
+
+
+def _tokens(data: events.MemoryLearned | events.StoreCompacted) -> str:
+    return f"{data.input_tokens:,} tokens in and {data.output_tokens:,} out"

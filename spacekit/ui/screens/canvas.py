@@ -6,9 +6,12 @@ from pathlib import PurePath
 from starlette.responses import Response
 
 from spacekit import Finding
+from spacekit.authoring.changes import Edit
 from spacekit.definitions.names import MEMORY
+from spacekit.spelling import plain
 from spacekit.text import count
 from spacekit.ui import graph
+from spacekit.ui.messages import Message
 from spacekit.ui.visit import Visit
 
 
@@ -20,9 +23,9 @@ def findings_by_path(v: Visit) -> dict[str, list[Finding]]:
 
 
 def canvas(v: Visit) -> Response:
-    files, wanted = v.canvas, v.get("find").strip().casefold()
+    files, wanted = v.canvas, plain(v.typed("find"))
     bound = (name for agent in files.agents.values() for name in agent.memories)
-    memories = [name for name in sorted({*files.memory_files, *bound}) if wanted in name.casefold()]
+    memories = [name for name in sorted({*files.memory_files, *bound}) if wanted in plain(name)]
     users = {agent for name in memories for agent in (*files.readers(name), *files.writers(name))}
     names = [name for name in files.agent_files if name in users or not wanted]
     agents = [files.agents[name] for name in names if name in files.agents]
@@ -47,7 +50,7 @@ def create_agent(v: Visit) -> Response:
         description=v.get("description").strip() or None,
         instructions=v.get("instructions"),
     )
-    return v.redirect(v.url(f"/agents/{edit.name}"), "created", edit.notes)
+    return v.redirect(v.url(f"/agents/{edit.name}"), _message_of(edit))
 
 
 def create_memory(v: Visit) -> Response:
@@ -58,7 +61,7 @@ def create_memory(v: Visit) -> Response:
         shared=bool(v.get("shared")),
         seed=v.get("seed"),
     )
-    return v.redirect(v.memory_url(edit.name), "created", edit.notes)
+    return v.redirect(v.memory_url(edit.name), _message_of(edit))
 
 
 def delete_memory(v: Visit) -> Response:
@@ -75,9 +78,14 @@ def delete_memory(v: Visit) -> Response:
         ),
     ]
     options = {"erase": "Also erase this instance's entries and their history, for good"}
-    v.confirm(f"Delete the file {MEMORY.path(name)}?", details, "Delete", options if here else {})
+    question, file = f"Delete the file {MEMORY.path(name)}?", v.canvas.memory_files.get(name)
+    v.confirm(question, details, "Delete", options if here else {}, unsaid=file and file.data)
     edit = editor.delete_memory(name, erase=bool(v.get("erase")))
-    return v.redirect(v.url("/"), "deleted", edit.notes)
+    return v.redirect(v.url("/"), _message_of(edit))
+
+
+def _message_of(edit: Edit) -> Message:
+    return Message(f"The file {edit.path} was {edit.outcome}, ready to commit.", edit.notes)
 
 
 def _live_entries(v: Visit, memory: str, instance: str) -> int:

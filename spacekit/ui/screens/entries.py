@@ -2,23 +2,28 @@
 
 from functools import partial
 from typing import Any
+from urllib.parse import urlsplit
 
 from starlette.responses import Response
 
 from spacekit import Entry, NotFoundError
+from spacekit.definitions.names import SESSION
+from spacekit.runtime.entries.entry import EntryVersion
 from spacekit.runtime.entries.metadata import written_filter
+from spacekit.runtime.tracing.timeline import counted
 from spacekit.ui import fields
+from spacekit.ui.messages import Message
 from spacekit.ui.screens import person
 from spacekit.ui.screens.agent import scope_keys
 from spacekit.ui.screens.memory import UNDOABLE
 from spacekit.ui.visit import CONTEXT, Page, Visit, attempt
-from spacekit.ui.wording import whose
+from spacekit.ui.wording import quoted, whose
 
 _WITHOUT_AN_INDEX = ("words", "where", "since", "until")
 
 
 def search(v: Visit) -> Response:
-    typed = attempt(lambda: v.prefixed(CONTEXT) | fields.pair(v.get("context")))
+    typed = attempt(lambda: fields.context(v.get("context"), v.prefixed(CONTEXT)))
     context = typed.value or {}
 
     def matches() -> Page[Entry]:
@@ -38,20 +43,57 @@ def search(v: Visit) -> Response:
 
 
 def _filters(v: Visit) -> dict[str, Any]:
-    where = written_filter(filter(None, [v.get("where").strip()]), None, None)["where"]
+    written = [v.typed("where")]
+    if not written[0].startswith("{"):
+        written = [f"{key}={value}" for key, value in fields.pairs("metadata", written[0])]
+    where = written_filter(written, None, None)["where"]
     period = fields.period(v.get("since"), v.get("until"))
-    return {"memory": v.get("memory") or None, "words": v.get("words"), "where": where, **period}
+    return {"memory": v.get("memory") or None, "words": v.typed("words"), "where": where, **period}
 
 
 def entry(v: Visit) -> Response:
     """One entry with its history. A forgotten one has only that."""
-    live = v.space.store.entries(id=v.subject)
-    history = v.space.store.history(v.subject)[::-1]
-    if not (versions := [*live, *(past.entry for past in history[:1])]):
-        message = f"The instance '{v.space.instance}' has no entry with that id."
-        raise NotFoundError(message, "It may have expired, or been erased or pruned.")
-    page = v.paged(lambda limit, offset: history[offset : offset + limit])
-    return v.render("entry", entry=versions[0], live=bool(live), page=page, total=len(history))
+    store, (found, is_live) = v.space.store, _last_version(v, v.subject)
+    pasts = store.history(found.id)
+    page = v.paged(lambda limit, offset: pasts[::-1][offset : offset + limit])
+    ending = max(pasts[::-1], key=lambda past: past.ended, default=None)
+    enders = {past.ended_by for past in (*page.items, ending) if past}
+    runs = {id: attempt(partial(v.space.traces.summary, id)).value for id in enders}
+    return v.render(
+        "entry",
+        entry=found,
+        live=is_live,
+        pasts=pasts,
+        page=page,
+        ending=ending,
+        people={id: run.actor or run.agent for id, run in runs.items() if run},
+        merged_into=None if is_live else store.merged_into(found.id),
+        corrections=v.part("corrections", partial(_corrections, v, found)),
+    )
+
+
+def _last_version(v: Visit, id: str) -> tuple[Entry, bool]:
+    """Also whether it is live."""
+    id = fields.an_id(id)
+    for live in v.space.store.entries(id=id):
+        return live, True
+    for past in v.space.store.history(id)[-1:]:
+        return past.entry, False
+    message = f"The instance '{v.space.instance}' has no entry with that id."
+    raise NotFoundError(message, "It may have expired, or been erased or pruned.")
+
+
+def _corrections(v: Visit, found: Entry) -> list[EntryVersion]:
+    """As an agent that has its overlay would find them. If none has, no prompt shows it."""
+    files = v.canvas
+    memory, owner = files.memory_once_named(found.memory), files.agent_once_named(found.owner or "")
+    users = [*files.readers(memory.name), *files.writers(memory.name)] if memory else []
+    users = [name for name in users if not found.owner or (owner and owner.name == name)]
+    if not (memory and users):
+        return []
+    context = dict(found.scope)
+    place = {"session": context.pop(SESSION, None), "notebook": found.notebook}
+    return v.space.overlay(memory.name, users[0], context, **place).corrections(found.id)
 
 
 def _live(v: Visit) -> Entry:
@@ -63,27 +105,45 @@ def _live(v: Visit) -> Entry:
 
 def edit_entry(v: Visit) -> Response:
     found = _live(v)
-    if not (edits := v.edits({"text": found.text})).made:
-        return v.back("unchanged")
-    if edits.overtaken:
+    if (edits := v.edits({"text": found.text})).overtaken:
         question = f"{found.credit} changed this entry after you began. Overwrite that?"
         v.confirm(question, [f"It now reads: {found.text}", f"Yours: {v.get('text')}"], "Overwrite")
-    seen = v.get("seen") or found.run
-    v.space.store.edit(found.id, v.get("text"), actor=v.link.name, expected_run=seen)
-    return v.back("edited")
+    seen, edit = v.get("seen") or found.run, partial(v.space.store.edit, actor=v.link.name)
+    new = edit(found.id, v.get("text"), expected_run=seen) if edits.made else found
+    if new.text == found.text:
+        return v.unchanged(f"the entry reads {quoted(found.text)}, as before")
+    return v.back(f"The entry was edited, and now reads {quoted(new.text)}.")
 
 
 def pin_entry(v: Visit) -> Response:
-    pin, seen = bool(v.get("pin")), v.get("seen") or None
-    v.space.store.edit(_live(v).id, pin=pin, actor=v.link.name, expected_run=seen)
-    return v.back("pinned" if pin else "unpinned")
+    found, pin, seen = _live(v), bool(v.get("pin")), v.get("seen") or None
+    if found.pinned == pin:
+        return v.unchanged(f"{quoted(found.text)} was {'pinned' if pin else 'unpinned'} already")
+    v.space.store.edit(found.id, pin=pin, actor=v.link.name, expected_run=seen)
+    return v.back(f"The entry {quoted(found.text)} is {'pinned' if pin else 'no longer pinned'}.")
 
 
 def forget_entry(v: Visit) -> Response:
     found = _live(v)
-    notebook = f", in the notebook {found.notebook}" if found.notebook else ""
-    place = f"It belongs to {whose(v.space.instance, found.scope)}{notebook}."
-    details = [found.text, place, UNDOABLE]
+    details = [found.text, _place_of(v, found), UNDOABLE]
     v.confirm(f"Forget 1 entry, {found.id}, in {found.memory}?", details, "Forget")
     v.space.store.forget(found.id, actor=v.link.name)
-    return v.back("forgotten")
+    links = {"Open its history": v.url(f"/entries/{found.id}")}
+    return v.back(f"The entry {quoted(found.text)} was forgotten.", links=links)
+
+
+def erase_entry(v: Visit) -> Response:
+    found, _ = _last_version(v, v.get("id"))
+    plan = person.erasure(v, dry_run=True, entry=found.id)
+    taken = f"With its history and its copies, this takes {counted(plan)}. It cannot be undone."
+    details = [found.text, _place_of(v, found), taken, *plan.warnings]
+    v.confirm(f"Delete the entry {found.id} for good?", details, "Delete for good")
+    done = person.erasure(v, dry_run=False, entry=found.id)
+    is_on_its_page = urlsplit(v.came_from).path.startswith("/entries/")
+    message = Message(f"The entry {found.id} was deleted for good.", done.warnings)
+    return v.redirect(v.url("/entries") if is_on_its_page else v.came_from, message)
+
+
+def _place_of(v: Visit, found: Entry) -> str:
+    notebook = f", in the notebook {found.notebook}" if found.notebook else ""
+    return f"It belongs to {whose(v.space.instance, found.scope)}{notebook}."

@@ -8,19 +8,29 @@ from urllib.parse import parse_qs, urlsplit
 from starlette.responses import Response
 
 from spacekit import Memory, limits
+from spacekit.authoring.unbound import agents_that_may_bind
 from spacekit.definitions.catalog import given_name
+from spacekit.definitions.findings import errors
 from spacekit.definitions.names import MEMORY
 from spacekit.errors import ConflictError
 from spacekit.runtime.admin.compaction.result import Compacted
 from spacekit.runtime.admin.overlay_view import OverlayView
 from spacekit.text import count
 from spacekit.ui import fields
+from spacekit.ui.messages import Message
 from spacekit.ui.screens.agent import scope_keys
 from spacekit.ui.screens.canvas import findings_by_path
+from spacekit.ui.screens.writing import why_not_editable
 from spacekit.ui.visit import CONTEXT, PAGE, Visit, attempt
-from spacekit.ui.wording import exactly, lookalikes, whose
+from spacekit.ui.wording import exactly, lookalikes, quoted, whose
 
 UNDOABLE = f"It can be undone from the audit list for {limits.FORGOTTEN_DAYS} days."
+_OF_ADDING = {
+    "duplicate": "That entry was there already, so there is no new one:",
+    "replaced": "The entry with that key was replaced by",
+    "superseded": "A later fact has that key, so this went straight to history:",
+}
+_MOST_GROUPS_NAMED = 100
 
 
 def memory(v: Visit) -> Response:
@@ -42,6 +52,9 @@ def memory(v: Visit) -> Response:
         memory=found,
         agents=agents,
         agent=agent,
+        is_valid=name in files.memory_files and not errors(files.memory_files[name].findings),
+        broken_agents=agents_that_may_bind(files, name),
+        why_no_editing=found and why_not_editable(v, found.path, found.seed),
     )
 
 
@@ -63,13 +76,13 @@ def _runtime(v: Visit, found: Memory | None, agent: str) -> dict[str, Any]:
         scope = {key: scope[key] for key in found.scope or () if key in scope}
         complete = bool(agent) and len(scope) == len(found.scope or ())
     overlay, problem = attempt(partial(_overlay, v, name, agent)) if complete else (None, None)
-    text, notebook = v.get("text").strip() or None, v.get("notebook")
-    listed = partial(space.store.entries, memory=name, context=scope, text=text)
-    fetch = partial(v.paged, partial(overlay.entries, text) if overlay else listed)
-    is_slow = bool(text and not (overlay or scope))
+    words, notebook = v.typed("words"), v.get("notebook")
+    listed = partial(space.store.entries, memory=name, context=scope)
+    fetch = partial(v.paged, partial(overlay.entries if overlay else listed, words=words))
+    is_slow = bool(words and not (overlay or scope))
     is_lost = problem and notebook  # Other entries would pass for the notebook's.
     reads = [read.name for read in v.canvas.agents[agent].reads] if agent else []
-    query = v.get("q").strip()
+    query = v.typed("q")
     return {
         "scope": scope,
         "audience": found and _audience(found, scope),
@@ -134,7 +147,8 @@ def add_entry(v: Visit) -> Response:
         metadata=fields.metadata(v.get("metadata")),
         before_replacing=ask,
     )
-    return v.back(result.outcome, result.warnings)
+    said = _OF_ADDING.get(result.outcome, "The entry was added:")
+    return v.back(f"{said} {quoted(result.entry.text)}", result.warnings)
 
 
 def clear_overlay(v: Visit) -> Response:
@@ -145,14 +159,21 @@ def clear_overlay(v: Visit) -> Response:
     v.confirm(
         question, [f"This is the overlay of {overlay.describe()}.", UNDOABLE], "Clear overlay"
     )
-    overlay.clear(actor=v.link.name, expected_count=total)
-    return v.back("cleared")
+    if not overlay.clear(actor=v.link.name, expected_count=total):
+        return v.unchanged("the overlay has no entries")
+    return v.back(f"The overlay was cleared of {count(total, 'entry', 'entries')}.")
 
 
 def compaction(v: Visit) -> Response:
     name, scope = v.space.memory(v.subject).name, v.prefixed(CONTEXT)
     preview = partial(v.space.store.compact, name, scope, dry_run=True, actor=v.link.name)
-    return v.render("compaction", name=name, scope=scope, plan=v.part("compaction", preview))
+    plan = v.part("compaction", preview)
+    return v.render("compaction", name=name, scope=scope, plan=plan, steps_of=_steps_of)
+
+
+def _steps_of(plan: Compacted) -> object:
+    """Equal for two plans that would do the same."""
+    return [(one.text, [(part.id, part.run) for part in one.entries]) for one in plan.changes]
 
 
 def compact(v: Visit) -> Response:
@@ -160,26 +181,32 @@ def compact(v: Visit) -> Response:
 
     def approve(plan: Compacted) -> bool:
         question = f"Merge {count(len(plan.changes), 'group')} of copies in {plan.memory}?"
-        merged = [[entry.id for entry in change.entries] for change in plan.changes]
+        groups = [f"{len(one.entries)} copies of {quoted(one.text or '')}" for one in plan.changes]
         details = [f"This is for {whose(v.space.instance, scope)}.", UNDOABLE]
-        v.confirm(question, details, "Compact", unsaid=merged)
+        details.append("\n".join(groups[:_MOST_GROUPS_NAMED]))
+        v.confirm(question, details, "Compact", unsaid=_steps_of(plan))
         return True
 
     done = v.space.store.compact(v.get("memory"), scope, approve=approve, actor=v.link.name)
-    return v.back("compacted" if done.changes else "unchanged", done.failures)
+    if not done.changes:
+        return v.unchanged("there are no copies that could be merged", done.failures)
+    said = (
+        f"The copies were merged: {count(done.before, 'entry', 'entries')} became {done.after:,}."
+    )
+    return v.back(said, done.failures, is_whole=not done.failures)
 
 
 def create_notebook(v: Visit) -> Response:
     _require_same_audience(v)
     _ask_about_lookalikes(v, "Create it there")
-    v.space.notebooks.create(
+    notebook = v.space.notebooks.create(
         v.get("agent"),
         **v.caller(),
         label=v.get("label").strip(),
         retention_days=fields.whole("Days to keep", v.get("days")),
         actor=v.link.name,
     )
-    return v.back("created")
+    return v.back(f"The notebook {quoted(notebook.label or notebook.id)} was created.")
 
 
 def delete_notebook(v: Visit) -> Response:
@@ -194,8 +221,6 @@ def delete_notebook(v: Visit) -> Response:
     )
     v.space.notebooks.delete(notebook.id, actor=v.link.name)
     was_open = parse_qs(urlsplit(v.came_from).query).get("notebook") == [notebook.id]
-    if was_open or not v.get("back"):
-        return v.redirect(
-            v.memory_url(notebook.memory, notebook.scope, agent=notebook.agent), "deleted"
-        )
-    return v.back("deleted")
+    overlay = v.memory_url(notebook.memory, notebook.scope, agent=notebook.agent)
+    message = Message(f"The notebook {quoted(notebook.label or notebook.id)} was deleted.")
+    return v.redirect(overlay if was_open or not v.get("back") else v.came_from, message)

@@ -6,11 +6,11 @@ from functools import partial
 from starlette.responses import Response
 
 from spacekit import NotFoundError, RefusedError
+from spacekit.runtime.admin.insights.result import Group
 from spacekit.ui import fields
 from spacekit.ui.visit import Visit
 
 _PERIODS = {"7": "7 days", "30": "30 days", "90": "90 days", "365": "A year", "all": "All time"}
-_LONGEST_PLOT = 365
 _OF_OVERLAYS = {
     "overlays": "Overlays",
     "past_budget": "Past budget",
@@ -21,6 +21,7 @@ _OF_EVENTS = {
     "failed_reads": "Failed reads",
     "empty_searches": "Searches with no hit",
 }
+_OF_INSIGHTS = {"facts": "Entries that are alike", "missed_queries": "Searches that are alike"}
 
 
 def _period(v: Visit) -> tuple[str, date | None]:
@@ -38,7 +39,6 @@ def overview(v: Visit) -> Response:
     def insights() -> object:
         return v.space.insights(memory, since=since, min_scopes=fields.whole("Scope values", least))
 
-    plotted_from = since or store.figures().first_day(_LONGEST_PLOT)
     return v.render(
         "overview",
         periods=_PERIODS,
@@ -49,21 +49,27 @@ def overview(v: Visit) -> Response:
         least=least,
         figures=_OF_OVERLAYS | _OF_EVENTS,
         stats=v.part("stats", lambda: store.stats(since=since)),
-        plots=v.part("plots", lambda: store.figures().by_day(plotted_from)),
+        plots=v.part("plots", lambda: store.figures().over_time(since)),
         insights=v.part("insights", insights),
     )
 
 
 def rows(v: Visit) -> Response:
     figure, memory, (_, since) = v.get("figure") or "overlays", v.get("memory") or None, _period(v)
-    if not (title := (_OF_OVERLAYS | _OF_EVENTS).get(figure)):
+    if not (title := (_OF_OVERLAYS | _OF_EVENTS | _OF_INSIGHTS).get(figure)):
         raise NotFoundError("There is no such figure.", "Choose one on the overview.")
     figures, of_overlays = v.space.store.figures(), figure in _OF_OVERLAYS
 
     def page() -> object:
         if of_overlays:
             return v.paged(partial(figures.overlays, memory, figure))
-        return v.paged(partial(figures.events, memory, figure, since))
+        if figure in _OF_EVENTS:
+            return v.paged(partial(figures.events, memory, figure, since))
+        nth = fields.whole("The group's place", v.get("nth") or "1") - 1
+        group = Group(v.get("memory"), since, v.get("group"), nth)
+        if figure == "facts":
+            return v.paged(partial(figures.recurring_entries, group))
+        return v.paged(partial(figures.recurring_misses, group))
 
     return v.render(
         "rows",
@@ -71,5 +77,6 @@ def rows(v: Visit) -> Response:
         memory=memory,
         since=None if of_overlays else since,
         of_overlays=of_overlays,
+        of_entries=figure == "facts",
         rows=v.part("rows", page),
     )

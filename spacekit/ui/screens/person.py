@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Mapping
+from typing import Any
 
 from starlette.responses import Response
 
@@ -14,7 +15,7 @@ from spacekit.ui.wording import for_the_page, whose
 
 
 def stored_about(v: Visit, context: Mapping[str, str]) -> Counts:
-    return _erase(v, context, dry_run=True)
+    return erasure(v, dry_run=True, context=context)
 
 
 def export(v: Visit) -> Response:
@@ -35,13 +36,16 @@ def erase(v: Visit) -> Response:
     question = f"Erase all that is stored for {whose(v.space.instance, context)}?"
     details = [f"This takes {counted(found)}.", *found.warnings, "It cannot be undone."]
     v.confirm(question, details, "Erase for good")
-    return v.back("erased", _erase(v, context, dry_run=False).warnings)
+    done = erasure(v, dry_run=False, context=context)
+    if not any(done.values()):
+        return v.back("Nothing was stored for them. The erasure is on record.", done.warnings)
+    return v.back(f"Erased. That took {counted(done)}.", done.warnings)
 
 
-def _erase(v: Visit, context: Mapping[str, str], dry_run: bool) -> Counts:
+def erasure(v: Visit, dry_run: bool, **what: Any) -> Counts:
     """A link for one instance learns nothing of the others."""
     found = v.space.store.erase(
-        context=context, actor=v.link.name, dry_run=dry_run, only_instance=bool(v.link.instance)
+        **what, actor=v.link.name, dry_run=dry_run, only_instance=bool(v.link.instance)
     )
     return Counts(found, _warnings(found))
 

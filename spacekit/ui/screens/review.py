@@ -7,14 +7,20 @@ from starlette.responses import Response
 from spacekit import RefusedError, SpacekitError, StoreError
 from spacekit.runtime.admin.review.proposal import Decision
 from spacekit.text import count
+from spacekit.ui.fields import an_id
 from spacekit.ui.visit import Visit
+from spacekit.ui.wording import quoted
 
 PICKED = "picked."
-"""The prefix of the checkboxes, before a proposal's id."""
+"""The prefix of the checkboxes, before a proposal's id. Each one's value names the proposal."""
 
 
 def review(v: Visit) -> Response:
-    memory, agent, run = (v.get(name) or None for name in ("memory", "agent", "run"))
+    memory, agent, run = (
+        v.get("memory") or None,
+        v.get("agent") or None,
+        an_id(v.get("run")) or None,
+    )
     page = v.paged(partial(v.space.review.pending, memory=memory, agent=agent, run=run))
     return v.render("review", page=page)
 
@@ -23,22 +29,33 @@ def decide(v: Visit) -> Response:
     """On the proposal `id`, or else on all that are picked. One that fails stops no other."""
     if (verdict := v.get("verdict")) not in ("approved", "rejected"):
         raise RefusedError("No decision was given.", "Approve or reject.")
-    if v.get("id"):
-        return v.back(verdict, _decide(v, v.get("id"), _correction(v)).warnings)
-    if not (ids := list(v.prefixed(PICKED))):
+    if id := v.get("id"):
+        decision = _decide(v, id, _correction(v))
+        return v.back(_in_words(decision, v.get("shown")), decision.warnings)
+    if not (picked := v.prefixed(PICKED)):
         raise RefusedError("No proposal is selected.", "Tick those to decide on.")
-    failures, warnings = [], list[str]()
-    for id in ids:
+    failures, said, warnings = [], [], list[str]()
+    for id, shown in picked.items():
         try:
-            warnings += _decide(v, id, None).warnings
+            said.append(_in_words(decision := _decide(v, id, None), shown))
+            warnings += decision.warnings
         except StoreError:
             raise
         except SpacekitError as error:
-            failures.append(f"Proposal {id} was not {verdict}. {error.message}")
-    if len(failures) == len(ids):
+            failures.append(f"Not {verdict}: {shown} {error.message}")
+    if not said:
         raise RefusedError("\n".join(failures))
-    summary = f"{count(len(ids) - len(failures), 'proposal')} {verdict}, of {len(ids):,} selected."
-    return v.back("some" if failures else verdict, [summary, *failures, *dict.fromkeys(warnings)])
+    summary = f"{count(len(said), 'proposal')} {verdict}, of {len(picked):,} selected."
+    text = "\n".join([summary, *failures, *said])
+    return v.back(text, list(dict.fromkeys(warnings)), is_whole=not failures)
+
+
+def _in_words(decision: Decision, shown: str) -> str:
+    """`shown` is how its row named the proposal, before any correction."""
+    if not decision.entry or decision.outcome == "forgotten":
+        return f"{'Approved' if decision.entry else 'Rejected'}: {shown}"
+    remark = ", and it was there already" if decision.outcome == "duplicate" else ""
+    return f"Approved{remark}: {quoted(decision.entry.text)}"
 
 
 def _correction(v: Visit) -> str | None:

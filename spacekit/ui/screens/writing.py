@@ -6,12 +6,11 @@ from starlette.responses import Response
 
 from spacekit import Agent, Memory, NotFoundError
 from spacekit.authoring.case_results import CaseReport
-from spacekit.authoring.text_diff import changed_lines
+from spacekit.authoring.unbound import agents_that_may_bind
 from spacekit.credentials import redact
+from spacekit.ui.fields import line_marks
 from spacekit.ui.screens.canvas import findings_by_path
-from spacekit.ui.visit import Visit, attempt
-
-_MOST_LINES_SHOWN = 40
+from spacekit.ui.visit import WAS, Visit, attempt
 
 
 class Body(NamedTuple):
@@ -24,15 +23,22 @@ class Body(NamedTuple):
     agents: list[str]
     """Those whose cases it can change."""
 
-    @property
-    def holds_credential(self) -> bool:
-        """The page shows none, so it cannot offer such a text for editing."""
-        return redact(self.text) != self.text
+
+def why_not_editable(v: Visit, path: str, text: str) -> str | None:
+    if reason := v.why_read_only(path):
+        return reason
+    if redact(text) != text:
+        return (
+            "This text holds what looks like a credential, and the page shows none. Take it out "
+            "in a text editor."
+        )
+    return None
 
 
 def _seed(v: Visit, name: str) -> Body:
     memory = v.canvas.memories.get(name) or v.space.memory(name)  # The draft may have errors.
-    return Body(memory, "seed", memory.seed, memory.seed_line, v.canvas.readers(memory.name))
+    agents = [*v.canvas.readers(memory.name), *agents_that_may_bind(v.canvas, memory.name)]
+    return Body(memory, "seed", memory.seed, memory.seed_line, agents)
 
 
 def _instructions(v: Visit, name: str) -> Body:
@@ -57,12 +63,15 @@ def instructions(v: Visit) -> Response:
 
 def _editor(v: Visit, body: Body) -> Response:
     def its_cases() -> CaseReport:
-        reports = [v.space.test(agent) for agent in body.agents]
-        findings = (finding for report in reports for finding in report.findings)
-        return CaseReport(tuple(case for one in reports for case in one.cases), tuple(findings))
+        return CaseReport.joined([v.space.test(agent) for agent in body.agents])
 
-    found = findings_by_path(v).get(body.file.path, [])
-    return v.render("editor", body=body, found=found, cases=v.part("cases", its_cases))
+    return v.render(
+        "editor",
+        body=body,
+        why_no_editing=why_not_editable(v, body.file.path, body.text),
+        found=findings_by_path(v).get(body.file.path, []),
+        cases=v.part("cases", its_cases),
+    )
 
 
 def cases(v: Visit) -> Response:
@@ -79,16 +88,31 @@ def check_text(v: Visit) -> Response:
 def save_text(v: Visit) -> Response:
     editor, body, text = v.edit, _posted_for(v), v.get("text")
     if not (edits := v.edits({"text": body.text})).made:
-        return v.back("unchanged")
+        return v.unchanged("you have not edited the text")
     if edits.overtaken:
-        lines = changed_lines(redact(body.text), redact(text))
-        details = [
-            "Saving would lose the lines marked - and add those marked +. To keep both changes, "
-            "cancel, and copy theirs from “In the file now”.",
-            "\n".join(lines[:_MOST_LINES_SHOWN] + ["…"] * (len(lines) > _MOST_LINES_SHOWN)),
-        ]
+        details = _what_is_overwritten(set(v.get(WAS + "text").split()), redact(body.text), text)
+        details.append("To keep both changes, cancel, and copy theirs from “In the file now”.")
         question = f"{body.file.path} was changed after you began. Overwrite that?"
         v.confirm(question, details, "Overwrite", unsaid=body.text)
     save = editor.set_seed if isinstance(body.file, Memory) else editor.set_instructions
     edit = save(body.file.name, text, expected_digest=body.file.digest)
-    return v.back("unchanged" if edit.outcome == "unchanged" else "written", edit.notes)
+    if edit.outcome == "unchanged":
+        return v.unchanged("the file has that text already", edit.notes)
+    return v.back(f"Saved to {edit.path}, ready to commit.", edit.notes)
+
+
+def _what_is_overwritten(first: set[str], theirs: str, mine: str) -> list[str]:
+    """Of the other person's change alone. `first` has the `line_marks` that both began with."""
+    their_lines, my_lines = (
+        {line: mark in first for line, mark in zip(one.split("\n"), line_marks(one), strict=True)}
+        for one in (theirs, mine)
+    )
+    lost = [line for line, is_old in their_lines.items() if not (is_old or line in my_lines)]
+    back = [line for line, is_old in my_lines.items() if is_old and line not in their_lines]
+    details = []
+    for what, lines in (
+        ("These lines of theirs would be lost:", lost),
+        ("These lines that they took out or changed would come back:", back),
+    ):
+        details += [what, shown] if (shown := "\n".join(filter(str.strip, lines))) else []
+    return details or ["Their order of the lines, or their blank lines, would be lost."]

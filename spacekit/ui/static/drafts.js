@@ -2,8 +2,8 @@
 //
 // A draft belongs to one field of one form's identity (`data-form`), never to a place on the page.
 // It remembers what the field first held, so that the server can tell if that has changed since.
-// Browsers restore values by position, so forms turn that off. A form that has a text gets its
-// drafts back wherever the tab shows it again. Those of other forms end with their page.
+// Browsers restore values by position, so forms turn that off. A form that has a text or is marked
+// `data-lasts` gets its drafts back wherever the tab shows it again. Those of others end with their page.
 
 import { element, notice } from "./messages.js";
 
@@ -28,7 +28,7 @@ function served(control) {
 }
 
 function keep(control, was) {
-  const [isText, lasts] = [control.type === "textarea", Boolean(control.form.querySelector("textarea"))];
+  const [isText, lasts] = [control.type === "textarea", control.form.matches("[data-lasts], :has(textarea)")];
   drafts.set(keyOf(control), { value: valueOf(control), was, isText, lasts, isHere: true, isShown: true });
 }
 
@@ -65,7 +65,7 @@ export function fillControls() {
   }
   const isLoading = document.querySelector("[data-waiting]");
   for (const [key, draft] of drafts) {
-    if (placed.has(key)) takeBack(key);
+    if (placed.has(key)) removeHandedBack(key);
     else if (!draft.lasts) drafts.delete(key);
     else if (draft.isHere && (draft.isShown || !isLoading)) handBack(key, draft);
   }
@@ -80,14 +80,14 @@ function handBack(key, draft) {
   copy.addEventListener("input", () => (draft.value = copy.value));
   const banner = notice("What you were typing in is no longer on this page, so this was not saved:", copy);
   banner.querySelector("[data-dismiss]").addEventListener("click", () => {
-    for (const other of drafts.keys()) if (other.split(" ")[0] === key.split(" ")[0]) drafts.delete(other);
     handedBack.delete(key);
+    setAside([...drafts.keys()].filter((other) => other.split(" ")[0] === key.split(" ")[0]));
   });
   handedBack.set(key, banner);
   if (wasInUse) copy.focus({ preventScroll: true }); // Or the next letters could be taken for shortcuts.
 }
 
-function takeBack(key) {
+function removeHandedBack(key) {
   handedBack.get(key)?.remove();
   handedBack.delete(key);
 }
@@ -110,16 +110,30 @@ export function sending(form) {
     for (const [key, value] of sent) {
       const control = now.get(key);
       const wasTypedIn = control && valueOf(control) !== value && (drafts.has(key) || control.type === "textarea");
-      takeBack(key);
+      removeHandedBack(key);
       if (wasTypedIn) keep(control); // It starts from what was saved, which the next page has.
       else drafts.delete(key);
     }
   };
 }
 
-export function discard(form) {
-  for (const control of controlsOf(form)) drafts.delete(keyOf(control));
+export const discard = (form) => setAside(controlsOf(form).map(keyOf));
+
+/** Drop these drafts, with an offer to take that back. `instead` are drafts that take their place. */
+function setAside(keys, instead = []) {
+  const dropped = keys.filter((key) => drafts.has(key)).map((key) => [key, drafts.get(key)]);
+  for (const key of keys) drafts.delete(key);
+  for (const [key, draft] of instead) drafts.set(key, { ...draft, isShown: false });
+  if (dropped.length) {
+    const button = element("button", { type: "button", className: "link" }, "Take back");
+    const banner = notice("What you had typed was discarded.", button);
+    button.addEventListener("click", () => {
+      banner.remove();
+      setAside(keys, dropped);
+    });
+  }
   fillControls();
+  document.dispatchEvent(new Event("updated"));
 }
 
 /** A filter's control that names another target than the one that this form would write to. */

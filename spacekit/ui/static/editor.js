@@ -1,33 +1,45 @@
 // Show the findings for a text while it is typed, and lead from a finding to its line.
 
 import { fieldsOf } from "./drafts.js";
-import { parse } from "./live.js";
+import { filesPulse, markStale, parse } from "./live.js";
 
 const PAUSE_MILLISECONDS = 400;
 let timer;
-let lastChecked = null;
+/** The files and the draft that the findings are of. It is null while they are the server's page's. */
+let shownFor = null;
+
+const elements = () => ["[data-check]", "#checked"].map((selector) => document.querySelector(selector));
+const subjectOf = (form) => `${filesPulse()} ${form.querySelector("textarea").value}`;
 
 async function check() {
-  const [form, findings] = ["[data-check]", "#checked"].map((selector) => document.querySelector(selector));
-  const text = form?.querySelector("textarea").value;
-  if (!form || text === lastChecked || !(form.hasAttribute("data-dirty") || lastChecked !== null)) return;
+  const [form, findings] = elements();
+  const subject = subjectOf(form);
   const response = await fetch(form.getAttribute("data-check"), { method: "POST", body: fieldsOf(form) });
-  const fresh = parse(await response.text()).getElementById("checked");
-  if (!fresh || form.querySelector("textarea").value !== text) return;
+  const page = parse(await response.text());
+  if (subjectOf(form) !== subject) return;
   // The server's page has the saved text's findings, which must not replace a draft's.
   const isDraft = form.hasAttribute("data-dirty");
   findings.toggleAttribute("data-of-draft", isDraft);
-  findings.replaceChildren(...fresh.childNodes);
-  lastChecked = isDraft ? text : null;
+  findings.replaceChildren(...(page.getElementById("checked")?.childNodes ?? [page.getElementById("problem")]));
+  markStale(findings, false);
+  shownFor = isDraft ? subject : null;
 }
 
 function checkSoon() {
+  const [form, findings] = elements();
   clearTimeout(timer);
-  timer = setTimeout(() => check().catch(() => {}), PAUSE_MILLISECONDS); // The page says if it is offline.
+  if (!form) {
+    findings?.removeAttribute("data-of-draft");
+    shownFor &&= "";
+    return;
+  }
+  const isStale = form.hasAttribute("data-dirty") ? subjectOf(form) !== shownFor : shownFor !== null;
+  markStale(findings, isStale);
+  if (isStale) timer = setTimeout(() => check().catch(() => {}), PAUSE_MILLISECONDS); // The page says if it is offline.
 }
 
 for (const type of ["input", "updated"]) document.addEventListener(type, checkSoon);
-document.addEventListener("done", () => (lastChecked &&= ""));
+checkSoon();
 
 document.addEventListener("click", ({ target }) => {
   const [line, area] = [Number(target.dataset?.line), document.querySelector("[data-check] textarea")];

@@ -12,6 +12,14 @@ const REST = 10;
 const { body } = document;
 const loads = new Map();
 let timesShown = 0;
+/** The latest that the server has told: a word that changes with the files, and one for the store. */
+let pulse = body.dataset.pulse;
+
+const ofFiles = (some) => some.split(" ")[0];
+export const filesPulse = () => ofFiles(pulse);
+
+/** Until the new result is there, the style sheet says that this one is out of date. */
+export const markStale = (result, isStale) => (result.ariaBusy = isStale ? "true" : null);
 
 export const parse = (html) => new DOMParser().parseFromString(html, "text/html");
 const fetchPage = async (url) => parse(await (await fetch(url)).text());
@@ -29,6 +37,7 @@ export function show(fresh, before) {
   timesShown += 1;
   document.getElementById("paused").hidden = true;
   if (before) loads.clear();
+  pulse = fresh.body.dataset.pulse;
   if (fresh.body.dataset.link !== body.dataset.link) {
     notice(`This browser has opened another link, so this tab now acts as ${fresh.body.dataset.link}.`);
   }
@@ -51,47 +60,65 @@ function pushesOff(fresh, within) {
   return paused;
 }
 
+const parts = () => document.querySelectorAll("[data-part]");
+
+function isCurrent(part) {
+  const followed = (some) => (part.hasAttribute("data-only-of-files") ? ofFiles(some) : some);
+  return Boolean(loads.get(part.dataset.part)?.pulses.map(followed).includes(followed(pulse)));
+}
+
+function markParts() {
+  for (const part of parts()) markStale(part, !isCurrent(part));
+}
+
 function loadParts() {
-  for (const part of document.querySelectorAll("[data-part]")) {
+  markParts();
+  for (const part of parts()) {
     const last = loads.get(part.dataset.part);
-    const isStale = last && last.pulse !== part.dataset.pulse && performance.now() > last.restsUntil;
-    if (!last || isStale) load(part);
+    const isDue = last && !last.isLoading && (performance.now() > last.restsUntil || last.files !== filesPulse());
+    if (!last || (isDue && !isCurrent(part))) load(part);
   }
 }
 
 async function load(part) {
-  const [url, start] = [part.dataset.part, performance.now()];
-  const state = { pulse: null, restsUntil: Infinity };
+  const [url, start, known] = [part.dataset.part, performance.now(), pulse];
+  const state = { pulses: [], files: filesPulse(), isLoading: true };
   loads.set(url, state);
   try {
     const page = await fetchPage(url);
     const fresh = page.getElementById(part.id);
     if (!fresh || loads.get(url) !== state || (fresh.querySelector("[data-rows]") && pushesOff(page, part))) return;
-    state.pulse = fresh.dataset.pulse;
+    state.pulses = [known, page.body.dataset.pulse]; // The second may be one that no beat has told yet.
+    markParts();
     update(() => morph(part, fresh));
   } catch {
     document.getElementById("offline").hidden = false; // The next beat tries again.
   } finally {
-    state.restsUntil = performance.now() + REST * (performance.now() - start);
+    Object.assign(state, { isLoading: false, restsUntil: performance.now() + REST * (performance.now() - start) });
   }
 }
 
 export async function refresh() {
+  const [main, before] = [document.querySelector("main"), timesShown];
   let live = true;
   try {
-    const pulse = await fetch(body.dataset.pulseUrl);
-    live = pulse.ok;
-    if (live && (await pulse.text()) !== body.dataset.pulse) {
-      const before = timesShown;
+    const answer = await fetch(body.dataset.pulseUrl);
+    live = answer.ok;
+    const told = await answer.text();
+    if (live && timesShown === before && told !== body.dataset.pulse) {
+      pulse = told;
+      markStale(main, true);
+      markParts();
       const fresh = await fetchPage(location.href);
       live = Boolean(fresh.body.dataset.pulse);
       // A form may have shown its result meanwhile, which is newer and may be of another address.
-      if (live && timesShown === before && !pushesOff(fresh, document.querySelector("main"))) show(fresh);
+      if (live && timesShown === before && !pushesOff(fresh, main)) show(fresh);
     }
     if (live) loadParts();
   } catch {
     live = false;
   }
+  markStale(main, false);
   document.getElementById("offline").hidden = live;
 }
 

@@ -1,4 +1,4 @@
-// What the page tells a person. Only the latest change has a result on show.
+// What the page tells a person. A result is on show until the next change is sent.
 
 export const element = (tag, properties, ...children) => {
   const made = Object.assign(document.createElement(tag), properties);
@@ -6,24 +6,33 @@ export const element = (tag, properties, ...children) => {
   return made;
 };
 
+const done = document.getElementById("done");
+
+/** An offer to take a change back stays, and so does the problem of a row that still waits. */
 export function clearResults() {
-  document.getElementById("done").replaceChildren();
-  for (const result of document.querySelectorAll("[data-result]")) result.remove();
+  for (const result of [...done.children, ...document.querySelectorAll("[data-result]")]) {
+    if (!result.querySelector("form") && !result.closest("[data-proposal]")) result.remove();
+  }
 }
 
-export function showDone(page) {
-  clearResults();
-  document.getElementById("done").replaceChildren(...page.getElementById("done").children);
+function addToDone(...banners) {
+  done.append(...banners);
+  done.scrollTop = done.scrollHeight;
 }
 
-/** `problem` is the server's banner, or a sentence. */
+export const showDone = (page) => addToDone(...page.getElementById("done").children);
+
+/** `problem` is the server's banner, or a sentence. With no `form`, it stands among the messages. */
 export function showProblem(form, problem) {
-  clearResults();
   const banner = problem.nodeType ? problem : element("p", { className: "banner bad", role: "alert" }, problem);
   banner.toggleAttribute("data-result", true);
-  (form.isConnected ? form : document.getElementById("done")).append(banner);
+  if (!form?.isConnected) return addToDone(banner);
+  clearProblemOf(form);
+  form.append(banner);
   banner.scrollIntoView({ block: "nearest" });
 }
+
+export const clearProblemOf = (form) => form.querySelector("[data-result]")?.remove();
 
 /** It stays until it is dismissed. */
 export function notice(sentence, ...more) {

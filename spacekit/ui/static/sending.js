@@ -2,17 +2,25 @@
 
 import { discard, fieldsOf, sending, unappliedChoice } from "./drafts.js";
 import { parse, refresh, show } from "./live.js";
-import { clearResults, element, showDone, showProblem } from "./messages.js";
+import { clearProblemOf, clearResults, element, showDone, showProblem } from "./messages.js";
 import { steadily } from "./pointer.js";
 
 const dialog = document.getElementById("dialog");
 /** The change that the open question is about: its `form` on the page, and what to do once it is `saved`. */
 let asked = null;
+/** Changes go to the server one at a time, in the order in which they were made. */
+let queue = Promise.resolve();
+let queued = 0;
+
+/** The results of changes that follow each other without a pause are shown together. */
+export function makeRoomForResult() {
+  if (!queued) clearResults();
+}
 
 /** The message of a change is for once, and not for each reload. */
 function settle(address) {
   const url = new URL(address);
-  for (const name of ["done", "notes"]) url.searchParams.delete(name);
+  url.searchParams.delete("done");
   history.replaceState(null, "", url);
 }
 
@@ -20,7 +28,7 @@ function finish({ form, saved }, url, page) {
   settle(url);
   show(page, () => {
     dialog.close();
-    clearResults();
+    form.closest("#done > *")?.remove();
     saved();
   });
   const editor = form.closest(".tools details");
@@ -49,9 +57,8 @@ async function download(response) {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
-async function send(form, button) {
-  const change = dialog.contains(form) ? asked : { form, saved: sending(form) };
-  const response = await fetch(form.getAttribute("action"), { method: "POST", body: fieldsOf(form, button) });
+async function send(form, fields, change) {
+  const response = await fetch(form.getAttribute("action"), { method: "POST", body: fields });
   if (response.headers.has("content-disposition")) return download(response);
   if (response.redirected && new URL(response.url).pathname !== location.pathname) {
     change.saved();
@@ -64,25 +71,30 @@ async function send(form, button) {
   showProblem(form, page.getElementById("problem"));
 }
 
-document.addEventListener("submit", async (event) => {
+document.addEventListener("submit", (event) => {
   const form = event.target;
   if (form.getAttribute("method") !== "post" || event.defaultPrevented || !document.body.dataset.pulseUrl) return;
   event.preventDefault();
   if (form.hasAttribute("aria-busy")) return;
+  makeRoomForResult();
   const choice = unappliedChoice(form);
   if (choice) {
     const [label, verb] = [choice.labels[0].firstChild.textContent, choice.form.querySelector("button").textContent];
     return showProblem(form, `Nothing was done: “${label}” now reads “${choice.value}”, but this form is for the earlier choice. Press ${verb} beside it, or put it back.`);
   }
+  clearProblemOf(form);
   form.setAttribute("aria-busy", "true");
-  document.getElementById("done").replaceChildren();
-  try {
-    await send(form, event.submitter);
-  } catch {
-    showProblem(form, "The server did not answer, so this may not be saved. Check that spacekit ui is running.");
-  } finally {
-    form.removeAttribute("aria-busy");
-  }
+  const change = dialog.contains(form) ? asked : { form, saved: sending(form) };
+  const fields = fieldsOf(form, event.submitter);
+  queued += 1;
+  queue = queue
+    .then(() => send(form, fields, change))
+    .catch(() => showProblem(form, "The server did not answer, so this may not be saved. Check that spacekit ui is running."))
+    .finally(() => {
+      queued -= 1;
+      form.removeAttribute("aria-busy");
+    });
+  form.dispatchEvent(new Event("sent", { bubbles: true }));
 });
 
 // An answer that is on its way cannot be taken back.
@@ -94,9 +106,8 @@ document.addEventListener("click", (event) => {
     event.preventDefault();
     if (!isAnswered()) dialog.close();
   } else if (event.target.closest("[data-discard]")) {
+    clearProblemOf(event.target.form);
     discard(event.target.form);
-    clearResults();
-    document.dispatchEvent(new Event("updated"));
   }
 });
 

@@ -17,6 +17,27 @@ from spacekit.store.entry_filter import EntryFilter
 from spacekit.store.listing import Selection
 
 
+class Survey:
+    """One pass over a memory's entries, and over the traces."""
+
+    def __init__(
+        self, instance: Instance, name: str, since: GivenTime | None, keep_sources: bool = False
+    ) -> None:
+        self.memory, start = instance.catalog.memory(name), checked_time("since", since)
+        self.said = Tally[str](keep_sources)
+        self.searches = Searches(self.memory, Renames(instance.catalog), keep_sources)
+        if instance.database.is_new():
+            return
+        wanted = Selection(instance.name, self.memory.names, entry_filter=EntryFilter(since=start))
+        values_of = lru_cache(json.loads)
+        with instance.database.read() as tx:
+            live, now = only_live(tx, instance, wanted), instance.now()
+            for scope, id, text in scanning.entry_texts(tx, live, COMPARED_CHARACTERS):
+                self.said.add(text, scope, values_of(scope), id)
+            for run, events in scanning.traced_runs(tx, instance.name, start, EVENT_TYPES):
+                self.searches.add(run, [event.as_shown(now) for event in events])
+
+
 def insights(
     instance: Instance, name: str, since: GivenTime | None, min_scopes: int, limit: int
 ) -> Insights:
@@ -25,17 +46,8 @@ def insights(
             raise RefusedError(
                 f"`{argument}` must be a whole number from 1.", "Pass one such as 5."
             )
-    memory, start = instance.catalog.memory(name), checked_time("since", since)
-    said, searches = Tally(), Searches(memory, Renames(instance.catalog))
-    if not instance.database.is_new():
-        wanted = Selection(instance.name, memory.names, entry_filter=EntryFilter(since=start))
-        values_of = lru_cache(json.loads)
-        with instance.database.read() as tx:
-            live, now = only_live(tx, instance, wanted), instance.now()
-            for scope, text in scanning.entry_texts(tx, live, COMPARED_CHARACTERS):
-                said.add(text, scope, values_of(scope))
-            for run, events in scanning.traced_runs(tx, instance.name, start, EVENT_TYPES):
-                searches.add(run, [event.as_shown(now) for event in events])
+    survey = Survey(instance, name, since)
+    memory, said, searches = survey.memory, survey.said, survey.searches
     facts, more_facts = said.recurring(min_scopes, limit)
     missed, more_missed = searches.missed.recurring(1, limit)
     unused = [

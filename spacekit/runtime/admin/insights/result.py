@@ -1,7 +1,10 @@
 """What `space.insights` reports."""
 
 from dataclasses import asdict, dataclass
-from typing import Any
+from datetime import date
+from typing import Any, NamedTuple
+
+from spacekit.text import digest
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,21 @@ class Recurring:
     """How many entries, or searches, they are."""
     wordings: list[str]
     """The most common ones, `text` first."""
+
+    @property
+    def key(self) -> str:
+        """Internal: stands for `text` in an address."""
+        return digest(self.text)[:16]
+
+
+class Group(NamedTuple):
+    """Names one `Recurring`, so that what it counts can be listed."""
+
+    memory: str
+    since: date | None
+    key: str
+    nth: int
+    """Its place among those with that key, from 0. Long texts can start alike."""
 
 
 @dataclass(frozen=True)

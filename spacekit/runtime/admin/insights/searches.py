@@ -21,19 +21,19 @@ EVENT_TYPES = (RunStarted.type, MemoryRead.type, MemoryRecalled.type)
 
 
 class Searches:
-    def __init__(self, memory: Memory, renames: Renames) -> None:
+    def __init__(self, memory: Memory, renames: Renames, keep_sources: bool) -> None:
         self._memory, self._renames = memory, renames
         self.count = self.shown_whole = self.unplaced_hits = 0
-        self.missed = Tally()
+        self.missed = Tally[EventRow](keep_sources)
         self.returned: set[str] = set()
         """The fingerprints of passages."""
 
     def add(self, run: RunRow, events: Sequence[EventRow]) -> None:
         """Take in one run's events of the `EVENT_TYPES`."""
-        reads = [decode(e.data, type=MemoryRead) for e in events if e.type == MemoryRead.type]
-        own = [read for read in reads if read.memory in self._memory.names]
-        for read in own:
-            self._add_read(run, read, events[0])
+        reads = [(e, decode(e.data, type=MemoryRead)) for e in events if e.type == MemoryRead.type]
+        own = [(row, read) for row, read in reads if read.memory in self._memory.names]
+        for row, read in own:
+            self._add_read(run, row, read, events[0])
         # A run without a prompt has not traced its read set, so the agent's file stands in.
         in_read_set = bool(own if reads else self._read_of(run))
         answered = set[str | None]()
@@ -45,9 +45,9 @@ class Searches:
             if recall.hits:
                 answered.add(recall.query)
             elif recall.query and recall.query not in answered:  # Else it is past the last page.
-                self._add_miss(run, recall.query)
+                self._add_miss(run, row, recall.query)
 
-    def _add_read(self, run: RunRow, read: MemoryRead, start: EventRow) -> None:
+    def _add_read(self, run: RunRow, row: EventRow, read: MemoryRead, start: EventRow) -> None:
         if read.load in ("full", "auto"):
             self.shown_whole += read.digest == self._memory.digest
         elif read.load == "relevant" and (read.hits or not read.notice):
@@ -56,7 +56,7 @@ class Searches:
             self._add_search(read.hits)
         elif read.load == "relevant" and (asked := self._matched_inputs(run, start)):
             self._add_search(())
-            self._add_miss(run, asked)
+            self._add_miss(run, row, asked)
 
     def _matched_inputs(self, run: RunRow, start: EventRow) -> str:
         inputs: dict[str, str] = json.loads(start.data).get("inputs", {})
@@ -86,10 +86,10 @@ class Searches:
                 else:
                     self.unplaced_hits += 1
 
-    def _add_miss(self, run: RunRow, query: str) -> None:
+    def _add_miss(self, run: RunRow, row: EventRow, query: str) -> None:
         if (
             query.strip() and not run.erased
         ):  # An erased run that is still open has its later words.
             context = json.loads(run.context)
             scope = canonical_json([context.get(key) for key in self._memory.scope or ()])
-            self.missed.add(query, scope, context)
+            self.missed.add(query, scope, context, row)

@@ -97,6 +97,11 @@ class EntryPlan:
                 room.put_in(returning[id])
                 self._taken_back[id] = returning[id]
                 self._result.restored.append(id)
+                if id in self._current and self._only_repeated(id):
+                    self._result.repeated[id] = returning[id].run
+
+    def _only_repeated(self, id: str) -> bool:
+        return all(past.how == "renewed" for past in self._pasts[id] if past.run in self._runs)
 
     def _covered_writes(self, pasts: list[Ended]) -> Iterator[tuple[Ended | None, list[Ended]]]:
         """Each series of the run's versions that someone else ended, with the one it replaced."""

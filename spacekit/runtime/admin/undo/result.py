@@ -21,6 +21,8 @@ class Undone:
     withdrawn_proposals: list[str] = field(default_factory=list)
     reopened_proposals: list[str] = field(default_factory=list)
     """Those that wait again, since the decision on them was taken back."""
+    repeated: dict[str, str] = field(default_factory=dict)
+    """Those of `restored` whose text the run only repeated, each with the run that wrote it."""
     warnings: list[str] = field(default_factory=list)
 
     @property
