@@ -31,6 +31,8 @@ class _Rule(NamedTuple):
 
 PASSWORD = "password or secret"
 """The one kind that is told by its label and its looks, and not by a provider's format."""
+SHORTEST = 10
+"""No text with fewer characters holds a credential."""
 _URL = "password in a URL"
 _KEY_LINES = (
     r"(?:\s|\\[rn]|[>\"'+#]|(?:Proc-Type|DEK-Info|Version|Comment): [^\n\\]{0,80}){0,40}+"

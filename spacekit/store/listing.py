@@ -127,13 +127,12 @@ def _holds_text(tx: Transaction, where: Conditions, text: str) -> None:
     """In the entry's text or key, as `spelling` compares them, or as the start of its id."""
     stored, wanted = "(e.text || ' ' || coalesce(e.key, ''))", plain(text)
     # Most texts are ASCII, for which SQL alone is enough, and far quicker.
-    is_ascii = f"length({stored}) = octet_length({stored})"
-    in_ascii, in_other = f"instr(lower({stored}), ?) > 0", tx.matches.format(stored)
-    clause = f"CASE WHEN {is_ascii} THEN {in_ascii} ELSE {in_other} END"
+    is_not_ascii = " OR ".join(f"octet_length({c}) > length({c})" for c in ("e.text", "e.key"))
+    clause = f"instr(lower({stored}), ?) > 0 OR ({is_not_ascii}) AND {tx.matches.format(stored)}"
     if len(wanted) >= _LEAST_OF_AN_ID:
         where.add(f"({clause} OR instr(e.id, ?) = 1)", wanted, pattern_for(text), wanted)
     else:
-        where.add(clause, wanted, pattern_for(text))
+        where.add(f"({clause})", wanted, pattern_for(text))
 
 
 def joined(table: str) -> str:

@@ -14,7 +14,7 @@ from markupsafe import Markup, escape
 from starlette.responses import HTMLResponse
 
 from spacekit import limits
-from spacekit.credentials import redact
+from spacekit.credentials import SHORTEST, redact
 from spacekit.definitions.names import AGENT, MEMORY
 from spacekit.runtime.tracing import timeline
 from spacekit.text import count, nothing_hidden, shortened, visible
@@ -72,7 +72,18 @@ def _with_code_spans(message: str) -> Markup:
 
 def _without_credentials(value: object) -> object:
     """Every value that a template shows passes here. Markup is made of values that have passed."""
-    return redact(value) if type(value) is str else value
+    return redact(value) if type(value) is str and len(value) >= SHORTEST else value
+
+
+def _carry(values: Mapping[str, object]) -> Markup:
+    """Hidden fields. They are not shown, and go back as they came, even with a credential."""
+    return Markup(
+        "".join(
+            f'<input type="hidden" name="{escape(name)}" value="{escape(value)}">'
+            for name, value in values.items()
+            if value
+        )
+    )
 
 
 def _cut(text: str, most: int) -> str:
@@ -95,7 +106,7 @@ _TEMPLATES.filters.update(exactly=wording.exactly, advice=wording.for_the_page)
 _TEMPLATES.filters.update(unhidden=nothing_hidden, fingerprint=fields.fingerprint)
 _TEMPLATES.filters.update(digits="{:,}".format)
 _TEMPLATES.globals.update(timeline=timeline, wording=wording, limits=limits, layout=graph)
-_TEMPLATES.globals.update(AGENT=AGENT, MEMORY=MEMORY, fields=fields, history=history)
+_TEMPLATES.globals.update(AGENT=AGENT, MEMORY=MEMORY, fields=fields, history=history, carry=_carry)
 
 
 def render(template: str, values: Mapping[str, Any], status: int = 200) -> HTMLResponse:

@@ -219,6 +219,10 @@ class Visit:
         """This page with some fields changed."""
         return self.url(self.path, self.fields, _ONE_TIME, *given, **changes)
 
+    @cached_property
+    def address(self) -> str:
+        return self.here()
+
     @staticmethod
     def context_fields(context: Mapping[str, str]) -> dict[str, str]:
         return {CONTEXT + key: value for key, value in context.items()}

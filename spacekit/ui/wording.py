@@ -44,6 +44,8 @@ def for_the_page(advice: str) -> str:
 
 def as_it_looks(value: str) -> str:
     """Without what a reader would not notice: outer spaces, odd ones, and hidden characters."""
+    if value.isascii() and value.isprintable():
+        return value.strip()
     plain = re.sub(r"\s", " ", value)
     return "".join(c for c in plain if nothing_hidden(c) == c).strip()
 

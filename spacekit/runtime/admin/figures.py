@@ -50,7 +50,7 @@ class Figures:
         """Up to today, from `since` or else from the first figure. A year is given day by day."""
         name, today = self._instance.name, self._instance.now() // DAY
         start = checked_time("since", since)
-        of_agents = RunFilter(people=False, since=start)
+        of_agents = RunFilter(people=False, since=start or 0)
         stated = Selection(name, entry_filter=EntryFilter(since=start))
         with self._instance.database.read() as tx:
             series = (
