@@ -320,7 +320,8 @@ def test_each_oversized_input_is_refused_with_little_memory(tmp_path):
     refusals = [*oversized.of_commands(tmp_path), *oversized.of_requests(tmp_path)]
     for one in refusals:
         assert re.search(
-            "limit|at most|more than|not (valid|JSON|UTF-8)|no argument|Validation error", one.said
+            "limit|at most|more than|not (valid|JSON|UTF-8)|no argument|Validation error|a single",
+            one.said,
         ), one
         assert "Traceback" not in one.said and "server_error" not in one.said, one
     assert max(one.megabytes for one in refusals[len(oversized.COMMANDS) :]) < oversized.MEGABYTES

@@ -254,6 +254,11 @@ def runs(
     return [RunRow._make(record) for record in records]
 
 
+def actors(tx: Transaction, instance: str) -> list[str]:
+    sql = "SELECT DISTINCT actor FROM runs WHERE instance = ? AND actor IS NOT NULL"
+    return [actor for (actor,) in tx.run(sql, (instance,))]
+
+
 def totals(tx: Transaction, instance: str, wanted: RunFilter) -> dict[str, int]:
     """How many runs match, by each status that a filter can ask for."""
     where = _narrowest(tx, instance, wanted)

@@ -2,12 +2,13 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import UTC, date, datetime, time
 from typing import Any
 
 from spacekit import RefusedError
 from spacekit.credentials import redact
+from spacekit.spelling import plain
 from spacekit.text import digest
 from spacekit.ui.wording import as_it_looks
 
@@ -60,10 +61,16 @@ def pairs(label: str, written: str) -> list[tuple[str, str]]:
     return found
 
 
-def context(written: str, given: Mapping[str, str] = {}) -> dict[str, str]:
+def as_known(written: str, known: Collection[str]) -> str:
+    """The one `known` name that differs only in case, accents or quotes, if there is one."""
+    alike = [name for name in known if plain(name) == plain(written)]
+    return alike[0] if len(alike) == 1 else written
+
+
+def context(written: str, keys: Collection[str], given: Mapping[str, str] = {}) -> dict[str, str]:
     """The `pairs` of a context, along with those that other fields have `given`."""
     found = dict(given)
-    for key, value in pairs("context", written):
+    for key, value in ((as_known(key, keys), value) for key, value in pairs("context", written)):
         if found.setdefault(key, value) != value:
             message = f"The context filter has two values for {key}, so nothing could match."
             raise RefusedError(message, "Keep one of them.")

@@ -15,7 +15,7 @@ from spacekit.definitions.canvas import Canvas
 from spacekit.definitions.names import SESSION
 from spacekit.errors import ForbiddenError
 from spacekit.ui.access import Link
-from spacekit.ui.fields import fingerprint, held_first, whole
+from spacekit.ui.fields import context, fingerprint, held_first, whole
 from spacekit.ui.messages import Message, Messages
 from spacekit.ui.rendering import render
 from spacekit.ui.wording import as_it_looks
@@ -175,10 +175,14 @@ class Visit:
         named = {k.removeprefix(prefix): v for k, v in self.fields.items() if k.startswith(prefix)}
         return {name: value for name, value in named.items() if value}
 
+    def context_filter(self) -> dict[str, str]:
+        keys = self.space.traces.context_keys() if self.typed("context") else ()
+        return context(self.get("context"), keys, self.prefixed(CONTEXT))
+
     def caller(self) -> dict[str, Any]:
         """The `context` and `session` arguments of a run."""
-        context = self.prefixed(CONTEXT)
-        return {"session": context.pop(SESSION, None), "context": context}
+        values = self.prefixed(CONTEXT)
+        return {"session": values.pop(SESSION, None), "context": values}
 
     def edits(self, now: Mapping[str, str]) -> Edits:
         """Compare the fields with what the form first showed, and with what is stored `now`."""

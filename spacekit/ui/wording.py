@@ -1,7 +1,7 @@
 """Put the library's messages and callers' values into words for the page."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from spacekit.credentials import redact
 from spacekit.text import count, nothing_hidden, one_line, shortened
@@ -34,6 +34,12 @@ _LONGEST_QUOTE = 100
 _SENTENCE_END = re.compile(r"(?<=[.?])\s+(?=[A-Z`'])")
 _QUOTED = re.compile(r"`[^`]*`|(?<!\w)'[^']*'")
 _ARGUMENT = re.compile(r"(?<!\S)--[a-z]|\bin Python\b")
+
+
+def deeds(types: Collection[str]) -> list[str]:
+    """Of one action. A compaction or an approval stands for the changes that it made."""
+    whole = [type for type in ("store.compacted", "review.approved") if type in types]
+    return [ACTIONS.get(type, type) for type in whole or sorted(types)]
 
 
 def for_the_page(advice: str) -> str:

@@ -210,7 +210,7 @@ def test_the_hook_with_real_pre_commit(root, tmp_path, monkeypatch):
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     monkeypatch.setenv("PIP_COMPILE", "0")
     git(root, "init", "-q")
-    cli("install", "codex", cwd=root)
+    cli("install", "--sync", "codex", cwd=root)
     install = ["pre-commit", "install", "-t", "pre-commit", "-t", "commit-msg"]
     subprocess.run(install, cwd=root, check=True, capture_output=True)
 

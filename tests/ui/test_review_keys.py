@@ -1,5 +1,7 @@
 """Review's keys, focus and scrolling, in Chromium and Firefox."""
 
+import time
+
 import pytest
 from selenium.webdriver.common.keys import Keys
 
@@ -52,6 +54,11 @@ def tick(tab, *rows):
     for row in rows:
         tab.run("document.getElementById(arguments[0]).scrollIntoView({block: 'center'})", row)
         tab.click(f"#{row} > input")
+    take_a_look()
+
+
+def take_a_look():
+    time.sleep(0.7)
 
 
 def ticked(tab):
@@ -64,6 +71,7 @@ def test_after_deciding_on_rows_far_down_a_key_takes_the_next_in_view(tab, space
     tab.keys("a", shift=True)
     said(tab, "6 proposals approved")
     assert focused(tab) == rows[24] and is_in_view(tab, rows[24])
+    take_a_look()
     tab.keys("a")
     said(tab, "Approved: “Fact 24.”")
     assert set(texts(space.store.entries())) == {f"Fact {n}." for n in range(18, 25)}
@@ -72,7 +80,10 @@ def test_after_deciding_on_rows_far_down_a_key_takes_the_next_in_view(tab, space
 def test_keys_during_a_request_are_carried_out_in_order(tab, server, space):
     rows = review(tab, space, 12, "Fact 0.")
     with server.holding():
-        tab.keys("jarararar")
+        tab.keys("jar")
+        for key in "ararar":
+            take_a_look()
+            tab.keys(key)
         assert focused(tab) == rows[8] and is_in_view(tab, rows[8])
         assert len(space.review.pending()) == 12
     tab.until(lambda: len(tab.all("[data-proposal]")) == 4)
@@ -97,19 +108,63 @@ def test_a_key_does_nothing_to_a_row_that_was_scrolled_away(tab, space, key):
     tab.keys("j")
     tab.run("scrollTo(0, 2000)")
     tab.keys(key)
-    said(tab, "was not in view")
+    said(tab, "has not been in view")
     assert is_in_view(tab, first) and not ticked(tab) and len(space.review.pending()) == 30
 
 
 @on_sqlite
-def test_a_long_proposal_must_be_read_to_its_end(tab, space):
-    first, _ = review(tab, space, 2, "Likes tea.\n" * 200 + PLANTED)
-    tab.keys("ja")
-    said(tab, "Read it to its end")
+def test_keys_that_are_typed_ahead_take_only_rows_that_were_in_view(tab, server, space):
+    rows = review(tab, space, 20, "Fact 0.")
+    tab.driver.set_window_size(1200, 1000)
+    take_a_look()
+    seen = [row for row in rows if is_in_view(tab, row)]
+    with server.holding():
+        tab.keys("j" + "ar" * 8)
+        said(tab, "has not been in view")
+    tab.until(lambda: not tab.all("form[aria-busy]"))
+    left = [f"proposal-{one.id}" for one in space.review.pending()]
+    assert left == rows[len(rows) - len(left) :] and 4 <= len(rows) - len(left) <= len(seen) + 1
+    assert texts(space.store.entries())[-2:] == ["Fact 2.", "Fact 0."]
+
+
+@on_sqlite
+def test_a_long_proposal_is_approved_only_once_all_of_it_was_in_view(tab, space):
+    first, _ = review(tab, space, 2, "Likes tea.\n" * 50 + PLANTED + "\nLikes tea." * 50)
+    tab.keys("j")
     tab.run(f"document.querySelector('#{first} form').scrollIntoView({{block: 'center'}})")
-    tab.keys("r")
-    said(tab, "Rejected: “Likes tea.")
-    assert space.store.entries() == []
+    presses = 0
+    while not tab.all("form[aria-busy]") and not space.store.entries():
+        take_a_look()
+        tab.keys("a")
+        assert (presses := presses + 1) < 12
+    said(tab, "Approved: “Likes tea.")
+    assert presses > 3
+
+
+@on_sqlite
+def test_enter_and_space_approve_nothing_out_of_view(tab, space):
+    rows = review(tab, space, 30)
+    tab.keys("je" + Keys.TAB)
+    tab.run("scrollTo(0, 2000)")
+    tab.keys(" ")
+    said(tab, "has not been in view")
+    tick(tab, rows[0], rows[20])
+    tab.keys(Keys.ENTER)
+    take_a_look()
+    assert len(space.review.pending()) == 30 and tab.one("#selected").text.startswith("2 selected")
+
+
+@on_sqlite
+def test_approving_a_selection_that_was_not_seen_asks_first(tab, space):
+    review(tab, space, 30)
+    tab.click("[data-pick-all]")
+    tab.open("/review", unfold=False)
+    tab.keys("a", shift=True)
+    tab.until(lambda: "of them had not been in view" in tab.one("#dialog").text)
+    assert "Fact 29." in tab.one("#dialog").get_attribute("textContent")
+    assert len(space.review.pending()) == 30
+    tab.click("#dialog button")
+    said(tab, "30 proposals approved")
 
 
 @on_sqlite

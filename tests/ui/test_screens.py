@@ -48,6 +48,7 @@ def test_review_by_keyboard(page, space):
     proposals = [
         propose(space, f"Fact {name}.") for name in ("one", "two", "three", "four", "five")
     ]
+    page.set_viewport_size({"width": 1280, "height": 1400})
     page.goto("/review")
 
     def type_then_expect(keys, left):
@@ -171,7 +172,7 @@ def test_one_persons_export_and_erasure(page, space):
     note(space.for_instance("staging"), "Also here.")
     press(page, "Erase")
     expect(page.get_by_role("dialog")).to_contain_text("Other instances hold matches")
-    confirm(page, "entries: 1", "Erase for good")
+    confirm(page, "takes 1 entry", "Erase for good")
     expect_done(page, "Erased.")
     assert texts(space.store.entries()) == ["Another customer's."]
 

@@ -37,7 +37,7 @@ def test_a_click_before_the_scripts_are_there_waits_for_them(page, space):
         page.goto("/entries?c.contract_id=88", wait_until="commit")
         press(page, "Export to read")
     press(page, "Erase")
-    expect(page.get_by_role("dialog")).to_contain_text("entries: 1")
+    expect(page.get_by_role("dialog")).to_contain_text("takes 1 entry")
 
 
 def test_a_compaction_whose_plan_has_changed_shows_the_new_one(page, space):
@@ -55,6 +55,19 @@ def test_a_compaction_whose_plan_has_changed_shows_the_new_one(page, space):
     assert len(space.store.entries()) == 4
     confirm(page, re.compile("2 copies of “has a cat", re.I), "Compact")
     expect_done(page, "4 entries became 2")
+
+
+@pytest.mark.parametrize("verb", ["Clear overlay", "Delete notebook"])
+def test_as_many_other_entries_are_asked_about_again(page, space, verb):
+    notebook = space.notebooks.create("support", CONTRACT).id
+    entry = note(space, "Seen.", notebook=notebook)
+    page.goto(f"{NOTES}&notebook={notebook}")
+    press(page, verb)
+    expect(page.get_by_role("dialog")).to_be_visible()
+    space.store.edit(entry.id, "Never seen.")
+    confirm(page, "1 entry", verb.split()[0])
+    expect(page.get_by_role("dialog").get_by_role("alert")).to_contain_text("has changed")
+    assert len(space.store.entries()) == 1
 
 
 def test_a_picker_binds_nothing_that_was_not_chosen(page, space, sample):
@@ -255,3 +268,16 @@ def test_tab_follows_what_is_drawn(page, space):
             is_below = later["y"] >= one["y"] + one["height"] - 1
             is_beside = later["x"] > one["x"] and later["y"] + later["height"] > one["y"]
             assert is_below or is_beside, path
+
+
+def test_leaving_while_decisions_wait_is_asked_about(page, space):
+    for text in ("One.", "Two."):
+        note(space, text, review=True)
+    page.goto("/review")
+    page.on("dialog", lambda question: question.dismiss())
+    with requests_held(page, "**/do/decide"):
+        page.keyboard.type("jaa")
+        with page.expect_event("dialog"):
+            page.get_by_role("link", name="Entries").click(no_wait_after=True)
+    expect_done(page, "Approved: “Two.”")
+    assert len(space.store.entries()) == 2

@@ -1,5 +1,6 @@
 """Messages and history say what happened, and filters take what people type."""
 
+import re
 from datetime import timedelta
 
 import pytest
@@ -84,8 +85,8 @@ def test_audit_speaks_in_words(page, space):
             "Created a token",
             "with 0 entries",
             "Created a notebook",
-            "entries restored: 2",
-            "2 entries became 1",
+            "entries put back as they were: 2",
+            "lee Compacted a memory",
         ],
         use_inner_text=True,
     )
@@ -112,6 +113,11 @@ def test_one_entry_is_deleted_for_good(page, space, is_live):
     expect_done(page, "was deleted for good")
     assert "Was ill" not in page.content()
     assert (space.store.entries(), space.store.history(entry.id)) == ([other], [])
+    page.goto("/audit")
+    taken = "1 entry" if is_live else "1 earlier version"
+    expect(page.locator("tbody tr").first).to_contain_text(
+        re.compile(f"{taken}.*of the entry {entry.id}")
+    )
 
 
 @on_sqlite
@@ -124,6 +130,8 @@ def test_an_entry_shows_its_expiry_and_what_may_correct_it(page, space, sample):
     expect(page.locator("#corrections li")).to_have_text([new.text])
     page.get_by_role("link", name=new.text).click()
     expect(page.locator("#corrections")).to_contain_text("None is close enough")
+    write_files(sample, {f"agents/{name}.agent.md": "---\n[" for name in ("support", "reviewer")})
+    expect(page.locator("#corrections")).to_contain_text("They are not known")
 
 
 @on_sqlite
@@ -189,7 +197,7 @@ def test_context_filters_take_what_people_type(page, space):
         run.remember("Another's.", metadata={"a": 1})
     for path, row in {"/runs": f"run-{entry.run}", "/entries": f"entry-{entry.id}"}.items():
         for typed in (
-            "contract_id=7 ",
+            "Contract_ID=7 ",
             "name = Ann Lee contract_id=7",
             "contract_id= 7, name=“Ann Lee”",
         ):
@@ -206,3 +214,14 @@ def test_context_filters_take_what_people_type(page, space):
             expect(page.get_by_role("alert").last).to_contain_text(cause)
     visit(page, "/entries?where= a = 1, b=x ")
     expect(page.locator("#entry-list .text")).to_have_text(["Mine."])
+
+
+@on_sqlite
+def test_names_are_found_as_people_type_them(page, space):
+    space.store.forget(note(space, "Wrong.").id, actor="Özlem O’Neil")
+    page.goto("/audit?actor= ozlem o'neil")
+    expect(page.locator("tbody tr")).to_have_count(1)
+    page.goto("/?find=Style house&view=grid")
+    expect(page.locator("tbody th")).to_have_text(["house-style"])
+    page.goto(f"{NOTES}&words={'x' * 1001}")
+    expect(page.locator("#entries").get_by_role("alert")).to_contain_text("1,000 characters")

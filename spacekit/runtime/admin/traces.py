@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, get_args
 
+from spacekit import limits
 from spacekit.definitions.names import AGENT, SESSION
 from spacekit.errors import RefusedError, SpacekitError
 from spacekit.runtime.admin.entry_uses import EntryUse, EntryUses
@@ -36,7 +37,7 @@ from spacekit.runtime.tracing.stored_events import (
     poll_runs,
     require_run,
 )
-from spacekit.store import traces
+from spacekit.store import context_index, traces
 from spacekit.store.database import Transaction
 from spacekit.store.traces import RunFilter, RunRow
 from spacekit.text import digest, one_line
@@ -179,6 +180,16 @@ class Traces:
         with self._instance.database.read() as tx:
             first = traces.events_of(tx, run, 0, 1)
         return any(row.type == RunStarted.type and row.refs for row in first)
+
+    def actors(self) -> list[str]:
+        """Internal: the people who have changed something."""
+        with self._instance.database.read() as tx:
+            return traces.actors(tx, self._instance.name)
+
+    def context_keys(self) -> list[str]:
+        """Internal: those that the store has seen."""
+        with self._instance.database.read() as tx:
+            return context_index.keys(tx, limits.CONTEXT_KEYS)
 
     def mark(self) -> str:
         """A value that changes when the trace does. It is cheap enough to poll."""

@@ -9,6 +9,12 @@ from spacekit.text import count, listed, one_line
 
 _UNWORDED: dict[str | None, str] = {"key": "by key", "similar": "similar", "learn": "to learn"}
 """The reads whose words a trace does not keep, by their `mode`."""
+_RECORDS = {
+    "entries": ("entry", "entries"),
+    "history": ("earlier version", "earlier versions"),
+    "inputs": ("run's inputs", "runs' inputs"),
+    "runs": ("run's trace", "runs' traces"),
+}
 
 
 def is_failure(event: Event) -> bool:
@@ -28,6 +34,12 @@ def tally(counts: Mapping[str, int]) -> str:
 def counted(counts: Mapping[str, int]) -> str:
     """Counts by kind of record, in words: `entries: 3, runs: 1`, or `nothing`."""
     return ", ".join(f"{kind}: {n:,}" for kind, n in counts.items() if n) or "nothing"
+
+
+def in_words(counts: Mapping[str, int]) -> str:
+    """Like `counted`, for a sentence: `3 entries, 1 earlier version`."""
+    nouns = {kind: _RECORDS.get(kind, (kind.removesuffix("s"), kind)) for kind in counts}
+    return ", ".join(count(n, *nouns[kind]) for kind, n in counts.items() if n) or "nothing"
 
 
 def describe(event: Event) -> list[str]:
@@ -120,7 +132,7 @@ def _action_headline(event: Event, data: EventData) -> str:
         case events.StoreUndone():
             changes = {
                 "entries removed": data.removed,
-                "entries restored": data.restored,
+                "entries put back as they were": data.restored,
                 "entries left alone": data.left,
                 "writes withdrawn": data.withdrawn,
                 "proposals withdrawn": data.withdrawn_proposals,
@@ -130,9 +142,18 @@ def _action_headline(event: Event, data: EventData) -> str:
                 f"run {data.undone}; {counted({what: len(ids) for what, ids in changes.items()})}"
             )
         case events.StoreCopied():
-            return f"from the instance {data.source}; {counted(data.counts)}"
+            return f"from the instance {data.source}: {in_words(data.counts)}"
+        case events.StoreErased():
+            filters = {
+                "the entry": data.entry,
+                "the memory": data.memory,
+                "the agent": data.of_agent,
+            }
+            taken = [f"{name} {value}" for name, value in filters.items() if value]
+            taken += [f"one {key}" for key in data.keys]
+            return f"{in_words(data.counts)}, of {' and '.join(taken) or 'the whole instance'}"
         case events.BulkChange():
-            return counted(data.counts)
+            return in_words(data.counts)
         case events.SpaceRenamed():
             return f"from {data.old} to {data.new}"
         case events.NotebookDeleted():

@@ -23,9 +23,9 @@ def findings_by_path(v: Visit) -> dict[str, list[Finding]]:
 
 
 def canvas(v: Visit) -> Response:
-    files, wanted = v.canvas, plain(v.typed("find"))
+    files, wanted = v.canvas, plain(v.typed("find")).split()
     bound = (name for agent in files.agents.values() for name in agent.memories)
-    memories = [name for name in sorted({*files.memory_files, *bound}) if wanted in plain(name)]
+    memories = [name for name in sorted({*files.memory_files, *bound}) if _has_all(name, wanted)]
     users = {agent for name in memories for agent in (*files.readers(name), *files.writers(name))}
     names = [name for name in files.agent_files if name in users or not wanted]
     agents = [files.agents[name] for name in names if name in files.agents]
@@ -38,6 +38,10 @@ def canvas(v: Visit) -> Response:
         memories=memories,
         drawn=None if view == "grid" else graph.lay_out(names, agents, memories),
     )
+
+
+def _has_all(name: str, words: list[str]) -> bool:
+    return all(word in plain(name) for word in words)
 
 
 def new_agent(v: Visit) -> Response:

@@ -10,7 +10,7 @@ from spacekit import Entry, NotFoundError
 from spacekit.definitions.names import SESSION
 from spacekit.runtime.entries.entry import EntryVersion
 from spacekit.runtime.entries.metadata import written_filter
-from spacekit.runtime.tracing.timeline import counted
+from spacekit.runtime.tracing.timeline import in_words
 from spacekit.ui import fields
 from spacekit.ui.messages import Message
 from spacekit.ui.screens import person
@@ -23,7 +23,7 @@ _WITHOUT_AN_INDEX = ("words", "where", "since", "until")
 
 
 def search(v: Visit) -> Response:
-    typed = attempt(lambda: fields.context(v.get("context"), v.prefixed(CONTEXT)))
+    typed = attempt(v.context_filter)
     context = typed.value or {}
 
     def matches() -> Page[Entry]:
@@ -84,13 +84,14 @@ def _last_version(v: Visit, id: str) -> tuple[Entry, bool]:
 
 
 def _corrections(v: Visit, found: Entry) -> list[EntryVersion]:
-    """As an agent that has its overlay would find them. If none has, no prompt shows it."""
+    """As an agent that has its overlay would find them."""
     files = v.canvas
     memory, owner = files.memory_once_named(found.memory), files.agent_once_named(found.owner or "")
     users = [*files.readers(memory.name), *files.writers(memory.name)] if memory else []
     users = [name for name in users if not found.owner or (owner and owner.name == name)]
     if not (memory and users):
-        return []
+        message = "They are not known: no agent that has this entry can be read from the files."
+        raise NotFoundError(message, "Its file, or the memory's, may be gone or have errors.")
     context = dict(found.scope)
     place = {"session": context.pop(SESSION, None), "notebook": found.notebook}
     return v.space.overlay(memory.name, users[0], context, **place).corrections(found.id)
@@ -135,7 +136,7 @@ def forget_entry(v: Visit) -> Response:
 def erase_entry(v: Visit) -> Response:
     found, _ = _last_version(v, v.get("id"))
     plan = person.erasure(v, dry_run=True, entry=found.id)
-    taken = f"With its history and its copies, this takes {counted(plan)}. It cannot be undone."
+    taken = f"This takes {in_words(plan)}. It cannot be undone."
     details = [found.text, _place_of(v, found), taken, *plan.warnings]
     v.confirm(f"Delete the entry {found.id} for good?", details, "Delete for good")
     done = person.erasure(v, dry_run=False, entry=found.id)

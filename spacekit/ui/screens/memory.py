@@ -1,13 +1,13 @@
 """One memory's page, and the changes to its overlays and notebooks."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
 from starlette.responses import Response
 
-from spacekit import Memory, limits
+from spacekit import Entry, Memory, limits
 from spacekit.authoring.unbound import agents_that_may_bind
 from spacekit.definitions.catalog import given_name
 from spacekit.definitions.findings import errors
@@ -81,6 +81,7 @@ def _runtime(v: Visit, found: Memory | None, agent: str) -> dict[str, Any]:
     fetch = partial(v.paged, partial(overlay.entries if overlay else listed, words=words))
     is_slow = bool(words and not (overlay or scope))
     is_lost = problem and notebook  # Other entries would pass for the notebook's.
+    page, unlisted = (None, None) if is_slow or is_lost else attempt(fetch)
     reads = [read.name for read in v.canvas.agents[agent].reads] if agent else []
     query = v.typed("q")
     return {
@@ -89,9 +90,9 @@ def _runtime(v: Visit, found: Memory | None, agent: str) -> dict[str, Any]:
         "notebook": space.notebooks.get(notebook) if overlay and notebook else None,
         "is_slow": is_slow,
         "found": v.part("found", fetch),
-        "problem": problem,
+        "problem": problem or unlisted,
         "total": overlay.count() if overlay else None,
-        "page": None if is_slow or is_lost else fetch(),
+        "page": page,
         "overlays": v.paged(partial(space.store.overlays, memory=name), "overlays"),
         "other_keys": [key for key in scope_keys(v, reads) if key not in scope],
         "recalled": attempt(lambda: overlay.recall(query)) if overlay and query else None,
@@ -156,9 +157,8 @@ def clear_overlay(v: Visit) -> Response:
     overlay = _overlay(v, v.get("memory"), v.get("agent"))
     total = overlay.count()
     question = f"Forget {count(total, 'entry', 'entries')} in {v.get('memory')}?"
-    v.confirm(
-        question, [f"This is the overlay of {overlay.describe()}.", UNDOABLE], "Clear overlay"
-    )
+    details = [f"This is the overlay of {overlay.describe()}.", UNDOABLE]
+    v.confirm(question, details, "Clear overlay", unsaid=_versions(overlay.entries(limit=10**9)))
     if not overlay.clear(actor=v.link.name, expected_count=total):
         return v.unchanged("the overlay has no entries")
     return v.back(f"The overlay was cleared of {count(total, 'entry', 'entries')}.")
@@ -173,7 +173,11 @@ def compaction(v: Visit) -> Response:
 
 def _steps_of(plan: Compacted) -> object:
     """Equal for two plans that would do the same."""
-    return [(one.text, [(part.id, part.run) for part in one.entries]) for one in plan.changes]
+    return [(one.text, _versions(one.entries)) for one in plan.changes]
+
+
+def _versions(entries: Iterable[Entry]) -> list[tuple[str, str, str]]:
+    return [(entry.id, entry.run, entry.text) for entry in entries]
 
 
 def compact(v: Visit) -> Response:
@@ -216,9 +220,10 @@ def delete_notebook(v: Visit) -> Response:
         f"It belongs to {whose(v.space.instance, notebook.scope)}.",
         "This cannot be undone.",
     ]
-    v.confirm(
-        f"Delete the notebook {notebook.label or notebook.id} and its {held}?", details, "Delete"
-    )
+    near = v.space.store.entries(memory=notebook.memory, context=notebook.scope, limit=10**9)
+    its_own = _versions(entry for entry in near if entry.notebook == notebook.id)
+    question = f"Delete the notebook {notebook.label or notebook.id} and its {held}?"
+    v.confirm(question, details, "Delete", unsaid=its_own)
     v.space.notebooks.delete(notebook.id, actor=v.link.name)
     was_open = parse_qs(urlsplit(v.came_from).query).get("notebook") == [notebook.id]
     overlay = v.memory_url(notebook.memory, notebook.scope, agent=notebook.agent)

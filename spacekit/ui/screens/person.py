@@ -9,7 +9,7 @@ from starlette.responses import Response
 from spacekit import RefusedError
 from spacekit.runtime.admin.counts import Counts
 from spacekit.runtime.admin.upkeep import Format
-from spacekit.runtime.tracing.timeline import counted
+from spacekit.runtime.tracing.timeline import in_words
 from spacekit.ui.visit import CONTEXT, Visit
 from spacekit.ui.wording import for_the_page, whose
 
@@ -34,12 +34,12 @@ def export(v: Visit) -> Response:
 def erase(v: Visit) -> Response:
     found = stored_about(v, context := _person(v))
     question = f"Erase all that is stored for {whose(v.space.instance, context)}?"
-    details = [f"This takes {counted(found)}.", *found.warnings, "It cannot be undone."]
+    details = [f"This takes {in_words(found)}.", *found.warnings, "It cannot be undone."]
     v.confirm(question, details, "Erase for good")
     done = erasure(v, dry_run=False, context=context)
     if not any(done.values()):
         return v.back("Nothing was stored for them. The erasure is on record.", done.warnings)
-    return v.back(f"Erased. That took {counted(done)}.", done.warnings)
+    return v.back(f"Erased. That took {in_words(done)}.", done.warnings)
 
 
 def erasure(v: Visit, dry_run: bool, **what: Any) -> Counts:

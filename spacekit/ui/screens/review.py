@@ -7,7 +7,7 @@ from starlette.responses import Response
 from spacekit import RefusedError, SpacekitError, StoreError
 from spacekit.runtime.admin.review.proposal import Decision
 from spacekit.text import count
-from spacekit.ui.fields import an_id
+from spacekit.ui import fields
 from spacekit.ui.visit import Visit
 from spacekit.ui.wording import quoted
 
@@ -19,7 +19,7 @@ def review(v: Visit) -> Response:
     memory, agent, run = (
         v.get("memory") or None,
         v.get("agent") or None,
-        an_id(v.get("run")) or None,
+        fields.an_id(v.get("run")) or None,
     )
     page = v.paged(partial(v.space.review.pending, memory=memory, agent=agent, run=run))
     return v.render("review", page=page)
@@ -34,6 +34,10 @@ def decide(v: Visit) -> Response:
         return v.back(_in_words(decision, v.get("shown")), decision.warnings)
     if not (picked := v.prefixed(PICKED)):
         raise RefusedError("No proposal is selected.", "Tick those to decide on.")
+    if verdict == "approved" and v.get("unseen"):
+        unseen = f"{fields.whole('Unseen', v.get('unseen')):,} of them had not been in view."
+        question = f"Approve {count(len(picked), 'proposal')}?"
+        v.confirm(question, [unseen, *picked.values()], "Approve")
     failures, said, warnings = [], [], list[str]()
     for id, shown in picked.items():
         try:

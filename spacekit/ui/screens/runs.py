@@ -41,7 +41,7 @@ def _filters(v: Visit) -> dict[str, Any]:
         "agent": v.get("agent") or None,
         "session": v.typed("session") or None,
         "entry": entry,
-        "context": fields.context(v.get("context")),
+        "context": v.context_filter(),
         "people": None if entry else False,  # People's changes are part of an entry's story.
         **fields.period(v.get("since"), v.get("until")),
     }
@@ -52,7 +52,8 @@ def audit(v: Visit) -> Response:
 
     def matches() -> Page[RunSummary]:
         filters: dict[str, Any] = fields.period(v.get("since"), v.get("until"))
-        filters |= {"actor": v.typed("actor"), "event": v.get("kind") or None}
+        actor = v.typed("actor") and fields.as_known(v.typed("actor"), traces.actors())
+        filters |= {"actor": actor, "event": v.get("kind") or None}
         return v.paged(partial(traces.runs, people=True, **filters))
 
     found = attempt(matches)

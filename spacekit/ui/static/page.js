@@ -2,8 +2,8 @@
 
 import "./sending.js";
 import "./editor.js";
-import "./review.js";
 import "./place.js";
+import "./review.js";
 
 // Pointing at a node, or reaching it by keyboard, picks out its bindings.
 for (const type of ["pointerover", "focusin"]) {

@@ -4,9 +4,11 @@
 // focus moves on at once, so keys that follow need not wait for the server.
 
 import { showProblem } from "./messages.js";
+import { isInView, isSeen, placeOf, rows, scrollToUnseen, shareSeen } from "./seen.js";
 import { makeRoomForResult } from "./sending.js";
 
-const rows = () => [...document.querySelectorAll("[data-proposal]")];
+const PAUSE_MILLISECONDS = 400;
+
 const boxOf = (row) => row.querySelector("[type=checkbox]");
 const focusedRow = () => document.activeElement.closest("[data-proposal]");
 /** For each row, the form that last sent a decision on it. */
@@ -14,23 +16,11 @@ const deciders = new WeakMap();
 const isOpen = (row) => !deciders.get(row)?.hasAttribute("aria-busy");
 /** The page scrolls to the focus only for someone who goes by the keys. */
 let usesKeys = false;
-
-/** Where a row's text is, and the height of the window above the messages. */
-function placeOf(row) {
-  const { top, bottom, height } = row.querySelector(".text").getBoundingClientRect();
-  return { top, bottom, height, room: document.getElementById("messages").getBoundingClientRect().top };
-}
-
-/** All of its text, or of one that is higher than the window, the end. */
-function isInView(row) {
-  const { top, bottom, height, room } = placeOf(row);
-  return bottom > 0 && bottom <= room && (top >= 0 || height > room);
-}
+/** Keys that were typed ahead of a refused one were meant for other rows, so they are refused too. */
+let refusesUntil = 0;
 
 function reveal(row) {
-  const { top, bottom, height, room } = placeOf(row);
-  const isBeingRead = height > room && top <= 0 && bottom > 0;
-  if (!isInView(row) && !isBeingRead) scrollBy(0, top - Math.max(room - height, 0) / 3);
+  if (!isInView(row)) scrollToUnseen(row);
 }
 
 function focus(row) {
@@ -48,13 +38,28 @@ function refuse(why) {
   showProblem(null, `That key did nothing: ${why}`);
 }
 
-/** `act`, unless the person may not have the row before their eyes. */
-const onSeenRow = (act) => (row) => {
-  if (!row) return refuse("no proposal has the focus. Press j.");
-  if (!isOpen(row)) return refuse("this proposal is being decided already.");
-  if (isInView(row)) return act(row);
-  refuse("the proposal was not in view. Read it to its end, and press the key again.");
-  reveal(row);
+/** Whether a key may act on the row. To approve it, all of its text must have been seen. */
+function mayTake(row, isApproval) {
+  const isBeforeEyes = isInView(row) && (isApproval ? isSeen(row) : shareSeen(row) > 0);
+  const isTypedAhead = performance.now() < refusesUntil;
+  if (isBeforeEyes && !isTypedAhead) return true;
+  refusesUntil = performance.now() + PAUSE_MILLISECONDS;
+  if (isTypedAhead) return false;
+  refuse("the proposal has not been in view, or not all of it. Read it, and press the key again.");
+  scrollToUnseen(row);
+  return false;
+}
+
+// Enter and Space on a row's button are keys too. Such a click has no count.
+document.addEventListener("click", (event) => {
+  const [button, row] = ["button[name=verdict]", "[data-proposal]"].map((selector) => event.target.closest(selector));
+  if (button && row && !event.detail && !mayTake(row, button.value === "approved")) event.preventDefault();
+});
+
+const onOpenRow = (act) => (row) => {
+  if (!row) refuse("no proposal has the focus. Press j.");
+  else if (!isOpen(row)) refuse("this proposal is being decided already.");
+  else act(row);
 };
 
 function decide(row, verdict) {
@@ -76,10 +81,10 @@ function correct(row) {
 
 const MOVES = { j: (row) => step(row, 1), k: (row) => step(row, -1) };
 const CHANGES = {
-  x: onSeenRow((row) => boxOf(row).click()),
-  e: onSeenRow(correct),
-  a: onSeenRow((row) => decide(row, "approved")),
-  r: onSeenRow((row) => decide(row, "rejected")),
+  x: onOpenRow((row) => mayTake(row) && boxOf(row).click()),
+  e: onOpenRow(correct),
+  a: onOpenRow((row) => decide(row, "approved")),
+  r: onOpenRow((row) => decide(row, "rejected")),
   "Shift a": () => decideSelected("approved"),
   "Shift r": () => decideSelected("rejected"),
 };
@@ -88,6 +93,7 @@ document.addEventListener("keydown", (event) => {
   const [{ target, key }, row] = [event, focusedRow()];
   usesKeys = !/^(Page|Arrow|Home|End| $)/.test(key);
   if (row && key === "Escape") return focus(row);
+  if (row && key === "Enter" && target === boxOf(row)) return event.preventDefault();
   const isTyping = target.matches("textarea, select, input:not([type=checkbox])");
   if (!rows().length || isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
   const keys = document.getElementById("picked") && !event.repeat ? { ...MOVES, ...CHANGES } : MOVES;
@@ -109,12 +115,21 @@ const isPicked = (form) => form.getAttribute("id") === "picked";
 const selected = () => rows().filter((row) => boxOf(row).checked);
 
 document.addEventListener("submit", (event) => {
-  if (isPicked(event.target) && selected().some((row) => row.querySelector("[data-dirty]"))) {
+  if (!isPicked(event.target)) return;
+  event.target.elements.unseen.value = selected().filter((row) => !isSeen(row)).length || "";
+  if (selected().some((row) => row.querySelector("[data-dirty]"))) {
     event.preventDefault();
     makeRoomForResult();
     showProblem(event.target, "Nothing was done: a selected proposal has a correction or a reason. Decide on that one by its own buttons.");
   }
 }, true);
+
+function countSelected() {
+  const count = document.getElementById("selected");
+  if (count) count.textContent = `${selected().length} selected on this page`;
+}
+for (const type of ["input", "updated"]) document.addEventListener(type, countSelected);
+countSelected();
 
 document.addEventListener("sent", ({ target: form }) => {
   const own = form.closest("[data-proposal]");

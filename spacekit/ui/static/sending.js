@@ -97,6 +97,9 @@ document.addEventListener("submit", (event) => {
   form.dispatchEvent(new Event("sent", { bubbles: true }));
 });
 
+// The first is on its way, and the others would be lost.
+addEventListener("beforeunload", (event) => queued > 1 && event.preventDefault());
+
 // An answer that is on its way cannot be taken back.
 const isAnswered = () => Boolean(dialog.querySelector("[aria-busy]"));
 dialog.addEventListener("cancel", (event) => isAnswered() && event.preventDefault());
