@@ -26,7 +26,7 @@ def served(*arguments, links=2):
         finally:
             process.send_signal(signal.SIGINT)
         assert "Traceback" not in (errors := process.stderr.read()), errors
-    assert process.returncode == 0
+    assert process.returncode == 0, (process.returncode, errors)
 
 
 def base_of(link):

@@ -1,6 +1,5 @@
 """`hook`: what a coding agent runs at a session's start, and for each prompt."""
 
-import os
 import queue
 import sys
 import threading
@@ -11,7 +10,7 @@ import typer
 
 from spacekit import StoreError, limits
 from spacekit.cli import options as opt
-from spacekit.cli.output import note, print_json
+from spacekit.cli.output import exit_at_once, note, print_json
 from spacekit.cli.reading import read_stdin
 from spacekit.definitions.clients import CLIENTS, client_named
 from spacekit.integrations.hooks import HookEvent, memory_for, reason_for
@@ -44,8 +43,7 @@ def hook(
         note(f"error: {reason_for(error)}")
         reply = event.failure(error)
     print_json(reply)
-    sys.stdout.flush()
-    os._exit(0)  # An orderly exit can crash while a thread is in a model, or is downloading one.
+    exit_at_once()
 
 
 def _in_time(job: Callable[[], str]) -> str:

@@ -1,11 +1,12 @@
 """Print results. Users' text is never markup, and never drives the terminal."""
 
 import json
+import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 from spacekit.credentials import redact
 from spacekit.text import count, one_line, visible
@@ -89,3 +90,10 @@ def report_erased(number: int, singular: str, plural: str = "") -> None:
             f"Left out {count(number, singular, plural)} that an erasure covers. If that erasure "
             "was a mistake, or was `erase --all`, pass --ignore-erasures."
         )
+
+
+def exit_at_once() -> NoReturn:
+    """Python's own shutdown can crash once a thread has begun to load or download a model."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(0)

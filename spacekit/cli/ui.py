@@ -10,6 +10,7 @@ import typer
 
 from spacekit import Space
 from spacekit.cli import options as opt
+from spacekit.cli.output import exit_at_once
 from spacekit.definitions.sources.folder import nearest_space
 from spacekit.errors import needs_extra
 from spacekit.text import one_line
@@ -73,3 +74,4 @@ def ui(
         app = application(opened, links, hosts)
         with suppress(KeyboardInterrupt):
             serving.serve(app, host, port, announce)
+    exit_at_once()

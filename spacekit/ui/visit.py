@@ -265,10 +265,10 @@ class Visit:
         query = f"done={self._messages.keep(message)}"
         return RedirectResponse(f"{url}{'&' if '?' in url else '?'}{query}", 303)
 
-    @property
+    @cached_property
     def message(self) -> Message | None:
         """That of the change which led here."""
-        return self._messages.with_id(self.get("done"))
+        return self._messages.take(self.get("done"))
 
     @property
     def came_from(self) -> str:

@@ -261,3 +261,9 @@ def test_a_seed_of_megabytes_can_be_saved(space):
 )
 def test_advice_about_arguments_is_left_out(advice, shown):
     assert for_the_page(advice) == shown
+
+
+def test_a_message_is_shown_once_so_that_it_does_not_outlast_an_erasure(space):
+    client = client_of(space)
+    page = client.post("/do/add-entry", data=NOTES | {"text": "Was ill."})
+    assert "Was ill." in page.text and "Was ill." not in client.get(page.url).text

@@ -83,15 +83,14 @@ def _last_version(v: Visit, id: str) -> tuple[Entry, bool]:
     raise NotFoundError(message, "It may have expired, or been erased or pruned.")
 
 
-def _corrections(v: Visit, found: Entry) -> list[EntryVersion]:
-    """As an agent that has its overlay would find them."""
+def _corrections(v: Visit, found: Entry) -> list[EntryVersion] | None:
+    """As an agent that has its overlay would find them. None if the files have no such agent."""
     files = v.canvas
     memory, owner = files.memory_once_named(found.memory), files.agent_once_named(found.owner or "")
     users = [*files.readers(memory.name), *files.writers(memory.name)] if memory else []
     users = [name for name in users if not found.owner or (owner and owner.name == name)]
     if not (memory and users):
-        message = "They are not known: no agent that has this entry can be read from the files."
-        raise NotFoundError(message, "Its file, or the memory's, may be gone or have errors.")
+        return None
     context = dict(found.scope)
     place = {"session": context.pop(SESSION, None), "notebook": found.notebook}
     return v.space.overlay(memory.name, users[0], context, **place).corrections(found.id)
