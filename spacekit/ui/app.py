@@ -131,7 +131,8 @@ class _Site:
         visit = None
         try:
             place = request.scope["path"], request.path_params.get("name", "")
-            visit = Visit(self._space, request.state.link, *place, fields, self._messages)
+            link, by_script = request.state.link, "sent-by-script" in request.headers
+            visit = Visit(self._space, link, *place, fields, self._messages, by_script)
             visit.take_pulse(self._file_changes)
             if visit.outage and request.method == "POST":
                 raise visit.outage  # Even a change to a file must reach the audit list.

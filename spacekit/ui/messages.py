@@ -38,6 +38,9 @@ class Messages:
                 del self._by_id[next(iter(self._by_id))]
         return id
 
+    def peek(self, id: str) -> Message | None:
+        return self._by_id.get(id)
+
     def take(self, id: str) -> Message | None:
         """Only once, as it may quote a text that is erased later. An offer to take back stays."""
         with self._lock:

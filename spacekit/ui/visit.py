@@ -98,10 +98,11 @@ class Visit:
         subject: str,
         fields: Mapping[str, str],
         messages: Messages,
+        is_sent_by_script: bool,
     ) -> None:
         """`subject` is the agent, memory or run that the path names."""
         self.link, self.path, self.subject, self.fields = link, path, subject, fields
-        self._messages = messages
+        self._messages, self._is_sent_by_script = messages, is_sent_by_script
         self.pulse = ""
         """A word that changes with the files, and one for the store. Browsers poll it."""
         self.instances: list[str] = []
@@ -268,6 +269,9 @@ class Visit:
     @cached_property
     def message(self) -> Message | None:
         """That of the change which led here."""
+        if self._is_sent_by_script:
+            # If this is not the form's own page, the script goes on to open it in the browser.
+            return self._messages.peek(self.get("done"))
         return self._messages.take(self.get("done"))
 
     @property

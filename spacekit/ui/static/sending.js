@@ -58,7 +58,7 @@ async function download(response) {
 }
 
 async function send(form, fields, change) {
-  const response = await fetch(form.getAttribute("action"), { method: "POST", body: fields });
+  const response = await fetch(form.getAttribute("action"), { method: "POST", body: fields, headers: { "Sent-By-Script": "1" } });
   if (response.headers.has("content-disposition")) return download(response);
   if (response.redirected && new URL(response.url).pathname !== location.pathname) {
     change.saved();
