@@ -20,7 +20,7 @@ test-quick: $(VENV)/dev.stamp
 	$(PYTEST) -m "not (postgres or server or browser or model or slow)" $(ARGS)
 
 test-clients: $(VENV)/dev.stamp
-	bash scripts/test-clients.sh $(VENV) $(PYTEST) tests/clients/test_real_clients.py $(ARGS)
+	bash scripts/test-clients.sh $(VENV) $(PYTEST) tests/authoring/clients/test_real_clients.py $(ARGS)
 
 lint: $(VENV)/dev.stamp
 	$(BIN)/ruff check .

@@ -15,10 +15,10 @@ from pathlib import Path
 
 from benchmarks.measure import Result, Timing, fact, make_space, verdict
 from spacekit import Space
-from spacekit.runtime.erasures import Target, hashed
-from spacekit.runtime.times import SECOND
-from spacekit.store import erasures
-from spacekit.store.location import database_at
+from spacekit.core.times import SECOND
+from spacekit.runtime.erasure_records import ErasureTarget, hashed
+from spacekit.store.deleting import erasures
+from spacekit.store.drivers.location import database_at
 
 BACKLOG, ERASURES, USERS = 100_000, 10_000, 1_000
 _LONGEST_WAIT = 0.05
@@ -82,7 +82,7 @@ def import_past_erasures(root: Path, stores: Iterator[str]) -> Result:
     for records, kept in [*samples.items()] * 5:
         store, now = next(stores), round(time.time() * SECOND)
         # As `erase` would leave them, which takes far longer than the import.
-        targets = (Target(hashed({"user": f"gone {n}"})) for n in range(records))
+        targets = (ErasureTarget(hashed({"user": f"gone {n}"})) for n in range(records))
         with closing(database_at(store, None)) as database, database.write() as tx:
             erasures.add(tx, [one.as_row("default", now) for one in targets])
         with Space.open(root, store) as space:

@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from spacekit import credentials, personal_data
+from spacekit.core import credentials, personal_data
 
 KINDS = (personal_data.EVIDENT_CARD, *personal_data.KINDS)
 _EACH = 10_000

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from spacekit import Space
-from spacekit.runtime.backup.export_format import VERSION
+from spacekit.admin.transfer.export_format import VERSION
 from spacekit.store.schema import MIGRATIONS
 from tests.stocked import FILES, stock
 from tests.support import Clock, write_files

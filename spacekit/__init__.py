@@ -7,16 +7,15 @@ __version__ = "0.2.0"
 
 # Each name is imported on first use, so that a program loads only the parts that it needs.
 _EXPORTS = {
+    "admin.entries.notebooks": ["Notebook"],
+    "admin.review": ["Proposal"],
+    "core.errors": ["NotFoundError", "RefusedError", "SpacekitError", "StoreError"],
     "definitions.agent": ["Agent"],
     "definitions.findings": ["DefinitionError", "Finding"],
     "definitions.memory": ["Memory"],
-    "errors": ["NotFoundError", "RefusedError", "SpacekitError", "StoreError"],
-    "runtime.admin.notebooks": ["Notebook"],
-    "runtime.admin.review.proposal": ["Proposal"],
-    "runtime.entries.entry": ["Entry"],
-    "runtime.entries.hook": ["Hold", "Refuse", "Rewrite", "Write"],
-    "runtime.entries.remembered": ["Remembered"],
-    "runtime.recall.hit": ["Hit"],
+    "runtime.entries.before_write": ["Hold", "Refuse", "Rewrite", "Write"],
+    "runtime.entries.entry": ["Entry", "Remembered"],
+    "runtime.recall.match": ["Hit"],
     "runtime.runs.async_run": ["AsyncRun"],
     "runtime.runs.run": ["Run"],
     "runtime.runs.sessions": ["Session"],
@@ -28,23 +27,23 @@ _EXPORTS = {
 }
 
 if TYPE_CHECKING:
+    from spacekit.admin.entries.notebooks import Notebook as Notebook
+    from spacekit.admin.review import Proposal as Proposal
+    from spacekit.core.errors import NotFoundError as NotFoundError
+    from spacekit.core.errors import RefusedError as RefusedError
+    from spacekit.core.errors import SpacekitError as SpacekitError
+    from spacekit.core.errors import StoreError as StoreError
     from spacekit.definitions.agent import Agent as Agent
     from spacekit.definitions.findings import DefinitionError as DefinitionError
     from spacekit.definitions.findings import Finding as Finding
     from spacekit.definitions.memory import Memory as Memory
-    from spacekit.errors import NotFoundError as NotFoundError
-    from spacekit.errors import RefusedError as RefusedError
-    from spacekit.errors import SpacekitError as SpacekitError
-    from spacekit.errors import StoreError as StoreError
-    from spacekit.runtime.admin.notebooks import Notebook as Notebook
-    from spacekit.runtime.admin.review.proposal import Proposal as Proposal
+    from spacekit.runtime.entries.before_write import Hold as Hold
+    from spacekit.runtime.entries.before_write import Refuse as Refuse
+    from spacekit.runtime.entries.before_write import Rewrite as Rewrite
+    from spacekit.runtime.entries.before_write import Write as Write
     from spacekit.runtime.entries.entry import Entry as Entry
-    from spacekit.runtime.entries.hook import Hold as Hold
-    from spacekit.runtime.entries.hook import Refuse as Refuse
-    from spacekit.runtime.entries.hook import Rewrite as Rewrite
-    from spacekit.runtime.entries.hook import Write as Write
-    from spacekit.runtime.entries.remembered import Remembered as Remembered
-    from spacekit.runtime.recall.hit import Hit as Hit
+    from spacekit.runtime.entries.entry import Remembered as Remembered
+    from spacekit.runtime.recall.match import Hit as Hit
     from spacekit.runtime.runs.async_run import AsyncRun as AsyncRun
     from spacekit.runtime.runs.run import Run as Run
     from spacekit.runtime.runs.sessions import Session as Session

@@ -7,6 +7,8 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from spacekit.core.errors import NotFoundError, RefusedError
+from spacekit.core.times import GivenTime
 from spacekit.definitions.agent import Agent
 from spacekit.definitions.catalog import Catalog, given_name
 from spacekit.definitions.findings import DefinitionError, Finding, errors
@@ -15,39 +17,36 @@ from spacekit.definitions.names import AGENT
 from spacekit.definitions.sources.folder import FolderSource, is_space
 from spacekit.definitions.sources.location import source_at
 from spacekit.definitions.sources.source import NoFiles
-from spacekit.errors import NotFoundError, RefusedError
-from spacekit.runtime.delivery import Delivery, Paths, checked_cap, checked_paths
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.recall.modes import Modes
-from spacekit.runtime.request import request_for
+from spacekit.runtime.request import Delivery, Paths, checked_cap, checked_paths, request_for
 from spacekit.runtime.runs.run import Run
 from spacekit.runtime.runs.start import preview
-from spacekit.runtime.times import GivenTime
 from spacekit.runtime.tools.registry import granted
 from spacekit.runtime.tools.tool import Tool
 from spacekit.runtime.tracing.recorder import Listener
 from spacekit.search.embedder import EmbedderChoice
-from spacekit.store.location import database_at
+from spacekit.store.drivers.location import database_at
 
 if TYPE_CHECKING:
-    from spacekit.authoring.blame import SeedLine
+    from spacekit.admin.access.tokens import Tokens
+    from spacekit.admin.entries.notebooks import Notebooks
+    from spacekit.admin.entries.overlay_view import OverlayView
+    from spacekit.admin.reports.insights import Insights
+    from spacekit.admin.reports.sessions import Sessions
+    from spacekit.admin.reports.traces import Traces
+    from spacekit.admin.review import Review
+    from spacekit.admin.store_admin import StoreAdmin
     from spacekit.authoring.case_results import CaseReport
-    from spacekit.authoring.clients.desk import Clients
-    from spacekit.authoring.diff import Diff
-    from spacekit.authoring.editor import Editor
+    from spacekit.authoring.clients.install import Clients
+    from spacekit.authoring.diff.blame import SeedLine
+    from spacekit.authoring.diff.compare import Diff
+    from spacekit.authoring.edit.editor import Editor
     from spacekit.authoring.pack import Packed
+    from spacekit.authoring.validate.watch import Watcher
     from spacekit.authoring.vendoring.vendor import Vendor
-    from spacekit.authoring.watch import Watcher
     from spacekit.definitions.canvas import Canvas
-    from spacekit.runtime.admin.insights.result import Insights
-    from spacekit.runtime.admin.notebooks import Notebooks
-    from spacekit.runtime.admin.overlay_view import OverlayView
-    from spacekit.runtime.admin.review.desk import Review
-    from spacekit.runtime.admin.sessions import Sessions
-    from spacekit.runtime.admin.tokens import Tokens
-    from spacekit.runtime.admin.traces import Traces
-    from spacekit.runtime.admin.upkeep import Upkeep
-    from spacekit.runtime.entries.hook import BeforeWrite
+    from spacekit.runtime.entries.before_write import BeforeWrite
     from spacekit.runtime.runs.async_run import AsyncRun
     from spacekit.runtime.runs.startup_checks import Caller, StartupChecks
     from spacekit.search.reranker import RerankerChoice
@@ -209,7 +208,7 @@ class Space:
         notebook: str | None = None,
     ) -> "OverlayView":
         """The entries that `agent` has in `memory` for this context, to look at or change."""
-        from spacekit.runtime.admin.overlay_view import OverlayView
+        from spacekit.admin.entries.overlay_view import OverlayView
 
         request = request_for(self._catalog, agent, context, None, session, notebook)
         return OverlayView(self._instance, request, memory)
@@ -236,7 +235,7 @@ class Space:
 
     def validate(self) -> list[Finding]:
         """Every error and warning in the Space's files."""
-        from spacekit.authoring.validation import validate
+        from spacekit.authoring.validate.checks import validate
 
         return validate(self._catalog)
 
@@ -259,7 +258,7 @@ class Space:
 
         A fact must be in `min_scopes` scope values. `limit` is for each list. Nothing is written.
         """
-        from spacekit.runtime.admin.insights.job import insights
+        from spacekit.admin.reports.insights import insights
 
         return insights(self._instance, memory, since, min_scopes, limit)
 
@@ -268,7 +267,7 @@ class Space:
 
         Each has a store of its own in memory, so this Space's store is not touched.
         """
-        from spacekit.trials.running import run_cases
+        from spacekit.cases.running import run_cases
 
         if agent is not None:  # One whose file has errors has failing cases.
             self._catalog.require(AGENT, agent, self._catalog.parse_agent)
@@ -280,7 +279,7 @@ class Space:
 
         With `test`, each has the results of the cases that the change affects.
         """
-        from spacekit.authoring.watch import Watcher
+        from spacekit.authoring.validate.watch import Watcher
 
         return Watcher(self._catalog, poll, self._run_cases if test else None)
 
@@ -289,8 +288,7 @@ class Space:
 
         `runs` also tries the inputs and queries of that many traced runs on both versions.
         """
-        from spacekit.trials.comparing import diff_with_effects
-        from spacekit.trials.traced_runs import last_runs
+        from spacekit.cases.comparing import diff_with_effects, last_runs
 
         folder = getattr(self._catalog.source, "root", None)
         if folder is None:
@@ -300,7 +298,7 @@ class Space:
 
     def blame(self, memory: str) -> "list[SeedLine]":
         """The commit, author and date of each line of a seed."""
-        from spacekit.authoring.blame import blame
+        from spacekit.authoring.diff.blame import blame
 
         return blame(self._catalog, memory)
 
@@ -311,15 +309,15 @@ class Space:
         return pack(self._catalog, Path(output), self._run_cases if test else None)
 
     def _run_cases(self, catalog: Catalog, agents: Iterable[str] | None) -> "CaseReport":
-        from spacekit.trials.running import run_cases
+        from spacekit.cases.running import run_cases
 
         return run_cases(catalog, agents, None, self._instance.models)
 
     @cached_property
     def edit(self) -> "Editor":
         """Make small, validated changes to the Space's files."""
-        from spacekit.authoring.editor import Editor
-        from spacekit.runtime.admin.deleted_memory import DeletedMemory
+        from spacekit.admin.erasure.erase import DeletedMemory
+        from spacekit.authoring.edit.editor import Editor
 
         return Editor(self._catalog, stored=DeletedMemory(self._instance))
 
@@ -328,8 +326,8 @@ class Space:
 
         Without `needs_store`, no store is created for that, and one that fails is only logged.
         """
-        from spacekit.authoring.editor import Editor
-        from spacekit.runtime.admin.deleted_memory import DeletedMemory
+        from spacekit.admin.erasure.erase import DeletedMemory
+        from spacekit.authoring.edit.editor import Editor
         from spacekit.runtime.tracing.audit import actor_name
 
         record = self.traces.record_edit if needs_store else self.traces.record_edit_if_possible
@@ -347,49 +345,49 @@ class Space:
     @cached_property
     def clients(self) -> "Clients":
         """The coding agents of the Space's project: their settings and rule files."""
-        from spacekit.authoring.clients.desk import Clients
+        from spacekit.authoring.clients.install import Clients
 
         return Clients(self._catalog, self.startup.context_for_clients)
 
     @cached_property
     def traces(self) -> "Traces":
         """This instance's runs and their events."""
-        from spacekit.runtime.admin.traces import Traces
+        from spacekit.admin.reports.traces import Traces
 
         return Traces(self._instance)
 
     @cached_property
-    def store(self) -> "Upkeep":
+    def store(self) -> "StoreAdmin":
         """This instance's entries."""
-        from spacekit.runtime.admin.upkeep import Upkeep
+        from spacekit.admin.store_admin import StoreAdmin
 
-        return Upkeep(self._instance)
+        return StoreAdmin(self._instance)
 
     @cached_property
     def review(self) -> "Review":
         """This instance's proposals: the writes that wait for a person."""
-        from spacekit.runtime.admin.review.desk import Review
+        from spacekit.admin.review import Review
 
         return Review(self._instance)
 
     @cached_property
     def sessions(self) -> "Sessions":
         """This instance's conversations, to read without starting a run."""
-        from spacekit.runtime.admin.sessions import Sessions
+        from spacekit.admin.reports.sessions import Sessions
 
         return Sessions(self._instance)
 
     @cached_property
     def notebooks(self) -> "Notebooks":
         """This instance's notebooks."""
-        from spacekit.runtime.admin.notebooks import Notebooks
+        from spacekit.admin.entries.notebooks import Notebooks
 
         return Notebooks(self._instance)
 
     @cached_property
     def tokens(self) -> "Tokens":
         """The bearer tokens of `spacekit serve` and `spacekit mcp --http`."""
-        from spacekit.runtime.admin.tokens import Tokens
+        from spacekit.admin.access.tokens import Tokens
 
         return Tokens(self._instance)
 

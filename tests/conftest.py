@@ -14,7 +14,7 @@ from hypothesis import HealthCheck, settings
 from spacekit import Space
 from spacekit.runtime.auto_pruning import AutoPruner
 from spacekit.search import embedder
-from spacekit.search.onnx import DEFAULT_MODEL
+from spacekit.search.onnx.embedder import DEFAULT_MODEL
 from tests.mock_openai import MockOpenAI
 from tests.postgres import Server
 from tests.support import BIN, REPOSITORY, SAMPLE, Clock, KnowsNoLanguage, write_files
@@ -153,7 +153,7 @@ def server():
 @pytest.fixture
 def default_model():
     """The folder of the real model, which is downloaded if it is not in the cache."""
-    from spacekit.search.model_files import files_of
+    from spacekit.search.onnx.model_files import files_of
 
     files = files_of(DEFAULT_MODEL)
     files.weights()

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 from spacekit import Space, SpacekitError
 from spacekit.definitions import agent, examples, memory
+from spacekit.definitions.catalog import parse_agent, parse_memory
 from spacekit.definitions.findings import errors
-from spacekit.definitions.parser import parse_agent, parse_memory
 from spacekit.runtime.tracing.timeline import describe
 from spacekit.search.passages import passages
 from tests.fuzzing import altered, files, mutated, texts, tries

@@ -107,7 +107,7 @@ for name in "SIGALRM SIGHUP SIGKILL SIGPIPE SIGUSR1".split():
 for name in names:
     print(importlib.import_module(name).__name__)
 """
-    assert "spacekit.store.sqlite" in python(code).split()
+    assert "spacekit.store.drivers.sqlite" in python(code).split()
 
 
 def test_the_library_explains_a_name_that_the_locale_cannot_spell(sample):

@@ -10,30 +10,29 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from spacekit.atomic_files import first_bytes, replacing
 from spacekit.authoring.case_results import CaseReport, RunCases
-from spacekit.authoring.validation import validate
+from spacekit.authoring.validate.checks import validate
+from spacekit.core.errors import NotFoundError, RefusedError
+from spacekit.core.files import first_bytes, replacing
+from spacekit.core.text import count, digest, one_line
 from spacekit.definitions.agent import Agent
 from spacekit.definitions.canvas import bindings_of
 from spacekit.definitions.catalog import Catalog
 from spacekit.definitions.findings import DefinitionError, FileError, Finding, errors
 from spacekit.definitions.names import AGENT, KINDS, STATE_FOLDER, is_loaded
-from spacekit.definitions.sources.bundle import BundleSource
-from spacekit.definitions.sources.folder import FolderSource
-from spacekit.definitions.sources.git import RefSource
-from spacekit.definitions.sources.manifest import (
+from spacekit.definitions.sources.bundle import (
     MANIFEST,
+    BundleSource,
     Manifest,
     check_limits,
     is_packable,
     quoted,
 )
+from spacekit.definitions.sources.folder import FolderSource
+from spacekit.definitions.sources.git import RefSource
 from spacekit.definitions.sources.repository import NoRepositoryError
 from spacekit.definitions.sources.source import Source
-from spacekit.definitions.space_file import read_space_file
-from spacekit.definitions.space_name import space_name
-from spacekit.errors import NotFoundError, RefusedError
-from spacekit.text import count, digest, one_line
+from spacekit.definitions.space_file import read_space_file, space_name
 
 log = logging.getLogger("spacekit")
 

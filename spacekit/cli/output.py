@@ -3,18 +3,20 @@
 import json
 import os
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from functools import cache
 from typing import TYPE_CHECKING, NoReturn
 
-from spacekit.credentials import redact
-from spacekit.text import count, one_line, visible
+from spacekit.core.credentials import redact
+from spacekit.core.text import count, one_line, visible
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-Part = str | tuple[str, str]
+
+StyledText = str | tuple[str, str]
 """Text, or text with a rich style."""
 
 
@@ -45,7 +47,7 @@ def console() -> "Console":
     return Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
-def say(*parts: Part) -> None:
+def say(*parts: StyledText) -> None:
     """Print one line, in colour if it goes to a terminal."""
     styled = [(part, "") if isinstance(part, str) else part for part in parts]
     if not sys.stdout.isatty():
@@ -97,3 +99,27 @@ def exit_at_once() -> NoReturn:
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(0)
+
+
+# Show that a long job is moving, where a person is watching.
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Callable[[int], None]]:
+    """Yields a callback that takes the count done so far. Only a terminal is drawn on."""
+    if not sys.stderr.isatty():
+        yield lambda done: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    with Progress(
+        SpinnerColumn(),
+        TextColumn("{task.description} {task.completed:,}", markup=False),
+        TimeElapsedColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,  # Results go there, and must not follow the display to stderr.
+    ) as display:
+        task = display.add_task(label, total=None)
+        yield lambda done: display.update(task, completed=done)

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from spacekit import limits
+from spacekit.core import limits
+from spacekit.core.text import did_you_mean, digest
 from spacekit.definitions.content import check_misplaced, check_uncut_description
 from spacekit.definitions.document import Document
 from spacekit.definitions.findings import TOP, Location, Report
 from spacekit.definitions.globs import any_matches, globs_in, number_of_forms, problem_with
 from spacekit.definitions.memory import OVERLAY_KEYS
 from spacekit.definitions.names import AGENT, MEMORY
-from spacekit.definitions.nodes import Node
 from spacekit.definitions.settings import Settings, fold
-from spacekit.text import did_you_mean, digest
+from spacekit.definitions.yaml_nodes import Node
 
 Load = Literal["full", "relevant", "on-demand", "auto"]
 Mode = Literal["keyword", "semantic", "hybrid"]

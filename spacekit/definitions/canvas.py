@@ -5,11 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from spacekit.definitions.agent import READ_KEYS, Agent, Read
-from spacekit.definitions.catalog import Catalog
+from spacekit.definitions.catalog import Catalog, Parsed, T
 from spacekit.definitions.findings import Finding
 from spacekit.definitions.memory import Memory
 from spacekit.definitions.names import AGENT, MEMORY
-from spacekit.definitions.parser import Parsed, T
 
 
 class Canvas:

@@ -6,17 +6,17 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from spacekit import limits
+from spacekit.core import limits
+from spacekit.core.text import storable
 from spacekit.definitions.agent import MODES, Mode
 from spacekit.definitions.content import check_conflicts, check_credentials
 from spacekit.definitions.document import decode
 from spacekit.definitions.examples import as_json
 from spacekit.definitions.findings import TOP, FileError, Finding, Location, Report, errors
 from spacekit.definitions.names import AGENT, MEMORY, FileKind, is_hidden_or_temporary
-from spacekit.definitions.nodes import Node, parse_yaml
 from spacekit.definitions.settings import Settings
 from spacekit.definitions.sources.source import Source
-from spacekit.text import storable
+from spacekit.definitions.yaml_nodes import Node, parse_yaml
 
 CASES = FileKind("cases file", AGENT.folder, ".tests.yaml")
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from spacekit.errors import RefusedError
-from spacekit.text import did_you_mean
+from spacekit.core.errors import RefusedError
+from spacekit.core.text import did_you_mean
 
 SHARED_FILE = "AGENTS.md"
 """Every client but Gemini CLI reads it by itself, and Claude Code only if it has no own file."""

@@ -7,12 +7,12 @@ from contextlib import suppress
 from functools import cache
 from itertools import groupby, islice, pairwise
 
-from spacekit import credentials
+from spacekit.core import credentials
 from spacekit.definitions.document import Document
 from spacekit.definitions.findings import TOP, Location, Report
 from spacekit.definitions.markdown import code_lines
-from spacekit.definitions.nodes import Node
 from spacekit.definitions.settings import fold
+from spacekit.definitions.yaml_nodes import Node
 
 _MOST_FINDINGS = 20
 """The most findings of one code in one file. More would only bury the rest."""

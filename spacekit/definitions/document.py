@@ -7,7 +7,7 @@ from frontmatter.default_handlers import BaseHandler
 
 from spacekit.definitions.findings import TOP, FileError, Location
 from spacekit.definitions.globs import with_globs_quoted
-from spacekit.definitions.nodes import Node, parse_yaml
+from spacekit.definitions.yaml_nodes import Node, parse_yaml
 
 
 class Document(NamedTuple):

@@ -5,11 +5,11 @@ import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from spacekit import limits
+from spacekit.core import limits
 from spacekit.definitions.findings import FileError, Location, Report
 from spacekit.definitions.markdown import blocks
-from spacekit.definitions.nodes import Node, parse_yaml
 from spacekit.definitions.settings import Settings
+from spacekit.definitions.yaml_nodes import Node, parse_yaml
 
 if TYPE_CHECKING:
     from markdown_it.token import Token

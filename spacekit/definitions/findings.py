@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, NamedTuple
 
-from spacekit.credentials import redact
-from spacekit.errors import SpacekitError
-from spacekit.text import one_line
+from spacekit.core.credentials import redact
+from spacekit.core.errors import SpacekitError
+from spacekit.core.text import one_line
 
 Severity = Literal["error", "warning"]
 

@@ -7,9 +7,9 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import NamedTuple
 
-from spacekit import limits
-from spacekit.definitions.nodes import Node
+from spacekit.core import limits
 from spacekit.definitions.settings import fold
+from spacekit.definitions.yaml_nodes import Node
 
 HEADER_KEYS = ("applyTo", "globs", "paths")
 """Where Copilot, Cursor and Claude Code say which files a rule is for."""

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from spacekit import limits
+from spacekit.core import limits
 from spacekit.definitions.findings import FileError
 
 SESSION = "session"

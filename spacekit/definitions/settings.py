@@ -6,10 +6,10 @@ from collections.abc import Collection, Sequence
 from functools import lru_cache
 from typing import TypeVar
 
+from spacekit.core.text import did_you_mean, nearest, storable
 from spacekit.definitions.findings import CODES, TOP, FileError, Location, Report
 from spacekit.definitions.names import FileKind
-from spacekit.definitions.nodes import Node, Pair, duplicate_key
-from spacekit.text import did_you_mean, nearest, storable
+from spacekit.definitions.yaml_nodes import KeyedNode, Node, duplicate_key
 
 T = TypeVar("T", bound=str)
 
@@ -55,7 +55,7 @@ def _choice_in(node: Node, choices: Collection[T]) -> T | None:
     return next((choice for choice in choices if fold(choice) == fold(str(node.value))), None)
 
 
-def pairs_named(header: Node, name: str) -> list[Pair]:
+def pairs_named(header: Node, name: str) -> list[KeyedNode]:
     pairs = header.value.items() if isinstance(header.value, dict) else ()
     return [pair for key, pair in pairs if fold(key) == name]
 
@@ -92,7 +92,7 @@ class Settings:
     ) -> None:
         """With `within`, the mapping's name in messages, a key that is not `known` is an error."""
         self.report = report
-        self._pairs: dict[str, Pair] = {}
+        self._pairs: dict[str, KeyedNode] = {}
         if node is None or node.value is None:
             return
         if not isinstance(node.value, dict):

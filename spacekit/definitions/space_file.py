@@ -5,14 +5,22 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from spacekit import limits
+from spacekit.core import limits
+from spacekit.core.text import did_you_mean
 from spacekit.definitions.clients import CLIENTS
 from spacekit.definitions.content import check_credentials
 from spacekit.definitions.document import decode
-from spacekit.definitions.findings import TOP, FileError, Finding, Location, Report
+from spacekit.definitions.findings import (
+    TOP,
+    DefinitionError,
+    FileError,
+    Finding,
+    Location,
+    Report,
+    errors,
+)
 from spacekit.definitions.names import AGENT, MEMORY, SPACE_FILE
 from spacekit.definitions.sources.source import Source
-from spacekit.text import did_you_mean
 
 _TOP_KEYS = ("name", "vendor", "clients")
 _PIN_KEYS = ("from", "ref", "path", "digest", "commit")
@@ -182,3 +190,14 @@ class _Reader:
             if key in line and (found := pattern.match(line)):
                 return Location(number, found.start(1) + 1)
         return Location()
+
+
+# The name by which a Space claims an instance.
+
+
+def space_name(source: Source) -> str | None:
+    """None only if the Space surely has no name. An error in the file may be hiding one."""
+    file = read_space_file(source)
+    if file.name is None and (found := errors(file.findings)):
+        raise DefinitionError(found)
+    return file.name

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from spacekit import AsyncRun, Reply, Run, SpacekitError
-from spacekit.errors import StoreError, needs_extra
+from spacekit.core.errors import StoreError, needs_extra
+from spacekit.core.text import one_line
 from spacekit.runtime.instance import log
-from spacekit.text import one_line
 
 with needs_extra("anthropic", "The Anthropic memory tool"):
     from anthropic.lib.tools import BetaAbstractMemoryTool, BetaAsyncAbstractMemoryTool, ToolError

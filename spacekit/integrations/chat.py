@@ -8,12 +8,12 @@ from contextlib import suppress
 from typing import Any
 
 from spacekit import RefusedError, Run, Space, SpacekitError
-from spacekit.errors import ModelError as ModelError  # `send` raises it.
-from spacekit.errors import needs_extra
+from spacekit.core.errors import ModelError as ModelError  # `send` raises it.
+from spacekit.core.errors import needs_extra
+from spacekit.core.text import storable
 from spacekit.integrations.run_starter import RunStarter
 from spacekit.runtime.runs.startup_checks import Caller
 from spacekit.runtime.tracing.recorder import Listener
-from spacekit.text import storable
 
 with needs_extra("chat", "spacekit chat"):
     from openai import OpenAIError
@@ -23,7 +23,7 @@ with needs_extra("chat", "spacekit chat"):
     from pydantic_ai.models import ModelRequestContext
 
     from spacekit.integrations.pydantic_ai import RunToolset
-    from spacekit.models.naming import explained, model_named
+    from spacekit.llm import explained, model_named
 
 _FIRST_HALF = re.compile("[\ud800-\udbff]\\Z")
 # The SDK does not check the shape of a streamed chunk, so an odd one fails wherever it is used.

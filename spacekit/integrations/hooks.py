@@ -1,18 +1,21 @@
 """Answer a coding agent's hook: its event in, and the reply that it expects out."""
 
 import json
+import mmap
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from datetime import datetime
 from typing import NamedTuple
 
 from spacekit import DefinitionError, NotFoundError, RefusedError, Space, SpacekitError
-from spacekit.credentials import redact
+from spacekit.core.credentials import redact
+from spacekit.core.text import one_line, shortened
 from spacekit.definitions.clients import CLIENTS, HOOK_LENGTH, Client
 from spacekit.integrations.git_user import with_git_user
-from spacekit.runtime.delivery import Cap, Delivery, HookMoment
 from spacekit.runtime.entries.escaping import escape_marks
+from spacekit.runtime.request import Cap, Delivery, HookMoment
 from spacekit.runtime.runs.startup_checks import Caller
-from spacekit.text import one_line, shortened
 
 _LONGEST_REASON = 1_500
 
@@ -99,7 +102,6 @@ def _has_lost_its_start(space: Space, agent: str, event: HookEvent) -> bool:
     """Other clients start the session again when they compress its history."""
     if event.client.name != "gemini" or not event.session:
         return False
-    from spacekit.integrations.gemini_transcript import last_compression
 
     since = last_compression(event.transcript)
     return bool(since and not space.traces.runs(agent=agent, session=event.session, since=since))
@@ -132,3 +134,24 @@ _SIZES: dict[str, Callable[[str], int]] = {
     "codex": lambda text: len(text.encode()),  # It takes four bytes for a token.
     "gemini": lambda text: _utf16_units(_for_gemini(text)) + 3 * sum(map(text.count, "<>")),
 }
+
+
+# When Gemini CLI last compressed a session's history, and so lost what a hook had given it.
+#
+# No event tells that. `PreCompress` comes before every request, whether or not it then compresses.
+
+
+_AFTER_A_SUMMARY = b'"Got it. Thanks for the additional context!"'
+"""It records this as the model's reply to the summary."""
+
+
+def last_compression(transcript: str) -> datetime | None:
+    with (
+        suppress(OSError, ValueError, KeyError, TypeError),
+        open(transcript, "rb") as file,
+        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as lines,
+    ):
+        if (at := lines.rfind(_AFTER_A_SUMMARY)) >= 0:
+            lines.seek(lines.rfind(b"\n", 0, at) + 1)
+            return datetime.fromisoformat(json.loads(lines.readline())["timestamp"])
+    return None

@@ -4,27 +4,31 @@ import asyncio
 import threading
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
-from typing import Annotated, Any, NotRequired, Self
+from typing import Annotated, Any, NotRequired, Self, cast
+from uuid import UUID
 
 from spacekit import Reply, Run, Space, SpacekitError, Tool
-from spacekit.errors import StoreError, needs_extra
+from spacekit.core.errors import StoreError, needs_extra
 from spacekit.integrations.run_starter import Flag, Id, RunStarter, Values
-from spacekit.runtime.runs.workers import in_thread
+from spacekit.runtime.runs.async_run import in_thread, to_the_end
 from spacekit.runtime.tracing.recorder import Listener
 
 with needs_extra("langchain", "The LangChain middleware"):
     from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
     from langchain.agents.middleware.types import PrivateStateAttr, ToolCallRequest
-    from langchain_core.messages import HumanMessage, SystemMessage, ToolMessage
+    from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
+    from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage, ToolMessage
+    from langchain_core.outputs import ChatGeneration, LLMResult
     from langchain_core.tools import BaseTool, ToolException
+    from langchain_core.tracers.context import register_configure_hook
     from langgraph.channels import UntrackedValue
+    from langgraph.config import get_config
     from langgraph.errors import GraphBubbleUp
     from langgraph.runtime import Runtime
     from langgraph.types import Command
 
-    from spacekit.integrations.langchain_model_calls import ModelCalls
-    from spacekit.integrations.langchain_stop_hook import when_stopped
 
 __all__ = ["SpaceMiddleware"]
 
@@ -34,6 +38,134 @@ _LOST_PROMPT = (
     "The model did not get the agent's prompt and memory as they were read: later middleware "
     "replaced or rewrote the system message. Put SpaceMiddleware after that middleware."
 )
+
+
+# Learn what a LangChain model was really sent, after all later middleware has had its turn.
+
+
+_watching: ContextVar["ModelCalls | None"] = ContextVar("spacekit_model_calls", default=None)
+register_configure_hook(_watching, inheritable=False)
+
+
+class ModelCalls(BaseCallbackHandler):
+    """Notes each call to a chat model within its `with` block.
+
+    Middleware may call models for its own ends. The agent's call is the one whose answer is used.
+    """
+
+    run_inline = True
+
+    def __init__(self) -> None:
+        self._sent_in_call: dict[UUID, list[BaseMessage]] = {}
+        self._sent_for_answer: dict[str, list[BaseMessage]] = {}
+
+    def __enter__(self) -> Self:
+        self._token = _watching.set(self)
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        _watching.reset(self._token)
+
+    def on_chat_model_start(
+        self, serialized: Any, messages: list[list[BaseMessage]], **call: Any
+    ) -> None:
+        self._sent_in_call[call["run_id"]] = messages[0]
+
+    def on_llm_end(self, response: LLMResult, **call: Any) -> None:
+        sent = self._sent_in_call.pop(call["run_id"], None)
+        for answer in response.generations[0] if response.generations else ():
+            if sent and isinstance(answer, ChatGeneration) and answer.message.id:
+                self._sent_for_answer[answer.message.id] = sent
+
+    def answered_without(self, text: str, answers: Sequence[BaseMessage]) -> bool:
+        """Whether a model gave one of `answers` without having been sent `text`."""
+        calls = (self._sent_for_answer.get(answer.id or "") for answer in answers)
+        return any(sent and not _holds(sent, text) for sent in calls)
+
+
+def _holds(messages: list[BaseMessage], text: str) -> bool:
+    """White space does not count, since middleware that wraps a text may trim or indent it."""
+    wanted = "".join(text.split())
+    return any(wanted in "".join(message.text.split()) for message in messages)
+
+
+# Learn that a LangChain invocation has stopped, however it did.
+#
+# Middleware is not told, and cannot add a callback to its own graph. So these handlers are
+# registered for the process. Both run inline: otherwise each step of every asynchronous chain,
+# ours or not, would cost a task and a worker thread.
+
+
+_pending: ContextVar[list[Callable[[], None]] | None] = ContextVar("spacekit_pending", default=None)
+"""Listeners that must not block the event loop. `_ThreadCaller` hears next, and calls them."""
+
+
+class _ChainsOnly(BaseCallbackHandler):
+    run_inline = True
+    ignore_llm = ignore_chat_model = ignore_agent = ignore_retriever = ignore_custom_event = True
+
+
+class _GraphTracker(_ChainsOnly):
+    """Notes the graph of each chain, since code in a node is told only its chain."""
+
+    def __init__(self) -> None:
+        self.graph_of: dict[UUID | None, UUID] = {}
+        self.members: dict[UUID, list[UUID]] = {}
+        self.listeners: dict[UUID, set[Callable[[BaseException], None]]] = {}
+
+    def on_chain_start(self, serialized: Any, inputs: Any, **chain: Any) -> None:
+        is_node = any(str(tag).startswith("graph:step:") for tag in chain["tags"] or ())
+        parent = chain["parent_run_id"]
+        if graph := parent if is_node else self.graph_of.get(parent):
+            self.graph_of[chain["run_id"]] = graph
+            self.members.setdefault(graph, []).append(chain["run_id"])
+
+    def on_chain_end(self, outputs: Any, **chain: Any) -> None:
+        # A graph that returns without having completed was interrupted.
+        self.on_chain_error(asyncio.CancelledError(), **chain)
+
+    def on_chain_error(self, error: BaseException, **chain: Any) -> None:
+        # Chains are dropped with their graph: one that is cancelled as it starts reports no end.
+        for member in self.members.pop(chain["run_id"], ()):
+            self.graph_of.pop(member, None)
+        for listener in self.listeners.pop(chain["run_id"], ()):
+            if _on_event_loop():
+                _pending.set([*(_pending.get() or ()), partial(listener, error)])
+            else:
+                listener(error)
+
+
+def _on_event_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
+
+
+class _ThreadCaller(_ChainsOnly):
+    @property
+    def ignore_chain(self) -> bool:
+        return not _pending.get()
+
+    async def on_chain_end(self, outputs: Any, **chain: Any) -> None:
+        while pending := _pending.get():
+            await to_the_end(pending.pop())
+
+    async def on_chain_error(self, error: BaseException, **chain: Any) -> None:
+        await self.on_chain_end(None)
+
+
+_graphs = _GraphTracker()
+for _handler in (_graphs, _ThreadCaller()):
+    register_configure_hook(ContextVar("spacekit", default=_handler), inheritable=True)
+
+
+def when_stopped(listener: Callable[[BaseException], None]) -> None:
+    """Call `listener`, off the event loop, when the graph of the current node stops."""
+    chain = cast(BaseCallbackManager, get_config()["callbacks"]).parent_run_id
+    if graph := _graphs.graph_of.get(chain):  # A cancelled node may outlive its graph.
+        _graphs.listeners.setdefault(graph, set()).add(listener)
 
 
 class _RunSlot(dict[str, Any]):
@@ -105,7 +237,7 @@ class _RunSlotChannel(UntrackedValue[Any]):
         return False
 
 
-class _State(AgentState[Any]):
+class _AgentState(AgentState[Any]):
     spacekit: NotRequired[Annotated[Any, _RunSlotChannel, PrivateStateAttr]]
 
 
@@ -132,7 +264,7 @@ class SpaceMiddleware(AgentMiddleware[Any, Any, Any]):
     fixed value, or a function of what was passed as `invoke(..., context=...)`.
     """
 
-    state_schema = _State
+    state_schema = _AgentState
 
     def __init__(
         self,

@@ -5,7 +5,7 @@ from importlib.metadata import version
 from typing import Any
 
 from spacekit import Event
-from spacekit.errors import needs_extra
+from spacekit.core.errors import needs_extra
 from spacekit.runtime.tracing import events
 from spacekit.runtime.tracing.redaction import without_user_text
 from spacekit.runtime.tracing.timeline import is_failure

@@ -7,7 +7,7 @@ from copy import copy
 from typing import Any, TypeVar
 
 from spacekit import AsyncRun, Space, StoreError
-from spacekit.errors import needs_extra
+from spacekit.core.errors import needs_extra
 from spacekit.integrations.run_starter import Flag, Id, RunStarter, Values
 from spacekit.runtime.tracing.recorder import Listener
 

@@ -4,10 +4,10 @@ import logging
 import threading
 import time
 
-from spacekit.errors import SpacekitError
-from spacekit.runtime.times import SECOND
-from spacekit.store import due
+from spacekit.core.errors import SpacekitError
+from spacekit.core.times import SECOND
 from spacekit.store.database import Database
+from spacekit.store.deleting import due
 from spacekit.store.ledger import Ledger
 
 log = logging.getLogger("spacekit")
@@ -62,7 +62,7 @@ class AutoPruner:
 
     def _prune_for_a_moment(self, database: Database, now: int) -> bool:
         """Returns whether there may be more."""
-        from spacekit.store.due_steps import step  # Most commands find nothing due.
+        from spacekit.store.deleting.due_steps import step  # Most commands find nothing due.
 
         with database.write() as tx, Ledger(tx, now) as ledger:
             end = time.monotonic() + _SHARE_SECONDS

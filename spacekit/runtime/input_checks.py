@@ -7,9 +7,9 @@ from itertools import islice
 from numbers import Integral
 from typing import TypeVar
 
-from spacekit import credentials, limits, personal_data
-from spacekit.errors import RefusedError
-from spacekit.text import shortened, storable, visible
+from spacekit.core import credentials, limits, personal_data
+from spacekit.core.errors import RefusedError
+from spacekit.core.text import shortened, storable, visible
 
 T = TypeVar("T")
 

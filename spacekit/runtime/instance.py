@@ -7,18 +7,18 @@ from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
+from spacekit.core.errors import SpacekitError, StoreError
+from spacekit.core.times import SECOND
 from spacekit.definitions.catalog import Catalog
 from spacekit.definitions.sources.source import NoFiles
-from spacekit.definitions.space_name import space_name
-from spacekit.errors import SpacekitError, StoreError
+from spacekit.definitions.space_file import space_name
 from spacekit.runtime.auto_pruning import AutoPruner
 from spacekit.runtime.input_checks import checked_name
 from spacekit.runtime.ownership import GuardedDatabase
-from spacekit.runtime.times import SECOND
 from spacekit.search.cache import IndexCache
 from spacekit.search.embedder import Embedder, EmbedderChoice, embedder_for
 from spacekit.store.database import Database, Transaction
-from spacekit.store.location import database_at
+from spacekit.store.drivers.location import database_at
 
 if TYPE_CHECKING:
     from spacekit.search.reranker import Reranker, RerankerChoice

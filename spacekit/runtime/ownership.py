@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
-from spacekit.errors import RefusedError
+from spacekit.core.errors import RefusedError
 from spacekit.store import spaces
 from spacekit.store.database import Database, Transaction
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-from spacekit.errors import SpacekitError
+from spacekit.core.errors import SpacekitError
 
 
 class Embedder(Protocol):
@@ -50,7 +50,7 @@ def unrelated_cosine(embedder: Embedder) -> float:
 
 
 def _onnx(model: str) -> Embedder:
-    from spacekit.search.onnx import DEFAULT_MODEL, OnnxEmbedder
+    from spacekit.search.onnx.embedder import DEFAULT_MODEL, OnnxEmbedder
 
     model = model or DEFAULT_MODEL
     return _SHARED.get(model) or _SHARED.setdefault(model, OnnxEmbedder(model))

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
-from spacekit.search.english import stem
+from spacekit.search.common_words import stem
 from spacekit.search.index import Holders
 from spacekit.search.terms import Term, as_hump, query_terms, terms
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
+from spacekit.core.text import digest
 from spacekit.definitions.examples import Example
 from spacekit.definitions.markdown import blocks
 from spacekit.definitions.memory import Memory
-from spacekit.text import digest
 
 JOINED_LENGTH = 700
 """Blocks under one heading are joined up to this many characters."""

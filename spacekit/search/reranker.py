@@ -5,10 +5,9 @@ import os
 from collections.abc import Mapping, Sequence, Set
 from typing import Any, NamedTuple, Protocol
 
-from spacekit.errors import SpacekitError
-from spacekit.search.lazy_model import LazyModel
-from spacekit.search.model_files import ModelFiles
-from spacekit.search.onnx_model import OnnxModel, batches
+from spacekit.core.errors import SpacekitError
+from spacekit.search.onnx.model import LazyModel, OnnxModel, batches
+from spacekit.search.onnx.model_files import ModelFiles
 
 DEFAULT_MODEL = "cross-encoder/ms-marco-MiniLM-L6-v2"
 
@@ -77,7 +76,7 @@ def checked_scores(reranker: Reranker, query: str, texts: Sequence[str]) -> list
     return scores
 
 
-class _Loaded(NamedTuple):
+class _LoadedReranker(NamedTuple):
     model: OnnxModel
     window: int
 
@@ -107,14 +106,14 @@ class OnnxReranker:
         return [scores[index] for index in range(len(texts))]
 
 
-def _read(files: ModelFiles) -> _Loaded:
+def _read(files: ModelFiles) -> _LoadedReranker:
     model = OnnxModel(files)
     limits = (
         files.settings("tokenizer_config.json").get("model_max_length"),
         files.settings("config.json").get("max_position_embeddings"),
         _LARGEST_WINDOW,
     )
-    loaded = _Loaded(model, min(n for n in limits if isinstance(n, int) and n > 0))
+    loaded = _LoadedReranker(model, min(n for n in limits if isinstance(n, int) and n > 0))
     sample = _logits(loaded, _tokenize(loaded, "a", ["b"]))
     if sample.shape not in ((1,), (1, 1)):
         raise SpacekitError(
@@ -125,7 +124,7 @@ def _read(files: ModelFiles) -> _Loaded:
     return loaded
 
 
-def _tokenize(loaded: _Loaded, query: str, texts: Sequence[str]) -> Any:
+def _tokenize(loaded: _LoadedReranker, query: str, texts: Sequence[str]) -> Any:
     from tokenizers import Truncation
 
     def start_of(text: str) -> str:
@@ -137,6 +136,6 @@ def _tokenize(loaded: _Loaded, query: str, texts: Sequence[str]) -> Any:
     return loaded.model.tokenizer.encode_batch(pairs, padding=None, truncation=truncation)
 
 
-def _logits(loaded: _Loaded, pairs: Sequence[Any]) -> Any:
+def _logits(loaded: _LoadedReranker, pairs: Sequence[Any]) -> Any:
     outputs = loaded.model.outputs
     return loaded.model.run(pairs, "logits" if "logits" in outputs else outputs[0])[0]

@@ -9,8 +9,13 @@ import unicodedata
 from functools import cache, lru_cache
 from typing import Literal, NamedTuple
 
-from spacekit.search.english import STOP_WORDS, is_a_name, stem
-from spacekit.search.filler import filler_for, without_stock_phrases
+from spacekit.search.common_words import (
+    STOP_WORDS,
+    filler_for,
+    is_a_name,
+    stem,
+    without_stock_phrases,
+)
 from spacekit.search.passages import MOST, split_text
 
 _HAN = "\u3005\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"

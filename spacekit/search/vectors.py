@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from spacekit.errors import SpacekitError
+from spacekit.core.errors import SpacekitError
 from spacekit.search.embedder import Embedder
 from spacekit.search.passages import split_text
 

@@ -14,9 +14,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from spacekit import NotFoundError, RefusedError, Space, SpacekitError
-from spacekit.errors import ForbiddenError
+from spacekit.admin.access.rights import Token, TokenKind
+from spacekit.core.errors import ForbiddenError
 from spacekit.integrations.mcp.http import bearer_secret
-from spacekit.runtime.admin.token import Token, TokenKind
 from spacekit.runtime.instance import log
 from spacekit.runtime.ownership import OtherSpaceError
 from spacekit.server.problems import DOCUMENTED

@@ -1,20 +1,59 @@
 """What the holder of an agent's or a service's token can do. Each call is one run."""
 
 import asyncio
+import re
 from dataclasses import asdict
 from typing import Annotated, Any
 
+from anyio import CapacityLimiter
 from fastapi import Query, Request, Response
 
-from spacekit import NotFoundError, Run
-from spacekit.runtime.admin.holder import Holder
+from spacekit import NotFoundError, RefusedError, Run, SpacekitError
+from spacekit.admin.access.rights import Holder
+from spacekit.core import limits
+from spacekit.listener import most_connections
 from spacekit.server import bodies, replies
 from spacekit.server.access import actor_of, router_for, space_of, token_of, while_the_agent_exists
 from spacekit.server.bodies import CallerBody, RunBody
-from spacekit.server.learning_model import LearningModel, for_a_caller
 from spacekit.server.own_thread import on_own_thread
 from spacekit.server.problems import STOPPING, json_response
 from spacekit.server.replies import page_of
+
+# The model of `/v1/learn`. Only the operator names it, and callers do not learn where it is.
+
+
+class LearningModel:
+    def __init__(self, name: str | None, base_url: str | None) -> None:
+        """Raises now what each call would, as for a missing key."""
+        self._name, self.base_url = name, base_url
+        self.calls = CapacityLimiter(most_connections())
+        """Each has a thread, also after its caller has hung up."""
+        if name is not None:
+            from spacekit.llm import Asker
+
+            Asker(name, base_url, limits.MODEL_SECONDS)
+        elif base_url:
+            raise SpacekitError("--base-url names the server of a model.", "Pass --model too.")
+
+    def required_name(self) -> str:
+        if self._name is None:
+            raise RefusedError(
+                "This server has no model, so it cannot learn.",
+                "Start it with `spacekit serve --model PROVIDER:NAME`, and with --base-url for a "
+                "local model.",
+            )
+        return self._name
+
+
+def for_a_caller(failure: str) -> str:
+    """Without the model's address and its server's words, which may name the operator's account."""
+    return re.sub(
+        r"(?s)(The model '.*?') at \S+ ([^:]*): .*", r"\1 \2. The log says more.", failure
+    )
+
+
+# What the holder of an agent's or a service's token can do. Each call is one run.
+
 
 router = router_for("agent", "agent", "service")
 ROUTERS = (router,)

@@ -9,12 +9,12 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from spacekit import Space, __version__, limits
+from spacekit import Space, __version__
+from spacekit.core import limits
 from spacekit.integrations.mcp import http as mcp_http
 from spacekit.server import agent_routes, entry_routes, monitoring, operator_routes, problems
-from spacekit.server.health import Health
-from spacekit.server.learning_model import LearningModel
-from spacekit.server.monitoring import Monitor
+from spacekit.server.agent_routes import LearningModel
+from spacekit.server.monitoring import Health, Monitor
 from spacekit.server.problems import TOO_LARGE, Problem
 
 

@@ -5,18 +5,18 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
-from spacekit import limits
+from spacekit.admin.reports.traces import RunStatus
+from spacekit.core import limits
+from spacekit.core.errors import RefusedError
 from spacekit.definitions.agent import Mode
-from spacekit.errors import RefusedError
-from spacekit.runtime.admin.traces import Status
 
 T = TypeVar("T")
 # Without `fail_fast`, a million wrong items would each get an error, which takes gigabytes.
 ListOf = Annotated[list[T], Field(fail_fast=True)]
 ObjectOf = Annotated[dict[str, T], Field(fail_fast=True)]
 Plain = str | int | float | bool | None
-Context = ObjectOf[str | int]
-Days = int | float | str
+ContextField = ObjectOf[str | int]
+DaysField = int | float | str
 
 
 class Body(BaseModel):
@@ -39,7 +39,7 @@ class Body(BaseModel):
 
 
 class CallerBody(Body):
-    context: Context | None = None
+    context: ContextField | None = None
     """The keys that a service's token leaves open."""
     session: str | None = None
 
@@ -64,7 +64,7 @@ class RememberBody(RunBody):
     metadata: ObjectOf[Plain] | None = None
     stated: str | None = None
     """ISO 8601."""
-    retention_days: Days | None = None
+    retention_days: DaysField | None = None
 
 
 class LearnBody(RunBody):
@@ -98,19 +98,19 @@ class CallBody(RunBody):
 
 
 class MessagesBody(Body):
-    context: Context | None = None
+    context: ContextField | None = None
     messages: list[Any]
 
 
 class NotebookBody(CallerBody):
     label: str | None = None
-    retention_days: Days | None = None
+    retention_days: DaysField | None = None
     key: str | None = None
     """A live notebook with this key is returned, and no second one is made."""
 
 
 class EditBody(Body):
-    context: Context | None = None
+    context: ContextField | None = None
     """With a service's token: whose entry it is."""
     text: str | None = None
     pin: bool | None = None
@@ -132,28 +132,28 @@ class UndoBody(Body):
 
 
 class ExportBody(Body):
-    context: Context | None = None
+    context: ContextField | None = None
     """One person's part. With none, an operator gets the whole instance."""
     format: Literal["jsonl", "markdown"] | None = None
 
 
 class EraseBody(UndoBody):
-    context: Annotated[Context, Field(min_length=1)] | None = None
+    context: Annotated[ContextField, Field(min_length=1)] | None = None
     """Never empty: a key that was lost on the way must not widen an erasure."""
-    contexts: ListOf[Context] | None = None
+    contexts: ListOf[ContextField] | None = None
     entry: str | None = None
     memory: str | None = None
     agent: str | None = None
     everything: bool | None = None
 
 
-Pairs = list[Annotated[str, StringConstraints(pattern=r"^[^=]+=")]]
+PairsField = list[Annotated[str, StringConstraints(pattern=r"^[^=]+=")]]
 
 
 class ContextQuery(Body):
     model_config = ConfigDict(strict=False)
 
-    context: Pairs | None = None
+    context: PairsField | None = None
     """`KEY=VALUE`, once for each key."""
 
     def pairs(self) -> dict[str, str]:
@@ -201,7 +201,7 @@ class RunsQuery(PageQuery):
     agent: str | None = None
     session: str | None = None
     entry: str | None = None
-    status: Status | None = None
+    status: RunStatus | None = None
     people: bool | None = None
     """Only people's actions, or only agents' runs."""
     since: str | None = None

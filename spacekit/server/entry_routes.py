@@ -8,10 +8,10 @@ from typing import IO, Annotated
 from fastapi import Query, Request, Response
 from fastapi.responses import StreamingResponse
 
-from spacekit.errors import ForbiddenError, RefusedError
-from spacekit.runtime.admin.user_entries import UserEntries, no_such_entry
+from spacekit.admin.access.user_entries import UserEntries, no_such_entry
+from spacekit.core.errors import ForbiddenError, RefusedError
+from spacekit.core.ids import is_id
 from spacekit.runtime.entries.metadata import written_filter
-from spacekit.runtime.ids import is_id
 from spacekit.server import bodies, replies
 from spacekit.server.access import actor_of, router_for, space_of, token_of, while_the_agent_exists
 from spacekit.server.bodies import PageQuery
@@ -26,7 +26,10 @@ _EXPORT_TYPES = {"jsonl": "application/jsonl", "markdown": "text/markdown"}
 
 
 def _own(
-    request: Request, context: bodies.Context | dict[str, str] | None, *, to_erase: bool = False
+    request: Request,
+    context: bodies.ContextField | dict[str, str] | None,
+    *,
+    to_erase: bool = False,
 ) -> UserEntries | None:
     """None for an operator."""
     if (token := token_of(request)).role:

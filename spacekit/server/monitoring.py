@@ -1,8 +1,10 @@
 """`/metrics`, `/healthz` and the log of requests. None of them has a user's words."""
 
+import asyncio
 import logging
 import os
 from collections.abc import Iterator
+from concurrent.futures import Future
 from datetime import UTC, datetime, timedelta
 
 from fastapi import APIRouter, Request, Response
@@ -12,10 +14,12 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from prometheus_client.registry import Collector
 
-from spacekit import Space
-from spacekit.runtime.admin.stats import Stats
+from spacekit import Space, SpacekitError
+from spacekit.admin.reports.stats import Stats
+from spacekit.runtime.instance import log
 from spacekit.server import replies
 from spacekit.server.access import router_for
+from spacekit.server.own_thread import on_own_thread
 from spacekit.server.problems import DOCUMENTED, json_response
 
 view, anyone = ROUTERS = router_for("view", "view", "manage"), APIRouter(tags=["anyone"])
@@ -105,3 +109,31 @@ async def health(request: Request) -> Response:
     """Whether the server can serve a write. It answers within a second."""
     is_well = await request.app.state.health.is_well()
     return json_response({"ok": is_well}, 200 if is_well else 503)
+
+
+# Whether the server can serve a write, answered in time for a probe.
+
+
+_SECONDS = 0.75
+"""A probe usually waits for one."""
+
+
+class Health:
+    """One check runs at a time, on a thread that no request can hold. Probes share its result."""
+
+    def __init__(self, space: Space) -> None:
+        self._space = space
+        self._check: Future[None] | None = None
+
+    async def is_well(self) -> bool:
+        if not self._check or self._check.done():
+            self._check = on_own_thread(self._space.startup.ping)
+        try:
+            await asyncio.wait_for(asyncio.wrap_future(self._check), _SECONDS)
+        except TimeoutError:
+            log.error("The store has not taken a write in %g seconds.", _SECONDS)
+            return False
+        except SpacekitError as error:
+            log.error("%s", error)
+            return False
+        return True

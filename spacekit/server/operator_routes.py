@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from fastapi import Query, Request, Response
 
-from spacekit.runtime.times import written_time
+from spacekit.core.times import written_time
 from spacekit.server import bodies, replies
 from spacekit.server.access import actor_of, router_for, space_of
 from spacekit.server.bodies import PageQuery

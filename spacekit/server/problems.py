@@ -13,14 +13,14 @@ from starlette.responses import Response
 from starlette.routing import Match
 
 from spacekit import NotFoundError, RefusedError, Space, SpacekitError, StoreError
-from spacekit.credentials import redact
-from spacekit.errors import ConflictError, ForbiddenError
+from spacekit.core.credentials import redact
+from spacekit.core.errors import ConflictError, ForbiddenError
+from spacekit.core.text import one_line, shortened
 from spacekit.runtime.instance import log
 from spacekit.runtime.ownership import OtherSpaceError
-from spacekit.text import one_line, shortened
 
 METHODS = ("GET", "HEAD", "POST", "PATCH", "DELETE")
-Code = Literal[
+ErrorCode = Literal[
     "invalid_request",
     "unauthorized",
     "forbidden",
@@ -37,7 +37,7 @@ Code = Literal[
 
 
 class ErrorDetail(BaseModel):
-    code: Code
+    code: ErrorCode
     message: str
     help: str
 
@@ -54,7 +54,7 @@ def json_response(body: object, status: int = 200, headers: Mapping[str, str] = 
 
 class Problem(NamedTuple):
     status: int
-    code: Code
+    code: ErrorCode
     message: str
     help: str
 
@@ -93,7 +93,7 @@ _OF_STATUS = {
         TOO_LARGE,
     )
 }
-_OF_ERROR: list[tuple[type[SpacekitError], int, Code]] = [
+_OF_ERROR: list[tuple[type[SpacekitError], int, ErrorCode]] = [
     (ForbiddenError, 403, "forbidden"),
     (NotFoundError, 404, "not_found"),
     (ConflictError, 409, "conflict"),

@@ -9,12 +9,12 @@ from pydantic import BaseModel, ConfigDict, RootModel
 from starlette.responses import Response
 
 from spacekit import Entry, Hit, Notebook, Proposal, Tool
-from spacekit.runtime.admin import traces
-from spacekit.runtime.admin.review.proposal import Decision
-from spacekit.runtime.admin.sessions import SessionSummary
-from spacekit.runtime.admin.stats import Stats
-from spacekit.runtime.admin.undo import result
-from spacekit.runtime.entries.remembered import Outcome
+from spacekit.admin.entries import undo
+from spacekit.admin.reports import traces
+from spacekit.admin.reports.sessions import SessionSummary
+from spacekit.admin.reports.stats import Stats
+from spacekit.admin.review import Decision
+from spacekit.runtime.entries.entry import Outcome
 from spacekit.server.bodies import PageQuery
 from spacekit.server.problems import json_response
 
@@ -23,11 +23,11 @@ _EVERY_FIELD = ConfigDict(
 )
 
 
-class Reply(BaseModel):
+class BaseReply(BaseModel):
     model_config = _EVERY_FIELD
 
 
-class Event(Reply):
+class EventReply(BaseReply):
     """Its other fields depend on its `type`."""
 
     model_config = ConfigDict(extra="allow")
@@ -40,16 +40,16 @@ class Event(Reply):
     agent: str | None
 
 
-class RunReply(Reply):
+class RunReply(BaseReply):
     run: str
 
 
 class PromptReply(RunReply):
     prompt: str
-    events: list[Event]
+    events: list[EventReply]
 
 
-class EntryReply(Reply):
+class EntryReply(BaseReply):
     entry: Entry
 
 
@@ -76,14 +76,14 @@ class LearnReply(RunReply):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PastVersion(Entry):
+class PastVersionReply(Entry):
     ended: datetime
     ended_by: str
     how: str
 
 
 class HistoryReply(EntryReply):
-    history: list[PastVersion]
+    history: list[PastVersionReply]
 
 
 class RecallReply(RunReply):
@@ -101,49 +101,49 @@ class ToolsReply(RunReply):
     tools: list[Tool]
 
 
-class Page(Reply):
+class PageReply(BaseReply):
     next_offset: int | None
     """The `offset` of the next page, if there is one."""
 
 
-class SessionsReply(Page):
+class SessionsReply(PageReply):
     sessions: list[SessionSummary]
 
 
-class MessagesReply(Page):
+class MessagesReply(PageReply):
     session: SessionSummary
     messages: list[Any]
 
 
-class NotebooksReply(Page):
+class NotebooksReply(PageReply):
     notebooks: list[Notebook]
 
 
-class EntriesReply(Page):
+class EntriesReply(PageReply):
     entries: list[Entry]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Run(traces.RunSummary):
+class RunSummaryReply(traces.RunSummary):
     run: str
 
 
-class RunsReply(Page):
-    runs: list[Run]
+class RunsReply(PageReply):
+    runs: list[RunSummaryReply]
 
 
 class ReplayReply(RunReply):
     prompt: str | None
-    events: list[Event]
+    events: list[EventReply]
     complete: bool
 
 
-class ProposalsReply(Page):
+class ProposalsReply(PageReply):
     proposals: list[Proposal]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Undone(result.Undone):
+class UndoneReply(undo.Undone):
     changed: bool = False
 
 
@@ -155,7 +155,7 @@ class DecisionReply(RootModel[Decision]):
     model_config = _EVERY_FIELD
 
 
-class UndoReply(RootModel[Undone]):
+class UndoReply(RootModel[UndoneReply]):
     model_config = _EVERY_FIELD
 
 
@@ -163,13 +163,13 @@ class StatsReply(RootModel[Stats]):
     model_config = _EVERY_FIELD
 
 
-class EraseReply(Reply):
+class EraseReply(BaseReply):
     counts: dict[str, int]
     dry_run: bool
     warnings: list[str]
 
 
-class HealthReply(Reply):
+class HealthReply(BaseReply):
     ok: bool
 
 

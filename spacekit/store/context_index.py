@@ -17,9 +17,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from spacekit.core.text import hash64
 from spacekit.store.database import Conditions, Transaction, batches, ids_where, marks
 from spacekit.store.rows import WRITE_TABLES, parts_in
-from spacekit.text import hash64
 
 _INSERT = (
     "INSERT INTO context_index (id, kind, key, pair) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
@@ -29,13 +29,13 @@ _MENTIONS = ""
 """The key under which a mention of an entry is listed. No context has an empty key."""
 
 
-class Pair(NamedTuple):
+class HashedPair(NamedTuple):
     key: str
     hash: int
     """Of the key and the value, which can be too long for an index."""
 
     @classmethod
-    def of(cls, key: str, value: str) -> "Pair":
+    def of(cls, key: str, value: str) -> "HashedPair":
         return cls(key, hash64(f"{key}\0{value}"))
 
 
@@ -49,13 +49,13 @@ def add_entry(tx: Transaction, id: str, context: str, merged_from: str | None, s
     add(tx, "entries", id, context, scope)
     for part in parts_in(merged_from):
         add(tx, "entries", id, part.context, scope)
-        tx.send(_INSERT, (id, "entries", *Pair.of(_MENTIONS, part.id)))
+        tx.send(_INSERT, (id, "entries", *HashedPair.of(_MENTIONS, part.id)))
 
 
 @lru_cache(maxsize=256)
-def _pairs(context: str, scope: str) -> list[Pair]:
+def _pairs(context: str, scope: str) -> list[HashedPair]:
     own = json.loads(context).items() - json.loads(scope).items()
-    return sorted(Pair.of(*pair) for pair in own)
+    return sorted(HashedPair.of(*pair) for pair in own)
 
 
 def drop(tx: Transaction, kind: str, ids: Sequence[str]) -> None:
@@ -122,17 +122,17 @@ def add_mentions(tx: Transaction, run: str, events: Iterable[str]) -> None:
         tables = (*WRITE_TABLES, "runs")
         selects = (f"SELECT id FROM {table} WHERE id IN ({marks(batch)})" for table in tables)
         stored = tx.run(" UNION ".join(selects), [*batch] * len(tables))
-        tx.many(_INSERT, [(run, "runs", *Pair.of(_MENTIONS, id)) for (id,) in stored])
+        tx.many(_INSERT, [(run, "runs", *HashedPair.of(_MENTIONS, id)) for (id,) in stored])
 
 
 def mentioning(tx: Transaction, id: str) -> list[str]:
     """The actions and erased runs that may name this entry or run."""
-    return [run for (run,) in tx.run(_LISTED.format("runs"), Pair.of(_MENTIONS, id))]
+    return [run for (run,) in tx.run(_LISTED.format("runs"), HashedPair.of(_MENTIONS, id))]
 
 
-def rarest(tx: Transaction, context: Mapping[str, str]) -> Pair:
+def rarest(tx: Transaction, context: Mapping[str, str]) -> HashedPair:
     """The pair of a context under which the fewest rows are listed."""
-    pairs, most = [Pair.of(*pair) for pair in context.items()], 100
+    pairs, most = [HashedPair.of(*pair) for pair in context.items()], 100
     while len(pairs) > 1:
         fewest, pair = min((count_up_to(tx, pair, most), pair) for pair in pairs)
         if fewest < most:
@@ -141,7 +141,7 @@ def rarest(tx: Transaction, context: Mapping[str, str]) -> Pair:
     return pairs[0]
 
 
-def count_up_to(tx: Transaction, pair: Pair, most: int) -> int:
+def count_up_to(tx: Transaction, pair: HashedPair, most: int) -> int:
     listed = f"SELECT 1 FROM context_index WHERE key = ? AND pair = ? LIMIT {most}"
     return int(tx.run(f"SELECT count(*) FROM ({listed}) listed", pair)[0][0])
 
@@ -151,7 +151,7 @@ def in_instance(instance: str, column: str = "instance", *, narrowed: bool) -> C
     return Conditions(f"{column} || '' = ?" if narrowed else f"{column} = ?", instance)
 
 
-def narrow(where: Conditions, kind: str, pair: Pair) -> None:
+def narrow(where: Conditions, kind: str, pair: HashedPair) -> None:
     """Keep to the rows of the table `kind` that are listed under the pair."""
     where.add(f"{'address' if kind == 'overlays' else 'id'} IN ({_LISTED.format(kind)})", *pair)
 
@@ -159,12 +159,12 @@ def narrow(where: Conditions, kind: str, pair: Pair) -> None:
 def narrow_to_any(where: Conditions, kind: str, key: str, values: Sequence[str]) -> None:
     """Like `narrow`, for the rows that are listed under any of these values of one key."""
     listed = Conditions("key = ? AND kind = ?", key, kind)
-    listed.among("pair", [Pair.of(key, value).hash for value in values])
+    listed.among("pair", [HashedPair.of(key, value).hash for value in values])
     select = f"SELECT id FROM context_index WHERE {listed}"
     where.add(f"{'address' if kind == 'overlays' else 'id'} IN ({select})", *listed.values)
 
 
-def narrow_versions(where: Conditions, table: str, pair: Pair) -> None:
+def narrow_versions(where: Conditions, table: str, pair: HashedPair) -> None:
     """Keep to the rows `e` of one of `WRITE_TABLES` whose context may have the pair."""
     scoped = f"SELECT id FROM overlays WHERE address IN ({_LISTED.format('overlays')})"
     ids = f"SELECT id FROM {table} WHERE overlay IN ({scoped}) UNION {_LISTED.format('entries')}"
@@ -176,14 +176,14 @@ def merged_from(tx: Transaction, parts: Sequence[str]) -> set[str]:
     found = set[str]()
     for batch in batches(parts):
         where = Conditions("key = ? AND kind = 'entries'", _MENTIONS)
-        where.among("pair", [Pair.of(_MENTIONS, id).hash for id in batch])
+        where.among("pair", [HashedPair.of(_MENTIONS, id).hash for id in batch])
         found.update(ids_where(tx, "context_index", where))
     return found
 
 
 def listed_as_parts(tx: Transaction, ids: Sequence[str]) -> set[str]:
     """Those of these entries that may have gone into a merge."""
-    by_hash, found = {Pair.of(_MENTIONS, id).hash: id for id in ids}, set[str]()
+    by_hash, found = {HashedPair.of(_MENTIONS, id).hash: id for id in ids}, set[str]()
     for batch in batches(list(by_hash)):
         where = Conditions("key = ? AND kind = 'entries'", _MENTIONS)
         where.among("pair", batch)
@@ -192,7 +192,7 @@ def listed_as_parts(tx: Transaction, ids: Sequence[str]) -> set[str]:
     return found
 
 
-def value_of(tx: Transaction, pair: Pair) -> str | None:
+def value_of(tx: Transaction, pair: HashedPair) -> str | None:
     """The value behind a pair's hash, if some row still has it."""
     sql = "SELECT id, kind FROM context_index WHERE key = ? AND pair = ? AND kind <> 'keys'"
     for id, kind in tx.run(f"{sql} LIMIT 100", pair):
@@ -200,15 +200,15 @@ def value_of(tx: Transaction, pair: Pair) -> str | None:
             parts = parts_in(rest[0]) if rest else []
             for stored in (context, *(part.context for part in parts)):
                 value = json.loads(stored).get(pair.key)
-                if value is not None and Pair.of(pair.key, value) == pair:
+                if value is not None and HashedPair.of(pair.key, value) == pair:
                     return str(value)
     return None
 
 
-def narrow_to_readers(where: Conditions, scope: Pair, entries: Sequence[str]) -> None:
+def narrow_to_readers(where: Conditions, scope: HashedPair, entries: Sequence[str]) -> None:
     """Keep to the runs that can have mentioned these entries, given a pair of their scope."""
     mentions = Conditions("key = ? AND kind = 'runs'", _MENTIONS)
-    mentions.among("pair", [Pair.of(_MENTIONS, id).hash for id in entries])
+    mentions.among("pair", [HashedPair.of(_MENTIONS, id).hash for id in entries])
     listed = f"{_LISTED.format('runs')} UNION SELECT id FROM context_index WHERE {mentions}"
     where.add(f"id IN ({listed})", *scope, *mentions.values)
 

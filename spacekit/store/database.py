@@ -4,8 +4,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+from spacekit.core.text import canonical_json
 from spacekit.definitions.names import SESSION
-from spacekit.text import canonical_json
 
 T = TypeVar("T")
 Values = Sequence[Any]

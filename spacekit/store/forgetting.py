@@ -6,9 +6,36 @@ gone. That of its id has the time of its last write, and that of a key when it w
 
 from collections.abc import Collection, Iterable
 
-from spacekit.store import entries, fingerprints, merges
+from spacekit.core.text import digest, hash64
+from spacekit.store import entries, merges
 from spacekit.store.database import Conditions, Transaction, batches, marks
+from spacekit.store.proposals import ProposalRow
 from spacekit.store.rows import Address, Row
+
+# Hashes by which a store knows an entry again once its text is gone. They are a stored format.
+
+
+def of_id(id: str) -> int:
+    return hash64(f"id\0{id}")
+
+
+def of_fact(address: Address, writer: str, key: str | None, text: str) -> int:
+    """The same in every instance. With an empty text, it stands for any text under the key."""
+    return hash64("\0".join(["fact", *address[1:], writer, key or "", text]))
+
+
+def of_version(address: Address, row: Row | ProposalRow) -> int:
+    """The same for a version and its copies, and for nothing that another caller has said."""
+    return hash64(f"version\0{of_fact(address, row.agent, row.key, row.text or '')}\0{row.context}")
+
+
+def id_of_copy(instance: str, id: str) -> str:
+    """An id is unique in a store. This one is the same each time, so a repeat adds nothing."""
+    return digest(f"{instance}\0{id}")[:16]
+
+
+# What becomes of a forgotten entry: its texts get a time to go, and fingerprints of it stay.
+
 
 _NOTE = (
     "INSERT INTO forgotten (instance, fingerprint, time) VALUES (?, ?, ?) "
@@ -34,7 +61,7 @@ def schedule(tx: Transaction, id: str, address: Address, due: int) -> None:
 
 def take_back(tx: Transaction, row: Row, address: Address) -> None:
     """Call for a version that is about to be current again."""
-    if not known(tx, address.instance, [fingerprints.of_id(row.id)]):
+    if not known(tx, address.instance, [of_id(row.id)]):
         return
     own = [*entries.all_versions(tx, [row.id]), row]
     rows = own + entries.all_versions(tx, merges.still_merged_parts(tx, own))
@@ -65,8 +92,8 @@ def known(tx: Transaction, instance: str, wanted: Collection[int]) -> dict[int, 
 def _fingerprints(rows: Iterable[Row], address: Address) -> dict[int, int]:
     times: dict[int, int] = {}
     for row in rows:
-        found = {fingerprints.of_id(row.id): row.written}
+        found = {of_id(row.id): row.written}
         if row.key:
-            found[fingerprints.of_fact(address, row.agent, row.key, "")] = row.stated
+            found[of_fact(address, row.agent, row.key, "")] = row.stated
         times |= {one: max(time, times.get(one, 0)) for one, time in found.items()}
     return times

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from spacekit.store import turns
 from spacekit.store.database import Transaction
+from spacekit.store.deleting import erasures
 
 
 class Place(NamedTuple):
@@ -14,7 +14,7 @@ class Place(NamedTuple):
 
 def join(tx: Transaction, caller: int, now: int, until: int) -> Place:
     """Take the last place. It lapses at `until`, in case its process is killed."""
-    turns.begin_queueing(tx)
+    erasures.begin_queueing(tx)
     tx.send("DELETE FROM learners WHERE expires <= ?", (now,))
     [(last,)] = tx.run("SELECT max(number) FROM learners WHERE caller = ?", (caller,))
     place = Place(caller, max(now, (last or 0) + 1))

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
-from spacekit import limits
+from spacekit.core import limits
+from spacekit.core.times import DAY
 from spacekit.store import context_index, forgetting, overlays
 from spacekit.store.database import Transaction, insert_into
 from spacekit.store.entries import LIVE
 from spacekit.store.overlays import Overlay
-from spacekit.store.rows import DAY, FOREVER, HISTORY_FIELDS, Address, Ended, Row
+from spacekit.store.rows import FOREVER, HISTORY_FIELDS, Address, Ended, Row
 
 _INSERT = insert_into("entries", Row._fields)
 _ARCHIVE = insert_into("history", HISTORY_FIELDS)

@@ -12,15 +12,15 @@ from spacekit.store import context_index, entries, proposals
 from spacekit.store.database import Transaction, batches, marks
 from spacekit.store.entries import Version
 from spacekit.store.proposals import ProposalRow
-from spacekit.store.rows import COLUMNS, VERSION_TABLES, Part, Row, parts_in, stored_parts
+from spacekit.store.rows import COLUMNS, VERSION_TABLES, MergedPart, Row, parts_in, stored_parts
 
 Merge = tuple[str, Row | ProposalRow]
 """A version or a proposal that has parts, after its table."""
 
 
-def all_parts(tx: Transaction, rows: Iterable[Row]) -> list[Part]:
+def all_parts(tx: Transaction, rows: Iterable[Row]) -> list[MergedPart]:
     """The parts of these versions, their parts, and so on."""
-    found: dict[Part, None] = {}
+    found: dict[MergedPart, None] = {}
     while new := [one for row in rows for one in parts_in(row.merged_from) if one not in found]:
         found |= dict.fromkeys(new)
         rows = entries.versions(tx, {(one.id, one.version) for one in new if one.version}).values()
@@ -83,7 +83,7 @@ def pass_on_parts(tx: Transaction, versions: Collection[Version]) -> None:
     context_index.refresh(tx, "entries", changed)
 
 
-def _parts_without(stored: str | None, going: Mapping[Version, Row]) -> Iterator[Part]:
+def _parts_without(stored: str | None, going: Mapping[Version, Row]) -> Iterator[MergedPart]:
     """A merge's parts, with those of each version that goes in place of the reference to it."""
     parts, opened = parts_in(stored), set[Version]()
     for part in parts:  # The list grows on the way.

@@ -4,9 +4,10 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+from spacekit.core.times import DAY
 from spacekit.store import context_index
 from spacekit.store.database import Transaction, insert_into, marks
-from spacekit.store.rows import DAY, Address, Row
+from spacekit.store.rows import Address, Row
 
 SELECT = (
     "SELECT id, position, epoch, live, characters, counted_at, last_expiry, changed, "

@@ -9,11 +9,11 @@ from collections.abc import Collection, Iterable, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
+from spacekit.core.text import canonical_json, hash64
 from spacekit.store import context_index
 from spacekit.store.database import Conditions, Transaction, batches, insert_into, marks
 from spacekit.store.entries import NOT_DUE, KeyedWrite, Version
 from spacekit.store.listing import Selection, joined
-from spacekit.text import canonical_json, hash64
 
 FACT_FIELDS = ("text", "key", "pin", "metadata", "retention_days")
 """The columns that say what is proposed, each named as in `Fact`. All are None for a removal."""

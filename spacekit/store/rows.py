@@ -5,9 +5,8 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-from spacekit.text import canonical_json, digest
+from spacekit.core.text import canonical_json, digest
 
-DAY = 24 * 3600 * 1_000_000
 FOREVER = 2**63 - 1
 SHARED = ""
 """The owner of an overlay that all agents of an instance see."""
@@ -39,7 +38,7 @@ class Address(NamedTuple):
         return digest(canonical_json([self.memory, self.owner, keys, bool(self.notebook)]))[:16]
 
 
-class Part(NamedTuple):
+class MergedPart(NamedTuple):
     """An entry that went into a merge, and the context in which it was written."""
 
     id: str
@@ -48,18 +47,18 @@ class Part(NamedTuple):
     """If the part was a merge itself, the version that lists its parts. See `merges.py`."""
 
 
-def stored_parts(parts: Iterable[Part]) -> str:
+def stored_parts(parts: Iterable[MergedPart]) -> str:
     """A JSON list of texts, in each of which SQL can match one part's id or context."""
     fields = (part if part.version else part[:2] for part in dict.fromkeys(parts))
     return canonical_json([" ".join(map(str, one)) for one in fields])
 
 
-def parts_in(stored: str | None) -> list[Part]:
+def parts_in(stored: str | None) -> list[MergedPart]:
     parts = []
     for text in json.loads(stored) if stored else ():
         id, rest = text.split(" ", 1)
         context, brace, version = rest.rpartition("}")
-        parts.append(Part(id, context + brace, int(version or 0)))
+        parts.append(MergedPart(id, context + brace, int(version or 0)))
     return parts
 
 

@@ -7,10 +7,10 @@ import json
 import re
 from collections.abc import Mapping
 
-from spacekit.errors import StoreError
+from spacekit.core.errors import StoreError
+from spacekit.core.text import canonical_json
 from spacekit.store import context_index, overlays
 from spacekit.store.database import Transaction
-from spacekit.text import canonical_json
 
 TABLES = (
     *("overlays", "entries", "history", "runs", "events", "texts", "sessions", "messages"),

@@ -4,10 +4,10 @@ import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from spacekit.core.times import DAY
 from spacekit.definitions.names import SESSION
 from spacekit.store import context_index
 from spacekit.store.database import Conditions, Transaction, insert_into, marks
-from spacekit.store.rows import DAY
 
 _LONGEST_PAUSE = DAY // 48
 """After these 30 minutes, a session lets go of its first prompt. Caches have done so by then."""

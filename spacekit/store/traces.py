@@ -1,9 +1,11 @@
 """Runs and their events."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+import zlib
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from spacekit.core.text import canonical_json
 from spacekit.store import context_index, entries
 from spacekit.store.database import (
     Conditions,
@@ -14,8 +16,58 @@ from spacekit.store.database import (
     insert_into,
     marks,
 )
-from spacekit.store.packing import pack, unpack
-from spacekit.text import canonical_json
+
+# Keep the events of a prompt small. Most of each is digests, field names and references.
+#
+# Those are deflated into a column of their own. What a caller said, and the ids of entries, stay
+# plain JSON, so that SQL can search them and an operator can see that erasure took them.
+
+
+_WORTH_PACKING = 100
+"""The length of an event's references, which only the events of a prompt reach."""
+_PACKED_FIELDS = {
+    *("agent_digest", "bundle", "commit", "digest"),
+    *("characters", "load", "memory", "omitted", "shown"),
+}
+_WINDOW = -12
+_PHRASES = (
+    b'"optional":true,"removed":0,"mode":"keyword","hits":[],"load":"relevant","load":"on-demand"'
+    b'[["section","","example",[["key","Not shown. Use `recall` to read or search it."'
+    b" older entries left out.Only the best matches for this run's input are shown."
+    b'"bundle":"sha256:{"agent_digest":"","bundle":null,"commit":null,"context":{},"inputs":{},'
+    b'"notebook":null,"session":null,"warnings":[]}\n{"format":1,"instructions":"","protocol":"'
+    b'{"characters":,"digest":"","entries":[],"load":"full","memory":"","omitted":0,"shown":0}\n'
+    b'{"blocks":[["","seed",[]]],"description":"","notice":null,"rank":2,"shared":false,'
+    b'"versions":{}}'
+)
+"""Deflate's preset dictionary. It is part of the store's format: never edit it."""
+
+
+def pack(data: str, refs: str | None) -> tuple[str, str | None, bytes]:
+    """The columns `data`, `refs` and `packed` of an event."""
+    if refs is None or len(refs) < _WORTH_PACKING:
+        return data, refs, b""
+    plain = json.loads(data)
+    moved = {name: plain.pop(name) for name in list(plain) if _is_packed(name, plain[name])}
+    deflate = zlib.compressobj(wbits=_WINDOW, memLevel=4, zdict=_PHRASES)
+    packed = deflate.compress(f"{canonical_json(moved)}\n{refs}".encode()) + deflate.flush()
+    return canonical_json(plain), None, packed
+
+
+def _is_packed(name: str, value: object) -> bool:
+    return name in _PACKED_FIELDS or not value
+
+
+def unpack(data: str, refs: str | None, packed: bytes) -> tuple[str, str | None]:
+    """The `data` and `refs` that `pack` was given."""
+    if not packed:
+        return data, refs
+    text = zlib.decompressobj(_WINDOW, _PHRASES).decompress(packed).decode()
+    moved, _, refs = text.partition("\n")
+    return canonical_json(json.loads(data) | json.loads(moved)), refs
+
+
+# Runs and their events.
 
 
 class RunRow(NamedTuple):
@@ -308,3 +360,45 @@ def mark(tx: Transaction, instance: str) -> tuple[object, ...]:
         ),
     ]
     return tuple(tx.run(sql, (instance,))[0] for sql in queries)
+
+
+# Seeds, instructions and protocols, each kept once by digest so that past prompts replay.
+
+
+STALE = 24 * 3600 * 1_000_000
+"""`used` may lag the last use by this much, so that most runs write nothing here."""
+
+
+def keep(tx: Transaction, instance: str, bodies: Mapping[str, str], now: int) -> None:
+    """Make sure that each body is stored under its digest."""
+    fresh = _select(tx, "used", instance, bodies)
+    tx.many(
+        "INSERT INTO texts (instance, digest, used, body) VALUES (?, ?, ?, ?) "
+        "ON CONFLICT (instance, digest) DO UPDATE SET used = excluded.used",
+        [
+            (instance, digest, now, bodies[digest])
+            for digest in sorted(bodies)
+            if digest not in fresh or int(fresh[digest]) < now - STALE
+        ],
+    )
+
+
+def load(tx: Transaction, instance: str, digests: Collection[str]) -> dict[str, str]:
+    return _select(tx, "body", instance, digests)
+
+
+def drop_unused(tx: Transaction, instance: str, cutoff: int) -> None:
+    """Call once the runs from before `cutoff` are gone, apart from those that ended after it."""
+    first = "SELECT started FROM runs WHERE instance = ? AND actor IS NULL ORDER BY started LIMIT 1"
+    oldest = next((started for (started,) in tx.run(first, (instance,))), None)
+    unused = min(cutoff, oldest or cutoff) - STALE
+    tx.run("DELETE FROM texts WHERE instance = ? AND used < ?", (instance, unused))
+
+
+def _select(
+    tx: Transaction, column: str, instance: str, digests: Collection[str]
+) -> dict[str, str]:
+    if not digests:
+        return {}
+    sql = f"SELECT digest, {column} FROM texts WHERE instance = ? AND digest IN ({marks(digests)})"
+    return dict(tx.run(sql, (instance, *digests)))

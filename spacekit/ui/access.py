@@ -10,10 +10,10 @@ from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from spacekit import RefusedError
+from spacekit.core.text import digest
+from spacekit.listener import LOOPBACK
 from spacekit.runtime.input_checks import checked_name
 from spacekit.runtime.tracing.audit import actor_name
-from spacekit.serving import LOOPBACK
-from spacekit.text import digest
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -65,14 +65,14 @@ def links_for(actor: str | None, people: Sequence[str], read_only: bool) -> list
     return links
 
 
-Denial = Callable[[int, str, str], Response]
+RefusalPage = Callable[[int, str, str], Response]
 
 
-class Guard:
+class AccessCheck:
     """Lets a request through only with a known host, origin and cookie; and sets `state.link`."""
 
     def __init__(
-        self, app: ASGIApp, links: Sequence[Link], hosts: Sequence[str], deny: Denial
+        self, app: ASGIApp, links: Sequence[Link], hosts: Sequence[str], deny: RefusalPage
     ) -> None:
         self._app, self._deny = app, deny
         self._hosts = {host.lower() for host in (*LOOPBACK, *hosts)}

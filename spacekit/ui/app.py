@@ -16,24 +16,13 @@ from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
-from spacekit import Space, SpacekitError, limits
+from spacekit import Space, SpacekitError
+from spacekit.core import limits
 from spacekit.runtime.instance import log
-from spacekit.ui.access import Guard, Link
-from spacekit.ui.messages import Messages
+from spacekit.ui.access import AccessCheck, Link
 from spacekit.ui.rendering import render
-from spacekit.ui.screens import (
-    agent,
-    canvas,
-    entries,
-    memory,
-    overview,
-    person,
-    review,
-    runs,
-    undoing,
-    writing,
-)
-from spacekit.ui.visit import Question, Visit, status_of
+from spacekit.ui.screens import agent, canvas, entries, memory, overview, review, runs, writing
+from spacekit.ui.visit import Messages, NeedsConfirmation, Visit, status_of
 
 Handler = Callable[[Visit], Response]
 
@@ -77,10 +66,10 @@ ACTIONS: dict[str, Handler] = {
     "/do/pin-entry": entries.pin_entry,
     "/do/forget-entry": entries.forget_entry,
     "/do/erase-entry": entries.erase_entry,
-    "/do/export-person": person.export,
-    "/do/erase-person": person.erase,
+    "/do/export-person": entries.export,
+    "/do/erase-person": entries.erase,
     "/do/decide": review.decide,
-    "/do/undo": undoing.undo,
+    "/do/undo": runs.undo,
 }
 
 _FIELD_BYTES = 6 * limits.FILE_BYTES
@@ -137,7 +126,7 @@ class _Site:
             if visit.outage and request.method == "POST":
                 raise visit.outage  # Even a change to a file must reach the audit list.
             return handler(visit)
-        except Question as question:
+        except NeedsConfirmation as question:
             return render("confirm", {"v": visit, "question": question})
         except SpacekitError as error:
             return _problem(visit, status_of(error), error.message, error.help)
@@ -164,4 +153,4 @@ def application(space: Space, links: Sequence[Link], hosts: Sequence[str] = ()) 
     app = Starlette(
         routes=routes, lifespan=site.watching, exception_handlers={HTTPException: _no_route}
     )
-    return Guard(app, links, hosts, partial(_problem, None))
+    return AccessCheck(app, links, hosts, partial(_problem, None))

@@ -7,9 +7,9 @@ from datetime import UTC, date, datetime, time
 from typing import Any
 
 from spacekit import RefusedError
-from spacekit.credentials import redact
-from spacekit.spelling import plain
-from spacekit.text import digest
+from spacekit.core.credentials import redact
+from spacekit.core.spelling import plain
+from spacekit.core.text import digest
 from spacekit.ui.wording import as_it_looks
 
 _PAIR = re.compile(

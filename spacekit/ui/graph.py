@@ -13,7 +13,7 @@ SHORT_NAME, _LONGEST_NAME = 24, 90
 """A longer name than the first wraps, in place of the description. The second fills a node."""
 
 
-class Node(NamedTuple):
+class GraphNode(NamedTuple):
     name: str
     x: int
     y: int
@@ -27,8 +27,8 @@ class Edge(NamedTuple):
 
 
 class Graph(NamedTuple):
-    agents: list[Node]
-    memories: list[Node]
+    agents: list[GraphNode]
+    memories: list[GraphNode]
     edges: list[Edge]
     height: int
 
@@ -69,23 +69,23 @@ def lay_out(names: Sequence[str], agents: Collection[Agent], memories: Sequence[
     return Graph(list(left.values()), list(right.values()), edges, height)
 
 
-def _column(names: Sequence[str], x: int) -> dict[str, Node]:
-    return {name: Node(name, x, _TOP + row * _ROW_HEIGHT) for row, name in enumerate(names)}
+def _column(names: Sequence[str], x: int) -> dict[str, GraphNode]:
+    return {name: GraphNode(name, x, _TOP + row * _ROW_HEIGHT) for row, name in enumerate(names)}
 
 
 def _facing(
-    bound: Mapping[str, Sequence[str]], others: Mapping[str, Node], x: int, height: int
-) -> dict[str, Node]:
+    bound: Mapping[str, Sequence[str]], others: Mapping[str, GraphNode], x: int, height: int
+) -> dict[str, GraphNode]:
     """The shorter column: each node level with those it is bound to, as far as there is room."""
     nodes, free = {}, _TOP
     for row, (name, theirs) in enumerate(bound.items()):
         level = median([others[other].y for other in theirs if other in others] or [free])
         y = min(max(round(level), free), _TOP + height - (len(bound) - row) * _ROW_HEIGHT)
-        nodes[name], free = Node(name, x, y), y + _ROW_HEIGHT
+        nodes[name], free = GraphNode(name, x, y), y + _ROW_HEIGHT
     return nodes
 
 
-def _curve(agent: Node, memory: Node, writes: bool) -> str:
+def _curve(agent: GraphNode, memory: GraphNode, writes: bool) -> str:
     """The SVG path of a binding: from agent to memory for a write, and the other way for a read."""
     down = NODE_HEIGHT // 2 + (12 if writes else -8)
     ends = [(agent.x + NODE_WIDTH + 2, agent.y + down), (memory.x - 2, memory.y + down)]

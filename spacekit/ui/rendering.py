@@ -13,12 +13,12 @@ from markdown_it.token import Token
 from markupsafe import Markup, escape
 from starlette.responses import HTMLResponse
 
-from spacekit import limits
-from spacekit.credentials import SHORTEST, redact
+from spacekit.core import limits
+from spacekit.core.credentials import SHORTEST, redact
+from spacekit.core.text import count, nothing_hidden, shortened, visible
 from spacekit.definitions.names import AGENT, MEMORY
 from spacekit.runtime.tracing import timeline
-from spacekit.text import count, nothing_hidden, shortened, visible
-from spacekit.ui import fields, graph, history, wording
+from spacekit.ui import fields, graph, wording
 
 _LONGEST_RENDERED = 500_000
 
@@ -106,7 +106,7 @@ _TEMPLATES.filters.update(exactly=wording.exactly, advice=wording.for_the_page)
 _TEMPLATES.filters.update(unhidden=nothing_hidden, fingerprint=fields.fingerprint)
 _TEMPLATES.filters.update(digits="{:,}".format)
 _TEMPLATES.globals.update(timeline=timeline, wording=wording, limits=limits, layout=graph)
-_TEMPLATES.globals.update(AGENT=AGENT, MEMORY=MEMORY, fields=fields, history=history, carry=_carry)
+_TEMPLATES.globals.update(AGENT=AGENT, MEMORY=MEMORY, fields=fields, history=wording, carry=_carry)
 
 
 def render(template: str, values: Mapping[str, Any], status: int = 200) -> HTMLResponse:

@@ -1,5 +1,7 @@
 """One request, as the pages and actions see it."""
 
+import secrets
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,15 +12,61 @@ from urllib.parse import quote, urlencode
 from starlette.responses import RedirectResponse, Response
 
 from spacekit import NotFoundError, Space, SpacekitError, StoreError
-from spacekit.authoring.editor import Editor
+from spacekit.authoring.edit.changes import Edit
+from spacekit.authoring.edit.editor import Editor
+from spacekit.core.errors import ForbiddenError
 from spacekit.definitions.canvas import Canvas
 from spacekit.definitions.names import SESSION
-from spacekit.errors import ForbiddenError
 from spacekit.ui.access import Link
 from spacekit.ui.fields import context, fingerprint, held_first, whole
-from spacekit.ui.messages import Message, Messages
 from spacekit.ui.rendering import render
 from spacekit.ui.wording import as_it_looks
+
+# Carry what a change has to say to the page that follows it.
+#
+# An address holds only a message's id, so no link can make the page say something.
+
+
+_MOST_KEPT = 200
+
+
+class Message(NamedTuple):
+    text: str
+    """What happened. It may quote a user's text."""
+    notes: Sequence[str] = ()
+    """The library's warnings."""
+    links: Mapping[str, str] = {}
+    """Addresses, by their labels."""
+    is_whole: bool = True
+    """False if not all that the person asked for was done."""
+    take_back: Callable[[Editor], Edit] | None = None
+
+
+class Messages:
+    def __init__(self) -> None:
+        self._by_id: dict[str, Message] = {}
+        self._lock = threading.Lock()
+
+    def keep(self, message: Message) -> str:
+        with self._lock:
+            self._by_id[id := secrets.token_hex(12)] = message
+            if len(self._by_id) > _MOST_KEPT:
+                del self._by_id[next(iter(self._by_id))]
+        return id
+
+    def peek(self, id: str) -> Message | None:
+        return self._by_id.get(id)
+
+    def take(self, id: str) -> Message | None:
+        """Only once, as it may quote a text that is erased later. An offer to take back stays."""
+        with self._lock:
+            if (message := self._by_id.get(id)) and not message.take_back:
+                del self._by_id[id]
+        return message
+
+
+# One request, as the pages and actions see it.
+
 
 T = TypeVar("T")
 
@@ -60,7 +108,7 @@ def status_of(error: SpacekitError | None) -> int:
 
 
 @dataclass
-class Question(Exception):
+class NeedsConfirmation(Exception):
     """Raised in place of a change that the person has yet to confirm."""
 
     text: str
@@ -246,8 +294,8 @@ class Visit:
         options: Mapping[str, str] = {},
         unsaid: object = None,
     ) -> None:
-        """Raises a `Question` unless it has been answered. An answer holds only for the words that
-        were shown and for `unsaid`, so a target or a count that has changed is asked about again.
+        """Raises `NeedsConfirmation` until the person answers. An answer holds only for the words
+        that were shown and for `unsaid`, so a target or a count that changed is asked about again.
 
         `options` has the label of each checkbox, by its field. A form that stands beside a plan
         sends the `fingerprint` of its `unsaid` as the field `plan`.
@@ -257,7 +305,7 @@ class Visit:
             carried = {name: value for name, value in self.fields.items() if name not in options}
             has_changed = self.get("confirmed") or self.get("plan") not in ("", fingerprint(unsaid))
             answer = carried | {"confirmed": asked}
-            raise Question(question, details, verb, options, answer, bool(has_changed))
+            raise NeedsConfirmation(question, details, verb, options, answer, bool(has_changed))
 
     def moved(self, path: str) -> Response:
         return RedirectResponse(self.url(path, self.fields), 303)

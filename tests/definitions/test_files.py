@@ -7,7 +7,7 @@ import pickle
 import pytest
 
 from spacekit import DefinitionError, NotFoundError, Space, SpacekitError
-from spacekit.definitions.parser import parse_agent, parse_memory
+from spacekit.definitions.catalog import parse_agent, parse_memory
 from tests.support import GITHUB_TOKEN, notes_space, prompt_of, write_files
 
 CLEAN = (

@@ -1,7 +1,7 @@
 import pytest
 
 from spacekit import Space
-from spacekit.definitions.parser import parse_memory
+from spacekit.definitions.catalog import parse_memory
 from tests.support import REPOSITORY, commit_all, notes_space, write_files
 
 

@@ -5,8 +5,8 @@ import pytest
 from jsonschema import Draft7Validator
 
 from spacekit.definitions import agent, cases, memory
+from spacekit.definitions.catalog import parse_agent, parse_memory
 from spacekit.definitions.findings import errors
-from spacekit.definitions.parser import parse_agent, parse_memory
 
 FOLDER = files("spacekit.definitions") / "schemas"
 MEMORY, AGENT = (json.loads((FOLDER / f"{n}.schema.json").read_text()) for n in ("memory", "agent"))

@@ -8,7 +8,7 @@ import httpx2
 import pytest
 
 from spacekit import Space, SpacekitError
-from spacekit.errors import StoreError
+from spacekit.core.errors import StoreError
 from spacekit.integrations.anthropic import AsyncMemoryTool, MemoryTool
 from spacekit.runtime.entries.writer import Writer
 from tests.support import notes_space, write_files

@@ -32,8 +32,8 @@ from langgraph.graph import MessagesState, StateGraph
 from langgraph.types import Command, interrupt
 
 from spacekit import Space, SpacekitError
-from spacekit.errors import StoreError
-from spacekit.integrations import langchain_stop_hook
+from spacekit.core.errors import StoreError
+from spacekit.integrations import langchain
 from spacekit.integrations.langchain import SpaceMiddleware
 from spacekit.runtime.runs.run import Run
 from tests.support import GITHUB_TOKEN, shown, types, write_files
@@ -321,7 +321,7 @@ def test_other_graphs_need_no_thread_and_leave_nothing_behind(memory, caplog):
     asyncio.run(other())
     stream.close()
     assert not caplog.records
-    assert not any(vars(langchain_stop_hook._graphs).values())
+    assert not any(vars(langchain._graphs).values())
 
 
 def test_a_plain_invocation_inside_an_event_loop_ends_its_run(memory, events):

@@ -17,7 +17,7 @@ from agents import (
 from agents.testing import ScriptedModel, assistant_message, function_call
 
 from spacekit import Space, SpacekitError
-from spacekit.errors import StoreError
+from spacekit.core.errors import StoreError
 from spacekit.integrations.openai_agents import MemoryRuns, with_memory
 from spacekit.runtime.runs.run import Run
 from tests.support import GITHUB_TOKEN, notes_space, prompt_of, shown, texts, write_files

@@ -10,8 +10,8 @@ from contextlib import ExitStack
 import pytest
 
 from spacekit import DefinitionError, RefusedError, Space
-from spacekit.store.postgres_pipeline import Pipeline
-from spacekit.text import digest
+from spacekit.core.text import digest
+from spacekit.store.drivers.postgres import Pipeline
 from tests.support import (
     SEVEN,
     cli,

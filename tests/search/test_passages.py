@@ -1,6 +1,6 @@
 """Cutting a seed into passages."""
 
-from spacekit.definitions.parser import parse_memory
+from spacekit.definitions.catalog import parse_memory
 from spacekit.search.passages import MOST, passages
 
 

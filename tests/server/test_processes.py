@@ -139,8 +139,8 @@ def test_silent_connections_use_up_nothing(space, root, store, command, path, st
 
 IMPATIENT = """
 import asyncio, sys
-from spacekit import serving
-from spacekit.serving import connections
+from spacekit import listener
+from spacekit.listener import connections
 
 connections.HEAD_SECONDS = connections.BODY_SECONDS = connections.IDLE_SECONDS = 0.5
 
@@ -154,7 +154,7 @@ async def app(scope, receive, send):
         await send({"type": "http.response.start", "status": 200, "headers": headers})
         await send({"type": "http.response.body", "body": body})
 
-serving.serve(app, "127.0.0.1", 0, lambda url: print(url.rpartition(":")[2], flush=True))
+listener.serve(app, "127.0.0.1", 0, lambda url: print(url.rpartition(":")[2], flush=True))
 """
 
 

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from spacekit import Space, StoreError
-from spacekit.store.postgres import POOL_SIZE
+from spacekit.store.drivers.postgres import POOL_SIZE
 from tests.integrations.mcp.test_mcp import HELLO
 from tests.postgres import Server, Standby
 from tests.server.support import FILES, of, serving

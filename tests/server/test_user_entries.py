@@ -6,7 +6,7 @@ import json
 import pytest
 
 from spacekit import Hold, NotFoundError, RefusedError, Rewrite, Space
-from spacekit.errors import ConflictError
+from spacekit.core.errors import ConflictError
 from tests.server.support import of
 from tests.server.test_access import things
 from tests.stocked import exported

@@ -3,8 +3,8 @@ from contextlib import closing
 import pytest
 
 from spacekit.store.database import Conditions
-from spacekit.store.deleting import drop_where
-from spacekit.store.location import database_at
+from spacekit.store.deleting.statements import drop_where
+from spacekit.store.drivers.location import database_at
 from tests.support import notes_space, prompt_of
 
 

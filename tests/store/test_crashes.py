@@ -18,7 +18,7 @@ KILLS = 64
 # Children of a server that has done the imports start at once, so kills land in real work.
 processes = multiprocessing.get_context("forkserver")
 processes.set_forkserver_preload(
-    [__name__, "spacekit.space", "spacekit.store.postgres", "spacekit.runtime.admin.review.desk"]
+    [__name__, "spacekit.space", "spacekit.store.drivers.postgres", "spacekit.admin.review"]
 )
 
 

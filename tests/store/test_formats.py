@@ -8,10 +8,10 @@ import apsw
 import pytest
 
 from spacekit import Space, StoreError
-from spacekit.runtime.backup.export_format import TABLES, VERSION
+from spacekit.admin.transfer.export_format import TABLES, VERSION
 from spacekit.store import schema
 from spacekit.store.database import insert_into
-from spacekit.store.location import database_at
+from spacekit.store.drivers.location import database_at
 from spacekit.store.schema import MIGRATIONS
 from tests.stocked import ANN, FILES, exported, records
 from tests.support import (

@@ -12,7 +12,7 @@ import pytest
 
 from spacekit import StoreError
 from spacekit.runtime.recall.indexes import _Contents
-from spacekit.store.location import database_at
+from spacekit.store.drivers.location import database_at
 from tests.runtime.recall.test_semantic import Letters
 from tests.support import EIGHT, SEVEN, notes_space, remember, shown, texts
 
@@ -101,7 +101,7 @@ def test_an_erasure_waits_for_a_stalled_export_and_runs_go_on(open_space, store,
 def test_an_erasure_says_so_if_a_reader_keeps_the_bytes(
     open_space, store, gate, threads, monkeypatch
 ):
-    monkeypatch.setattr("spacekit.runtime.admin.erase.SCRUB_SECONDS", 0.1)
+    monkeypatch.setattr("spacekit.admin.erasure.erase.SCRUB_SECONDS", 0.1)
     space = open_space(notes_space("scope: user"))
     remember(space, "zqu", context=SEVEN)
     export = threads.submit(space.store.export, StalledOutput(gate))

@@ -7,7 +7,7 @@ import pytest
 from starlette.testclient import TestClient
 
 from spacekit import RefusedError, Space, StoreError
-from spacekit.runtime.admin.upkeep import Upkeep
+from spacekit.admin.store_admin import StoreAdmin
 from spacekit.ui.access import links_for
 from spacekit.ui.app import application
 from spacekit.ui.wording import for_the_page
@@ -144,7 +144,7 @@ def test_a_store_that_fails_during_a_request_gives_advice(space, monkeypatch):
         raise StoreError("The store went away.", "Start it.")
 
     client = client_of(space)
-    monkeypatch.setattr(Upkeep, "instances", gone)
+    monkeypatch.setattr(StoreAdmin, "instances", gone)
     assert (page := client.get("/runs")).status_code == 503 and "Start it." in page.text
     for page in map(client.get, ("/", "/agents/a", "/memories/notes")):
         assert page.status_code == 200 and "Start it." in page.text

@@ -1,18 +1,18 @@
 """The texts that `add` took from clients' files: whether they may go, and what comes back."""
 
+import json
 from collections.abc import Callable, Iterable
 from functools import cached_property
 
 from spacekit.authoring.clients.generated import Bound, without_import_of_shared_file
+from spacekit.authoring.clients.globs import below
 from spacekit.authoring.clients.marks import inert
-from spacekit.authoring.clients.nested_rules import is_same_rule
-from spacekit.authoring.clients.project import Project
-from spacekit.authoring.clients.record import Added, Record
-from spacekit.authoring.clients.rule_files import place_of_rule
-from spacekit.authoring.git_ignored import ignored_among
-from spacekit.authoring.header_scope import meaning_of
+from spacekit.authoring.clients.project import Added, ClientsRecord, Project, place_of_rule
+from spacekit.authoring.edit.foreign_headers import HeaderScope, entries_of, meaning_of, repaired
+from spacekit.core.files import encode_like
+from spacekit.core.text import lines_of
 from spacekit.definitions.canvas import Canvas, by_any_name
-from spacekit.definitions.catalog import Catalog
+from spacekit.definitions.catalog import Catalog, parse_memory
 from spacekit.definitions.clients import (
     CLAUDE_RULE,
     CLIENTS,
@@ -20,15 +20,52 @@ from spacekit.definitions.clients import (
     SHARED_FILE,
     Client,
 )
-from spacekit.definitions.document import decode
-from spacekit.text import lines_of
+from spacekit.definitions.document import HANDLER, decode
+from spacekit.definitions.globs import HEADER_KEYS
+from spacekit.definitions.names import MEMORY
+from spacekit.definitions.settings import fold
+from spacekit.definitions.sources.repository import ignored_among
+
+# A client's rule from a subfolder, as a memory that keeps to that folder.
+
+
+_SCOPE_KEYS = {*map(fold, (*HEADER_KEYS, "alwaysApply"))}
+
+
+def named_for(folder: str, name: str) -> str:
+    """`web/AGENTS` for `AGENTS`. A name from adding a whole folder has that already."""
+    start = "/".join(part.lstrip(".") for part in folder.split("/"))
+    return name if f"/{start.rpartition('/')[2]}/" in f"/{name}" else f"{start}/{name}"
+
+
+def with_header_for_folder(name: str, data: bytes, folder: str) -> bytes:
+    """Its globs then start from the project's top. One that applies only on request stays so."""
+    file = parse_memory(name, data)
+    if not file.draft or (scope := HeaderScope.of(file)).on_request:
+        return data
+    header, body = HANDLER.split(text) if HANDLER.detect(text := decode(data)) else ("", text)
+    others = (one for one in entries_of(header) if fold(one.partition(":")[0]) not in _SCOPE_KEYS)
+    paths = json.dumps([below(folder, glob) for glob in scope.globs or ["**"]], ensure_ascii=False)
+    lines = "".join(f"{one.strip()}\n" for one in others if one.strip())
+    return encode_like(data, f"---\n{lines}paths: {paths}\n---\n{body}")
+
+
+def is_same_rule(rule: Bound, text: str, folder: str) -> bool:
+    """Whether adding this text from a file in `folder` would give that seed, for those paths."""
+    name, (data, _) = rule.memory.name, repaired(MEMORY, text.encode(), False)
+    file = parse_memory(name, with_header_for_folder(name, data, folder))
+    has_seed = file.draft and file.draft.seed.strip() == rule.memory.seed.strip()
+    return bool(has_seed and set(HeaderScope.of(file).globs) == set(rule.read.paths))
+
+
+# The texts that `add` took from clients' files: whether they may go, and what comes back.
 
 
 class AddedTexts:
     """It keeps `record` up to date. `read` names the memories that the clients get."""
 
     def __init__(
-        self, catalog: Catalog, project: Project, record: Record, read: Iterable[str]
+        self, catalog: Catalog, project: Project, record: ClientsRecord, read: Iterable[str]
     ) -> None:
         self._catalog, self._project, self._record = catalog, project, record
         self._read = {name: catalog.parse_memory(name) for name in read}

@@ -6,10 +6,11 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from spacekit.authoring.clients.glob_dialects import for_client
-from spacekit.authoring.clients.marks import Part, inert, source_line
+from spacekit.authoring.clients.globs import for_client
+from spacekit.authoring.clients.marks import MarkedText, inert, source_line
 from spacekit.authoring.clients.project import Project
-from spacekit.authoring.header_repair import entries_of
+from spacekit.authoring.edit.foreign_headers import entries_of
+from spacekit.core.text import backticks_for, lines_of, one_line
 from spacekit.definitions.agent import Agent, Read
 from spacekit.definitions.clients import SHARED_FILE, Client
 from spacekit.definitions.document import HANDLER, decode
@@ -19,7 +20,6 @@ from spacekit.definitions.memory import KEYS as MEMORY_KEYS
 from spacekit.definitions.memory import Memory
 from spacekit.definitions.names import MEMORY, SPACE_FILE
 from spacekit.definitions.settings import fold
-from spacekit.text import backticks_for, lines_of, one_line
 
 _IMPORT = re.compile(rf"(?m)^ {{0,3}}@(\./)?{re.escape(SHARED_FILE)}\s*$")
 _CODE_OR_MENTION = re.compile(r"(?s)```.*?```|`[^`\n]*`|(?<!\S)@(?![/~])(\S*[\w/])")
@@ -55,7 +55,7 @@ def imports_shared_file(text: str) -> bool:
 
 def shared_parts(
     project: Project, agent: Agent, bound: Sequence[Bound], clients: Sequence[Client]
-) -> list[Part]:
+) -> list[MarkedText]:
     """A text that two files have, as `CLAUDE.md` and `AGENTS.md` often do, comes once.
 
     An empty source has a part too, so that the first texts of two branches do not meet in a merge.
@@ -63,9 +63,9 @@ def shared_parts(
     texts = [(agent.path, agent.instructions)]
     texts += [(m.path, m.seed) for read, m, _ in bound if read.is_whole and not read.paths]
     texts.append((SPACE_FILE, "\n".join(_lists(project, agent, bound, clients))))
-    parts: dict[str, Part] = {}
+    parts: dict[str, MarkedText] = {}
     for path, text in texts:
-        part = Part(project.in_space(path), inert(without_import_of_shared_file(text)))
+        part = MarkedText(project.in_space(path), inert(without_import_of_shared_file(text)))
         parts.setdefault(part.digest, part)
     return list(parts.values())
 
@@ -98,7 +98,7 @@ def _code(text: str) -> str:
     return f"`{text}`" if ticks == "`" else f"{ticks} {text} {ticks}"
 
 
-def rule_for(client: Client, project: Project, one: Bound, is_own: bool) -> Part:
+def rule_for(client: Client, project: Project, one: Bound, is_own: bool) -> MarkedText:
     """In the client's own form. `is_own` says that it came from this client."""
     globs, description = for_client(client, one.read.paths), one.memory.description
     lines = [f"description: {_quoted(description)}"] if description else []
@@ -110,10 +110,12 @@ def rule_for(client: Client, project: Project, one: Bound, is_own: bool) -> Part
         lines.append(f"applyTo: {_quoted(','.join(globs))}")
     lines += _other_settings(one.data) if is_own else ()
     header = "".join(f"{line}\n" for line in ("---", *lines, "---"))
-    return Part(project.in_space(one.memory.path), inert(one.memory.seed), header)
+    return MarkedText(project.in_space(one.memory.path), inert(one.memory.seed), header)
 
 
-def claude_rule(project: Project, parts: Sequence[Part], origins: Mapping[str, str]) -> Part:
+def claude_rule(
+    project: Project, parts: Sequence[MarkedText], origins: Mapping[str, str]
+) -> MarkedText:
     """These parts of the shared file, for `CLAUDE_RULE`.
 
     `origins` has the file that a source was added from, which is where its imports start.
@@ -122,7 +124,7 @@ def claude_rule(project: Project, parts: Sequence[Part], origins: Mapping[str, s
         source_line(part) + _with_imports_moved(project, part.text, origins.get(part.source, ""))
         for part in parts
     )
-    return Part(project.in_space(f"{MEMORY.folder}/"), "\n".join(texts), _ONLY_FOR_CLAUDE)
+    return MarkedText(project.in_space(f"{MEMORY.folder}/"), "\n".join(texts), _ONLY_FOR_CLAUDE)
 
 
 def _with_imports_moved(project: Project, text: str, origin: str) -> str:

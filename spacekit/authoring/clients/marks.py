@@ -11,11 +11,11 @@ from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from spacekit.core.errors import RefusedError
+from spacekit.core.text import digest, lines_of
 from spacekit.definitions.document import split
 from spacekit.definitions.findings import FileError
-from spacekit.definitions.nodes import Node
-from spacekit.errors import RefusedError
-from spacekit.text import digest, lines_of
+from spacekit.definitions.yaml_nodes import Node
 
 _ADVICE = "Generated. Edit the source, and run `spacekit sync`."
 _END = "<!-- spacekit:end -->"
@@ -24,7 +24,7 @@ _BEGIN = re.compile(r"<!-- spacekit:begin space=(\S+) .*-->\s*")
 _PART = re.compile(r"<!-- spacekit:(part|rule) source=(\S+) (?:digest=([0-9a-f]{8}) )?.*?-->\s*")
 
 
-class Part(NamedTuple):
+class MarkedText(NamedTuple):
     source: str
     """The path of a file, from the project's top."""
     text: str
@@ -51,12 +51,12 @@ class SharedFile(NamedTuple):
 
     before: list[str]
     after: list[str]
-    parts: list[Part] | None = None
+    parts: list[MarkedText] | None = None
     """Those of its block, if it has one."""
     space: str | None = None
 
 
-def block_text(space: str, parts: Iterable[Part]) -> str:
+def block_text(space: str, parts: Iterable[MarkedText]) -> str:
     begin = f"<!-- spacekit:begin space={_quoted(space)} {_ADVICE} -->\n"
     texts = (
         f"\n<!-- spacekit:part source={_quoted(one.source)} -->\n\n{one.text}" for one in parts
@@ -64,13 +64,13 @@ def block_text(space: str, parts: Iterable[Part]) -> str:
     return f"{begin}{_unformatted(''.join(texts))}{_END}\n"
 
 
-def rule_text(rule: Part) -> str:
+def rule_text(rule: MarkedText) -> str:
     """The mark stands below the header, since a client looks for that on the first line."""
     mark = f"<!-- spacekit:rule source={_quoted(rule.source)} {_ADVICE} -->\n"
     return f"{rule.header}\n{mark}{_unformatted(rule.text)}"
 
 
-def source_line(part: Part) -> str:
+def source_line(part: MarkedText) -> str:
     """For a rule that is made of several texts. It is no mark, and keeps them apart in a merge."""
     return f"<!-- From {_quoted(part.source)} -->\n\n"
 
@@ -80,14 +80,14 @@ def inert(text: str) -> str:
     return re.sub(r"(?m)^(?=<!-- spacekit:)", " ", text)
 
 
-def read_rule(text: str) -> Part | None:
+def read_rule(text: str) -> MarkedText | None:
     """None for a file that `sync` did not write."""
     lines = lines_of(text) if "<!-- spacekit:rule " in text else []
     for number, line in enumerate(lines):
         if (mark := _PART.fullmatch(line)) and mark[1] == "rule":
             header, body = "".join(lines[:number]), _without_guard(lines[number + 1 :])
             above = header.rpartition("---\n")[2] if not mark[3] else ""
-            return Part(
+            return MarkedText(
                 unquote(mark[2]), above + "".join(body), header.removesuffix(above), mark[3]
             )
     return None
@@ -124,7 +124,7 @@ def without_generated(path: str, data: bytes) -> bytes:
     return "".join(before + after).encode(errors="surrogateescape")
 
 
-def _parts(lines: Iterable[str]) -> list[Part]:
+def _parts(lines: Iterable[str]) -> list[MarkedText]:
     """Text above the first mark is a part with no source."""
     found: list[tuple[str, str | None, list[str]]] = [("", None, [])]
     for line in lines:
@@ -132,7 +132,7 @@ def _parts(lines: Iterable[str]) -> list[Part]:
             found.append((unquote(mark[2]), mark[3], []))
         else:
             found[-1][2].append(line)
-    parts = (Part(source, "".join(text), "", stated) for source, stated, text in found)
+    parts = (MarkedText(source, "".join(text), "", stated) for source, stated, text in found)
     return [part for part in parts if part.source or part.text.strip()]
 
 

@@ -2,20 +2,26 @@
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 
-from spacekit.authoring import changes
-from spacekit.authoring.changes import FileChange
-from spacekit.authoring.files import encode_like
-from spacekit.definitions.clients import INSTRUCTION_FILES, Client
+import msgspec
+from msgspec import Struct
+
+from spacekit.authoring.edit import changes
+from spacekit.authoring.edit.changes import FileChange
+from spacekit.core.errors import RefusedError, SpacekitError
+from spacekit.core.files import encode_like
+from spacekit.core.text import digest
+from spacekit.definitions.clients import CLIENTS, INSTRUCTION_FILES, SHARED_FILE, Client
 from spacekit.definitions.document import decode
 from spacekit.definitions.findings import DefinitionError, FileError
-from spacekit.definitions.sources.folder import FolderSource, project_of
+from spacekit.definitions.sources.folder import FolderSource
 from spacekit.definitions.sources.repository import Repository
-from spacekit.errors import RefusedError, SpacekitError
+from spacekit.definitions.sources.worktrees import project_of
 
 _CLIENTS_PATHS = (
     *INSTRUCTION_FILES,
@@ -155,3 +161,120 @@ class Project:
             with suppress(OSError):  # Up to the first folder that is not empty.
                 for folder in Path(path).parents[:-1]:
                     (self.top / folder).rmdir()
+
+
+# `spacekit.clients.json`: what `sync` may replace, and what `uninstall` must put back.
+#
+# It is committed, so that a colleague's clone knows the same. A Space with neither has no file.
+
+
+RECORD_FILE = "spacekit.clients.json"
+_FORMAT = 1
+
+
+class Added(Struct, omit_defaults=True):
+    """A text that `add` took from a client's file."""
+
+    path: str
+    memory: str
+    lines: int
+    characters: int
+    digest: str
+    replaced: bool = False
+    """Whether `sync` has taken the text out of that file."""
+
+    @classmethod
+    def of(cls, path: str, memory: str, lines: Sequence[str]) -> "Added":
+        bare = _without_ends(lines)
+        return cls(path, memory, len(bare), sum(map(len, bare)), _digest(bare))
+
+    def is_all_of(self, lines: Sequence[str]) -> bool:
+        return len(lines) == self.lines and bool(self.find(lines))
+
+    def find(self, lines: Sequence[str]) -> slice | None:
+        """Where the text stands unchanged among these lines."""
+        bare = _without_ends(lines)
+        before = [0, *accumulate(map(len, bare))]
+        for start in range(len(bare) - self.lines + 1):
+            end = start + self.lines
+            is_as_long = before[end] - before[start] == self.characters
+            if is_as_long and _digest(bare[start:end]) == self.digest:
+                return slice(start, end)
+        return None
+
+
+class ClientsRecord(Struct, omit_defaults=True):
+    format: int
+    added: list[Added] = []
+    was_empty: dict[str, str] = {}
+    """The files, and the lists and objects in them, that were there but empty, with their text."""
+
+    @classmethod
+    def read(cls, project: Project) -> "ClientsRecord":
+        path = project.in_space(RECORD_FILE)
+        if (text := project.text(path)) is None:
+            return cls(_FORMAT)
+        try:
+            record = msgspec.json.decode(text, type=cls)
+        except msgspec.DecodeError as error:
+            raise RefusedError(
+                f"{path} is damaged: {error}.",
+                "Restore it from git. After a merge, keep the items of both sides.",
+            ) from None
+        if record.format != _FORMAT:
+            raise RefusedError(f"{path} was written by a newer spacekit.", "Upgrade spacekit.")
+        return record
+
+    def save(self, project: Project) -> None:
+        self.added.sort(key=lambda one: (one.path, one.memory))
+        if self == ClientsRecord.read(project):  # A formatter may have laid it out in its own way.
+            return
+        text = msgspec.json.format(msgspec.json.encode(self, order="deterministic"), indent=2)
+        is_needed = self.added or self.was_empty
+        project.set_text(project.in_space(RECORD_FILE), f"{text.decode()}\n" if is_needed else None)
+
+    def note(self, added: Added) -> None:
+        same = added.path, added.memory
+        self.added = [*(one for one in self.added if (one.path, one.memory) != same), added]
+
+
+def _without_ends(lines: Sequence[str]) -> list[str]:
+    return [line.rstrip("\r\n") for line in lines]
+
+
+def _digest(lines: Sequence[str]) -> str:
+    return digest("\n".join(lines))[:16]
+
+
+# The rule files that a project has, at its top and in its folders.
+
+
+_FOLDERS = [one.rules_folder for one in CLIENTS.values() if one.rules_folder]
+
+
+def place_of_rule(path: str) -> tuple[str, str] | None:
+    """For a client's file: the folder that it is for, and its path from there."""
+    parts = path.split("/")
+    for depth in range(len(parts)):
+        if any(one.owns(rest := "/".join(parts[depth:])) for one in CLIENTS.values()):
+            return "/".join(parts[:depth]), rest
+    return None
+
+
+def rule_files_in(space: Path) -> list[str]:
+    """From the project's top. The Space need not exist yet."""
+    project = Project(space)
+    found = [path for path in INSTRUCTION_FILES if (project.top / path).exists()]
+    found += [path for client in CLIENTS.values() for path in project.rules_of(client)]
+    below = [*(f"*/{path}" for path in INSTRUCTION_FILES), *(f"*/{one}/*" for one in _FOLDERS)]
+    return list(dict.fromkeys([*found, *filter(place_of_rule, project.tracked(*below))]))
+
+
+def clients_with(rule_files: list[str]) -> list[str]:
+    """The clients that these files are for. `AGENTS.md` stands for Codex."""
+    names = {place[1] for place in map(place_of_rule, rule_files) if place}
+    return [
+        name
+        for name, client in CLIENTS.items()
+        if any(client.owns(one) and (one != SHARED_FILE or name == "codex") for one in names)
+    ]

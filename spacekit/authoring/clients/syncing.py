@@ -8,10 +8,16 @@ from typing import NamedTuple
 from spacekit.authoring.clients import generated
 from spacekit.authoring.clients.added_texts import AddedTexts
 from spacekit.authoring.clients.generated import Bound, imports_shared_file
-from spacekit.authoring.clients.marks import Part, read_rule, rule_text
-from spacekit.authoring.clients.project import Project
-from spacekit.authoring.clients.record import Record
-from spacekit.authoring.clients.shared_file import SharedFileEditor
+from spacekit.authoring.clients.marks import (
+    MarkedText,
+    block_text,
+    read_rule,
+    read_shared,
+    rule_text,
+)
+from spacekit.authoring.clients.project import Added, ClientsRecord, Project
+from spacekit.core.errors import RefusedError
+from spacekit.core.text import digest, lines_of
 from spacekit.definitions.agent import Agent
 from spacekit.definitions.catalog import Catalog
 from spacekit.definitions.clients import (
@@ -25,8 +31,78 @@ from spacekit.definitions.findings import DefinitionError
 from spacekit.definitions.names import MEMORY, SPACE_FILE
 from spacekit.definitions.sources.folder import is_space
 from spacekit.definitions.space_file import ClientSettings
-from spacekit.errors import RefusedError
-from spacekit.text import digest, lines_of
+
+# Change the block of a file that people write too. Every other line keeps its bytes.
+
+
+_BOM = "\ufeff"
+
+
+class SharedFileEditor:
+    def __init__(self, project: Project, path: str) -> None:
+        project.text(path)  # Refuses what is not text.
+        self._project, self._path = project, path
+        text = (project.data(path) or b"").decode()
+        self._bom = _BOM if text.startswith(_BOM) else ""
+        self._line_end = end[0] if (end := re.search(r"\r\n?|\n", text)) else "\n"
+        self._before, self._after, self.parts, self.space = read_shared(
+            path, text[len(self._bom) :]
+        )
+        self._has_place = self.parts is not None
+        """Whether a block has its place, between `_before` and `_after`.
+
+        One that has none goes at the end, after a line end of its own that goes with it again.
+        """
+
+    @property
+    def own_text(self) -> str:
+        """What people wrote."""
+        return "".join(self._before + self._after)
+
+    def take_out(self, added: Added) -> bool:
+        """Remove a text, if it is there unchanged. A first block will take its place."""
+        for lines in (self._before, self._after):
+            if found := added.find(lines):
+                if not self._has_place:
+                    self._after[:0] = lines[found.stop :]
+                    found, self._has_place = slice(found.start, None), True
+                del lines[found]
+                if not "".join(lines).strip() and self.parts is not None:
+                    lines.clear()
+                return True
+        return False
+
+    def put_back(self, text: str) -> None:
+        """In the block's place, unless it is there already."""
+        lines = lines_of(text.removeprefix(_BOM))
+        if Added.of(self._path, "", lines).find(self._before + self._after):
+            return
+        if self._after and lines and not lines[-1].endswith(("\r", "\n")):
+            lines[-1] += self._line_end
+        if self._before and not self._before[-1].endswith(("\r", "\n")):
+            self._before[-1] += self._line_end
+        self._before += lines
+        self._has_place = False
+
+    def save(self, parts: Sequence[MarkedText], keep_if_empty: bool) -> None:
+        """With no `parts`, the block goes."""
+        before, after = "".join(self._before), "".join(self._after)
+        if parts:
+            if before and not self._has_place:
+                before += self._line_end
+            block = block_text(self._project.space, parts).replace("\n", self._line_end)
+            text = before + block + after
+        elif self._has_place and self.parts is not None:
+            is_gap = not after or before.endswith(self._line_end * 2)
+            text = (before.removesuffix(self._line_end) if is_gap else before) + after
+        else:
+            text = before + after
+        is_kept = text or keep_if_empty
+        self._project.set_data(self._path, (self._bom + text).encode() if is_kept else None)
+
+
+# Plan the clients' instruction files, as they follow from the Space and its `[clients]`.
+
 
 _CLAUDE = CLIENTS["claude"]
 _MOVED = "What this file said is now in the Space, and is loaded from other files.\n"
@@ -35,20 +111,20 @@ _MOVED = "What this file said is now in the Space, and is loaded from other file
 class SyncPlan(NamedTuple):
     clients: list[Client]
     bound: list[Bound]
-    texts: list[Part]
+    texts: list[MarkedText]
     """All that is generated."""
-    replaced: list[tuple[str, Part]]
+    replaced: list[tuple[str, MarkedText]]
     """The generated texts that change or go, each with its file."""
     warnings: list[str]
 
-    def replace(self, path: str, found: Sequence[Part], wanted: Sequence[Part]) -> None:
+    def replace(self, path: str, found: Sequence[MarkedText], wanted: Sequence[MarkedText]) -> None:
         self.texts.extend(wanted)
         digests = {part.digest for part in wanted}
         self.replaced.extend((path, part) for part in found if part.digest not in digests)
 
 
 def plan_sync(
-    catalog: Catalog, project: Project, record: Record, settings: ClientSettings | None
+    catalog: Catalog, project: Project, record: ClientsRecord, settings: ClientSettings | None
 ) -> SyncPlan:
     """This changes `project` and `record`, and writes nothing."""
     plan = SyncPlan([CLIENTS[name] for name in settings.use] if settings else [], [], [], [], [])
@@ -88,10 +164,10 @@ class _InstructionFiles:
     def __init__(
         self,
         project: Project,
-        record: Record,
+        record: ClientsRecord,
         added: AddedTexts,
         plan: SyncPlan,
-        shared: list[Part],
+        shared: list[MarkedText],
     ) -> None:
         self._project, self._was_empty, self._added = project, record.was_empty, added
         self._plan, self._shared = plan, shared
@@ -140,7 +216,7 @@ class _InstructionFiles:
                 one.replaced = file.take_out(one)
         parts = self._shared if path == SHARED_FILE else self._import(path, file, had_import)
         if not parts and any(one.replaced for one in added):
-            parts = [Part(self._project.in_space(SPACE_FILE), _MOVED)]
+            parts = [MarkedText(self._project.in_space(SPACE_FILE), _MOVED)]
         self._save(file, path, parts)
 
     def _restore(self, file: SharedFileEditor, paths: list[str]) -> None:
@@ -149,13 +225,13 @@ class _InstructionFiles:
                 file.put_back(data.decode())
         self._save(file, paths[0], [])
 
-    def _save(self, file: SharedFileEditor, path: str, parts: list[Part]) -> None:
+    def _save(self, file: SharedFileEditor, path: str, parts: list[MarkedText]) -> None:
         self._plan.replace(path, file.parts or (), parts)
         file.save(parts, keep_if_empty=path in self._was_empty)
         if not parts:
             self._was_empty.pop(path, None)
 
-    def _import(self, path: str, file: SharedFileEditor, had_import: bool) -> list[Part]:
+    def _import(self, path: str, file: SharedFileEditor, had_import: bool) -> list[MarkedText]:
         if imports_shared_file(file.own_text):
             return []
         if path in _CLAUDE.own_files:
@@ -163,7 +239,7 @@ class _InstructionFiles:
             line = f"@{'../' * path.count('/')}{SHARED_FILE}" if is_wanted else None
         else:
             line = next((one.import_line for one in self._plan.clients if one.owns(path)), None)
-        return [Part(self._project.in_space(SPACE_FILE), f"{line}\n")] if line else []
+        return [MarkedText(self._project.in_space(SPACE_FILE), f"{line}\n")] if line else []
 
     def _claude_needs_import(self, path: str, file: SharedFileEditor, had_import: bool) -> bool:
         """Without a file of its own, Claude Code reads the shared file, and from any folder."""
@@ -182,7 +258,7 @@ class _Rules:
     def __init__(self, project: Project, added: AddedTexts, plan: SyncPlan, client: Client) -> None:
         self._project, self._added, self._plan, self._client = project, added, plan, client
 
-    def plan(self, shared: list[Part], claude_reads_shared_file: bool) -> None:
+    def plan(self, shared: list[MarkedText], claude_reads_shared_file: bool) -> None:
         found, in_use = self._generated(), self._client in self._plan.clients
         if in_use:
             self._delete_originals()
@@ -194,13 +270,15 @@ class _Rules:
         if not in_use:
             self._restore_originals()
 
-    def _for_all_paths(self, shared: list[Part], reads_shared_file: bool) -> dict[str, Part]:
+    def _for_all_paths(
+        self, shared: list[MarkedText], reads_shared_file: bool
+    ) -> dict[str, MarkedText]:
         project, added = self._project, self._added.from_files(_CLAUDE.owns)
         origins = {project.in_space(MEMORY.path(one.memory)): one.path for one in added}
         parts = self._taken_from_claude(shared) if reads_shared_file else shared
         return {CLAUDE_RULE: generated.claude_rule(project, parts, origins)} if parts else {}
 
-    def _taken_from_claude(self, shared: list[Part]) -> list[Part]:
+    def _taken_from_claude(self, shared: list[MarkedText]) -> list[MarkedText]:
         """It had these from any folder, and there are some from which it misses the shared file."""
         project, target = self._project, self._project.target(SHARED_FILE)
         if any(
@@ -211,7 +289,7 @@ class _Rules:
         texts = {self._added.seed_of(one) for one in taken if one.replaced}
         return [part for part in shared if part.text.strip() in texts - {""}]
 
-    def _generated(self) -> dict[str, Part]:
+    def _generated(self) -> dict[str, MarkedText]:
         project, found = self._project, {}
         for path in project.rules_of(self._client):
             rule = (
@@ -239,7 +317,7 @@ class _Rules:
             if one.replaced and self._project.data(one.path) is None:
                 self._project.set_data(one.path, self._added.give_back(one))
 
-    def _wanted(self, found: Collection[str]) -> dict[str, Part]:
+    def _wanted(self, found: Collection[str]) -> dict[str, MarkedText]:
         """The rule for each path. A rule that was added goes where its file was."""
         project, client, wanted = self._project, self._client, {}
         places = {
@@ -254,7 +332,7 @@ class _Rules:
                 wanted[place or usual] = generated.rule_for(client, project, rule, bool(place))
         return wanted
 
-    def _plan_file(self, path: str, found: Part | None, wanted: Part | None) -> None:
+    def _plan_file(self, path: str, found: MarkedText | None, wanted: MarkedText | None) -> None:
         self._plan.replace(path, [found] if found else [], [wanted] if wanted else [])
         if not found and self._project.data(path) is not None:
             raise RefusedError(
@@ -266,7 +344,7 @@ class _Rules:
             self._project.set_text(path, wanted and rule_text(wanted))
 
 
-def _same(one: Part, other: Part) -> bool:
+def _same(one: MarkedText, other: MarkedText) -> bool:
     return (one.source, one.digest) == (other.source, other.digest)
 
 

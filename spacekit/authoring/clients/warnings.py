@@ -4,17 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from spacekit.authoring.clients.configuration import CODEX_BYTES_KEY, CODEX_FILE, installed_agents
 from spacekit.authoring.clients.generated import imports_shared_file
-from spacekit.authoring.clients.marks import Part, read_rule, read_shared
-from spacekit.authoring.clients.project import Project
-from spacekit.authoring.clients.record import Record
-from spacekit.authoring.clients.rule_files import place_of_rule
+from spacekit.authoring.clients.marks import MarkedText, read_rule, read_shared
+from spacekit.authoring.clients.project import ClientsRecord, Project, place_of_rule
+from spacekit.authoring.clients.settings import CODEX_BYTES_KEY, CODEX_FILE, installed_agents
 from spacekit.authoring.clients.syncing import SyncPlan
+from spacekit.core.text import count, listed
 from spacekit.definitions.clients import CLAUDE_RULE, CLIENTS, INSTRUCTION_FILES, SHARED_FILE
 from spacekit.definitions.names import MEMORY, SPACE_FILE
 from spacekit.definitions.space_file import ClientSettings
-from spacekit.text import count, listed
 
 _CODEX_BYTES = 32 * 1024
 _CODEX_OVERRIDE = "AGENTS.override.md"
@@ -52,7 +50,7 @@ def sync_warnings(project: Project, plan: SyncPlan) -> Iterator[str]:
         )
 
 
-def out_of_step(project: Project, record: Record, settings: ClientSettings) -> Iterator[str]:
+def out_of_step(project: Project, record: ClientsRecord, settings: ClientSettings) -> Iterator[str]:
     """Clients whose server and hooks are for another `[clients]`. `sync` does not write those."""
     for name, agent in installed_agents(project, record).items():
         title = CLIENTS[name].title
@@ -71,11 +69,11 @@ def ignored_by_git(project: Project) -> Iterator[str]:
         yield f"git ignores {listed(found, _MOST_NAMED)}, so a colleague's clone will lack that."
 
 
-def lost_rules(project: Project, record: Record, plan: SyncPlan) -> Iterator[str]:
+def lost_rules(project: Project, record: ClientsRecord, plan: SyncPlan) -> Iterator[str]:
     """For `uninstall`: the sources of what goes from the clients' files, and came from none."""
     origins = {project.in_space(MEMORY.path(added.memory)): added.path for added in record.added}
 
-    def is_kept(part: Part) -> bool:
+    def is_kept(part: MarkedText) -> bool:
         """A file at the top comes back with its memory's text. One in a subfolder never changed."""
         if not (path := origins.get(part.source)):
             return not part.text.strip()

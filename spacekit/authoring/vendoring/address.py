@@ -5,10 +5,10 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from spacekit import credentials
-from spacekit.definitions.sources.folder import work_tree_top
+from spacekit.core import credentials
+from spacekit.core.errors import RefusedError
+from spacekit.definitions.sources.worktrees import work_tree_top
 from spacekit.definitions.space_file import Pin
-from spacekit.errors import RefusedError
 
 PROTOCOLS = ("https", "ssh", "http", "git", "file")
 
@@ -21,13 +21,13 @@ _LOGIN = re.compile(r"https?://.*[@?#]|(?!file:)(\w+://)?+[^/:]*:(?!//)[^/]*@", 
 _REF = re.compile(r"(?!.*\.\.|.*@\{)[^-+\s:^~?*\[\\][^\s:^~?*\[\\]{0,255}")
 
 
-class Address(NamedTuple):
+class SourceAddress(NamedTuple):
     source: str
     ref: str | None = None
     path: str | None = None
 
     @classmethod
-    def of(cls, pin: Pin) -> "Address":
+    def of(cls, pin: Pin) -> "SourceAddress":
         return cls(pin.source, pin.ref, pin.path)
 
     @property
@@ -66,9 +66,9 @@ class Address(NamedTuple):
             )
 
 
-def address_to_pin(space: Path, source: str, ref: str | None, path: str | None) -> Address:
+def address_to_pin(space: Path, source: str, ref: str | None, path: str | None) -> SourceAddress:
     """A folder is looked for from the Space, then from here, and is written from the Space."""
-    address = Address(source, ref, path)
+    address = SourceAddress(source, ref, path)
     address.check()
     if address.is_url:
         return address

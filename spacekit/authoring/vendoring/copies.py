@@ -1,14 +1,16 @@
 """The memories that a Space holds for a pin, and their digest."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 
-from spacekit.definitions.document import decode
+from spacekit.core.errors import RefusedError
+from spacekit.core.text import digest
+from spacekit.definitions.catalog import parse_memory
+from spacekit.definitions.document import HANDLER, decode
 from spacekit.definitions.findings import FileError
 from spacekit.definitions.names import MEMORY, SPACE_FILE
 from spacekit.definitions.sources.source import Source
 from spacekit.definitions.space_file import read_space_file
-from spacekit.errors import RefusedError
-from spacekit.text import digest
 
 Texts = Mapping[str, str]
 """Whole memory files by their path in the Space, decoded so that line ends do not count."""
@@ -58,3 +60,45 @@ def require_own(source: Source, paths: Iterable[str]) -> None:
                 f"Make the change in the source, then run `spacekit vendor update {pin}`. To drop "
                 f"the whole copy, run `spacekit vendor remove {pin}`.",
             )
+
+
+# Turn the memories of a source into the files of a copy.
+
+
+def own_paths(source: Source) -> list[str]:
+    """What is in memory/, less the source's own copies: two Spaces may then copy each other."""
+    pins = read_space_file(source).pins
+    return [p for p in source.paths() if p.split("/")[0] == MEMORY.folder and not pin_of(p, pins)]
+
+
+def copy_of(source: Source, pin: str) -> Texts:
+    return {
+        folder_of(pin) + path.partition("/")[2]: _renamed_within(pin, name, text_of(source, path))
+        for path in own_paths(source)
+        if (name := MEMORY.name_of(path))
+    }
+
+
+def _renamed_within(pin: str, name: str, text: str) -> str:
+    """Put the prefix on `renamed_from`, or it would claim the entries of the Space's own memory."""
+    if not (earlier := _earlier_names(name, text)):
+        return text
+    from spacekit.authoring.edit.yaml_text import UneditableError, YamlText
+
+    wanted = [f"{pin}/{old}" for old in earlier]
+    start, end, _ = HANDLER.span(text)
+    with suppress(UneditableError):
+        header = YamlText(text[start:end])
+        header.set(("renamed_from",), wanted)
+        changed = text[:start] + header.text + text[end:]
+        if _earlier_names(name, changed) == wanted:
+            return changed
+    raise RefusedError(
+        f"'renamed_from' in the source's {MEMORY.path(name)} cannot take the prefix '{pin}/'.",
+        "Write it there as a plain list of short names, with no YAML anchor or merge key.",
+    )
+
+
+def _earlier_names(name: str, text: str) -> list[str]:
+    memory = parse_memory(name, text.encode()).draft
+    return list(memory.renamed_from) if memory else []

@@ -5,23 +5,23 @@ from contextlib import closing
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from spacekit.authoring.vendoring.address import Address, in_one_repository
+from spacekit.authoring.vendoring.address import SourceAddress, in_one_repository
 from spacekit.authoring.vendoring.copies import (
     Texts,
+    copy_of,
     differing,
     digest_of,
     folder_of,
     pin_of,
     read_copy,
 )
-from spacekit.authoring.vendoring.seeds import copy_of
+from spacekit.core.errors import RefusedError, SpacekitError
+from spacekit.core.text import listed
 from spacekit.definitions.findings import Finding
 from spacekit.definitions.names import SPACE_FILE
 from spacekit.definitions.sources.folder import FolderSource
 from spacekit.definitions.sources.source import Source
 from spacekit.definitions.space_file import Pin
-from spacekit.errors import RefusedError, SpacekitError
-from spacekit.text import listed
 
 
 class Damage(NamedTuple):
@@ -35,7 +35,7 @@ def vendor_findings(source: Source, pins: Mapping[str, Pin]) -> list[Finding]:
     found = []
     for pin in pins.values():
         try:
-            Address.of(pin).check()
+            SourceAddress.of(pin).check()
         except RefusedError as error:
             found.append(_finding(pin, "bad-setting", error.message, error.help))
             continue
@@ -79,7 +79,7 @@ def latest_nearby(source: Source, pin: Pin) -> Texts | None:
 
     That folder is read as the Space is: from the disk, the index or the same commit.
     """
-    source, address = source.underlying(), Address.of(pin)
+    source, address = source.underlying(), SourceAddress.of(pin)
     root = getattr(source, "root", None)
     if root is None or address.is_url or address.ref or pin.commit:
         return None

@@ -1,17 +1,21 @@
 """The changes to one Space's copies and pins, worked out and checked before any is written."""
 
 import os
+import secrets
+import shutil
+import signal
+import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from spacekit.authoring import changes
-from spacekit.authoring.changes import FileChange
-from spacekit.authoring.files import encode_like, locked
-from spacekit.authoring.renames import find_renames, stranded
-from spacekit.authoring.toml_edit import with_table
+from spacekit.authoring.diff.renames import find_renames, stranded
+from spacekit.authoring.edit import changes
+from spacekit.authoring.edit.changes import FileChange
+from spacekit.authoring.edit.toml_text import with_table
 from spacekit.authoring.vendoring.copies import Texts, differing, folder_of, read_copy
-from spacekit.authoring.vendoring.writing import remove_if_empty, write_all
+from spacekit.core.errors import RefusedError
+from spacekit.core.files import encode_like, locked, write_atomically
 from spacekit.definitions.canvas import Canvas
 from spacekit.definitions.catalog import Catalog
 from spacekit.definitions.document import decode
@@ -20,7 +24,80 @@ from spacekit.definitions.names import MEMORY, SPACE_FILE
 from spacekit.definitions.sources.folder import FolderSource
 from spacekit.definitions.sources.source import Source
 from spacekit.definitions.space_file import Pin, read_space_file
-from spacekit.errors import RefusedError
+
+# Change files in several folders: all of them, or none.
+
+
+def write_all(files: Mapping[Path, bytes | None]) -> None:
+    """None deletes a file. Old and new content is put beside each first, so only renames remain."""
+    with _signals_held(), ExitStack() as leftovers, ExitStack() as undo:
+        staged = []
+        for path, data in files.items():
+            old, new = _spare_name(path), _spare_name(path)
+            _make_folder(path.parent, leftovers)
+            for spare in (old, new):
+                leftovers.callback(_discard, spare)
+            if data is not None:
+                write_atomically(new, data)
+            if existed := path.exists():
+                shutil.copy2(path, old)
+                if data is not None:
+                    shutil.copymode(path, new)
+            staged.append((path, old if existed else None, None if data is None else new))
+        # Deletions come first: a new name may differ from an old one only in letter case.
+        for path, before, after in sorted(staged, key=lambda one: one[2] is not None):
+            _put(after, path)
+            undo.callback(_put, before, path)
+        undo.pop_all()
+
+
+def _put(content: Path | None, path: Path) -> None:
+    if content is None:
+        path.unlink(missing_ok=True)
+    else:
+        os.replace(content, path)
+
+
+def _spare_name(path: Path) -> Path:
+    return path.with_name(f".spacekit-{secrets.token_hex(8)}.tmp")
+
+
+def _discard(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()
+
+
+def _make_folder(folder: Path, leftovers: ExitStack) -> None:
+    if not folder.is_dir():
+        _make_folder(folder.parent, leftovers)
+        folder.mkdir()
+        leftovers.callback(remove_if_empty, folder)
+
+
+def remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
+
+
+@contextmanager
+def _signals_held() -> Iterator[None]:
+    """Ctrl-C and a request to end take effect after the block."""
+    received: list[int] = []
+    try:
+        with ExitStack() as handlers:
+            if threading.current_thread() is threading.main_thread():
+                for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+                    number = getattr(signal, name, None)
+                    if number and (usual := signal.getsignal(number)) is not None:
+                        handlers.callback(signal.signal, number, usual)
+                        signal.signal(number, lambda arrived, _: received.append(arrived))
+            yield
+    finally:
+        for arrived in dict.fromkeys(received):
+            signal.raise_signal(arrived)
+
+
+# The changes to one Space's copies and pins, worked out and checked before any is written.
 
 
 def valid_pins(source: Source) -> Mapping[str, Pin]:
@@ -31,7 +108,7 @@ def valid_pins(source: Source) -> Mapping[str, Pin]:
     return file.pins
 
 
-class Plan:
+class VendorPlan:
     def __init__(self, folder: FolderSource) -> None:
         self.root, self._folder = folder.root, folder
         self._space_file = changes.current(folder, SPACE_FILE)
@@ -115,14 +192,14 @@ class Plan:
 
 
 @contextmanager
-def planning(folders: Sequence[FolderSource]) -> Iterator[list[Plan]]:
+def planning(folders: Sequence[FolderSource]) -> Iterator[list[VendorPlan]]:
     """A plan for each Space. If the block ends well, all are checked and then written together."""
     by_root = {folder.root: folder for folder in folders}
     try:
         with ExitStack() as locks:
             for root in sorted(by_root):  # In one order, so that two updates cannot deadlock.
                 locks.enter_context(locked(root))
-            plans = [Plan(folder) for folder in by_root.values()]
+            plans = [VendorPlan(folder) for folder in by_root.values()]
             yield plans
             for plan in plans:
                 plan.check()

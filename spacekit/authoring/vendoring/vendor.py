@@ -3,23 +3,102 @@
 import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any, Literal, NamedTuple
 
-from spacekit.authoring.vendoring.address import Address, address_to_pin
+from spacekit.authoring.diff.lines import changed_lines
+from spacekit.authoring.vendoring.address import SourceAddress, address_to_pin
 from spacekit.authoring.vendoring.copies import Texts, differing, digest_of, folder_of, read_copy
 from spacekit.authoring.vendoring.findings import damage_of, latest_nearby
-from spacekit.authoring.vendoring.plan import Plan, planning, valid_pins
-from spacekit.authoring.vendoring.result import Vendored, VendorStatus, changes_between, report
+from spacekit.authoring.vendoring.plan import VendorPlan, planning, valid_pins
 from spacekit.authoring.vendoring.upstream import Offer, Upstreams
-from spacekit.credentials import redact
+from spacekit.core.credentials import redact
+from spacekit.core.errors import NotFoundError, RefusedError, SpacekitError
+from spacekit.core.text import did_you_mean, listed, one_line
 from spacekit.definitions.findings import TOP, FileError
-from spacekit.definitions.names import SPACE_FILE
+from spacekit.definitions.names import MEMORY, SPACE_FILE
 from spacekit.definitions.sources.folder import FolderSource
 from spacekit.definitions.sources.source import Source
 from spacekit.definitions.space_file import Pin, check_pin_name
-from spacekit.errors import NotFoundError, RefusedError, SpacekitError
-from spacekit.text import did_you_mean, listed, one_line
+
+# What the `vendor` commands report.
+
+
+VendorStatus = Literal["added", "updated", "removed", "current", "behind", "edited", "missing"]
+
+
+class CopyChange(NamedTuple):
+    path: str
+    outcome: str
+    """`created`, `changed` or `deleted`."""
+    lines: tuple[str, ...]
+    """The diff, with credentials redacted."""
+
+
+@dataclass(frozen=True)
+class Vendored:
+    """One pin and its copy, as they are after the call."""
+
+    space: Path
+    name: str
+    source: str
+    ref: str | None
+    path: str | None
+    digest: str | None
+    commit: str | None
+    status: VendorStatus
+    memories: tuple[str, ...]
+    changes: tuple[CopyChange, ...] = ()
+    """What was done to the files, or with `check` what an update would do."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def needs_update(self) -> bool:
+        return self.status in ("behind", "edited", "missing")
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "space": str(self.space),
+            "name": self.name,
+            "from": self.source,
+            "ref": self.ref,
+            "path": self.path,
+            "digest": self.digest,
+            "commit": self.commit,
+            "status": self.status,
+            "memories": list(self.memories),
+            "changes": [{**one._asdict(), "lines": list(one.lines)} for one in self.changes],
+            "notes": list(self.notes),
+        }
+
+
+def report(
+    space: Path,
+    pin: Pin,
+    status: VendorStatus,
+    copy: Texts,
+    changes: tuple[CopyChange, ...] = (),
+    notes: tuple[str, ...] = (),
+) -> Vendored:
+    memories = tuple(sorted(filter(None, map(MEMORY.name_of, copy))))
+    pinned = pin.name, pin.source, pin.ref, pin.path, pin.digest, pin.commit
+    return Vendored(space, *pinned, status, memories, changes, notes)
+
+
+def changes_between(old: Texts, new: Texts) -> tuple[CopyChange, ...]:
+    return tuple(
+        CopyChange(
+            path,
+            "created" if path not in old else "changed" if path in new else "deleted",
+            tuple(changed_lines(old.get(path, ""), new.get(path, ""))),
+        )
+        for path in differing(old, new)
+    )
+
+
+# `space.vendor`: add, update, list and remove the copies of other Spaces' seeds.
 
 
 class Vendor:
@@ -68,7 +147,7 @@ class Vendor:
         paths = source.paths() if pins else []
         for pin in pins.values():
             with _about(root, pin):
-                Address.of(pin).check()
+                SourceAddress.of(pin).check()
             copy = read_copy(source, pin.name, paths)
             found.append(report(root, pin, _status(pin, copy, latest_nearby(source, pin)), copy))
         return found
@@ -83,7 +162,7 @@ class Vendor:
             notes = plan.set_copy(name, old, {})
             plan.set_pin(name, None)
             try:
-                Address.of(pin).check()
+                SourceAddress.of(pin).check()
             except RefusedError:  # It was written by hand, and may hold a credential.
                 pin = pin._replace(source="[redacted]", ref=None, path=None)
             return report(plan.root, pin, "removed", {}, changes_between(old, {}), notes)
@@ -104,9 +183,9 @@ def update_spaces(
         ]
 
 
-def _update(plan: Plan, pin: Pin, upstreams: Upstreams, check: bool, force: bool) -> Vendored:
+def _update(plan: VendorPlan, pin: Pin, upstreams: Upstreams, check: bool, force: bool) -> Vendored:
     with _about(plan.root, pin):
-        offer = upstreams.offer(plan.root, pin.name, Address.of(pin))
+        offer = upstreams.offer(plan.root, pin.name, SourceAddress.of(pin))
     old = plan.copy(pin.name)
     status = _status(pin, old, offer.texts)
     if check:
@@ -116,7 +195,7 @@ def _update(plan: Plan, pin: Pin, upstreams: Upstreams, check: bool, force: bool
     return _move(plan, pin, old, offer, "current" if status == "current" else "updated")
 
 
-def _move(plan: Plan, pin: Pin, old: Texts, offer: Offer, status: VendorStatus) -> Vendored:
+def _move(plan: VendorPlan, pin: Pin, old: Texts, offer: Offer, status: VendorStatus) -> Vendored:
     notes = plan.set_copy(pin.name, old, offer.texts)
     if status == "current" and offer.commit != pin.commit:
         notes += ("The pin moves to a newer commit, which has the same memories.",)
@@ -137,7 +216,7 @@ def _lost(old: Texts, new: Texts) -> list[str]:
     return [path for path in differing(old, new) if path in old]
 
 
-def _require_unedited(plan: Plan, pin: Pin, old: Texts, new: Texts) -> None:
+def _require_unedited(plan: VendorPlan, pin: Pin, old: Texts, new: Texts) -> None:
     if digest_of(old) != pin.digest and (lost := _lost(old, new)):
         raise RefusedError(
             f"{plan.root / folder_of(pin.name)} is not the copy that was pinned, so work in these "
@@ -147,7 +226,7 @@ def _require_unedited(plan: Plan, pin: Pin, old: Texts, new: Texts) -> None:
         )
 
 
-def _require_free(plan: Plan, name: str) -> None:
+def _require_free(plan: VendorPlan, name: str) -> None:
     try:
         check_pin_name(name)
     except FileError as error:

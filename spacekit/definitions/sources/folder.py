@@ -11,6 +11,7 @@ from functools import lru_cache
 from itertools import filterfalse
 from pathlib import Path
 
+from spacekit.core.errors import SpacekitError
 from spacekit.definitions.findings import FileError
 from spacekit.definitions.names import KINDS, SPACE_FILE
 from spacekit.definitions.sources.source import (
@@ -21,7 +22,7 @@ from spacekit.definitions.sources.source import (
     check_link_target,
     check_size,
 )
-from spacekit.errors import SpacekitError
+from spacekit.definitions.sources.worktrees import git_file, git_folder, project_of, work_tree_top
 
 _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG)
 NOT_AUTHORED = ("node_modules", "site-packages", "__pycache__")
@@ -164,29 +165,6 @@ class FolderSource(Source):
         return Origin(commit=_head_commit(self.label))
 
 
-def work_tree_top(folder: str | Path) -> str | None:
-    """The nearest folder with a `.git`, at or above the absolute `folder`. Git is not started."""
-    folder = os.fspath(folder)
-    while not os.path.exists(os.path.join(folder, ".git")):
-        if folder == (folder := os.path.dirname(folder)):
-            return None
-    return folder
-
-
-def project_of(space: Path) -> Path:
-    """The top of the Space's repository, or else the Space. A home folder is no project."""
-    top = work_tree_top(space)
-    return Path(top) if top and top != os.path.realpath(os.path.expanduser("~")) else space
-
-
-def git_folder(top: str) -> str:
-    """Where git keeps the `HEAD` and the index of the work tree at `top`."""
-    git = os.path.join(top, ".git")
-    if os.path.isfile(git):  # A linked worktree or a submodule.
-        return os.path.join(top, git_file(git).removeprefix("gitdir: "))
-    return git
-
-
 def _head_commit(folder: str) -> str | None:
     """The commit that is checked out around `folder`, from git's plain files if it has those.
 
@@ -220,12 +198,3 @@ def _reftable_head(top: str, tables: tuple[str, ...], minute: float) -> str | No
         return Repository(Path(top)).find_commit("HEAD")
     except SpacekitError:
         return None
-
-
-def git_file(*parts: str) -> str:
-    """The text of one of git's small files, which is empty if it cannot be read."""
-    try:
-        with open(os.path.join(*parts), "rb", buffering=0) as file:
-            return os.fsdecode(file.readall()).strip()
-    except OSError:
-        return ""

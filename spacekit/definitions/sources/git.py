@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from spacekit.core.errors import NotFoundError
+from spacekit.core.text import one_line
 from spacekit.definitions.findings import FileError
 from spacekit.definitions.names import KINDS
 from spacekit.definitions.sources.folder import NOT_AUTHORED
@@ -17,8 +19,6 @@ from spacekit.definitions.sources.source import (
     check_link_target,
     check_size,
 )
-from spacekit.errors import NotFoundError
-from spacekit.text import one_line
 
 __all__ = ["IndexSource", "NoRepositoryError", "RefSource"]
 

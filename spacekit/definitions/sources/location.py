@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from spacekit.core.errors import SpacekitError
 from spacekit.definitions.sources.folder import FolderSource
 from spacekit.definitions.sources.source import Source
-from spacekit.errors import SpacekitError
 
 
 def source_at(

@@ -8,14 +8,18 @@ import os
 import re
 import shlex
 import threading
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from subprocess import PIPE
 from typing import Any
 
-from spacekit.definitions.sources.folder import git_folder, work_tree_top
-from spacekit.errors import NotFoundError, SpacekitError
-from spacekit.text import one_line
+from spacekit.core.errors import NotFoundError, SpacekitError
+from spacekit.core.text import one_line
+from spacekit.definitions.sources.worktrees import git_folder, project_of, work_tree_top
+
+_PATHS_IN_ONE_COMMAND = 500
 
 
 class NoRepositoryError(SpacekitError):
@@ -207,3 +211,26 @@ class Blobs:
     def close(self) -> None:
         with self._lock:
             self._processes.clear()  # GitPython ends and reaps a process once it is dropped.
+
+
+def ignored_among(files: Iterable[Path]) -> set[Path]:
+    """The files that git ignores. Such a file is one person's, and must not reach a commit.
+
+    Each must exist, and goes by its own repository. A link counts with what it leads to.
+    """
+    by_top = defaultdict[Path, dict[str, list[Path]]](lambda: defaultdict(list))
+    for file in files:
+        for real in (file.absolute().parent.resolve() / file.name, file.resolve()):
+            top = project_of(real.parent)
+            by_top[top][real.relative_to(top).as_posix()].append(file)
+    ignored = set[Path]()
+    for top, by_path in by_top.items():
+        if not (top / ".git").exists():
+            continue
+        for start in range(0, len(by_path), _PATHS_IN_ONE_COMMAND):
+            paths = list(by_path)[start : start + _PATHS_IN_ONE_COMMAND]
+            listing = "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", *paths
+            with suppress(NoRepositoryError):
+                for path in os.fsdecode(Repository(top).run(*listing)).split("\0"):
+                    ignored.update(by_path.get(path, ()))
+    return ignored

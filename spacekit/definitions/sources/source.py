@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple, Protocol
 
-from spacekit import limits
+from spacekit.core import limits
 from spacekit.definitions.findings import FileError
 from spacekit.definitions.names import STATE_FOLDER
 

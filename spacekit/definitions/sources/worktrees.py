@@ -5,7 +5,37 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from spacekit.definitions.sources.folder import git_file, git_folder, work_tree_top
+
+def work_tree_top(folder: str | Path) -> str | None:
+    """The nearest folder with a `.git`, at or above the absolute `folder`. Git is not started."""
+    folder = os.fspath(folder)
+    while not os.path.exists(os.path.join(folder, ".git")):
+        if folder == (folder := os.path.dirname(folder)):
+            return None
+    return folder
+
+
+def project_of(space: Path) -> Path:
+    """The top of the Space's repository, or else the Space. A home folder is no project."""
+    top = work_tree_top(space)
+    return Path(top) if top and top != os.path.realpath(os.path.expanduser("~")) else space
+
+
+def git_folder(top: str) -> str:
+    """Where git keeps the `HEAD` and the index of the work tree at `top`."""
+    git = os.path.join(top, ".git")
+    if os.path.isfile(git):  # A linked worktree or a submodule.
+        return os.path.join(top, git_file(git).removeprefix("gitdir: "))
+    return git
+
+
+def git_file(*parts: str) -> str:
+    """The text of one of git's small files, which is empty if it cannot be read."""
+    try:
+        with open(os.path.join(*parts), "rb", buffering=0) as file:
+            return os.fsdecode(file.readall()).strip()
+    except OSError:
+        return ""
 
 
 class GitPlace(NamedTuple):

@@ -14,7 +14,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from spacekit import RefusedError, Space, SpacekitError, serving
+from spacekit import RefusedError, Space, SpacekitError, listener
 from spacekit.integrations.mcp.server import server_for
 from spacekit.integrations.mcp.tools import AS_USUAL, Fit
 from spacekit.runtime.instance import log
@@ -41,11 +41,11 @@ def security_for(hosts: Sequence[str], origins: Sequence[str]) -> TransportSecur
     return TransportSecuritySettings(
         allowed_hosts=[
             form
-            for name in (*serving.LOOPBACK, *map(serving.checked_host, hosts))
+            for name in (*listener.LOOPBACK, *map(listener.checked_host, hosts))
             for form in (name, f"{name}:*")
         ],
         allowed_origins=[
-            *(f"http://{name}:*" for name in serving.LOOPBACK),
+            *(f"http://{name}:*" for name in listener.LOOPBACK),
             *map(_checked_origin, origins),
         ],
     )
@@ -99,7 +99,7 @@ class Endpoint:
 
 
 def _checked_origin(origin: str) -> str:
-    if re.fullmatch(rf"[A-Za-z][A-Za-z0-9+.-]*://{serving.HOST}/?", origin):
+    if re.fullmatch(rf"[A-Za-z][A-Za-z0-9+.-]*://{listener.HOST}/?", origin):
         return origin.removesuffix("/")
     raise RefusedError(
         f"No request would have the origin '{origin}'.",
@@ -142,7 +142,7 @@ def serve(
     fit: Fit = AS_USUAL,
 ) -> None:
     """Serve until a signal comes. `on_ready` gets the URL once connections are accepted."""
-    hosts = [serving.host_name(host), *allowed_hosts]
+    hosts = [listener.host_name(host), *allowed_hosts]
     app = application(space, agent, hosts, allowed_origins, review, fit)
     space.startup.check()
-    serving.serve(app, host, port, lambda url: on_ready(url + PATH))
+    listener.serve(app, host, port, lambda url: on_ready(url + PATH))

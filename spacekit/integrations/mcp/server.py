@@ -1,27 +1,32 @@
-"""An MCP server on the official SDK, for both transports.
+"""An MCP server on the official SDK, for both transports, and its start on standard input.
 
 The SDK's low-level server is used, because it hands arguments over as they came and asks for the
 tools on each request.
 """
 
-from collections.abc import Callable
+import io
+import os
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import anyio
 from anyio.to_thread import run_sync
 from mcp import MCPError, types
-from mcp.server import Server, ServerRequestContext
+from mcp.server import NotificationOptions, Server, ServerRequestContext
+from mcp.server.stdio import stdio_server
+from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
 
 from spacekit import RefusedError, Reply, Space, SpacekitError, Tool, __version__
-from spacekit.credentials import redact
+from spacekit.core import limits
+from spacekit.core.credentials import redact
 from spacekit.integrations.mcp import tools as mcp_tools
-from spacekit.integrations.mcp.read_tool import READ
-from spacekit.integrations.mcp.results import Result
-from spacekit.integrations.mcp.tools import AS_USUAL, Fit
+from spacekit.integrations.mcp.tools import AS_USUAL, READ, Fit, Result, offered
 from spacekit.runtime.instance import log
 from spacekit.runtime.runs.startup_checks import Caller
 
-Context = ServerRequestContext[Any, Any]
+RequestContext = ServerRequestContext[Any, Any]
 
 INSTRUCTIONS = (
     f"This server holds your memory. Call {READ} first, before you answer or act, and "
@@ -36,7 +41,7 @@ INSTRUCTIONS_BESIDE_HOOKS = (
 
 def server_for(
     space: Space,
-    caller_of: Callable[[Context], Caller],
+    caller_of: Callable[[RequestContext], Caller],
     *,
     remote: bool = False,
     fit: Fit = AS_USUAL,
@@ -49,14 +54,16 @@ def server_for(
     # A local server has one caller, whose correction must land after the write that it corrects.
     in_order = None if remote else anyio.CapacityLimiter(1)
 
-    async def list_tools(ctx: Context, _: object) -> types.ListToolsResult:
+    async def list_tools(ctx: RequestContext, _: object) -> types.ListToolsResult:
         try:
             tools = await run_sync(lambda: mcp_tools.offered(space, caller_of(ctx), fit))
         except SpacekitError as error:
             raise MCPError(types.INTERNAL_ERROR, str(_reported(error, remote))) from None
         return types.ListToolsResult(tools=[_described(tool) for tool in tools])
 
-    async def call_tool(ctx: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
+    async def call_tool(
+        ctx: RequestContext, params: types.CallToolRequestParams
+    ) -> types.CallToolResult:
         try:
             result = await run_sync(
                 lambda: mcp_tools.call(space, caller_of(ctx), params.name, params.arguments, fit),
@@ -106,3 +113,64 @@ def _reported(error: SpacekitError, remote: bool) -> Reply:
     log.error("%s", error)
     reason = "The server could not serve this call. Its operator's log says why."
     return Reply(f"Failed: {reason if remote else redact(str(error))}", refused=True)
+
+
+# MCP over standard input and output, for one caller.
+
+
+_POLL_SECONDS = 1
+
+
+class _LimitedLines(io.TextIOWrapper):
+    """The SDK would read a line of any length. This input ends at one that is past the limit."""
+
+    @classmethod
+    def taken_from_stdin(cls) -> "_LimitedLines":
+        """As the SDK does, so that no child process can read the client's messages."""
+        lines = cls(os.fdopen(os.dup(0), "rb"), encoding="utf-8", errors="replace")
+        with open(os.devnull, "rb") as nothing:
+            os.dup2(nothing.fileno(), 0)
+        return lines
+
+    def readline(self, size: int = -1, /) -> str:  # type: ignore[override]
+        line = super().readline(limits.INPUT_CHARACTERS + 1)
+        if len(line) <= limits.INPUT_CHARACTERS:
+            return line
+        log.error("A message is past the limit of %s characters.", f"{limits.INPUT_CHARACTERS:,}")
+        return ""
+
+
+def serve(space: Space, caller: Caller, fit: Fit = AS_USUAL) -> None:
+    """Serve until the input ends. What would fail each call fails now, where a person sees it."""
+    space.startup.check(caller)
+    anyio.run(_serve, space, caller, fit)
+
+
+async def _serve(space: Space, caller: Caller, fit: Fit) -> None:
+    bus = InMemorySubscriptionBus()
+    announce: Callable[[], Awaitable[None]] = partial(bus.publish, ToolsListChanged())
+
+    async def greeted(ctx: RequestContext, _: object) -> None:
+        """A client from before subscriptions begins with a handshake, and is told unasked."""
+        nonlocal announce
+        announce = ctx.session.send_tool_list_changed
+
+    async def follow_tools() -> None:
+        while True:
+            await anyio.sleep(_POLL_SECONDS)
+            with suppress(SpacekitError):  # The next call reports a broken file.
+                if (now := await run_sync(offered, space, caller, fit)) != tools:
+                    tools[:] = now
+                    await announce()
+
+    tools = offered(space, caller, fit)
+    server = server_for(
+        space, lambda ctx: caller, fit=fit, on_subscriptions_listen=ListenHandler(bus)
+    )
+    server.add_notification_handler("notifications/initialized", types.NotificationParams, greeted)
+    options = server.create_initialization_options(NotificationOptions(tools_changed=True))
+    stdin = anyio.wrap_file(_LimitedLines.taken_from_stdin())
+    async with stdio_server(stdin) as (incoming, outgoing), anyio.create_task_group() as tasks:
+        tasks.start_soon(follow_tools)
+        await server.run(incoming, outgoing, options)
+        tasks.cancel_scope.cancel()

@@ -1,19 +1,133 @@
 """What an MCP client can call: `read_memory` and the agent's own tools. Each call is one run."""
 
-from collections.abc import Mapping
+import json
+import re
+import unicodedata
+from bisect import bisect_right
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from spacekit import RefusedError, Reply, Run, Space, Tool
-from spacekit.integrations.mcp.read_tool import READ, ReadTool
-from spacekit.integrations.mcp.results import Result, pages_of
-from spacekit.runtime.delivery import Delivery
+from spacekit import Agent, RefusedError, Reply, Run, Space, Tool
+from spacekit.core.text import count, digest
+from spacekit.runtime.request import Delivery
 from spacekit.runtime.runs.startup_checks import Caller
 from spacekit.runtime.tools.arguments import checked_arguments, tool_named
 from spacekit.runtime.tools.registry import granted
+from spacekit.runtime.tools.tool import schema_of
 from spacekit.runtime.tracing import events
-from spacekit.text import count, digest
+
+# `read_memory`, whose arguments are an agent's inputs and a few of its own.
+
+
+READ = "read_memory"
+
+_SAFE_NAME = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
+"""Claude Code drops a tool that has an argument with any other name."""
+
+
+class ReadTool:
+    def __init__(self, agent: Agent) -> None:
+        self._agent = agent
+        self._inputs = {name: name for name in agent.inputs if _SAFE_NAME.fullmatch(name)}
+        """The agent's inputs, by the names under which they are offered."""
+        self.page, self.version, self.paths = map(self._free, ("page", "version", "paths"))
+        for number, name in enumerate(agent.inputs, 1):
+            if name not in self._inputs:
+                self._inputs[self._safe_name(name, number)] = name
+
+    def definition(self, has_hooks: bool = False) -> Tool:
+        properties: dict[str, dict[str, object]] = {}
+        for offered, name in self._inputs.items():
+            what = "An input" if offered == name else f"The input '{name}'"
+            properties[offered] = _text(f"{what} of the task, if you have it.")
+        if any(read.paths for read in self._agent.reads):
+            about = "The files that you will work on. It adds the memory that is for them."
+            properties[self.paths] = {
+                "type": "array",
+                "items": {"type": "string"},
+                "description": about,
+            }
+        about = "Which page of a long memory. By default 1."
+        properties[self.page] = {"type": "integer", "description": about}
+        properties[self.version] = _text("From page 2 on, the value that the previous page gave.")
+        description = "Read your instructions and your memory as they are now. Call this first."
+        if has_hooks:
+            description = "Read your memory as it is now, if you were not given it or need more."
+        return Tool(READ, description, schema_of([]) | {"properties": properties}, read_only=True)
+
+    def as_offered(self, arguments: Mapping[str, object] | None) -> dict[str, object]:
+        """An input is also accepted under its own name."""
+        offered = {name: safe for safe, name in self._inputs.items()}
+        return {offered.get(name, name): value for name, value in (arguments or {}).items()}
+
+    def inputs_in(self, values: Mapping[str, object]) -> dict[str, object]:
+        return {self._inputs[name]: value for name, value in values.items() if name in self._inputs}
+
+    def _free(self, name: str) -> str:
+        """The tool's own arguments give way to the agent's inputs."""
+        return self._free(f"memory_{name}") if name in self._inputs else name
+
+    def _safe_name(self, name: str, number: int) -> str:
+        """`grosse` for `größe`. A name that leaves nothing, or another's, goes by its number."""
+        letters = unicodedata.normalize("NFKD", name.casefold().replace(":", "_"))
+        safe = "".join(_SAFE_NAME.findall(letters))[:64].strip("_.-") or f"input_{number}"
+        while safe in (*self._inputs, self.page, self.version, self.paths):
+            safe = f"{safe[:50]}_{number}"
+            number += 1
+        return safe
+
+
+def _text(description: str) -> dict[str, object]:
+    return {"type": "string", "description": description}
+
+
+# A tool's result, as text and as structured content, in pages that a client takes whole.
+
+
+_ROOM_FOR_THE_REST = 700
+"""Bytes for what stands beside a page: the way to the next, ids, and a client's own wrapping."""
+
+
+class Result(list[Reply]):
+    """The reply or one page of it, and then any notes."""
+
+    def __init__(self, texts: Iterable[Reply], fields: Mapping[str, Any] = {}) -> None:
+        super().__init__(texts)
+        self.fields = fields
+
+    def structured(self) -> dict[str, Any] | None:
+        """It has all the text, since Claude Code and Codex show a model this in place of that."""
+        text, *notes = self
+        if text.refused:
+            return None
+        return {"text": str(text), **({"note": " ".join(notes)} if notes else {}), **self.fields}
+
+
+def pages_of(text: str, characters: int, max_bytes: int | None) -> list[str]:
+    """Pages that add up to `text`, and end with a line where one ends in their second half."""
+    pages, start = [], 0
+    while len(text) > (end := start + _fitting(text[start : start + characters], max_bytes)):
+        end = text.rfind("\n", (start + end) // 2, end) + 1 or end
+        pages.append(text[start:end])
+        start = end
+    return [*pages, text[start:]]
+
+
+def _fitting(text: str, max_bytes: int | None) -> int:
+    """How many of the first characters fit, once they are quoted as JSON."""
+    if max_bytes is None:
+        return len(text)
+
+    def size(length: int) -> int:
+        return len(json.dumps(text[:length], ensure_ascii=False).encode(errors="replace"))
+
+    return bisect_right(range(1, len(text) + 1), max_bytes - _ROOM_FOR_THE_REST, key=size)
+
+
+# What an MCP client can call: `read_memory` and the agent's own tools. Each call is one run.
+
 
 PAGE_CHARACTERS = 20_000
 """Clients cut a long result short, or set it aside in a file."""

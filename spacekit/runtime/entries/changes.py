@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import NamedTuple, TypeVar
 
-from spacekit import limits, passwords, personal_data
+from spacekit.core import credentials, limits, personal_data
+from spacekit.core.errors import RefusedError
+from spacekit.core.times import checked_time, last_moment
 from spacekit.definitions.memory import Memory
-from spacekit.errors import RefusedError
 from spacekit.runtime.entries.entry import metadata_in
 from spacekit.runtime.entries.metadata import as_lines, checked_metadata
 from spacekit.runtime.input_checks import check_text, checked_days, optional_name
-from spacekit.runtime.times import checked_time, last_moment
 
 
 class Fact(NamedTuple):
@@ -101,7 +101,7 @@ def checked_fact(
     if key is not None and not checked:
         raise RefusedError("The key is empty.", "Give it 1 to 256 characters, or leave it out.")
     stripped = checked_text(text)
-    if checked and passwords.may_have_label(checked):
+    if checked and credentials.may_label_a_password(checked):
         check_text("The text", f"{checked}: {stripped}")
     return Fact(
         stripped,

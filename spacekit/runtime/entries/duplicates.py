@@ -9,11 +9,11 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
+from spacekit.core.text import hash64
 from spacekit.store import entries
 from spacekit.store.ledger import Ledger
 from spacekit.store.overlays import Overlay
 from spacekit.store.rows import Row
-from spacekit.text import hash64
 
 
 def _identity(overlay: int, writer: str, key: str | None, text: str) -> str:

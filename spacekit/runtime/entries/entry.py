@@ -1,15 +1,19 @@
 """An entry as callers see it, and one version of it as a model is shown it."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
-from typing import Any, cast
+from typing import Any, Literal, TypeVar, cast
 
 from msgspec import Struct
 
-from spacekit.runtime.times import jsonable, to_datetime
+from spacekit.core.errors import RefusedError
+from spacekit.core.ids import SHORT_ID, is_id
+from spacekit.core.times import jsonable, to_datetime
+from spacekit.runtime.instance import Instance
+from spacekit.store import entries, overlays
 from spacekit.store.overlays import Overlay
 from spacekit.store.rows import Address, Row
 
@@ -148,4 +152,55 @@ def entry_of(row: Row, address: Address) -> Entry:
         stated=written if row.stated == row.written else to_datetime(row.stated),
         approval=row.approval,
         retention_days=row.retention_days or None,
+    )
+
+
+# What a `remember` returns.
+
+
+Outcome = Literal["added", "duplicate", "replaced", "superseded", "held"]
+
+
+@dataclass(frozen=True)
+class Remembered:
+    """The result of a `remember`. The entry, or the proposal if it is `held`, is durable."""
+
+    entry: Entry
+    outcome: Outcome
+    warnings: tuple[str, ...] = ()
+    replaced: tuple[EntryVersion, ...] = field(default=(), repr=False, compare=False)
+    """Internal: the versions whose text is no longer live, for a model's reply to quote."""
+
+    def as_dict(self) -> dict[str, Any]:
+        return {"outcome": self.outcome, "entry": self.entry.as_dict(), "warnings": self.warnings}
+
+
+# From the start of an entry's id, as a prompt shows it, to the whole id.
+
+
+T = TypeVar("T")
+
+
+def whole_id(instance: Instance, id: T, within: Collection[Address] | None = None) -> T | str:
+    """Among the entries of these overlays, or else of the instance. Any other value stays as it is.
+
+    Entries that are only in history count too, so that a start never passes on to another entry.
+    """
+    if not (isinstance(id, str) and len(id) == SHORT_ID and is_id(id)):
+        return id
+    with instance.database.read() as tx:
+        found = [
+            its_id
+            for its_id, its_overlay in entries.ids_that_start(tx, id).items()
+            if (overlay := overlays.by_id(tx, its_overlay))
+            and overlay.address.instance == instance.name
+            and (within is None or overlay.address in within)
+        ]
+        if len(found) < 2 or id in found:
+            return found[0] if len(found) == 1 else id
+        live = entries.current(tx, found, instance.now()).values()
+    choices = ", ".join(f"{row.id} of {to_datetime(row.stated).date()}" for row in live)
+    raise RefusedError(
+        f"More than one entry has had an id that starts with {id}.",
+        f"Give the whole id. Those that are still there: {choices or 'none'}.",
     )

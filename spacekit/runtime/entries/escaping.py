@@ -2,7 +2,7 @@
 
 import re
 
-from spacekit.text import one_line, visible
+from spacekit.core.text import one_line, visible
 
 # Anything that a model could take for one of the marks, however it is spaced or cased.
 _GAP = r"[\s/\\／\xad\u200b-\u200f\u2060\ufeff]*+"

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from spacekit import limits
-from spacekit.runtime.times import DAY
+from spacekit.core import limits
+from spacekit.core.times import DAY
 from spacekit.store.rows import Row
 
 FOR_GOOD = limits.RETENTION_DAYS

@@ -8,12 +8,12 @@ from contextlib import suppress
 from datetime import date
 from typing import Any, TypeGuard
 
-from spacekit import limits
-from spacekit.errors import RefusedError
+from spacekit.core import limits
+from spacekit.core.errors import RefusedError
+from spacekit.core.text import canonical_json
+from spacekit.core.times import checked_time, written_time
 from spacekit.runtime.input_checks import check_text
-from spacekit.runtime.times import checked_time, written_time
-from spacekit.store.entry_filter import EntryFilter, stored_pair
-from spacekit.text import canonical_json
+from spacekit.store.entries import EntryFilter, stored_pair
 
 Metadata = Mapping[str, object]
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
-from spacekit import limits
-from spacekit.errors import RefusedError
+from spacekit.core import limits
+from spacekit.core.errors import RefusedError
 from spacekit.runtime.entries.entry import EntryVersion, budget_cost, version_of
 from spacekit.runtime.entries.escaping import escape_attribute, escape_line
 from spacekit.store import entries

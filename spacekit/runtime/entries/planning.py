@@ -1,24 +1,77 @@
 """What writing one fact comes to: which entries it takes the place of, and which it must spare."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from spacekit.errors import RefusedError
+from spacekit.core.errors import RefusedError
+from spacekit.core.ids import is_id, new_id
+from spacekit.core.times import DAY, SECOND, iso, to_datetime
 from spacekit.runtime.bindings import Binding
-from spacekit.runtime.entries import merges
 from spacekit.runtime.entries.changes import Fact, Removal, check_personal_data
 from spacekit.runtime.entries.duplicates import same_entries, slot_of
-from spacekit.runtime.entries.expiry import Retention, outlasts
+from spacekit.runtime.entries.entry import Outcome, metadata_in
+from spacekit.runtime.entries.expiry import Retention, lasting_as_the_longest, outlasts
+from spacekit.runtime.entries.metadata import checked_metadata
 from spacekit.runtime.entries.pins import check_room_to_pin
-from spacekit.runtime.entries.remembered import Outcome
-from spacekit.runtime.ids import is_id, new_id
 from spacekit.runtime.request import Request
-from spacekit.runtime.times import DAY, SECOND, iso, to_datetime
 from spacekit.store import entries
 from spacekit.store.ledger import Ledger
 from spacekit.store.overlays import Overlay
-from spacekit.store.rows import Row, parts_in
+from spacekit.store.rows import MergedPart, Row, parts_in, stored_parts
 from spacekit.store.traces import RunRow
+
+# What an entry takes over from the entries that it replaces.
+
+
+def key_of(replaced: Sequence[Row]) -> str | None:
+    return next((row.key for row in replaced if row.key), None)
+
+
+def key_is_id(key: str | None, replaced: Sequence[Row]) -> bool:
+    return bool(key) and any(row.key == key and row.key_is_id for row in replaced)
+
+
+def metadata_of(replaced: Sequence[Row]) -> str | None:
+    """All of their pairs. Where two have one key, the first entry's value stays."""
+    distinct = {row.metadata: None for row in replaced if row.metadata}
+    if len(distinct) < 2:
+        return next(iter(distinct), None)
+    pairs = (pair for stored in reversed(distinct) for pair in metadata_in(stored).items())
+    return checked_metadata(dict(pairs))
+
+
+def provenance_of(replaced: Sequence[Row], text: str) -> str | None:
+    """`Row.merged_from`. To give one entry another text is to correct it, and no merge."""
+    if len(replaced) < 2:
+        return replaced[0].merged_from if replaced and replaced[0].text == text else None
+    return stored_parts(
+        MergedPart(row.id, row.context, row.version if row.merged_from else 0) for row in replaced
+    )
+
+
+def merged_row(rows: Sequence[Row], text: str, key: str | None) -> Row:
+    """One entry for several, under the first's id, where nobody has stated the fact anew."""
+    first = rows[0]
+    merged = first._replace(
+        position=max(row.position for row in rows),
+        slot=slot_of(first.overlay, first.agent, key, text),
+        key=key,
+        own_key=first.own_key if key and first.key else 0,
+        key_is_id=int(key_is_id(key, rows)),
+        text=text,
+        written=max(row.written for row in rows),  # Retention runs from it, so it is not now.
+        stated=max(row.stated for row in rows),
+        pinned=max(row.pinned for row in rows),
+        metadata=metadata_of(rows),
+        own_metadata=0,
+        approval=None,
+        merged_from=provenance_of(rows, text),
+    )
+    return lasting_as_the_longest(merged, rows)
+
+
+# What writing one fact comes to: which entries it takes the place of, and which it must spare.
+
 
 _CLOCK_SKEW = 5 * 60 * SECOND
 """A caller's clock may be this far ahead."""
@@ -33,7 +86,7 @@ class KeyGivenUp(NamedTuple):
     """The entry as it is, then any keyless one that has the same text and so merges into it."""
 
 
-class Plan(NamedTuple):
+class WritePlan(NamedTuple):
     """A fact that has passed the rules, and what writing it comes to."""
 
     fact: Fact
@@ -74,7 +127,7 @@ class Planner:
         self._request, self._binding, self._run = request, binding, run
         self._retention = retention_of(binding)
 
-    def plan(self, fact: Fact) -> Plan:
+    def plan(self, fact: Fact) -> WritePlan:
         """Check the fact against the rules of the memory and its entries."""
         check_personal_data(self._binding.memory, fact)
         fact, warnings = self._not_in_the_future(fact), list[str]()
@@ -87,7 +140,7 @@ class Planner:
         if replaced and not fact.replaces and (keyed := replaced[0]).text != fact.text:
             if fact.is_stated_before(keyed.stated):
                 row = self._earlier_version(fact, keyed)
-                return Plan(fact, row, [], [], warnings, is_superseded=True)
+                return WritePlan(fact, row, [], [], warnings, is_superseded=True)
             if not fact.is_moved_in and self._outlasts(keyed, fact):
                 replaced, key_given_up = [], self._without_key(keyed)
                 warnings.append(
@@ -98,7 +151,7 @@ class Planner:
         if not replaced:
             self._check_room()
         check_room_to_pin(self._ledger.tx, self._overlays.values(), row, replaced + repeated)
-        return Plan(fact, row, replaced, repeated, warnings, key_given_up)
+        return WritePlan(fact, row, replaced, repeated, warnings, key_given_up)
 
     def to_remove(self, removal: Removal) -> Row:
         if removal.id:
@@ -139,8 +192,8 @@ class Planner:
             overlay, id, agent = replaced[0].overlay, replaced[0].id, replaced[0].agent
         else:
             overlay, id, agent = next(iter(self._overlays)), new_id(), request.agent.name
-        key = fact.key or merges.key_of(replaced)
-        metadata = fact.metadata or merges.metadata_of(replaced)
+        key = fact.key or key_of(replaced)
+        metadata = fact.metadata or metadata_of(replaced)
         earlier = replaced + repeated
         said_again = [row for row in earlier if row.text == fact.text]
         # Another text under the same key is a new fact, which has no retention but its own.
@@ -169,9 +222,9 @@ class Planner:
             pinned=int(any(row.pinned for row in earlier) if fact.pin is None else fact.pin),
             metadata=None if metadata == "{}" else metadata,
             own_metadata=int(fact.metadata is not None),
-            merged_from=merges.provenance_of(replaced, fact.text),
+            merged_from=provenance_of(replaced, fact.text),
             retention_days=own_days,
-            key_is_id=int(fact.key_is_id or merges.is_id(key, earlier)),
+            key_is_id=int(fact.key_is_id or key_is_id(key, earlier)),
         )
 
     def _not_in_the_future(self, fact: Fact) -> Fact:
@@ -232,7 +285,7 @@ class Planner:
 
     def _without_key(self, keyed: Row) -> KeyGivenUp:
         parts = [keyed, twin] if (twin := self.same(None, keyed.text, True)) else [keyed]
-        row = merges.merged_row(parts, keyed.text, None)
+        row = merged_row(parts, keyed.text, None)
         return KeyGivenUp(row._replace(approval=keyed.approval), parts)
 
     def _to_replace(self, fact: Fact, with_hidden: bool) -> tuple[list[Row], list[Row]]:
@@ -246,7 +299,7 @@ class Planner:
             merged = {part.id for part in parts_in(named[0].merged_from)}
             others = [id for id in others if id not in merged]
         named += [self._own(id, otherwise) for id in others]
-        may_repeat = fact.key or not merges.key_of(named)
+        may_repeat = fact.key or not key_of(named)
         other = self.same(fact.key, fact.text, with_hidden) if may_repeat else None
         if not other or other.id in fact.replaces:
             return named, []

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
+from spacekit.core.text import count
 from spacekit.definitions.agent import Agent, Read
 from spacekit.runtime.bindings import Binding
 from spacekit.runtime.entries.changes import Fact
@@ -10,7 +11,6 @@ from spacekit.runtime.entries.entry import cost_of_all
 from spacekit.runtime.request import Request
 from spacekit.store.overlays import Overlay
 from spacekit.store.rows import Address, Row
-from spacekit.text import count
 
 
 class RunWarning(NamedTuple):

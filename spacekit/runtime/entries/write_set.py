@@ -5,15 +5,14 @@ from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import TypeVar
 
-from spacekit.errors import ConflictError, RefusedError
+from spacekit.core.errors import ConflictError, RefusedError
 from spacekit.runtime.bindings import Binding, Bindings, write_target
 from spacekit.runtime.entries.changes import C, Change, Fact, Removal
 from spacekit.runtime.entries.duplicates import same_entries
-from spacekit.runtime.entries.entry import Entry, EntryVersion, entry_of
-from spacekit.runtime.entries.short_ids import whole_id
+from spacekit.runtime.entries.entry import Entry, EntryVersion, entry_of, whole_id
 from spacekit.runtime.entries.warnings import RunWarning
 from spacekit.runtime.entries.writer import Applied, Writer, keyed_from
-from spacekit.runtime.erasures import Erasures
+from spacekit.runtime.erasure_records import Erasures
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.request import Request
 from spacekit.runtime.tracing.recorder import Recorder
@@ -67,11 +66,13 @@ class WriteSet:
         change = self._with_whole_ids(change)
         if self._instance.before_write is None:
             return change
-        from spacekit.runtime.entries.hook import Screen
+        from spacekit.runtime.entries.before_write import WriteCheck
 
         memory, request = self.binding.memory, self._request
         writer = request.agent.name, request.scope_context
-        passed = Screen(self._instance, memory.name, memory.refused_kinds, *writer).passed(change)
+        passed = WriteCheck(self._instance, memory.name, memory.refused_kinds, *writer).passed(
+            change
+        )
         if isinstance(change, Fact) and isinstance(passed, Fact) and passed.rewritten:
             self.rewrites[change.text] = passed.text
         return passed

@@ -1,30 +1,45 @@
 """The one path of a write: it is planned, and then stored with its events or held for review."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from spacekit.errors import ConflictError, ErasedError, RefusedError
+from spacekit.core import limits
+from spacekit.core.errors import ConflictError, ErasedError, RefusedError
+from spacekit.core.ids import new_id
+from spacekit.core.text import canonical_json
+from spacekit.core.times import to_datetime
 from spacekit.runtime.bindings import Binding, live_notebook
 from spacekit.runtime.entries.changes import Change, Fact, Removal, reason_to_hold
-from spacekit.runtime.entries.entry import Entry, EntryVersion, entry_of, version_of
-from spacekit.runtime.entries.planning import KeyGivenUp, Plan, Planner
-from spacekit.runtime.entries.remembered import Outcome, Remembered
+from spacekit.runtime.entries.entry import (
+    Entry,
+    EntryVersion,
+    Outcome,
+    Remembered,
+    entry_of,
+    metadata_in,
+    version_of,
+)
+from spacekit.runtime.entries.planning import KeyGivenUp, Planner, WritePlan
 from spacekit.runtime.entries.warnings import RunWarning, write_warnings
-from spacekit.runtime.erasures import Erasures
+from spacekit.runtime.erasure_records import Erasures
 from spacekit.runtime.request import Request
 from spacekit.runtime.tracing.events import (
     EntryRefs,
     MemoryEdited,
     MemoryForgotten,
+    MemoryHeld,
     MemoryMerged,
     MemoryRemembered,
 )
 from spacekit.runtime.tracing.recorder import Recorder
-from spacekit.store import entries, turns
+from spacekit.store import entries, proposals
 from spacekit.store.database import Transaction
+from spacekit.store.deleting import erasures
 from spacekit.store.ledger import Ledger
-from spacekit.store.rows import Row
+from spacekit.store.overlays import Overlay
+from spacekit.store.proposals import FACT_FIELDS, ProposalRow
+from spacekit.store.rows import Address, Row
 
 
 class Applied(NamedTuple):
@@ -63,7 +78,7 @@ class Writer:
         self._tx, self._memory = ledger.tx, binding.memory.name
         self.warnings: list[RunWarning] = []
         if later_erasures:
-            turns.begin_writing(self._tx, recorder.run.instance, recorder.run.context)
+            erasures.begin_writing(self._tx, recorder.run.instance, recorder.run.context)
         if notebook := binding.notebook:  # It may have gone since the run started.
             live_notebook(self._tx, notebook.instance, notebook.id, ledger.now, lock=True)
         days = binding.memory.retention_days
@@ -112,7 +127,7 @@ class Writer:
             self._forget(row)
         return len(rows)
 
-    def plan(self, fact: Fact) -> Plan:
+    def plan(self, fact: Fact) -> WritePlan:
         """Check the fact against the rules of the memory and its entries. Nothing is written."""
         plan = self._planner.plan(fact)
         self._refuse_if_erased(fact)
@@ -130,7 +145,7 @@ class Writer:
                 "If the person says it again, remember it in a new run.",
             )
 
-    def carry_out(self, plan: Plan) -> Remembered:
+    def carry_out(self, plan: WritePlan) -> Remembered:
         """Write without review: for a person's decision. An agent's changes go through `apply`."""
         fact, outcome, warnings = plan.fact, plan.outcome, list(map(RunWarning, plan.warnings))
         if plan.is_superseded:
@@ -149,7 +164,7 @@ class Writer:
         said = [one.text for one in warnings]
         return Remembered(self._entry(row), outcome, tuple(said), tuple(replaced))
 
-    def _store(self, plan: Plan, outcome: Outcome) -> Row:
+    def _store(self, plan: WritePlan, outcome: Outcome) -> Row:
         row, first = plan.row, plan.replaced[0] if plan.replaced else None
         if plan.key_given_up:
             self._take_key_from(plan.key_given_up)
@@ -184,7 +199,7 @@ class Writer:
         reason = reason_to_hold(change, self._binding.memory, self._request.review)
         return change._replace(hold=reason) if reason else change
 
-    def _propose(self, plan: Plan) -> Remembered:
+    def _propose(self, plan: WritePlan) -> Remembered:
         fact, warnings = plan.fact, tuple(plan.warnings)
         sets_a_time = (fact.stated is not None and not fact.by_model) or fact.retention_days
         if plan.outcome != "duplicate" or plan.repeated or sets_a_time:
@@ -207,7 +222,6 @@ class Writer:
         return self._forget(row, "dropped" if removal.by_compaction else "forgotten")
 
     def _hold(self, change: Change, row: Row, targets: list[Row]) -> Entry:
-        from spacekit.runtime.entries.proposing import Queue
 
         queue = Queue(self._ledger, self._recorder, self._overlays.values())
         return replace(self._entry(row), id=queue.add(change, row, targets), held=True)
@@ -219,3 +233,122 @@ class Writer:
         self._ledger.remove(row, self._recorder.run.id, how)
         self._recorder.add(MemoryForgotten(self._memory, row.id))
         return self._entry(row)
+
+
+# How a write that must wait for a person joins its overlay's queue.
+
+
+def proposed_fact(proposal: ProposalRow) -> dict[str, Any]:
+    """As the arguments of `remember`. Both an approval and a reviewer's list take it from here."""
+    return {name: getattr(proposal, name) for name in FACT_FIELDS} | {
+        "pin": None if proposal.pin is None else bool(proposal.pin),
+        "metadata": metadata_in(proposal.metadata) if proposal.metadata else None,
+        "stated": to_datetime(proposal.stated),
+    }
+
+
+def held_entry(tx: Transaction, proposal: ProposalRow, address: Address) -> Entry:
+    """The proposal as its writer was told of it. A removal has the text that would go."""
+    shared = {name: getattr(proposal, name, None) for name in Row._fields}
+    targets = entries.versions(tx, proposal.versions).values()
+    text = proposal.text or next((target.text for target in targets), "")
+    row = Row._make(shared.values())._replace(text=text, pinned=proposal.pin or 0)
+    return replace(entry_of(row, address), held=True)
+
+
+def _stored_fact(fact: Fact, row: Row) -> dict[str, Any]:
+    """An inherited retention is spelled out, so that the reviewer sees it."""
+    return {name: getattr(fact, name) for name in FACT_FIELDS} | {
+        "pin": None if fact.pin is None else int(fact.pin),
+        "retention_days": row.retention_days or None,
+    }
+
+
+def changed_target(ledger: Ledger, proposal: ProposalRow) -> str | None:
+    """The id of an entry that is no longer as the proposal found it.
+
+    A repeat is no change, unless it gave another retention, or now is the later statement.
+    """
+    then = entries.versions(ledger.tx, proposal.versions)
+    current = entries.current(ledger.tx, [id for id, _ in proposal.versions])
+    for id, version in proposal.versions:
+        old, new = then.get((id, version)), current.get(id)
+        if not (old and new and new.live(ledger.now) and new.content == old.content):
+            return id
+        is_restated = proposal.text and new.stated > max(old.stated, proposal.stated)
+        if (is_restated and new.text != proposal.text) or (
+            old.retention_days not in (None, new.retention_days)
+        ):
+            return id
+    return None
+
+
+class Queue:
+    """The proposals of one overlay, which the ledger holds under each of its names."""
+
+    def __init__(self, ledger: Ledger, recorder: Recorder, overlays: Collection[Overlay]) -> None:
+        self._ledger, self._recorder = ledger, recorder
+        self._overlays = {overlay.id: overlay for overlay in overlays}
+
+    def add(self, change: Change, row: Row, targets: Sequence[Row]) -> str:
+        """Returns the proposal's id. `change.hold` is the reason, and `row` says whose it is."""
+        ledger, overlay = self._ledger, self._overlays[row.overlay]
+        new = _proposal(change, row, targets, ledger)
+        same = proposals.last_in_slot(ledger.tx, new, ledger.now)
+        if same and same.text == new.text and not changed_target(ledger, same):
+            new = new._replace(id=same.id, entry=same.entry)
+        else:
+            self._check_room(overlay.address.memory)
+        this_run_has_proposed_it = same and (same.id, same.run) == (new.id, new.run)
+        if not this_run_has_proposed_it:
+            proposals.add(ledger.tx, new, overlay.address.scope)
+            overlay.position = new.position
+        event = MemoryHeld(
+            memory=overlay.address.memory,
+            proposal=new.id,
+            targets=[target.id for target in targets],
+            removal=new.is_removal,
+            rewritten=isinstance(change, Fact) and change.rewritten,
+            text=new.text,
+            key=new.key,
+            reason=new.reason,
+        )
+        self._recorder.add(event)
+        return new.id
+
+    def _check_room(self, memory: str) -> None:
+        waiting = proposals.count_waiting(self._ledger.tx, list(self._overlays), self._ledger.now)
+        if waiting >= limits.WAITING_PROPOSALS:
+            raise RefusedError(
+                f"{waiting:,} proposals for '{memory}' already wait for review, and the limit for "
+                f"an overlay is {limits.WAITING_PROPOSALS:,}.",
+                "A person must first decide on some: `spacekit review list` shows them.",
+            )
+
+
+def _proposal(change: Change, row: Row, targets: Sequence[Row], ledger: Ledger) -> ProposalRow:
+    """A key, a pin or metadata that the writer did not give is the targets' at the approval."""
+    id, fact = new_id(), change if isinstance(change, Fact) else None
+    proposed: dict[str, Any] = _stored_fact(fact, row) if fact else dict.fromkeys(FACT_FIELDS)
+    return ProposalRow(
+        id=id,
+        run=row.run,
+        overlay=row.overlay,
+        slot=0,
+        entry=targets[0].id if targets else id,
+        targets=canonical_json([(target.id, target.version) for target in targets]),
+        agent=row.agent,
+        stated=row.stated,
+        written=ledger.now,
+        position=ledger.next_position(),
+        expires=row.expires,
+        due=row.expires,
+        agent_digest=row.agent_digest,
+        source_commit=row.source_commit,
+        context=row.context,
+        actor=row.actor,
+        merged_from=row.merged_from if fact else None,
+        reason=change.hold or "",
+        key_is_id=row.key_is_id,
+        **proposed,
+    ).with_slot()

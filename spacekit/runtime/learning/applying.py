@@ -2,23 +2,50 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
 
-from spacekit import personal_data
+from spacekit.core import personal_data
+from spacekit.core.errors import ErasedError, RefusedError
+from spacekit.core.text import one_line, shortened, storable
 from spacekit.definitions.agent import Agent
-from spacekit.errors import ErasedError, RefusedError
+from spacekit.runtime.entries.before_write import HookFailedError
 from spacekit.runtime.entries.changes import Fact, Removal, checked_fact
-from spacekit.runtime.entries.entry import EntryVersion
-from spacekit.runtime.entries.hook import HookFailedError
+from spacekit.runtime.entries.entry import Entry, EntryVersion
 from spacekit.runtime.entries.write_set import WriteSet
 from spacekit.runtime.entries.writer import Writer
-from spacekit.runtime.erasures import Erasures
-from spacekit.runtime.learning.dating import Turn
+from spacekit.runtime.erasure_records import Erasures
+from spacekit.runtime.learning.messages import Turn
 from spacekit.runtime.learning.question import Decisions, FactToKeep
-from spacekit.runtime.learning.result import Learned
 from spacekit.runtime.tools.arguments import is_blank
 from spacekit.runtime.tracing.events import MemoryRefused
 from spacekit.runtime.tracing.recorder import Recorder
-from spacekit.text import one_line, shortened, storable
+
+# What `learn` did.
+
+
+@dataclass
+class Learned:
+    added: list[Entry] = field(default_factory=list)
+    replaced: list[Entry] = field(default_factory=list)
+    duplicates: list[Entry] = field(default_factory=list)
+    """The entries that the model said again, or that the same call has written before."""
+    forgotten: list[Entry] = field(default_factory=list)
+    refused: list[str] = field(default_factory=list)
+    """Each change that broke a rule and was left out, with the reason."""
+    failures: list[str] = field(default_factory=list)
+    """Which messages nothing was learned from, and why. It is safe to hand them over again."""
+    input_tokens: int = 0
+    output_tokens: int = 0
+    held: list[Entry] = field(default_factory=list)
+    """The changes that wait for a person. Each `id` names a proposal."""
+
+    def as_dict(self) -> dict[str, Any]:
+        kinds = "added", "replaced", "duplicates", "forgotten", "held"
+        return vars(self) | {k: [entry.as_dict() for entry in vars(self)[k]] for k in kinds}
+
+
+# Apply one answer of a model to the write set, so that no change of it undoes another.
 
 
 class Applier:

@@ -1,13 +1,15 @@
 """One call of `learn`. For each piece of the conversation: read, ask the model, then write."""
 
+import json
 import re
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, suppress
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from spacekit import personal_data
-from spacekit.definitions.agent import Read
-from spacekit.errors import (
+from spacekit.core import personal_data
+from spacekit.core.errors import (
     BadAnswerError,
     ConflictError,
     ErasedError,
@@ -15,30 +17,145 @@ from spacekit.errors import (
     RefusedError,
     SpacekitError,
 )
-from spacekit.runtime.entries.answers import check_ids
-from spacekit.runtime.entries.entry import EntryVersion, cost_of_all
+from spacekit.core.text import canonical_json, digest, hash64
+from spacekit.core.times import DAY, SECOND
+from spacekit.definitions.agent import Read
+from spacekit.runtime.bindings import Binding
+from spacekit.runtime.entries.entry import Entry, EntryVersion, cost_of_all, entry_of
 from spacekit.runtime.entries.write_set import WriteSet
-from spacekit.runtime.erasures import Erasures
+from spacekit.runtime.entries.writer import held_entry
+from spacekit.runtime.erasure_records import Erasures
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.learning import question
-from spacekit.runtime.learning.applying import Applier
-from spacekit.runtime.learning.dating import Turn
-from spacekit.runtime.learning.messages import Said
-from spacekit.runtime.learning.question import Decisions
-from spacekit.runtime.learning.repeats import Repeats
-from spacekit.runtime.learning.result import Learned
-from spacekit.runtime.learning.turn import caller_number, turn_of
+from spacekit.runtime.learning.applying import Applier, Learned
+from spacekit.runtime.learning.messages import Said, Turn
+from spacekit.runtime.learning.question import Decisions, check_ids
 from spacekit.runtime.prompt.auto import Candidates
 from spacekit.runtime.prompt.budget import oldest_first
-from spacekit.runtime.prompt.memory_search import MemorySearch
+from spacekit.runtime.prompt.searches import MemorySearch
 from spacekit.runtime.recall.modes import Modes
 from spacekit.runtime.recall.similar import only_own
 from spacekit.runtime.request import Request
 from spacekit.runtime.tracing.events import MemoryLearned, MemoryRecalled, MemoryRefused, TracedHit
 from spacekit.runtime.tracing.recorder import Recorder
+from spacekit.store import context_index, entries, learners, proposals, traces
+from spacekit.store.database import Transaction
+from spacekit.store.learners import Place
+from spacekit.store.listing import Selection, digest_of_writes
 
 if TYPE_CHECKING:
-    from spacekit.models.asking import Asker
+    from spacekit.llm import Asker
+
+
+# One caller's calls of `learn` take turns, across processes, so each sees the last's changes.
+#
+# No lock of the store is held while a model thinks, and no other kind of call waits for this.
+
+
+LAPSE_SECONDS = 15
+"""How long a call that was killed holds up the next."""
+_LONGEST_PAUSE = 0.25
+
+
+def caller_number(instance: str, agent: str, context: Mapping[str, str]) -> int:
+    return hash64(canonical_json([instance, agent, context]))
+
+
+@contextmanager
+def turn_of(instance: Instance, caller: int) -> Iterator[None]:
+    with instance.database.write() as tx:
+        place = learners.join(tx, caller, instance.now(), _lapse(instance))
+    done = threading.Event()
+    keeper = threading.Thread(target=_keep, args=(instance, place, done), daemon=True)
+    keeper.start()
+    try:
+        _wait(instance, place)
+        yield
+    finally:
+        done.set()
+        keeper.join()
+        with suppress(SpacekitError), instance.database.write() as tx:  # Or else it lapses.
+            learners.leave(tx, place)
+
+
+def _wait(instance: Instance, place: Place) -> None:
+    pause = 0.01
+    while True:
+        with instance.database.read() as tx:
+            if learners.is_first(tx, place, instance.now()):
+                return
+        time.sleep(pause := min(2 * pause, _LONGEST_PAUSE))
+
+
+def _keep(instance: Instance, place: Place, done: threading.Event) -> None:
+    while not done.wait(LAPSE_SECONDS / 3):
+        with suppress(SpacekitError), instance.database.write() as tx:  # The call will report it.
+            learners.keep(tx, place, _lapse(instance))
+
+
+def _lapse(instance: Instance) -> int:
+    return instance.now() + LAPSE_SECONDS * SECOND
+
+
+# Tell a call of `learn` that is sent again, since a model would word its facts anew.
+#
+# A call leaves a digest in the trace, of what it asked and of the caller's entries afterwards. A
+# later call with the same digest has nothing to add. Once the entries have changed, the same words
+# may be news again, and the model is asked.
+
+
+_REMEMBERED_DAYS = 1
+
+
+class Repeats:
+    def __init__(
+        self,
+        instance: Instance,
+        request: Request,
+        binding: Binding,
+        model: str,
+        pieces: Sequence[Sequence[Said]],
+    ) -> None:
+        self._instance, self._request, self._binding = instance, request, binding
+        files = request.agent.digest, binding.memory.digest
+        asked = model, files, binding.addresses[0], request.context, request.review, pieces
+        self._asked = digest(json.dumps(asked, default=str, sort_keys=True))
+        self._own = Selection(
+            instance.name, (), binding.writers, request.context, binding.addresses, exact=True
+        )
+
+    def digest(self, tx: Transaction) -> str:
+        written = digest_of_writes(tx, self._own, self._instance.now())
+        return digest(f"{self._asked} {written}")
+
+    def earlier_result(self, tx: Transaction) -> Learned | None:
+        """If the call repeats one: the entries which that wrote, its proposals and refusals."""
+        own, now = self._own, self._instance.now()
+        runs = context_index.owned_by(tx, "runs", own.instance, own.agents, own.context)
+        runs.add("started > ?", now - _REMEMBERED_DAYS * DAY)
+        if not (run := traces.run_with(tx, runs, MemoryLearned.type, self.digest(tx))):
+            return None
+        stored = traces.events_of(tx, run)
+        events = [json.loads(event.data) for event in stored]
+        refusals = (json.loads(one.data) for one in stored if one.type == MemoryRefused.type)
+        homes = {overlay.id: overlay.address for overlay in self._binding.overlays(tx, now)}
+        written = entries.current(tx, {one["entry"] for one in events if "entry" in one}, now)
+        ids = {one["proposal"] for one in events if "proposal" in one}
+        held: list[Entry] = [
+            held_entry(tx, row, homes[row.overlay])
+            for row in proposals.with_ids(tx, ids, run, now=now)
+            if row.waits(now)
+        ]
+        in_order = sorted(written.values(), key=lambda row: row.position)
+        return Learned(
+            duplicates=[entry_of(r, homes[r.overlay]) for r in in_order],
+            refused=[one["reason"] for one in refusals],
+            held=held,
+        )
+
+
+# One call of `learn`. For each piece of the conversation: read, ask the model, then write.
+
 
 _ENTRY_BUDGET = 20_000
 """The characters of entries that one request shows. They are chosen as by `load: auto`."""

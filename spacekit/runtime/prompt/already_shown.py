@@ -18,15 +18,15 @@ from spacekit.store.traces import EventRow, RunFilter
 _MOST_RUNS = 1_000
 """What was shown longer ago than this may be shown again."""
 
-Key = tuple[str, int | str]
+ShownKey = tuple[str, int | str]
 """An entry's id and version, or a memory's name and the fingerprint of a passage."""
 
 
 class Shown(NamedTuple):
-    at_start: set[Key]
-    since: set[Key]
+    at_start: set[ShownKey]
+    since: set[ShownKey]
 
-    def has(self, key: Key) -> bool:
+    def has(self, key: ShownKey) -> bool:
         return key in self.at_start or key in self.since
 
     def has_entry(self, entry: EntryVersion) -> bool:
@@ -48,7 +48,7 @@ def shown_so_far(tx: Transaction, instance: Instance, request: Request) -> Shown
     return shown
 
 
-def _keys_in(events: list[EventRow]) -> Iterator[Key]:
+def _keys_in(events: list[EventRow]) -> Iterator[ShownKey]:
     yield from versions_in_events(events)
     for read in (
         decode(row.data, type=MemoryRead) for row in events if row.type == MemoryRead.type

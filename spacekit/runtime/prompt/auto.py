@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from spacekit import limits
+from spacekit.core import limits
+from spacekit.core.text import count
 from spacekit.runtime.entries.entry import EntryVersion, budget_cost, version_of
 from spacekit.runtime.entries.pins import pinned_entries
 from spacekit.runtime.prompt.budget import (
@@ -15,9 +16,9 @@ from spacekit.runtime.prompt.budget import (
     in_shares,
     oldest_first,
 )
-from spacekit.runtime.prompt.memory_search import MemorySearch, weighted_inputs
 from spacekit.runtime.prompt.parts import FRESH, ShownMemory, read_event
 from spacekit.runtime.prompt.rendering import Section
+from spacekit.runtime.prompt.searches import MemorySearch, weighted_inputs
 from spacekit.runtime.recall.match import Match
 from spacekit.runtime.recall.searching import search
 from spacekit.runtime.recall.similar import varied
@@ -27,7 +28,6 @@ from spacekit.search.keywords import WeightedTexts
 from spacekit.store import entries
 from spacekit.store.database import Transaction
 from spacekit.store.overlays import Overlay
-from spacekit.text import count
 
 _FEWEST_SEARCHED = 300
 """The entry that matters may rank below many that are alike."""

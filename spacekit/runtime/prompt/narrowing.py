@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, groupby, zip_longest
 from typing import NamedTuple
 
+from spacekit.core.errors import RefusedError
+from spacekit.core.text import count, listed
 from spacekit.definitions.agent import Agent
-from spacekit.errors import RefusedError
-from spacekit.runtime.delivery import Cap
 from spacekit.runtime.entries.entry import EntryVersion
 from spacekit.runtime.entries.escaping import escape_marks
 from spacekit.runtime.prompt.parts import Prompt, ShownMemory
@@ -17,8 +17,8 @@ from spacekit.runtime.prompt.rendering import (
     lines_of_entries,
     render,
 )
+from spacekit.runtime.request import Cap
 from spacekit.runtime.tracing.events import MemoryRead
-from spacekit.text import count, listed
 
 _MOST_NAMED = 3
 

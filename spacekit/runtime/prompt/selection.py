@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
+from spacekit.core.text import count
 from spacekit.definitions.agent import Agent, Read
 from spacekit.definitions.memory import Memory
 from spacekit.runtime.bindings import Binding, Bindings, is_optional
@@ -16,11 +17,11 @@ from spacekit.runtime.entries.warnings import (
     skipped_by_session_warning,
 )
 from spacekit.runtime.prompt import parts
+from spacekit.runtime.prompt.already_shown import shown_so_far
 from spacekit.runtime.prompt.budget import Choice, oldest_first, reasons_if_corrected, within_budget
 from spacekit.runtime.prompt.parts import Prompt, ShownMemory, read_event, section_of
-from spacekit.runtime.prompt.protocol import protocol_for
-from spacekit.runtime.prompt.rendering import Block, Section, render
-from spacekit.runtime.prompt.snapshots import SessionStart, Source
+from spacekit.runtime.prompt.rendering import FOLLOW_UP, Block, Section, protocol_for, render
+from spacekit.runtime.prompt.snapshots import PromptOrigin, SessionStart
 from spacekit.runtime.recall.modes import Modes
 from spacekit.runtime.request import Request
 from spacekit.runtime.tracing.events import MemoryRead, MemoryReadFailed
@@ -28,10 +29,10 @@ from spacekit.store import entries, overlays, sessions
 from spacekit.store.database import Transaction
 from spacekit.store.overlays import Overlay
 from spacekit.store.rows import Address
-from spacekit.text import count
 
 if TYPE_CHECKING:
-    from spacekit.runtime.prompt.memory_search import MemorySearch
+    from spacekit.runtime.prompt.searches import MemorySearch
+
 
 _WORTH_SAVING = 100
 """Once this many entries have expired, saving an overlay's totals spares later runs the count."""
@@ -49,7 +50,7 @@ class Selector:
         self._instance, self._agent, self._now = modes.instance, request.agent, modes.instance.now()
         self._reads = [read.for_paths(request.delivery.paths) for read in self._agent.reads]
         self.continues_session = False
-        self.source = Source.of(request)
+        self.source = PromptOrigin.of(request)
         """The files that the prompt is from. In a session, they may be earlier ones."""
         self._kept = set[str]()
         """The memories that are shown as the session has them."""
@@ -60,8 +61,6 @@ class Selector:
     def select(self) -> Prompt:
         agent = self._agent
         if self._request.delivery.hook == "prompt":
-            from spacekit.runtime.prompt.follow_up import follow_up
-
             return follow_up(self._modes, self._request, self._bindings)
         with self._instance.database.read() as tx:
             if began := self._as_session_began(tx):
@@ -156,7 +155,7 @@ class Selector:
         return _by_words(read) if cost_of_all(found) <= read.budget else read
 
     def _search(self, read: Read) -> "MemorySearch":
-        from spacekit.runtime.prompt.memory_search import MemorySearch  # Search is slow to import.
+        from spacekit.runtime.prompt.searches import MemorySearch  # Search is slow to import.
 
         return MemorySearch(self._modes, read, self._bindings.bound[read.name])
 
@@ -181,7 +180,7 @@ class Selector:
             return self._whole(tx, read, binding, found)
         pinned, live = pinned_entries(tx, found), sum(overlay.live for overlay in found)
         if read.load == "relevant":
-            from spacekit.runtime.prompt.relevant import best_matches
+            from spacekit.runtime.prompt.searches import best_matches
 
             return partial(best_matches, self._search(read), self._request, pinned, live)
         notice = parts.with_pinned(_not_shown(agent, read), pinned)
@@ -283,3 +282,30 @@ def seed_prompt_size(agent: Agent, memories: Mapping[str, Memory]) -> int:
 
 def _whole_seed(read: Read, memory: Memory) -> list[Block]:
     return [Block(memory.seed)] if read.is_whole and memory.seed.strip() else []
+
+
+# What a client's hook adds to a user's prompt: what matches it, and was not shown yet.
+
+
+def follow_up(modes: Modes, request: Request, bindings: Bindings) -> Prompt:
+    instance, with_news = modes.instance, []
+    with instance.database.read() as tx:
+        shown = shown_so_far(tx, instance, request)
+        for read in (read.for_paths(request.delivery.paths) for read in request.agent.reads):
+            if not (binding := bindings.bound.get(read.name)):
+                continue
+            found = binding.overlays(tx, instance.now())
+            pinned, rows = pinned_entries(tx, found), entries.newest(tx, found)
+            has_unshown = read.is_whole and any(not shown.has((r.id, r.version)) for r in rows)
+            may_match = read.load == "relevant" or has_unshown
+            if may_match or not all(map(shown.has_entry, pinned)):
+                with_news.append((read, binding, pinned, sum(one.live for one in found), may_match))
+    if not with_news:  # As for most prompts, which need not wait for search to be imported.
+        return Prompt("", "", [])
+    from spacekit.runtime.prompt.searches import MemorySearch, news_in
+
+    memories = [
+        news_in(MemorySearch(modes, read, binding), request, shown, pinned, live, may_match)
+        for read, binding, pinned, live, may_match in with_news
+    ]
+    return Prompt("", "" if all(one.hidden for one in memories) else FOLLOW_UP, memories)

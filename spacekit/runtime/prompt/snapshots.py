@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec import Struct, convert, to_builtins
 
+from spacekit.core.text import count, digest
+from spacekit.core.times import DAY
 from spacekit.definitions.memory import Memory
 from spacekit.runtime.bindings import Binding
 from spacekit.runtime.entries.entry import EntryVersion, version_of
@@ -13,7 +15,6 @@ from spacekit.runtime.prompt.budget import oldest_first, within_budget
 from spacekit.runtime.prompt.parts import FRESH, Prompt, ShownMemory, read_event
 from spacekit.runtime.prompt.rendering import FORMAT, Block, Section, render
 from spacekit.runtime.request import Request
-from spacekit.runtime.times import DAY
 from spacekit.runtime.tracing.events import (
     EntryRefs,
     Id,
@@ -22,12 +23,11 @@ from spacekit.runtime.tracing.events import (
     SectionRefs,
     definition_of,
 )
-from spacekit.store import entries, texts
+from spacekit.store import entries, traces
 from spacekit.store.database import Transaction
 from spacekit.store.entries import Version
 from spacekit.store.overlays import Overlay
 from spacekit.store.traces import EventRow
-from spacekit.text import count, digest
 
 _GAP = "[erased or pruned]\n"
 
@@ -39,7 +39,7 @@ class _KeptMemory(Struct):
     refs: SectionRefs
 
 
-class Source(Struct):
+class PromptOrigin(Struct):
     """Which files a prompt is from."""
 
     commit: str | None
@@ -47,7 +47,7 @@ class Source(Struct):
     agent_digest: str
 
     @classmethod
-    def of(cls, request: Request) -> "Source":
+    def of(cls, request: Request) -> "PromptOrigin":
         return cls(request.origin.commit, request.origin.bundle, request.agent.digest)
 
 
@@ -59,11 +59,11 @@ class SessionSnapshot(Struct):
     """Every memory that it had."""
     kept: list[_KeptMemory]
     """The memories that the session's later runs show again."""
-    source: Source | None = None
+    source: PromptOrigin | None = None
     """Under schema 2 it had none. Such a session takes the current files at its next run."""
 
 
-class Snapshot:
+class PromptSnapshot:
     """A prompt as references. `texts` holds what those refer to, by digest."""
 
     def __init__(self, prompt: Prompt) -> None:
@@ -76,7 +76,7 @@ class Snapshot:
             for shown in prompt.memories
         ]
 
-    def for_session(self, bound: Mapping[str, Binding], source: Source) -> str:
+    def for_session(self, bound: Mapping[str, Binding], source: PromptOrigin) -> str:
         kept = [
             _KeptMemory(bound[event.memory].addresses[0].digest(), event, refs)
             for event, refs in self.memories
@@ -117,7 +117,7 @@ def _versions(ids: Iterable[str], refs: SectionRefs) -> list[Version]:
 
 
 class SnapshotReader:
-    """Follows the references of a `Snapshot`. What is gone is marked as a gap."""
+    """Follows the references of a `PromptSnapshot`. What is gone is marked as a gap."""
 
     def __init__(self, tx: Transaction, instance: str, now: int) -> None:
         self._tx, self._instance, self._now = tx, instance, now
@@ -140,7 +140,7 @@ class SnapshotReader:
         return render(instructions, protocol, sections, start.format)
 
     def _texts(self, digests: list[str]) -> list[str]:
-        found = texts.load(self._tx, self._instance, digests)
+        found = traces.load(self._tx, self._instance, digests)
         self.lacks_text |= not found.keys() >= set(digests)
         return [found.get(key, _GAP) for key in digests]
 

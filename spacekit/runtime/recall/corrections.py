@@ -7,16 +7,16 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import date
 from itertools import chain, islice
 
+from spacekit.core.times import to_datetime
 from spacekit.runtime.entries.duplicates import wording
 from spacekit.runtime.entries.entry import EntryVersion
 from spacekit.runtime.instance import Instance
-from spacekit.runtime.recall.match import Match, Target
+from spacekit.runtime.recall.match import Match, SearchTarget
 from spacekit.runtime.recall.nearest import Near, Neighbours, entries_at, ordinary_closeness
-from spacekit.runtime.recall.scoring import Part
+from spacekit.runtime.recall.scoring import SearchedPart
 from spacekit.runtime.recall.searching import with_current
-from spacekit.runtime.times import to_datetime
+from spacekit.search.dates.periods import periods_in
 from spacekit.search.keywords import WeightedTexts
-from spacekit.search.periods import periods_in
 
 Corrections = Mapping[str, Sequence[EntryVersion]]
 """By the id of the entry that they may correct."""
@@ -33,7 +33,7 @@ _MOST_IN_ALL = 6
 
 def corrections(
     instance: Instance,
-    target: Target,
+    target: SearchTarget,
     entries: Sequence[EntryVersion],
     foremost: Collection[str] = (),
 ) -> Corrections:
@@ -42,7 +42,7 @@ def corrections(
     They and the first entry also get their latest version, if their fact has had many.
     """
 
-    def find(parts: list[Part]) -> Corrections:
+    def find(parts: list[SearchedPart]) -> Corrections:
         neighbours, direct = Neighbours(instance, parts), dict[str, list[EntryVersion]]()
         asked = {entry.id: entry for entry in entries}
         leading = {entries[0].id, *foremost}
@@ -89,7 +89,10 @@ def _followed(entry: EntryVersion, direct: Corrections) -> list[EntryVersion]:
 
 
 def with_corrections(
-    instance: Instance, targets: Sequence[Target], texts: WeightedTexts, found: Sequence[Match]
+    instance: Instance,
+    targets: Sequence[SearchTarget],
+    texts: WeightedTexts,
+    found: Sequence[Match],
 ) -> list[list[Match]]:
     """Each match, followed by its corrections. One that was not found itself takes its score."""
     of_entry: dict[str, Sequence[EntryVersion]] = {}

@@ -7,12 +7,18 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from spacekit.core.text import digest
 from spacekit.runtime.instance import Instance
-from spacekit.runtime.recall.snapshot import Item, OverlaySnapshot, SeedSnapshot, Snapshot, Span
+from spacekit.runtime.recall.indexes import (
+    IndexSnapshot,
+    Item,
+    OverlaySnapshot,
+    SeedSnapshot,
+    SegmentView,
+)
 from spacekit.search.passages import Passage
 from spacekit.search.vectors import Matrix, Scores, Vectors, embed, embed_for_comparing, joined
-from spacekit.store import vectors
-from spacekit.text import digest
+from spacekit.store import search_index
 
 _TEXTS_AT_ONCE = 100
 
@@ -44,7 +50,7 @@ def distinctness(instance: Instance, overlay: OverlaySnapshot, size: int) -> Sco
 def held_vectors(
     instance: Instance,
     snapshot: SeedSnapshot | OverlaySnapshot,
-    span: Span,
+    span: SegmentView,
     size: int,
     deadline: float = math.inf,
 ) -> Iterator[Vectors]:
@@ -66,7 +72,7 @@ def held_vectors(
         yield held
 
 
-def vector_size(instance: Instance, snapshots: Iterable[Snapshot]) -> int:
+def vector_size(instance: Instance, snapshots: Iterable[IndexSnapshot]) -> int:
     """The model is asked only if none of the snapshots has a vector yet."""
     held = (span.segment.vectors for snapshot in snapshots for span in snapshot.spans)
     known = next(filter(None, held), None)
@@ -79,17 +85,17 @@ def vectors_of(instance: Instance, items: Sequence[Item]) -> tuple[list[bytes], 
     keyed = list(map(_key_and_text, items))
     wanted = dict(keyed)
     with database.read() as tx:
-        stored = vectors.load(tx, instance.name, embedder.name, list(wanted))
+        stored = search_index.load(tx, instance.name, embedder.name, list(wanted))
     if missing := {key: text for key, text in wanted.items() if key not in stored}:
         distinct = list(dict.fromkeys(missing.values()))
         made = dict(zip(distinct, embed(embedder, distinct), strict=True))
         stored |= (new := {key: made[text] for key, text in missing.items()})
         with database.write() as tx:
-            vectors.save(tx, instance.name, embedder.name, new)
+            search_index.save(tx, instance.name, embedder.name, new)
     return [stored[key] for key, _ in keyed], len(missing)
 
 
-def _key_and_text(item: Item) -> tuple[vectors.Key, str]:
+def _key_and_text(item: Item) -> tuple[search_index.VectorKey, str]:
     # An entry's key is a label, often an id, and would only blur the meaning of its text.
     id, text = ("", item.searched) if isinstance(item, Passage) else (item.id, item.text)
     return (id, digest(text)), text

@@ -8,16 +8,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from spacekit.errors import StoreError
+from spacekit.core.errors import StoreError
 from spacekit.runtime.entries.entry import EntryVersion
 from spacekit.runtime.instance import Progress, log
-from spacekit.runtime.recall.roster import Facts, Roster, size_of
+from spacekit.runtime.recall.indexed_entries import Facts, IndexedEntries, size_of
 from spacekit.search.index import Index
 from spacekit.search.passages import Passage
-from spacekit.store import entries, overlays, segments
+from spacekit.store import entries, overlays, search_index
 from spacekit.store.database import Database, Transaction
 from spacekit.store.rows import Row
-from spacekit.store.segments import SegmentRow
+from spacekit.store.search_index import SegmentRow
 
 # Both are sums of `size_of`.
 MOST_IN_MEMORY = 150_000
@@ -54,7 +54,7 @@ def try_to_update_index(database: Database, overlay: int) -> bool:
 def rebuild_spoiled(database: Database) -> None:
     """Call after deleting entries for good. What shared a segment with them is indexed again."""
     with database.read() as tx:
-        spoiled = segments.spoiled_overlays(tx)
+        spoiled = search_index.spoiled_overlays(tx)
     for overlay in spoiled:
         try_to_update_index(database, overlay)
 
@@ -84,8 +84,8 @@ class _Update:
         with self._database.read() as tx:
             if not (overlay := overlays.by_id(tx, self._overlay)):
                 return
-            rows = segments.of_overlay(tx, overlay.id)
-            roster = Roster(rows)
+            rows = search_index.of_overlay(tx, overlay.id)
+            roster = IndexedEntries(rows)
             _, listed = roster.catch_up(tx, overlay)
         missing = {one.id: size_of(one.characters) for one in listed}
         self._segments = {row.id for row in rows}
@@ -97,9 +97,9 @@ class _Update:
         gone = {one.id: one.gone for one in kept}
         gone |= {self._add_segment(ids): [] for ids in _in_segments(wanted)}
         with self._locked() as tx:
-            segments.drop(tx, self._segments - gone.keys())
+            search_index.drop(tx, self._segments - gone.keys())
             for id, slots in gone.items():
-                segments.mark_checked(tx, id, roster.position, roster.epoch, slots)
+                search_index.mark_checked(tx, id, roster.position, roster.epoch, slots)
 
     def _add_segment(self, ids: Sequence[str]) -> int:
         with self._database.read() as tx:
@@ -112,7 +112,9 @@ class _Update:
         with self._locked() as tx:
             if entries.versions(tx, read) != read:  # An erasure has passed, and would miss these.
                 raise _OvertakenError
-            id = segments.add(tx, self._overlay, [row.id for row in rows], facts.packed(), pages)
+            id = search_index.add(
+                tx, self._overlay, [row.id for row in rows], facts.packed(), pages
+            )
         self._segments.add(id)
         self.indexed += len(rows)
         if self._progress:
@@ -123,12 +125,12 @@ class _Update:
     def _locked(self) -> Iterator[Transaction]:
         with self._database.write() as tx:
             exists = overlays.by_id(tx, self._overlay, lock=True)
-            if not exists or segments.ids_of(tx, self._overlay) != self._segments:
+            if not exists or search_index.ids_of(tx, self._overlay) != self._segments:
                 raise _OvertakenError
             yield tx
 
 
-def _stored(row: SegmentRow, roster: Roster, slots: range) -> _Stored:
+def _stored(row: SegmentRow, roster: IndexedEntries, slots: range) -> _Stored:
     current, gone = {}, []
     for slot in slots:
         if roster.is_current(slot):

@@ -2,20 +2,63 @@
 
 from collections.abc import Mapping
 from copy import deepcopy
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal, NamedTuple
 
+from spacekit.core.times import jsonable, to_datetime
 from spacekit.definitions.agent import Mode
 from spacekit.definitions.memory import Memory
 from spacekit.runtime.bindings import Binding
 from spacekit.runtime.entries.entry import EntryVersion, metadata_in
-from spacekit.runtime.recall.hit import Hit
-from spacekit.runtime.recall.snapshot import Only
-from spacekit.runtime.times import to_datetime
+from spacekit.runtime.recall.indexes import Only
 from spacekit.runtime.tracing.events import TracedHit
 from spacekit.search.passages import Passage
 
+# What a search finds.
 
-class Target(NamedTuple):
+
+RECALL_LIMIT = 5
+"""How many hits a search returns by default."""
+
+
+@dataclass(frozen=True)
+class Hit:
+    """A passage or an example of a seed, or an entry."""
+
+    id: str
+    memory: str
+    source: Literal["seed", "runtime"]
+    key: str | None
+    text: str
+    score: float
+    """From 0 to 1, and 0 where there was no query."""
+    parts: Mapping[str, Any] = field(default_factory=dict)
+    """What the score is made of."""
+    # Set for a passage or an example of a seed:
+    headings: tuple[str, ...] = ()
+    line: int | None = None
+    end_line: int | None = None
+    # Set for an example:
+    type: str | None = None
+    description: str | None = None
+    feedback_id: str | None = None
+    # Set for an example or an entry:
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    # Set for an entry:
+    time: datetime | None = None
+    agent: str | None = None
+    stated: datetime | None = None
+    pinned: bool = False
+
+    def as_dict(self) -> dict[str, Any]:
+        return jsonable(vars(self))
+
+
+# What a search asks for of one memory, and what it finds.
+
+
+class SearchTarget(NamedTuple):
     binding: Binding
     mode: Mode
     threshold: float

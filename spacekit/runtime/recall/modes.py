@@ -3,13 +3,13 @@
 import time
 from typing import TYPE_CHECKING
 
+from spacekit.core.errors import SpacekitError
+from spacekit.core.text import one_line
 from spacekit.definitions.agent import Mode
-from spacekit.errors import SpacekitError
 from spacekit.runtime.instance import Instance, log
-from spacekit.text import one_line
 
 if TYPE_CHECKING:
-    from spacekit.runtime.recall.match import Target
+    from spacekit.runtime.recall.match import SearchTarget
 
 _SECONDS_TO_EMBED = 2
 
@@ -31,7 +31,7 @@ class Modes:
         """A mode or a model that somebody named is used as it is, and fails if it must."""
         if named or self.notice:
             return named or "keyword"
-        from spacekit.search.onnx import OnnxEmbedder
+        from spacekit.search.onnx.embedder import OnnxEmbedder
 
         embedder = self.instance.embedder
         if isinstance(embedder, OnnxEmbedder) and (embedder.is_default or not self._wait):
@@ -42,7 +42,7 @@ class Modes:
                 return "keyword"
         return "hybrid"
 
-    def settled(self, named: Mode | None, target: "Target") -> "Target":
+    def settled(self, named: Mode | None, target: "SearchTarget") -> "SearchTarget":
         """`target`, in the mode that `of` gives, unless there is no time to embed its texts."""
         target = target._replace(mode=self.of(named))
         if named or self._wait or self.notice:

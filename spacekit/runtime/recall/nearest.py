@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from spacekit.runtime.entries.entry import EntryVersion
 from spacekit.runtime.instance import Instance
-from spacekit.runtime.recall.scoring import Part
-from spacekit.runtime.recall.snapshot import OverlaySnapshot, Span
+from spacekit.runtime.recall.indexes import OverlaySnapshot, SegmentView
+from spacekit.runtime.recall.scoring import SearchedPart
 from spacekit.search.embedder import knows, unrelated_cosine
 from spacekit.search.keywords import Postings, rarity
 from spacekit.search.terms import query_terms, terms
@@ -63,7 +63,7 @@ def ordinary_closeness(nearest: Sequence[Near]) -> float:
 class Neighbours:
     """Among the entries that one target may find."""
 
-    def __init__(self, instance: Instance, parts: Sequence[Part]) -> None:
+    def __init__(self, instance: Instance, parts: Sequence[SearchedPart]) -> None:
         self._instance = instance
         self._has_model = any(target.mode != "keyword" for target, _ in parts)
         self._wanted: dict[OverlaySnapshot, bytes] = {}
@@ -128,7 +128,7 @@ class Neighbours:
         return found
 
     def _vectors_in(
-        self, overlay: OverlaySnapshot, span: Span
+        self, overlay: OverlaySnapshot, span: SegmentView
     ) -> "AbstractContextManager[Vectors]":
         from spacekit.runtime.recall.embeddings import held_vectors
 

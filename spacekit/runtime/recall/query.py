@@ -2,22 +2,22 @@
 
 from typing import NamedTuple
 
-from spacekit import limits
+from spacekit.core import limits
+from spacekit.core.errors import RefusedError
+from spacekit.core.times import GivenTime
 from spacekit.definitions.agent import MODES, Agent, Mode, Read
 from spacekit.definitions.findings import FileError
 from spacekit.definitions.names import MEMORY
-from spacekit.errors import RefusedError
 from spacekit.runtime.bindings import Bindings
 from spacekit.runtime.entries.metadata import Metadata, checked_entry_filter
 from spacekit.runtime.input_checks import checked_page
 from spacekit.runtime.recall.corrections import page_of, with_corrections
-from spacekit.runtime.recall.match import Match, Target
+from spacekit.runtime.recall.indexes import Only
+from spacekit.runtime.recall.match import Match, SearchTarget
 from spacekit.runtime.recall.modes import Modes
 from spacekit.runtime.recall.searching import browse, search
-from spacekit.runtime.recall.snapshot import Only
-from spacekit.runtime.times import GivenTime
 from spacekit.search.terms import is_filler
-from spacekit.store.entry_filter import NO_FILTER
+from spacekit.store.entries import NO_FILTER
 
 
 class Recall(NamedTuple):
@@ -60,7 +60,7 @@ def recall(modes: Modes, agent: Agent, bindings: Bindings, asked: Recall) -> lis
         rerank = read.rerank if asked.rerank is None else asked.rerank
         binding = bindings.bound[read.name]
         its_mode = modes.of(mode or read.mode) if is_search else "keyword"
-        targets.append(Target(binding, its_mode, lowest, rerank, only=only))
+        targets.append(SearchTarget(binding, its_mode, lowest, rerank, only=only))
     if not (query and is_search):
         return browse(modes.instance, targets, limit, offset)
     found = search(modes.instance, targets, [(query, 1)], offset + limit, explain=True)

@@ -1,22 +1,87 @@
 """Score the texts of one seed or overlay for a query. `docs/search.md` explains each part."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from spacekit.core.times import DAY, to_datetime
 from spacekit.runtime.instance import Instance
-from spacekit.runtime.recall.bearing import Evidence, floor_for
-from spacekit.runtime.recall.match import Target
-from spacekit.runtime.recall.snapshot import OverlaySnapshot, SeedSnapshot
-from spacekit.runtime.times import DAY, to_datetime
-from spacekit.search import timeliness
+from spacekit.runtime.recall.indexes import OverlaySnapshot, SeedSnapshot
+from spacekit.runtime.recall.match import SearchTarget
+from spacekit.search.dates import timeliness
+from spacekit.search.dates.periods import Period, periods_in
 from spacekit.search.embedder import unrelated_cosine
 from spacekit.search.keywords import Query, WeightedTexts
-from spacekit.search.periods import Period, periods_in
 from spacekit.search.ranking import Ranking
 
 if TYPE_CHECKING:
     from spacekit.search.vectors import Matrix
+
+
+# Which texts bear on a query at all. Some text always scores best, if only by chance.
+
+
+_CHANCE_MATCH, _CHANCE_PER_TENFOLD = 0.2, 0.05
+"""About what the best of some unrelated texts scores: of one, and more for each tenfold."""
+_TELLING_DATE = 0.05
+"""A date that is only a passing word of a long query gains less."""
+
+
+class Evidence(NamedTuple):
+    """What a search has worked out for the slots of one seed or overlay."""
+
+    slots: Sequence[int]
+    own: Sequence[float]
+    """The match of each of `slots`, without its neighbours."""
+    by_time: Mapping[int, float]
+    """What some gain by a date, by their place among `slots`."""
+    signals: Mapping[str, Any]
+    """The parts of the match, each by slot."""
+    identified: Set[int]
+    """The slots that have one of the query's identifiers."""
+
+
+class Floor(NamedTuple):
+    least: float = 0.0
+    """The least total that counts."""
+    singled_out: Set[int] = frozenset()
+    """The slots that count whatever they score."""
+
+
+def floor_for(
+    instance: Instance, target: SearchTarget, texts: int, evidence: Evidence
+) -> Floor | None:
+    """None if nothing here bears on the query. `texts` is how many are searched in all."""
+    slots, own, by_time, signals, identified = evidence
+    has_a_word = target.mode == "keyword" and any(map(signals["keyword"].__getitem__, slots))
+    if target.best_effort or has_a_word:
+        return Floor()
+    singled_out = {slots[at] for at, gain in by_time.items() if gain >= _TELLING_DATE}
+    singled_out.update(filter(identified.__contains__, slots) if identified else ())
+    least = _CHANCE_MATCH + _CHANCE_PER_TENFOLD * math.log10(texts)
+    if target.mode == "semantic":
+        least += unrelated_cosine(instance.embedder) * (1 - least)
+    elif target.mode == "hybrid":
+        least /= 2
+    above = (at for at, score in enumerate(own) if score >= least)
+    if singled_out or any(
+        own[at] - _by_chance(target, signals, slots[at]) >= least for at in above
+    ):
+        return Floor(least, singled_out)
+    return None
+
+
+def _by_chance(target: SearchTarget, signals: Mapping[str, Any], slot: int) -> float:
+    """In `hybrid`, a small share of the words counts as its square, and `distinct` not at all."""
+    if target.mode != "hybrid":
+        return 0.0
+    keyword = signals["keyword"][slot]
+    distinct = signals["distinct"][slot] if "distinct" in signals else 0.0
+    return float(max(keyword - keyword**2, 0) + distinct) / 2
+
+
+# Score the texts of one seed or overlay for a query. `docs/search.md` explains each part.
+
 
 _LABEL_SHARE = 0.5
 """What a file says about itself counts for less than what a passage says."""
@@ -24,14 +89,14 @@ _DISTINCT_SHARE, _FEWEST_FOR_A_CROWD = 0.5, 50
 """An entry that is like most others is fairly close to any query, so its cosine says less."""
 
 
-class Part(NamedTuple):
+class SearchedPart(NamedTuple):
     """A target's seed, or one of its overlays."""
 
-    target: Target
+    target: SearchTarget
     snapshot: SeedSnapshot | OverlaySnapshot
 
 
-class Question(NamedTuple):
+class PreparedQuery(NamedTuple):
     """A query in each form that scoring needs."""
 
     texts: WeightedTexts
@@ -47,7 +112,7 @@ class Scored(NamedTuple):
     """The slot of the entry before, where the overlay reads like a conversation."""
 
 
-def best_first(instance: Instance, part: Part, question: Question) -> Iterator[Scored]:
+def best_first(instance: Instance, part: SearchedPart, question: PreparedQuery) -> Iterator[Scored]:
     """All that reaches the target's threshold, with one of each set of copies."""
     target, snapshot = part
     if not (slots := snapshot.slots_of(target.only)):
@@ -85,7 +150,7 @@ def best_first(instance: Instance, part: Part, question: Question) -> Iterator[S
 
 
 def _signals(
-    instance: Instance, part: Part, question: Question
+    instance: Instance, part: SearchedPart, question: PreparedQuery
 ) -> tuple[dict[str, Any], list[float]]:
     """For each slot: its match by keyword, by meaning or both, and what they make together."""
     keyword = [] if part.target.mode == "semantic" else question.keywords.scores(part.snapshot)
@@ -108,7 +173,11 @@ def _signals(
 
 
 def _gains(
-    instance: Instance, part: Part, question: Question, slots: Sequence[int], match: list[float]
+    instance: Instance,
+    part: SearchedPart,
+    question: PreparedQuery,
+    slots: Sequence[int],
+    match: list[float],
 ) -> dict[str, dict[int, float]]:
     """What a seed's passages gain from its labels, or entries from the time they were stated."""
     (target, snapshot), keywords = part, question.keywords
@@ -133,7 +202,7 @@ def _periods(instance: Instance, texts: WeightedTexts, overlay: OverlaySnapshot)
 
 
 def _with_gains(
-    own: list[float], gains: dict[str, dict[int, float]], target: Target
+    own: list[float], gains: dict[str, dict[int, float]], target: SearchTarget
 ) -> tuple[list[float], dict[str, dict[int, float]]]:
     """Also returns what each gain has added. Gains are on the scale of a match by keyword."""
     added: dict[str, dict[int, float]] = {name: {} for name, some in gains.items() if some}

@@ -1,23 +1,31 @@
 """Search the seeds and overlays that a run is bound to, and nothing else."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+import statistics
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import reduce
 from itertools import islice
 from typing import NamedTuple, TypeVar
 
-from spacekit.errors import StoreError
+from spacekit.core.errors import StoreError
+from spacekit.core.times import to_datetime
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.recall import scoring
-from spacekit.runtime.recall.indexes import OverlayIndex, SeedIndex
+from spacekit.runtime.recall.indexes import (
+    IndexSnapshot,
+    Item,
+    OverlayIndex,
+    SeedIndex,
+    SeedSnapshot,
+    SegmentGoneError,
+)
 from spacekit.runtime.recall.indexing import searched_text
-from spacekit.runtime.recall.match import Match, Target
-from spacekit.runtime.recall.scoring import Part, Question, Scored
-from spacekit.runtime.recall.snapshot import Item, SeedSnapshot, SegmentGoneError, Snapshot
-from spacekit.runtime.times import to_datetime
+from spacekit.runtime.recall.match import Match, SearchTarget
+from spacekit.runtime.recall.scoring import PreparedQuery, Scored, SearchedPart
+from spacekit.search.dates.periods import periods_in
 from spacekit.search.embedder import knows
 from spacekit.search.keywords import Query, WeightedTexts
-from spacekit.search.periods import periods_in
+from spacekit.search.reranker import Reranker, checked_scores
 from spacekit.search.terms import is_filler
 from spacekit.store import overlays
 from spacekit.store.database import batches
@@ -29,7 +37,7 @@ RERANKED = 30
 _ATTEMPTS = 20
 
 
-class _Found(NamedTuple):
+class _Candidate(NamedTuple):
     match: Match
     rerank: bool
     before: Item | None
@@ -37,7 +45,7 @@ class _Found(NamedTuple):
 
 def search(
     instance: Instance,
-    targets: Sequence[Target],
+    targets: Sequence[SearchTarget],
     texts: WeightedTexts,
     most: int,
     *,
@@ -60,8 +68,8 @@ def search(
         vector = embed_query(instance.embedder, [_without(unsought, *one) for one in shares])
     wanted = max(most, RERANKED) if any(target.rerank for target in targets) else most
 
-    def find(parts: list[Part]) -> list[_Found]:
-        question = Question(
+    def find(parts: list[SearchedPart]) -> list[_Candidate]:
+        question = PreparedQuery(
             shares, Query(shares, list(_corpora(parts)), " ".join(unsought)), vector
         )
         return _best(instance, parts, question, wanted, explain)
@@ -69,15 +77,13 @@ def search(
     found = with_current(instance, targets, find)
     matches = [one.match for one in found]
     if before := {rank: one.before for rank, one in enumerate(found[:RERANKED]) if one.rerank}:
-        from spacekit.runtime.recall.reranking import reranked
-
         matches = reranked(instance.reranker, shares, matches, before)
     return matches[:most]
 
 
 def _within_models_languages(
-    instance: Instance, targets: Sequence[Target], texts: WeightedTexts
-) -> Sequence[Target]:
+    instance: Instance, targets: Sequence[SearchTarget], texts: WeightedTexts
+) -> Sequence[SearchTarget]:
     """In a language that the model does not know, its half of `hybrid` would only be noise."""
     if all(target.mode != "hybrid" for target in targets):
         return targets
@@ -87,7 +93,7 @@ def _within_models_languages(
 
 
 def _words_of_bounds(
-    instance: Instance, targets: Sequence[Target], texts: WeightedTexts
+    instance: Instance, targets: Sequence[SearchTarget], texts: WeightedTexts
 ) -> list[str]:
     """Such as "before March", which must not find the texts that say "March"."""
     if any(target.literal for target in targets):
@@ -102,10 +108,12 @@ def _without(phrases: Sequence[str], text: str, share: float) -> tuple[str, floa
     return (rest, share) if rest.strip() else (text, 0.0)
 
 
-def browse(instance: Instance, targets: Sequence[Target], limit: int, offset: int) -> list[Match]:
+def browse(
+    instance: Instance, targets: Sequence[SearchTarget], limit: int, offset: int
+) -> list[Match]:
     """One page of everything: each seed in order, then its entries, oldest first."""
 
-    def page_of(parts: list[Part]) -> list[Match]:
+    def page_of(parts: list[SearchedPart]) -> list[Match]:
         page, skipped = list[Match](), offset
         for target, snapshot in parts:
             slots = snapshot.slots_of(target.only)
@@ -117,11 +125,11 @@ def browse(instance: Instance, targets: Sequence[Target], limit: int, offset: in
     return with_current(instance, targets, page_of)
 
 
-def is_embedded_by(instance: Instance, target: Target, deadline: float) -> bool:
+def is_embedded_by(instance: Instance, target: SearchTarget, deadline: float) -> bool:
     """Embed what the target's search would, as far as there is time until the `deadline`."""
     from spacekit.runtime.recall.embeddings import held_vectors, vector_size
 
-    def embed(parts: list[Part]) -> bool:
+    def embed(parts: list[SearchedPart]) -> bool:
         snapshots = [snapshot for _, snapshot in parts if snapshot.count]
         size = vector_size(instance, snapshots) if snapshots else 0
         with suppress(TimeoutError):
@@ -135,7 +143,7 @@ def is_embedded_by(instance: Instance, target: Target, deadline: float) -> bool:
 
 
 def with_current(
-    instance: Instance, targets: Sequence[Target], job: Callable[[list[Part]], T]
+    instance: Instance, targets: Sequence[SearchTarget], job: Callable[[list[SearchedPart]], T]
 ) -> T:
     """Do a job on snapshots that are at least as new as the store was at this call."""
     for attempt in range(_ATTEMPTS):
@@ -154,10 +162,10 @@ def with_current(
 
 def _parts(
     instance: Instance,
-    targets: Sequence[Target],
+    targets: Sequence[SearchTarget],
     used: dict[Hashable, SeedIndex | OverlayIndex],
     reload: bool,
-) -> Iterator[Part]:
+) -> Iterator[SearchedPart]:
     addresses = [address for target in targets for address in target.binding.addresses]
     with instance.database.read() as tx:
         stored = {
@@ -168,17 +176,17 @@ def _parts(
         memory = target.binding.memory
         if target.with_seed:
             seed = used[memory.name] = cache.get(memory.name, SeedIndex)
-            yield Part(target, seed.snapshot(memory))
+            yield SearchedPart(target, seed.snapshot(memory))
         for address in reversed(target.binding.addresses):
             if not (seen := stored.get(address)):
                 used[address] = OverlayIndex()  # In place of whatever the overlay once had.
             elif address not in used:
                 index = used[address] = cache.get(address, OverlayIndex)
                 if snapshot := index.snapshot(instance, seen, memory.retention_days, reload):
-                    yield Part(target, snapshot)
+                    yield SearchedPart(target, snapshot)
 
 
-def _corpora(parts: Sequence[Part]) -> Iterator[Snapshot]:
+def _corpora(parts: Sequence[SearchedPart]) -> Iterator[IndexSnapshot]:
     for _, snapshot in parts:
         yield snapshot
         if isinstance(snapshot, SeedSnapshot):
@@ -186,8 +194,12 @@ def _corpora(parts: Sequence[Part]) -> Iterator[Snapshot]:
 
 
 def _best(
-    instance: Instance, parts: Sequence[Part], question: Question, most: int, explain: bool
-) -> list[_Found]:
+    instance: Instance,
+    parts: Sequence[SearchedPart],
+    question: PreparedQuery,
+    most: int,
+    explain: bool,
+) -> list[_Candidate]:
     """Only the texts of the best are read."""
     scored = [
         (part, one)
@@ -211,11 +223,54 @@ def _best(
                 words = question.keywords.matched(f"{searched_text(item)}\n{label}")
                 match = match._replace(parts={**one.parts, "words": words})
             before = None if one.follows is None else items[snapshot].get(one.follows)
-            found.append(_Found(match, target.rerank, before))
+            found.append(_Candidate(match, target.rerank, before))
     return found
 
 
-def _slots_to_read(part: Part, scored: Scored) -> list[int]:
+def _slots_to_read(part: SearchedPart, scored: Scored) -> list[int]:
     if part.target.rerank and scored.follows is not None:
         return [scored.slot, scored.follows]
     return [scored.slot]
+
+
+# Let a cross-encoder reorder the best matches.
+
+
+_LONGEST_LEAD_IN = 400
+"""A model cuts the end of a long text, so the entry before must leave room for the one meant."""
+
+
+def reranked(
+    reranker: Reranker,
+    texts: WeightedTexts,
+    matches: Sequence[Match],
+    before: Mapping[int, Item | None],
+) -> list[Match]:
+    """Reorder the matches whose ranks are in `before` among themselves. Their scores stay.
+
+    `before` has the entry that leads up to each, if there is one.
+    """
+    query = "\n".join(text for text, _ in sorted(texts, key=lambda field: -field[1]))
+    shown = [_shown(matches[rank].item, earlier) for rank, earlier in before.items()]
+    by_model = _standardised(checked_scores(reranker, query, shown))
+    by_search = _standardised([matches[rank].score for rank in before])
+    judged = [
+        (round(first + second, 6), second, matches[rank])
+        for rank, first, second in zip(before, by_search, by_model, strict=True)
+    ]
+    judged.sort(key=lambda one: one[:2], reverse=True)
+    result = list(matches)
+    for rank, (_, value, match) in zip(before, judged, strict=True):
+        result[rank] = match._replace(parts={**match.parts, "rerank": round(value, 4)})
+    return result
+
+
+def _shown(item: Item, earlier: Item | None) -> str:
+    lead_in = f"{earlier.text[-_LONGEST_LEAD_IN:]}\n" if earlier else ""
+    return lead_in + searched_text(item)
+
+
+def _standardised(values: Sequence[float]) -> list[float]:
+    """In standard deviations from their mean."""
+    mean, spread = statistics.mean(values), statistics.pstdev(values)
+    return [(value - mean) / spread if spread else 0.0 for value in values]

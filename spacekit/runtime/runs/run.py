@@ -6,38 +6,37 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
-from spacekit import limits
+from spacekit.core import limits
+from spacekit.core.errors import NotFoundError, RefusedError, SpacekitError, StoreError
+from spacekit.core.text import one_line
+from spacekit.core.times import GivenTime
 from spacekit.definitions.agent import Agent, Mode
-from spacekit.errors import NotFoundError, RefusedError, SpacekitError, StoreError
 from spacekit.runtime.entries.changes import checked_fact, checked_removal, fact_from
-from spacekit.runtime.entries.entry import Entry, EntryVersion
+from spacekit.runtime.entries.entry import Entry, EntryVersion, Remembered
 from spacekit.runtime.entries.metadata import Metadata
-from spacekit.runtime.entries.remembered import Remembered
 from spacekit.runtime.entries.warnings import RunWarning
 from spacekit.runtime.input_checks import checked_items, item_of_batch
 from spacekit.runtime.instance import Instance, log
-from spacekit.runtime.recall.hit import RECALL_LIMIT, Hit
+from spacekit.runtime.recall.match import RECALL_LIMIT, Hit
 from spacekit.runtime.recall.modes import Modes
 from spacekit.runtime.request import Request
 from spacekit.runtime.runs.sessions import Session
 from spacekit.runtime.runs.start import RunStart
-from spacekit.runtime.times import GivenTime
 from spacekit.runtime.tools.arguments import checked_arguments, tool_named
 from spacekit.runtime.tools.registry import TOOLS, granted
 from spacekit.runtime.tools.tool import Reply, RunCalls, Tool
 from spacekit.runtime.tracing.events import Event, MemoryReadFailed, MemoryRecalled, MemoryRefused
 from spacekit.runtime.tracing.recorder import Listener, Recorder
-from spacekit.text import one_line
 
 if TYPE_CHECKING:
     from pydantic_ai.models import Model
 
-    from spacekit.models.asking import Runner
+    from spacekit.llm import Runner
     from spacekit.runtime.entries.write_set import WriteSet
-    from spacekit.runtime.learning.result import Learned
+    from spacekit.runtime.learning.applying import Learned
     from spacekit.runtime.recall.match import Match
-    from spacekit.runtime.recall.own_entries import OwnEntries
-    from spacekit.runtime.tools.file_commands import FileCommands
+    from spacekit.runtime.recall.similar import OwnEntries
+    from spacekit.runtime.tools.files import FileCommands
 
 
 class Run:
@@ -230,7 +229,7 @@ class Run:
         from spacekit.runtime.learning.messages import pieces_of
 
         with self.tracing_refusal(self.agent.write):
-            from spacekit.models.asking import Asker
+            from spacekit.llm import Asker
 
             parts = self._instance, self._request, self._write_set, self._recorder
             learner, pieces = Learner(*parts, self._alone), pieces_of(messages, self.redact)
@@ -341,7 +340,7 @@ class Run:
 
     @cached_property
     def _own_entries(self) -> "OwnEntries":
-        from spacekit.runtime.recall.own_entries import OwnEntries
+        from spacekit.runtime.recall.similar import OwnEntries
 
         return OwnEntries(self._instance, self.agent, self._write_set, self._recorder, self._warn)
 
@@ -351,7 +350,7 @@ class Run:
 
     @cached_property
     def _files(self) -> "FileCommands":
-        from spacekit.runtime.tools.file_commands import FileCommands
+        from spacekit.runtime.tools.files import FileCommands
 
         # A session's prompt may have changed since the model read it, so it does not count.
         prompt, bindings = self._start.prompt, self._start.bindings

@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from spacekit import limits
-from spacekit.errors import NotFoundError, RefusedError
+from spacekit.core import limits
+from spacekit.core.errors import NotFoundError, RefusedError
 from spacekit.runtime.input_checks import checked_items
 from spacekit.runtime.instance import Instance
 from spacekit.store import sessions

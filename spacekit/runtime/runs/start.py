@@ -1,24 +1,69 @@
 """The start of a run: bind the agent's memories, select its prompt, and trace all that at once."""
 
-from spacekit.credentials import redact
-from spacekit.errors import SpacekitError, StoreError
+from collections.abc import Callable, Mapping, Sequence
+
+from spacekit.core import limits
+from spacekit.core.credentials import redact
+from spacekit.core.errors import SpacekitError, StoreError
+from spacekit.core.text import listed, shortened
 from spacekit.runtime.bindings import Bindings, bind_all
 from spacekit.runtime.entries.warnings import RunWarning
-from spacekit.runtime.erasures import Erasures
+from spacekit.runtime.erasure_records import Erasures
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.prompt.parts import Prompt
 from spacekit.runtime.prompt.selection import Selector, read_failure
-from spacekit.runtime.prompt.snapshots import Snapshot, Source
+from spacekit.runtime.prompt.snapshots import PromptOrigin, PromptSnapshot
 from spacekit.runtime.recall.modes import Modes
 from spacekit.runtime.request import Request
 from spacekit.runtime.tracing.events import PromptRefs, RunStarted
-from spacekit.runtime.tracing.inputs import traced_inputs, traced_paths
 from spacekit.runtime.tracing.recorder import Recorder
-from spacekit.store import sessions, texts
+from spacekit.store import sessions, traces
 from spacekit.store.database import Transaction
 from spacekit.store.ledger import Ledger
 from spacekit.store.sessions import SessionRow
-from spacekit.text import listed
+
+# What a trace keeps of a run's inputs and paths.
+
+
+_MARGIN = 4_096
+"""A secret that is cut is not found. So more is searched than is kept, and its end is dropped."""
+
+
+def traced_paths(paths: Sequence[str], redact: Callable[[str], str]) -> list[str]:
+    return [
+        shortened(redact(path), limits.GLOB_CHARACTERS) for path in paths[: limits.TRACED_PATHS]
+    ]
+
+
+def _redacted_under(name: str, value: str, redact: Callable[[str], str]) -> str:
+    """An input's name can say what it is, as `password` or `card` does."""
+    label, text = f"{name}: ", redact(f"{name}: {value}")
+    return text.removeprefix(label) if text.startswith(label) else redact(value)
+
+
+def traced_inputs(
+    inputs: Mapping[str, str], redact: Callable[[str], str]
+) -> tuple[dict[str, str], bool]:
+    """The first 64 KB of their names and values, redacted, and whether that cut them."""
+    kept, room = dict[str, str](), limits.TRACED_INPUT_BYTES
+    for name, value in inputs.items():
+        room -= len(name.encode())
+        if room < 0:
+            return kept, True
+        is_whole = len(value) <= room + 2 * _MARGIN
+        text = _redacted_under(name, value[: room + 2 * _MARGIN], redact)
+        text = text if is_whole else text[:-_MARGIN]
+        data = text.encode(errors="surrogatepass")
+        if len(data) > room or not is_whole:
+            kept[name] = data[:room].decode(errors="ignore")
+            return kept, True
+        kept[name] = data.decode(errors="surrogatepass")
+        room -= len(data)
+    return kept, False
+
+
+# The start of a run: bind the agent's memories, select its prompt, and trace all that at once.
+
 
 _NO_ENTRIES = (
     "The entries of your memory cannot be read now, so they are missing below. Do not take that "
@@ -87,7 +132,7 @@ class RunStart:
         whole = selector.select()
         self.prompt = selector.delivered(whole)
         self.warnings += selector.warnings + ([RunWarning(modes.notice)] if modes.notice else [])
-        snapshot, now = Snapshot(self.prompt), self._instance.now()
+        snapshot, now = PromptSnapshot(self.prompt), self._instance.now()
         with self._recorder.transaction() as tx:
             self.later_erasures.skip_earlier(tx)
             if selector.stale_totals:
@@ -98,18 +143,18 @@ class RunStart:
                 self._recorder.add(event, refs)
             self._enter_session(tx)
             if self.session and not selector.continues_session:
-                kept = snapshot if whole is self.prompt else Snapshot(whole)
+                kept = snapshot if whole is self.prompt else PromptSnapshot(whole)
                 stored = kept.for_session(self.bindings.bound, selector.source)
                 sessions.set_snapshot(tx, self.session.id, stored)
                 snapshot.texts |= kept.texts
-            texts.keep(tx, self._instance.name, snapshot.texts, now)
+            traces.keep(tx, self._instance.name, snapshot.texts, now)
 
     def _trace_without_prompt(self) -> None:
-        self._trace_start(None, Source.of(self._request))
+        self._trace_start(None, PromptOrigin.of(self._request))
         for name in self.bindings.failed:
             self._recorder.add(read_failure(self._request.agent, self.bindings, name))
 
-    def _trace_start(self, refs: PromptRefs | None, source: Source) -> None:
+    def _trace_start(self, refs: PromptRefs | None, source: PromptOrigin) -> None:
         request = self._request
         inputs, cut = traced_inputs(request.inputs, self.bindings.redact)
         event = RunStarted(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from spacekit.definitions.catalog import given_name
 from spacekit.definitions.clients import USER_KEY, Client
 from spacekit.definitions.names import AGENT
-from spacekit.definitions.sources.folder import project_of
+from spacekit.definitions.sources.worktrees import project_of
 from spacekit.definitions.space_file import read_space_file
 from spacekit.runtime.bindings import bind_all
 from spacekit.runtime.input_checks import checked_context
@@ -69,7 +69,7 @@ class StartupChecks:
 
     def check(self, caller: Caller | None = None) -> None:
         """Raise now what every run of `caller` would, or without one, every run in this store."""
-        from spacekit.runtime.entries.hook import load_hook
+        from spacekit.runtime.entries.before_write import load_hook
 
         request = self.request(caller) if caller else None
         load_hook(self._instance)

@@ -6,9 +6,9 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeGuard
 
-from spacekit.errors import RefusedError
+from spacekit.core.errors import RefusedError
+from spacekit.core.text import listed, nearest
 from spacekit.runtime.tools.tool import Tool
-from spacekit.text import listed, nearest
 
 _FILE_TEXTS = ("file_text", "old_str", "new_str", "insert_text")
 _WORDS_FOR_NOTHING = ("null", "none", "nil", "undefined")

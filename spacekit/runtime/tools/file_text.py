@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from spacekit.errors import RefusedError
-from spacekit.text import one_line, visible
+from spacekit.core.errors import RefusedError
+from spacekit.core.text import one_line, visible
 
 ROOT = "/memories"
 

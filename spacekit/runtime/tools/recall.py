@@ -2,13 +2,13 @@
 
 from typing import TYPE_CHECKING
 
+from spacekit.core.text import count
 from spacekit.definitions.agent import Agent
 from spacekit.definitions.memory import Memory
 from spacekit.runtime.entries.entry import EntryVersion
 from spacekit.runtime.prompt.rendering import Section, section_text
-from spacekit.runtime.recall.hit import RECALL_LIMIT
+from spacekit.runtime.recall.match import RECALL_LIMIT
 from spacekit.runtime.tools.tool import RunCalls, Tool, schema_of
-from spacekit.text import count
 
 if TYPE_CHECKING:
     from spacekit.runtime.recall.match import Match
@@ -53,7 +53,7 @@ def serve(
 def _reply(
     matches: "list[Match]", query: str | None, limit: int, offset: int, has_dates: bool
 ) -> str:
-    from spacekit.runtime.prompt.relevant import block_of  # Search is slow to import.
+    from spacekit.runtime.prompt.searches import block_of  # Search is slow to import.
 
     if not matches:
         if has_dates and not offset:

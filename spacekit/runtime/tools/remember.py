@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
+from spacekit.core.text import shortened
 from spacekit.definitions.agent import Agent
 from spacekit.definitions.memory import Memory
 from spacekit.runtime.entries.entry import Entry, EntryVersion
@@ -12,7 +13,6 @@ from spacekit.runtime.entries.expiry import FOR_GOOD
 from spacekit.runtime.prompt.rendering import Section, section_text
 from spacekit.runtime.tools.arguments import ids_in
 from spacekit.runtime.tools.tool import RunCalls, Tool, schema_of, waits_for_review
-from spacekit.text import shortened
 
 if TYPE_CHECKING:
     from spacekit.runtime.recall.match import Match

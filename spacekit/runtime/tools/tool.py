@@ -4,11 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from spacekit.credentials import redact
-from spacekit.errors import SpacekitError
-from spacekit.runtime.entries.entry import Entry
-from spacekit.runtime.entries.remembered import Remembered
-from spacekit.text import listed
+from spacekit.core.credentials import redact
+from spacekit.core.errors import SpacekitError
+from spacekit.core.text import listed
+from spacekit.runtime.entries.entry import Entry, Remembered
 
 if TYPE_CHECKING:
     from spacekit.runtime.recall.match import Match

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from spacekit.errors import RefusedError
+from spacekit.core.errors import RefusedError
 from spacekit.runtime.input_checks import checked_name
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.tracing.recorder import Recorder

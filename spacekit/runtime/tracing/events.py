@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar
 
 from msgspec import UNSET, Meta, Struct, UnsetType, convert
 
-from spacekit.runtime.ids import ID_PATTERN
+from spacekit.core.ids import ID_PATTERN
 
 Event = dict[str, Any]
 """An event as callers get it: the fields of its definition, and those of `ENVELOPE`."""

@@ -8,16 +8,16 @@ from typing import Any
 
 from msgspec import Struct, to_builtins
 
-from spacekit import limits
-from spacekit.runtime.ids import new_run_id
+from spacekit.core import limits
+from spacekit.core.ids import new_run_id
+from spacekit.core.text import canonical_json
+from spacekit.core.times import DAY, iso, to_datetime
 from spacekit.runtime.instance import Instance, log
-from spacekit.runtime.times import DAY, iso, to_datetime
 from spacekit.runtime.tracing.events import Event, EventData, RunFinished
 from spacekit.runtime.tracing.redaction import redact_run
 from spacekit.store import context_index, traces
 from spacekit.store.database import Transaction
 from spacekit.store.traces import EventRow, RunRow
-from spacekit.text import canonical_json
 
 Listener = Callable[[Event], object]
 _Recorded = tuple[EventRow, Mapping[str, Any]]

@@ -9,11 +9,11 @@ from typing import Any, get_args
 from msgspec import Struct, UnsetType
 from msgspec.structs import fields
 
+from spacekit.core.text import canonical_json
 from spacekit.runtime.tracing.events import ENVELOPE, NOT_PRIVATE, definition_of
 from spacekit.store import traces
 from spacekit.store.database import Transaction
 from spacekit.store.traces import EventRow
-from spacekit.text import canonical_json
 
 
 def redact_run(tx: Transaction, run: str) -> None:

@@ -4,8 +4,8 @@ import heapq
 import json
 from collections.abc import Iterable, Iterator
 
-from spacekit.errors import NotFoundError
-from spacekit.runtime.ids import is_id
+from spacekit.core.errors import NotFoundError
+from spacekit.core.ids import is_id
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.tracing.events import (
     EntryWritten,

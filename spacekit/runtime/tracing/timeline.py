@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
+from spacekit.core.text import count, listed, one_line
 from spacekit.runtime.tracing import events
 from spacekit.runtime.tracing.events import ENVELOPE, Event, EventData, typed
 from spacekit.runtime.tracing.redaction import without_user_text
-from spacekit.text import count, listed, one_line
 
 _UNWORDED: dict[str | None, str] = {"key": "by key", "similar": "similar", "learn": "to learn"}
 """The reads whose words a trace does not keep, by their `mode`."""

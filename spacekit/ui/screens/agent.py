@@ -7,13 +7,13 @@ from typing import Any
 from starlette.responses import Response
 
 from spacekit import Agent, NotFoundError, RefusedError
-from spacekit.authoring.changes import Edit
-from spacekit.authoring.editor import Editor
+from spacekit.authoring.edit.changes import Edit
+from spacekit.authoring.edit.editor import Editor
+from spacekit.core.errors import ConflictError
 from spacekit.definitions.agent import LOADS, MODES, Read
 from spacekit.definitions.canvas import options_of
 from spacekit.definitions.findings import errors
 from spacekit.definitions.globs import split_globs
-from spacekit.errors import ConflictError
 from spacekit.ui import fields, graph
 from spacekit.ui.screens.canvas import findings_by_path
 from spacekit.ui.screens.writing import why_not_editable

@@ -6,13 +6,12 @@ from pathlib import PurePath
 from starlette.responses import Response
 
 from spacekit import Finding
-from spacekit.authoring.changes import Edit
+from spacekit.authoring.edit.changes import Edit
+from spacekit.core.spelling import plain
+from spacekit.core.text import count
 from spacekit.definitions.names import MEMORY
-from spacekit.spelling import plain
-from spacekit.text import count
 from spacekit.ui import graph
-from spacekit.ui.messages import Message
-from spacekit.ui.visit import Visit
+from spacekit.ui.visit import Message, Visit
 
 
 def findings_by_path(v: Visit) -> dict[str, list[Finding]]:

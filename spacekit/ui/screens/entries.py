@@ -1,23 +1,77 @@
 """Find entries across all overlays, and look at or change one."""
 
+import io
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
 from starlette.responses import Response
 
-from spacekit import Entry, NotFoundError
+from spacekit import Entry, NotFoundError, RefusedError
+from spacekit.admin.counts import Counts
+from spacekit.admin.store_admin import ExportFormat
 from spacekit.definitions.names import SESSION
 from spacekit.runtime.entries.entry import EntryVersion
 from spacekit.runtime.entries.metadata import written_filter
 from spacekit.runtime.tracing.timeline import in_words
 from spacekit.ui import fields
-from spacekit.ui.messages import Message
-from spacekit.ui.screens import person
 from spacekit.ui.screens.agent import scope_keys
 from spacekit.ui.screens.memory import UNDOABLE
-from spacekit.ui.visit import CONTEXT, Page, Visit, attempt
-from spacekit.ui.wording import quoted, whose
+from spacekit.ui.visit import CONTEXT, Message, Page, Visit, attempt
+from spacekit.ui.wording import for_the_page, quoted, whose
+
+# All that is stored about one person: its counts, its export and its erasure.
+
+
+def stored_about(v: Visit, context: Mapping[str, str]) -> Counts:
+    return erasure(v, dry_run=True, context=context)
+
+
+def export(v: Visit) -> Response:
+    format: ExportFormat = "markdown" if v.get("format") == "markdown" else "jsonl"
+    output, only_instance = io.StringIO(), bool(v.link.instance)
+    written = v.space.store.export(
+        output, context=_person(v), format=format, only_instance=only_instance
+    )
+    if warnings := _warnings(written):
+        v.confirm("Download this export?", warnings, "Download")
+    name = "export.md" if format == "markdown" else "export.jsonl"
+    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return Response(output.getvalue(), headers=headers, media_type="text/plain")
+
+
+def erase(v: Visit) -> Response:
+    found = stored_about(v, context := _person(v))
+    question = f"Erase all that is stored for {whose(v.space.instance, context)}?"
+    details = [f"This takes {in_words(found)}.", *found.warnings, "It cannot be undone."]
+    v.confirm(question, details, "Erase for good")
+    done = erasure(v, dry_run=False, context=context)
+    if not any(done.values()):
+        return v.back("Nothing was stored for them. The erasure is on record.", done.warnings)
+    return v.back(f"Erased. That took {in_words(done)}.", done.warnings)
+
+
+def erasure(v: Visit, dry_run: bool, **what: Any) -> Counts:
+    """A link for one instance learns nothing of the others."""
+    found = v.space.store.erase(
+        **what, actor=v.link.name, dry_run=dry_run, only_instance=bool(v.link.instance)
+    )
+    return Counts(found, _warnings(found))
+
+
+def _person(v: Visit) -> dict[str, str]:
+    if not (context := v.prefixed(CONTEXT)):
+        raise RefusedError("No person was named.", "Give a value of their context under Entries.")
+    return context
+
+
+def _warnings(counts: Mapping[str, int]) -> list[str]:
+    return list(map(for_the_page, counts.warnings)) if isinstance(counts, Counts) else []
+
+
+# Find entries across all overlays, and look at or change one.
+
 
 _WITHOUT_AN_INDEX = ("words", "where", "since", "until")
 
@@ -38,7 +92,7 @@ def search(v: Visit) -> Response:
         context=context,
         is_slow=is_slow,
         found=v.part("found", matches) if is_slow else attempt(matches),
-        stored=v.part("totals", partial(person.stored_about, v, context)),
+        stored=v.part("totals", partial(stored_about, v, context)),
     )
 
 
@@ -134,11 +188,11 @@ def forget_entry(v: Visit) -> Response:
 
 def erase_entry(v: Visit) -> Response:
     found, _ = _last_version(v, v.get("id"))
-    plan = person.erasure(v, dry_run=True, entry=found.id)
+    plan = erasure(v, dry_run=True, entry=found.id)
     taken = f"This takes {in_words(plan)}. It cannot be undone."
     details = [found.text, _place_of(v, found), taken, *plan.warnings]
     v.confirm(f"Delete the entry {found.id} for good?", details, "Delete for good")
-    done = person.erasure(v, dry_run=False, entry=found.id)
+    done = erasure(v, dry_run=False, entry=found.id)
     is_on_its_page = urlsplit(v.came_from).path.startswith("/entries/")
     message = Message(f"The entry {found.id} was deleted for good.", done.warnings)
     return v.redirect(v.url("/entries") if is_on_its_page else v.came_from, message)

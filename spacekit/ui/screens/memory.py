@@ -7,21 +7,21 @@ from urllib.parse import parse_qs, urlsplit
 
 from starlette.responses import Response
 
-from spacekit import Entry, Memory, limits
-from spacekit.authoring.unbound import agents_that_may_bind
+from spacekit import Entry, Memory
+from spacekit.admin.entries.compaction import Compacted
+from spacekit.admin.entries.overlay_view import OverlayView
+from spacekit.authoring.edit.bindings import agents_that_may_bind
+from spacekit.core import limits
+from spacekit.core.errors import ConflictError
+from spacekit.core.text import count
 from spacekit.definitions.catalog import given_name
 from spacekit.definitions.findings import errors
 from spacekit.definitions.names import MEMORY
-from spacekit.errors import ConflictError
-from spacekit.runtime.admin.compaction.result import Compacted
-from spacekit.runtime.admin.overlay_view import OverlayView
-from spacekit.text import count
 from spacekit.ui import fields
-from spacekit.ui.messages import Message
 from spacekit.ui.screens.agent import scope_keys
 from spacekit.ui.screens.canvas import findings_by_path
 from spacekit.ui.screens.writing import why_not_editable
-from spacekit.ui.visit import CONTEXT, PAGE, Visit, attempt
+from spacekit.ui.visit import CONTEXT, PAGE, Message, Visit, attempt
 from spacekit.ui.wording import exactly, lookalikes, quoted, whose
 
 UNDOABLE = f"It can be undone from the audit list for {limits.FORGOTTEN_DAYS} days."

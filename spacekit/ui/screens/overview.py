@@ -6,7 +6,7 @@ from functools import partial
 from starlette.responses import Response
 
 from spacekit import NotFoundError, RefusedError
-from spacekit.runtime.admin.insights.result import Group
+from spacekit.admin.reports.insights import RecurringName
 from spacekit.ui import fields
 from spacekit.ui.visit import Visit
 
@@ -66,7 +66,7 @@ def rows(v: Visit) -> Response:
         if figure in _OF_EVENTS:
             return v.paged(partial(figures.events, memory, figure, since))
         nth = fields.whole("The group's place", v.get("nth") or "1") - 1
-        group = Group(v.get("memory"), since, v.get("group"), nth)
+        group = RecurringName(v.get("memory"), since, v.get("group"), nth)
         if figure == "facts":
             return v.paged(partial(figures.recurring_entries, group))
         return v.paged(partial(figures.recurring_misses, group))

@@ -5,8 +5,8 @@ from functools import partial
 from starlette.responses import Response
 
 from spacekit import RefusedError, SpacekitError, StoreError
-from spacekit.runtime.admin.review.proposal import Decision
-from spacekit.text import count
+from spacekit.admin.review import Decision
+from spacekit.core.text import count
 from spacekit.ui import fields
 from spacekit.ui.visit import Visit
 from spacekit.ui.wording import quoted

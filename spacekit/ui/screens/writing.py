@@ -6,14 +6,14 @@ from starlette.responses import Response
 
 from spacekit import Agent, Memory, NotFoundError
 from spacekit.authoring.case_results import CaseReport
-from spacekit.authoring.unbound import agents_that_may_bind
-from spacekit.credentials import redact
+from spacekit.authoring.edit.bindings import agents_that_may_bind
+from spacekit.core.credentials import redact
 from spacekit.ui.fields import line_marks
 from spacekit.ui.screens.canvas import findings_by_path
 from spacekit.ui.visit import WAS, Visit, attempt
 
 
-class Body(NamedTuple):
+class FileBody(NamedTuple):
     """The text below a file's frontmatter."""
 
     file: Agent | Memory
@@ -35,19 +35,19 @@ def why_not_editable(v: Visit, path: str, text: str) -> str | None:
     return None
 
 
-def _seed(v: Visit, name: str) -> Body:
+def _seed(v: Visit, name: str) -> FileBody:
     memory = v.canvas.memories.get(name) or v.space.memory(name)  # The draft may have errors.
     agents = [*v.canvas.readers(memory.name), *agents_that_may_bind(v.canvas, memory.name)]
-    return Body(memory, "seed", memory.seed, memory.seed_line, agents)
+    return FileBody(memory, "seed", memory.seed, memory.seed_line, agents)
 
 
-def _instructions(v: Visit, name: str) -> Body:
+def _instructions(v: Visit, name: str) -> FileBody:
     agent = v.canvas.agents.get(name) or v.space.agent(name)
     first_line = agent.locations["body"].line
-    return Body(agent, "instructions", agent.instructions, first_line, [agent.name])
+    return FileBody(agent, "instructions", agent.instructions, first_line, [agent.name])
 
 
-def _posted_for(v: Visit) -> Body:
+def _posted_for(v: Visit) -> FileBody:
     if not (v.get("memory") or v.get("agent")):
         raise NotFoundError("No file was named.", "Open a memory or an agent, and edit it there.")
     return _seed(v, v.get("memory")) if v.get("memory") else _instructions(v, v.get("agent"))
@@ -61,7 +61,7 @@ def instructions(v: Visit) -> Response:
     return _editor(v, _instructions(v, v.subject))
 
 
-def _editor(v: Visit, body: Body) -> Response:
+def _editor(v: Visit, body: FileBody) -> Response:
     def its_cases() -> CaseReport:
         return CaseReport.joined([v.space.test(agent) for agent in body.agents])
 

@@ -10,12 +10,12 @@ from contextlib import closing
 
 import pytest
 
-from spacekit import Space, SpacekitError, limits
+from spacekit import Space, SpacekitError
 from spacekit.authoring import pack as packing
+from spacekit.core import limits
+from spacekit.core.text import digest
 from spacekit.definitions.findings import DefinitionError
-from spacekit.definitions.sources.bundle import BundleSource
-from spacekit.definitions.sources.manifest import MANIFEST, Manifest
-from spacekit.text import digest
+from spacekit.definitions.sources.bundle import MANIFEST, BundleSource, Manifest
 from tests.support import (
     BIN,
     GITHUB_TOKEN,

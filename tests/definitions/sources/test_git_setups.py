@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from spacekit import Space, SpacekitError
-from spacekit.text import digest
+from spacekit.core.text import digest
 from tests.support import cli, commit_all, git, notes_space, prompt_of, write_files
 
 NOTES, AGENT = "memory/notes.memory.md", "agents/a.agent.md"

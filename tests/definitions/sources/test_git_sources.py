@@ -6,10 +6,10 @@ from contextlib import closing
 import pytest
 
 from spacekit import Space
+from spacekit.core.errors import NotFoundError, SpacekitError
 from spacekit.definitions.findings import FileError
 from spacekit.definitions.sources.folder import FolderSource
 from spacekit.definitions.sources.git import IndexSource, NoRepositoryError, RefSource
-from spacekit.errors import NotFoundError, SpacekitError
 from tests.support import BIN, cli, commit_all, git, notes_space, prompt_of, write_files
 
 NOTES = "memory/notes.memory.md"

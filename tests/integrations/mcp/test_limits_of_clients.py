@@ -9,10 +9,10 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from spacekit import RefusedError
+from spacekit.core.text import one_line
 from spacekit.definitions.clients import CLIENTS
 from spacekit.integrations.mcp.tools import Fit, call, offered
 from spacekit.runtime.runs.startup_checks import Caller
-from spacekit.text import one_line
 from tests.support import BIN, cli, notes_space, prompt_of, shown, with_options, write_files
 
 CALLER = Caller("a")

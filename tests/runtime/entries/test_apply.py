@@ -6,7 +6,7 @@ from contextlib import suppress
 import pytest
 
 from spacekit import RefusedError
-from spacekit.errors import ConflictError
+from spacekit.core.errors import ConflictError
 from spacekit.runtime.entries.changes import Fact, Removal
 from tests.support import notes_space, prompt_of, remember, shown, types
 

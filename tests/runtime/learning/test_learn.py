@@ -12,7 +12,7 @@ from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
 from spacekit import Refuse, RefusedError
-from spacekit.runtime.learning.turn import LAPSE_SECONDS, caller_number, turn_of
+from spacekit.runtime.learning.learner import LAPSE_SECONDS, caller_number, turn_of
 from tests.mock_openai import Call, Failure, Refusal, answer
 from tests.support import (
     EIGHT,

@@ -5,8 +5,8 @@ import asyncio
 import pytest
 
 from spacekit import RefusedError
+from spacekit.definitions.catalog import parse_agent
 from spacekit.definitions.globs import any_matches
-from spacekit.definitions.parser import parse_agent
 from tests.support import (
     cli,
     cli_json,

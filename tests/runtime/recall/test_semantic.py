@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from spacekit import Space, SpacekitError
-from spacekit.search.onnx import OnnxEmbedder
+from spacekit.search.onnx.embedder import OnnxEmbedder
 from tests.support import cli_json, notes_space, remember, write_files
 
 SEMANTIC = "---\nmemory: {read: [{name: notes, mode: semantic}], write: notes}\n---\n"

@@ -13,7 +13,7 @@ from spacekit import RefusedError, Space, StoreError
 from spacekit.runtime.recall import indexing
 from spacekit.search import cache
 from spacekit.search.index import Index
-from spacekit.store import segments
+from spacekit.store import search_index
 from tests.runtime.recall.test_semantic import SEMANTIC, Letters, vectors_in
 from tests.support import (
     DAY,
@@ -69,7 +69,7 @@ def in_memory(open_space, monkeypatch, *arguments, **options):
     """What a new process finds when it indexes everything itself."""
     with monkeypatch.context() as patch:
         patch.setattr(indexing, "MOST_IN_MEMORY", 10**9)
-        patch.setattr(segments, "of_overlay", lambda tx, overlay: [])
+        patch.setattr(search_index, "of_overlay", lambda tx, overlay: [])
         with open_space() as space:
             return search(space, *arguments, **options)
 
@@ -268,7 +268,7 @@ def test_a_store_that_takes_no_index_is_still_searched(open_space, monkeypatch, 
     def refuse(*_):
         raise StoreError("The disk is full.", "Free some space.")
 
-    monkeypatch.setattr(segments, "add", refuse)
+    monkeypatch.setattr(search_index, "add", refuse)
     space = filled(open_space)
     assert search(space) == in_memory(open_space, monkeypatch)
     assert "index was not saved, so searches may be slow. The disk is full." in caplog.text
@@ -296,7 +296,7 @@ def test_the_largest_index_outlasts_smaller_ones(open_space, monkeypatch):
     for user in range(10, 30):
         remember(space, "Tea.", context={"user": user})
         search(space, context={"user": user})
-    monkeypatch.setattr(segments, "of_overlay", None)  # Reading it again would fail.
+    monkeypatch.setattr(search_index, "of_overlay", None)  # Reading it again would fail.
     assert search(space, context=SEVEN)
 
 

@@ -1,0 +1,1 @@
+"""What a person does to a store. Runs use none of it."""

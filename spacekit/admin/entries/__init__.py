@@ -1,0 +1,1 @@
+"""List, edit, undo and compact entries, and keep notebooks."""

@@ -1,0 +1,188 @@
+"""What a person's filters select, and the values that lists of history and overlays are made of."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from spacekit.core import limits
+from spacekit.core.errors import RefusedError
+from spacekit.core.ids import is_id
+from spacekit.core.text import storable
+from spacekit.core.times import jsonable, to_datetime
+from spacekit.definitions.canvas import Canvas, by_any_name
+from spacekit.definitions.catalog import Parsed
+from spacekit.definitions.names import AGENT, MEMORY
+from spacekit.runtime.bindings import Renames, names_to_match
+from spacekit.runtime.entries.entry import Entry, entry_of, whole_id
+from spacekit.runtime.input_checks import checked_filter, checked_page
+from spacekit.runtime.instance import Instance
+from spacekit.store import entries, overlays
+from spacekit.store.database import Transaction
+from spacekit.store.listing import Selection, live_page, overlays_of, shapes_of
+from spacekit.store.overlays import Overlay, hidden_until
+from spacekit.store.rows import SHARED, Address, Ended
+
+# Find the stored overlays that no run can reach any more, because the files have changed.
+
+
+def why_unclaimed(canvas: Canvas, address: Address) -> str | None:
+    """None if a run can reach the overlay, or if the files cannot tell."""
+    memory, agent = canvas.memory_once_named(address.memory), canvas.agent_once_named(address.owner)
+    if not memory:
+        no_files = not (canvas.memory_files or canvas.agent_files)
+        unknown = no_files or _any_hides_names(canvas.memory_files)
+        return None if unknown else f"there is no memory '{address.memory}'"
+    if json.loads(address.scope).keys() != set(memory.scope or ()):
+        return "the memory's scope has changed"
+    if not address.notebook and memory.shared != (address.owner == SHARED):
+        return "the memory's `shared` has changed"
+    if address.owner == SHARED:
+        bound = canvas.readers(memory.name) or canvas.writers(memory.name)
+        unknown = len(canvas.agents) < len(canvas.agent_files)
+        return None if bound or unknown else "no agent binds the memory"
+    if not agent:
+        broken = _any_hides_names(canvas.agent_files)
+        return None if broken else f"there is no agent '{address.owner}'"
+    return None if memory.name in agent.memories else f"'{agent.name}' no longer binds it"
+
+
+def _any_hides_names(files: Mapping[str, Parsed[Any]]) -> bool:
+    return any(file.hides_earlier_names() for file in files.values())
+
+
+# What a person's filters select, and the values that lists of history and overlays are made of.
+
+
+Context = Mapping[str, object] | None
+
+_PUNCTUATION = ".,;:!?()[]`\"'“”‘’"
+_MOST_WORDS = 50
+
+
+@dataclass(frozen=True)
+class PastVersion:
+    """What an entry was until a run or a person changed it."""
+
+    entry: Entry
+    ended: datetime
+    ended_by: str
+    """The id of the run that ended it."""
+    how: str
+    """`replaced`, `renewed` (by a duplicate), `edited`, `merged`, `forgotten` or `undone`."""
+
+    def as_dict(self) -> dict[str, Any]:
+        ending = {"ended": self.ended, "ended_by": self.ended_by, "how": self.how}
+        return self.entry.as_dict() | jsonable(ending)
+
+
+@dataclass(frozen=True)
+class OverlaySummary:
+    memory: str
+    owner: str | None
+    scope: dict[str, str]
+    notebook: str | None
+    entries: int
+    unclaimed: str | None
+    """Why no run can reach these entries any more, if none can."""
+
+    def as_dict(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+
+def selection(
+    instance: Instance,
+    memory: str | None,
+    agent: str | None,
+    context: Context,
+    entry: str | None = None,
+    run: str | None = None,
+    text: str | None = None,
+    words: str | None = None,
+) -> Selection:
+    for name, id in ("entry", entry), ("run", run):
+        if id is not None and not is_id(id):
+            message = f"The {name} to match is not an id."
+            raise RefusedError(message, "An id has only lower-case letters and digits.")
+    if not storable(f"{text}{words}"):
+        raise RefusedError("The text to match holds a NUL or a lone surrogate.", "Take that out.")
+    if len(f"{text or ''}{words or ''}") > limits.FILTER_CHARACTERS:
+        message = f"The text to match has more than {limits.FILTER_CHARACTERS:,} characters."
+        raise RefusedError(message, "Give a part of it.")
+    memories = names_to_match(instance.catalog, MEMORY, memory)
+    agents = names_to_match(instance.catalog, AGENT, agent)
+    place = instance.name, memories, agents, checked_filter(context)
+    return Selection(
+        *place, entry=whole_id(instance, entry), run=run, text=text, words=_words_to_match(words)
+    )
+
+
+def _words_to_match(words: str | None) -> tuple[str, ...]:
+    """Punctuation around a word is not part of it. A phrase in double quotes stays whole."""
+    typed = re.findall(r'["“„]([^"“”„]+)["“”]|(\S+)', words or "")
+    found = dict.fromkeys(phrase or word.strip(_PUNCTUATION) or word for phrase, word in typed)
+    if len(found) > _MOST_WORDS:
+        raise RefusedError(f"There are more than {_MOST_WORDS} words to match.", "Give fewer.")
+    return tuple(found)
+
+
+def hidden_by_retention(tx: Transaction, instance: Instance, wanted: Selection) -> dict[str, int]:
+    """`Selection.hidden_until`, by the Space's files as they are now."""
+    addresses = wanted.addresses or (address for _, address in shapes_of(tx, wanted.instance))
+    names = set(wanted.memories or (address.memory for address in addresses))
+    renames, now = Renames(instance.catalog), instance.now()
+    days = {name: renames.retention_days(name) for name in names}
+    return {name: hidden_until(now, days[name]) for name in sorted(names) if days[name]}
+
+
+def only_live(tx: Transaction, instance: Instance, wanted: Selection) -> Selection:
+    hidden = hidden_by_retention(tx, instance, wanted)
+    return wanted._replace(live_at=instance.now(), hidden_until=hidden)
+
+
+def live_entries(instance: Instance, wanted: Selection, limit: int, offset: int) -> list[Entry]:
+    with instance.database.read() as tx:
+        page = live_page(tx, only_live(tx, instance, wanted), *checked_page(limit, offset))
+    return [entry_of(row, address) for row, address in page]
+
+
+def past_versions(instance: Instance, wanted: Selection) -> list[PastVersion]:
+    """Of the wanted entry, oldest first: those that the wanted agents wrote in its context."""
+    id = wanted.entry
+    with instance.database.read() as tx:
+        pasts = entries.history(tx, [id], instance.now()) if id and is_id(id) else []
+        overlay = overlays.by_id(tx, pasts[0].row.overlay) if pasts else None
+    if not overlay or overlay.address.instance != instance.name:
+        return []
+    return [past_version(past, overlay.address) for past in pasts if wanted.has_writer(past.row)]
+
+
+def past_version(past: Ended, address: Address) -> PastVersion:
+    return PastVersion(entry_of(past.row, address), to_datetime(past.time), past.run, past.how)
+
+
+def summaries(
+    tx: Transaction, wanted: Selection, canvas: Canvas, now: int, only_unclaimed: bool
+) -> Iterator[OverlaySummary]:
+    """The wanted overlays that hold live entries."""
+    shapes, memories = None, by_any_name(canvas.memories)
+    if only_unclaimed:  # Overlays of one shape are claimed alike, so one stands for all.
+        shapes = [
+            shape
+            for shape, address in shapes_of(tx, wanted.instance)
+            if address.memory in (wanted.memories or [address.memory])
+            and why_unclaimed(canvas, address)
+        ]
+    for overlay in overlays_of(tx, wanted, shapes):
+        memory = memories.get(overlay.address.memory)
+        overlay.count_to(tx, now, memory.retention_days if memory else None)
+        if overlay.live:
+            yield summary_of(overlay, canvas)
+
+
+def summary_of(overlay: Overlay, canvas: Canvas) -> OverlaySummary:
+    _, memory, owner, scope, notebook = overlay.address
+    place = memory, owner or None, json.loads(scope), notebook or None
+    return OverlaySummary(*place, overlay.live, why_unclaimed(canvas, overlay.address))

@@ -1,0 +1,1 @@
+"""Read what happened: traces, conversations, figures and insights."""

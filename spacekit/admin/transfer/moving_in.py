@@ -1,0 +1,469 @@
+"""One call of `remember_from`. Each context's facts are one run and one transaction.
+
+No transaction spans the contexts, since that would hold up all writers. To keep all or none, every
+context is first written and rolled back.
+"""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import asdict, dataclass, field
+from typing import Any, NamedTuple, TextIO
+
+import apsw
+
+from spacekit.admin.entries.index_ahead import embed_entries, modes_of
+from spacekit.admin.transfer.moving_in_formats import (
+    HOW_TO_WRITE,
+    FactFormat,
+    FactRecord,
+    Owners,
+    Pages,
+    RecordReader,
+    Value,
+    Values,
+)
+from spacekit.core.errors import RefusedError, StoreError
+from spacekit.core.text import canonical_json, count, one_line
+from spacekit.core.times import to_datetime
+from spacekit.definitions.canvas import Canvas
+from spacekit.definitions.names import SESSION
+from spacekit.runtime.bindings import (
+    Binding,
+    bind_all,
+    require_stated_scope,
+    scope_values,
+    write_target,
+)
+from spacekit.runtime.entries.changes import Fact, checked_key, fact_from
+from spacekit.runtime.entries.entry import Remembered
+from spacekit.runtime.entries.expiry import FOR_GOOD
+from spacekit.runtime.entries.warnings import RunWarning
+from spacekit.runtime.entries.write_set import WriteSet
+from spacekit.runtime.erasure_records import ErasureCheck, Erasures
+from spacekit.runtime.input_checks import checked_context
+from spacekit.runtime.instance import Instance, Progress, log
+from spacekit.runtime.recall.modes import Modes
+from spacekit.runtime.request import Request, request_for
+from spacekit.runtime.runs.start import RunStart
+from spacekit.runtime.tracing.events import MemoryRefused
+from spacekit.runtime.tracing.recorder import Recorder
+from spacekit.store import entries, forgetting, overlays, proposals
+from spacekit.store.database import Transaction
+from spacekit.store.entries import KeyedWrite
+
+# What an overlay has had under each key, so that a repeated import brings nothing back.
+
+
+class EarlierWrites:
+    """The agent's own: live, in history, waiting or rejected. What was undone does not count."""
+
+    def __init__(self, tx: Transaction, binding: Binding, now: int, keys: Iterable[str]) -> None:
+        """`keys` are those to ask about. Of a forgotten entry, only a fingerprint may be left."""
+        found = [overlay.id for overlay in overlays.find(tx, binding.addresses)]
+        self._by_key: defaultdict[str, list[KeyedWrite]] = defaultdict(list)
+        for write in (
+            *entries.keyed_writes(tx, found, binding.writers),
+            *proposals.keyed_writes(tx, found, binding.writers, now),
+        ):
+            self._by_key[write.key].append(write)
+        key_of = {
+            forgetting.of_fact(address, writer, key, ""): key
+            for key in keys
+            for address, writer in binding.places()
+        }
+        known = forgetting.known(tx, binding.addresses[0].instance, key_of)
+        self._forgotten = {key_of[fingerprint]: stated for fingerprint, stated in known.items()}
+
+    def with_own_key(self, fact: Fact, folder: str, *, is_shared_in_file: bool) -> Fact:
+        """The folder goes before a key that another namespace has. An earlier choice stands."""
+        if not (fact.key and folder):
+            return fact
+        longer = f"{folder}/{fact.key}"
+        holders = {_namespace(write.metadata) for write in self._by_key[fact.key]} - {None}
+        if _namespace(fact.metadata) in holders:
+            return fact
+        if holders or is_shared_in_file or self._by_key[longer] or longer in self._forgotten:
+            return fact._replace(key=checked_key(longer))
+        return fact
+
+    def has(self, fact: Fact) -> bool:
+        """Whether this write or a later one is known. Without a date, only the text can tell."""
+        writes = self._by_key[fact.key] if fact.key else []
+        if (fact.stated or 0) <= self._forgotten.get(fact.key or "", -1):
+            return True
+        if fact.stated is None:
+            return any(write.text == fact.text for write in writes)
+        return any(write.stated >= fact.stated for write in writes)
+
+
+def _namespace(metadata: str | None) -> object:
+    return json.loads(metadata or "{}").get("namespace")
+
+
+# What `remember_from` did, or would do.
+
+
+@dataclass(frozen=True, order=True)
+class RefusedRecord:
+    """It never repeats the record's text."""
+
+    record: int
+    """Counted from 1."""
+    line: int
+    message: str
+    help: str
+
+
+@dataclass
+class MovedIn:
+    dry_run: bool
+    counts: dict[str, int]
+    """The records by the outcome of their `remember`, or by why they have none."""
+    contexts: int = 0
+    runs: list[str] = field(default_factory=list)
+    """One for each context that had something to write."""
+    refused: list[RefusedRecord] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def as_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+# Sort more records into groups than memory holds, in a temporary SQLite file that has no name.
+
+
+class Spool:
+    """Close it when it is done with. A record is any JSON value."""
+
+    def __init__(self) -> None:
+        self._connection = apsw.Connection("")
+        self._run("CREATE TABLE records (name TEXT, body TEXT)")
+        self._run("CREATE INDEX records_by_name ON records (name)")
+        self._run("BEGIN")
+
+    def add(self, group: str, record: object) -> None:
+        self._run("INSERT INTO records VALUES (?, ?)", group, json.dumps(record))
+
+    def groups(self) -> Iterator[tuple[str, list[Any]]]:
+        """Each name in order, with its records as they were added."""
+        name = ""
+        while name := self._run("SELECT min(name) FROM records WHERE name > ?", name)[0][0]:
+            bodies = self._run("SELECT body FROM records WHERE name = ? ORDER BY rowid", name)
+            yield name, [json.loads(body) for (body,) in bodies]
+
+    def replace(self, group: str, records: Iterable[object]) -> None:
+        self._run("DELETE FROM records WHERE name = ?", group)
+        for record in records:
+            self.add(group, record)
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def _run(self, sql: str, *values: str) -> list[Any]:
+        try:
+            return self._connection.execute(sql, values).fetchall()
+        except apsw.Error as error:
+            message = f"Cannot write a temporary file: {error}."
+            raise StoreError(message, "Free some space, or set TMPDIR.") from None
+
+
+# One call of `remember_from`. Each context's facts are one run and one transaction.
+
+
+_OUTCOMES = (
+    *("added", "replaced", "duplicate", "superseded", "held"),
+    *("expired", "left_out", "erased", "refused"),
+)
+_MOST_REFUSED = 1_000
+"""After so many, a file that will be refused is read no further."""
+
+
+class MoveInOptions(NamedTuple):
+    format: FactFormat
+    fields: Mapping[str, str] | Mapping[int, str] | None
+    dry_run: bool
+    skip_invalid: bool
+    ignore_erasures: bool
+    progress: Progress | None
+    on_result: Callable[[Remembered], object] | None
+
+
+class _Due(NamedTuple):
+    """A fact that waits in the spool."""
+
+    number: int
+    line: int
+    fact: Fact
+    folder: str
+
+    @classmethod
+    def stored(cls, number: int, line: int, fields: Sequence[object], folder: str) -> "_Due":
+        fact = Fact._make(fields)
+        return cls(number, line, fact._replace(replaces=tuple(fact.replaces)), folder)
+
+
+class _RolledBack(Exception):
+    pass
+
+
+class MovingIn:
+    def __init__(self, instance: Instance, common: Request, options: MoveInOptions) -> None:
+        """`common` has what all runs share."""
+        self._instance, self._common, self._options = instance, common, options
+        self._reader = RecordReader(
+            options.format, options.fields, to_datetime(instance.now()).date()
+        )
+        self._is_foreign = options.format != "spacekit"
+        self._memory = instance.catalog.bound(common.agent, write_target(common.agent)).value()
+        self._owners = Owners(self._memory)
+        self._counts, self._done = Counter(dict.fromkeys(_OUTCOMES, 0)), 0
+        self._result = MovedIn(options.dry_run, {})
+        self._warnings: dict[str, None] = {}
+        self._erasures, self._guard = Erasures(), ErasureCheck(options.ignore_erasures)
+        self._embeds = False
+
+    def run(self, file: TextIO) -> MovedIn:
+        options, result = self._options, self._result
+        with closing(Spool()) as spool:
+            self._read(file, spool)
+            for context, records in spool.groups():
+                result.contexts += 1
+                spool.replace(context, self._rehearse(context, [_Due.stored(*r) for r in records]))
+            result.refused.sort()
+            if result.refused and not (options.dry_run or options.skip_invalid):
+                raise self._refusal_of_all()
+            self._embeds = not options.dry_run and self._try_model()
+            for context, records in () if options.dry_run else spool.groups():
+                self._write(context, [_Due.stored(*record) for record in records])
+            if self._guard.overridden and not options.dry_run:
+                with self._instance.database.write() as tx:
+                    self._warnings |= dict.fromkeys(self._guard.withdraw_overridden(tx))
+        if not (result.contexts or result.refused or options.dry_run or self._is_foreign):
+            self._trace_as_one_run()
+        result.counts = dict(self._counts, refused=len(result.refused))
+        result.warnings = [*self._owners.warnings(), *self._warnings]
+        for warning in result.warnings:
+            log.warning("%s", one_line(warning))
+        return result
+
+    def _try_model(self) -> bool:
+        """Whether to embed what is brought, so that no request has to."""
+        modes = Modes(self._instance, logs=False)
+        embeds = modes.try_model(modes_of(Canvas.load(self._instance.catalog), self._memory.name))
+        self._warn([RunWarning(modes.notice)] if modes.notice else [])
+        return embeds
+
+    def _read(self, file: TextIO, spool: Spool) -> None:
+        options, pages = self._options, Pages()
+        for number, value in enumerate(Values(file, pages.note), 1):
+            self._take_in(spool, number, value)
+            is_hopeless = len(self._result.refused) >= _MOST_REFUSED
+            if is_hopeless and not (options.dry_run or options.skip_invalid):
+                raise self._refusal_of_all()
+        self._reader.require_mapped_fields()
+        if options.format == "mem0":
+            pages.require_all()
+            if left_out := (replaced := self._counts["left_out"]) + pages.relations:
+                self._counts["left_out"] = left_out
+                text = (
+                    f"Left out: {count(replaced, 'record')} that mem0 has replaced, and "
+                    f"{count(pages.relations, 'relation')} of its graph. What an earlier import "
+                    "brought stays."
+                )
+                self._warn([RunWarning(text)])
+
+    def _take_in(self, spool: Spool, number: int, value: Value) -> None:
+        try:
+            if not value.is_json:
+                raise RefusedError("This line is not JSON.", HOW_TO_WRITE[self._options.format])
+            record = self._reader.read(value.data)
+            context, fact = self._context_of(record), fact_from(record.item)
+        except RefusedError as error:
+            self._refuse(number, value.line, error)
+            return
+        require_stated_scope(self._memory, context)  # Not this record's fault, so none is kept.
+        if record.left_out:
+            self._counts[record.left_out] += 1
+            return
+        fact = fact._replace(key_is_id=record.key_is_id)
+        self._owners.note(record, scope_values(self._memory, context))
+        spool.add(canonical_json(context), _Due(number, value.line, fact, record.folder))
+
+    def _context_of(self, record: FactRecord) -> dict[str, str]:
+        common, own = self._common.scope_context, checked_context(record.context)
+        if differing := [key for key in own if common.get(key, own[key]) != own[key]]:
+            message = f"It has another '{differing[0]}' than the context that was given for all."
+            raise RefusedError(message, "Give each key in one place.")
+        context = common | own
+        if missing := [key for key in self._memory.scope or () if key not in context]:
+            raise RefusedError(
+                f"The memory '{self._memory.name}' is kept apart by {missing[0]}, and it has none.",
+                self._reader.how_to_give(missing[0]),
+            )
+        return context
+
+    def _request(self, stored_context: str) -> Request:
+        context, common = json.loads(stored_context), self._common
+        given = common.inputs, context.pop(SESSION, None), common.notebook, common.review
+        return request_for(self._instance.catalog, common.agent.name, context, *given)
+
+    def _rehearse(self, context: str, due: list[_Due]) -> list[_Due]:
+        """The facts that can be written, as `before_write` lets them pass."""
+        instance, passed = self._instance, []
+        try:
+            request = self._request(context)
+            bindings = bind_all(instance, request)
+        except RefusedError as error:
+            for one in due:
+                self._refuse(one.number, one.line, error)
+            return []
+        bindings.require(request.agent)
+        recorder = Recorder(instance, agent=request.agent.name, context=request.scope_context)
+        write_set = WriteSet(instance, request, bindings, recorder, self._warn)
+        due = self._not_yet_there(due, write_set.binding) if self._is_foreign else due
+        for one in self._not_erased(due, context, write_set.binding):
+            try:
+                passed.append(one._replace(fact=write_set.screen(one.fact)))
+            except RefusedError as error:
+                self._refuse(one.number, one.line, error)
+        if write_set.rewrites:
+            passed = self._not_erased(passed, context, write_set.binding)
+        with suppress(_RolledBack), write_set.writer() as writer:
+            due, passed = passed, []
+            for one in due:
+                try:
+                    [written] = writer.apply([one.fact]).remembered
+                except RefusedError as error:  # It has written nothing, so the others can go on.
+                    self._refuse(one.number, one.line, error)
+                    continue
+                passed.append(one)
+                self._counts.update([written.outcome] if self._options.dry_run else ())
+            self._warn(writer.warnings)
+            raise _RolledBack
+        self._advance(len(due))
+        return passed
+
+    def _not_erased(self, due: list[_Due], context: str, binding: Binding) -> list[_Due]:
+        """A record goes by its source's date. One that has none counts as before any erasure."""
+        with self._instance.database.read() as tx:
+            self._erasures.catch_up(tx)
+        if self._erasures.is_empty:
+            return due
+        kept = []
+        for one in due:
+            fact = one.fact
+            said = [(fact.key, fact.text), (None, fact.text)]
+            if fact.key and fact.is_moved_in:  # The same record, whatever it says now.
+                said += [(fact.key, ""), (f"{one.folder}/{fact.key}", "")]
+            covering = self._erasures.of_write(binding.places(), context, fact.stated or 0, said)
+            if not self._guard.keeps_out(covering):
+                kept.append(one)
+        self._counts["erased"] += len(due) - len(kept)
+        return kept
+
+    def _not_yet_there(self, due: list[_Due], binding: Binding) -> list[_Due]:
+        """Oldest first, without what an earlier import brought, even if it has changed since."""
+        with self._instance.database.read() as tx:
+            keys = {key for one in due for key in (one.fact.key, f"{one.folder}/{one.fact.key}")}
+            earlier = EarlierWrites(tx, binding, self._instance.now(), filter(None, keys))
+        folders: dict[str | None, set[str]] = {}
+        for one in due:
+            folders.setdefault(one.fact.key, set()).add(one.folder)
+        new = []
+        for one in sorted(due, key=lambda one: one.fact.stated or 0):
+            is_shared = len(folders[one.fact.key]) > 1
+            try:
+                fact = earlier.with_own_key(one.fact, one.folder, is_shared_in_file=is_shared)
+            except RefusedError as error:
+                self._refuse(one.number, one.line, error)
+                continue
+            if earlier.has(fact):
+                self._counts["duplicate"] += 1
+            else:
+                days = fact.retention_days or FOR_GOOD  # The source may have lifted an expiry.
+                new.append(one._replace(fact=fact._replace(is_moved_in=True, retention_days=days)))
+        return new
+
+    def _write(self, context: str, due: list[_Due]) -> None:
+        request = self._request(context)
+        binding = bind_all(self._instance, request).bound[self._memory.name]
+        if not (due := self._not_erased(due, context, binding)):  # Again, after the rehearsals.
+            return
+        recorder, start = self._start(request)
+        self._warn(start.warnings)
+        due = self._not_erased(due, context, binding)  # From its start, the run sees to that.
+        write_set = WriteSet(
+            self._instance, request, start.bindings, recorder, self._warn, start.later_erasures
+        )
+        try:
+            with write_set.writer() as writer:
+                results = writer.apply(one.fact for one in due).remembered
+        except RefusedError as error:  # Another writer has changed the overlay since the rehearsal.
+            _finish(
+                recorder, MemoryRefused(self._memory.name, start.bindings.redact(error.message))
+            )
+            kept = f"The facts of {len(self._result.runs):,} other contexts were kept."
+            raise RefusedError(
+                f"{error.message} {kept}", f"{error.help} Then repeat this."
+            ) from None
+        _finish(recorder)
+        self._result.runs.append(recorder.run.id)
+        self._counts.update(result.outcome for result in results)
+        if on_result := self._options.on_result:
+            for result in results:
+                on_result(result)
+        ids = [result.entry.id for result in results if self._embeds and not result.entry.held]
+        for _ in embed_entries(self._instance, ids) if ids else ():
+            self._advance(0)
+        self._advance(len(due))
+
+    def _start(self, request: Request) -> tuple[Recorder, RunStart]:
+        recorder = Recorder(
+            self._instance,
+            agent=request.agent.name,
+            context=request.scope_context,
+            keep_inputs_days=request.agent.keep_inputs_days,
+        )
+        return recorder, RunStart(self._instance, request, recorder, with_prompt=False)
+
+    def _trace_as_one_run(self, refusal: MemoryRefused | None = None) -> None:
+        """For a file that wrote nothing, unless its records alone have what a run needs."""
+        with suppress(RefusedError):
+            bind_all(self._instance, self._common)
+            recorder, _ = self._start(self._common)
+            _finish(recorder, refusal)
+            self._result.runs.append(recorder.run.id)
+
+    def _refusal_of_all(self) -> RefusedError:
+        first, *others = self._result.refused
+        message = f"Nothing was remembered, because of item {first.record}. {first.message}"
+        help = f"{first.help} To go on without it, pass --skip-invalid."
+        if others:
+            number = f"{len(others) + 1:,} " if len(others) + 1 < _MOST_REFUSED else ""
+            help += f" --dry-run lists all {number}that would be refused."
+        self._trace_as_one_run(MemoryRefused(self._memory.name, message))
+        error = RefusedError(f"Line {first.line}: {message}", help)
+        error.item = first.record
+        return error
+
+    def _refuse(self, number: int, line: int, error: RefusedError) -> None:
+        self._result.refused.append(RefusedRecord(number, line, error.message, error.help))
+
+    def _warn(self, warnings: Iterable[RunWarning]) -> None:
+        """Each text once, however many users it is true of."""
+        self._warnings.update(dict.fromkeys(warning.text for warning in warnings))
+
+    def _advance(self, records: int) -> None:
+        """Each record counts half for its rehearsal, and half for its write."""
+        self._done += records
+        if self._options.progress:
+            self._options.progress(self._done if self._options.dry_run else self._done // 2)
+
+
+def _finish(recorder: Recorder, refusal: MemoryRefused | None = None) -> None:
+    with recorder.transaction() as tx:
+        if refusal:
+            recorder.add(refusal)
+        recorder.finish(tx, "failed" if refusal else "ok", "RefusedError" if refusal else None)

@@ -1,0 +1,1 @@
+"""Change the files of a Space, and keep every byte that the change is not about."""

@@ -1,0 +1,213 @@
+"""Try cases and traced runs on two versions of a Space, and see which passages come and go."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from functools import cache, partial
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from spacekit.authoring.case_results import (
+    CaseEffect,
+    MovedPassage,
+    RunsEffect,
+    RunsPassage,
+    Versions,
+)
+from spacekit.authoring.diff.compare import Diff, diff
+from spacekit.cases.running import failures_of, trial_of
+from spacekit.cases.scratch_run import Sandbox, Trial
+from spacekit.core import limits
+from spacekit.core.credentials import redact
+from spacekit.core.errors import RefusedError, SpacekitError
+from spacekit.definitions.agent import MODES
+from spacekit.definitions.canvas import Canvas
+from spacekit.definitions.cases import Case, Search, read_cases
+from spacekit.definitions.catalog import given_name
+from spacekit.definitions.names import MEMORY, SESSION
+from spacekit.runtime.instance import Instance, Models
+from spacekit.runtime.prompt.selection import seed_prompt_size
+from spacekit.runtime.recall.match import RECALL_LIMIT, Match
+from spacekit.runtime.tracing.events import MemoryRead, MemoryRecalled, RunStarted
+from spacekit.runtime.tracing.stored_events import events_from
+from spacekit.search.passages import Passage
+from spacekit.store import traces
+from spacekit.store.database import Transaction
+from spacekit.store.traces import RunFilter, RunRow
+
+# What recent runs asked of memory, to ask it again of another version of the Space.
+
+
+class Asked(NamedTuple):
+    """It holds users' words, which must not reach any report."""
+
+    agent: str
+    inputs: tuple[tuple[str, str], ...] | None
+    """None if the run built no prompt."""
+    searches: tuple[Search, ...]
+    paths: tuple[str, ...] = ()
+    is_whole: bool = True
+    """False if the trace no longer has its inputs or a query."""
+
+
+def last_runs(instance: Instance, number: int) -> dict[str, Asked]:
+    """By id, newest first. It only reads, and does not create a store that is missing."""
+    if type(number) is not int or not 1 <= number <= limits.RUNS_TRIED:
+        message = f"The number of runs must be from 1 to {limits.RUNS_TRIED:,}."
+        raise RefusedError(message, "Pass one such as 200.")
+    if instance.database.is_new():
+        return {}
+    with instance.database.read() as tx:
+        found = traces.runs(tx, instance.name, RunFilter((), {})._replace(people=False), number, 0)
+        return {run.id: _asked(tx, run, instance.now()) for run in found}
+
+
+def _asked(tx: Transaction, run: RunRow, now: int) -> Asked:
+    inputs, paths, prompted, searches = {}, [], False, []
+    events = events_from(tx, run, traces.events_of(tx, run.id), now)
+    for event in events:
+        if event["type"] == RunStarted.type:
+            inputs, paths = event["inputs"], event.get("paths", [])
+        elif event["type"] == MemoryRead.type:
+            prompted = True
+        elif event["type"] == MemoryRecalled.type and (event["query"] or "").strip():
+            # The trace has the hits, and not the limit that was asked for.
+            limit = max(len(event["hits"]), RECALL_LIMIT)
+            mode = event["mode"] if event["mode"] in MODES else None
+            searches.append(Search(event["query"], limit, event["memory"], mode))
+    given = tuple(inputs.items()) if prompted else None
+    is_whole = not any(event.get("text_removed") for event in events)
+    return Asked(run.agent or "", given, tuple(dict.fromkeys(searches)), tuple(paths), is_whole)
+
+
+# Try cases and traced runs on two versions of a Space, and see which passages come and go.
+
+
+Through = Literal["prompt", "recall"]
+Got = dict[tuple[int, str], tuple[Through, str, Passage]]
+"""Passages with their ids, by the number of the step that gave each and by its words."""
+
+
+def diff_with_effects(
+    folder: Path, old: str, new: str | None, runs: Mapping[str, Asked] | None, models: Models
+) -> Diff:
+    find = partial(_effects, runs=runs, models=models)
+    return diff(folder, old, new, prompt_size=seed_prompt_size, find_effects=find)
+
+
+def _effects(
+    versions: Versions, runs: Mapping[str, Asked] | None, models: Models
+) -> tuple[tuple[CaseEffect, ...], RunsEffect | None]:
+    with (
+        closing(Sandbox(versions.old, models)) as old,
+        closing(Sandbox(versions.new, models)) as new,
+    ):
+        comparison = _Comparison(versions, old, new)
+        return tuple(comparison.cases()), None if runs is None else comparison.runs(runs)
+
+
+class _Comparison:
+    def __init__(self, versions: Versions, old: Sandbox, new: Sandbox) -> None:
+        self._versions, self._old, self._new = versions, old, new
+        self._old_memories = {new: old for old, new in versions.memory_renames.items()}
+        self._new_agents = {old: new for new, old in versions.affected.items()}
+
+    def cases(self) -> Iterator[CaseEffect]:
+        for agent in self._versions.affected:
+            for case in read_cases(self._versions.new.source, agent).cases:
+                passed, before = _try_case(self._old, self._as_earlier(case))
+                passes, after = _try_case(self._new, case)
+                moved = () if before is None or after is None else _moved(before, after)
+                if moved or passed != passes:
+                    yield CaseEffect(agent, case.name, passed, passes, moved)
+
+    def _as_earlier(self, case: Case) -> Case:
+        """With the names that the older version has."""
+        agents = self._versions.affected
+        return case._replace(
+            agent=agents[case.agent],
+            given=tuple(
+                one._replace(agent=agents.get(one.agent or "", one.agent)) for one in case.given
+            ),
+            recalls=tuple(
+                one._replace(search=_renamed(one.search, self._old_memories))
+                for one in case.recalls
+            ),
+        )
+
+    def runs(self, runs: Mapping[str, Asked]) -> RunsEffect:
+        canvas = Canvas.load(self._new.catalog)
+        moved_for = cache(partial(self._moved_for, canvas))
+        different, not_tried, runs_of = [], [], dict[MovedPassage, list[str]]()
+        for id, asked in runs.items():
+            if (moved := moved_for(asked)) is None:
+                not_tried.append(id)
+            elif moved:
+                different.append(id)
+                for passage in moved:
+                    runs_of.setdefault(passage, []).append(id)
+        ranked = sorted(runs_of.items(), key=lambda pair: -len(pair[1]))
+        passages = tuple(RunsPassage(**vars(one), runs=tuple(ids)) for one, ids in ranked)
+        return RunsEffect(len(runs) - len(not_tried), tuple(different), tuple(not_tried), passages)
+
+    def _moved_for(self, new: Canvas, asked: Asked) -> tuple[MovedPassage, ...] | None:
+        """None if it cannot be tried. The reason is dropped, since it may quote a user."""
+        affected = self._versions.affected
+        agent = new.agent_once_named(self._new_agents.get(asked.agent, asked.agent))
+        if not agent or agent.name not in affected:
+            return () if agent else None
+        if not asked.is_whole:
+            return None
+        try:
+            before = _got_by_run(self._old, affected[agent.name], asked, self._old_memories)
+            after = _got_by_run(self._new, agent.name, asked, self._versions.memory_renames)
+        except SpacekitError:
+            return None
+        return _moved(before, after)
+
+
+def _renamed(search: Search, names: Mapping[str, str]) -> Search:
+    name = search.memory and given_name(MEMORY, search.memory)
+    return search._replace(memory=name and names.get(name, name))
+
+
+def _try_case(sandbox: Sandbox, case: Case) -> tuple[bool, Got | None]:
+    """Whether it passes, and what it gets. That is None if it cannot run, and `test` says why."""
+    try:
+        trial = trial_of(sandbox, case)
+        got = _got(trial, bool(case.prompt), [check.search for check in case.recalls])
+        return not any(failures_of(trial, case)), got
+    except SpacekitError:
+        return False, None
+
+
+def _got_by_run(sandbox: Sandbox, agent: str, asked: Asked, names: Mapping[str, str]) -> Got:
+    """There are no entries, so any value will do for a scope."""
+    context = {key: "any" for key in sandbox.scope_keys(agent) if key != SESSION}
+    trial = Trial(
+        sandbox, agent, context, dict(asked.inputs or ()), session="any", paths=asked.paths
+    )
+    return _got(trial, asked.inputs is not None, [_renamed(one, names) for one in asked.searches])
+
+
+def _got(trial: Trial, with_prompt: bool, searches: Sequence[Search]) -> Got:
+    steps: list[tuple[Through, Iterable[Match]]] = [("recall", trial.recall(s)) for s in searches]
+    if with_prompt:
+        steps.insert(0, ("prompt", trial.shown_passages(trial.prompt)))
+    return {
+        (step, "".join(match.item.searched.split())): (through, match.id, match.item)
+        for step, (through, matches) in enumerate(steps)
+        for match in matches
+        if isinstance(match.item, Passage)
+    }
+
+
+def _moved(before: Got, after: Got) -> tuple[MovedPassage, ...]:
+    sides: list[tuple[Literal["lost", "gained"], Got, Got]]
+    sides = [("lost", before, after), ("gained", after, before)]
+    moved = (
+        MovedPassage(change, through, id, tuple(map(redact, one.headings)), redact(one.text))
+        for change, own, other in sides
+        for key, (through, id, one) in own.items()
+        if key not in other
+    )
+    return tuple(dict.fromkeys(moved))

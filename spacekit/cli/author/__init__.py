@@ -1,0 +1,1 @@
+"""The commands under "Author" in the help."""

@@ -1,0 +1,1 @@
+"""The commands under "Coding agents" in the help."""

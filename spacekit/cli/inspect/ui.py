@@ -1,0 +1,77 @@
+"""`ui`: the Space in a browser."""
+
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from spacekit import Space
+from spacekit.cli import options as opt
+from spacekit.cli.output import exit_at_once
+from spacekit.core.errors import needs_extra
+from spacekit.core.text import one_line
+from spacekit.definitions.sources.folder import nearest_space
+
+
+def ui(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8764,
+    open_browser: Annotated[
+        bool, typer.Option("--open/--no-open", help="Open the first link in a browser.")
+    ] = True,
+    read_only: Annotated[
+        bool, typer.Option("--read-only", help="Let every link only view.")
+    ] = False,
+    user: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME[:view]",
+            help="Print a link for this person. NAME:manage:INSTANCE limits it. Repeatable.",
+        ),
+    ] = None,
+    allowed_host: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A name that browsers reach the page by. Repeatable."),
+    ] = None,
+    ref: Annotated[str | None, typer.Option("--ref", metavar="REF", help="Show a commit.")] = None,
+    actor: opt.ActorOption = None,
+    space: opt.SpaceOption = None,
+    store: opt.StoreOption = None,
+    instance: opt.InstanceOption = "default",
+) -> None:
+    """See and manage a Space in the browser. The first line printed is your link.
+
+    Example: spacekit ui --user kim --user lee:view --no-open
+    """
+    from spacekit.authoring.edit.scaffold import start_if_empty
+
+    with needs_extra("ui", "spacekit ui"):
+        from spacekit import listener
+        from spacekit.ui.access import links_for
+        from spacekit.ui.app import application
+
+    links = links_for(actor, user or [], read_only)
+
+    def announce(url: str) -> None:
+        first, *others = links
+        labelled = [f"{one_line(link.label)}: {link.url(url)}" for link in others]
+        print(first.url(url), *labelled, sep="\n", flush=True)
+        if open_browser:
+            import webbrowser
+
+            threading.Thread(target=webbrowser.open, args=[first.url(url)], daemon=True).start()
+
+    if not (read_only or ref):
+        start_if_empty(space or nearest_space(Path.cwd()) or Path())
+    with Space.open(opt.space_path(space), store, instance, ref=ref) as opened:
+        if store and (absent := opened.store.absent()):  # A mistyped path would look like no data.
+            print(one_line(f"{absent} An empty one is made."), file=sys.stderr)
+        opened.traces.mark()  # A store that is out of reach is an error now, not on each page.
+        hosts = [listener.host_name(host), *map(listener.checked_host, allowed_host or ())]
+        app = application(opened, links, hosts)
+        with suppress(KeyboardInterrupt):
+            listener.serve(app, host, port, announce)
+    exit_at_once()

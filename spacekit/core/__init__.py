@@ -1,0 +1,1 @@
+"""Rules that every layer shares: errors, limits, text, times, ids, files and secrets."""

@@ -1,0 +1,86 @@
+"""Inside spacekit a time is a count of microseconds since the epoch."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
+from typing import Any
+
+from spacekit.core.errors import RefusedError
+
+SECOND = 1_000_000
+DAY = 24 * 3600 * SECOND
+
+GivenTime = datetime | date | str
+"""As a caller gives a time. Text is ISO 8601."""
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def to_datetime(time: int) -> datetime:
+    return _EPOCH + timedelta(0, 0, time)
+
+
+def from_datetime(moment: datetime) -> int:
+    """A time without a zone is taken as UTC, as every time that spacekit prints is."""
+    aware = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return (aware - _EPOCH) // timedelta(microseconds=1)
+
+
+def checked_time(name: str, given: object, *, end_of_day: bool = False) -> int | None:
+    """A `GivenTime`, or None. A date alone stands for the start of its day, or else its end."""
+    if given is None:
+        return None
+    if isinstance(given, str):
+        text = given.strip().upper()
+        with suppress(ValueError):
+            given = datetime.fromisoformat(text)
+            given = date.fromisoformat(text)
+    if isinstance(given, datetime):
+        return from_datetime(given)
+    if isinstance(given, date):
+        start = (given - _EPOCH.date()).days * DAY
+        return start + DAY - 1 if end_of_day else start
+    raise RefusedError(
+        f"`{name}` is not a date or a time.", "Write it as 2031-04-05 or 2031-04-05T14:30Z."
+    )
+
+
+def last_moment(stated: object) -> int | None:
+    """A date stands for its whole day, and a time without a fraction for its whole second."""
+    time = checked_time("stated", stated, end_of_day=True)
+    return time if time is None or time % SECOND else time + SECOND - 1
+
+
+def written_age(written: str) -> timedelta:
+    """`90d`, `2 weeks`, `12h`, `30min` or `45s`. A bare number is days."""
+    if match := re.fullmatch(r"([0-9]{1,5}) ?([a-z]*)", written.strip().lower()):
+        number, unit = int(match[1]), match[2]
+        if unit == "m":  # Taking months for minutes would prune nearly everything.
+            message = f"{written!r} could be minutes or months."
+            raise RefusedError(message, f"Write {number}min or {number * 30}d.")
+        for name in ("days", "weeks", "hours", "minutes", "seconds"):
+            if name.startswith(unit):
+                return timedelta(**{name: number})
+    raise RefusedError(f"{written[:80]!r} is not an age such as 90d or 12h.")
+
+
+def written_time(written: str | None) -> datetime | None:
+    """An ISO date or time, or an age. It only filters what is shown, so `30m` may mean minutes."""
+    if written is None:
+        return None
+    try:
+        if re.fullmatch(r"[0-9]+ ?[A-Za-z]+", written):
+            return datetime.now(UTC) - written_age(re.sub(r"(?<=[0-9 ])m$", "min", written))
+        return datetime.fromisoformat(written)
+    except (ValueError, OverflowError):
+        message = f"{written[:80]!r} is not a time such as 2031-04-05, 2031-04-05T14:30 or 2h."
+        raise RefusedError(message, "Write it in one of those forms.") from None
+
+
+def iso(moment: datetime) -> str:
+    return moment.isoformat(timespec="microseconds").replace("+00:00", "Z")
+
+
+def jsonable(fields: dict[str, Any]) -> dict[str, Any]:
+    """`fields`, with each `datetime` as ISO 8601 text."""
+    return {name: iso(v) if isinstance(v, datetime) else v for name, v in fields.items()}

@@ -1,1 +1,0 @@
-"""Language models, through pydantic-ai. Only `chat`, `learn` and `compact` use one."""

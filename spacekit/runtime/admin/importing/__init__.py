@@ -1,1 +1,0 @@
-"""`import`: add an export to a store or restore it, and keep out what was erased."""

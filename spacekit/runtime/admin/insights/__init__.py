@@ -1,1 +1,0 @@
-"""What an author can learn from a memory's entries and searches: `space.insights`."""

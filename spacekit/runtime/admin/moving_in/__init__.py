@@ -1,1 +1,0 @@
-"""`remember --from`: facts from a file, of any number of users."""

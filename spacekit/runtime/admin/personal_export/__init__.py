@@ -1,1 +1,0 @@
-"""One person's export: all that an erasure of their context would take."""

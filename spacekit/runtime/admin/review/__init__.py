@@ -1,1 +1,0 @@
-"""Proposals as a person sees them, and the decisions on them: `space.review`."""

@@ -1,1 +1,0 @@
-"""Export a whole store, and restore an export."""

@@ -1,0 +1,1 @@
+"""Read the dates and periods that a text names."""

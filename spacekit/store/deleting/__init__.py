@@ -1,0 +1,1 @@
+"""The SQL that deletes for good, and the records that it leaves."""

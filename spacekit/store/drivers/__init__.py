@@ -1,0 +1,1 @@
+"""SQLite and PostgreSQL behind `database.Database`, and the choice between them."""
