@@ -17,7 +17,7 @@ test: $(VENV)/dev.stamp
 
 # tests/conftest.py says how a test gets these markers.
 test-quick: $(VENV)/dev.stamp
-	$(PYTEST) -m "not (postgres or server or browser or model or slow)" $(ARGS)
+	FORK_COMMANDS=1 $(PYTEST) -m "not (postgres or server or browser or model or slow)" $(ARGS)
 
 test-clients: $(VENV)/dev.stamp
 	bash scripts/test-clients.sh $(VENV) $(PYTEST) tests/authoring/clients/test_real_clients.py $(ARGS)

@@ -19,7 +19,15 @@ from spacekit.definitions.sources.location import source_at
 from spacekit.definitions.sources.source import NoFiles
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.recall.modes import Modes
-from spacekit.runtime.request import Delivery, Paths, checked_cap, checked_paths, request_for
+from spacekit.runtime.request import (
+    PLAIN_DELIVERY,
+    Caller,
+    Delivery,
+    Paths,
+    checked_cap,
+    checked_paths,
+    request_for,
+)
 from spacekit.runtime.runs.run import Run
 from spacekit.runtime.runs.start import preview
 from spacekit.runtime.tools.registry import granted
@@ -48,7 +56,7 @@ if TYPE_CHECKING:
     from spacekit.definitions.canvas import Canvas
     from spacekit.runtime.entries.before_write import BeforeWrite
     from spacekit.runtime.runs.async_run import AsyncRun
-    from spacekit.runtime.runs.startup_checks import Caller, StartupChecks
+    from spacekit.runtime.runs.startup_checks import StartupChecks
     from spacekit.search.reranker import RerankerChoice
 
 
@@ -143,17 +151,25 @@ class Space:
         calls. With `review`, its writes wait for a person. `paths` are the files that the run is
         about, for the read option of that name. `max_characters` caps the prompt.
         """
-        given = context, inputs, session, notebook, review, self._delivery(paths, max_characters)
-        return Run(self._instance, request_for(self._catalog, agent, *given), prompt, on_event)
+        caller = Caller(agent, context, session, notebook, review)
+        delivery = Delivery(cap=checked_cap(max_characters))
+        return self.run_for(caller, inputs, delivery, paths=paths, prompt=prompt, on_event=on_event)
 
-    def run_for_client(
-        self, caller: "Caller", inputs: Mapping[str, object] | None, delivery: Delivery
+    def run_for(
+        self,
+        caller: Caller,
+        inputs: Mapping[str, object] | None = None,
+        delivery: Delivery = PLAIN_DELIVERY,
+        *,
+        paths: Paths = None,
+        prompt: bool = False,
+        on_event: Listener | None = None,
     ) -> Run:
-        """Internal: `run`, for a coding agent's hook or MCP client."""
+        """Internal: `run`, for spacekit's own commands and servers."""
+        delivery = delivery._replace(paths=checked_paths(paths, self._catalog.source))
         agent, context, session, notebook, review = caller
-        paths = checked_paths(delivery.paths, self._catalog.source)
-        given = context, inputs, session, notebook, review, delivery._replace(paths=paths)
-        return Run(self._instance, request_for(self._catalog, agent, *given), True, None)
+        given = context, inputs, session, notebook, review, delivery
+        return Run(self._instance, request_for(self._catalog, agent, *given), prompt, on_event)
 
     def _delivery(self, paths: Paths, max_characters: int | None) -> Delivery:
         return Delivery(checked_paths(paths, self._catalog.source), checked_cap(max_characters))

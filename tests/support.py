@@ -12,11 +12,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from spacekit.store import context_index
+from tests import forked_command
 
 REPOSITORY = Path(__file__).parent.parent
 SAMPLE = REPOSITORY / "sample_space"
 BIN = Path(sys.executable).parent
 DAY = 24 * 3600
+_FIRST_PYTHONPATH = os.getenv("PYTHONPATH")
 
 WRITER = "---\nmemory:\n  read: notes\n  write: notes\n---\nHelp.\n"
 FORGETTER = "---\nmemory: {read: notes, write: notes, tools: [remember, forget]}\n---\n"
@@ -73,14 +75,19 @@ def snapshot(folder):
 
 def cli(*arguments, cwd=None, stdin="", env=None, code=0):
     """Run the real command in a new process, and check how it exits."""
-    done = subprocess.run(
-        [BIN / "spacekit", *map(str, arguments)],
-        cwd=cwd,
-        input=stdin.encode() if isinstance(stdin, str) else stdin,
-        env=os.environ | (env or {}),
-        capture_output=True,
-        timeout=120,
-    )
+    arguments, stdin = [*map(str, arguments)], stdin.encode() if isinstance(stdin, str) else stdin
+    # Some variables count only at a process's start.
+    if os.getenv("FORK_COMMANDS") and not env and os.getenv("PYTHONPATH") == _FIRST_PYTHONPATH:
+        done = forked_command.run(arguments, cwd, stdin, timeout=120)
+    else:
+        done = subprocess.run(
+            [BIN / "spacekit", *arguments],
+            cwd=cwd,
+            input=stdin,
+            env=os.environ | (env or {}),
+            capture_output=True,
+            timeout=120,
+        )
     done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == code, done.stdout + done.stderr

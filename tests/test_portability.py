@@ -25,7 +25,7 @@ def test_the_main_commands_in_an_ascii_locale(tmp_path):
     root, context = tmp_path / "Büro 茶", ["--context", "kunde=Zoë"]
 
     def run(*arguments, **options):
-        done = cli(*arguments, cwd=root, env=ASCII, **options)
+        done = cli(*arguments, cwd=root, env={"LC_ALL": "C"} | STRICT, **options)
         assert "EncodingWarning" not in done.stderr
         return done.stdout
 
@@ -116,3 +116,11 @@ def test_the_library_explains_a_name_that_the_locale_cannot_spell(sample):
     env = os.environ | ascii_only
     done = subprocess.run([sys.executable, "-c", program], cwd=sample, env=env, stderr=-1)
     assert b"DefinitionError" in done.stderr and b"PYTHONUTF8=1" in done.stderr
+
+
+def test_the_command_keeps_no_garbled_text_where_python_is_held_to_ascii(sample):
+    done = cli(
+        "remember", "support", "Zoë", "--context", "contract_id=8", cwd=sample, env=ASCII, code=1
+    )
+    assert "PYTHONUTF8=1" in done.stderr
+    assert cli_json("store", "list", cwd=sample) == {"entries": []}

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TextIO, get_args
+from typing import TYPE_CHECKING, Literal, TextIO, Unpack, get_args
 
 from spacekit.admin.entries import editing, listing
 from spacekit.admin.entries.compaction import Compacted
-from spacekit.admin.entries.listing import Context, OverlaySummary, PastVersion
+from spacekit.admin.entries.listing import Context, EntryQuery, OverlaySummary, PastVersion
 from spacekit.admin.entries.undo import Undone, undo
 from spacekit.admin.erasure.erase import Erased, Erasure, Filters
 from spacekit.admin.erasure.prune import prune
@@ -21,7 +21,6 @@ from spacekit.definitions.canvas import Canvas
 from spacekit.definitions.space_file import is_space_name
 from spacekit.runtime.bindings import Renames
 from spacekit.runtime.entries.entry import Entry, whole_id
-from spacekit.runtime.entries.metadata import Metadata, checked_entry_filter
 from spacekit.runtime.input_checks import checked_name, checked_page
 from spacekit.runtime.instance import Instance, Progress
 from spacekit.runtime.ownership import belongs_to
@@ -40,41 +39,6 @@ if TYPE_CHECKING:
     from spacekit.admin.transfer.moving_in import MovedIn
     from spacekit.admin.transfer.moving_in_formats import FactFormat
     from spacekit.runtime.entries.entry import Remembered
-
-
-# Hand an instance over to its Space's new name.
-
-
-def rename_space(instance: Instance, old: str, new: str, actor: str | None) -> str:
-    """Returns the id under which that is traced."""
-    if not all(is_space_name(name) and redact(name) == name for name in (old, new)):
-        raise RefusedError(
-            f"A Space's name is 1 to {limits.NAME_CHARACTERS} printable characters, with no space "
-            "around them and no credential.",
-            "Write it as in spacekit.toml.",
-        )
-    if old == new:
-        raise RefusedError("The new name is the old one.", "Pass the old name, then the new.")
-    instance.read_name_again()
-    if instance.space not in (None, old, new):
-        raise RefusedError(
-            f"This Space is '{instance.space}', which is neither the old name nor the new.",
-            "Run the command in the Space that is being renamed.",
-        )
-    with action(instance.without_files(), actor) as act:
-        if not spaces.rename(act.tx, instance.name, old, new):
-            if owner := spaces.name_of(act.tx, instance.name):
-                message = f"{belongs_to(instance.name, owner)}, and not to '{old}'."
-                raise RefusedError(message, "Check the old name, --instance and --store.")
-            raise RefusedError(
-                f"The instance '{instance.name}' belongs to no Space yet.",
-                "The first name that writes to it gets it. Check --instance and --store.",
-            )
-        act.recorder.add(SpaceRenamed(old, new))
-    return act.id
-
-
-# Look after an instance's runtime memory: `space.store`.
 
 
 ExportFormat = Literal["jsonl", "markdown"]
@@ -97,49 +61,17 @@ class StoreAdmin:
         return f"There is no store at {database.label}." if database.is_new() else None
 
     def entries(
-        self,
-        *,
-        memory: str | None = None,
-        agent: str | None = None,
-        context: Context = None,
-        run: str | None = None,
-        text: str | None = None,
-        id: str | None = None,
-        limit: int = 100,
-        offset: int = 0,
-        words: str | None = None,
-        where: Metadata | None = None,
-        since: GivenTime | None = None,
-        until: GivenTime | None = None,
+        self, *, limit: int = 100, offset: int = 0, **query: Unpack[EntryQuery]
     ) -> list[Entry]:
-        """Live entries that match every given filter, newest first.
-
-        `text` is a phrase, and `words` may stand in any order. Both ignore case and accents, and
-        also find an entry by its id. `where`, `since` and `until` are those of `Run.recall`.
-        """
-        wanted = listing.selection(self._instance, memory, agent, context, id, run, text, words)
-        wanted = wanted._replace(entry_filter=checked_entry_filter(where, since, until))
+        """Live entries that match every given filter, newest first."""
+        wanted = listing.selection(self._instance, **query)
         return listing.live_entries(self._instance, wanted, limit, offset)
 
     def removed(
-        self,
-        *,
-        memory: str | None = None,
-        agent: str | None = None,
-        context: Context = None,
-        run: str | None = None,
-        text: str | None = None,
-        id: str | None = None,
-        limit: int = 100,
-        offset: int = 0,
-        words: str | None = None,
-        where: Metadata | None = None,
-        since: GivenTime | None = None,
-        until: GivenTime | None = None,
+        self, *, limit: int = 100, offset: int = 0, **query: Unpack[EntryQuery]
     ) -> list[PastVersion]:
         """Like `entries`, for those that were forgotten or undone and are only in history."""
-        wanted = listing.selection(self._instance, memory, agent, context, id, run, text, words)
-        wanted = wanted._replace(entry_filter=checked_entry_filter(where, since, until))
+        wanted = listing.selection(self._instance, **query)
         with self._instance.database.read() as tx:
             page = removed_page(tx, wanted, self._instance.now(), *checked_page(limit, offset))
         return [listing.past_version(past, address) for past, address in page]
@@ -170,7 +102,7 @@ class StoreAdmin:
     ) -> list[OverlaySummary]:
         """The overlays that hold live entries; with `unclaimed`, those that no run can reach."""
         checked_page(limit, offset)
-        wanted = listing.selection(self._instance, memory, None, context)
+        wanted = listing.selection(self._instance, memory, context=context)
         canvas, now = Canvas.load(self._instance.catalog), self._instance.now()
         with self._instance.database.read() as tx:
             found = listing.summaries(tx, wanted, canvas, now, unclaimed)
@@ -292,7 +224,32 @@ class StoreAdmin:
 
         Returns the id under which that is traced.
         """
-        return rename_space(self._instance, old, new, actor)
+        instance = self._instance
+        if not all(is_space_name(name) and redact(name) == name for name in (old, new)):
+            raise RefusedError(
+                f"A Space's name is 1 to {limits.NAME_CHARACTERS} printable characters, with no "
+                "space around them and no credential.",
+                "Write it as in spacekit.toml.",
+            )
+        if old == new:
+            raise RefusedError("The new name is the old one.", "Pass the old name, then the new.")
+        instance.read_name_again()
+        if instance.space not in (None, old, new):
+            raise RefusedError(
+                f"This Space is '{instance.space}', which is neither the old name nor the new.",
+                "Run the command in the Space that is being renamed.",
+            )
+        with action(instance.without_files(), actor) as act:
+            if not spaces.rename(act.tx, instance.name, old, new):
+                if owner := spaces.name_of(act.tx, instance.name):
+                    message = f"{belongs_to(instance.name, owner)}, and not to '{old}'."
+                    raise RefusedError(message, "Check the old name, --instance and --store.")
+                raise RefusedError(
+                    f"The instance '{instance.name}' belongs to no Space yet.",
+                    "The first name that writes to it gets it. Check --instance and --store.",
+                )
+            act.recorder.add(SpaceRenamed(old, new))
+        return act.id
 
     def index(
         self,
@@ -310,7 +267,7 @@ class StoreAdmin:
         """
         from spacekit.admin.entries.index_ahead import IndexAhead
 
-        wanted = listing.selection(self._instance, memory, None, context)
+        wanted = listing.selection(self._instance, memory, context=context)
         return IndexAhead(self._instance, progress).run(wanted, embeddings, rebuild)
 
     def export(
@@ -371,11 +328,8 @@ class StoreAdmin:
             raise RefusedError("The erasures are no one person's.", "Leave --context out.")
         if context is None:
             return (ErasuresExport if erasures else StoreExport)(self._instance, only_instance)
-        wanted, as_letter = (
-            listing.selection(self._instance, None, None, context),
-            format != "jsonl",
-        )
-        return PersonalExport(self._instance, wanted, all_instances, only_instance, as_letter)
+        wanted, as_markdown = listing.selection(self._instance, context=context), format != "jsonl"
+        return PersonalExport(self._instance, wanted, all_instances, only_instance, as_markdown)
 
     def import_(
         self,
@@ -415,7 +369,7 @@ class StoreAdmin:
         """
         from spacekit.admin.transfer.copying import copy_entries
 
-        wanted = listing.selection(self._instance, memory, None, context)
+        wanted = listing.selection(self._instance, memory, context=context)
         wanted = wanted._replace(instance=checked_name("The instance name", source))
         return copy_entries(self._instance, wanted, ignore_erasures, actor, progress)
 

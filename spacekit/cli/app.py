@@ -2,7 +2,6 @@
 
 import io
 import logging
-import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -11,6 +10,7 @@ from typing import Annotated
 import typer
 
 from spacekit import SpacekitError, __version__
+from spacekit.cli.options import with_groups_spelled_out
 from spacekit.cli.output import note
 
 _WRONG_USAGE = 2
@@ -88,9 +88,11 @@ def build(names: Sequence[str] = tuple(COMMANDS)) -> typer.Typer:
         group, module, attribute = COMMANDS[name]
         command = getattr(import_module(f"spacekit.cli.{module}"), attribute)
         if isinstance(command, typer.Typer):
+            for member in command.registered_commands:
+                member.callback = member.callback and with_groups_spelled_out(member.callback)
             app.add_typer(command, name=name, rich_help_panel=group)
         else:
-            app.command(name, rich_help_panel=group)(command)
+            app.command(name, rich_help_panel=group)(with_groups_spelled_out(command))
     return app
 
 
@@ -99,17 +101,7 @@ class _WarningHandler(logging.Handler):
         note(f"{record.levelname.lower()}: {record.getMessage()}")
 
 
-def _restart_if_ascii() -> None:
-    """Start again in UTF-8 mode, since in an ASCII locale Python cannot even name `café.memory.md`.
-
-    Python does the same by itself, unless it is told not to or the locale is not called C.
-    """
-    if sys.getfilesystemencoding() == "ascii":
-        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
-
-
 def run_command() -> None:
-    _restart_if_ascii()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")

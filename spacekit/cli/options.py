@@ -1,62 +1,25 @@
-"""Options that many commands share."""
+"""What a command takes in: the options that many share, and text from a file or a pipe."""
 
+import inspect
 import json
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from datetime import datetime, timedelta
+from datetime import timedelta
+from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, AnyStr, TextIO, TypeVar
+from typing import Annotated, Any, AnyStr, NamedTuple, TextIO, TypeVar
 
 import typer
 
 from spacekit import NotFoundError, RefusedError, Space, SpacekitError
 from spacekit.cli.output import note
 from spacekit.core import limits
-from spacekit.core.times import written_age, written_time
+from spacekit.core.key_values import by_key, exact_pair
+from spacekit.core.times import checked_period, written_age
 from spacekit.definitions.sources.folder import nearest_space, space_from_top
-from spacekit.runtime.entries.metadata import written_filter
-
-# Read a command's input from a file or from standard input, within the limit.
-
-
-def read_text(path: str) -> str:
-    with opened_text(path) as file:
-        return _within_limit(file.read(limits.INPUT_CHARACTERS + 1), named(path))
-
-
-def read_stdin() -> bytes:
-    return _within_limit(sys.stdin.buffer.read(limits.INPUT_CHARACTERS + 1), named("-"))
-
-
-def read_line() -> bytes:
-    """Of standard input. It is empty at the end."""
-    return _within_limit(sys.stdin.buffer.readline(limits.INPUT_CHARACTERS + 1), "The line")
-
-
-def _within_limit(text: AnyStr, what: str) -> AnyStr:
-    if len(text) > limits.INPUT_CHARACTERS:
-        message = f"{what} is past the limit of {limits.INPUT_CHARACTERS:,} characters."
-        raise RefusedError(message, "Give less at a time.")
-    return text
-
-
-@contextmanager
-def opened_text(path: str) -> Iterator[TextIO]:
-    """A file, or standard input for `-`."""
-    try:
-        with open(0 if path == "-" else path, encoding="utf-8-sig", closefd=path != "-") as file:
-            yield file
-    except UnicodeDecodeError:
-        raise SpacekitError(f"{named(path)} is not UTF-8 text.", "Save it as UTF-8.") from None
-
-
-def named(path: str) -> str:
-    return "Standard input" if path == "-" else path
-
-
-# Options that many commands share.
-
+from spacekit.runtime.entries.metadata import written_where
+from spacekit.runtime.request import Caller
 
 T = TypeVar("T")
 
@@ -170,13 +133,96 @@ WhereOption = Annotated[
         help="With this in its metadata; or a JSON object. Repeatable.",
     ),
 ]
+RefOption = Annotated[
+    str | None, typer.Option("--ref", metavar="REF", help="Take the Space's files from a commit.")
+]
+HostOption = Annotated[str, typer.Option("--host", help="The address to listen on.")]
+PortOption = Annotated[int, typer.Option("--port", min=0, max=65535, help="0 picks a free one.")]
+
+
+def _a_time(written: str | None) -> str | None:
+    """The library reads it. This only makes a wrong one an error of usage, before any work."""
+    with _as_usage_error():
+        checked_period(0, written)
+    return written
+
+
 SinceOption = Annotated[
     str | None,
-    typer.Option("--since", metavar="TIME", help="Stated from then on: a date, a time or an age."),
+    typer.Option(
+        "--since",
+        metavar="TIME",
+        callback=_a_time,
+        help="From then on: a date or a time in UTC, or an age such as 2h.",
+    ),
 ]
 UntilOption = Annotated[
-    str | None, typer.Option("--until", metavar="TIME", help="Stated up to and including then.")
+    str | None,
+    typer.Option("--until", metavar="TIME", callback=_a_time, help="Up to and including then."),
 ]
+
+
+class Location(NamedTuple):
+    """The options that say which Space, store and instance a command works on."""
+
+    space: SpaceOption = None
+    store: StoreOption = None
+    instance: InstanceOption = "default"
+
+    def open_space(self, *, ref: str | None = None, digest: str | None = None) -> Space:
+        return Space.open(space_path(self.space), self.store, self.instance, ref=ref, digest=digest)
+
+    def open_any_store(self) -> Space:
+        """For commands that need no files: given a store, they work outside any Space too."""
+        if self.store and not self.space and not nearest_space(Path.cwd()):
+            return Space.open_store(self.store, self.instance)
+        return self.open_space()
+
+    def open_store(self) -> Space:
+        """Like `open_any_store`, but a mistyped store is pointed out, and is not created."""
+        if self.store:
+            with self.open_any_store() as opened:
+                if absent := opened.store.absent():
+                    note(f"warning: {absent} It is treated as empty. Check --store.")
+                    return self._replace(store=":memory:").open_any_store()
+        return self.open_any_store()
+
+
+class CallerOptions(NamedTuple):
+    """The options that say whose run it is."""
+
+    context: ContextOption = None
+    session: SessionOption = None
+    notebook: NotebookOption = None
+
+    def of(self, agent: str, review: bool = False) -> Caller:
+        return Caller(agent, pairs(self.context), self.session, self.notebook, review)
+
+
+def with_groups_spelled_out(command: Callable[..., None]) -> Callable[..., None]:
+    """typer has no groups of options. So it is shown each group's options, after the command's own,
+    in the place of a parameter that is a `Location` or `CallerOptions`.
+    """
+    own = dict(inspect.signature(command).parameters)
+    groups = {
+        name: own.pop(name).annotation
+        for name in list(own)
+        if own[name].annotation is Location or own[name].annotation is CallerOptions
+    }
+
+    @wraps(command)
+    def run(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(*(values.pop(field) for field in group._fields))
+        command(**values)
+
+    shared = [
+        one for group in groups.values() for one in inspect.signature(group).parameters.values()
+    ]
+    parameters = [*own.values(), *shared]
+    run.__dict__["__signature__"] = inspect.Signature(parameters)
+    run.__annotations__ = {one.name: one.annotation for one in parameters}
+    return run
 
 
 def space_path(space: Path | None) -> Path:
@@ -188,36 +234,29 @@ def space_path(space: Path | None) -> Path:
     )
 
 
+def open_files(space: Path | None) -> Space:
+    """For commands that need no store."""
+    return Space.open(space_path(space), ":memory:")
+
+
 def open_space(space: Path | None, store: str | None = None, instance: str = "default") -> Space:
-    return Space.open(space_path(space), store, instance)
+    return Location(space, store, instance).open_space()  # TEMP
 
 
 def open_store(space: Path | None, store: str | None, instance: str = "default") -> Space:
-    """Like `open_any_store`, but a mistyped store is pointed out, and is not created."""
-    if store:
-        with open_any_store(space, store, instance) as opened:
-            if absent := opened.store.absent():
-                note(f"warning: {absent} It is treated as empty. Check --store.")
-                store = ":memory:"
-    return open_any_store(space, store, instance)
+    return Location(space, store, instance).open_store()  # TEMP
 
 
 def open_any_store(space: Path | None, store: str | None, instance: str = "default") -> Space:
-    """For commands that need no files: given a store, they work outside any Space too."""
-    if store and not space and not nearest_space(Path.cwd()):
-        return Space.open_store(store, instance)
-    return open_space(space, store, instance)
+    return Location(space, store, instance).open_any_store()  # TEMP
 
 
 def pairs(given: list[str] | None, option: str = "--context") -> dict[str, str]:
-    found: dict[str, str] = {}
-    for item in given or ():
-        key, equals, value = item.partition("=")
-        if not (key and equals):
-            raise typer.BadParameter(f"write each {option} as KEY=VALUE.", param_hint=option)
-        if found.setdefault(key, value) != value:
-            raise typer.BadParameter(f"{key!r} is given two values.", param_hint=option)
-        if option == "--context" and (key, value) != (key.strip(), value.strip()):
+    with _as_usage_error(option):
+        found = by_key(option, (exact_pair(option, item) for item in given or ()))
+    for key, value in found.items() if option == "--context" else ():
+        if (key, value) != (key.strip(), value.strip()):
+            item = f"{key}={value}"
             note(f"warning: The white space in {item!r} counts: a context is compared exactly.")
     return found
 
@@ -227,17 +266,12 @@ def age(written: str) -> timedelta:
         return written_age(written)
 
 
-def time(written: str | None) -> datetime | None:
-    with _as_usage_error():
-        return written_time(written)
-
-
 @contextmanager
-def _as_usage_error() -> Iterator[None]:
+def _as_usage_error(option: str | None = None) -> Iterator[None]:
     try:
         yield
     except RefusedError as error:
-        raise typer.BadParameter(str(error)) from None
+        raise typer.BadParameter(str(error), param_hint=option) from None
 
 
 def json_object(written: str, option: str) -> dict[str, Any]:
@@ -248,10 +282,9 @@ def json_object(written: str, option: str) -> dict[str, Any]:
     raise typer.BadParameter(message, param_hint=option)
 
 
-def entry_filters(where: list[str] | None, since: str | None, until: str | None) -> dict[str, Any]:
-    """The keyword arguments for --where, --since and --until."""
-    with _as_usage_error():
-        return written_filter(where, since, until)
+def where(items: list[str] | None) -> dict[str, list[Any]] | None:
+    with _as_usage_error("--where"):
+        return written_where(items)
 
 
 def paged(fetch: Callable[..., list[T]], limit: int, offset: int, what: str) -> list[T]:
@@ -273,3 +306,39 @@ def confirm(plan: Callable[[], str], yes: bool) -> None:
         note("")
     if answer.strip().lower() not in (b"y", b"yes"):
         raise RefusedError("Nothing was changed.", "Answer y, or pass --yes.")
+
+
+def read_text(path: str) -> str:
+    """Of a file, or of standard input for `-`."""
+    with opened_text(path) as file:
+        return _within_limit(file.read(limits.INPUT_CHARACTERS + 1), named(path))
+
+
+def read_stdin() -> bytes:
+    return _within_limit(sys.stdin.buffer.read(limits.INPUT_CHARACTERS + 1), named("-"))
+
+
+def read_line() -> bytes:
+    """Of standard input. It is empty at the end."""
+    return _within_limit(sys.stdin.buffer.readline(limits.INPUT_CHARACTERS + 1), "The line")
+
+
+def _within_limit(text: AnyStr, what: str) -> AnyStr:
+    if len(text) > limits.INPUT_CHARACTERS:
+        message = f"{what} is past the limit of {limits.INPUT_CHARACTERS:,} characters."
+        raise RefusedError(message, "Give less at a time.")
+    return text
+
+
+@contextmanager
+def opened_text(path: str) -> Iterator[TextIO]:
+    """A file, or standard input for `-`."""
+    try:
+        with open(0 if path == "-" else path, encoding="utf-8-sig", closefd=path != "-") as file:
+            yield file
+    except UnicodeDecodeError:
+        raise SpacekitError(f"{named(path)} is not UTF-8 text.", "Save it as UTF-8.") from None
+
+
+def named(path: str) -> str:
+    return "Standard input" if path == "-" else path

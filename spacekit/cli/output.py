@@ -101,12 +101,9 @@ def exit_at_once() -> NoReturn:
     os._exit(0)
 
 
-# Show that a long job is moving, where a person is watching.
-
-
 @contextmanager
 def progress(label: str) -> Iterator[Callable[[int], None]]:
-    """Yields a callback that takes the count done so far. Only a terminal is drawn on."""
+    """Show on a terminal that a long job is moving. Yields a callback for the count done."""
     if not sys.stderr.isatty():
         yield lambda done: None
         return

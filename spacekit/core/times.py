@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 from spacekit.core.errors import RefusedError
 
@@ -11,7 +11,7 @@ SECOND = 1_000_000
 DAY = 24 * 3600 * SECOND
 
 GivenTime = datetime | date | str
-"""As a caller gives a time. Text is ISO 8601."""
+"""As a caller gives a time. Text is ISO 8601, or in a filter also an age such as `2h`."""
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -20,29 +20,61 @@ def to_datetime(time: int) -> datetime:
     return _EPOCH + timedelta(0, 0, time)
 
 
+def microseconds(span: timedelta) -> int:
+    return span // timedelta(microseconds=1)
+
+
 def from_datetime(moment: datetime) -> int:
     """A time without a zone is taken as UTC, as every time that spacekit prints is."""
     aware = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-    return (aware - _EPOCH) // timedelta(microseconds=1)
+    return microseconds(aware - _EPOCH)
+
+
+def parsed_time(written: str) -> datetime | date | None:
+    """An ISO 8601 date, or a date with a time. None for any other text."""
+    text = written.strip().upper()
+    with suppress(ValueError):
+        return date.fromisoformat(text)
+    with suppress(ValueError):
+        return datetime.fromisoformat(text)
+    return None
 
 
 def checked_time(name: str, given: object, *, end_of_day: bool = False) -> int | None:
     """A `GivenTime`, or None. A date alone stands for the start of its day, or else its end."""
     if given is None:
         return None
-    if isinstance(given, str):
-        text = given.strip().upper()
-        with suppress(ValueError):
-            given = datetime.fromisoformat(text)
-            given = date.fromisoformat(text)
-    if isinstance(given, datetime):
-        return from_datetime(given)
-    if isinstance(given, date):
-        start = (given - _EPOCH.date()).days * DAY
+    moment = parsed_time(given) if isinstance(given, str) else given
+    if isinstance(moment, datetime):
+        return from_datetime(moment)
+    if isinstance(moment, date):
+        start = (moment - _EPOCH.date()).days * DAY
         return start + DAY - 1 if end_of_day else start
     raise RefusedError(
         f"`{name}` is not a date or a time.", "Write it as 2031-04-05 or 2031-04-05T14:30Z."
     )
+
+
+class Period(NamedTuple):
+    """Both ends count. None leaves that end open."""
+
+    since: int | None = None
+    until: int | None = None
+
+
+def checked_period(now: int, since: object = None, until: object = None) -> Period:
+    """Every filter by time is read here. A date stands for its whole day, an age for a time ago."""
+
+    def end(name: str, given: object) -> int | None:
+        if isinstance(given, str) and re.fullmatch(r"[0-9]+ ?[A-Za-z]+", given := given.strip()):
+            # A filter deletes nothing, so here `30m` may be taken for minutes.
+            return now - microseconds(written_age(re.sub(r"(?<=[0-9 ])m$", "min", given)))
+        return checked_time(name, given, end_of_day=name == "until")
+
+    first, last = end("since", since), end("until", until)
+    if first is not None and last is not None and first > last:
+        raise RefusedError("`since` is later than `until`.", "Swap them, or leave one out.")
+    return Period(first, last)
 
 
 def last_moment(stated: object) -> int | None:
@@ -62,19 +94,6 @@ def written_age(written: str) -> timedelta:
             if name.startswith(unit):
                 return timedelta(**{name: number})
     raise RefusedError(f"{written[:80]!r} is not an age such as 90d or 12h.")
-
-
-def written_time(written: str | None) -> datetime | None:
-    """An ISO date or time, or an age. It only filters what is shown, so `30m` may mean minutes."""
-    if written is None:
-        return None
-    try:
-        if re.fullmatch(r"[0-9]+ ?[A-Za-z]+", written):
-            return datetime.now(UTC) - written_age(re.sub(r"(?<=[0-9 ])m$", "min", written))
-        return datetime.fromisoformat(written)
-    except (ValueError, OverflowError):
-        message = f"{written[:80]!r} is not a time such as 2031-04-05, 2031-04-05T14:30 or 2h."
-        raise RefusedError(message, "Write it in one of those forms.") from None
 
 
 def iso(moment: datetime) -> str:

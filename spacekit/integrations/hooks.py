@@ -14,8 +14,7 @@ from spacekit.core.text import one_line, shortened
 from spacekit.definitions.clients import CLIENTS, HOOK_LENGTH, Client
 from spacekit.integrations.git_user import with_git_user
 from spacekit.runtime.entries.escaping import escape_marks
-from spacekit.runtime.request import Cap, Delivery, HookMoment
-from spacekit.runtime.runs.startup_checks import Caller
+from spacekit.runtime.request import Caller, Cap, Delivery, HookMoment
 
 _LONGEST_REASON = 1_500
 
@@ -94,7 +93,7 @@ def memory_for(
         moment = "start" if _has_lost_its_start(space, agent, event) else moment
     cap = Cap(HOOK_LENGTH, _SIZES.get(event.client.name, _utf16_units))
     is_synced = event.client.name in space.startup.synced_clients(agent)
-    with space.run_for_client(caller, inputs, Delivery((), cap, is_synced, moment)) as run:
+    with space.run_for(caller, inputs, Delivery((), cap, is_synced, moment), prompt=True) as run:
         return run.prompt
 
 

@@ -57,7 +57,7 @@ def check_text(what: str, text: str) -> None:
     if not storable(text):
         raise RefusedError(
             f"{what} holds a NUL or a lone surrogate, so it is not valid text.",
-            "Remove that character, and give the text as UTF-8.",
+            "Remove that character, and give the text as UTF-8, with PYTHONUTF8=1 if need be.",
         )
     if found := credentials.first(text):
         raise CredentialError(

@@ -1,4 +1,4 @@
-"""What a caller asks of a run, once it has been checked."""
+"""Who is calling, and what they ask of a run."""
 
 import os
 import posixpath
@@ -26,20 +26,32 @@ from spacekit.runtime.input_checks import (
 )
 from spacekit.store.sessions import SessionRow
 
-# What a caller asks of a prompt, beyond what the agent's file says.
-
-
 HookMoment = Literal["start", "prompt", "subagent"]
 Paths = Iterable[str | os.PathLike[str]] | str | os.PathLike[str] | None
 
 
+class Caller(NamedTuple):
+    """Whose run it is. Every way in makes one: from arguments, options, a token or a stored row."""
+
+    agent: str
+    context: Mapping[str, object] | None = None
+    session: str | None = None
+    notebook: str | None = None
+    review: bool = False
+    """Whether its writes wait for a person, whatever the memory's file says."""
+
+
 class Cap(NamedTuple):
+    """The longest prompt that a caller takes."""
+
     most: int
     size: Callable[[str], int] = len
     """The sizes of two texts must add up to that of the two together."""
 
 
 class Delivery(NamedTuple):
+    """What a caller asks of a prompt, beyond what the agent's file says."""
+
     paths: tuple[str, ...] = ()
     """The files that the run is about, from the project's top."""
     cap: Cap | None = None
@@ -80,13 +92,12 @@ def _from_top(path: str, project: Path | None) -> str:
     return posixpath.normpath(path.replace("\\", "/"))
 
 
-# What a caller asks of a run, once it has been checked.
-
-
-_PLAIN = Delivery()
+PLAIN_DELIVERY = Delivery()
 
 
 class Request(Struct, frozen=True, dict=True):
+    """A `Caller` and its inputs, checked, with the agent's file as it is now."""
+
     agent: Agent
     warnings: tuple[Finding, ...]
     """The warnings about the agent's file."""
@@ -97,7 +108,7 @@ class Request(Struct, frozen=True, dict=True):
     origin: Origin
     review: bool = False
     """Whether its writes wait for a person, whatever the memory's file says."""
-    delivery: Delivery = _PLAIN
+    delivery: Delivery = PLAIN_DELIVERY
 
     @property
     def conversation(self) -> str | None:
@@ -140,7 +151,7 @@ def request_for(
     session: str | None = None,
     notebook: str | None = None,
     review: bool = False,
-    delivery: Delivery = _PLAIN,
+    delivery: Delivery = PLAIN_DELIVERY,
 ) -> Request:
     checked = checked_context(context)
     if SESSION in checked:

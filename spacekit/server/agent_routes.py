@@ -3,15 +3,16 @@
 import asyncio
 import re
 from dataclasses import asdict
-from typing import Annotated, Any
+from typing import Annotated
 
 from anyio import CapacityLimiter
 from fastapi import Query, Request, Response
 
 from spacekit import NotFoundError, RefusedError, Run, SpacekitError
-from spacekit.admin.access.rights import Holder
+from spacekit.admin.access.rights import OwnSessionsAndNotebooks
 from spacekit.core import limits
 from spacekit.listener import most_connections
+from spacekit.runtime.request import Delivery, checked_cap
 from spacekit.server import bodies, replies
 from spacekit.server.access import actor_of, router_for, space_of, token_of, while_the_agent_exists
 from spacekit.server.bodies import CallerBody, RunBody
@@ -61,21 +62,22 @@ ROUTERS = (router,)
 _NO_FIELDS = RunBody()
 
 
-def _run(request: Request, body: RunBody, *, prompt: bool = False, **options: Any) -> Run:
-    caller = token_of(request).caller_with(
-        body.context, body.session, body.notebook, bool(body.review)
-    )
-    agent, context, session, notebook, review = caller
-    options |= {"session": session, "notebook": notebook, "review": review, "prompt": prompt}
+def _run(request: Request, body: RunBody, *, prompt: bool = False) -> Run:
+    token, space = token_of(request), space_of(request)
+    caller = token.caller_with(body.context, body.session, body.notebook, bool(body.review))
+    asked = body if isinstance(body, bodies.PromptBody) else bodies.PromptBody()
+    delivery = Delivery(cap=checked_cap(asked.max_characters))
     with while_the_agent_exists(request):
-        run = space_of(request).run(agent, context, body.inputs, **options)
+        run = space.run_for(caller, body.inputs, delivery, paths=asked.paths, prompt=prompt)
     request.state.run = run.id
     return run
 
 
-def _holder(request: Request, query: bodies.ContextQuery, session: str | None) -> Holder:
+def _own(
+    request: Request, query: bodies.ContextQuery, session: str | None
+) -> OwnSessionsAndNotebooks:
     with while_the_agent_exists(request):
-        return space_of(request).tokens.holder(
+        return space_of(request).tokens.own_sessions_and_notebooks(
             token_of(request).caller_with(query.pairs(), session)
         )
 
@@ -83,8 +85,7 @@ def _holder(request: Request, query: bodies.ContextQuery, session: str | None) -
 @router.post("/v1/prompt", response_model=replies.PromptReply)
 def prompt(request: Request, body: bodies.PromptBody | None = None) -> Response:
     """The agent's instructions and memory, for the model's system prompt."""
-    options = body.given(RunBody) if body else {}
-    with _run(request, body or _NO_FIELDS, prompt=True, **options) as run:
+    with _run(request, body or _NO_FIELDS, prompt=True) as run:
         text = run.prompt
     return json_response({"run": run.id, "prompt": text, "events": run.events})
 
@@ -151,7 +152,7 @@ def call(request: Request, body: bodies.CallBody) -> Response:
 @router.get("/v1/sessions", response_model=replies.SessionsReply)
 def list_sessions(request: Request, query: Annotated[bodies.CallerPageQuery, Query()]) -> Response:
     """The caller's own sessions, the last used first."""
-    return page_of("sessions", _holder(request, query, query.session).sessions, query)
+    return page_of("sessions", _own(request, query, query.session).sessions, query)
 
 
 @router.get("/v1/sessions/{session:path}/messages", response_model=replies.MessagesReply)
@@ -159,8 +160,8 @@ def list_messages(
     request: Request, session: str, query: Annotated[bodies.PageQuery, Query()]
 ) -> Response:
     """A session's messages, oldest first."""
-    holder = _holder(request, query, session)
-    return page_of("messages", holder.messages, query, session=holder.session().as_dict())
+    own = _own(request, query, session)
+    return page_of("messages", own.messages, query, session=own.session().as_dict())
 
 
 @router.post("/v1/sessions/{session:path}/messages", response_model=replies.RunReply)
@@ -176,7 +177,7 @@ def append_messages(request: Request, session: str, body: bodies.MessagesBody) -
 @router.get("/v1/notebooks", response_model=replies.NotebooksReply)
 def list_notebooks(request: Request, query: Annotated[bodies.CallerPageQuery, Query()]) -> Response:
     """The caller's own notebooks, newest first."""
-    return page_of("notebooks", _holder(request, query, query.session).notebooks, query)
+    return page_of("notebooks", _own(request, query, query.session).notebooks, query)
 
 
 @router.post("/v1/notebooks", response_model=replies.NotebookReply)
@@ -196,5 +197,5 @@ def delete_notebook(
     request: Request, id: str, query: Annotated[bodies.CallerQuery, Query()]
 ) -> Response:
     """Delete one of the caller's own notebooks with its entries, for good."""
-    deleted = _holder(request, query, query.session).delete_notebook(id, actor_of(request))
+    deleted = _own(request, query, query.session).delete_notebook(id, actor_of(request))
     return json_response(deleted.as_dict())

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_vali
 
 from spacekit.admin.reports.traces import RunStatus
 from spacekit.core import limits
-from spacekit.core.errors import RefusedError
+from spacekit.core.key_values import by_key, exact_pair
 from spacekit.definitions.agent import Mode
 
 T = TypeVar("T")
@@ -157,11 +157,7 @@ class ContextQuery(Body):
     """`KEY=VALUE`, once for each key."""
 
     def pairs(self) -> dict[str, str]:
-        found: dict[str, str] = {}
-        for key, _, value in (pair.partition("=") for pair in self.context or ()):
-            if found.setdefault(key, value) != value:
-                raise RefusedError("A context key is given two values.", "Give each key once.")
-        return found
+        return by_key("context", (exact_pair("context", one) for one in self.context or ()))
 
 
 class CallerQuery(ContextQuery):

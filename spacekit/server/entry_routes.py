@@ -11,7 +11,7 @@ from fastapi.responses import StreamingResponse
 from spacekit.admin.access.user_entries import UserEntries, no_such_entry
 from spacekit.core.errors import ForbiddenError, RefusedError
 from spacekit.core.ids import is_id
-from spacekit.runtime.entries.metadata import written_filter
+from spacekit.runtime.entries.metadata import written_where
 from spacekit.server import bodies, replies
 from spacekit.server.access import actor_of, router_for, space_of, token_of, while_the_agent_exists
 from spacekit.server.bodies import PageQuery
@@ -41,7 +41,8 @@ def _own(
 @view.get("/v1/entries", response_model=replies.EntriesReply)
 def list_entries(request: Request, query: Annotated[bodies.EntriesQuery, Query()]) -> Response:
     """Live entries, newest first."""
-    filters = query.given(PageQuery) | written_filter(query.where, query.since, query.until)
+    filters = query.given(PageQuery)
+    filters["where"] = written_where(query.where)
     if own := _own(request, query.pairs()):
         return page_of("entries", partial(own.entries, **filters), query)
     fetch = partial(space_of(request).store.entries, context=query.pairs(), **filters)

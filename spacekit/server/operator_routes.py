@@ -5,7 +5,6 @@ from typing import Annotated, Any
 
 from fastapi import Query, Request, Response
 
-from spacekit.core.times import written_time
 from spacekit.server import bodies, replies
 from spacekit.server.access import actor_of, router_for, space_of
 from spacekit.server.bodies import PageQuery
@@ -19,7 +18,6 @@ view, manage = ROUTERS = router_for("view", "view", "manage"), router_for("manag
 def list_runs(request: Request, query: Annotated[bodies.RunsQuery, Query()]) -> Response:
     """Runs and people's actions, newest first."""
     filters = query.given(PageQuery)
-    filters |= {"since": written_time(query.since), "until": written_time(query.until)}
     fetch = partial(space_of(request).traces.runs, context=query.pairs(), **filters)
     return page_of("runs", fetch, query)
 
@@ -47,7 +45,7 @@ def list_proposals(request: Request, query: Annotated[bodies.ProposalsQuery, Que
 @view.get("/v1/stats", response_model=replies.StatsReply)
 def stats(request: Request, query: Annotated[bodies.StatsQuery, Query()]) -> Response:
     """The figures of `spacekit store stats`."""
-    return json_response(space_of(request).store.stats(since=written_time(query.since)).as_dict())
+    return json_response(space_of(request).store.stats(since=query.since).as_dict())
 
 
 def _options(request: Request, body: bodies.Body | None) -> dict[str, Any]:

@@ -123,13 +123,8 @@ class EntriesReply(PageReply):
     entries: list[Entry]
 
 
-@dataclass(frozen=True, kw_only=True)
-class RunSummaryReply(traces.RunSummary):
-    run: str
-
-
 class RunsReply(PageReply):
-    runs: list[RunSummaryReply]
+    runs: list[traces.RunSummary]
 
 
 class ReplayReply(RunReply):

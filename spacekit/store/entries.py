@@ -275,8 +275,8 @@ def ids_matching(
 def scope_of(tx: Transaction, id: str) -> dict[str, str] | None:
     """The scope of the overlay that has any version of the entry."""
     for table in ("entries", "history"):
-        holder = f"SELECT overlay FROM {table} WHERE id = ? LIMIT 1"
-        for (scope,) in tx.run(f"SELECT scope FROM overlays WHERE id = ({holder})", (id,)):
+        its_overlay = f"SELECT overlay FROM {table} WHERE id = ? LIMIT 1"
+        for (scope,) in tx.run(f"SELECT scope FROM overlays WHERE id = ({its_overlay})", (id,)):
             return dict(json.loads(scope))
     return None
 

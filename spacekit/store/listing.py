@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
+from spacekit.core.ids import SHORT_ID
 from spacekit.core.spelling import pattern_for, plain
 from spacekit.definitions.names import SESSION
 from spacekit.store import context_index
@@ -16,7 +17,6 @@ from spacekit.store.rows import HISTORY_FIELDS, SET_ASIDE, Address, Ended, Row
 from spacekit.store.traces import EVENT_COLUMNS, EventRow, RunRow, event_from
 
 _PAGE = 500
-_LEAST_OF_AN_ID = 7
 _MANY_OVERLAYS = 200
 _IN_NEWEST_ENTRIES = "e.id <> ''"
 """Always true. Only a query that says so can use that index, which would slow one user's query."""
@@ -130,7 +130,7 @@ def _holds_text(tx: Transaction, where: Conditions, text: str) -> None:
     # Most texts are ASCII, for which SQL alone is enough, and far quicker.
     is_not_ascii = " OR ".join(f"octet_length({c}) > length({c})" for c in ("e.text", "e.key"))
     clause = f"instr(lower({stored}), ?) > 0 OR ({is_not_ascii}) AND {tx.matches.format(stored)}"
-    if len(wanted) >= _LEAST_OF_AN_ID:
+    if len(wanted) >= SHORT_ID:
         where.add(f"({clause} OR instr(e.id, ?) = 1)", wanted, pattern_for(text), wanted)
     else:
         where.add(f"({clause})", wanted, pattern_for(text))

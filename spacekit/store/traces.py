@@ -263,7 +263,7 @@ def _matching(instance: str, wanted: RunFilter, *, narrowed: bool) -> Conditions
         where.add("EXISTS (SELECT 1 FROM events WHERE run = runs.id AND type = ?)", wanted.event)
     if wanted.people is not None:
         where.add("actor IS NOT NULL" if wanted.people else "actor IS NULL")
-    for clause, time in ("started >= ?", wanted.since), ("started < ?", wanted.until):
+    for clause, time in ("started >= ?", wanted.since), ("started <= ?", wanted.until):
         if time is not None:
             where.add(clause, time)
     return where

@@ -1,23 +1,16 @@
 """From what people type into a form to the library's values."""
 
 import json
-import re
 from collections.abc import Collection, Mapping
-from datetime import UTC, date, datetime, time
 from typing import Any
 
 from spacekit import RefusedError
 from spacekit.core.credentials import redact
+from spacekit.core.key_values import by_key, typed_pairs
 from spacekit.core.spelling import plain
 from spacekit.core.text import digest
+from spacekit.core.times import checked_period, parsed_time
 from spacekit.ui.wording import as_it_looks
-
-_PAIR = re.compile(
-    r"""(?x) (?P<key>[^\s=,;&]++) \s*+ = \s*+
-    (?: ["“'‘] (?P<quoted>.+?) ["”'’] (?=[\s,;&]|$)
-      | (?P<bare>[^\s,;&].*?) (?=[\s,;&][\w.:-]++\s*+=|$) )"""
-)
-"""A value without quotes ends where the next key starts."""
 
 
 def fingerprint(value: object) -> str:
@@ -49,18 +42,6 @@ def whole(label: str, written: str) -> int:
     return int(written)
 
 
-def pairs(label: str, written: str) -> list[tuple[str, str]]:
-    """Any number of `KEY=VALUE`. A value in quotes stays as it is, and any other is trimmed."""
-    found, rest = [], as_it_looks(written)
-    while rest:
-        if not (pair := _PAIR.match(rest)):
-            advice = 'Write it as KEY=VALUE, or for several as user=7, team="a b".'
-            raise RefusedError(f"The {label} filter needs a key and a value for each.", advice)
-        found.append((pair["key"], pair["quoted"] or pair["bare"].rstrip(" ,;&")))
-        rest = rest[pair.end() :].lstrip(" ,;&")
-    return found
-
-
 def as_known(written: str, known: Collection[str]) -> str:
     """The one `known` name that differs only in case, accents or quotes, if there is one."""
     alike = [name for name in known if plain(name) == plain(written)]
@@ -68,13 +49,10 @@ def as_known(written: str, known: Collection[str]) -> str:
 
 
 def context(written: str, keys: Collection[str], given: Mapping[str, str] = {}) -> dict[str, str]:
-    """The `pairs` of a context, along with those that other fields have `given`."""
-    found = dict(given)
-    for key, value in ((as_known(key, keys), value) for key, value in pairs("context", written)):
-        if found.setdefault(key, value) != value:
-            message = f"The context filter has two values for {key}, so nothing could match."
-            raise RefusedError(message, "Keep one of them.")
-    return found
+    """The pairs that were typed as a context, along with those that other fields have `given`."""
+    typed = typed_pairs("context filter", as_it_looks(written))
+    known = [(as_known(key, keys), value) for key, value in typed]
+    return by_key("context filter", [*given.items(), *known])
 
 
 def an_id(written: str) -> str:
@@ -82,19 +60,16 @@ def an_id(written: str) -> str:
     return as_it_looks(written).strip(".,;:()[]`\"'“”‘’").lower()
 
 
-def period(since: str, until: str) -> dict[str, datetime | None]:
-    """The fields From and To as the arguments `since` and `until`. Both days count, in UTC."""
-    first, last = _moment("From", since, time.min), _moment("To", until, time.max)
-    if first and last and first > last:
-        raise RefusedError("The 'From' date is after the 'To' date.", "Swap them.")
-    return {"since": first, "until": last}
-
-
-def _moment(label: str, written: str, of_day: time) -> datetime | None:
+def period(since: str, until: str) -> dict[str, str | None]:
+    """The fields From and To as the arguments `since` and `until`. Errors name the fields."""
+    for label, written in ("From", since), ("To", until):
+        if written and not parsed_time(written):
+            raise RefusedError(f"The '{label}' date is not valid.", "Write it as 2031-04-05.")
     try:
-        return datetime.combine(date.fromisoformat(written), of_day, UTC) if written else None
-    except ValueError:
-        raise RefusedError(f"The '{label}' date is not valid.", "Write it as 2031-04-05.") from None
+        checked_period(0, since or None, until or None)
+    except RefusedError:
+        raise RefusedError("The 'From' date is after the 'To' date.", "Swap them.") from None
+    return {"since": since or None, "until": until or None}
 
 
 def metadata(written: str) -> Any:

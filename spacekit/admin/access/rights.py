@@ -14,8 +14,7 @@ from spacekit.definitions.names import SESSION
 from spacekit.runtime.bindings import bind_all, scope_values
 from spacekit.runtime.input_checks import checked_context, checked_page, optional_name
 from spacekit.runtime.instance import Instance
-from spacekit.runtime.request import request_for
-from spacekit.runtime.runs.startup_checks import Caller
+from spacekit.runtime.request import Caller, request_for
 
 Role = Literal["view", "manage"]
 TokenKind = Literal["agent", "service", "view", "manage"]
@@ -102,7 +101,7 @@ class Token:
 # What the holder of an agent's token may see of sessions and notebooks: only its own.
 
 
-class Holder:
+class OwnSessionsAndNotebooks:
     """Another's session or notebook is as good as absent."""
 
     def __init__(self, instance: Instance, caller: Caller) -> None:

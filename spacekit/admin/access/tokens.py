@@ -5,18 +5,18 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import timedelta
 from typing import cast, get_args
 
-from spacekit.admin.access.rights import Holder, Role, Token, TokenKind
+from spacekit.admin.access.rights import OwnSessionsAndNotebooks, Role, Token, TokenKind
 from spacekit.admin.access.user_entries import UserEntries
 from spacekit.core.errors import ForbiddenError, NotFoundError, RefusedError
 from spacekit.core.ids import is_id, new_id
 from spacekit.core.text import canonical_json, digest, listed, storable
-from spacekit.core.times import iso, to_datetime
+from spacekit.core.times import iso, microseconds, to_datetime
 from spacekit.definitions.names import AGENT, SESSION
 from spacekit.runtime.bindings import bind_all, names_to_match
 from spacekit.runtime.input_checks import checked_context, checked_filter, optional_name
 from spacekit.runtime.instance import Instance, log
-from spacekit.runtime.request import Request
-from spacekit.runtime.runs.startup_checks import Caller, StartupChecks
+from spacekit.runtime.request import Caller, Request
+from spacekit.runtime.runs.startup_checks import StartupChecks
 from spacekit.runtime.tracing.audit import action, actor_name
 from spacekit.runtime.tracing.events import TokenCreated, TokenRevoked
 from spacekit.store import tokens
@@ -118,14 +118,14 @@ class Tokens:
             context="{}",
             label=optional_name("The label", label),
             created=now,
-            expires=now + expires // timedelta(microseconds=1) if expires else None,
+            expires=now + microseconds(expires) if expires else None,
             review=0,
         )
         return row, secret
 
-    def holder(self, caller: Caller) -> Holder:
+    def own_sessions_and_notebooks(self, caller: Caller) -> OwnSessionsAndNotebooks:
         """Internal: the sessions and notebooks of one caller."""
-        return Holder(self._instance, caller)
+        return OwnSessionsAndNotebooks(self._instance, caller)
 
     def own_entries(self, caller: Caller) -> UserEntries:
         """Internal: the entries of one of a service's users."""

@@ -7,23 +7,22 @@ Ids are whole here, since the start of one could be that of another caller's too
 import json
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TextIO
+from typing import TextIO, Unpack
 
 from spacekit.admin.entries import listing
-from spacekit.admin.entries.listing import PastVersion
+from spacekit.admin.entries.editing import require_unchanged
+from spacekit.admin.entries.listing import EntryQuery, PastVersion
 from spacekit.admin.erasure.erase import Erasure, Filters
 from spacekit.admin.erasure.survey import ErasureSurvey, survey
 from spacekit.admin.transfer.personal_export import PersonalExport, words_of_others
-from spacekit.core.errors import ConflictError, ForbiddenError, NotFoundError, RefusedError
+from spacekit.core.errors import ForbiddenError, NotFoundError, RefusedError
 from spacekit.core.ids import is_id
-from spacekit.core.times import GivenTime
 from spacekit.definitions.names import SESSION
 from spacekit.runtime.entries.entry import Entry, Remembered, version_of
-from spacekit.runtime.entries.metadata import Metadata, checked_entry_filter
 from spacekit.runtime.instance import Instance
-from spacekit.runtime.request import request_for
+from spacekit.runtime.request import Caller, request_for
 from spacekit.runtime.runs.run import Run
-from spacekit.runtime.runs.startup_checks import Caller, StartupChecks
+from spacekit.runtime.runs.startup_checks import StartupChecks
 from spacekit.store.database import Transaction
 from spacekit.store.deleting import statements
 from spacekit.store.entries import all_versions
@@ -38,45 +37,27 @@ class UserEntries:
     def __init__(self, instance: Instance, caller: Caller) -> None:
         self._instance, self._caller = instance, caller
         self._agent = instance.catalog.agent(caller.agent)
-        wanted = listing.selection(instance, None, caller.agent, caller.context)
-        self._reached = wanted._replace(exact=True, with_merges=False)
+        self._reached = self._own_selection()
 
     def history(self, id: str) -> list[PastVersion]:
         pasts = listing.past_versions(self._instance, self._reached._replace(entry=id))
         return [replace(past, entry=self._own_part(past.entry)) for past in pasts]
 
     def entries(
-        self,
-        *,
-        limit: int = 100,
-        offset: int = 0,
-        id: str | None = None,
-        memory: str | None = None,
-        agent: str | None = None,
-        run: str | None = None,
-        text: str | None = None,
-        words: str | None = None,
-        where: Metadata | None = None,
-        since: GivenTime | None = None,
-        until: GivenTime | None = None,
+        self, *, limit: int = 100, offset: int = 0, **query: Unpack[EntryQuery]
     ) -> list[Entry]:
-        """As `Upkeep.entries`."""
-        if agent not in (None, *self._agent.names):
+        """As `space.store.entries`. The context is always the caller's."""
+        if query.pop("agent", None) not in (None, *self._agent.names):
             raise ForbiddenError("The token reaches no other agent's entries.", "Leave it out.")
-        if id is not None and not is_id(id):
+        if (id := query.pop("id", None)) is not None and not is_id(id):
             return []
-        given = listing.selection(self._instance, memory, None, None, None, run, text, words)
-        wanted = self._reached._replace(
-            entry=id,
-            memories=given.memories,
-            run=given.run,
-            text=given.text,
-            words=given.words,
-            entry_filter=checked_entry_filter(where, since, until),
-        )
-        return list(
-            map(self._own_part, listing.live_entries(self._instance, wanted, limit, offset))
-        )
+        wanted = self._own_selection(**query)._replace(entry=id)
+        found = listing.live_entries(self._instance, wanted, limit, offset)
+        return list(map(self._own_part, found))
+
+    def _own_selection(self, **query: Unpack[EntryQuery]) -> Selection:
+        query["agent"], query["context"] = self._caller.agent, self._caller.context
+        return listing.selection(self._instance, **query)._replace(exact=True, with_merges=False)
 
     def correct(
         self,
@@ -89,9 +70,8 @@ class UserEntries:
         if text is None and pin is None:
             raise RefusedError("A correction needs a `text` or a `pin`.", "Give one.")
         row, address = self._live(id)
-        if expected_run not in (None, row.run) and (text or "").strip() != row.text:
-            message = "The entry was changed while you were editing it, so nothing was saved."
-            raise ConflictError(message, "Read it again, and correct the new version.")
+        if (text or "").strip() != row.text:
+            require_unchanged(row, expected_run)
         given = self._caller.context, None, self._session_for(row), address.notebook or None
         request = request_for(self._instance.catalog, self._agent.name, *given, self._caller.review)
         with Run(self._instance, request, False, None) as run:

@@ -26,7 +26,7 @@ from spacekit.runtime.entries.changes import Fact, Removal
 from spacekit.runtime.entries.duplicates import live_duplicate
 from spacekit.runtime.entries.entry import Entry, entry_of
 from spacekit.runtime.entries.expiry import Retention
-from spacekit.runtime.entries.writer import Queue
+from spacekit.runtime.entries.writer import ProposalQueue
 from spacekit.runtime.input_checks import checked_name
 from spacekit.runtime.instance import Instance, log
 from spacekit.runtime.tracing import events
@@ -114,7 +114,7 @@ def carry_out(ledger: Ledger, recorder: Recorder, planned: Planned, memory: Memo
     end_of_wait = Retention(memory.retention_days if memory else None).end(ledger.now, 0)
     for step in planned.steps:
         if step.hold:
-            _propose(Queue(ledger, recorder, overlays), run, step, end_of_wait)
+            _propose(ProposalQueue(ledger, recorder, overlays), run, step, end_of_wait)
     steps = [step for step in planned.steps if not step.hold]
     for _, rows, merged, _ in steps:
         for row in rows:
@@ -136,7 +136,7 @@ def carry_out(ledger: Ledger, recorder: Recorder, planned: Planned, memory: Memo
         recorder.add(event, events.EntryRefs(row.version))
 
 
-def _propose(queue: Queue, run: RunRow, step: Step, end_of_wait: int | None) -> None:
+def _propose(queue: ProposalQueue, run: RunRow, step: Step, end_of_wait: int | None) -> None:
     """Where the model dropped an entry that has copies, each copy's removal is proposed."""
     for targets in [step.rows] if step.merged else [[row] for row in step.rows]:
         row = step.merged or targets[0]
@@ -161,7 +161,7 @@ class Compaction:
         asker: "Asker | None",
     ) -> None:
         self._instance, self._asker = instance, asker
-        self._wanted = listing.selection(instance, memory, None, context)
+        self._wanted = listing.selection(instance, memory, context=context)
         if not self._wanted.memories:
             raise RefusedError("compact needs a memory.", "Pass its name.")
         keys = [ignore] if isinstance(ignore, str) else ignore

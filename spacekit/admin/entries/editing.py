@@ -11,7 +11,7 @@ from spacekit.runtime.entries.changes import Fact, check_personal_data, checked_
 from spacekit.runtime.entries.duplicates import live_duplicate, slot_of
 from spacekit.runtime.entries.entry import Entry, entry_of, whole_id
 from spacekit.runtime.entries.expiry import Retention, days_kept
-from spacekit.runtime.entries.pins import check_room_to_pin
+from spacekit.runtime.entries.pins import check_pin_limit
 from spacekit.runtime.input_checks import checked_items
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.tracing.audit import Action, action
@@ -52,14 +52,19 @@ def edit(
         if text and (other := live_duplicate(act.ledger, held, writers, new)):
             message = f"Entry {other.id} already has that text."
             raise RefusedError(message, f"Forget entry {id} instead.")
-        if expected_run not in (None, old.run):
-            message = "The entry was changed while you were editing it, so nothing was saved."
-            raise ConflictError(message, "Copy your text, and edit the new version.")
-        check_room_to_pin(act.tx, held, new, [old])
+        require_unchanged(old, expected_run)
+        check_pin_limit(act.tx, held, new, [old])
         row = act.ledger.append(new, old, "edited", old.position)
         event = MemoryEdited(address.memory, id, text=row.text, key=row.key)
         act.recorder.add(event, EntryRefs(row.version))
     return entry_of(row, address)
+
+
+def require_unchanged(row: Row, expected_run: str | None) -> None:
+    """`expected_run` is the entry's `run` as its editor saw it."""
+    if expected_run not in (None, row.run):
+        message = "The entry was changed while you were editing it, so nothing was saved."
+        raise ConflictError(message, "Copy your text, and edit the new version.")
 
 
 def _as_written_by(act: Action, row: Row, address: Address, memory: Memory | None) -> Row:

@@ -5,18 +5,19 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, TypedDict
 
 from spacekit.core import limits
 from spacekit.core.errors import RefusedError
 from spacekit.core.ids import is_id
 from spacekit.core.text import storable
-from spacekit.core.times import jsonable, to_datetime
+from spacekit.core.times import GivenTime, checked_period, jsonable, to_datetime
 from spacekit.definitions.canvas import Canvas, by_any_name
 from spacekit.definitions.catalog import Parsed
 from spacekit.definitions.names import AGENT, MEMORY
 from spacekit.runtime.bindings import Renames, names_to_match
 from spacekit.runtime.entries.entry import Entry, entry_of, whole_id
+from spacekit.runtime.entries.metadata import Metadata, checked_entry_filter
 from spacekit.runtime.input_checks import checked_filter, checked_page
 from spacekit.runtime.instance import Instance
 from spacekit.store import entries, overlays
@@ -24,37 +25,6 @@ from spacekit.store.database import Transaction
 from spacekit.store.listing import Selection, live_page, overlays_of, shapes_of
 from spacekit.store.overlays import Overlay, hidden_until
 from spacekit.store.rows import SHARED, Address, Ended
-
-# Find the stored overlays that no run can reach any more, because the files have changed.
-
-
-def why_unclaimed(canvas: Canvas, address: Address) -> str | None:
-    """None if a run can reach the overlay, or if the files cannot tell."""
-    memory, agent = canvas.memory_once_named(address.memory), canvas.agent_once_named(address.owner)
-    if not memory:
-        no_files = not (canvas.memory_files or canvas.agent_files)
-        unknown = no_files or _any_hides_names(canvas.memory_files)
-        return None if unknown else f"there is no memory '{address.memory}'"
-    if json.loads(address.scope).keys() != set(memory.scope or ()):
-        return "the memory's scope has changed"
-    if not address.notebook and memory.shared != (address.owner == SHARED):
-        return "the memory's `shared` has changed"
-    if address.owner == SHARED:
-        bound = canvas.readers(memory.name) or canvas.writers(memory.name)
-        unknown = len(canvas.agents) < len(canvas.agent_files)
-        return None if bound or unknown else "no agent binds the memory"
-    if not agent:
-        broken = _any_hides_names(canvas.agent_files)
-        return None if broken else f"there is no agent '{address.owner}'"
-    return None if memory.name in agent.memories else f"'{agent.name}' no longer binds it"
-
-
-def _any_hides_names(files: Mapping[str, Parsed[Any]]) -> bool:
-    return any(file.hides_earlier_names() for file in files.values())
-
-
-# What a person's filters select, and the values that lists of history and overlays are made of.
-
 
 Context = Mapping[str, object] | None
 
@@ -92,18 +62,41 @@ class OverlaySummary:
         return dict(vars(self))
 
 
+class EntryQuery(TypedDict, total=False):
+    """The filters of every list of entries. An entry must match all that are given."""
+
+    memory: str | None
+    agent: str | None
+    context: Context
+    id: str | None
+    run: str | None
+    """The run that last wrote it."""
+    text: str | None
+    """A phrase. Like `words`, it ignores case and accents, and also finds an entry by its id."""
+    words: str | None
+    """They may stand in any order."""
+    where: Metadata | None
+    since: GivenTime | None
+    until: GivenTime | None
+    """This, `since` and `where` are those of `Run.recall`."""
+
+
 def selection(
     instance: Instance,
-    memory: str | None,
-    agent: str | None,
-    context: Context,
-    entry: str | None = None,
+    memory: str | None = None,
+    agent: str | None = None,
+    context: Context = None,
+    id: str | None = None,
     run: str | None = None,
     text: str | None = None,
     words: str | None = None,
+    where: Metadata | None = None,
+    since: GivenTime | None = None,
+    until: GivenTime | None = None,
 ) -> Selection:
-    for name, id in ("entry", entry), ("run", run):
-        if id is not None and not is_id(id):
+    """Check the fields of an `EntryQuery`, and put them in the store's terms."""
+    for name, given in ("entry", id), ("run", run):
+        if given is not None and not is_id(given):
             message = f"The {name} to match is not an id."
             raise RefusedError(message, "An id has only lower-case letters and digits.")
     if not storable(f"{text}{words}"):
@@ -111,11 +104,16 @@ def selection(
     if len(f"{text or ''}{words or ''}") > limits.FILTER_CHARACTERS:
         message = f"The text to match has more than {limits.FILTER_CHARACTERS:,} characters."
         raise RefusedError(message, "Give a part of it.")
-    memories = names_to_match(instance.catalog, MEMORY, memory)
-    agents = names_to_match(instance.catalog, AGENT, agent)
-    place = instance.name, memories, agents, checked_filter(context)
     return Selection(
-        *place, entry=whole_id(instance, entry), run=run, text=text, words=_words_to_match(words)
+        instance.name,
+        memories=names_to_match(instance.catalog, MEMORY, memory),
+        agents=names_to_match(instance.catalog, AGENT, agent),
+        context=checked_filter(context),
+        entry=whole_id(instance, id),
+        run=run,
+        text=text,
+        words=_words_to_match(words),
+        entry_filter=checked_entry_filter(where, checked_period(instance.now(), since, until)),
     )
 
 
@@ -186,3 +184,28 @@ def summary_of(overlay: Overlay, canvas: Canvas) -> OverlaySummary:
     _, memory, owner, scope, notebook = overlay.address
     place = memory, owner or None, json.loads(scope), notebook or None
     return OverlaySummary(*place, overlay.live, why_unclaimed(canvas, overlay.address))
+
+
+def why_unclaimed(canvas: Canvas, address: Address) -> str | None:
+    """Why no run can reach this overlay since the files changed. None if one can, or may."""
+    memory, agent = canvas.memory_once_named(address.memory), canvas.agent_once_named(address.owner)
+    if not memory:
+        no_files = not (canvas.memory_files or canvas.agent_files)
+        unknown = no_files or _any_hides_names(canvas.memory_files)
+        return None if unknown else f"there is no memory '{address.memory}'"
+    if json.loads(address.scope).keys() != set(memory.scope or ()):
+        return "the memory's scope has changed"
+    if not address.notebook and memory.shared != (address.owner == SHARED):
+        return "the memory's `shared` has changed"
+    if address.owner == SHARED:
+        bound = canvas.readers(memory.name) or canvas.writers(memory.name)
+        unknown = len(canvas.agents) < len(canvas.agent_files)
+        return None if bound or unknown else "no agent binds the memory"
+    if not agent:
+        broken = _any_hides_names(canvas.agent_files)
+        return None if broken else f"there is no agent '{address.owner}'"
+    return None if memory.name in agent.memories else f"'{agent.name}' no longer binds it"
+
+
+def _any_hides_names(files: Mapping[str, Parsed[Any]]) -> bool:
+    return any(file.hides_earlier_names() for file in files.values())

@@ -3,16 +3,16 @@
 import json
 from collections.abc import Callable
 
-from spacekit.admin.entries.listing import only_live, selection
+from spacekit.admin.entries.listing import live_entries, selection
 from spacekit.core.errors import RefusedError
 from spacekit.definitions.agent import Mode, Read
 from spacekit.definitions.findings import DefinitionError
 from spacekit.runtime.bindings import Bindings, bind, bind_notebook, require_stated_scope
 from spacekit.runtime.entries.changes import checked_fact
-from spacekit.runtime.entries.entry import Entry, EntryVersion, Remembered, entry_of, version_of
+from spacekit.runtime.entries.entry import Entry, EntryVersion, Remembered, version_of
 from spacekit.runtime.entries.metadata import Metadata
 from spacekit.runtime.entries.writer import Writer
-from spacekit.runtime.input_checks import check_text, checked_page
+from spacekit.runtime.input_checks import check_text
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.prompt.searches import MemorySearch
 from spacekit.runtime.recall.match import RECALL_LIMIT, Hit
@@ -21,7 +21,6 @@ from spacekit.runtime.recall.query import Recall, recall
 from spacekit.runtime.request import Request
 from spacekit.runtime.tracing.audit import action
 from spacekit.store import entries
-from spacekit.store.listing import live_page
 from spacekit.store.rows import SHARED
 
 
@@ -57,14 +56,11 @@ class OverlayView:
     def entries(
         self, text: str | None = None, limit: int = 100, offset: int = 0, words: str | None = None
     ) -> list[Entry]:
-        """Its live entries, newest first. `text` and `words` are those of `Upkeep.entries`."""
+        """Its live entries, newest first. `text` and `words` are those of `EntryQuery`."""
         check_text("The text to find", text or "")
-        instance = self._instance
-        wanted = selection(instance, None, None, None, text=text, words=words)
+        wanted = selection(self._instance, text=text, words=words)
         wanted = wanted._replace(addresses=self._binding.addresses)
-        with instance.database.read() as tx:
-            page = live_page(tx, only_live(tx, instance, wanted), *checked_page(limit, offset))
-        return [entry_of(row, address) for row, address in page]
+        return live_entries(self._instance, wanted, limit, offset)
 
     def search(self, query: str, limit: int = RECALL_LIMIT, mode: Mode | None = None) -> list[Hit]:
         """What the agent's `recall` would find in this memory."""

@@ -30,10 +30,10 @@ class EventText(NamedTuple):
     hit: TracedHit | None = None
 
 
-class QuotedEvent(NamedTuple):
+class EventWithTexts(NamedTuple):
     event: Event
-    quotes: list[EventText]
-    unquoted: int
+    texts: list[EventText]
+    omitted: int
     """How many more it names."""
     scope: dict[str, str]
     """Of the proposal or the notebook, if it is about one that is still stored."""
@@ -52,23 +52,23 @@ class _Named(NamedTuple):
     hit: TracedHit | None = None
 
 
-class Quoter:
+class TextLookup:
     def __init__(self, tx: Transaction, renames: Renames, now: int) -> None:
         self._tx, self._renames, self._now = tx, renames, now
         self._addresses: dict[int, Address | None] = {}
         self._passages: dict[str, dict[str, Passage]] = {}
 
-    def quoted(self, event: Event, row: EventRow) -> QuotedEvent:
+    def with_texts(self, event: Event, row: EventRow) -> EventWithTexts:
         groups = _named_by(event, row)
         named = [one for group in groups for one in group[:_MOST_OF_A_KIND]]
-        quotes = list(map(self._quote, named, self._versions(named, row.run)))
-        unquoted = sum(map(len, groups)) - len(named)
+        texts = list(map(self._text_of, named, self._versions(named, row.run)))
+        omitted = sum(map(len, groups)) - len(named)
         is_new_notebook = event["type"] == events.NotebookCreated.type
         if is_new_notebook and (
             book := notebooks.get(self._tx, event["instance"], event["notebook"])
         ):
-            return QuotedEvent(event, quotes, unquoted, json.loads(book.scope), notebook=book)
-        return QuotedEvent(event, quotes, unquoted, *self._proposal(event))
+            return EventWithTexts(event, texts, omitted, json.loads(book.scope), notebook=book)
+        return EventWithTexts(event, texts, omitted, *self._proposal(event))
 
     def _versions(self, named: list[_Named], run: str) -> list[Row | None]:
         tx, now = self._tx, self._now
@@ -81,7 +81,7 @@ class Quoter:
             exact.get((one.id, one.version)) if one.version else latest.get(one.id) for one in named
         ]
 
-    def _quote(self, named: _Named, row: Row | None) -> EventText:
+    def _text_of(self, named: _Named, row: Row | None) -> EventText:
         id, role, _, hit = named
         if hit and hit.source == "seed":
             return EventText(

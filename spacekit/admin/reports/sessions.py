@@ -68,7 +68,7 @@ class Sessions:
 
         With `exact`, their context has no other keys.
         """
-        wanted = listing.selection(self._instance, None, agent, context)
+        wanted = listing.selection(self._instance, agent=agent, context=context)
         with self._instance.database.read() as tx:
             where = wanted._replace(exact=exact).callers_rows(tx, "sessions")
             found = sessions.matching(tx, where, *checked_page(limit, offset))

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from spacekit.admin.entries import listing
 from spacekit.admin.reports.insights import InsightsPass, RecurringName
-from spacekit.core.times import DAY, SECOND, GivenTime, checked_time, jsonable, to_datetime
+from spacekit.core.times import DAY, SECOND, GivenTime, checked_period, jsonable, to_datetime
 from spacekit.definitions.canvas import Canvas, by_any_name
 from spacekit.definitions.findings import FileError
 from spacekit.definitions.names import MEMORY
@@ -89,7 +89,7 @@ class Counting:
         self._known_budgets: dict[tuple[str, str], list[int]] = {}
 
     def run(self, since: GivenTime | None) -> Stats:
-        name, start = self._instance.name, checked_time("since", since)
+        name, start = self._instance.name, checked_period(self._instance.now(), since).since
         with self._instance.database.read() as tx:
             for memory, figures, overlay in self.overlays(tx, Selection(name)):
                 self._row(memory).entries += overlay.live
@@ -200,7 +200,7 @@ class Figures:
     def over_time(self, since: date | None) -> list[WholeDays]:
         """Up to today, from `since` or else from the first figure. A year is given day by day."""
         name, today = self._instance.name, self._instance.now() // DAY
-        start = checked_time("since", since)
+        start = checked_period(self._instance.now(), since).since
         of_agents = RunFilter(people=False, since=start or 0)
         stated = Selection(name, entry_filter=EntryFilter(since=start))
         with self._instance.database.read() as tx:
@@ -225,7 +225,7 @@ class Figures:
         self, memory: str | None, figure: str, *, limit: int, offset: int
     ) -> list[listing.OverlaySummary]:
         """Those that this field of `MemoryStats` counts, for one memory or for all."""
-        wanted = listing.selection(self._instance, memory, None, None)
+        wanted = listing.selection(self._instance, memory)
         canvas = Canvas.load(self._instance.catalog)
         with self._instance.database.read() as tx:
             found = Counting(self._instance).overlays(tx, wanted)
@@ -238,7 +238,9 @@ class Figures:
     ) -> list[Event]:
         """Those that this field counts, newest first. With no `memory`, those about none."""
         with self._instance.database.read() as tx:
-            found = Counting(self._instance).troubles(tx, checked_time("since", since))
+            found = Counting(self._instance).troubles(
+                tx, checked_period(self._instance.now(), since).since
+            )
             counted = (row for *about, row in found if about == [memory, figure])
             return self._newest(tx, counted, limit, offset)
 

@@ -5,14 +5,14 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal, get_args
+from typing import Any, Literal, TypedDict, Unpack, get_args
 
-from spacekit.admin.reports.event_texts import QuotedEvent, Quoter
+from spacekit.admin.reports.event_texts import EventWithTexts, TextLookup
 from spacekit.core import limits
 from spacekit.core.errors import RefusedError, SpacekitError
 from spacekit.core.ids import is_id
 from spacekit.core.text import digest, one_line
-from spacekit.core.times import from_datetime, jsonable, to_datetime
+from spacekit.core.times import GivenTime, checked_period, jsonable, to_datetime
 from spacekit.definitions.names import AGENT, SESSION
 from spacekit.runtime.bindings import Renames, names_to_match
 from spacekit.runtime.entries.entry import whole_id
@@ -42,9 +42,9 @@ from spacekit.store import context_index, entries, traces
 from spacekit.store.database import Transaction
 from spacekit.store.traces import EventRow, RunFilter, RunRow
 
-# What one run did with one entry, and with which of its versions.
+RunStatus = Literal["ok", "failed", "cancelled", "open", "refused"]
 
-
+_MATCHES_NO_ID = "-"
 _VERBS = {
     events.MemoryRead.type: "saw",
     events.MemoryRecalled.type: "recalled",
@@ -68,7 +68,9 @@ class EntryUse:
         return dict(vars(self))
 
 
-class EntryUses:
+class _EntryUses:
+    """What runs did with one entry, and with which of its versions."""
+
     def __init__(self, tx: Transaction, id: str, now: int) -> None:
         self._tx, self._id = tx, id
         rows = sorted(entries.all_versions(tx, [id], now), key=lambda row: row.version)
@@ -101,10 +103,25 @@ class EntryUses:
             yield self._last_ended_in.get(row.run)
 
 
-# List, replay and follow runs: `space.traces`.
+class RunQuery(TypedDict, total=False):
+    """The filters of every list of runs. A run must match all that are given."""
 
-
-RunStatus = Literal["ok", "failed", "cancelled", "open", "refused"]
+    agent: str | None
+    context: Mapping[str, object] | None
+    session: str | None
+    since: GivenTime | None
+    until: GivenTime | None
+    """When it started. Both ends count, and a date stands for its whole day."""
+    entry: str | None
+    """The id of an entry that it wrote, was shown or recalled."""
+    people: bool | None
+    """True picks only people's actions, and False only agents' runs."""
+    status: RunStatus | None
+    """`refused` picks the runs that had a call refused, however they ended."""
+    actor: str | None
+    """The person whose actions these are."""
+    event: str | None
+    """A type of event that it has."""
 
 
 @dataclass(frozen=True)
@@ -135,7 +152,7 @@ class RunSummary:
         return any(issubclass(definition_of(type), changes) for type in self.counts)
 
     def as_dict(self) -> dict[str, Any]:
-        return {"run": self.id} | jsonable(vars(self)) | {"uses": [u.as_dict() for u in self.uses]}
+        return jsonable(vars(self)) | {"uses": [u.as_dict() for u in self.uses]}
 
 
 @dataclass(frozen=True)
@@ -181,61 +198,30 @@ class Traces:
         return Replay(row.id, text, events, complete=not gaps)
 
     def runs(
-        self,
-        *,
-        agent: str | None = None,
-        context: Mapping[str, object] | None = None,
-        session: str | None = None,
-        since: datetime | None = None,
-        until: datetime | None = None,
-        entry: str | None = None,
-        people: bool | None = None,
-        limit: int = 20,
-        offset: int = 0,
-        status: RunStatus | None = None,
-        actor: str | None = None,
-        event: str | None = None,
+        self, *, limit: int = 20, offset: int = 0, **query: Unpack[RunQuery]
     ) -> list[RunSummary]:
-        """The runs that match every given filter, newest first.
-
-        `entry` finds the runs that wrote, were shown or recalled it. `people` picks only people's
-        actions (True) or only agents' runs (False). The `status` "refused" picks those that had a
-        call refused, however they ended. `actor` picks one person's actions, and `event` the runs
-        that have an event of that type.
-        """
-        if status not in (None, *get_args(RunStatus)):
-            raise RefusedError("There is no such status.", f"Use {', '.join(get_args(RunStatus))}.")
-        if event not in (None, *DEFINITIONS):
-            raise RefusedError("There is no such type of event.", f"Use {', '.join(DEFINITIONS)}.")
-        wanted = _filter(self._instance, agent, context, session, since, until, entry, people)
-        wanted = wanted._replace(
-            status=status, actor=optional_name("The actor", actor), event=event
-        )
-        with self._instance.database.read() as tx:
-            found = traces.runs(tx, self._instance.name, wanted, *checked_page(limit, offset))
-            uses = (
-                EntryUses(tx, wanted.entry, self._instance.now())
-                if wanted.entry and found
-                else None
-            )
+        """The runs that match every given filter, newest first."""
+        instance, wanted = self._instance, _checked_query(self._instance, query)
+        with instance.database.read() as tx:
+            found = traces.runs(tx, instance.name, wanted, *checked_page(limit, offset))
+            uses = _EntryUses(tx, wanted.entry, instance.now()) if wanted.entry and found else None
             return [_summary(tx, run, uses) for run in found]
 
-    def totals(self, **filters: Any) -> dict[str, int]:
-        """Internal: how many runs each `status` would give, beside the other filters of `runs`."""
-        wanted = _filter(self._instance, **filters)
+    def totals(self, **query: Unpack[RunQuery]) -> dict[str, int]:
+        """Internal: how many runs each `status` would give, beside the other filters."""
+        wanted = _checked_query(self._instance, query)
         with self._instance.database.read() as tx:
-            return dict.fromkeys(get_args(RunStatus), 0) | traces.totals(
-                tx, self._instance.name, wanted
-            )
+            found = traces.totals(tx, self._instance.name, wanted)
+        return dict.fromkeys(get_args(RunStatus), 0) | found
 
-    def quoted(self, run: str, *, limit: int, offset: int = 0) -> list[QuotedEvent]:
+    def events_with_texts(self, run: str, *, limit: int, offset: int = 0) -> list[EventWithTexts]:
         """Internal: `events`, each with the entries and passages that it names."""
         with self._instance.database.read() as tx:
             row = require_run(tx, self._instance.name, run)
             limit, after = checked_page(limit, offset)
             rows = traces.events_of(tx, row.id, after, limit)
-            quoter = Quoter(tx, Renames(self._instance.catalog), now := self._instance.now())
-            return list(map(quoter.quoted, events_from(tx, row, rows, now), rows))
+            lookup = TextLookup(tx, Renames(self._instance.catalog), now := self._instance.now())
+            return list(map(lookup.with_texts, events_from(tx, row, rows, now), rows))
 
     def has_prompt(self, run: str) -> bool:
         """Internal: whether `replay` would give one."""
@@ -288,34 +274,38 @@ class Traces:
         if run:
             batches = poll_run(self._instance, run)
         else:
-            batches = poll_runs(self._instance, _filter(self._instance, agent, context, session))
+            query = RunQuery(agent=agent, context=context, session=session)
+            batches = poll_runs(self._instance, _checked_query(self._instance, query))
         for batch in batches:
             yield from batch
             time.sleep(interval)
 
 
-def _filter(
-    instance: Instance,
-    agent: str | None = None,
-    context: Mapping[str, object] | None = None,
-    session: str | None = None,
-    since: datetime | None = None,
-    until: datetime | None = None,
-    entry: str | None = None,
-    people: bool | None = None,
-) -> RunFilter:
-    values = {**(context or {}), **({SESSION: session} if session else {})}
+def _checked_query(instance: Instance, query: RunQuery) -> RunFilter:
+    if unknown := query.keys() - RunQuery.__annotations__.keys():
+        raise TypeError(f"Runs have no filter '{min(unknown)}'.")
+    if query.get("status") not in (None, *get_args(RunStatus)):
+        raise RefusedError("There is no such status.", f"Use {', '.join(get_args(RunStatus))}.")
+    if query.get("event") not in (None, *DEFINITIONS):
+        raise RefusedError("There is no such type of event.", f"Use {', '.join(DEFINITIONS)}.")
+    entry, context = query.get("entry"), dict(query.get("context") or {})
+    if session := query.get("session"):
+        context[SESSION] = session
+    since, until = checked_period(instance.now(), query.get("since"), query.get("until"))
     return RunFilter(
-        agents=names_to_match(instance.catalog, AGENT, agent or None),
-        context=checked_filter(values),
-        entry=whole_id(instance, entry) if entry is None or is_id(entry) else "-",
-        people=people,
-        since=from_datetime(since) if since else None,
-        until=from_datetime(until) if until else None,
+        agents=names_to_match(instance.catalog, AGENT, query.get("agent") or None),
+        context=checked_filter(context),
+        entry=whole_id(instance, entry) if entry is None or is_id(entry) else _MATCHES_NO_ID,
+        people=query.get("people"),
+        since=since,
+        until=until,
+        status=query.get("status"),
+        actor=optional_name("The actor", query.get("actor")),
+        event=query.get("event"),
     )
 
 
-def _summary(tx: Transaction, run: RunRow, uses: EntryUses | None = None) -> RunSummary:
+def _summary(tx: Transaction, run: RunRow, uses: _EntryUses | None = None) -> RunSummary:
     context = json.loads(run.context)
     undos = [event for event in events_about(tx, run.id) if _took_back_something(event)]
     return RunSummary(

@@ -18,14 +18,12 @@ from spacekit.integrations.hooks import HookEvent, memory_for, reason_for
 
 
 def hook(
+    location: opt.Location,
     agent: opt.AgentArgument,
     client: Annotated[
         str, typer.Option("--client", metavar="CLIENT", help=f"One of {', '.join(CLIENTS)}.")
     ],
     context: opt.ContextOption = None,
-    space: opt.SpaceOption = None,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
 ) -> None:
     """Read a coding agent's event on standard input, and print the JSON that gives it memory.
 
@@ -33,7 +31,7 @@ def hook(
     """
 
     def read_memory() -> str:
-        with opt.open_space(space, store, instance) as opened:
+        with location.open_space() as opened:
             return memory_for(opened, agent, opt.pairs(context), event)
 
     event = HookEvent(client_named(client))

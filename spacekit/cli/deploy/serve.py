@@ -10,7 +10,6 @@ from typing import Annotated
 
 import typer
 
-from spacekit import Space
 from spacekit.cli import options as opt
 from spacekit.core.errors import needs_extra
 
@@ -18,8 +17,9 @@ _TIMES_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 
 
 def serve(
-    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8766,
+    location: opt.Location,
+    host: opt.HostOption = "127.0.0.1",
+    port: opt.PortOption = 8766,
     workers: Annotated[int, typer.Option(min=1, max=64, metavar="N", help="Processes.")] = 1,
     allowed_host: opt.AllowedHostOption = None,
     allowed_origin: opt.AllowedOriginOption = None,
@@ -30,9 +30,6 @@ def serve(
     digest: Annotated[
         str | None, typer.Option(metavar="HEX", help="The digest that a bundle must have.")
     ] = None,
-    space: opt.SpaceOption = None,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
 ) -> None:
     """Serve the JSON API and MCP to the holders of tokens. The first line printed is the address.
 
@@ -45,9 +42,7 @@ def serve(
             from spacekit import listener
             from spacekit.server import application
 
-        opened = stack.enter_context(
-            Space.open(opt.space_path(space), store, instance, digest=digest)
-        )
+        opened = stack.enter_context(location.open_space(digest=digest))
         hosts = [*filter(None, [listener.host_name(host)]), *(allowed_host or ())]
         app = application(
             opened,

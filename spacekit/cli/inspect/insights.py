@@ -12,28 +12,23 @@ from spacekit.core.text import count, nothing_hidden, one_line, shortened
 
 
 def insights(
+    location: opt.Location,
     memory: opt.MemoryArgument,
-    since: Annotated[
-        str | None,
-        typer.Option(metavar="TIME", help="Facts and runs from then on: a date, a time or an age."),
-    ] = None,
+    since: opt.SinceOption = None,
     min_scopes: Annotated[
         int, typer.Option(min=1, metavar="N", help="How many scope values must have a fact.")
     ] = 5,
     limit: opt.LimitOption = 20,
-    space: opt.SpaceOption = None,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
 ) -> None:
     """Show facts that recur, queries that found nothing, and passages that no search returned.
 
     Example: spacekit insights customer-notes --since 30d
     """
-    with opt.open_space(space, store, instance) as opened:
-        if store and (absent := opened.store.absent()):
+    with location.open_space() as opened:
+        if location.store and (absent := opened.store.absent()):
             note(f"warning: {absent} It is treated as empty. Check --store.")
-        found = opened.insights(memory, since=opt.time(since), min_scopes=min_scopes, limit=limit)
+        found = opened.insights(memory, since=since, min_scopes=min_scopes, limit=limit)
     if as_json:
         print_json(found.as_dict())
         return

@@ -7,14 +7,12 @@ from spacekit.core.text import one_line
 
 
 def show(
+    location: opt.Location,
     name: opt.MemoryArgument,
     agent: opt.AgentOption = None,
     context: opt.ContextOption = None,
     limit: opt.LimitOption = 100,
     offset: opt.OffsetOption = 0,
-    space: opt.SpaceOption = None,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
 ) -> None:
     """Show one memory: its seed, then its newest entries with their origin.
@@ -22,7 +20,7 @@ def show(
     Example: spacekit show customer-notes --context contract_id=88
     """
     given = opt.pairs(context)
-    with opt.open_space(space, store, instance) as opened:
+    with location.open_space() as opened:
         memory = opened.memory(name)
         found = opened.store.entries(
             memory=name, agent=agent, context=given, limit=limit + 1, offset=offset
@@ -46,7 +44,7 @@ def show(
     say((memory.name, "bold"), f": {memory.description}" if memory.description else "")
     say(("\nSeed", "bold"), (f" ({memory.path})", "dim"))
     say(memory.seed.strip("\n") or "(empty)")
-    print_entries(entries, instance, offset + limit if more else None)
+    print_entries(entries, location.instance, offset + limit if more else None)
 
 
 def print_entries(entries: list[Entry], instance: str, next_offset: int | None) -> None:

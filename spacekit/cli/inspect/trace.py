@@ -21,6 +21,7 @@ _TEXT_CHARACTERS = 60
 
 
 def trace(
+    location: opt.Location,
     run: Annotated[
         str | None, typer.Argument(metavar="[RUN]", help="A run's id. By default the latest.")
     ] = None,
@@ -31,10 +32,8 @@ def trace(
     agent: opt.AgentOption = None,
     context: opt.ContextOption = None,
     session: opt.SessionOption = None,
-    since: Annotated[
-        str | None, typer.Option(metavar="TIME", help="From a date or time (UTC), or an age as 2h.")
-    ] = None,
-    until: Annotated[str | None, typer.Option(metavar="TIME", help="Before this time.")] = None,
+    since: opt.SinceOption = None,
+    until: opt.UntilOption = None,
     entry: Annotated[
         str | None,
         typer.Option(metavar="ID", help="Runs that wrote or saw this entry, and which version."),
@@ -44,9 +43,6 @@ def trace(
     ] = None,
     limit: opt.LimitOption = 20,
     offset: opt.OffsetOption = 0,
-    space: opt.SpaceOption = None,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
 ) -> None:
     """Show a run's reads, writes and refusals as a timeline. Filters show each run that matches.
@@ -54,15 +50,15 @@ def trace(
     Example: spacekit trace --list --context contract_id=88 --since 2d
     """
     who: dict[str, Any] = {"agent": agent, "context": opt.pairs(context), "session": session}
-    past: dict[str, Any] = {"since": opt.time(since), "until": opt.time(until), "entry": entry}
-    past["status"] = status
+    past: dict[str, Any] = {"since": since, "until": until, "entry": entry, "status": status}
     filtered = any([*who.values(), *past.values()])
     if run and (listing or filtered):
         raise typer.BadParameter("a run's id takes no --list and no filters.", param_hint="RUN")
     if follow and (listing or any(past.values())):
         raise typer.BadParameter("--follow shows only future events.", param_hint="--follow")
-    opener = opt.open_any_store if follow else opt.open_store  # The first run may be yet to come.
-    with opener(space, store, instance) as opened, suppress(KeyboardInterrupt):
+    # A store that is followed may be yet to get its first run.
+    opener = location.open_any_store if follow else location.open_store
+    with opener() as opened, suppress(KeyboardInterrupt):
         traces = opened.traces
         if follow:
             _print_events(traces.follow(run, **who), as_json)
@@ -81,17 +77,15 @@ def trace(
 
 
 def replay(
+    location: opt.Location,
     run: Annotated[str, typer.Argument(metavar="RUN", help="A run's id.")],
-    space: opt.SpaceOption = None,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
 ) -> None:
     """Print the exact prompt of a past run, then its events.
 
     Example: spacekit replay 1maqb929h7g68ybz
     """
-    with opt.open_store(space, store, instance) as opened:
+    with location.open_store() as opened:
         past, summary = opened.traces.replay(run), opened.traces.summary(run)
     if as_json:
         print_json(past.as_dict())
@@ -166,20 +160,18 @@ _HEADERS = ["ID", "AGENT", "CONTEXT", "STARTED", "LAST USED", "MESSAGES"]
 
 @app.command("list")
 def list_(
+    location: opt.Location,
     agent: opt.AgentOption = None,
     context: opt.ContextOption = None,
     limit: opt.LimitOption = 100,
     offset: opt.OffsetOption = 0,
-    space: opt.SpaceOption = None,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
 ) -> None:
     """List the sessions, the last used first.
 
     Example: spacekit session list --context contract_id=88
     """
-    with opt.open_store(space, store, instance) as opened:
+    with location.open_store() as opened:
         fetch = partial(opened.sessions.list, agent, opt.pairs(context))
         sessions = opt.paged(fetch, limit, offset, "sessions")
     if as_json:
@@ -190,17 +182,15 @@ def list_(
 
 @app.command()
 def show(
+    location: opt.Location,
     id: Annotated[str, typer.Argument(metavar="ID", help="The session's id.")],
-    space: opt.SpaceOption = None,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
 ) -> None:
     """Print one session's messages.
 
     Example: spacekit session show call-1
     """
-    with opt.open_store(space, store, instance) as opened:
+    with location.open_store() as opened:
         session, messages = opened.sessions.summary(id), opened.sessions.messages(id)
     if as_json:
         print_json({"session": session.as_dict(), "messages": messages})

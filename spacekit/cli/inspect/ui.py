@@ -8,7 +8,6 @@ from typing import Annotated
 
 import typer
 
-from spacekit import Space
 from spacekit.cli import options as opt
 from spacekit.cli.output import exit_at_once
 from spacekit.core.errors import needs_extra
@@ -17,8 +16,9 @@ from spacekit.definitions.sources.folder import nearest_space
 
 
 def ui(
-    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8764,
+    location: opt.Location,
+    host: opt.HostOption = "127.0.0.1",
+    port: opt.PortOption = 8764,
     open_browser: Annotated[
         bool, typer.Option("--open/--no-open", help="Open the first link in a browser.")
     ] = True,
@@ -36,11 +36,8 @@ def ui(
         list[str] | None,
         typer.Option(metavar="NAME", help="A name that browsers reach the page by. Repeatable."),
     ] = None,
-    ref: Annotated[str | None, typer.Option("--ref", metavar="REF", help="Show a commit.")] = None,
+    ref: opt.RefOption = None,
     actor: opt.ActorOption = None,
-    space: opt.SpaceOption = None,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
 ) -> None:
     """See and manage a Space in the browser. The first line printed is your link.
 
@@ -65,9 +62,10 @@ def ui(
             threading.Thread(target=webbrowser.open, args=[first.url(url)], daemon=True).start()
 
     if not (read_only or ref):
-        start_if_empty(space or nearest_space(Path.cwd()) or Path())
-    with Space.open(opt.space_path(space), store, instance, ref=ref) as opened:
-        if store and (absent := opened.store.absent()):  # A mistyped path would look like no data.
+        start_if_empty(location.space or nearest_space(Path.cwd()) or Path())
+    with location.open_space(ref=ref) as opened:
+        if location.store and (absent := opened.store.absent()):
+            # A mistyped path would look like no data.
             print(one_line(f"{absent} An empty one is made."), file=sys.stderr)
         opened.traces.mark()  # A store that is out of reach is an error now, not on each page.
         hosts = [listener.host_name(host), *map(listener.checked_host, allowed_host or ())]

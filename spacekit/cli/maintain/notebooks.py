@@ -15,6 +15,7 @@ app = typer.Typer(help="Create, list and delete notebooks.", no_args_is_help=Tru
 
 @app.command()
 def create(
+    location: opt.Location,
     agent: opt.AgentArgument,
     label: Annotated[str | None, typer.Option(metavar="L", help="What it is for.")] = None,
     retention_days: Annotated[int, typer.Option(metavar="N", help="From 1 to 365.")] = 30,
@@ -25,16 +26,13 @@ def create(
     context: opt.ContextOption = None,
     session: opt.SessionOption = None,
     actor: opt.ActorOption = None,
-    space: opt.SpaceOption = None,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
 ) -> None:
     """Make a notebook on an agent's write set, and print its id.
 
     Example: spacekit notebook create support --label "Office move" --context contract_id=88
     """
-    with opt.open_space(space, store, instance) as opened:
+    with location.open_space() as opened:
         notebook = opened.notebooks.create(
             agent,
             opt.pairs(context),
@@ -53,18 +51,16 @@ def create(
 
 @app.command("list")
 def list_(
+    location: opt.Location,
     agent: opt.AgentOption = None,
     context: opt.ContextOption = None,
-    space: opt.SpaceOption = None,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
 ) -> None:
     """List the live notebooks, newest first.
 
     Example: spacekit notebook list --agent support
     """
-    with opt.open_store(space, store, instance) as opened:
+    with location.open_store() as opened:
         notebooks = opened.notebooks.list(agent, opt.pairs(context))
     if as_json:
         print_json({"notebooks": [notebook.as_dict() for notebook in notebooks]})
@@ -80,19 +76,17 @@ def list_(
 
 @app.command()
 def delete(
+    location: opt.Location,
     id: Annotated[str, typer.Argument(metavar="ID", help="The notebook's id.")],
     yes: opt.YesOption = False,
     actor: opt.ActorOption = None,
-    space: opt.SpaceOption = None,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
 ) -> None:
     """Delete a notebook and its entries for good.
 
     Example: spacekit notebook delete 7m2kq0c9x4ta
     """
-    with opt.open_store(space, store, instance) as opened:
+    with location.open_store() as opened:
         step = partial(opened.notebooks.delete, id, actor=actor)
         opt.confirm(lambda: f"This will delete {_described(step(dry_run=True))}.", yes)
         notebook = step()

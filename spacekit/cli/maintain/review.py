@@ -24,22 +24,20 @@ IdsArgument = Annotated[list[str], typer.Argument(metavar="ID...", help="The pro
 
 @app.command("list")
 def list_(
+    location: opt.Location,
     memory: opt.MemoryOption = None,
     agent: opt.AgentOption = None,
     context: opt.ContextOption = None,
     run: Annotated[str | None, typer.Option(metavar="ID", help="Proposed by this run.")] = None,
     limit: opt.LimitOption = 100,
     offset: opt.OffsetOption = 0,
-    space: opt.SpaceOption = None,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
 ) -> None:
     """List the proposals that wait, oldest first.
 
     Example: spacekit review list --context contract_id=88
     """
-    with opt.open_store(space, store, instance) as opened:
+    with location.open_store() as opened:
         pending = opened.review.pending
         fetch = partial(pending, memory=memory, agent=agent, context=opt.pairs(context), run=run)
         proposals = opt.paged(fetch, limit, offset, "proposals")
@@ -88,15 +86,13 @@ def _print_proposal(one: Proposal) -> None:
 
 @app.command()
 def approve(
+    location: opt.Location,
     ids: IdsArgument,
     text: Annotated[
         str | None,
         typer.Option("--text", metavar="TEXT", help="Keep this text instead. - is standard input."),
     ] = None,
     actor: opt.ActorOption = None,
-    space: opt.SpaceOption = None,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
 ) -> None:
     """Make the proposed changes, each by itself. It exits 1 if any could not be made.
@@ -106,25 +102,23 @@ def approve(
     if text is not None and len(set(ids)) > 1:
         raise typer.BadParameter("a text corrects one proposal at a time.", param_hint="--text")
     text = read_text("-") if text == "-" else text
-    with opt.open_store(space, store, instance) as opened:
+    with location.open_store() as opened:
         _decide(ids, partial(opened.review.approve, text=text, actor=actor), as_json)
 
 
 @app.command()
 def reject(
+    location: opt.Location,
     ids: IdsArgument,
     reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for the trace.")] = None,
     actor: opt.ActorOption = None,
-    space: opt.SpaceOption = None,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
 ) -> None:
     """Turn proposals down, each by itself. It exits 1 if any no longer waits.
 
     Example: spacekit review reject gebr8f0ahbae --reason "Not a fact."
     """
-    with opt.open_store(space, store, instance) as opened:
+    with location.open_store() as opened:
         _decide(ids, partial(opened.review.reject, reason=reason, actor=actor), as_json)
 
 

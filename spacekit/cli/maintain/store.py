@@ -22,6 +22,7 @@ from spacekit.cli.options import read_text
 from spacekit.cli.output import indented, key_values, note, print_json, progress, say, table
 from spacekit.core import limits
 from spacekit.core.ids import is_id
+from spacekit.core.key_values import exact_pair, typed_pairs
 from spacekit.core.text import count
 from spacekit.runtime.input_checks import checked_items
 from spacekit.runtime.tracing.timeline import counted
@@ -30,6 +31,8 @@ _HOW_TO_WRITE_CONTEXTS = (
     "Write user=7, with a comment on a line of its own. For several keys or an unusual value, "
     'write {"tenant": 1, "user": 7}.'
 )
+_DOUBTFUL = re.compile(r"""=|\s#|^["'“‘]|["”]$|["'”’]\s*[,;]""")
+"""Without quotes around it, each of these may be part of a value, or else a remark or a slip."""
 
 app = typer.Typer(
     help="List, correct, compact, erase, back up and restore entries.", no_args_is_help=True
@@ -40,6 +43,7 @@ EntryArgument = Annotated[str, typer.Argument(metavar="ID", help="The entry's id
 
 @app.command("list")
 def list_(
+    location: opt.Location,
     memory: opt.MemoryOption = None,
     agent: opt.AgentOption = None,
     context: opt.ContextOption = None,
@@ -57,9 +61,6 @@ def list_(
     ] = False,
     limit: opt.LimitOption = 100,
     offset: opt.OffsetOption = 0,
-    space: opt.SpaceOption = None,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
 ) -> None:
     """List an instance's live entries, newest first.
@@ -67,20 +68,20 @@ def list_(
     Example: spacekit store list --context contract_id=88 --history
     """
     place: dict[str, Any] = {"memory": memory, "context": opt.pairs(context)}
-    of_entries = {"agent": agent, "run": run, "text": text, "words": words}
-    of_entries |= opt.entry_filters(where, since, until)
+    of_entries: dict[str, Any] = {"agent": agent, "run": run, "text": text, "words": words}
+    of_entries |= {"where": opt.where(where), "since": since, "until": until}
     if unclaimed:
         if history or any(of_entries.values()):
             message = "it filters only by --memory and --context."
             raise typer.BadParameter(message, param_hint="--unclaimed")
-        space = opt.space_path(space)  # Only the files can tell what is claimed.
-    with opt.open_store(space, store, instance) as opened:
-        upkeep = opened.store
-        lost = partial(upkeep.overlays, **place, unclaimed=True)
+        opt.space_path(location.space)  # Raises outside a Space: only files tell what is claimed.
+    with location.open_store() as opened:
+        admin = opened.store
+        lost = partial(admin.overlays, **place, unclaimed=True)
         if unclaimed:
             _print_overlays(opt.paged(lost, limit, offset, "overlays"), as_json)
             return
-        _print_entries(upkeep, place | of_entries, history, (limit, offset), as_json)
+        _print_entries(admin, place | of_entries, history, (limit, offset), as_json)
         for first in lost(limit=1):
             note(
                 f"warning: Some entries are unclaimed, as in '{first.memory}': {first.unclaimed}. "
@@ -89,14 +90,12 @@ def list_(
 
 
 def _print_entries(
-    upkeep: StoreAdmin, filters: dict[str, Any], history: bool, page: tuple[int, int], as_json: bool
+    admin: StoreAdmin, filters: dict[str, Any], history: bool, page: tuple[int, int], as_json: bool
 ) -> None:
-    live = opt.paged(partial(upkeep.entries, **filters), *page, "entries")
-    gone = (
-        opt.paged(partial(upkeep.removed, **filters), *page, "removed entries") if history else []
-    )
+    live = opt.paged(partial(admin.entries, **filters), *page, "entries")
+    gone = opt.paged(partial(admin.removed, **filters), *page, "removed entries") if history else []
     ids = [entry.id for entry in live] + [past.entry.id for past in gone]
-    pasts = {id: upkeep.history(id) if history else [] for id in ids}
+    pasts = {id: admin.history(id) if history else [] for id in ids}
     if as_json:
         versions = [past.as_dict() for id in ids for past in pasts[id]]
         listed = {"entries": [entry.as_dict() for entry in live]}
@@ -127,15 +126,13 @@ def _print_overlays(overlays: list[OverlaySummary], as_json: bool) -> None:
 
 @app.command()
 def edit(
+    location: opt.Location,
     id: EntryArgument,
     text: Annotated[
         str | None, typer.Argument(metavar="[TEXT]", help="The new text. - is standard input.")
     ] = None,
     pin: opt.PinOption = None,
     actor: opt.ActorOption = None,
-    space: opt.SpaceOption = None,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
 ) -> None:
     """Change one entry's text or pin. It keeps its date, and the old text goes to history.
@@ -144,7 +141,7 @@ def edit(
     """
     if text is None and pin is None:
         raise typer.BadParameter("give the new text, --pin or --unpin.", param_hint="TEXT")
-    with opt.open_store(space, store, instance) as opened:
+    with location.open_store() as opened:
         before = opened.store.entries(id=id) if is_id(id) else []
         entry = opened.store.edit(id, read_text("-") if text == "-" else text, actor=actor, pin=pin)
     done = "unchanged" if before == [entry] else "edited"
@@ -153,24 +150,22 @@ def edit(
 
 @app.command()
 def forget(
+    location: opt.Location,
     ids: Annotated[list[str], typer.Argument(metavar="ID...", help="The entries' ids.")],
     yes: opt.YesOption = False,
     actor: opt.ActorOption = None,
-    space: opt.SpaceOption = None,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
 ) -> None:
     """Remove entries, all or none. Their text is deleted after 30 days, unless this is undone.
 
     Example: spacekit store forget gebr8f0ahbae
     """
-    with opt.open_store(space, store, instance) as opened:
+    with location.open_store() as opened:
         step = partial(opened.store.forget_many, ids, actor=actor)
         opt.confirm(lambda: "This will forget:\n" + _texts(step(dry_run=True)), yes)
         entries = step()
     if as_json:
-        print_json({"entry": entries[0].as_dict(), "entries": [one.as_dict() for one in entries]})
+        print_json({"entries": [one.as_dict() for one in entries]})
     else:
         say("\n".join(f"forgot {entry.id} in {entry.memory}" for entry in entries))
 
@@ -181,20 +176,18 @@ def _texts(entries: list[Entry]) -> str:
 
 @app.command()
 def undo(
+    location: opt.Location,
     run: Annotated[str, typer.Argument(metavar="RUN", help="The run's id.")],
     dry_run: opt.DryRunOption = False,
     yes: opt.YesOption = False,
     actor: opt.ActorOption = None,
-    space: opt.SpaceOption = None,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
 ) -> None:
     """Take back all that one run wrote or proposed. What was changed since stays as it is.
 
     Example: spacekit store undo 1maqb929h7g68ybz
     """
-    with opt.open_store(space, store, instance) as opened:
+    with location.open_store() as opened:
         step = partial(opened.store.undo, run, actor=actor)
         opt.confirm(lambda: _undone(step(dry_run=True), True), yes or dry_run)
         undone = step(dry_run=dry_run)
@@ -226,6 +219,7 @@ def _undone(undone: Undone, planned: bool) -> str:
 
 @app.command()
 def erase(
+    location: opt.Location,
     context: opt.ContextOption = None,
     many: Annotated[
         str | None,
@@ -246,9 +240,6 @@ def erase(
     dry_run: opt.DryRunOption = False,
     yes: opt.YesOption = False,
     actor: opt.ActorOption = None,
-    space: opt.SpaceOption = None,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
 ) -> None:
     """Delete for good all that belongs to a context, an entry, a memory, an agent or the instance.
@@ -258,7 +249,7 @@ def erase(
     if many == "-" and not (yes or dry_run):
         raise typer.BadParameter("with - it cannot ask, so add --yes.", param_hint="--from")
     contexts = None if many is None else _contexts_in(many)
-    with opt.open_store(space, store, instance) as opened:
+    with location.open_store() as opened:
         step = partial(
             opened.store.erase,
             context=opt.pairs(context),
@@ -271,7 +262,9 @@ def erase(
             all_instances=all_instances,
         )
         try:
-            _delete("erase", step, None if all_instances else instance, dry_run, yes, as_json)
+            _delete(
+                "erase", step, None if all_instances else opened.instance, dry_run, yes, as_json
+            )
         except RefusedError as error:
             where = f"{many}:{list(contexts)[error.item - 1]}: " if contexts and error.item else ""
             raise RefusedError(where + error.message, error.help) from None
@@ -298,25 +291,21 @@ def _contexts_in(path: str) -> dict[str, Any]:
 def _context_in(item: object, place: str) -> object:
     if not isinstance(item, str):
         return item
-    item = _unquoted(item)
-    if pair := re.fullmatch(r"""(\w[^=]*?)\s*=\s*([^=]*|".*"|'.*')""", item):
-        value = _unquoted(pair[2])
-        # Unquoted, each of these may be part of the value, or a remark or a slip.
-        if value != pair[2] or not re.search(r"""\s#|^["'“‘]|["”]$|[,;]$|["'”’]\s*[,;]""", value):
-            return {pair[1]: value}
-    else:
-        with suppress(ValueError, RecursionError):
+    item = item[1:-1] if re.fullmatch(r"""\"[^"]*"|'[^']*'|“[^”]*”|‘[^’]*’""", item) else item
+    with suppress(ValueError, RecursionError, RefusedError):
+        if not re.match(r"\w[^=]*=", item):
             return json.loads(item)
+        key, written = map(str.strip, exact_pair("line", item))
+        [(key, value)] = typed_pairs("line", item) if written else [(key, "")]
+        if value == written[1:-1] or (value == written and not _DOUBTFUL.search(value)):
+            return {key: value}
     message = f"{place}: This is not a context, so nothing was erased."
     raise RefusedError(message, _HOW_TO_WRITE_CONTEXTS)
 
 
-def _unquoted(text: str) -> str:
-    return text[1:-1] if re.fullmatch(r"""\"[^"]*"|'[^']*'|“[^”]*”|‘[^’]*’""", text) else text
-
-
 @app.command()
 def prune(
+    location: opt.Location,
     older_than: Annotated[
         str | None,
         typer.Option(
@@ -332,9 +321,6 @@ def prune(
     dry_run: opt.DryRunOption = False,
     yes: opt.YesOption = False,
     actor: opt.ActorOption = None,
-    space: opt.SpaceOption = None,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
 ) -> None:
     """Delete now all of an instance that is due, such as expired entries.
@@ -342,36 +328,34 @@ def prune(
     Example: spacekit store prune --older-than 90d --dry-run
     """
     age = None if older_than is None else opt.age(older_than)
-    with opt.open_store(space, store, instance) as opened:
+    with location.open_store() as opened:
 
         def step(dry_run: bool) -> dict[str, int]:
             with progress("Pruning") as advance:
                 prune = partial(opened.store.prune, apply_retention=apply_retention)
                 return prune(older_than=age, actor=actor, dry_run=dry_run, progress=advance)
 
-        _delete("prune", step, instance, dry_run, yes, as_json)
+        _delete("prune", step, opened.instance, dry_run, yes, as_json)
 
 
 @app.command("rename-space")
 def rename_space(
+    location: opt.Location,
     old: Annotated[str, typer.Argument(metavar="OLD", help="The name that the instance has.")],
     new: Annotated[str, typer.Argument(metavar="NEW", help="The new name in spacekit.toml.")],
     actor: opt.ActorOption = None,
-    space: opt.SpaceOption = None,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
 ) -> None:
     """Hand an instance, with all its entries, over to its Space's new name.
 
     Example: spacekit store rename-space billing payments --instance prod
     """
-    with opt.open_store(space, store, instance) as opened:
+    with location.open_store() as opened:
         run = opened.store.rename_space(old, new, actor=actor)
     if as_json:
-        print_json({"instance": instance, "old": old, "new": new, "run": run})
+        print_json({"instance": opened.instance, "old": old, "new": new, "run": run})
     else:
-        say(f"The instance '{instance}' now belongs to the Space '{new}'.")
+        say(f"The instance '{opened.instance}' now belongs to the Space '{new}'.")
 
 
 def _delete(

@@ -24,6 +24,7 @@ from spacekit.core.text import count
 
 
 def compact(
+    location: opt.Location,
     memory: opt.MemoryArgument,
     context: opt.ContextOption = None,
     ignore: Annotated[
@@ -43,9 +44,6 @@ def compact(
     dry_run: opt.DryRunOption = False,
     yes: opt.YesOption = False,
     actor: opt.ActorOption = None,
-    space: opt.SpaceOption = None,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
 ) -> None:
     """Merge a memory's entries that say the same. `store undo` takes it back.
@@ -59,7 +57,7 @@ def compact(
         opt.confirm(lambda: "\n".join([*_changes(plan), _summary(plan, bool(model))]), yes)
         return True
 
-    with opt.open_store(space, store, instance) as opened:
+    with location.open_store() as opened:
         result = opened.store.compact(
             memory,
             opt.pairs(context),
@@ -111,10 +109,8 @@ def _summary(result: Compacted, with_model: bool) -> str:
     return f"{said} `spacekit store undo {result.run}` takes it back." if result.run else said
 
 
-# `store index`: prepare for searches.
-
-
 def index(
+    location: opt.Location,
     memory: opt.MemoryOption = None,
     context: opt.ContextOption = None,
     embeddings: Annotated[
@@ -124,16 +120,13 @@ def index(
     rebuild: Annotated[
         bool, typer.Option("--rebuild", help="Drop the indexes of words first.")
     ] = False,
-    space: opt.SpaceOption = None,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
 ) -> None:
     """Build search indexes and embeddings now, so that no request has to.
 
     Example: spacekit store index --memory notes --embeddings
     """
-    with opt.open_store(space, store, instance) as opened, progress("Indexing") as advance:
+    with location.open_store() as opened, progress("Indexing") as advance:
         counts = opened.store.index(
             memory=memory,
             context=opt.pairs(context) or None,
@@ -144,16 +137,14 @@ def index(
     if as_json:
         print_json(counts)
         return
-    indexed, embedded = count(counts["indexed"], "entry", "entries"), counts["embedded"]
-    say(f"Indexed {indexed} and embedded {count(embedded, 'text')} in the instance '{instance}'.")
+    indexed = count(counts["indexed"], "entry", "entries")
+    embedded = count(counts["embedded"], "text")
+    say(f"Indexed {indexed} and embedded {embedded} in the instance '{opened.instance}'.")
     if counts["overlays"]:
         size = f"{counts['bytes'] / 1e6:,.1f} MB"
         say(f"The store holds {size} of index for {count(counts['overlays'], 'overlay')}.")
     else:
         note("No overlay here is large enough to need a stored index.")
-
-
-# `store stats`.
 
 
 _COLUMNS = {
@@ -169,23 +160,18 @@ _COLUMNS = {
 
 
 def stats(
-    since: Annotated[
-        str | None,
-        typer.Option(metavar="TIME", help="Count in the traces from then on: a time or an age."),
-    ] = None,
-    space: opt.SpaceOption = None,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
+    location: opt.Location,
+    since: opt.SinceOption = None,
     as_json: opt.JsonOption = False,
 ) -> None:
     """Show where the store is, how full each memory is, what waits, and what has gone wrong.
 
     Example: spacekit store stats --since 24h
     """
-    with opt.open_store(space, store, instance) as opened:
-        found, location = opened.store.stats(since=opt.time(since)), opened.store.location
+    with location.open_store() as opened:
+        found, store = opened.store.stats(since=since), opened.store.location
     if as_json:
-        print_json(found.as_dict() | {"store": location})
+        print_json(found.as_dict() | {"store": store})
         return
     table(
         ["MEMORY", *_COLUMNS, "OLDEST"],
@@ -203,4 +189,4 @@ def stats(
     if found.overdue:
         overdue = count(found.overdue, "record is", "records are")
         say(f"{overdue} overdue for deletion. They go as processes write, or by `store prune`.")
-    say(f"The store is {location}, and has {found.store_bytes / 1e6:,.1f} MB.")
+    say(f"The store is {store}, and has {found.store_bytes / 1e6:,.1f} MB.")

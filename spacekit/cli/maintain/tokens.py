@@ -17,6 +17,7 @@ app = typer.Typer(
 
 @app.command()
 def create(
+    location: opt.Location,
     agent: Annotated[
         str | None, typer.Argument(metavar="[AGENT]", help="The agent. None with --role.")
     ] = None,
@@ -44,9 +45,6 @@ def create(
     label: Annotated[str | None, typer.Option(metavar="TEXT", help="What it is for.")] = None,
     review: opt.ReviewOption = False,
     actor: opt.ActorOption = None,
-    space: opt.SpaceOption = None,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
 ) -> None:
     """Make a token for an agent, a service or an operator, and print it, this once.
@@ -58,10 +56,10 @@ def create(
         message = "an operator's token takes no AGENT, and none of the options for one."
         raise typer.BadParameter(message, param_hint="--role")
     if role:
-        with opt.open_any_store(space, store, instance) as opened:
+        with location.open_any_store() as opened:
             made = opened.tokens.create_for_operator(role, expires=life, label=label, actor=actor)
     elif agent:
-        with opt.open_space(space, store, instance) as opened:
+        with location.open_space() as opened:
             made = opened.tokens.create(
                 agent,
                 opt.pairs(context),
@@ -84,18 +82,16 @@ def create(
 
 @app.command("list")
 def list_(
+    location: opt.Location,
     agent: opt.AgentOption = None,
     context: opt.ContextOption = None,
-    space: opt.SpaceOption = None,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
 ) -> None:
     """List the tokens, newest first, without their secrets.
 
     Example: spacekit token list --agent support
     """
-    with opt.open_store(space, store, instance) as opened:
+    with location.open_store() as opened:
         tokens = opened.tokens.list(agent, opt.pairs(context))
     if as_json:
         print_json({"tokens": [token.as_dict() for token in tokens]})
@@ -106,30 +102,28 @@ def list_(
 
 @app.command()
 def revoke(
+    location: opt.Location,
     id: Annotated[str, typer.Argument(metavar="ID", help="The token's id.")],
     actor: opt.ActorOption = None,
-    space: opt.SpaceOption = None,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
 ) -> None:
     """Revoke a token. Every server refuses its next call.
 
     Example: spacekit token revoke 7m2kq0c9x4ta
     """
-    with opt.open_store(space, store, instance) as opened:
+    with location.open_store() as opened:
         token = opened.tokens.revoke(id, actor=actor)
-    print_json(token.as_dict()) if as_json else say(f"revoked {token.id} of {_holder(token)}")
+    print_json(token.as_dict()) if as_json else say(f"revoked {token.id} of {_whose(token)}")
 
 
 def _cells(token: Token) -> list[str]:
     context = key_values(token.context | ({SESSION: token.session} if token.session else {}))
     context = " ".join(filter(None, [context, *(f"{key}=*" for key in token.any_keys)]))
     label, review = token.label or "", "yes" if token.review else ""
-    return [token.id, _holder(token), context, moment(token.created), _expiry(token), label, review]
+    return [token.id, _whose(token), context, moment(token.created), _expiry(token), label, review]
 
 
-def _holder(token: Token) -> str:
+def _whose(token: Token) -> str:
     if token.role:
         return f"{token.actor} ({token.role})"
     return f"{token.agent} (own entries)" if token.own_entries else token.agent

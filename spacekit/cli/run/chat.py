@@ -17,6 +17,8 @@ from spacekit.runtime.tracing.timeline import describe
 
 
 def chat(
+    caller: opt.CallerOptions,
+    location: opt.Location,
     agent: opt.AgentArgument,
     message: Annotated[
         str | None, typer.Argument(metavar="[MESSAGE]", help="Send this one message, and end.")
@@ -29,14 +31,8 @@ def chat(
         typer.Option("--model", metavar="PROVIDER:NAME", help="By default the agent's `model`."),
     ] = None,
     base_url: opt.BaseUrlOption = None,
-    context: opt.ContextOption = None,
     input: opt.InputOption = None,
-    session: opt.SessionOption = None,
-    notebook: opt.NotebookOption = None,
     review: opt.ReviewOption = False,
-    space: opt.SpaceOption = None,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
 ) -> None:
     """Talk to an agent, and watch it use its memory. Piped input gives one message a line.
 
@@ -47,25 +43,21 @@ def chat(
     single = message_option if message is None else message
     if single is not None and not single.strip():
         raise typer.BadParameter("the message is empty.", param_hint="MESSAGE")
-    context_values, inputs = opt.pairs(context), opt.pairs(input, "--input")
+    who, inputs = caller.of(agent, review), opt.pairs(input, "--input")
     os.environ.setdefault("PYDANTIC_AI_NO_VERSION_CHECK", "1")
     os.environ.setdefault("PYDANTIC_AI_NO_BANNER", "1")
     from spacekit.integrations.chat import Chat
 
     screen = _Screen()
     with (
-        opt.open_space(space, store, instance) as opened,
+        location.open_space() as opened,
         Chat(
             opened,
-            agent,
             model=model,
             base_url=base_url,
-            context=context_values,
             inputs=inputs,
-            session=session,
-            notebook=notebook,
             on_event=screen.event,
-            review=review,
+            **who._asdict(),
         ) as conversation,
     ):
         for text in _messages() if single is None else [single]:

@@ -18,6 +18,8 @@ _ADVICE = 'Write a list of messages, as [{"role": "user", "content": "I live in 
 
 
 def learn(
+    caller: opt.CallerOptions,
+    location: opt.Location,
     agent: opt.AgentArgument,
     file: Annotated[
         str,
@@ -30,26 +32,15 @@ def learn(
     ],
     base_url: opt.BaseUrlOption = None,
     timeout: opt.TimeoutOption = limits.MODEL_SECONDS,
-    context: opt.ContextOption = None,
-    session: opt.SessionOption = None,
-    notebook: opt.NotebookOption = None,
     review: opt.ReviewOption = False,
-    space: opt.SpaceOption = None,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
 ) -> None:
     """Have a model decide what an agent keeps of a conversation.
 
     Example: spacekit learn support chat.json --model openai:gpt-5 --context contract_id=88
     """
-    messages, given = _messages_in(file), opt.pairs(context)
-    with (
-        opt.open_space(space, store, instance) as opened,
-        opened.run(
-            agent, given, session=session, notebook=notebook, prompt=False, review=review
-        ) as run,
-    ):
+    messages, who = _messages_in(file), caller.of(agent, review)
+    with location.open_space() as opened, opened.run_for(who) as run:
         learned = run.learn(messages, model, base_url=base_url, timeout=timeout)
     if as_json:
         print_json({"run": run.id, **learned.as_dict()})

@@ -11,18 +11,16 @@ import typer
 from spacekit.cli import options as opt
 from spacekit.core.errors import needs_extra
 from spacekit.integrations.git_user import with_git_user
-from spacekit.integrations.mcp.tools import Fit
-from spacekit.runtime.runs.startup_checks import Caller
+from spacekit.integrations.mcp.tools import ClientOptions
 
 
 def mcp(
+    caller: opt.CallerOptions,
+    location: opt.Location,
     agent: Annotated[
         str | None,
         typer.Argument(metavar="[AGENT]", help="The agent. With --http, by default any token's."),
     ] = None,
-    context: opt.ContextOption = None,
-    session: opt.SessionOption = None,
-    notebook: opt.NotebookOption = None,
     review: opt.ReviewOption = False,
     max_bytes: Annotated[
         int | None,
@@ -52,19 +50,16 @@ def mcp(
     ] = None,
     allowed_host: opt.AllowedHostOption = None,
     allowed_origin: opt.AllowedOriginOption = None,
-    space: opt.SpaceOption = None,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
 ) -> None:
     """Serve an agent's memory over MCP, on standard input and output or over HTTP.
 
     Example: spacekit mcp support --context contract_id=88 --print-config
     """
-    fit = Fit(max_bytes, synced, installed)
+    client = ClientOptions(max_bytes, synced, installed)
     if http:
         _refuse(
             "with --http, each token decides this.",
-            {"--context": context, "--session": session, "--notebook": notebook},
+            {f"--{name}": value for name, value in caller._asdict().items()},
         )
         if print_config:
             raise typer.BadParameter(
@@ -74,7 +69,7 @@ def mcp(
             raise typer.BadParameter("the address to listen on is empty.", param_hint="--host")
         with needs_extra("mcp", "spacekit mcp"):
             from spacekit.integrations.mcp import http as mcp_http
-        with opt.open_space(space, store, instance) as opened:
+        with location.open_space() as opened:
             mcp_http.serve(
                 opened,
                 agent,
@@ -83,7 +78,7 @@ def mcp(
                 allowed_hosts=allowed_host or (),
                 allowed_origins=allowed_origin or (),
                 review=review,
-                fit=fit,
+                client=client,
                 on_ready=lambda url: print(url, flush=True),
             )
         return
@@ -91,25 +86,24 @@ def mcp(
     _refuse("this option needs --http.", {"--host": host, "--port": port, **allowed})
     if agent is None:
         raise typer.BadParameter("name the agent to serve, or pass --http.", param_hint="AGENT")
-    caller = Caller(agent, opt.pairs(context), session, notebook, review)
+    who = caller.of(agent, review)
     # --print-config needs it too: a client would hide why the server does not start.
     with needs_extra("mcp", "spacekit mcp"), _validators_on_first_use():
         from spacekit.integrations.mcp.server import serve
-    with opt.open_space(space, store, instance) as opened:
+    with location.open_space() as opened:
         if print_config:
             from spacekit.integrations.mcp.config import client_config
 
-            print(
-                json.dumps(
-                    client_config(opened, caller, opt.space_path(space), store, fit), indent=2
-                )
+            config = client_config(
+                opened, who, opt.space_path(location.space), location.store, client
             )
+            print(json.dumps(config, indent=2))
         else:
             # A KeyboardInterrupt would wait for the SDK's thread, which waits for the next line.
             signal.signal(signal.SIGINT, signal.SIG_DFL)
             if installed:
-                caller = caller._replace(context=with_git_user(opened, agent, opt.pairs(context)))
-            serve(opened, caller, fit)
+                who = who._replace(context=with_git_user(opened, agent, who.context or {}))
+            serve(opened, who, client)
 
 
 @contextmanager

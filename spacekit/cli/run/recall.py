@@ -1,25 +1,26 @@
 """`recall`, `similar` and `get`: look into an agent's memory."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from spacekit import Hit, Run, Space
+from spacekit import Hit, Run
 from spacekit.cli import options as opt
 from spacekit.cli.inspect.show import print_entry
 from spacekit.cli.output import indented, note, print_json, say
-from spacekit.cli.run.running import RefOption
 from spacekit.core.text import one_line
 from spacekit.definitions.agent import Mode
 from spacekit.runtime.recall.match import RECALL_LIMIT
 
 
 def recall(
+    caller: opt.CallerOptions,
+    location: opt.Location,
     agent: opt.AgentArgument,
     query: Annotated[
         str | None, typer.Argument(metavar="[QUERY]", help="Plain words. Without it, page through.")
     ] = None,
-    memory: Annotated[str | None, typer.Option(metavar="NAME", help="Only this memory.")] = None,
+    memory: opt.MemoryOption = None,
     limit: opt.LimitOption = RECALL_LIMIT,
     offset: opt.OffsetOption = 0,
     mode: Annotated[Mode | None, typer.Option(help="By default the agent's own.")] = None,
@@ -34,77 +35,50 @@ def recall(
     since: opt.SinceOption = None,
     until: opt.UntilOption = None,
     explain: Annotated[bool, typer.Option("--explain", help="Show each score's parts.")] = False,
-    context: opt.ContextOption = None,
     inputs: opt.InputOption = None,
-    session: opt.SessionOption = None,
-    notebook: opt.NotebookOption = None,
-    space: opt.SpaceOption = None,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
-    ref: RefOption = None,
+    ref: opt.RefOption = None,
 ) -> None:
     """Search the seeds and entries of an agent's read set.
 
     Example: spacekit recall support "refunds" --context contract_id=88
     """
-    given = opt.pairs(context), opt.pairs(inputs, "--input")
-    options = opt.entry_filters(where, since, until)
+    who, given = caller.of(agent), opt.pairs(inputs, "--input")
+    options: dict[str, Any] = {"where": opt.where(where), "since": since, "until": until}
     options |= {"memory": memory, "offset": offset, "threshold": threshold, "rerank": rerank}
-    with (
-        Space.open(opt.space_path(space), store, instance, ref=ref) as opened,
-        opened.run(agent, *given, session=session, notebook=notebook, prompt=False) as run,
-    ):
+    with location.open_space(ref=ref) as opened, opened.run_for(who, given) as run:
         hits = run.recall(query, limit, mode, **options)
     _print_hits(run, hits, as_json, scored=bool(query and query.strip()), explain=explain)
 
 
 def similar(
+    caller: opt.CallerOptions,
+    location: opt.Location,
     agent: opt.AgentArgument,
     text: Annotated[str, typer.Argument(metavar="TEXT", help="A fact that might be remembered.")],
-    context: opt.ContextOption = None,
-    session: opt.SessionOption = None,
-    notebook: opt.NotebookOption = None,
-    space: opt.SpaceOption = None,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
 ) -> None:
     """Find the agent's own entries that a fact may repeat or contradict.
 
     Example: spacekit similar support "Prefers email." --context contract_id=88
     """
-    with (
-        opt.open_space(space, store, instance) as opened,
-        opened.run(
-            agent, opt.pairs(context), session=session, notebook=notebook, prompt=False
-        ) as run,
-    ):
+    with location.open_space() as opened, opened.run_for(caller.of(agent)) as run:
         hits = run.similar(text)
     _print_hits(run, hits, as_json, scored=True, explain=False)
 
 
 def get(
+    caller: opt.CallerOptions,
+    location: opt.Location,
     agent: opt.AgentArgument,
     key: Annotated[str, typer.Argument(metavar="KEY", help="The entry's key.")],
-    context: opt.ContextOption = None,
-    session: opt.SessionOption = None,
-    notebook: opt.NotebookOption = None,
-    space: opt.SpaceOption = None,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
 ) -> None:
     """Show the agent's own entry that has a key.
 
     Example: spacekit get support contact --context contract_id=88
     """
-    with (
-        opt.open_space(space, store, instance) as opened,
-        opened.run(
-            agent, opt.pairs(context), session=session, notebook=notebook, prompt=False
-        ) as run,
-    ):
+    with location.open_space() as opened, opened.run_for(caller.of(agent)) as run:
         entry = run.get(key)
     if as_json:
         print_json({"run": run.id, "entry": entry and entry.as_dict()})

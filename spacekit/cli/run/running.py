@@ -4,35 +4,30 @@ import json
 import shutil
 import sys
 import tempfile
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from spacekit import RefusedError, Remembered, Space
-from spacekit.admin.transfer.moving_in import MovedIn
 from spacekit.cli import options as opt
 from spacekit.cli.options import named, opened_text, read_text
 from spacekit.cli.output import note, print_exact, print_json, progress, report_erased, say
 from spacekit.core.text import count, one_line
+from spacekit.runtime.request import Delivery, checked_cap
 
-HELD = "What is held waits for a person. `spacekit review list` shows it."
+if TYPE_CHECKING:
+    from spacekit.admin.transfer.moving_in import MovedIn
 
-RefOption = Annotated[
-    str | None, typer.Option("--ref", metavar="REF", help="Take the Space's files from a commit.")
-]
+_HELD = "What is held waits for a person. `spacekit review list` shows it."
 
 
 def prompt(
+    caller: opt.CallerOptions,
+    location: opt.Location,
     agent: opt.AgentArgument,
-    context: opt.ContextOption = None,
     inputs: opt.InputOption = None,
-    session: opt.SessionOption = None,
-    notebook: opt.NotebookOption = None,
-    space: opt.SpaceOption = None,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
-    ref: RefOption = None,
+    ref: opt.RefOption = None,
     paths: Annotated[
         list[str] | None,
         typer.Option("--path", metavar="PATH", help="A file that the run is about. Repeatable."),
@@ -46,16 +41,10 @@ def prompt(
 
     Example: spacekit prompt support --context contract_id=88
     """
-    given = opt.pairs(context), opt.pairs(inputs, "--input")
-    with Space.open(opt.space_path(space), store, instance, ref=ref) as opened:
-        run = opened.run(
-            agent,
-            *given,
-            session=session,
-            notebook=notebook,
-            paths=paths,
-            max_characters=max_characters,
-        )
+    who, given = caller.of(agent), opt.pairs(inputs, "--input")
+    delivery = Delivery(cap=checked_cap(max_characters))
+    with location.open_space(ref=ref) as opened:
+        run = opened.run_for(who, given, delivery, paths=paths, prompt=True)
         run.close()
     if as_json:
         print_json({"run": run.id, "prompt": run.prompt, "events": run.events})
@@ -64,6 +53,8 @@ def prompt(
 
 
 def remember(
+    caller: opt.CallerOptions,
+    location: opt.Location,
     agent: opt.AgentArgument,
     text: Annotated[
         str | None, typer.Argument(metavar="[TEXT]", help="The fact. By default standard input.")
@@ -110,13 +101,7 @@ def remember(
     ] = False,
     ignore_erasures: opt.IgnoreErasuresOption = False,
     review: opt.ReviewOption = False,
-    context: opt.ContextOption = None,
     inputs: opt.InputOption = None,
-    session: opt.SessionOption = None,
-    notebook: opt.NotebookOption = None,
-    space: opt.SpaceOption = None,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
 ) -> None:
     """Keep a fact in an agent's write set.
@@ -131,39 +116,28 @@ def remember(
         raise typer.BadParameter(message, param_hint="--from")
     if not many and text is None and sys.stdin.isatty():
         raise typer.BadParameter("give the fact as an argument or on stdin.", param_hint="TEXT")
-    given = opt.pairs(context), opt.pairs(inputs, "--input")
+    who, given = caller.of(agent, review), opt.pairs(inputs, "--input")
     if many:
         how = {"format": format, "map": opt.pairs(map, "--map"), "skip_invalid": skip_invalid}
-        how["ignore_erasures"] = ignore_erasures
-        whose = {"context": given[0], "inputs": given[1], "session": session, "notebook": notebook}
-        with opt.open_space(space, store, instance) as opened:
-            remember_from(
-                opened, agent, many, as_json, dry_run=dry_run, review=review, **how, **whose
-            )
+        how |= {"ignore_erasures": ignore_erasures, "dry_run": dry_run, "inputs": given}
+        with location.open_space() as opened:
+            _remember_from(opened, many, as_json, **who._asdict(), **how)
         return
     if format != "spacekit" or map or dry_run or skip_invalid or ignore_erasures:
         message = "--format, --map, --dry-run, --skip-invalid and --ignore-erasures need --from."
         raise typer.BadParameter(message, param_hint="--from")
     fact = read_text("-") if text in (None, "-") else str(text)
-    with (
-        opt.open_space(space, store, instance) as opened,
-        opened.run(
-            agent, *given, session=session, notebook=notebook, prompt=False, review=review
-        ) as run,
-    ):
+    with location.open_space() as opened, opened.run_for(who, given) as run:
         result = run.remember(fact, **fields)
     if as_json:
         print_json({"run": run.id, **result.as_dict()})
         return
     say(f"{result.outcome} {result.entry.id} in {run.agent.write}")
     if result.entry.held:
-        note(HELD)
+        note(_HELD)
 
 
-# `remember --from`.
-
-
-def remember_from(space: Space, agent: str, path: str, as_json: bool, **options: Any) -> None:
+def _remember_from(space: Space, path: str, as_json: bool, **options: Any) -> None:
     """Each result of our own format is listed. They wait in a file, as there may be very many."""
     lists_each = options["format"] == "spacekit"
     with tempfile.TemporaryFile("w+", encoding="utf-8") as listing, opened_text(path) as file:
@@ -177,7 +151,7 @@ def remember_from(space: Space, agent: str, path: str, as_json: bool, **options:
         try:
             with progress("Remembering") as report:
                 options |= {"progress": report, "on_result": list_result if lists_each else None}
-                moved = space.store.remember_from(agent, file, **options)
+                moved = space.store.remember_from(file=file, **options)
         except RefusedError as error:
             raise RefusedError(_with_path(path, error.message), error.help) from None
         listing.seek(0)
@@ -199,7 +173,7 @@ def _with_path(path: str, message: str) -> str:
     return f"{path}:{message.removeprefix('Line ')}" if message.startswith("Line ") else message
 
 
-def _summary(moved: MovedIn) -> str:
+def _summary(moved: "MovedIn") -> str:
     counts = ((name.replace("_", " "), number) for name, number in moved.counts.items())
     outcomes = ", ".join(f"{number:,} {name}" for name, number in counts if number)
     records = count(sum(moved.counts.values()), "record")
@@ -207,11 +181,11 @@ def _summary(moved: MovedIn) -> str:
     return f"{start}{records} for {count(moved.contexts, 'context')}: {outcomes or 'none'}."
 
 
-def _report_the_rest(path: str, moved: MovedIn) -> None:
+def _report_the_rest(path: str, moved: "MovedIn") -> None:
     for one in moved.refused:
         note(one_line(f"refused: {path}:{one.line}: item {one.record}: {one.message} {one.help}"))
     report_erased(moved.counts["erased"], "record")
     if not any(moved.counts.values()):
         note(f"warning: {named(path)} holds no facts.")
     if moved.counts["held"] and not moved.dry_run:
-        note(HELD)
+        note(_HELD)

@@ -8,15 +8,19 @@ from typing import Any
 from urllib.parse import unquote
 
 from spacekit import Space
-from spacekit.integrations.mcp.tools import AS_USUAL, Fit
+from spacekit.integrations.mcp.tools import DEFAULT_OPTIONS, ClientOptions
 from spacekit.runtime.instance import log
-from spacekit.runtime.runs.startup_checks import Caller
+from spacekit.runtime.request import Caller
 
 _SECRET = re.compile("password|secret|scram_")
 
 
 def client_config(
-    space: Space, caller: Caller, path: Path, store: str | None, fit: Fit = AS_USUAL
+    space: Space,
+    caller: Caller,
+    path: Path,
+    store: str | None,
+    client: ClientOptions = DEFAULT_OPTIONS,
 ) -> dict[str, Any]:
     """`path` and `store` are what `space` was opened with."""
     request = space.startup.request(caller)
@@ -27,13 +31,13 @@ def client_config(
         *(("--context", f"{key}={value}") for key, value in request.context.items()),
         ("--session", request.session),
         ("--notebook", request.notebook),
-        ("--max-bytes", fit.max_bytes and str(fit.max_bytes)),
+        ("--max-bytes", client.max_bytes and str(client.max_bytes)),
     ]
     # -P keeps the client's working folder off the import path.
     arguments = ["-P", "-m", "spacekit", "mcp", request.agent.name]
     arguments += [part for name, value in options if value for part in (name, value)]
-    arguments += ["--review"] * caller.review + ["--synced"] * fit.synced
-    arguments += ["--installed"] * fit.installed
+    arguments += ["--review"] * caller.review + ["--synced"] * client.synced
+    arguments += ["--installed"] * client.installed
     server = {"command": sys.executable, "args": arguments, **_environment()}
     return {"mcpServers": {"spacekit-" + request.agent.name.replace("/", "-"): server}}
 

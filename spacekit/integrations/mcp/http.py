@@ -16,9 +16,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from spacekit import RefusedError, Space, SpacekitError, listener
 from spacekit.integrations.mcp.server import server_for
-from spacekit.integrations.mcp.tools import AS_USUAL, Fit
+from spacekit.integrations.mcp.tools import DEFAULT_OPTIONS, ClientOptions
 from spacekit.runtime.instance import log
-from spacekit.runtime.runs.startup_checks import Caller
+from spacekit.runtime.request import Caller
 
 PATH = "/mcp"
 
@@ -29,10 +29,10 @@ def application(
     allowed_hosts: Sequence[str] = (),
     allowed_origins: Sequence[str] = (),
     review: bool = False,
-    fit: Fit = AS_USUAL,
+    client: ClientOptions = DEFAULT_OPTIONS,
 ) -> ASGIApp:
     """The ASGI app. With `agent`, other agents' tokens are refused. `review` covers all tokens."""
-    endpoint = Endpoint(space, security_for(allowed_hosts, allowed_origins), agent, review, fit)
+    endpoint = Endpoint(space, security_for(allowed_hosts, allowed_origins), agent, review, client)
     return Starlette(routes=endpoint.routes())
 
 
@@ -60,13 +60,16 @@ class Endpoint:
         security: TransportSecuritySettings,
         agent: str | None = None,
         review: bool = False,
-        fit: Fit = AS_USUAL,
+        client: ClientOptions = DEFAULT_OPTIONS,
     ) -> None:
         only = None if agent is None else space.agent(agent).name
         self._security, self._caller_of = security, partial(_caller_of, space, only, review)
         # The token is checked again once the body has arrived, which may be long after the headers.
         self._server = server_for(
-            space, lambda ctx: self._caller_of(cast(Request, ctx.request)), remote=True, fit=fit
+            space,
+            lambda ctx: self._caller_of(cast(Request, ctx.request)),
+            remote=True,
+            client=client,
         )
 
     def routes(self) -> list[Route]:
@@ -139,10 +142,10 @@ def serve(
     allowed_origins: Sequence[str],
     on_ready: Callable[[str], object],
     review: bool = False,
-    fit: Fit = AS_USUAL,
+    client: ClientOptions = DEFAULT_OPTIONS,
 ) -> None:
     """Serve until a signal comes. `on_ready` gets the URL once connections are accepted."""
     hosts = [listener.host_name(host), *allowed_hosts]
-    app = application(space, agent, hosts, allowed_origins, review, fit)
+    app = application(space, agent, hosts, allowed_origins, review, client)
     space.startup.check()
     listener.serve(app, host, port, lambda url: on_ready(url + PATH))

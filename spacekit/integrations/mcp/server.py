@@ -22,9 +22,15 @@ from spacekit import RefusedError, Reply, Space, SpacekitError, Tool, __version_
 from spacekit.core import limits
 from spacekit.core.credentials import redact
 from spacekit.integrations.mcp import tools as mcp_tools
-from spacekit.integrations.mcp.tools import AS_USUAL, READ, Fit, Result, offered
+from spacekit.integrations.mcp.tools import (
+    DEFAULT_OPTIONS,
+    READ,
+    ClientOptions,
+    ToolResult,
+    offered,
+)
 from spacekit.runtime.instance import log
-from spacekit.runtime.runs.startup_checks import Caller
+from spacekit.runtime.request import Caller
 
 RequestContext = ServerRequestContext[Any, Any]
 
@@ -44,7 +50,7 @@ def server_for(
     caller_of: Callable[[RequestContext], Caller],
     *,
     remote: bool = False,
-    fit: Fit = AS_USUAL,
+    client: ClientOptions = DEFAULT_OPTIONS,
     **handlers: Any,
 ) -> Server[Any]:
     """`caller_of` is asked on each request, in a worker thread.
@@ -56,7 +62,7 @@ def server_for(
 
     async def list_tools(ctx: RequestContext, _: object) -> types.ListToolsResult:
         try:
-            tools = await run_sync(lambda: mcp_tools.offered(space, caller_of(ctx), fit))
+            tools = await run_sync(lambda: mcp_tools.offered(space, caller_of(ctx), client))
         except SpacekitError as error:
             raise MCPError(types.INTERNAL_ERROR, str(_reported(error, remote))) from None
         return types.ListToolsResult(tools=[_described(tool) for tool in tools])
@@ -66,23 +72,26 @@ def server_for(
     ) -> types.CallToolResult:
         try:
             result = await run_sync(
-                lambda: mcp_tools.call(space, caller_of(ctx), params.name, params.arguments, fit),
+                lambda: mcp_tools.call(
+                    space, caller_of(ctx), params.name, params.arguments, client
+                ),
                 limiter=in_order,
             )
         except SpacekitError as error:
-            result = Result([_reported(error, remote)])
+            result = ToolResult(_reported(error, remote))
         if remote and ctx.request:  # For the log of requests.
             ctx.request.state.run = result.fields.get("run")
+        texts = result.reply, *result.notes
         return types.CallToolResult(
-            content=[types.TextContent(type="text", text=str(reply)) for reply in result],
+            content=[types.TextContent(type="text", text=str(text)) for text in texts],
             structured_content=result.structured(),
-            is_error=result[0].refused,
+            is_error=result.reply.refused,
         )
 
     return Server(
         "spacekit",
         version=__version__,
-        instructions=INSTRUCTIONS_BESIDE_HOOKS if fit.has_hooks else INSTRUCTIONS,
+        instructions=INSTRUCTIONS_BESIDE_HOOKS if client.has_hooks else INSTRUCTIONS,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
         # No argument is mirrored in a header, so a call need not list the tools to check that.
@@ -140,13 +149,13 @@ class _LimitedLines(io.TextIOWrapper):
         return ""
 
 
-def serve(space: Space, caller: Caller, fit: Fit = AS_USUAL) -> None:
+def serve(space: Space, caller: Caller, client: ClientOptions = DEFAULT_OPTIONS) -> None:
     """Serve until the input ends. What would fail each call fails now, where a person sees it."""
     space.startup.check(caller)
-    anyio.run(_serve, space, caller, fit)
+    anyio.run(_serve, space, caller, client)
 
 
-async def _serve(space: Space, caller: Caller, fit: Fit) -> None:
+async def _serve(space: Space, caller: Caller, client: ClientOptions) -> None:
     bus = InMemorySubscriptionBus()
     announce: Callable[[], Awaitable[None]] = partial(bus.publish, ToolsListChanged())
 
@@ -159,13 +168,13 @@ async def _serve(space: Space, caller: Caller, fit: Fit) -> None:
         while True:
             await anyio.sleep(_POLL_SECONDS)
             with suppress(SpacekitError):  # The next call reports a broken file.
-                if (now := await run_sync(offered, space, caller, fit)) != tools:
+                if (now := await run_sync(offered, space, caller, client)) != tools:
                     tools[:] = now
                     await announce()
 
-    tools = offered(space, caller, fit)
+    tools = offered(space, caller, client)
     server = server_for(
-        space, lambda ctx: caller, fit=fit, on_subscriptions_listen=ListenHandler(bus)
+        space, lambda ctx: caller, client=client, on_subscriptions_listen=ListenHandler(bus)
     )
     server.add_notification_handler("notifications/initialized", types.NotificationParams, greeted)
     options = server.create_initialization_options(NotificationOptions(tools_changed=True))

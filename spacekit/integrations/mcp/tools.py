@@ -4,15 +4,13 @@ import json
 import re
 import unicodedata
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 from spacekit import Agent, RefusedError, Reply, Run, Space, Tool
 from spacekit.core.text import count, digest
-from spacekit.runtime.request import Delivery
-from spacekit.runtime.runs.startup_checks import Caller
+from spacekit.runtime.request import Caller, Delivery
 from spacekit.runtime.tools.arguments import checked_arguments, tool_named
 from spacekit.runtime.tools.registry import granted
 from spacekit.runtime.tools.tool import schema_of
@@ -86,23 +84,24 @@ def _text(description: str) -> dict[str, object]:
 # A tool's result, as text and as structured content, in pages that a client takes whole.
 
 
-_ROOM_FOR_THE_REST = 700
+_BYTES_BESIDE_A_PAGE = 700
 """Bytes for what stands beside a page: the way to the next, ids, and a client's own wrapping."""
 
 
-class Result(list[Reply]):
-    """The reply or one page of it, and then any notes."""
+class ToolResult(NamedTuple):
+    """A tool's result, which a client gets as text and as structured content."""
 
-    def __init__(self, texts: Iterable[Reply], fields: Mapping[str, Any] = {}) -> None:
-        super().__init__(texts)
-        self.fields = fields
+    reply: Reply
+    """The whole reply, or one page of it."""
+    notes: Sequence[str] = ()
+    fields: Mapping[str, Any] = {}
 
     def structured(self) -> dict[str, Any] | None:
         """It has all the text, since Claude Code and Codex show a model this in place of that."""
-        text, *notes = self
-        if text.refused:
+        if self.reply.refused:
             return None
-        return {"text": str(text), **({"note": " ".join(notes)} if notes else {}), **self.fields}
+        note = {"note": " ".join(self.notes)} if self.notes else {}
+        return {"text": str(self.reply), **note, **self.fields}
 
 
 def pages_of(text: str, characters: int, max_bytes: int | None) -> list[str]:
@@ -123,7 +122,7 @@ def _fitting(text: str, max_bytes: int | None) -> int:
     def size(length: int) -> int:
         return len(json.dumps(text[:length], ensure_ascii=False).encode(errors="replace"))
 
-    return bisect_right(range(1, len(text) + 1), max_bytes - _ROOM_FOR_THE_REST, key=size)
+    return bisect_right(range(1, len(text) + 1), max_bytes - _BYTES_BESIDE_A_PAGE, key=size)
 
 
 # What an MCP client can call: `read_memory` and the agent's own tools. Each call is one run.
@@ -134,8 +133,8 @@ PAGE_CHARACTERS = 20_000
 _PAGE = {"type": "integer", "description": "Which page of a long reply. By default 1."}
 
 
-class Fit(NamedTuple):
-    """How a server is fitted to its client."""
+class ClientOptions(NamedTuple):
+    """What a server is told about its client."""
 
     max_bytes: int | None = None
     """The largest result that the client takes whole."""
@@ -149,15 +148,15 @@ class Fit(NamedTuple):
         return self.installed or self.synced
 
 
-AS_USUAL = Fit()
+DEFAULT_OPTIONS = ClientOptions()
 
 
-def offered(space: Space, caller: Caller, fit: Fit = AS_USUAL) -> list[Tool]:
+def offered(space: Space, caller: Caller, client: ClientOptions = DEFAULT_OPTIONS) -> list[Tool]:
     own = [
-        _with_pages(tool) if _has_pages(tool.name, fit) else tool
+        _with_pages(tool) if _has_pages(tool.name, client) else tool
         for tool in space.tools(caller.agent)
     ]
-    return [ReadTool(space.agent(caller.agent)).definition(fit.has_hooks), *own]
+    return [ReadTool(space.agent(caller.agent)).definition(client.has_hooks), *own]
 
 
 def call(
@@ -165,37 +164,38 @@ def call(
     caller: Caller,
     name: str,
     arguments: Mapping[str, object] | None,
-    fit: Fit = AS_USUAL,
-) -> Result:
+    client: ClientOptions = DEFAULT_OPTIONS,
+) -> ToolResult:
     """A refusal is returned or raised."""
-    start = partial(space.run, caller.agent, caller.context, session=caller.session, prompt=False)
-    start = partial(start, notebook=caller.notebook, review=caller.review)
     agent = space.agent(caller.agent)
     if name in agent.tools:
-        with start() as run:
-            return _own_call(run, name, dict(arguments or {}), fit)
+        with space.run_for(caller) as run:
+            return _own_call(run, name, dict(arguments or {}), client)
     read = ReadTool(agent)
     try:
         tool = tool_named([read.definition(), *granted(agent, None)], name)
         checked = checked_arguments(tool, read.as_offered(arguments), caller.context or ())
     except RefusedError:
-        with start() as run, run.tracing_refusal(None):
+        with space.run_for(caller) as run, run.tracing_refusal(None):
             raise
     values = checked.values
-    delivery = Delivery(tuple(values.get(read.paths, ())), synced=fit.synced)
+    delivery, paths = Delivery(synced=client.synced), values.get(read.paths)
     with (
-        space.run_for_client(caller, read.inputs_in(values), delivery) as run,
+        space.run_for(caller, read.inputs_in(values), delivery, paths=paths, prompt=True) as run,
         run.tracing_refusal(None),
     ):
         number = values.get(read.page) or 1  # A strict tool mode may fill in 0.
-        result = _page_of_prompt(read, run, number, values.get(read.version), fit)
-    result.extend([Reply(checked.remark().strip())] if checked.ignored else [])
+        result = _page_of_prompt(read, run, number, values.get(read.version), client)
+    if checked.ignored:
+        return result._replace(notes=[*result.notes, checked.remark().strip()])
     return result
 
 
-def _page_of_prompt(read: ReadTool, run: Run, number: int, version: str | None, fit: Fit) -> Result:
+def _page_of_prompt(
+    read: ReadTool, run: Run, number: int, version: str | None, client: ClientOptions
+) -> ToolResult:
     """No server keeps a prompt between calls, so `version` shows that two pages belong together."""
-    pages, current = pages_of(run.prompt, PAGE_CHARACTERS, fit.max_bytes), digest(run.prompt)[:8]
+    pages, current = pages_of(run.prompt, PAGE_CHARACTERS, client.max_bytes), digest(run.prompt)[:8]
     advice = f"Call {READ} again from {read.page}=1."
     if not 1 <= number <= len(pages):
         raise RefusedError(f"Your memory has {count(len(pages), 'page')}.", advice)
@@ -205,17 +205,19 @@ def _page_of_prompt(read: ReadTool, run: Run, number: int, version: str | None, 
     return _page(pages, number, onward, {"run": run.id, "version": current})
 
 
-def _page(pages: list[str], number: int, onward: str, fields: Mapping[str, Any]) -> Result:
-    texts = [Reply(pages[number - 1])]
+def _page(pages: list[str], number: int, onward: str, fields: Mapping[str, Any]) -> ToolResult:
+    notes = []
     if len(pages) > 1:
         last = f"For the next, call {onward}." if number < len(pages) else "It is the last."
-        texts.append(Reply(f"This is page {number} of {len(pages)}. {last}"))
-    return Result(texts, {**fields, "page": number, "pages": len(pages)})
+        notes.append(f"This is page {number} of {len(pages)}. {last}")
+    return ToolResult(
+        Reply(pages[number - 1]), notes, {**fields, "page": number, "pages": len(pages)}
+    )
 
 
-def _has_pages(tool: str, fit: Fit) -> bool:
+def _has_pages(tool: str, client: ClientOptions) -> bool:
     """Any other tool may write, so it must not be called again for more of its reply."""
-    return tool == "recall" and fit.max_bytes is not None
+    return tool == "recall" and client.max_bytes is not None
 
 
 def _with_pages(tool: Tool) -> Tool:
@@ -224,9 +226,11 @@ def _with_pages(tool: Tool) -> Tool:
     )
 
 
-def _own_call(run: Run, name: str, arguments: dict[str, object], fit: Fit) -> Result:
+def _own_call(
+    run: Run, name: str, arguments: dict[str, object], client: ClientOptions
+) -> ToolResult:
     number = 1
-    if _has_pages(name, fit):
+    if _has_pages(name, client):
         with run.tracing_refusal(None):
             tool, given = (
                 _with_pages(tool_named(run.tools, name)),
@@ -234,11 +238,11 @@ def _own_call(run: Run, name: str, arguments: dict[str, object], fit: Fit) -> Re
             )
             number = checked_arguments(tool, given).values.get("page") or 1
     reply = run.call(name, arguments)
-    pages = pages_of(reply, PAGE_CHARACTERS, fit.max_bytes) if fit.max_bytes else [str(reply)]
-    if reply.refused or not _has_pages(name, fit):
+    pages = pages_of(reply, PAGE_CHARACTERS, client.max_bytes) if client.max_bytes else [str(reply)]
+    if reply.refused or not _has_pages(name, client):
         advice = " View a long file in parts, with `view_range`." if name == "files" else ""
-        notes = [Reply(f"This reply was cut for length.{advice}")] if len(pages) > 1 else []
-        return Result([Reply(pages[0], reply.refused), *notes], _what_happened(run, fit))
+        notes = [f"This reply was cut for length.{advice}"] if len(pages) > 1 else []
+        return ToolResult(Reply(pages[0], reply.refused), notes, _what_happened(run, client))
     if not 1 <= number <= len(pages):
         with run.tracing_refusal(None):
             message = f"This reply has {count(len(pages), 'page')}."
@@ -248,7 +252,7 @@ def _own_call(run: Run, name: str, arguments: dict[str, object], fit: Fit) -> Re
     )
 
 
-def _what_happened(run: Run, fit: Fit) -> dict[str, Any]:
+def _what_happened(run: Run, client: ClientOptions) -> dict[str, Any]:
     """For a program that calls a tool, so that it need not read the text."""
     fields: dict[str, Any] = {"run": run.id}
     for event in map(events.typed, run.events):
@@ -259,7 +263,7 @@ def _what_happened(run: Run, fit: Fit) -> dict[str, Any]:
                 fields |= {"outcome": "forgotten", "entry": event.entry}
             case events.MemoryHeld():
                 fields |= {"outcome": "held", "proposal": event.proposal}
-            case events.MemoryRecalled() if not fit.max_bytes:
+            case events.MemoryRecalled() if not client.max_bytes:
                 fields["hits"] = [
                     {"id": hit.id, "memory": hit.memory, "source": hit.source, "score": hit.score}
                     for hit in event.hits

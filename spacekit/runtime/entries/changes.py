@@ -144,7 +144,7 @@ def fact_from(item: object) -> Fact:
             f'An item must have "text", and may have {optional} but nothing else.',
             'Write it as {"text": "Prefers email.", "key": "contact"}.',
         )
-    return checked_fact(**{**item, "key": checked_key(item.get("key"))})
+    return checked_fact(**item)
 
 
 def check_personal_data(memory: Memory, fact: Fact) -> None:

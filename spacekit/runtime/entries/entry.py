@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
-from typing import Any, Literal, TypeVar, cast
+from typing import Any, Literal, TypeVar
 
 from msgspec import Struct
 
@@ -16,6 +16,9 @@ from spacekit.runtime.instance import Instance
 from spacekit.store import entries, overlays
 from spacekit.store.overlays import Overlay
 from spacekit.store.rows import Address, Row
+
+T = TypeVar("T")
+Outcome = Literal["added", "duplicate", "replaced", "superseded", "held"]
 
 _MARK_CHARACTERS = 60
 """What an entry's marks, id and date count against a budget, on top of its text and key."""
@@ -43,20 +46,16 @@ class Entry:
     commit: str | None
     actor: str | None
     """The person who wrote this version, if no agent did, or who approved it."""
-    pinned: bool = False
-    metadata: dict[str, Any] = field(default_factory=dict)
-    stated: datetime = cast(datetime, None)  # noqa: RUF009
+    pinned: bool
+    metadata: dict[str, Any]
+    stated: datetime
     """When the fact was stated, by default `time`. It is the entry's date in prompts."""
-    approval: str | None = None
+    approval: str | None
     """The id of the action in which `actor` approved what `agent` had proposed in `run`."""
-    retention_days: int | None = None
+    retention_days: int | None
     """Its own, which a repeat or a correction keeps. The memory's may end it sooner."""
     held: bool = False
     """True if nothing has changed yet: `id` then names the proposal that waits for a person."""
-
-    def __post_init__(self) -> None:
-        if self.stated is None:
-            object.__setattr__(self, "stated", self.time)
 
     @property
     def credit(self) -> str:
@@ -155,12 +154,6 @@ def entry_of(row: Row, address: Address) -> Entry:
     )
 
 
-# What a `remember` returns.
-
-
-Outcome = Literal["added", "duplicate", "replaced", "superseded", "held"]
-
-
 @dataclass(frozen=True)
 class Remembered:
     """The result of a `remember`. The entry, or the proposal if it is `held`, is durable."""
@@ -175,15 +168,10 @@ class Remembered:
         return {"outcome": self.outcome, "entry": self.entry.as_dict(), "warnings": self.warnings}
 
 
-# From the start of an entry's id, as a prompt shows it, to the whole id.
-
-
-T = TypeVar("T")
-
-
 def whole_id(instance: Instance, id: T, within: Collection[Address] | None = None) -> T | str:
-    """Among the entries of these overlays, or else of the instance. Any other value stays as it is.
+    """From the start of an id, as a prompt shows it, to the whole id. Any other value stays.
 
+    It looks among the entries of these overlays, or else of the instance.
     Entries that are only in history count too, so that a start never passes on to another entry.
     """
     if not (isinstance(id, str) and len(id) == SHORT_ID and is_id(id)):

@@ -5,13 +5,13 @@ import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from datetime import date
 from typing import Any, TypeGuard
 
 from spacekit.core import limits
 from spacekit.core.errors import RefusedError
+from spacekit.core.key_values import exact_pair
 from spacekit.core.text import canonical_json
-from spacekit.core.times import checked_time, written_time
+from spacekit.core.times import Period
 from spacekit.runtime.input_checks import check_text
 from spacekit.store.entries import EntryFilter, stored_pair
 
@@ -44,19 +44,16 @@ def as_lines(metadata: Metadata) -> str:
     return "\n".join(f"{key}: {value}" for key, value in metadata.items())
 
 
-def checked_entry_filter(where: object, since: object, until: object) -> EntryFilter:
+def checked_entry_filter(where: object, period: Period) -> EntryFilter:
     """`where` maps each key to a value, or to a list of values of which any will do."""
-    times = checked_time("since", since), checked_time("until", until, end_of_day=True)
-    if times[0] is not None and times[1] is not None and times[0] > times[1]:
-        raise RefusedError("`since` is later than `until`.", "Swap them, or leave one out.")
     if where is None:
-        return EntryFilter((), *times)
+        return EntryFilter((), *period)
     if _is_object(where):
         choices = {k: v if isinstance(v, list | tuple) else [v] for k, v in where.items()}
         values = [value for some in choices.values() for value in some]
         if all(choices.values()) and len(values) <= _MOST_TO_MATCH and all(map(is_plain, values)):
             pairs = (_pairs_to_match(key, some) for key, some in choices.items())
-            return EntryFilter(tuple(pairs), *times)
+            return EntryFilter(tuple(pairs), *period)
     raise RefusedError(
         "`where` must map keys of the metadata to values, or to lists of values, and have at most "
         f"{_MOST_TO_MATCH} values.",
@@ -64,36 +61,28 @@ def checked_entry_filter(where: object, since: object, until: object) -> EntryFi
     )
 
 
-def written_filter(
-    where: Iterable[str] | None, since: str | None, until: str | None
-) -> dict[str, Any]:
-    """The arguments `where`, `since` and `until`, from a command line or a URL."""
+def written_where(items: Iterable[str] | None) -> dict[str, list[Any]] | None:
+    """The argument `where`, from a command line or a URL. Each item is KEY=VALUE or JSON."""
     wanted: dict[str, list[Any]] = {}
-    for written in where or ():
+    for written in items or ():
         for key, values in _written_choices(written).items():
             wanted.setdefault(key, []).extend(values if isinstance(values, list) else [values])
-    return {"where": wanted or None, "since": _day_or_time(since), "until": _day_or_time(until)}
+    return wanted or None
 
 
 def _written_choices(written: str) -> dict[str, Any]:
-    key, equals, text = written.partition("=")
-    is_object = written.lstrip().startswith("{")
-    with suppress(ValueError, RecursionError):
-        if is_object:
+    try:
+        if written.lstrip().startswith("{"):
             return dict(json.loads(written))
-        if key and re.fullmatch(r"true|false|null|-?[0-9.]+", text):
-            return {key: [text, json.loads(text)]}  # Nothing tells the text 2 from the number.
-    if key and equals and not is_object:
-        return {key: text}
-    raise RefusedError(
-        """Write each `where` as KEY=VALUE or as a JSON object: '{"category": "food"}'."""
-    )
-
-
-def _day_or_time(written: str | None) -> date | None:
+        key, text = exact_pair("`where`", written)
+    except (ValueError, RecursionError, RefusedError):
+        raise RefusedError(
+            """Write each `where` as KEY=VALUE or as a JSON object: '{"category": "food"}'."""
+        ) from None
     with suppress(ValueError):
-        return date.fromisoformat(written or "")
-    return written_time(written)
+        if re.fullmatch(r"true|false|null|-?[0-9.]+", text):
+            return {key: [text, json.loads(text)]}  # Nothing tells the text 2 from the number.
+    return {key: text}
 
 
 def _pairs_to_match(key: str, values: Sequence[object]) -> tuple[str, ...]:

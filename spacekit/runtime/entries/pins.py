@@ -27,7 +27,7 @@ def pinned_in(tx: Transaction, overlays: Collection[Overlay]) -> int:
     return pinned_characters(pinned_entries(tx, list(overlays)))
 
 
-def check_room_to_pin(
+def check_pin_limit(
     tx: Transaction, overlays: Collection[Overlay], new: Row, replaced: Collection[Row]
 ) -> None:
     """An import can leave an overlay past the limit, so only a write that adds is checked."""

@@ -12,7 +12,7 @@ from spacekit.runtime.entries.duplicates import same_entries, slot_of
 from spacekit.runtime.entries.entry import Outcome, metadata_in
 from spacekit.runtime.entries.expiry import Retention, lasting_as_the_longest, outlasts
 from spacekit.runtime.entries.metadata import checked_metadata
-from spacekit.runtime.entries.pins import check_room_to_pin
+from spacekit.runtime.entries.pins import check_pin_limit
 from spacekit.runtime.request import Request
 from spacekit.store import entries
 from spacekit.store.ledger import Ledger
@@ -149,8 +149,8 @@ class Planner:
                 )
         row = self.new_row(fact, replaced, repeated)
         if not replaced:
-            self._check_room()
-        check_room_to_pin(self._ledger.tx, self._overlays.values(), row, replaced + repeated)
+            self._check_max_entries()
+        check_pin_limit(self._ledger.tx, self._overlays.values(), row, replaced + repeated)
         return WritePlan(fact, row, replaced, repeated, warnings, key_given_up)
 
     def to_remove(self, removal: Removal) -> Row:
@@ -321,7 +321,7 @@ class Planner:
             )
         return row
 
-    def _check_room(self) -> None:
+    def _check_max_entries(self) -> None:
         memory = self._binding.memory
         if sum(overlay.live for overlay in self._overlays.values()) >= memory.max_entries:
             raise RefusedError(

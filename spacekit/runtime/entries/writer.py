@@ -223,7 +223,7 @@ class Writer:
 
     def _hold(self, change: Change, row: Row, targets: list[Row]) -> Entry:
 
-        queue = Queue(self._ledger, self._recorder, self._overlays.values())
+        queue = ProposalQueue(self._ledger, self._recorder, self._overlays.values())
         return replace(self._entry(row), id=queue.add(change, row, targets), held=True)
 
     def _entry(self, row: Row) -> Entry:
@@ -283,7 +283,7 @@ def changed_target(ledger: Ledger, proposal: ProposalRow) -> str | None:
     return None
 
 
-class Queue:
+class ProposalQueue:
     """The proposals of one overlay, which the ledger holds under each of its names."""
 
     def __init__(self, ledger: Ledger, recorder: Recorder, overlays: Collection[Overlay]) -> None:
@@ -298,7 +298,7 @@ class Queue:
         if same and same.text == new.text and not changed_target(ledger, same):
             new = new._replace(id=same.id, entry=same.entry)
         else:
-            self._check_room(overlay.address.memory)
+            self._check_queue_limit(overlay.address.memory)
         this_run_has_proposed_it = same and (same.id, same.run) == (new.id, new.run)
         if not this_run_has_proposed_it:
             proposals.add(ledger.tx, new, overlay.address.scope)
@@ -316,7 +316,7 @@ class Queue:
         self._recorder.add(event)
         return new.id
 
-    def _check_room(self, memory: str) -> None:
+    def _check_queue_limit(self, memory: str) -> None:
         waiting = proposals.count_waiting(self._ledger.tx, list(self._overlays), self._ledger.now)
         if waiting >= limits.WAITING_PROPOSALS:
             raise RefusedError(

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from spacekit.core import limits
 from spacekit.core.errors import RefusedError
-from spacekit.core.times import SECOND, checked_time, last_moment
+from spacekit.core.times import SECOND, checked_time, last_moment, parsed_time
 from spacekit.runtime.input_checks import checked_items, item_of_batch
 from spacekit.search.passages import split_text
 
@@ -118,15 +118,16 @@ def _text_of(content: object) -> str:
 
 
 def _time(message: object) -> date | None:
-    holders = (message, *(_field(message, name) for name in _DETAILS))
-    given = (_field(holder, name) for holder in holders for name in _TIME_FIELDS)
+    places = (message, *(_field(message, name) for name in _DETAILS))
+    given = (_field(place, name) for place in places for name in _TIME_FIELDS)
     if not (time := next(filter(None, given), _field(message, "date"))) or isinstance(time, date):
         return time or None
     with suppress(ValueError, OverflowError, OSError):
         if re.fullmatch(r"[0-9]{9,13}(\.[0-9]+)?", text := str(time).strip().upper()):
             number = float(text)
             return datetime.fromtimestamp(number if number < _LAST_SECOND else number / 1000, UTC)
-        return date.fromisoformat(text) if len(text) <= 10 else datetime.fromisoformat(text)
+        if written := parsed_time(text):
+            return written
     raise RefusedError(
         "Its date cannot be read.",
         "Write it as 2031-04-05T14:30Z or as seconds since 1970, or leave it out.",
@@ -160,15 +161,15 @@ def pieces_of(messages: object, redact: Callable[[str], str]) -> list[list[Said]
     def cleaned(text: str) -> str:
         return redact(text.encode(errors="replace").decode()).strip()
 
-    pieces, room, most = list[list[Said]](), 0, limits.MODEL_PIECE_CHARACTERS
+    pieces, characters_left, most = list[list[Said]](), 0, limits.MODEL_PIECE_CHARACTERS
     for number, (role, text, name, time) in list(_spoken(messages)):
         name = cleaned(name)[: limits.NAME_CHARACTERS] if name else None
         for part in split_text(whole, most) if (whole := cleaned(text)) else ():
-            if len(part) > room:
+            if len(part) > characters_left:
                 pieces.append([])
-                room = most
+                characters_left = most
             pieces[-1].append(Said(number, role, part, name, time))
-            room -= len(part) + len(name or "") + _MARK_CHARACTERS * (2 if time else 1)
+            characters_left -= len(part) + len(name or "") + _MARK_CHARACTERS * (2 if time else 1)
     return pieces
 
 
@@ -177,12 +178,12 @@ def _spoken(messages: object) -> Iterator[tuple[int, Spoken]]:
         messages = [{"role": "user", "content": messages}]
     if isinstance(messages, bytes | Mapping) or not isinstance(messages, Iterable):
         raise RefusedError("learn takes a list of messages.", "Put a single one in a list.")
-    room = limits.CONVERSATION_CHARACTERS
+    characters_left = limits.CONVERSATION_CHARACTERS
     for number, message in enumerate(checked_items("messages", messages, limits.MESSAGES), 1):
         with item_of_batch(number, "Nothing was learned", "message"):
             its_words = list(spoken_in(message))
-        room -= sum(len(one.text) + len(one.name or "") for one in its_words)
-        if room < 0:
+        characters_left -= sum(len(one.text) + len(one.name or "") for one in its_words)
+        if characters_left < 0:
             raise RefusedError(
                 f"The words are past the limit of {limits.CONVERSATION_CHARACTERS:,} characters.",
                 "Hand them over in several calls.",

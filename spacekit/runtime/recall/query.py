@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from spacekit.core import limits
 from spacekit.core.errors import RefusedError
-from spacekit.core.times import GivenTime
+from spacekit.core.times import GivenTime, checked_period
 from spacekit.definitions.agent import MODES, Agent, Mode, Read
 from spacekit.definitions.findings import FileError
 from spacekit.definitions.names import MEMORY
@@ -48,7 +48,8 @@ def recall(modes: Modes, agent: Agent, bindings: Bindings, asked: Recall) -> lis
     if not isinstance(asked.rerank, bool | None):
         message = "`rerank` must be True, False or None."
         raise RefusedError(message, "To choose the model, pass `Space.open(reranker=...)`.")
-    wanted, targets = checked_entry_filter(asked.where, asked.since, asked.until), []
+    period = checked_period(modes.instance.now(), asked.since, asked.until)
+    wanted, targets = checked_entry_filter(asked.where, period), []
     only = None if wanted == NO_FILTER else Only(wanted)
     reads, is_search = _reads(agent, bindings, memory), bool(query and query.strip())
     if is_search and is_filler(query or ""):

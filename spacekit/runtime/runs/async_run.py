@@ -1,38 +1,32 @@
-"""A run for asyncio: each call that may block is the one implementation, in a worker thread."""
+"""A run for asyncio: each call that may block is the one implementation, in a worker thread.
+
+The threads are spacekit's own. A call can wait a minute for the store, and in the loop's default
+executor a few dozen of those would leave no thread for the application, not even for DNS lookups.
+"""
 
 import asyncio
 import contextvars
 import os
 import threading
 import weakref
-from collections.abc import Callable, Coroutine, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Generator, Iterable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import closing, suppress
-from functools import cache, partial
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from functools import cache, partial, wraps
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from spacekit.core import limits
 from spacekit.core.errors import SpacekitError
-from spacekit.core.times import GivenTime
-from spacekit.definitions.agent import Agent, Mode
-from spacekit.runtime.entries.entry import Entry, Remembered
-from spacekit.runtime.entries.metadata import Metadata
-from spacekit.runtime.recall.match import RECALL_LIMIT, Hit
+from spacekit.definitions.agent import Agent
 from spacekit.runtime.runs.run import Run
 from spacekit.runtime.runs.sessions import Session
-from spacekit.runtime.tools.tool import Reply, Tool
+from spacekit.runtime.tools.tool import Tool
 from spacekit.runtime.tracing.events import Event
 
 if TYPE_CHECKING:
     from pydantic_ai.models import Model
 
     from spacekit.runtime.learning.applying import Learned
-
-
-# Threads of spacekit's own for the calls of asyncio programs.
-#
-# A call can wait a minute for the store. In the loop's default executor, a few dozen of those would
-# leave no thread for the application, not even for its DNS lookups.
 
 
 P = ParamSpec("P")
@@ -57,7 +51,7 @@ async def in_thread(job: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T
     try:
         return await asyncio.wrap_future(work)
     except asyncio.CancelledError:
-        _see_out(work)
+        _let_finish(work)
         raise
 
 
@@ -67,12 +61,12 @@ async def to_the_end(job: Callable[[], T]) -> T:
     try:
         return await asyncio.shield(asyncio.wrap_future(work))
     except asyncio.CancelledError:
-        _see_out(work)
+        _let_finish(work)
         raise
 
 
 def in_background(job: Callable[[], object]) -> None:
-    _see_out(_submit(job))
+    _let_finish(_submit(job))
 
 
 def _submit(job: Callable[[], T]) -> "Future[T]":
@@ -134,14 +128,23 @@ class _Unawaited:
 _UNAWAITED: "weakref.WeakKeyDictionary[Any, _Unawaited]" = weakref.WeakKeyDictionary()
 
 
-def _see_out(work: "Future[Any]") -> None:
+def _let_finish(work: "Future[Any]") -> None:
     if not work.done():
         loop = asyncio.get_running_loop()
         with suppress(RuntimeError):  # The loop's executor has shut down already.
             _UNAWAITED.setdefault(loop, _Unawaited()).add(work, loop)
 
 
-# A run for asyncio: each call that may block is the one implementation, in a worker thread.
+def _awaitable(
+    method: Callable[Concatenate[Run, P], T],
+) -> "Callable[Concatenate[AsyncRun, P], Coroutine[Any, Any, T]]":
+    """The method of `AsyncRun` that calls this one of `Run` in a thread."""
+
+    @wraps(method)
+    async def call(self: "AsyncRun", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await in_thread(method, self.sync, *args, **kwargs)
+
+    return call
 
 
 class AsyncSession:
@@ -207,40 +210,13 @@ class AsyncRun:
     def session(self) -> AsyncSession | None:
         return AsyncSession(self.sync.session) if self.sync.session else None
 
-    async def remember(
-        self,
-        text: str,
-        key: str | None = None,
-        replaces: str | Sequence[str] | None = None,
-        *,
-        pin: bool | None = None,
-        metadata: Metadata | None = None,
-        stated: GivenTime | None = None,
-        retention_days: int | None = None,
-    ) -> Remembered:
-        remember = partial(self.sync.remember, text, key, replaces, pin=pin, metadata=metadata)
-        return await in_thread(remember, stated=stated, retention_days=retention_days)
-
-    async def remember_many(self, items: Iterable[str | Mapping[str, object]]) -> list[Remembered]:
-        return await in_thread(self.sync.remember_many, items)
-
-    async def recall(
-        self,
-        query: str | None = None,
-        limit: int = RECALL_LIMIT,
-        mode: Mode | None = None,
-        **options: Any,
-    ) -> list[Hit]:
-        return await in_thread(self.sync.recall, query, limit, mode, **options)
-
-    async def get(self, key: str) -> Entry | None:
-        return await in_thread(self.sync.get, key)
-
-    async def similar(self, text: str) -> list[Hit]:
-        return await in_thread(self.sync.similar, text)
-
-    async def forget(self, id: str | None = None, key: str | None = None) -> Entry:
-        return await in_thread(self.sync.forget, id, key)
+    remember = _awaitable(Run.remember)
+    remember_many = _awaitable(Run.remember_many)
+    recall = _awaitable(Run.recall)
+    get = _awaitable(Run.get)
+    similar = _awaitable(Run.similar)
+    forget = _awaitable(Run.forget)
+    call = _awaitable(Run.call)
 
     async def learn(
         self,
@@ -254,9 +230,6 @@ class AsyncRun:
         with closing(OnThisLoop()) as loop:
             learn = self.sync.learn_through
             return await in_thread(learn, loop.run, messages, model, base_url, timeout)
-
-    async def call(self, name: str, arguments: Mapping[str, object] | str | None = None) -> Reply:
-        return await in_thread(self.sync.call, name, arguments)
 
     async def close(self, error: BaseException | None = None) -> None:
         await self.__aexit__(None, error, None)

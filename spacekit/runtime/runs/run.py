@@ -96,7 +96,7 @@ class Run:
                 checked = checked_arguments(tool, arguments, self._request.scope_context)
             calls = RunCalls(
                 self._remember_for_model,
-                partial(self.forget, _by_model=True),
+                self._forget_for_model,
                 self._search,
                 self._similar_to,
                 self._file_command,
@@ -115,7 +115,6 @@ class Run:
         metadata: Metadata | None = None,
         stated: GivenTime | None = None,
         retention_days: int | None = None,
-        _by_model: bool = False,
     ) -> Remembered:
         """Keep one fact in the write set. It replaces the entry with this `key` or that id.
 
@@ -126,7 +125,6 @@ class Run:
         """
         with self.tracing_refusal(self.agent.write):
             fact = checked_fact(text, key, replaces, pin, metadata, stated, retention_days)
-            fact = fact._replace(by_model=True) if _by_model else fact
             return self._write_set.apply([fact]).remembered[0]
 
     def correct(self, entry: EntryVersion, text: str | None, pin: bool | None) -> Remembered:
@@ -190,16 +188,13 @@ class Run:
         with self.tracing_refusal(None):
             return [match.hit() for match in self._own_entries.similar(text)]
 
-    def forget(
-        self, id: str | None = None, key: str | None = None, *, _by_model: bool = False
-    ) -> Entry:
+    def forget(self, id: str | None = None, key: str | None = None) -> Entry:
         """Move one of the agent's own entries in its write set to history.
 
         Under review, the result is `held`, and its `id` names the proposal.
         """
         with self.tracing_refusal(self.agent.write):
-            removal = checked_removal(id, key)._replace(by_model=_by_model)
-            return self._write_set.apply([removal]).removed[0]
+            return self._write_set.apply([checked_removal(id, key)]).removed[0]
 
     def learn(
         self,
@@ -309,8 +304,15 @@ class Run:
 
     def _remember_for_model(self, **arguments: Any) -> Remembered:
         """An agent that does not read its write set is not shown what it has replaced."""
-        result = self.remember(**arguments, _by_model=True)
+        with self.tracing_refusal(self.agent.write):
+            fact = checked_fact(**arguments)._replace(by_model=True)
+            result = self._write_set.apply([fact]).remembered[0]
         return result if self.agent.reads_write_set else replace(result, replaced=())
+
+    def _forget_for_model(self, id: str | None = None, key: str | None = None) -> Entry:
+        with self.tracing_refusal(self.agent.write):
+            removal = checked_removal(id, key)._replace(by_model=True)
+            return self._write_set.apply([removal]).removed[0]
 
     def _search(self, *arguments: Any, **options: Any) -> "tuple[list[Match], str | None]":
         """Takes the fields of `Recall`. Also returns why it went by keyword, if it had to."""

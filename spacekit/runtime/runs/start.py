@@ -45,20 +45,20 @@ def traced_inputs(
     inputs: Mapping[str, str], redact: Callable[[str], str]
 ) -> tuple[dict[str, str], bool]:
     """The first 64 KB of their names and values, redacted, and whether that cut them."""
-    kept, room = dict[str, str](), limits.TRACED_INPUT_BYTES
+    kept, bytes_left = dict[str, str](), limits.TRACED_INPUT_BYTES
     for name, value in inputs.items():
-        room -= len(name.encode())
-        if room < 0:
+        bytes_left -= len(name.encode())
+        if bytes_left < 0:
             return kept, True
-        is_whole = len(value) <= room + 2 * _MARGIN
-        text = _redacted_under(name, value[: room + 2 * _MARGIN], redact)
+        is_whole = len(value) <= bytes_left + 2 * _MARGIN
+        text = _redacted_under(name, value[: bytes_left + 2 * _MARGIN], redact)
         text = text if is_whole else text[:-_MARGIN]
         data = text.encode(errors="surrogatepass")
-        if len(data) > room or not is_whole:
-            kept[name] = data[:room].decode(errors="ignore")
+        if len(data) > bytes_left or not is_whole:
+            kept[name] = data[:bytes_left].decode(errors="ignore")
             return kept, True
         kept[name] = data.decode(errors="surrogatepass")
-        room -= len(data)
+        bytes_left -= len(data)
     return kept, False
 
 

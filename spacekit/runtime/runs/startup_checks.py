@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import NamedTuple
 
 from spacekit.definitions.catalog import given_name
 from spacekit.definitions.clients import USER_KEY, Client
@@ -12,19 +11,9 @@ from spacekit.definitions.space_file import read_space_file
 from spacekit.runtime.bindings import bind_all
 from spacekit.runtime.input_checks import checked_context
 from spacekit.runtime.instance import Instance
-from spacekit.runtime.request import Request, request_for
+from spacekit.runtime.request import Caller, Request, request_for
 from spacekit.store import schema, sessions
 from spacekit.store.database import Transaction
-
-
-class Caller(NamedTuple):
-    """Whose runs these are, fixed before the first call: by a token, or by a server's options."""
-
-    agent: str
-    context: Mapping[str, object] | None = None
-    session: str | None = None
-    notebook: str | None = None
-    review: bool = False
 
 
 class StartupChecks:

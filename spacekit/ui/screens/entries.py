@@ -10,10 +10,12 @@ from starlette.responses import Response
 
 from spacekit import Entry, NotFoundError, RefusedError
 from spacekit.admin.counts import Counts
+from spacekit.admin.entries.listing import EntryQuery
 from spacekit.admin.store_admin import ExportFormat
+from spacekit.core.key_values import typed_pairs
 from spacekit.definitions.names import SESSION
 from spacekit.runtime.entries.entry import EntryVersion
-from spacekit.runtime.entries.metadata import written_filter
+from spacekit.runtime.entries.metadata import written_where
 from spacekit.runtime.tracing.timeline import in_words
 from spacekit.ui import fields
 from spacekit.ui.screens.agent import scope_keys
@@ -97,12 +99,14 @@ def search(v: Visit) -> Response:
 
 
 def _filters(v: Visit) -> dict[str, Any]:
-    written = [v.typed("where")]
-    if not written[0].startswith("{"):
-        written = [f"{key}={value}" for key, value in fields.pairs("metadata", written[0])]
-    where = written_filter(written, None, None)["where"]
-    period = fields.period(v.get("since"), v.get("until"))
-    return {"memory": v.get("memory") or None, "words": v.typed("words"), "where": where, **period}
+    """The form's fields have the names of `EntryQuery`. Most are passed on as they were typed."""
+    typed = {name: v.typed(name) for name in EntryQuery.__annotations__ if name != "context"}
+    where = [typed["where"]]
+    if not where[0].startswith("{"):
+        where = [f"{key}={value}" for key, value in typed_pairs("metadata filter", where[0])]
+    as_typed = {name: text for name, text in typed.items() if text}
+    period = fields.period(typed["since"], typed["until"])
+    return {**as_typed, **period, "where": written_where(where)}
 
 
 def entry(v: Visit) -> Response:

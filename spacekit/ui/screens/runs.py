@@ -62,13 +62,13 @@ def audit(v: Visit) -> Response:
 
     found = attempt(matches)
     actions = found.value.items if found.value else []
-    first = {run.id: traces.quoted(run.id, limit=_EVENTS_IN_A_ROW) for run in actions}
+    first = {run.id: traces.events_with_texts(run.id, limit=_EVENTS_IN_A_ROW) for run in actions}
     return v.render("audit", status_of(found.error), found=found, first=first)
 
 
 def run(v: Visit) -> Response:
     id, traces = v.subject, v.space.traces
-    page = v.paged(partial(traces.quoted, id))
+    page = v.paged(partial(traces.events_with_texts, id))
     used = next((first.get("notebook") for first in traces.events(id, limit=1)), None)
     notebook = attempt(partial(v.space.notebooks.get, used)).value if used else None
     summary, undo = traces.summary(id), partial(v.space.store.undo, id, dry_run=True)

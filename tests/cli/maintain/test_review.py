@@ -67,7 +67,7 @@ def test_trace_finds_runs_with_problems(space):
         raise KeyError
     for status, run in ("open", space.run("a")), ("failed", failed), ("refused", refused):
         found = json_lines(cli("trace", "--list", "--status", status, "--json").stdout)
-        assert [one["run"] for one in found] == [run.id]
+        assert [one["id"] for one in found] == [run.id]
 
 
 def test_trace_says_which_version_each_run_had(space):

@@ -11,8 +11,8 @@ from mcp import Client, StdioServerParameters
 from spacekit import RefusedError
 from spacekit.core.text import one_line
 from spacekit.definitions.clients import CLIENTS
-from spacekit.integrations.mcp.tools import Fit, call, offered
-from spacekit.runtime.runs.startup_checks import Caller
+from spacekit.integrations.mcp.tools import ClientOptions, call, offered
+from spacekit.runtime.request import Caller
 from tests.support import BIN, cli, notes_space, prompt_of, shown, with_options, write_files
 
 CALLER = Caller("a")
@@ -38,18 +38,20 @@ def test_every_page_is_within_the_limit_and_none_is_lost(open_space, sentence):
     with space.run("a") as run:
         run.remember_many([*map(sentence.format, range(1000)), longest])
     for size in {2000, *(client.reply_bytes for client in CLIENTS.values())}:
-        assert all_pages(space, "read_memory", Fit(size)) == prompt_of(space)
-        assert shown(all_pages(space, "recall", Fit(size), query="zebra")) == [one_line(longest)]
-        assert len(shown(all_pages(space, "recall", Fit(size), limit=50, offset=1))) == 50
+        assert all_pages(space, "read_memory", ClientOptions(size)) == prompt_of(space)
+        assert shown(all_pages(space, "recall", ClientOptions(size), query="zebra")) == [
+            one_line(longest)
+        ]
+        assert len(shown(all_pages(space, "recall", ClientOptions(size), limit=50, offset=1))) == 50
     with pytest.raises(RefusedError, match="page=1"):
-        call(space, CALLER, "recall", {"page": 99}, Fit(8000))
+        call(space, CALLER, "recall", {"page": 99}, ClientOptions(8000))
 
 
 def test_a_reply_that_cannot_be_paged_is_cut_and_says_so(open_space):
     agent = "---\nmemory: {read: notes, tools: [files]}\n---\n"
     space = open_space(notes_space("", agent) | {"memory/notes.memory.md": "A line.\n" * 1000})
     arguments = {"command": "view", "path": "/memories/seeds/notes.md"}
-    text, note = call(space, CALLER, "files", arguments, Fit(2000))
+    text, note = call(space, CALLER, "files", arguments, ClientOptions(2000))
     assert len(text + note) < 2000 and "view_range" in note
 
 
@@ -70,7 +72,7 @@ def test_read_memory_takes_paths_and_can_leave_out_what_is_synced(open_space):
     agent = "---\nmemory: {read: [notes, {name: go, paths: '*.go'}]}\n---\nHelp.\n"
     space = open_space(notes_space("", agent) | {"memory/go.memory.md": "Wrap errors.\n"})
     for paths in (["a.go"], "a.go", '["a.go"]'):
-        [text] = call(space, CALLER, "read_memory", {"paths": paths}, Fit(synced=True))
+        [text] = call(space, CALLER, "read_memory", {"paths": paths}, ClientOptions(synced=True))
         assert "Wrap errors." in text and "Seed." not in text and "Help." not in text
     assert "Wrap errors." not in call(space, CALLER, "read_memory", {})[0]
 

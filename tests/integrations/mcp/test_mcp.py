@@ -15,7 +15,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from spacekit import Space, SpacekitError
 from spacekit.integrations.mcp import tools as mcp_tools
-from spacekit.runtime.runs.startup_checks import Caller
+from spacekit.runtime.request import Caller
 from tests.support import (
     BIN,
     GITHUB_TOKEN,

@@ -50,7 +50,7 @@ def test_traces_filter_and_find_who_saw_an_entry(open_space, clock):
     assert found(entry=entry.id) == found(context=SEVEN) == [saw.id, entry.run]
     assert found(session="s") == [saw.id]
     assert found(since=datetime.fromtimestamp(clock(), UTC), agent="a") == [other.id, saw.id]
-    assert found(until=datetime.fromtimestamp(clock(), UTC)) == [entry.run]
+    assert found(until=datetime.fromtimestamp(clock() - 1, UTC)) == [entry.run]
 
 
 def test_replay_survives_changes_and_upgrades(open_space, monkeypatch):
