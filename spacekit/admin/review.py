@@ -1,4 +1,7 @@
-"""List proposals and decide on them: `space.review`."""
+"""List proposals and decide on them: `space.review`.
+
+A decision locks the proposal's overlay, so each proposal gets only one.
+"""
 
 import json
 from dataclasses import dataclass
@@ -6,10 +9,11 @@ from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
 from spacekit.admin.entries import listing
+from spacekit.core.as_json import AsJson
 from spacekit.core.errors import NotFoundError, RefusedError, SpacekitError, StoreError
 from spacekit.core.ids import is_id
 from spacekit.core.personal_data import BY_DEFAULT
-from spacekit.core.times import iso, jsonable, to_datetime
+from spacekit.core.times import iso, to_datetime
 from spacekit.definitions.names import SESSION
 from spacekit.runtime.bindings import Binding, Renames, bind, bind_notebook, require_stated_scope
 from spacekit.runtime.entries.changes import Removal, checked_fact, checked_text
@@ -32,11 +36,11 @@ from spacekit.store.ledger import Ledger
 from spacekit.store.proposals import ProposalRow
 from spacekit.store.rows import Address
 
-# A proposal as a reviewer sees it, and the result of a decision.
+_MOST_SIMILAR = 3
 
 
 @dataclass(frozen=True)
-class Proposal:
+class Proposal(AsJson):
     """A write that waits for a person's decision."""
 
     id: str
@@ -68,16 +72,9 @@ class Proposal:
     conflict: str | None
     """What has changed in its target or in the Space's files, so that it cannot be approved."""
 
-    def as_dict(self) -> dict[str, Any]:
-        lists = {
-            "replaces": [entry.as_dict() for entry in self.replaces],
-            "similar": [hit.as_dict() for hit in self.similar],
-        }
-        return jsonable(vars(self)) | lists
-
 
 @dataclass(frozen=True)
-class Decision:
+class Decision(AsJson):
     proposal: str
     outcome: str
     """`added`, `duplicate`, `replaced` or `forgotten` for an approval, and else `rejected`."""
@@ -87,20 +84,14 @@ class Decision:
     """What an approval wrote or removed."""
     warnings: tuple[str, ...] = ()
 
-    def as_dict(self) -> dict[str, Any]:
-        return vars(self) | {"entry": self.entry.as_dict() if self.entry else None}
 
-
-# Find a waiting proposal, and what it would be written with and onto today.
-
-
-class Waiting(NamedTuple):
+class _Waiting(NamedTuple):
     rows: list[ProposalRow]
     """One for each run that made the proposal. The first is the one that an approval writes."""
     address: Address
 
 
-def waiting(tx: Transaction, instance: Instance, id: str, now: int | None = None) -> Waiting:
+def waiting(tx: Transaction, instance: Instance, id: str, now: int | None = None) -> _Waiting:
     """Raises unless the proposal waits, and then says what became of it."""
     rows = proposals.with_ids(tx, [id]) if is_id(id) else []
     overlay = overlays.by_id(tx, rows[0].overlay) if rows else None
@@ -111,7 +102,7 @@ def waiting(tx: Transaction, instance: Instance, id: str, now: int | None = None
         )
     now = instance.now() if now is None else now
     if still := [row for row in rows if row.waits(now)]:
-        return Waiting(still, overlay.address)
+        return _Waiting(still, overlay.address)
     last = max(rows, key=lambda row: (row.decision != "withdrawn", row.decided or 0))
     if not last.decision:
         raise RefusedError(f"Proposal {id} has expired.", "The agent can propose it again.")
@@ -122,7 +113,7 @@ def waiting(tx: Transaction, instance: Instance, id: str, now: int | None = None
     )
 
 
-def writer_of(instance: Instance, renames: Renames, found: Waiting) -> tuple[Request, Binding]:
+def _writer_of(instance: Instance, renames: Renames, found: _Waiting) -> tuple[Request, Binding]:
     """The proposing run's request and write set, by the Space's files as they are now."""
     row, address = found.rows[0], found.address
     agent, memory = renames.agent(row.agent), renames.memory(address.memory)
@@ -148,7 +139,7 @@ def writer_of(instance: Instance, renames: Renames, found: Waiting) -> tuple[Req
     return request, binding
 
 
-def require_no_conflict(ledger: Ledger, row: ProposalRow, binding: Binding) -> None:
+def _require_no_conflict(ledger: Ledger, row: ProposalRow, binding: Binding) -> None:
     advice = "Reject the proposal. If its text is right, put it in with `spacekit store edit`."
     if id := changed_target(ledger, row):
         message = f"There is a conflict: entry {id} has been changed or removed since the proposal."
@@ -170,34 +161,11 @@ def require_no_conflict(ledger: Ledger, row: ProposalRow, binding: Binding) -> N
             raise RefusedError(message, advice)
 
 
-# Approve or reject one proposal. Its overlay is locked, so it gets only one decision.
-
-
 def decided(act: Action, row: ProposalRow, decision: str | None) -> ProposalRow:
     """The row as this action leaves it. With no `decision`, it waits again."""
     return row._replace(
         decision=decision, decided=act.ledger.now, decided_in=act.id, decided_by=act.actor
     )
-
-
-def approve(instance: Instance, id: str, text: str | None, actor: str | None) -> Decision:
-    text = None if text is None else checked_text(text)
-    with instance.database.read() as tx:
-        seen = waiting(tx, instance, id)
-    request, binding = writer_of(instance, Renames(instance.catalog), seen)
-    with action(instance, actor) as act:
-        writer = Writer(act.ledger, act.recorder, request, binding)
-        rows = waiting(act.tx, instance, id).rows  # Again, now that no one else can decide.
-        if (row := rows[0]).run != seen.rows[0].run:
-            message = f"Run {seen.rows[0].run} no longer proposes this, but another run does."
-            raise RefusedError(message, "Look at it again in `spacekit review list`.")
-        require_no_conflict(act.ledger, row, binding)
-        entry, outcome, warnings = _make_change(act, writer, row, text)
-        approved = (decided(act, one, "approved")._replace(entry=entry.id) for one in rows)
-        proposals.save_decisions(act.tx, approved)
-        corrected = text not in (None, row.text)
-        act.recorder.add(ReviewApproved(seen.address.memory, id, row.run, entry.id, corrected))
-    return Decision(id, outcome, act.id, entry, warnings)
 
 
 def _make_change(
@@ -240,27 +208,6 @@ def _write(act: Action, writer: Writer, proposal: ProposalRow, text: str) -> Rem
     return writer.carry_out(plan._replace(row=row))
 
 
-def reject(instance: Instance, id: str, reason: str | None, actor: str | None) -> Decision:
-    with instance.database.read() as tx:
-        seen = waiting(tx, instance, id)
-    memory = Renames(instance.catalog).memory(seen.address.memory)
-    remark = checked_reason(reason, memory.refused_kinds if memory else BY_DEFAULT) or None
-    with action(instance, actor) as act:
-        act.ledger.hold([seen.address])
-        rows = waiting(act.tx, instance, id).rows  # Again, now that no one else can decide.
-        # The reason may be about the caller that the reviewer was shown, so no other row gets it.
-        rows[0] = rows[0]._replace(remark=remark)
-        proposals.save_decisions(act.tx, (decided(act, row, "rejected") for row in rows))
-        act.recorder.add(ReviewRejected(seen.address.memory, id, rows[0].run, remark))
-    return Decision(id, "rejected", act.id)
-
-
-# List proposals and decide on them: `space.review`.
-
-
-_MOST_SIMILAR = 3
-
-
 class Review:
     """Each decision is traced with its `actor`, and `space.store.undo` takes it back."""
 
@@ -300,23 +247,52 @@ class Review:
 
         It must pass the memory's rules as they are now, and find its targets as it left them.
         """
-        return approve(self._instance, id, text, actor)
+        instance = self._instance
+        text = None if text is None else checked_text(text)
+        with instance.database.read() as tx:
+            seen = waiting(tx, instance, id)
+        request, binding = _writer_of(instance, Renames(instance.catalog), seen)
+        with action(instance, actor) as act:
+            writer = Writer(act.ledger, act.recorder, request, binding)
+            rows = waiting(act.tx, instance, id).rows  # Again, now that it is locked.
+            if (row := rows[0]).run != seen.rows[0].run:
+                message = f"Run {seen.rows[0].run} no longer proposes this, but another run does."
+                raise RefusedError(message, "Look at it again in `spacekit review list`.")
+            _require_no_conflict(act.ledger, row, binding)
+            entry, outcome, warnings = _make_change(act, writer, row, text)
+            approved = (decided(act, one, "approved")._replace(entry=entry.id) for one in rows)
+            proposals.save_decisions(act.tx, approved)
+            corrected = text not in (None, row.text)
+            act.recorder.add(ReviewApproved(seen.address.memory, id, row.run, entry.id, corrected))
+        return Decision(id, outcome, act.id, entry, warnings)
 
     def reject(self, id: str, reason: str | None = None, *, actor: str | None = None) -> Decision:
         """Take the proposal out of the queue. Nothing else changes."""
-        return reject(self._instance, id, reason, actor)
+        instance = self._instance
+        with instance.database.read() as tx:
+            seen = waiting(tx, instance, id)
+        memory = Renames(instance.catalog).memory(seen.address.memory)
+        remark = checked_reason(reason, memory.refused_kinds if memory else BY_DEFAULT) or None
+        with action(instance, actor) as act:
+            act.ledger.hold([seen.address])
+            rows = waiting(act.tx, instance, id).rows  # Again, now that it is locked.
+            # The reason may be about the caller whom the reviewer saw, so no other row gets it.
+            rows[0] = rows[0]._replace(remark=remark)
+            proposals.save_decisions(act.tx, (decided(act, row, "rejected") for row in rows))
+            act.recorder.add(ReviewRejected(seen.address.memory, id, rows[0].run, remark))
+        return Decision(id, "rejected", act.id)
 
     def _similar_and_conflict(
-        self, modes: Modes, renames: Renames, found: Waiting
+        self, modes: Modes, renames: Renames, found: _Waiting
     ) -> tuple[list[Hit], str | None]:
         instance, row, hits = self._instance, found.rows[0], list[Hit]()
         try:
-            request, binding = writer_of(instance, renames, found)
+            request, binding = _writer_of(instance, renames, found)
             matches = similar(modes, request.agent, binding, row.text) if row.text else []
             targets = dict(row.versions)
             hits = [match.hit() for match in matches if match.id not in targets][:_MOST_SIMILAR]
             with instance.database.read() as tx:
-                require_no_conflict(Ledger(tx, instance.now()), row, binding)
+                _require_no_conflict(Ledger(tx, instance.now()), row, binding)
         except StoreError:
             raise
         except SpacekitError as error:
@@ -324,13 +300,13 @@ class Review:
         return hits, None
 
 
-def _targets(tx: Transaction, found: Waiting, now: int) -> list[Entry]:
+def _targets(tx: Transaction, found: _Waiting, now: int) -> list[Entry]:
     kept = entries.versions(tx, wanted := found.rows[0].versions, now)
     return [entry_of(kept[version], found.address) for version in wanted if version in kept]
 
 
 def _proposal(
-    found: Waiting, targets: list[Entry], hits: list[Hit], conflict: str | None
+    found: _Waiting, targets: list[Entry], hits: list[Hit], conflict: str | None
 ) -> Proposal:
     row, address = found.rows[0], found.address
     context, ends = json.loads(row.context), [one.expires for one in found.rows]

@@ -110,9 +110,9 @@ class StoreAdmin:
 
     def stats(self, *, since: GivenTime | None = None) -> "Stats":
         """Figures for each memory. Those from traces count from `since`, or else in all of them."""
-        from spacekit.admin.reports.stats import Counting
+        from spacekit.admin.reports.stats import StatsCounter
 
-        return Counting(self._instance).run(since)
+        return StatsCounter(self._instance).run(since)
 
     def figures(self) -> "Figures":
         """Internal: what the page shows beside `stats`."""

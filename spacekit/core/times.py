@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from spacekit.core.errors import RefusedError
 
@@ -98,8 +98,3 @@ def written_age(written: str) -> timedelta:
 
 def iso(moment: datetime) -> str:
     return moment.isoformat(timespec="microseconds").replace("+00:00", "Z")
-
-
-def jsonable(fields: dict[str, Any]) -> dict[str, Any]:
-    """`fields`, with each `datetime` as ISO 8601 text."""
-    return {name: iso(v) if isinstance(v, datetime) else v for name, v in fields.items()}

@@ -17,6 +17,8 @@ from spacekit.runtime.entries.escaping import escape_marks
 from spacekit.runtime.request import Caller, Cap, Delivery, HookMoment
 
 _LONGEST_REASON = 1_500
+_AFTER_A_SUMMARY = b'"Got it. Thanks for the additional context!"'
+"""It records this as the model's reply to the summary."""
 
 
 class HookEvent(NamedTuple):
@@ -102,7 +104,7 @@ def _has_lost_its_start(space: Space, agent: str, event: HookEvent) -> bool:
     if event.client.name != "gemini" or not event.session:
         return False
 
-    since = last_compression(event.transcript)
+    since = _last_compression(event.transcript)
     return bool(since and not space.traces.runs(agent=agent, session=event.session, since=since))
 
 
@@ -135,16 +137,12 @@ _SIZES: dict[str, Callable[[str], int]] = {
 }
 
 
-# When Gemini CLI last compressed a session's history, and so lost what a hook had given it.
-#
-# No event tells that. `PreCompress` comes before every request, whether or not it then compresses.
+def _last_compression(transcript: str) -> datetime | None:
+    """When Gemini CLI last compressed a session's history, and so lost what a hook had given it.
 
-
-_AFTER_A_SUMMARY = b'"Got it. Thanks for the additional context!"'
-"""It records this as the model's reply to the summary."""
-
-
-def last_compression(transcript: str) -> datetime | None:
+    No event tells that. `PreCompress` comes before every request, whether or not it then
+    compresses.
+    """
     with (
         suppress(OSError, ValueError, KeyError, TypeError),
         open(transcript, "rb") as file,

@@ -12,9 +12,9 @@ from spacekit.store.ledger import Ledger
 
 log = logging.getLogger("spacekit")
 
-_SHARE_SECONDS = 0.005
-"""A share takes no new step after this long."""
-_WRITES_BETWEEN_SHARES = 4
+_PRUNING_SECONDS = 0.005
+"""Pruning after a write starts no new step once it has taken this long."""
+_WRITES_BETWEEN_PRUNINGS = 4
 """While there is a backlog. So most writes, of any process, do not wait at all."""
 _QUIET = 10 * 60 * SECOND
 """How long a process goes without looking, unless it knows that something is due sooner."""
@@ -39,20 +39,20 @@ class AutoPruner:
             if self._writes_to_skip:
                 self._writes_to_skip -= 1
             else:
-                self._do_a_share(database, now)
+                self._prune_if_due(database, now)
         except SpacekitError as error:
             log.warning("What is due was not pruned, and stays hidden. %s", error)
             self._quiet = range(now, now + _QUIET)
         finally:
             self._lock.release()
 
-    def _do_a_share(self, database: Database, now: int) -> None:
+    def _prune_if_due(self, database: Database, now: int) -> None:
         with database.read() as tx:
             first = due.first_time(tx)
         if first is None or first > now:
             next_look = min(first or now + _QUIET, now + _QUIET)
         elif self._prune_for_a_moment(database, now):
-            self._writes_to_skip = _WRITES_BETWEEN_SHARES
+            self._writes_to_skip = _WRITES_BETWEEN_PRUNINGS
             return
         else:
             next_look = now + _QUIET  # Entries that expire one by one go in batches.
@@ -65,7 +65,7 @@ class AutoPruner:
         from spacekit.store.deleting.due_steps import step  # Most commands find nothing due.
 
         with database.write() as tx, Ledger(tx, now) as ledger:
-            end = time.monotonic() + _SHARE_SECONDS
+            end = time.monotonic() + _PRUNING_SECONDS
             while step(ledger):
                 self._has_deleted = True
                 if time.monotonic() > end:

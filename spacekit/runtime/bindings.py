@@ -1,4 +1,7 @@
-"""Which overlays an agent sees and writes, given its instance and context."""
+"""Which overlays an agent sees and writes, given its instance and context.
+
+Entries stay stored under the names of their time. Match those to the files as they are now.
+"""
 
 from collections.abc import Mapping
 from functools import cache
@@ -170,9 +173,6 @@ def scope_values(memory: Memory, context: Mapping[str, str]) -> dict[str, str]:
             f"Pass {' '.join(options)}, or {', '.join(arguments)} in Python.",
         )
     return {key: context[key] for key in keys}
-
-
-# Entries stay stored under the names of their time. Match those to the files as they are now.
 
 
 def names_to_match(catalog: Catalog, kind: FileKind, written: str | None) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""What the holder of an agent's or a service's token can do. Each call is one run."""
+"""The routes for an agent's or a service's token. Each call is one run."""
 
 import asyncio
 import re
@@ -20,10 +20,10 @@ from spacekit.server.own_thread import on_own_thread
 from spacekit.server.problems import STOPPING, json_response
 from spacekit.server.replies import page_of
 
-# The model of `/v1/learn`. Only the operator names it, and callers do not learn where it is.
-
 
 class LearningModel:
+    """The model of `/v1/learn`. Only the operator names it, and no caller learns its address."""
+
     def __init__(self, name: str | None, base_url: str | None) -> None:
         """Raises now what each call would, as for a missing key."""
         self._name, self.base_url = name, base_url
@@ -51,9 +51,6 @@ def for_a_caller(failure: str) -> str:
     return re.sub(
         r"(?s)(The model '.*?') at \S+ ([^:]*): .*", r"\1 \2. The log says more.", failure
     )
-
-
-# What the holder of an agent's or a service's token can do. Each call is one run.
 
 
 router = router_for("agent", "agent", "service")

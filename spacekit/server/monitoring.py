@@ -5,7 +5,6 @@ import logging
 import os
 from collections.abc import Iterator
 from concurrent.futures import Future
-from datetime import UTC, datetime, timedelta
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
@@ -26,7 +25,6 @@ view, anyone = ROUTERS = router_for("view", "view", "manage"), APIRouter(tags=["
 
 _requests = logging.getLogger("spacekit.requests")
 
-_WINDOW = timedelta(hours=1)
 _GAUGES = {
     "entries": ("entries", "Live entries."),
     "overlays": ("overlays", "Overlays with a live entry."),
@@ -40,6 +38,8 @@ _GAUGES = {
 }
 """For each field of a memory's figures, its metric and what that means."""
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
+_HEALTH_SECONDS = 0.75
+"""A probe usually waits for one."""
 
 
 class Monitor:
@@ -66,7 +66,7 @@ class Monitor:
             multiprocess.MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
         else:
             registry.register(self._seconds)
-        registry.register(_StoreFigures(self._space.store.stats(since=datetime.now(UTC) - _WINDOW)))
+        registry.register(_StoreFigures(self._space.store.stats(since="1h")))
         return generate_latest(registry)
 
 
@@ -111,15 +111,11 @@ async def health(request: Request) -> Response:
     return json_response({"ok": is_well}, 200 if is_well else 503)
 
 
-# Whether the server can serve a write, answered in time for a probe.
-
-
-_SECONDS = 0.75
-"""A probe usually waits for one."""
-
-
 class Health:
-    """One check runs at a time, on a thread that no request can hold. Probes share its result."""
+    """Whether the server can serve a write, answered in time for a probe.
+
+    One check runs at a time, on a thread that no request can hold. Probes share its result.
+    """
 
     def __init__(self, space: Space) -> None:
         self._space = space
@@ -129,9 +125,9 @@ class Health:
         if not self._check or self._check.done():
             self._check = on_own_thread(self._space.startup.ping)
         try:
-            await asyncio.wait_for(asyncio.wrap_future(self._check), _SECONDS)
+            await asyncio.wait_for(asyncio.wrap_future(self._check), _HEALTH_SECONDS)
         except TimeoutError:
-            log.error("The store has not taken a write in %g seconds.", _SECONDS)
+            log.error("The store has not taken a write in %g seconds.", _HEALTH_SECONDS)
             return False
         except SpacekitError as error:
             log.error("%s", error)

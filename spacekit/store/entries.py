@@ -11,7 +11,23 @@ from spacekit.store.database import Conditions, Transaction, batches, ids_where,
 from spacekit.store.overlays import Overlay
 from spacekit.store.rows import COLUMNS, HISTORY_FIELDS, VERSION_TABLES, Ended, Row
 
-# Match entries by their metadata and the time when they were stated, in SQL and in memory.
+Version = tuple[str, int]
+"""An entry's id and version number: how traces and sessions refer to text without copying it."""
+LIVE = "(expires IS NULL OR expires > ?)"
+PINNED, KEYED = "pinned = 1", "key IS NOT NULL AND key_is_id = 0"
+SELECT_HISTORY = f"SELECT {', '.join(HISTORY_FIELDS)} FROM history e"
+DUE_ENTRY = "(e.expires <= ? AND e.retention_days IS NOT NULL)"
+COPY_OF_CURRENT = (
+    "(e.ended_how = 'renewed' "
+    "AND EXISTS (SELECT 1 FROM entries c WHERE c.id = e.id AND c.text = e.text))"
+)
+"""What a repeat left in history. It does not expire while its entry says the same."""
+DUE_HISTORY = (
+    f"(e.due <= ? OR ({DUE_ENTRY} AND NOT {COPY_OF_CURRENT}) OR EXISTS ("
+    f"SELECT 1 FROM entries c WHERE c.id = e.id AND {DUE_ENTRY.replace('e.', 'c.')}))"
+)
+_PAGE = 200
+_LISTED = "SELECT id, version, key, metadata, length(text) FROM entries"
 
 
 def stored_pair(key: str, value: object) -> str:
@@ -20,6 +36,8 @@ def stored_pair(key: str, value: object) -> str:
 
 
 class EntryFilter(NamedTuple):
+    """Match entries by their metadata and the time when they were stated, in SQL and in memory."""
+
     pairs: tuple[tuple[str, ...], ...] = ()
     """For each key, the `stored_pair`s of which the metadata must have one."""
     since: int | None = None
@@ -47,31 +65,9 @@ class EntryFilter(NamedTuple):
 NO_FILTER = EntryFilter()
 
 
-# Read entries and their history.
-
-
-Version = tuple[str, int]
-"""An entry's id and version number: how traces and sessions refer to text without copying it."""
-
-LIVE = "(expires IS NULL OR expires > ?)"
-PINNED, KEYED = "pinned = 1", "key IS NOT NULL AND key_is_id = 0"
-SELECT_HISTORY = f"SELECT {', '.join(HISTORY_FIELDS)} FROM history e"
-
 # A row is due once its time to be deleted has come. From then on nobody is shown it. These are
 # conditions on a row `e`, and each takes the present time wherever it has a `?`.
 NOT_DUE = "(due IS NULL OR due > ?)"
-DUE_ENTRY = "(e.expires <= ? AND e.retention_days IS NOT NULL)"
-COPY_OF_CURRENT = (
-    "(e.ended_how = 'renewed' "
-    "AND EXISTS (SELECT 1 FROM entries c WHERE c.id = e.id AND c.text = e.text))"
-)
-"""What a repeat left in history. It does not expire while its entry says the same."""
-DUE_HISTORY = (
-    f"(e.due <= ? OR ({DUE_ENTRY} AND NOT {COPY_OF_CURRENT}) OR EXISTS ("
-    f"SELECT 1 FROM entries c WHERE c.id = e.id AND {DUE_ENTRY.replace('e.', 'c.')}))"
-)
-
-_PAGE = 200
 
 
 def newest(tx: Transaction, overlays: Sequence[Overlay], only: str = "TRUE") -> Iterator[Row]:
@@ -242,9 +238,6 @@ class Listed(NamedTuple):
     key: str | None
     metadata: str | None
     characters: int
-
-
-_LISTED = "SELECT id, version, key, metadata, length(text) FROM entries"
 
 
 def listed_after(tx: Transaction, overlay: int, position: int | None) -> list[Listed]:

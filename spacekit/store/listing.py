@@ -22,6 +22,7 @@ _IN_NEWEST_ENTRIES = "e.id <> ''"
 """Always true. Only a query that says so can use that index, which would slow one user's query."""
 _CONTEXT_OF_PART = "rtrim(substr(parts.value, instr(parts.value, '{')), ' 0123456789')"
 """Cuts it out of one of the `stored_parts`."""
+_ROWS_AT_A_TIME = 200
 
 
 class Selection(NamedTuple):
@@ -275,12 +276,6 @@ def instances(tx: Transaction) -> list[str]:
         while name := tx.run(sql, (name,))[0][0]:
             names.add(name)
     return sorted(names)
-
-
-# Go once through many entries or traces, some at a time.
-
-
-_ROWS_AT_A_TIME = 200
 
 
 def entry_texts(

@@ -1,4 +1,7 @@
-"""Runs and their events."""
+"""Runs and their events, and the texts of their prompts.
+
+Each seed, instruction and protocol is kept once, by digest, so that past prompts replay.
+"""
 
 import json
 import zlib
@@ -16,12 +19,6 @@ from spacekit.store.database import (
     insert_into,
     marks,
 )
-
-# Keep the events of a prompt small. Most of each is digests, field names and references.
-#
-# Those are deflated into a column of their own. What a caller said, and the ids of entries, stay
-# plain JSON, so that SQL can search them and an operator can see that erasure took them.
-
 
 _WORTH_PACKING = 100
 """The length of an event's references, which only the events of a prompt reach."""
@@ -41,10 +38,26 @@ _PHRASES = (
     b'"versions":{}}'
 )
 """Deflate's preset dictionary. It is part of the store's format: never edit it."""
+_COMMON = 10_000
+"""Where this many rows have a pair, its newest runs are found sooner by going through all runs."""
+_MANY = 500
+_REFUSALS = "events WHERE type = 'memory.refused'"
+_WAS_REFUSED = f"EXISTS (SELECT 1 FROM {_REFUSALS} AND run = runs.id)"
+IS_AN_ERASURE = (
+    "(actor IS NOT NULL "
+    "AND EXISTS (SELECT 1 FROM events WHERE run = runs.id AND type = 'store.erased'))"
+)
+STALE = 24 * 3600 * 1_000_000
+"""`used` may lag the last use by this much, so that most runs write nothing here."""
 
 
 def pack(data: str, refs: str | None) -> tuple[str, str | None, bytes]:
-    """The columns `data`, `refs` and `packed` of an event."""
+    """Keep the events of a prompt small. Most of each is digests, field names and references.
+
+    Those are deflated into a column of their own. What a caller said, and the ids of entries, stay
+    plain JSON, so that SQL can search them and an operator can see that erasure took them. The
+    columns `data`, `refs` and `packed` of an event.
+    """
     if refs is None or len(refs) < _WORTH_PACKING:
         return data, refs, b""
     plain = json.loads(data)
@@ -65,9 +78,6 @@ def unpack(data: str, refs: str | None, packed: bytes) -> tuple[str, str | None]
     text = zlib.decompressobj(_WINDOW, _PHRASES).decompress(packed).decode()
     moved, _, refs = text.partition("\n")
     return canonical_json(json.loads(data) | json.loads(moved)), refs
-
-
-# Runs and their events.
 
 
 class RunRow(NamedTuple):
@@ -127,15 +137,6 @@ _RUN_COLUMNS = ", ".join(RunRow._fields)
 _INSERT_RUN = insert_into("runs", RunRow._fields)
 EVENT_COLUMNS = (*EventRow._fields, "packed")
 _INSERT_EVENT = insert_into("events", EVENT_COLUMNS)
-_COMMON = 10_000
-"""Where this many rows have a pair, its newest runs are found sooner by going through all runs."""
-_MANY = 500
-_REFUSALS = "events WHERE type = 'memory.refused'"
-_WAS_REFUSED = f"EXISTS (SELECT 1 FROM {_REFUSALS} AND run = runs.id)"
-IS_AN_ERASURE = (
-    "(actor IS NOT NULL "
-    "AND EXISTS (SELECT 1 FROM events WHERE run = runs.id AND type = 'store.erased'))"
-)
 
 
 def stored_form(event: EventRow) -> tuple[Any, ...]:
@@ -285,7 +286,7 @@ def _narrowest(tx: Transaction, instance: str, wanted: RunFilter) -> Conditions:
 
 
 def _few_with_status(tx: Transaction, instance: str, status: str | None) -> list[str] | None:
-    """The runs that may be `refused` or `open`. None if they are many, and so are soon met."""
+    """The runs that may be `refused` or `open`. None if so many that a scan finds a page fast."""
     if status == "refused":
         found = tx.run(f"SELECT run FROM {_REFUSALS} LIMIT {_MANY}")
     elif status == "open":
@@ -360,13 +361,6 @@ def mark(tx: Transaction, instance: str) -> tuple[object, ...]:
         ),
     ]
     return tuple(tx.run(sql, (instance,))[0] for sql in queries)
-
-
-# Seeds, instructions and protocols, each kept once by digest so that past prompts replay.
-
-
-STALE = 24 * 3600 * 1_000_000
-"""`used` may lag the last use by this much, so that most runs write nothing here."""
 
 
 def keep(tx: Transaction, instance: str, bodies: Mapping[str, str], now: int) -> None:

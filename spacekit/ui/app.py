@@ -66,8 +66,8 @@ ACTIONS: dict[str, Handler] = {
     "/do/pin-entry": entries.pin_entry,
     "/do/forget-entry": entries.forget_entry,
     "/do/erase-entry": entries.erase_entry,
-    "/do/export-person": entries.export,
-    "/do/erase-person": entries.erase,
+    "/do/export-person": entries.export_person,
+    "/do/erase-person": entries.erase_person,
     "/do/decide": review.decide,
     "/do/undo": runs.undo,
 }

@@ -106,7 +106,7 @@ _TEMPLATES.filters.update(exactly=wording.exactly, advice=wording.for_the_page)
 _TEMPLATES.filters.update(unhidden=nothing_hidden, fingerprint=fields.fingerprint)
 _TEMPLATES.filters.update(digits="{:,}".format)
 _TEMPLATES.globals.update(timeline=timeline, wording=wording, limits=limits, layout=graph)
-_TEMPLATES.globals.update(AGENT=AGENT, MEMORY=MEMORY, fields=fields, history=wording, carry=_carry)
+_TEMPLATES.globals.update(AGENT=AGENT, MEMORY=MEMORY, fields=fields, carry=_carry)
 
 
 def render(template: str, values: Mapping[str, Any], status: int = 200) -> HTMLResponse:

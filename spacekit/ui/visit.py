@@ -22,12 +22,13 @@ from spacekit.ui.fields import context, fingerprint, held_first, whole
 from spacekit.ui.rendering import render
 from spacekit.ui.wording import as_it_looks
 
-# Carry what a change has to say to the page that follows it.
-#
-# An address holds only a message's id, so no link can make the page say something.
-
-
 _MOST_KEPT = 200
+T = TypeVar("T")
+PAGE = 50
+CONTEXT, INPUT, WAS = "c.", "i.", "was."
+"""The prefixes of fields that hold a context value, an input, or what another field first held."""
+_ONE_TIME = {"done": None, "part": None}
+_PAGE_NUMBERS = ("page", "overlays")
 
 
 class Message(NamedTuple):
@@ -43,6 +44,11 @@ class Message(NamedTuple):
 
 
 class Messages:
+    """Carry what a change has to say to the page that follows it.
+
+    An address holds only a message's id, so no link can make the page say something.
+    """
+
     def __init__(self) -> None:
         self._by_id: dict[str, Message] = {}
         self._lock = threading.Lock()
@@ -63,18 +69,6 @@ class Messages:
             if (message := self._by_id.get(id)) and not message.take_back:
                 del self._by_id[id]
         return message
-
-
-# One request, as the pages and actions see it.
-
-
-T = TypeVar("T")
-
-PAGE = 50
-CONTEXT, INPUT, WAS = "c.", "i.", "was."
-"""The prefixes of fields that hold a context value, an input, or what another field first held."""
-_ONE_TIME = {"done": None, "part": None}
-_PAGE_NUMBERS = ("page", "overlays")
 
 
 class Page(NamedTuple, Generic[T]):

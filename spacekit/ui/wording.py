@@ -1,4 +1,4 @@
-"""Put the library's messages and callers' values into words for the page."""
+"""The page's words: for the library's messages, callers' values and an entry's history."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -39,9 +39,13 @@ _LONGEST_QUOTE = 100
 _SENTENCE_END = re.compile(r"(?<=[.?])\s+(?=[A-Z`'])")
 _QUOTED = re.compile(r"`[^`]*`|(?<!\w)'[^']*'")
 _ARGUMENT = re.compile(r"(?<!\S)--[a-z]|\bin Python\b")
+ENDINGS = ("dropped", "forgotten", "merged", "superseded", "undone")
+"""The ways in which a version can end with no other in its place."""
+_HOW_IN_WORDS = {"renewed": "repeated", "superseded": "set aside for a later fact with its key"}
+_KEEP_THE_AUTHOR = ("pinned", "unpinned", "repeated", "merged")
 
 
-def deeds(types: Collection[str]) -> list[str]:
+def action_titles(types: Collection[str]) -> list[str]:
     """Of one action. A compaction or an approval stands for the changes that it made."""
     whole = [type for type in ("store.compacted", "review.approved") if type in types]
     return [ACTIONS.get(type, type) for type in whole or sorted(types)]
@@ -94,35 +98,25 @@ def whose(instance: str, scope: Mapping[str, str]) -> str:
     return ", ".join([f"instance {one_line(instance)}", *pairs])
 
 
-# An entry's story in words: who wrote its text, what others did to it, and when it ends.
-
-
-ENDINGS = ("dropped", "forgotten", "merged", "superseded", "undone")
-"""The ways in which a version can end with no other in its place."""
-
-_DEEDS = {"renewed": "repeated", "superseded": "set aside for a later fact with its key"}
-_KEEP_THE_AUTHOR = ("pinned", "unpinned", "repeated", "merged")
-
-
-def deed(past: PastVersion, versions: Sequence[Entry]) -> str:
+def how_it_ended(past: PastVersion, versions: Sequence[Entry]) -> str:
     """What ended a version, such as `pinned`. `versions` are all that its entry has had."""
     later = next((one for one in versions if one.run == past.ended_by), None)
     if past.how == "edited" and later and later.text == past.entry.text:
         return "pinned" if later.pinned else "unpinned"
     if past.how == "edited" and not later and past.entry.key:
         return "stripped of its key"
-    return _DEEDS.get(past.how, past.how)
+    return _HOW_IN_WORDS.get(past.how, past.how)
 
 
 def credit(entry: Entry, history: Sequence[PastVersion]) -> str:
     """Like `Entry.credit`, but who only pinned or merged a text is not taken for its author."""
-    first, deeds = entry, list[str]()
+    first, changes = entry, list[str]()
     for past in reversed(history):
         if first.actor and past.ended_by == first.run != past.entry.run:
-            if (done := deed(past, [first])) not in _KEEP_THE_AUTHOR:
+            if (done := how_it_ended(past, [first])) not in _KEEP_THE_AUTHOR:
                 break
-            first, deeds = past.entry, [*deeds, f"{done} by {first.actor}"]
-    return ", ".join([first.credit, *deeds[:1]])
+            first, changes = past.entry, [*changes, f"{done} by {first.actor}"]
+    return ", ".join([first.credit, *changes[:1]])
 
 
 def expiry(entry: Entry, memory: Memory | None) -> datetime | None:

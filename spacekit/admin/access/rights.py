@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 from spacekit.admin.entries.notebooks import Notebook, Notebooks
 from spacekit.admin.reports.sessions import Sessions, SessionSummary
+from spacekit.core.as_json import jsonable
 from spacekit.core.errors import ForbiddenError, NotFoundError, RefusedError
 from spacekit.core.text import listed
-from spacekit.core.times import jsonable
 from spacekit.definitions.names import SESSION
 from spacekit.runtime.bindings import bind_all, scope_values
 from spacekit.runtime.input_checks import checked_context, checked_page, optional_name
@@ -98,11 +98,8 @@ class Token:
         return jsonable(fields) | {"kind": self.kind}
 
 
-# What the holder of an agent's token may see of sessions and notebooks: only its own.
-
-
 class OwnSessionsAndNotebooks:
-    """Another's session or notebook is as good as absent."""
+    """What an agent's token can see of sessions and notebooks. Another's is as good as absent."""
 
     def __init__(self, instance: Instance, caller: Caller) -> None:
         self._instance, self._sessions = instance, Sessions(instance)

@@ -16,9 +16,10 @@ from spacekit.admin.entries.compaction_steps import (
     merges_of_copies,
     same_wording,
 )
+from spacekit.core.as_json import AsJson
 from spacekit.core.errors import BadAnswerError, ConflictError, ModelError, RefusedError
 from spacekit.core.text import count, listed, one_line
-from spacekit.core.times import jsonable, to_datetime
+from spacekit.core.times import to_datetime
 from spacekit.definitions.memory import Memory
 from spacekit.definitions.sources.source import NoFiles
 from spacekit.runtime.bindings import Renames
@@ -40,12 +41,11 @@ from spacekit.store.traces import RunRow
 if TYPE_CHECKING:
     from spacekit.llm import Asker
 
-
-# What a compaction did, or would do.
+_GROUPS_BETWEEN_PAUSES = 20
 
 
 @dataclass(frozen=True)
-class CompactionChange:
+class CompactionChange(AsJson):
     """Entries that are merged into one, or dropped."""
 
     reason: Reason
@@ -58,12 +58,11 @@ class CompactionChange:
     held: bool = False
     """Whether it is only proposed, since the memory or `before_write` asks for review."""
 
-    def as_dict(self) -> dict[str, Any]:
-        return jsonable(vars(self)) | {"entries": [entry.as_dict() for entry in self.entries]}
-
 
 @dataclass
-class Compacted:
+class Compacted(AsJson):
+    """What a compaction did, or would do."""
+
     memory: str
     dry_run: bool
     run: str | None = None
@@ -85,13 +84,10 @@ class Compacted:
         return self.before - sum(len(change.entries) - bool(change.into) for change in made)
 
     def as_dict(self) -> dict[str, Any]:
-        return vars(self) | {"after": self.after, "changes": [c.as_dict() for c in self.changes]}
+        return super().as_dict() | {"after": self.after}
 
 
-# Carry out the steps that were planned for one group, in one transaction.
-
-
-class Planned(NamedTuple):
+class _Planned(NamedTuple):
     addresses: dict[int, Address]
     writers: tuple[str, ...]
     steps: list[Step]
@@ -104,7 +100,8 @@ class Planned(NamedTuple):
             yield CompactionChange(reason, before, into, text, expires, bool(hold))
 
 
-def carry_out(ledger: Ledger, recorder: Recorder, planned: Planned, memory: Memory | None) -> None:
+def carry_out(ledger: Ledger, recorder: Recorder, planned: _Planned, memory: Memory | None) -> None:
+    """Carry out the steps that were planned for one group, in one transaction."""
     overlays, run = ledger.hold(list(planned.addresses.values())), recorder.run
     seen = [row for step in planned.steps for row in step.rows]
     current = entries.current(ledger.tx, [row.id for row in seen])
@@ -145,12 +142,6 @@ def _propose(queue: ProposalQueue, run: RunRow, step: Step, end_of_wait: int | N
         queue.add(change, row, targets)
 
 
-# One call of `compact`: plan each group, then change each in a transaction of its own.
-
-
-_GROUPS_BETWEEN_PAUSES = 20
-
-
 class Compaction:
     def __init__(
         self,
@@ -168,7 +159,7 @@ class Compaction:
         ignored = {checked_name("A key to ignore", key) for key in keys}
         self._renames = Renames(instance.catalog)
         self._grouper = Grouper(instance, self._renames, self._wanted, ignored)
-        self._planned: list[Planned] = []
+        self._planned: list[_Planned] = []
         self.result = Compacted(self._wanted.memories[0], dry_run=True)
 
     def plan(self) -> None:
@@ -244,7 +235,7 @@ class Compaction:
 
     def _add(self, group: CompactionGroup, steps: list[Step]) -> None:
         if steps:
-            self._planned.append(planned := Planned(group.addresses, group.writers, steps))
+            self._planned.append(planned := _Planned(group.addresses, group.writers, steps))
             self.result.changes += planned.changes()
 
     def _fail(self, failure: str) -> None:

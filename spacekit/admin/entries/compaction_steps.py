@@ -40,6 +40,20 @@ if TYPE_CHECKING:
 
 
 Reason = Literal["copies", "paraphrases", "superseded", "passing"]
+ContextPairs = frozenset[tuple[str, str]]
+_INSTRUCTIONS = "\n".join(
+    [
+        "You tidy an agent's memory. You are given JSON: what the `memory` is for, and its "
+        "`entries`, oldest first.",
+        ONLY_DATA,
+        "Under `merge`, list entries that state one fact in different words, with one text that "
+        "keeps every detail of them and adds none. A statement and its opposite are not one fact.",
+        "Under `drop`, list each entry that a later one has `superseded`, and each that was only a "
+        "`passing` status and is of no use any more.",
+        "Never name a pinned entry. An entry that only repeats a pinned one is superseded.",
+        f"{ABOUT_IDS} When in doubt, leave an entry out of your answer, and it stays as it is.",
+    ]
+)
 
 
 class Step(NamedTuple):
@@ -91,12 +105,6 @@ def merged_without_loss(rows: Sequence[Row], text: str) -> Row:
     return merged
 
 
-# Which entries are compacted together: those of one overlay, one writer and one caller.
-
-
-ContextPairs = frozenset[tuple[str, str]]
-
-
 class CompactionGroup(NamedTuple):
     addresses: dict[int, Address]
     """The overlay under each name that it has had, by id."""
@@ -106,6 +114,8 @@ class CompactionGroup(NamedTuple):
 
 
 class Grouper:
+    """Which entries are compacted together: those of one overlay, one writer and one caller."""
+
     def __init__(
         self, instance: Instance, renames: Renames, wanted: Selection, ignore: Collection[str]
     ) -> None:
@@ -166,24 +176,6 @@ def _differing_keys(contexts: Iterable[ContextPairs]) -> set[str]:
     return {key for other in others for key, _ in first ^ other}
 
 
-# The steps that take a model: merging paraphrases, and dropping what no longer holds.
-
-
-_INSTRUCTIONS = "\n".join(
-    [
-        "You tidy an agent's memory. You are given JSON: what the `memory` is for, and its "
-        "`entries`, oldest first.",
-        ONLY_DATA,
-        "Under `merge`, list entries that state one fact in different words, with one text that "
-        "keeps every detail of them and adds none. A statement and its opposite are not one fact.",
-        "Under `drop`, list each entry that a later one has `superseded`, and each that was only a "
-        "`passing` status and is of no use any more.",
-        "Never name a pinned entry. An entry that only repeats a pinned one is superseded.",
-        f"{ABOUT_IDS} When in doubt, leave an entry out of your answer, and it stays as it is.",
-    ]
-)
-
-
 class ProposedMerge(Struct, forbid_unknown_fields=True):
     ids: Annotated[list[str], Meta(description="Two or more.")]
     text: str
@@ -200,7 +192,10 @@ class Tidying(Struct, forbid_unknown_fields=True):
 
 
 class ModelPlanner:
-    """What a model asks for is screened and held as a write by the entries' agent would be."""
+    """The steps that take a model: merging paraphrases, and dropping what no longer holds.
+
+    What a model asks for is screened and held as a write by the entries' agent would be.
+    """
 
     def __init__(
         self, instance: Instance, asker: "Asker", name: str, memory: Memory | None
@@ -278,8 +273,8 @@ class ModelPlanner:
             check_personal_data(self._memory, fact)
         merged = merged_without_loss(rows, fact.text)
         if not merged.key:
-            if (holder := texts.get(merged.text, merged.id)) not in ids:
-                raise RefusedError(f"Entry {holder} already has that text.")
+            if (other := texts.get(merged.text, merged.id)) not in ids:
+                raise RefusedError(f"Entry {other} already has that text.")
             texts[merged.text] = merged.id
         return Step("paraphrases", rows, merged, reason_to_hold(fact, self._memory))
 
@@ -293,13 +288,13 @@ class ModelPlanner:
 
 def _pieces(rows: Sequence[Row]) -> list[list[Row]]:
     """Each fits one request. The files of the `files` tool are the agent's to tidy."""
-    pieces, room = list[list[Row]](), 0
+    pieces, characters_left = list[list[Row]](), 0
     for row in rows:
         if is_file(row.key):
             continue
-        if (cost := budget_cost(row.characters)) > room:
+        if (cost := budget_cost(row.characters)) > characters_left:
             pieces.append([])
-            room = limits.MODEL_PIECE_CHARACTERS
+            characters_left = limits.MODEL_PIECE_CHARACTERS
         pieces[-1].append(row)
-        room -= cost
+        characters_left -= cost
     return [piece for piece in pieces if not all(row.pinned for row in piece)]

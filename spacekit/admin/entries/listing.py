@@ -8,10 +8,11 @@ from datetime import datetime
 from typing import Any, TypedDict
 
 from spacekit.core import limits
+from spacekit.core.as_json import AsJson, jsonable
 from spacekit.core.errors import RefusedError
 from spacekit.core.ids import is_id
 from spacekit.core.text import storable
-from spacekit.core.times import GivenTime, checked_period, jsonable, to_datetime
+from spacekit.core.times import GivenTime, checked_period, to_datetime
 from spacekit.definitions.canvas import Canvas, by_any_name
 from spacekit.definitions.catalog import Parsed
 from spacekit.definitions.names import AGENT, MEMORY
@@ -49,7 +50,7 @@ class PastVersion:
 
 
 @dataclass(frozen=True)
-class OverlaySummary:
+class OverlaySummary(AsJson):
     memory: str
     owner: str | None
     scope: dict[str, str]
@@ -57,9 +58,6 @@ class OverlaySummary:
     entries: int
     unclaimed: str | None
     """Why no run can reach these entries any more, if none can."""
-
-    def as_dict(self) -> dict[str, Any]:
-        return dict(vars(self))
 
 
 class EntryQuery(TypedDict, total=False):

@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import product
-from typing import Any
 
 from spacekit.core import limits
+from spacekit.core.as_json import AsJson
 from spacekit.core.ids import new_id
 from spacekit.core.text import canonical_json, digest
-from spacekit.core.times import DAY, jsonable, to_datetime
+from spacekit.core.times import DAY, to_datetime
 from spacekit.definitions.names import AGENT, MEMORY, SESSION
 from spacekit.runtime.bindings import names_to_match, require_notebook, scope_values, write_target
 from spacekit.runtime.input_checks import checked_days, checked_filter, optional_name
@@ -25,7 +25,7 @@ from spacekit.store.notebooks import NotebookRow
 
 
 @dataclass(frozen=True)
-class Notebook:
+class Notebook(AsJson):
     id: str
     agent: str
     memory: str
@@ -38,9 +38,6 @@ class Notebook:
     """How many live entries it holds."""
     agent_digest: str | None
     """The digest of the agent's file when the notebook was made. Later revisions can use it too."""
-
-    def as_dict(self) -> dict[str, Any]:
-        return jsonable(vars(self))
 
 
 class Notebooks:

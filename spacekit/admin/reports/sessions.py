@@ -6,8 +6,9 @@ from datetime import datetime
 from typing import Any
 
 from spacekit.admin.entries import listing
+from spacekit.core.as_json import AsJson
 from spacekit.core.errors import NotFoundError
-from spacekit.core.times import jsonable, to_datetime
+from spacekit.core.times import to_datetime
 from spacekit.definitions.names import SESSION
 from spacekit.runtime.input_checks import checked_filter, checked_page
 from spacekit.runtime.instance import Instance
@@ -17,7 +18,7 @@ from spacekit.store.sessions import SessionRow
 
 
 @dataclass(frozen=True)
-class SessionSummary:
+class SessionSummary(AsJson):
     id: str
     agent: str
     context: dict[str, str]
@@ -25,9 +26,6 @@ class SessionSummary:
     used: datetime
     """When a run last used it. Pruning goes by this."""
     messages: int
-
-    def as_dict(self) -> dict[str, Any]:
-        return jsonable(vars(self))
 
 
 class Sessions:

@@ -4,7 +4,7 @@ import heapq
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import date, datetime
 from itertools import chain, islice
 from math import ceil
@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 
 from spacekit.admin.entries import listing
 from spacekit.admin.reports.insights import InsightsPass, RecurringName
-from spacekit.core.times import DAY, SECOND, GivenTime, checked_period, jsonable, to_datetime
+from spacekit.core.as_json import AsJson
+from spacekit.core.times import DAY, SECOND, GivenTime, checked_period, to_datetime
 from spacekit.definitions.canvas import Canvas, by_any_name
 from spacekit.definitions.findings import FileError
 from spacekit.definitions.names import MEMORY
@@ -40,10 +41,11 @@ _TROUBLE = {
 }
 """The types of events that are counted, each with a text that its stored form must have."""
 _FIGURES = {events.MemoryRefused.type: "refusals", events.MemoryReadFailed.type: "failed_reads"}
+_MOST_SPANS = 366
 
 
 @dataclass
-class MemoryStats:
+class MemoryStats(AsJson):
     memory: str
     entries: int = 0
     overlays: int = 0
@@ -62,7 +64,7 @@ class MemoryStats:
 
 
 @dataclass
-class Stats:
+class Stats(AsJson):
     instance: str
     since: datetime | None
     """Refusals, failed reads and searches are counted in the traces from then on."""
@@ -74,11 +76,8 @@ class Stats:
     overdue: int = 0
     """Records whose time to be deleted has passed. They are hidden, and go as processes write."""
 
-    def as_dict(self) -> dict[str, Any]:
-        return jsonable(asdict(self))
 
-
-class Counting:
+class StatsCounter:
     """A renamed memory counts under its new name. One with no file counts if it has a figure."""
 
     def __init__(self, instance: Instance) -> None:
@@ -171,12 +170,6 @@ class Counting:
             yield from (read.name for read in self._agents[agent].reads)
 
 
-# The rows behind the figures of `stats`, and figures by day. Each passes over the instance.
-
-
-_MOST_SPANS = 366
-
-
 class WholeDays(NamedTuple):
     """One or more whole days in UTC."""
 
@@ -190,6 +183,8 @@ class WholeDays(NamedTuple):
 
 
 class Figures:
+    """The rows behind the figures of `stats`, and figures by day. Each passes over the instance."""
+
     def __init__(self, instance: Instance) -> None:
         self._instance = instance
 
@@ -228,7 +223,7 @@ class Figures:
         wanted = listing.selection(self._instance, memory)
         canvas = Canvas.load(self._instance.catalog)
         with self._instance.database.read() as tx:
-            found = Counting(self._instance).overlays(tx, wanted)
+            found = StatsCounter(self._instance).overlays(tx, wanted)
             counted = (overlay for _, figures, overlay in found if figure in figures)
             page = islice(counted, offset, offset + limit)
             return [listing.summary_of(overlay, canvas) for overlay in page]
@@ -238,9 +233,8 @@ class Figures:
     ) -> list[Event]:
         """Those that this field counts, newest first. With no `memory`, those about none."""
         with self._instance.database.read() as tx:
-            found = Counting(self._instance).troubles(
-                tx, checked_period(self._instance.now(), since).since
-            )
+            start = checked_period(self._instance.now(), since).since
+            found = StatsCounter(self._instance).troubles(tx, start)
             counted = (row for *about, row in found if about == [memory, figure])
             return self._newest(tx, counted, limit, offset)
 

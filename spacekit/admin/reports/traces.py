@@ -5,14 +5,15 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal, TypedDict, Unpack, get_args
+from typing import Literal, TypedDict, Unpack, get_args
 
 from spacekit.admin.reports.event_texts import EventWithTexts, TextLookup
 from spacekit.core import limits
+from spacekit.core.as_json import AsJson
 from spacekit.core.errors import RefusedError, SpacekitError
 from spacekit.core.ids import is_id
 from spacekit.core.text import digest, one_line
-from spacekit.core.times import GivenTime, checked_period, jsonable, to_datetime
+from spacekit.core.times import GivenTime, checked_period, to_datetime
 from spacekit.definitions.names import AGENT, SESSION
 from spacekit.runtime.bindings import Renames, names_to_match
 from spacekit.runtime.entries.entry import whole_id
@@ -57,15 +58,12 @@ _VERBS = {
 
 
 @dataclass(frozen=True)
-class EntryUse:
+class EntryUse(AsJson):
     did: str
     """`wrote`, `saw` (in its prompt), `recalled`, `forgot`, `merged` or `proposed` a change."""
     version: int | None
     """Counted from 1 among the versions that are kept. None if it is gone, or was not recorded."""
     text: str | None
-
-    def as_dict(self) -> dict[str, Any]:
-        return dict(vars(self))
 
 
 class _EntryUses:
@@ -125,7 +123,7 @@ class RunQuery(TypedDict, total=False):
 
 
 @dataclass(frozen=True)
-class RunSummary:
+class RunSummary(AsJson):
     """One line of a list of runs."""
 
     id: str
@@ -151,21 +149,15 @@ class RunSummary:
         changes = EntryChanged, AboutProposal
         return any(issubclass(definition_of(type), changes) for type in self.counts)
 
-    def as_dict(self) -> dict[str, Any]:
-        return jsonable(vars(self)) | {"uses": [u.as_dict() for u in self.uses]}
-
 
 @dataclass(frozen=True)
-class Replay:
+class Replay(AsJson):
     run: str
     prompt: str | None
     """None if the run built no prompt."""
     events: list[Event]
     complete: bool
     """False if any of its text has been erased or pruned."""
-
-    def as_dict(self) -> dict[str, Any]:
-        return dict(vars(self))
 
 
 class Traces:

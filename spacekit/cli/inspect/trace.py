@@ -18,6 +18,10 @@ from spacekit.core.text import one_line, shortened
 from spacekit.runtime.tracing.timeline import describe, is_failure, tally
 
 _TEXT_CHARACTERS = 60
+app = typer.Typer(
+    no_args_is_help=True, help="List and read conversations.\n\nExample: spacekit session list"
+)
+_HEADERS = ["ID", "AGENT", "CONTEXT", "STARTED", "LAST USED", "MESSAGES"]
 
 
 def trace(
@@ -146,16 +150,6 @@ def _print_runs(runs: list[RunSummary], as_json: bool) -> None:
             for run in runs
         ),
     )
-
-
-# `session`: read conversations. No run is started, so their retention stays as it is.
-
-
-app = typer.Typer(
-    no_args_is_help=True, help="List and read conversations.\n\nExample: spacekit session list"
-)
-
-_HEADERS = ["ID", "AGENT", "CONTEXT", "STARTED", "LAST USED", "MESSAGES"]
 
 
 @app.command("list")

@@ -22,6 +22,17 @@ from spacekit.cli.output import (
 from spacekit.core import limits
 from spacekit.core.text import count
 
+_COLUMNS = {
+    "ENTRIES": "entries",
+    "OVERLAYS": "overlays",
+    "PAST BUDGET": "past_budget",
+    "NEAR MAX": "near_max_entries",
+    "REFUSALS": "refusals",
+    "FAILED READS": "failed_reads",
+    "NO HIT": "empty_searches",
+    "WAITING": "proposals",
+}
+
 
 def compact(
     location: opt.Location,
@@ -145,18 +156,6 @@ def index(
         say(f"The store holds {size} of index for {count(counts['overlays'], 'overlay')}.")
     else:
         note("No overlay here is large enough to need a stored index.")
-
-
-_COLUMNS = {
-    "ENTRIES": "entries",
-    "OVERLAYS": "overlays",
-    "PAST BUDGET": "past_budget",
-    "NEAR MAX": "near_max_entries",
-    "REFUSALS": "refusals",
-    "FAILED READS": "failed_reads",
-    "NO HIT": "empty_searches",
-    "WAITING": "proposals",
-}
 
 
 def stats(

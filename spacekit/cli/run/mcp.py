@@ -89,10 +89,10 @@ def mcp(
     who = caller.of(agent, review)
     # --print-config needs it too: a client would hide why the server does not start.
     with needs_extra("mcp", "spacekit mcp"), _validators_on_first_use():
-        from spacekit.integrations.mcp.server import serve
+        from spacekit.integrations.mcp.server import serve_stdio
     with location.open_space() as opened:
         if print_config:
-            from spacekit.integrations.mcp.config import client_config
+            from spacekit.integrations.mcp.server import client_config
 
             config = client_config(
                 opened, who, opt.space_path(location.space), location.store, client
@@ -103,7 +103,7 @@ def mcp(
             signal.signal(signal.SIGINT, signal.SIG_DFL)
             if installed:
                 who = who._replace(context=with_git_user(opened, agent, who.context or {}))
-            serve(opened, who, client)
+            serve_stdio(opened, who, client)
 
 
 @contextmanager

@@ -16,16 +16,20 @@ from spacekit.runtime.tools.registry import granted
 from spacekit.runtime.tools.tool import schema_of
 from spacekit.runtime.tracing import events
 
-# `read_memory`, whose arguments are an agent's inputs and a few of its own.
-
-
 READ = "read_memory"
 
 _SAFE_NAME = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
 """Claude Code drops a tool that has an argument with any other name."""
+_BYTES_BESIDE_A_PAGE = 700
+"""Bytes for what stands beside a page: the way to the next, ids, and a client's own wrapping."""
+PAGE_CHARACTERS = 20_000
+"""Clients cut a long result short, or set it aside in a file."""
+_PAGE = {"type": "integer", "description": "Which page of a long reply. By default 1."}
 
 
 class ReadTool:
+    """`read_memory`, whose arguments are an agent's inputs and a few of its own."""
+
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
         self._inputs = {name: name for name in agent.inputs if _SAFE_NAME.fullmatch(name)}
@@ -81,13 +85,6 @@ def _text(description: str) -> dict[str, object]:
     return {"type": "string", "description": description}
 
 
-# A tool's result, as text and as structured content, in pages that a client takes whole.
-
-
-_BYTES_BESIDE_A_PAGE = 700
-"""Bytes for what stands beside a page: the way to the next, ids, and a client's own wrapping."""
-
-
 class ToolResult(NamedTuple):
     """A tool's result, which a client gets as text and as structured content."""
 
@@ -123,14 +120,6 @@ def _fitting(text: str, max_bytes: int | None) -> int:
         return len(json.dumps(text[:length], ensure_ascii=False).encode(errors="replace"))
 
     return bisect_right(range(1, len(text) + 1), max_bytes - _BYTES_BESIDE_A_PAGE, key=size)
-
-
-# What an MCP client can call: `read_memory` and the agent's own tools. Each call is one run.
-
-
-PAGE_CHARACTERS = 20_000
-"""Clients cut a long result short, or set it aside in a file."""
-_PAGE = {"type": "integer", "description": "Which page of a long reply. By default 1."}
 
 
 class ClientOptions(NamedTuple):

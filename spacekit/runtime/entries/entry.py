@@ -9,9 +9,10 @@ from typing import Any, Literal, TypeVar
 
 from msgspec import Struct
 
+from spacekit.core.as_json import AsJson
 from spacekit.core.errors import RefusedError
 from spacekit.core.ids import SHORT_ID, is_id
-from spacekit.core.times import jsonable, to_datetime
+from spacekit.core.times import to_datetime
 from spacekit.runtime.instance import Instance
 from spacekit.store import entries, overlays
 from spacekit.store.overlays import Overlay
@@ -25,7 +26,7 @@ _MARK_CHARACTERS = 60
 
 
 @dataclass(frozen=True)
-class Entry:
+class Entry(AsJson):
     """One fact that was remembered at run time, and where it came from."""
 
     id: str
@@ -63,9 +64,6 @@ class Entry:
         return (
             f"{self.agent}, approved by {self.actor}" if self.approval else self.actor or self.agent
         )
-
-    def as_dict(self) -> dict[str, Any]:
-        return jsonable(vars(self))
 
 
 class EntryVersion(Struct, frozen=True):

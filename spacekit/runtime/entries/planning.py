@@ -20,10 +20,12 @@ from spacekit.store.overlays import Overlay
 from spacekit.store.rows import MergedPart, Row, parts_in, stored_parts
 from spacekit.store.traces import RunRow
 
-# What an entry takes over from the entries that it replaces.
+_CLOCK_SKEW = 5 * 60 * SECOND
+"""A caller's clock may be this far ahead."""
 
 
 def key_of(replaced: Sequence[Row]) -> str | None:
+    """The key that an entry takes over from those that it replaces."""
     return next((row.key for row in replaced if row.key), None)
 
 
@@ -68,13 +70,6 @@ def merged_row(rows: Sequence[Row], text: str, key: str | None) -> Row:
         merged_from=provenance_of(rows, text),
     )
     return lasting_as_the_longest(merged, rows)
-
-
-# What writing one fact comes to: which entries it takes the place of, and which it must spare.
-
-
-_CLOCK_SKEW = 5 * 60 * SECOND
-"""A caller's clock may be this far ahead."""
 
 
 class KeyGivenUp(NamedTuple):

@@ -235,9 +235,6 @@ class Writer:
         return self._entry(row)
 
 
-# How a write that must wait for a person joins its overlay's queue.
-
-
 def proposed_fact(proposal: ProposalRow) -> dict[str, Any]:
     """As the arguments of `remember`. Both an approval and a reviewer's list take it from here."""
     return {name: getattr(proposal, name) for name in FACT_FIELDS} | {

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
 
 from spacekit.core import personal_data
+from spacekit.core.as_json import AsJson
 from spacekit.core.errors import ErasedError, RefusedError
 from spacekit.core.text import one_line, shortened, storable
 from spacekit.definitions.agent import Agent
@@ -21,11 +21,11 @@ from spacekit.runtime.tools.arguments import is_blank
 from spacekit.runtime.tracing.events import MemoryRefused
 from spacekit.runtime.tracing.recorder import Recorder
 
-# What `learn` did.
-
 
 @dataclass
-class Learned:
+class Learned(AsJson):
+    """What `learn` did."""
+
     added: list[Entry] = field(default_factory=list)
     replaced: list[Entry] = field(default_factory=list)
     duplicates: list[Entry] = field(default_factory=list)
@@ -39,13 +39,6 @@ class Learned:
     output_tokens: int = 0
     held: list[Entry] = field(default_factory=list)
     """The changes that wait for a person. Each `id` names a proposal."""
-
-    def as_dict(self) -> dict[str, Any]:
-        kinds = "added", "replaced", "duplicates", "forgotten", "held"
-        return vars(self) | {k: [entry.as_dict() for entry in vars(self)[k]] for k in kinds}
-
-
-# Apply one answer of a model to the write set, so that no change of it undoes another.
 
 
 class Applier:
@@ -110,9 +103,9 @@ class Applier:
         """Raises a ConflictError, before any change, if an entry is no longer as it was read."""
         named = answer.named_ids()
         keys = [fact.key.strip() for fact in answer.remember or () if fact.key]
-        for holder in filter(None, map(writer.with_key, filter(storable, keys))):
-            if holder.id in self._shown or holder.written > read_at:
-                named.append(holder.id)
+        for keyed in filter(None, map(writer.with_key, filter(storable, keys))):
+            if keyed.id in self._shown or keyed.written > read_at:
+                named.append(keyed.id)
         writer.apply([], {id: self._shown[id].version if id in self._shown else 0 for id in named})
         for fact in self._facts:
             with self._noting_refusal_of_fact(fact.text):
@@ -128,18 +121,18 @@ class Applier:
     def _remember(self, writer: Writer, fact: Fact) -> None:
         """A fact that would overwrite one which the model did not mean is added beside it."""
         fact = fact._replace(replaces=tuple(id for id in fact.replaces if id not in self._written))
-        holder = writer.with_key(fact.key) if fact.key else None
-        if holder and holder.text != fact.text:
-            unseen = holder.id not in self._shown and self._agent.reads_write_set
-            if unseen or holder.id in self._written:
-                why = "was just written" if holder.id in self._written else "was not shown"
-                self._note_key_left_with(holder.id, why)
+        keyed = writer.with_key(fact.key) if fact.key else None
+        if keyed and keyed.text != fact.text:
+            unseen = keyed.id not in self._shown and self._agent.reads_write_set
+            if unseen or keyed.id in self._written:
+                why = "was just written" if keyed.id in self._written else "was not shown"
+                self._note_key_left_with(keyed.id, why)
                 fact = fact._replace(key=None)
         [remembered] = writer.apply([fact]).remembered
         if remembered.outcome == "superseded":
             raise RefusedError("The entry with its key was stated later, so it went to history.")
-        if holder and fact.key and remembered.entry.key != fact.key:
-            self._note_key_left_with(holder.id, "is pinned")
+        if keyed and fact.key and remembered.entry.key != fact.key:
+            self._note_key_left_with(keyed.id, "is pinned")
         self._written.update([remembered.entry.id, *fact.replaces])
         self._held_a_fact |= remembered.entry.held
         result = self._result

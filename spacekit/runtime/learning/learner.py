@@ -47,14 +47,14 @@ if TYPE_CHECKING:
     from spacekit.llm import Asker
 
 
-# One caller's calls of `learn` take turns, across processes, so each sees the last's changes.
-#
-# No lock of the store is held while a model thinks, and no other kind of call waits for this.
-
-
 LAPSE_SECONDS = 15
 """How long a call that was killed holds up the next."""
 _LONGEST_PAUSE = 0.25
+_REMEMBERED_DAYS = 1
+_ENTRY_BUDGET = 20_000
+"""The characters of entries that one request shows. They are chosen as by `load: auto`."""
+_MOST_QUESTIONS = 3
+_WORD = re.compile(r"\w{3,}")
 
 
 def caller_number(instance: str, agent: str, context: Mapping[str, str]) -> int:
@@ -63,13 +63,17 @@ def caller_number(instance: str, agent: str, context: Mapping[str, str]) -> int:
 
 @contextmanager
 def turn_of(instance: Instance, caller: int) -> Iterator[None]:
+    """One caller's calls of `learn` take turns, across processes, so each sees the last's changes.
+
+    No lock of the store is held while a model thinks, and no other kind of call waits for this.
+    """
     with instance.database.write() as tx:
-        place = learners.join(tx, caller, instance.now(), _lapse(instance))
+        place = learners.join(tx, caller, instance.now(), _lapse_time(instance))
     done = threading.Event()
-    keeper = threading.Thread(target=_keep, args=(instance, place, done), daemon=True)
+    keeper = threading.Thread(target=_renew_place, args=(instance, place, done), daemon=True)
     keeper.start()
     try:
-        _wait(instance, place)
+        _wait_until_first(instance, place)
         yield
     finally:
         done.set()
@@ -78,7 +82,7 @@ def turn_of(instance: Instance, caller: int) -> Iterator[None]:
             learners.leave(tx, place)
 
 
-def _wait(instance: Instance, place: Place) -> None:
+def _wait_until_first(instance: Instance, place: Place) -> None:
     pause = 0.01
     while True:
         with instance.database.read() as tx:
@@ -87,27 +91,24 @@ def _wait(instance: Instance, place: Place) -> None:
         time.sleep(pause := min(2 * pause, _LONGEST_PAUSE))
 
 
-def _keep(instance: Instance, place: Place, done: threading.Event) -> None:
+def _renew_place(instance: Instance, place: Place, done: threading.Event) -> None:
     while not done.wait(LAPSE_SECONDS / 3):
         with suppress(SpacekitError), instance.database.write() as tx:  # The call will report it.
-            learners.keep(tx, place, _lapse(instance))
+            learners.keep(tx, place, _lapse_time(instance))
 
 
-def _lapse(instance: Instance) -> int:
+def _lapse_time(instance: Instance) -> int:
     return instance.now() + LAPSE_SECONDS * SECOND
 
 
-# Tell a call of `learn` that is sent again, since a model would word its facts anew.
-#
-# A call leaves a digest in the trace, of what it asked and of the caller's entries afterwards. A
-# later call with the same digest has nothing to add. Once the entries have changed, the same words
-# may be news again, and the model is asked.
+class _Repeats:
+    """Tell a call of `learn` that is sent again, since a model would word its facts anew.
 
+    A call leaves a digest in the trace, of what it asked and of the caller's entries afterwards. A
+    later call with the same digest has nothing to add. Once the entries have changed, the same
+    words may be news again, and the model is asked.
+    """
 
-_REMEMBERED_DAYS = 1
-
-
-class Repeats:
     def __init__(
         self,
         instance: Instance,
@@ -154,15 +155,6 @@ class Repeats:
         )
 
 
-# One call of `learn`. For each piece of the conversation: read, ask the model, then write.
-
-
-_ENTRY_BUDGET = 20_000
-"""The characters of entries that one request shows. They are chosen as by `load: auto`."""
-_MOST_QUESTIONS = 3
-_WORD = re.compile(r"\w{3,}")
-
-
 class Learner:
     def __init__(
         self,
@@ -185,7 +177,7 @@ class Learner:
 
     def learn(self, pieces: Sequence[Sequence[Said]], asker: "Asker") -> Learned:
         instance, request = self._instance, self._request
-        repeats = Repeats(instance, request, self._binding, asker.name, pieces)
+        repeats = _Repeats(instance, request, self._binding, asker.name, pieces)
         with turn_of(instance, caller_number(instance.name, self._agent.name, request.context)):
             with instance.database.read() as tx:
                 earlier = repeats.earlier_result(tx)

@@ -12,12 +12,6 @@ from spacekit.core.times import SECOND, checked_time, last_moment, parsed_time
 from spacekit.runtime.input_checks import checked_items, item_of_batch
 from spacekit.search.passages import split_text
 
-# Who said what, and when, in one message as a framework makes it.
-#
-# Only the words of the user and the assistant count. A system prompt would repeat the memory, and
-# what a tool returned is nobody's statement, and the likeliest place for planted text.
-
-
 _SPEAKERS = {
     **dict.fromkeys(["user", "human"], "user"),
     **dict.fromkeys(["assistant", "ai", "model"], "assistant"),
@@ -28,9 +22,12 @@ _TIME_FIELDS = ("timestamp", "created_at", "createdAt")
 _DETAILS = ("metadata", "additional_kwargs", "response_metadata")
 _LAST_SECOND = 10**11
 """A greater number counts milliseconds, as JavaScript does."""
+_MARK_CHARACTERS = 40
+"""What the JSON around one text counts toward the size of a piece."""
+_LONGEST_TURN = 5 * 60 * SECOND
 
 
-class Spoken(NamedTuple):
+class _Spoken(NamedTuple):
     role: str
     text: str
     name: str | None
@@ -38,8 +35,13 @@ class Spoken(NamedTuple):
     """As the message gave it. Its zone tells which day "yesterday" was."""
 
 
-def spoken_in(message: object) -> Iterator[Spoken]:
-    """Raises for a form that is not known, since its words would be lost unnoticed."""
+def _spoken_in(message: object) -> Iterator[_Spoken]:
+    """Who said what, and when, in one message as a framework makes it.
+
+    Only the words of the user and the assistant count. A system prompt would repeat the memory, and
+    what a tool returned is nobody's statement, and the likeliest place for planted text. Raises for
+    a form that is not known, since its words would be lost unnoticed.
+    """
     role, message = _role_and_fields(message)
     kind, parts, content = (_field(message, name) for name in ("kind", "parts", "content"))
     if kind in ("request", "response") and isinstance(parts, list | tuple):
@@ -47,7 +49,9 @@ def spoken_in(message: object) -> Iterator[Spoken]:
     elif role in _SPEAKERS and isinstance(content if parts is None else parts, str | list | tuple):
         name = _field(message, "name")
         text = _text_of(parts) or _text_of(content)
-        yield Spoken(_SPEAKERS[role], text, name if isinstance(name, str) else None, _time(message))
+        yield _Spoken(
+            _SPEAKERS[role], text, name if isinstance(name, str) else None, _time(message)
+        )
     elif not _is_silent(role, message):
         raise _unknown_form()
 
@@ -87,13 +91,13 @@ def _is_silent(role: str, message: object) -> bool:
     return not (has_words or _SPEAKERS.keys() & kind.split("_"))
 
 
-def _of_pydantic_ai(message: object, parts: Any) -> Iterator[Spoken]:
+def _of_pydantic_ai(message: object, parts: Any) -> Iterator[_Spoken]:
     for part in parts:
         kind = str(_field(part, "part_kind"))
         role = _field(part, "speaker") if kind == "speech" else _ROLE_OF_PART.get(kind)
         if role in ("user", "assistant"):
             text = _text_of(_field(part, "transcript" if kind == "speech" else "content"))
-            yield Spoken(role, text, None, _time(part) or _time(message))
+            yield _Spoken(role, text, None, _time(part) or _time(message))
 
 
 def _text_of(content: object) -> str:
@@ -139,13 +143,6 @@ def _field(value: object, name: str) -> Any:
     return value.get(name) if isinstance(value, Mapping) else getattr(value, name, None)
 
 
-# A conversation as `learn` sends it: checked, redacted, and cut into pieces.
-
-
-_MARK_CHARACTERS = 40
-"""What the JSON around one text counts toward the size of a piece."""
-
-
 class Said(NamedTuple):
     number: int
     """Of the message, counted from 1."""
@@ -173,7 +170,7 @@ def pieces_of(messages: object, redact: Callable[[str], str]) -> list[list[Said]
     return pieces
 
 
-def _spoken(messages: object) -> Iterator[tuple[int, Spoken]]:
+def _spoken(messages: object) -> Iterator[tuple[int, _Spoken]]:
     if isinstance(messages, str):
         messages = [{"role": "user", "content": messages}]
     if isinstance(messages, bytes | Mapping) or not isinstance(messages, Iterable):
@@ -181,7 +178,7 @@ def _spoken(messages: object) -> Iterator[tuple[int, Spoken]]:
     characters_left = limits.CONVERSATION_CHARACTERS
     for number, message in enumerate(checked_items("messages", messages, limits.MESSAGES), 1):
         with item_of_batch(number, "Nothing was learned", "message"):
-            its_words = list(spoken_in(message))
+            its_words = list(_spoken_in(message))
         characters_left -= sum(len(one.text) + len(one.name or "") for one in its_words)
         if characters_left < 0:
             raise RefusedError(
@@ -191,14 +188,8 @@ def _spoken(messages: object) -> Iterator[tuple[int, Spoken]]:
         yield from ((number, one) for one in its_words)
 
 
-# When a fact of a conversation was stated, as far as its messages tell.
-
-
-_LONGEST_TURN = 5 * 60 * SECOND
-
-
 class Turn(NamedTuple):
-    """A message and the reply to it. Without a date, it is now."""
+    """A message and the reply to it, which date the facts in it. Without a date, it is now."""
 
     start: int | None = None
     end: int | None = None

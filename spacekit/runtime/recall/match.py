@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
-from spacekit.core.times import jsonable, to_datetime
+from spacekit.core.as_json import AsJson
+from spacekit.core.times import to_datetime
 from spacekit.definitions.agent import Mode
 from spacekit.definitions.memory import Memory
 from spacekit.runtime.bindings import Binding
@@ -15,15 +16,12 @@ from spacekit.runtime.recall.indexes import Only
 from spacekit.runtime.tracing.events import TracedHit
 from spacekit.search.passages import Passage
 
-# What a search finds.
-
-
 RECALL_LIMIT = 5
 """How many hits a search returns by default."""
 
 
 @dataclass(frozen=True)
-class Hit:
+class Hit(AsJson):
     """A passage or an example of a seed, or an entry."""
 
     id: str
@@ -50,12 +48,6 @@ class Hit:
     agent: str | None = None
     stated: datetime | None = None
     pinned: bool = False
-
-    def as_dict(self) -> dict[str, Any]:
-        return jsonable(vars(self))
-
-
-# What a search asks for of one memory, and what it finds.
 
 
 class SearchTarget(NamedTuple):

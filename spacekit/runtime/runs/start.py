@@ -22,14 +22,15 @@ from spacekit.store.database import Transaction
 from spacekit.store.ledger import Ledger
 from spacekit.store.sessions import SessionRow
 
-# What a trace keeps of a run's inputs and paths.
-
-
 _MARGIN = 4_096
 """A secret that is cut is not found. So more is searched than is kept, and its end is dropped."""
+_NO_ENTRIES = (
+    "The entries of your memory cannot be read now, so they are missing below. Do not take that "
+    "to mean that nothing was remembered.\n"
+)
 
 
-def traced_paths(paths: Sequence[str], redact: Callable[[str], str]) -> list[str]:
+def _traced_paths(paths: Sequence[str], redact: Callable[[str], str]) -> list[str]:
     return [
         shortened(redact(path), limits.GLOB_CHARACTERS) for path in paths[: limits.TRACED_PATHS]
     ]
@@ -41,7 +42,7 @@ def _redacted_under(name: str, value: str, redact: Callable[[str], str]) -> str:
     return text.removeprefix(label) if text.startswith(label) else redact(value)
 
 
-def traced_inputs(
+def _traced_inputs(
     inputs: Mapping[str, str], redact: Callable[[str], str]
 ) -> tuple[dict[str, str], bool]:
     """The first 64 KB of their names and values, redacted, and whether that cut them."""
@@ -60,15 +61,6 @@ def traced_inputs(
         kept[name] = data.decode(errors="surrogatepass")
         bytes_left -= len(data)
     return kept, False
-
-
-# The start of a run: bind the agent's memories, select its prompt, and trace all that at once.
-
-
-_NO_ENTRIES = (
-    "The entries of your memory cannot be read now, so they are missing below. Do not take that "
-    "to mean that nothing was remembered.\n"
-)
 
 
 def preview(instance: Instance, request: Request, with_entries: bool = True) -> str:
@@ -156,7 +148,7 @@ class RunStart:
 
     def _trace_start(self, refs: PromptRefs | None, source: PromptOrigin) -> None:
         request = self._request
-        inputs, cut = traced_inputs(request.inputs, self.bindings.redact)
+        inputs, cut = _traced_inputs(request.inputs, self.bindings.redact)
         event = RunStarted(
             context=dict(request.context),
             session=request.session,
@@ -168,7 +160,7 @@ class RunStart:
             warnings=[warning.text for warning in self.warnings],
             inputs_cut=cut,
             review=request.review,
-            paths=traced_paths(request.delivery.paths, self.bindings.redact),
+            paths=_traced_paths(request.delivery.paths, self.bindings.redact),
             hook=request.delivery.hook,
         )
         self._recorder.add(event, refs)

@@ -24,8 +24,8 @@ from spacekit.runtime.tools.tool import RunCalls, Tool, schema_of, waits_for_rev
 from spacekit.runtime.tracing.events import MemoryRecalled, TracedHit
 from spacekit.runtime.tracing.recorder import Recorder
 
-SEEDS = f"{ROOT}/seeds"
-NEEDS = {
+_SEEDS = f"{ROOT}/seeds"
+_NEEDS = {
     "view": ("path",),
     "create": ("path",),
     "str_replace": ("path", "old_str"),
@@ -69,7 +69,7 @@ def _file(path: str, text: str, replaces: str | None = None) -> Fact:
 def _files_at(path: str, keyed: list[EntryVersion]) -> dict[str, EntryVersion]:
     """The file at `path`, or those below it, among entries whose keys start with `path`."""
     files = {entry.key: entry for entry in keyed if entry.key and _within(entry.key, path)}
-    return {name: entry for name, entry in files.items() if not _within(name, SEEDS)}
+    return {name: entry for name, entry in files.items() if not _within(name, _SEEDS)}
 
 
 class FileCommands:
@@ -89,23 +89,23 @@ class FileCommands:
         read = [
             bindings.bound[one.name].memory for one in agent.reads if one.name in bindings.bound
         ]
-        self._seeds = {f"{SEEDS}/{memory.name}.md": memory for memory in read}
+        self._seeds = {f"{_SEEDS}/{memory.name}.md": memory for memory in read}
         self._own_memory = agent.write or ""
         self._reads_own_files = any(memory.name == agent.write for memory in read)
         self._viewed: dict[str, int] = {}
         """The version that the run last viewed of each file, by the id of the file's entry."""
 
     def call(self, command: str, **given: Any) -> str:
-        if command not in NEEDS:
-            raise RefusedError("There is no such command.", f"Use one of: {', '.join(NEEDS)}.")
-        if missing := [name for name in NEEDS[command] if name not in given]:
-            advice = f"Call it again with {', '.join(NEEDS[command])}."
+        if command not in _NEEDS:
+            raise RefusedError("There is no such command.", f"Use one of: {', '.join(_NEEDS)}.")
+        if missing := [name for name in _NEEDS[command] if name not in given]:
+            advice = f"Call it again with {', '.join(_NEEDS[command])}."
             raise RefusedError(f"{command} needs `{missing[0]}`.", advice)
-        paths = [checked_path(given[name]) for name in NEEDS[command] if name.endswith("path")]
+        paths = [checked_path(given[name]) for name in _NEEDS[command] if name.endswith("path")]
         if command == "view":
             return self._view(paths[0], given.get("view_range"))
         for path in paths:
-            if path == ROOT or _within(path, SEEDS):
+            if path == ROOT or _within(path, _SEEDS):
                 advice = f"Keep your notes in a file of your own, such as {ROOT}/notes.md."
                 raise RefusedError(f"{path} is read-only.", advice)
         applied, reply = self._write_set.apply_plan(partial(self._plan, command, paths, given))
@@ -155,7 +155,7 @@ class FileCommands:
                 raise _absent(path)
             text = file_text.listing(path, sizes)
         # The path is the key of an entry that may be erased, so only a seed's is traced.
-        query = self._redact(path) if path == ROOT or _within(path, SEEDS) else None
+        query = self._redact(path) if path == ROOT or _within(path, _SEEDS) else None
         self._recorder.record(MemoryRecalled(query, None, "files", hits))
         if path in own:
             self._viewed[own[path].id] = own[path].version
@@ -221,9 +221,6 @@ def _check_free(writer: Writer, path: str) -> None:
     if taken := path if in_use else next(filter(writer.with_key, folders), None):
         advice = "View it and change it with str_replace or insert, or use another path."
         raise RefusedError(f"{taken} already exists.", advice)
-
-
-# The `files` tool's definition. `file_commands` does its work.
 
 
 def define(agent: Agent, write_set: Memory | None) -> Tool:

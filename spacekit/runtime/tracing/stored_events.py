@@ -39,32 +39,32 @@ def require_run(tx: Transaction, instance: str, id: str | None) -> RunRow:
 def events_from(tx: Transaction, run: RunRow, rows: list[EventRow], now: int) -> list[Event]:
     """Stored events, with the text of entries and proposals filled in where it still exists."""
     events = [event_of(run, row, json.loads(row.as_shown(now).data)) for row in rows]
-    quoting = [
+    writes = [
         (event, (event["entry"], json.loads(row.refs)["version"]))
         for event, row in zip(events, rows, strict=True)
         if row.refs and issubclass(definition_of(row.type), EntryWritten)
     ]
-    found = entries.versions(tx, [version for _, version in quoting], now)
-    for event, version in quoting:
+    found = entries.versions(tx, [version for _, version in writes], now)
+    for event, version in writes:
         if entry := found.get(version):
             event.update(text=entry.text, key=entry.key)
         else:
             event.update(text=None, key=None, erased=True)
-    _quote_proposals(tx, events, now)
+    _fill_in_proposals(tx, events, now)
     return events
 
 
-def _quote_proposals(tx: Transaction, events: list[Event], now: int) -> None:
+def _fill_in_proposals(tx: Transaction, events: list[Event], now: int) -> None:
     for event in events:
         if event["type"] not in (MemoryHeld.type, ReviewRejected.type):
             continue
         run = event.get("proposed_in", event["run"])
         found = proposals.with_ids(tx, [event["proposal"]], run, now=now)
         for row in found:
-            quotes = {"text": row.text, "key": row.key, "reason": row.reason}
+            texts = {"text": row.text, "key": row.key, "reason": row.reason}
             if event["type"] == ReviewRejected.type:
-                quotes = {"reason": row.remark if row.decided_in == event["run"] else None}
-            event.update((name, text) for name, text in quotes.items() if text)
+                texts = {"reason": row.remark if row.decided_in == event["run"] else None}
+            event.update((name, text) for name, text in texts.items() if text)
         if not found:
             event["erased"] = True
 

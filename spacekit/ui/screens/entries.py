@@ -1,4 +1,4 @@
-"""Find entries across all overlays, and look at or change one."""
+"""Find entries across all overlays, look at or change one, and export or erase a person's."""
 
 import io
 from collections.abc import Mapping
@@ -23,14 +23,14 @@ from spacekit.ui.screens.memory import UNDOABLE
 from spacekit.ui.visit import CONTEXT, Message, Page, Visit, attempt
 from spacekit.ui.wording import for_the_page, quoted, whose
 
-# All that is stored about one person: its counts, its export and its erasure.
+_WITHOUT_AN_INDEX = ("words", "where", "since", "until")
 
 
-def stored_about(v: Visit, context: Mapping[str, str]) -> Counts:
-    return erasure(v, dry_run=True, context=context)
+def _stored_about(v: Visit, context: Mapping[str, str]) -> Counts:
+    return _erase(v, dry_run=True, context=context)
 
 
-def export(v: Visit) -> Response:
+def export_person(v: Visit) -> Response:
     format: ExportFormat = "markdown" if v.get("format") == "markdown" else "jsonl"
     output, only_instance = io.StringIO(), bool(v.link.instance)
     written = v.space.store.export(
@@ -43,18 +43,18 @@ def export(v: Visit) -> Response:
     return Response(output.getvalue(), headers=headers, media_type="text/plain")
 
 
-def erase(v: Visit) -> Response:
-    found = stored_about(v, context := _person(v))
+def erase_person(v: Visit) -> Response:
+    found = _stored_about(v, context := _person(v))
     question = f"Erase all that is stored for {whose(v.space.instance, context)}?"
     details = [f"This takes {in_words(found)}.", *found.warnings, "It cannot be undone."]
     v.confirm(question, details, "Erase for good")
-    done = erasure(v, dry_run=False, context=context)
+    done = _erase(v, dry_run=False, context=context)
     if not any(done.values()):
         return v.back("Nothing was stored for them. The erasure is on record.", done.warnings)
     return v.back(f"Erased. That took {in_words(done)}.", done.warnings)
 
 
-def erasure(v: Visit, dry_run: bool, **what: Any) -> Counts:
+def _erase(v: Visit, dry_run: bool, **what: Any) -> Counts:
     """A link for one instance learns nothing of the others."""
     found = v.space.store.erase(
         **what, actor=v.link.name, dry_run=dry_run, only_instance=bool(v.link.instance)
@@ -70,12 +70,6 @@ def _person(v: Visit) -> dict[str, str]:
 
 def _warnings(counts: Mapping[str, int]) -> list[str]:
     return list(map(for_the_page, counts.warnings)) if isinstance(counts, Counts) else []
-
-
-# Find entries across all overlays, and look at or change one.
-
-
-_WITHOUT_AN_INDEX = ("words", "where", "since", "until")
 
 
 def search(v: Visit) -> Response:
@@ -94,7 +88,7 @@ def search(v: Visit) -> Response:
         context=context,
         is_slow=is_slow,
         found=v.part("found", matches) if is_slow else attempt(matches),
-        stored=v.part("totals", partial(stored_about, v, context)),
+        stored=v.part("totals", partial(_stored_about, v, context)),
     )
 
 
@@ -192,11 +186,11 @@ def forget_entry(v: Visit) -> Response:
 
 def erase_entry(v: Visit) -> Response:
     found, _ = _last_version(v, v.get("id"))
-    plan = erasure(v, dry_run=True, entry=found.id)
+    plan = _erase(v, dry_run=True, entry=found.id)
     taken = f"This takes {in_words(plan)}. It cannot be undone."
     details = [found.text, _place_of(v, found), taken, *plan.warnings]
     v.confirm(f"Delete the entry {found.id} for good?", details, "Delete for good")
-    done = erasure(v, dry_run=False, entry=found.id)
+    done = _erase(v, dry_run=False, entry=found.id)
     is_on_its_page = urlsplit(v.came_from).path.startswith("/entries/")
     message = Message(f"The entry {found.id} was deleted for good.", done.warnings)
     return v.redirect(v.url("/entries") if is_on_its_page else v.came_from, message)

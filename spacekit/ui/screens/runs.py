@@ -14,6 +14,7 @@ from spacekit.ui.visit import Attempt, Page, Visit, attempt, status_of
 from spacekit.ui.wording import quoted
 
 _EVENTS_IN_A_ROW = 3
+_MOST_NAMED = 20
 
 
 def runs(v: Visit) -> Response:
@@ -87,13 +88,8 @@ def replay(v: Visit) -> Response:
     return v.render("replay", replay=v.space.traces.replay(v.subject))
 
 
-# Undo a run, and say before and after what that comes to.
-
-
-_MOST_NAMED = 20
-
-
 def undo(v: Visit) -> Response:
+    """Undo a run, and say before and after what that comes to."""
     take_back = partial(v.space.store.undo, v.get("run"), actor=v.link.name)
     if (done := take_back(dry_run=True)).changed:
         details = [*done.warnings, *_effects(v, done, is_planned=True)]
