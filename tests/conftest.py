@@ -6,15 +6,19 @@ import shutil
 import signal
 import sys
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from spacekit import Space
+from spacekit.definitions.catalog import Catalog
+from spacekit.definitions.sources.folder import FolderSource
 from spacekit.runtime.auto_pruning import AutoPruner
+from spacekit.runtime.instance import Instance
 from spacekit.search import embedder
 from spacekit.search.onnx.embedder import DEFAULT_MODEL
+from spacekit.store.drivers.location import database_at
 from tests.mock_openai import MockOpenAI
 from tests.postgres import Server
 from tests.support import BIN, REPOSITORY, SAMPLE, Clock, KnowsNoLanguage, write_files
@@ -198,3 +202,11 @@ def open_space(root, store, clock):
             return stack.enter_context(Space.open(root, store, clock=clock, **options))
 
         yield opener
+
+
+@pytest.fixture
+def instance(root, store, clock):
+    """What `open_space` opens, as the parts of the runtime take it."""
+    catalog, database = Catalog(FolderSource(root)), database_at(store, root)
+    with closing(Instance("default", catalog, database, clock)) as instance:
+        yield instance

@@ -8,10 +8,11 @@ import re
 import string
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from spacekit.store import context_index
+from spacekit.store.drivers.location import database_at
 from tests import forked_command
 
 REPOSITORY = Path(__file__).parent.parent
@@ -148,10 +149,17 @@ def everything(space):
     return copy.getvalue()
 
 
+@contextmanager
+def transaction(space):
+    """A write transaction in the Space's store, on a connection of its own."""
+    with closing(database_at(space.store.location, None)) as database, database.write() as tx:
+        yield tx
+
+
 def index_is_true(space):
     """Whether `context_index` lists just what making it anew would, apart from entries now gone."""
     listed = "SELECT id, kind, key, pair FROM context_index WHERE kind <> 'keys'"
-    with suppress(KeyError), space._instance.database.write() as tx:
+    with suppress(KeyError), transaction(space) as tx:
         before = set(tx.run(listed))
         tx.run("DELETE FROM context_index")
         context_index.fill(tx)

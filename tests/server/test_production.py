@@ -14,7 +14,7 @@ from tests.integrations.mcp.test_mcp import HELLO
 from tests.postgres import Server, Standby
 from tests.server.support import FILES, of, serving
 from tests.server.test_processes import until
-from tests.support import remember, texts, write_files
+from tests.support import remember, texts, transaction, write_files
 
 pytestmark = pytest.mark.server
 
@@ -32,7 +32,7 @@ def test_a_probe_is_answered_while_every_request_waits_for_a_lock(served, tokens
     write(0)
     assert health(served) == 200
     with ThreadPoolExecutor(50) as threads:
-        with space._instance.database.write() as tx:
+        with transaction(space) as tx:
             tx.run(f"SELECT id FROM overlays{tx.for_update}")
             writes = [threads.submit(write, n) for n in range(max(50, POOL_SIZE))]
             until(lambda: health(served) == 503)

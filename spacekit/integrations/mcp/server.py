@@ -88,9 +88,8 @@ def server_for(
             result = ToolResult(_reported(error, remote))
         if remote and ctx.request:  # For the log of requests.
             ctx.request.state.run = result.fields.get("run")
-        texts = result.reply, *result.notes
         return types.CallToolResult(
-            content=[types.TextContent(type="text", text=str(text)) for text in texts],
+            content=[types.TextContent(type="text", text=text) for text in result.texts],
             structured_content=result.structured(),
             is_error=result.reply.refused,
         )

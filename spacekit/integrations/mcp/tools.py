@@ -93,6 +93,10 @@ class ToolResult(NamedTuple):
     notes: Sequence[str] = ()
     fields: Mapping[str, Any] = {}
 
+    @property
+    def texts(self) -> list[str]:
+        return [str(self.reply), *self.notes]
+
     def structured(self) -> dict[str, Any] | None:
         """It has all the text, since Claude Code and Codex show a model this in place of that."""
         if self.reply.refused:

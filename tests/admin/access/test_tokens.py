@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 
 from spacekit import SpacekitError
-from tests.support import cli, cli_json, notes_space
+from tests.support import cli, cli_json, notes_space, transaction
 
 FILES = notes_space("scope: user")
 
@@ -16,7 +16,7 @@ def test_a_token_is_bound_and_only_its_hash_is_stored(open_space):
     assert found.caller == ("a", {"user": "88"}, "s1", None, False)
     assert space.tokens.list() == [found] and found.token is None
     assert space.tokens.list("a", {"user": "8"}) == []
-    with space._instance.database.read() as tx:
+    with transaction(space) as tx:
         stored = [tx.run(f"SELECT * FROM {table}") for table in ("tokens", "runs", "events")]
     assert made.token not in f"{stored} {made}"
 

@@ -21,12 +21,12 @@ CALLER = Caller("a")
 def all_pages(space, tool, fit, **arguments):
     results = [call(space, CALLER, tool, arguments, fit)]
     for page in range(2, results[0].fields["pages"] + 1):
-        assert f"page={page}" in results[-1][1]
+        assert f"page={page}" in results[-1].notes[0]
         results.append(call(space, CALLER, tool, arguments | {"page": page}, fit))
     for result in results:
         as_json = json.dumps(result.structured(), ensure_ascii=False)
-        assert max(len(as_json.encode()), len("".join(result).encode())) <= fit.max_bytes
-    return "".join(result[0] for result in results)
+        assert max(len(as_json.encode()), len("".join(result.texts).encode())) <= fit.max_bytes
+    return "".join(result.reply for result in results)
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,7 @@ def test_a_reply_that_cannot_be_paged_is_cut_and_says_so(open_space):
     agent = "---\nmemory: {read: notes, tools: [files]}\n---\n"
     space = open_space(notes_space("", agent) | {"memory/notes.memory.md": "A line.\n" * 1000})
     arguments = {"command": "view", "path": "/memories/seeds/notes.md"}
-    text, note = call(space, CALLER, "files", arguments, ClientOptions(2000))
+    text, note = call(space, CALLER, "files", arguments, ClientOptions(2000)).texts
     assert len(text + note) < 2000 and "view_range" in note
 
 
@@ -72,9 +72,11 @@ def test_read_memory_takes_paths_and_can_leave_out_what_is_synced(open_space):
     agent = "---\nmemory: {read: [notes, {name: go, paths: '*.go'}]}\n---\nHelp.\n"
     space = open_space(notes_space("", agent) | {"memory/go.memory.md": "Wrap errors.\n"})
     for paths in (["a.go"], "a.go", '["a.go"]'):
-        [text] = call(space, CALLER, "read_memory", {"paths": paths}, ClientOptions(synced=True))
+        [text] = call(
+            space, CALLER, "read_memory", {"paths": paths}, ClientOptions(synced=True)
+        ).texts
         assert "Wrap errors." in text and "Seed." not in text and "Help." not in text
-    assert "Wrap errors." not in call(space, CALLER, "read_memory", {})[0]
+    assert "Wrap errors." not in call(space, CALLER, "read_memory", {}).reply
 
 
 @pytest.mark.server

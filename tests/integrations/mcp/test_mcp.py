@@ -151,7 +151,9 @@ def test_pages_add_up_and_give_way_to_inputs(open_space):
     space = open_space({"agents/a.agent.md": agent, "memory/notes.memory.md": seed})
 
     def read(**arguments):
-        return mcp_tools.call(space, Caller("a"), "read_memory", {"page": "home", **arguments})
+        return mcp_tools.call(
+            space, Caller("a"), "read_memory", {"page": "home", **arguments}
+        ).texts
 
     page, footer = read()
     pages = [page]

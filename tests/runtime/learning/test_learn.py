@@ -392,8 +392,8 @@ def test_the_same_words_are_news_again_after_a_change(space, old, learn):
     assert space.run("a", SEVEN).get("city").text == "Lisbon"
 
 
-def test_a_call_that_was_killed_holds_up_the_next_only_for_a_while(space, learn, clock):
-    abandoned = turn_of(space._instance, caller_number("default", "a", {"user": "7"}))
+def test_a_call_that_was_killed_holds_up_the_next_only_for_a_while(instance, learn, clock):
+    abandoned = turn_of(instance, caller_number("default", "a", {"user": "7"}))
     abandoned.__enter__()
     with ThreadPoolExecutor() as threads:
         waiting = threads.submit(learn, answer(remember=[LISBON]))

@@ -15,6 +15,7 @@ from spacekit import Entry, NotFoundError, RefusedError
 from spacekit.runtime.entries.changes import Fact
 from spacekit.runtime.tracing import events
 from spacekit.runtime.tracing.events import DEFINITIONS, EventData, Label, UserText
+from spacekit.runtime.tracing.recorder import Recorder
 from spacekit.runtime.tracing.redaction import without_user_text
 from spacekit.runtime.tracing.timeline import describe
 from tests.stocked import exported
@@ -93,18 +94,22 @@ def new_event(monkeypatch):
     return Noted
 
 
-def test_a_new_event_is_erased_described_and_imported_with_no_more_code(open_space, new_event):
+def test_a_new_event_is_erased_described_and_imported_with_no_more_code(
+    open_space, instance, new_event
+):
     space = open_space(notes_space("scope: user"))
-    with space.run("a", {"user": "ann"}, prompt=False) as run:
-        run._recorder.record(new_event("notes", 3, "zqu1", "zqu2", [Quote("zqu3")]))
-    assert describe(run.events[1]) == ["memory notes, nested 0, number 3"]
+    recorder = Recorder(instance, agent="a", context={"user": "ann"})
+    with recorder.transaction() as tx:
+        recorder.add(new_event("notes", 3, "zqu1", "zqu2", [Quote("zqu3")]))
+        recorder.finish(tx, "ok")
+    assert describe(recorder.events[0]) == ["memory notes, nested 0, number 3"]
     copy = exported(space)
     with pytest.raises(RefusedError, match=r"`data\.number` is not valid"):
         space.store.import_(io.StringIO(copy.replace('"number":3', '"number":"3"')))
     space.store.erase(context={"user": "ann"})
     assert "zqu" in copy and "zqu" not in exported(space)  # No random id has a "u".
     kept = {"memory": "notes", "number": 3, "marked": None, "nested": [], "erased": True}
-    assert space.traces.events(run.id)[1].items() >= kept.items()
+    assert space.traces.events(recorder.run.id)[0].items() >= kept.items()
 
 
 @pytest.mark.parametrize("type", ["run.finished", "other.release"])
