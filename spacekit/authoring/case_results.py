@@ -91,9 +91,6 @@ RunCases = Callable[[Catalog, Iterable[str] | None], CaseReport]
 """Runs the cases of these agents, or of all."""
 
 
-# The passages that a change gives to cases and runs, or takes. `spacekit.trials` finds them.
-
-
 @dataclass(frozen=True)
 class MovedPassage:
     """A passage of a seed that only one of two versions gives."""

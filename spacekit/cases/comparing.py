@@ -34,7 +34,9 @@ from spacekit.store import traces
 from spacekit.store.database import Transaction
 from spacekit.store.traces import RunFilter, RunRow
 
-# What recent runs asked of memory, to ask it again of another version of the Space.
+Through = Literal["prompt", "recall"]
+Got = dict[tuple[int, str], tuple[Through, str, Passage]]
+"""Passages with their ids, by the number of the step that gave each and by its words."""
 
 
 class Asked(NamedTuple):
@@ -77,14 +79,6 @@ def _asked(tx: Transaction, run: RunRow, now: int) -> Asked:
     given = tuple(inputs.items()) if prompted else None
     is_whole = not any(event.get("text_removed") for event in events)
     return Asked(run.agent or "", given, tuple(dict.fromkeys(searches)), tuple(paths), is_whole)
-
-
-# Try cases and traced runs on two versions of a Space, and see which passages come and go.
-
-
-Through = Literal["prompt", "recall"]
-Got = dict[tuple[int, str], tuple[Through, str, Passage]]
-"""Passages with their ids, by the number of the step that gave each and by its words."""
 
 
 def diff_with_effects(

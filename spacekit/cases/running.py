@@ -31,9 +31,6 @@ from spacekit.runtime.recall.indexing import searched_text
 from spacekit.runtime.recall.match import Match
 from spacekit.search.passages import Passage
 
-# Compare what one case expects with what its agent gets, and say how they differ.
-
-
 _MOST_SEEN = 10
 _LONGEST_QUOTE = 200
 
@@ -177,9 +174,6 @@ def _id(match: Match) -> str:
 
 def _quoted(expected: Expected) -> str:
     return f"'{shortened(' '.join(expected.text.split()), _LONGEST_QUOTE)}'"
-
-
-# Run the cases of a Space, or of every Space below a folder.
 
 
 def run_cases(

@@ -17,9 +17,6 @@ from spacekit.definitions.names import AGENT, MEMORY, FileKind, is_hidden_or_tem
 from spacekit.definitions.settings import fold
 from spacekit.definitions.sources.source import Source
 
-# The one parser. Runs, validation, packing and the watcher all read files through it.
-
-
 T = TypeVar("T", Memory, Agent)
 
 _BESIDE_SETTINGS = {
@@ -85,9 +82,6 @@ def _parse(
         report.add_error(error)
     mentions_rename = "renamedfrom" in fold(frontmatter)
     return Parsed(draft, report.findings, report.ignore, data, mentions_rename)
-
-
-# Load the memories and agents of a source by name.
 
 
 class Catalog:

@@ -8,7 +8,7 @@ from functools import cache
 from itertools import groupby, islice, pairwise
 
 from spacekit.core import credentials
-from spacekit.definitions.document import Document
+from spacekit.definitions.document import ZERO_WIDTH, Document
 from spacekit.definitions.findings import TOP, Location, Report
 from spacekit.definitions.markdown import code_lines
 from spacekit.definitions.settings import fold
@@ -18,10 +18,10 @@ _MOST_FINDINGS = 20
 """The most findings of one code in one file. More would only bury the rest."""
 
 # The `---` of frontmatter, also as a word processor's dashes or as TOML's `+++`.
-_FENCE = re.compile(r"\s*+([-–—]{2,}+|[–—]|\+{3})\s*+(ya?ml)?\s*+$")
+_FENCE = re.compile(ZERO_WIDTH + r"\s*+([-–—]{2,}+|[–—]|\+{3})\s*+(ya?ml)?\s*+$")
 _YAML_LINE = re.compile(r"\s*$|\s|#|- |[\w\"' -]+[:=]")
-_TOML_HEADER = re.compile(r"\s*+\+{3}[^\S\n]*+\n")
-_JSON_START = re.compile(r"\s*+(?:;;;\s*+)?(?=\{)")
+_TOML_HEADER = re.compile(ZERO_WIDTH + r"\s*+\+{3}[^\S\n]*+\n")
+_JSON_START = re.compile(ZERO_WIDTH + r"\s*+(?:;;;\s*+)?(?=\{)")
 
 
 def check_credentials(text: str, report: Report) -> None:

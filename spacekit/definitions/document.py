@@ -9,6 +9,9 @@ from spacekit.definitions.findings import TOP, FileError, Location
 from spacekit.definitions.globs import with_globs_quoted
 from spacekit.definitions.yaml_nodes import Node, parse_yaml
 
+ZERO_WIDTH = r"[\ufeff\u200b]*+"
+"""What pasting can leave unseen at the start of a text. It must not hide a header."""
+
 
 class Document(NamedTuple):
     text: str
@@ -27,7 +30,7 @@ class Document(NamedTuple):
 class FrontmatterHandler(BaseHandler):
     """Splits without losing a character, where the stock handler strips and guesses."""
 
-    FM_BOUNDARY = re.compile(r"\s*^-{3,}[^\S\n]*(?:#[^\n]*)?\n", re.MULTILINE)
+    FM_BOUNDARY = re.compile(rf"{ZERO_WIDTH}(?:\s*\n)?-{{3,}}[^\S\n]*(?:#[^\n]*)?\n")
     _CLOSING = re.compile(r"\n-{3,}[^\S\n]*\n")
 
     def span(self, text: str) -> tuple[int, int, int]:
@@ -60,7 +63,7 @@ _LFS_POINTER = re.compile(
 def decode(data: bytes) -> str:
     """The text of a file, the same whichever line ends it was saved with."""
     try:
-        text = data.decode().lstrip("\ufeff\u200b")
+        text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise _not_utf8(error.object[: error.start].decode(errors="ignore")) from None
     if b"\0" in data:

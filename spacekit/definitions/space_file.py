@@ -192,9 +192,6 @@ class _Reader:
         return Location()
 
 
-# The name by which a Space claims an instance.
-
-
 def space_name(source: Source) -> str | None:
     """None only if the Space surely has no name. An error in the file may be hiding one."""
     file = read_space_file(source)

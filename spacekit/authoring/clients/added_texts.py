@@ -26,9 +26,6 @@ from spacekit.definitions.names import MEMORY
 from spacekit.definitions.settings import fold
 from spacekit.definitions.sources.repository import ignored_among
 
-# A client's rule from a subfolder, as a memory that keeps to that folder.
-
-
 _SCOPE_KEYS = {*map(fold, (*HEADER_KEYS, "alwaysApply"))}
 
 
@@ -56,9 +53,6 @@ def is_same_rule(rule: Bound, text: str, folder: str) -> bool:
     file = parse_memory(name, with_header_for_folder(name, data, folder))
     has_seed = file.draft and file.draft.seed.strip() == rule.memory.seed.strip()
     return bool(has_seed and set(HeaderScope.of(file).globs) == set(rule.read.paths))
-
-
-# The texts that `add` took from clients' files: whether they may go, and what comes back.
 
 
 class AddedTexts:

@@ -11,6 +11,8 @@ from spacekit.definitions.findings import TOP, Finding
 from spacekit.definitions.globs import without_braces
 from spacekit.definitions.space_file import ClientSettings
 
+_CODE = "client-glob"
+
 
 def for_client(client: Client, globs: Sequence[str]) -> list[str]:
     if client.name == "claude":
@@ -52,12 +54,6 @@ def _from_top(pattern: str) -> str:
     if "/" in pattern.rstrip("/") or pattern == "**":
         return re.sub(r"^\.?/", "", pattern)
     return f"**/{pattern}"
-
-
-# Where a rule's globs would not mean to a client what its author thinks.
-
-
-_CODE = "client-glob"
 
 
 def glob_findings(catalog: Catalog, settings: ClientSettings) -> Iterator[Finding]:

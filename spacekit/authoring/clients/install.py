@@ -15,15 +15,14 @@ from spacekit.authoring.clients.settings_files import set_table
 from spacekit.authoring.clients.syncing import SyncPlan, plan_sync
 from spacekit.authoring.clients.warnings import ignored_by_git, lost_rules, out_of_step
 from spacekit.authoring.clients.writing import Force, Synced, finish
+from spacekit.authoring.edit.changes import editing
 from spacekit.core.credentials import first as first_credential
 from spacekit.core.errors import NotFoundError, RefusedError
-from spacekit.core.files import locked
 from spacekit.core.text import listed
 from spacekit.definitions.catalog import Catalog
 from spacekit.definitions.clients import CLIENTS, Client, clients_named
 from spacekit.definitions.findings import DefinitionError, errors
 from spacekit.definitions.names import AGENT, SPACE_FILE, STATE_FOLDER
-from spacekit.definitions.sources.folder import FolderSource
 from spacekit.definitions.space_file import ClientSettings, read_space_file
 from spacekit.store.drivers.default_store import default_path, move_into_git_folder
 
@@ -143,11 +142,7 @@ class Clients:
 
     @contextmanager
     def _planning(self) -> Iterator[tuple[Project, ClientsRecord, ClientSettings | None]]:
-        source = self._catalog.source
-        if not isinstance(source, FolderSource):
-            message = f"{source.label} is a bundle or a git ref, so it is in no project."
-            raise RefusedError(message, "Open the Space's folder instead.")
-        with locked(source.root):
+        with editing(self._catalog.source) as source:
             file, project = read_space_file(source), Project(source.root)
             if found := errors(file.findings):
                 raise DefinitionError(found)

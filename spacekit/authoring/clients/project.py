@@ -14,7 +14,7 @@ from msgspec import Struct
 from spacekit.authoring.edit import changes
 from spacekit.authoring.edit.changes import FileChange
 from spacekit.core.errors import RefusedError, SpacekitError
-from spacekit.core.files import encode_like
+from spacekit.core.files import encode_like, encoding_of
 from spacekit.core.text import digest
 from spacekit.definitions.clients import CLIENTS, INSTRUCTION_FILES, SHARED_FILE, Client
 from spacekit.definitions.document import decode
@@ -27,6 +27,42 @@ _CLIENTS_PATHS = (
     *INSTRUCTION_FILES,
     *(".claude", ".codex", ".cursor", ".gemini", ".github", ".vscode", ".mcp.json"),
 )
+
+RECORD_FILE = "spacekit.clients.json"
+_FORMAT = 1
+
+_FOLDERS = [one.rules_folder for one in CLIENTS.values() if one.rules_folder]
+
+
+class Added(Struct, omit_defaults=True):
+    """A text that `add` took from a client's file."""
+
+    path: str
+    memory: str
+    lines: int
+    characters: int
+    digest: str
+    replaced: bool = False
+    """Whether `sync` has taken the text out of that file."""
+
+    @classmethod
+    def of(cls, path: str, memory: str, lines: Sequence[str]) -> "Added":
+        bare = _without_ends(lines)
+        return cls(path, memory, len(bare), sum(map(len, bare)), _digest(bare))
+
+    def is_all_of(self, lines: Sequence[str]) -> bool:
+        return len(lines) == self.lines and bool(self.find(lines))
+
+    def find(self, lines: Sequence[str]) -> slice | None:
+        """Where the text stands unchanged among these lines."""
+        bare = _without_ends(lines)
+        before = [0, *accumulate(map(len, bare))]
+        for start in range(len(bare) - self.lines + 1):
+            end = start + self.lines
+            is_as_long = before[end] - before[start] == self.characters
+            if is_as_long and _digest(bare[start:end]) == self.digest:
+                return slice(start, end)
+        return None
 
 
 class Project:
@@ -113,6 +149,11 @@ class Project:
         except FileError as error:
             raise DefinitionError([error.finding(path)]) from None
 
+    def exact_text(self, path: str) -> str:
+        """With the file's own line ends, and no BOM. It is empty if there is no file."""
+        self.text(path)  # Refuses what is not text.
+        return (self.data(path) or b"").decode("utf-8-sig")
+
     def text_on_disk(self, path: str) -> str:
         return decode(changes.current(self._folder, self.target(path)) or b"")
 
@@ -133,6 +174,10 @@ class Project:
             like = self.data(path) or self._planned[self.target(path)].old or b""
             self.set_data(path, None if text is None else encode_like(like, text))
 
+    def set_exact_text(self, path: str, text: str) -> None:
+        """The file keeps its BOM."""
+        self.set_data(path, text.encode(encoding_of(self.data(path) or b"")))
+
     def leave(self, path: str) -> None:
         """Take back what was planned for it."""
         self.set_data(path, self._planned[self.target(path)].old)
@@ -152,55 +197,11 @@ class Project:
     def changes(self) -> dict[str, FileChange]:
         return {path: one for path, one in self._planned.items() if one.old != one.new}
 
-    def write(self, first: list[str]) -> None:
-        """The files in `first` go before the others, and what is deleted goes last."""
-        planned, early = self.changes, [self.target(path) for path in first if self.is_inside(path)]
-        order = sorted(planned, key=lambda path: (planned[path].new is None, path not in early))
-        changes.write(self._folder, {path: planned[path] for path in order})
-        for path in (path for path in order if planned[path].new is None):
-            with suppress(OSError):  # Up to the first folder that is not empty.
-                for folder in Path(path).parents[:-1]:
-                    (self.top / folder).rmdir()
-
-
-# `spacekit.clients.json`: what `sync` may replace, and what `uninstall` must put back.
-#
-# It is committed, so that a colleague's clone knows the same. A Space with neither has no file.
-
-
-RECORD_FILE = "spacekit.clients.json"
-_FORMAT = 1
-
-
-class Added(Struct, omit_defaults=True):
-    """A text that `add` took from a client's file."""
-
-    path: str
-    memory: str
-    lines: int
-    characters: int
-    digest: str
-    replaced: bool = False
-    """Whether `sync` has taken the text out of that file."""
-
-    @classmethod
-    def of(cls, path: str, memory: str, lines: Sequence[str]) -> "Added":
-        bare = _without_ends(lines)
-        return cls(path, memory, len(bare), sum(map(len, bare)), _digest(bare))
-
-    def is_all_of(self, lines: Sequence[str]) -> bool:
-        return len(lines) == self.lines and bool(self.find(lines))
-
-    def find(self, lines: Sequence[str]) -> slice | None:
-        """Where the text stands unchanged among these lines."""
-        bare = _without_ends(lines)
-        before = [0, *accumulate(map(len, bare))]
-        for start in range(len(bare) - self.lines + 1):
-            end = start + self.lines
-            is_as_long = before[end] - before[start] == self.characters
-            if is_as_long and _digest(bare[start:end]) == self.digest:
-                return slice(start, end)
-        return None
+    def files_to_write(self, *first: str) -> dict[Path, bytes | None]:
+        """For `write_all`. The files in `first` go before the others."""
+        early = [self.target(path) for path in first if self.is_inside(path)]
+        in_order = sorted(self.changes.items(), key=lambda pair: pair[0] not in early)
+        return changes.files_to_write(self._folder, dict(in_order))
 
 
 class ClientsRecord(Struct, omit_defaults=True):
@@ -244,12 +245,6 @@ def _without_ends(lines: Sequence[str]) -> list[str]:
 
 def _digest(lines: Sequence[str]) -> str:
     return digest("\n".join(lines))[:16]
-
-
-# The rule files that a project has, at its top and in its folders.
-
-
-_FOLDERS = [one.rules_folder for one in CLIENTS.values() if one.rules_folder]
 
 
 def place_of_rule(path: str) -> tuple[str, str] | None:

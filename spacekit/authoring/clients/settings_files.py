@@ -12,17 +12,18 @@ from spacekit.core.text import lines_of
 
 _NEW_FILE = "{}\n"
 
+_OURS = "  # Added by `spacekit install`.\n"
+
 
 class JsonSettings:
     """Each change is planned in `project` at once."""
 
     def __init__(self, project: Project, record: ClientsRecord, path: str) -> None:
         self._project, self._was_empty, self._path = project, record.was_empty, path
-        has_text = bool((project.text(path) or "").strip())
-        self._source = (project.data(path) or b"").decode()
-        self._has_text = has_text
+        text = project.exact_text(path)
+        self._has_text = bool(text.strip())
         try:
-            self._json = JsonText(self._source if has_text else _NEW_FILE)
+            self._json = JsonText(text if self._has_text else _NEW_FILE)
         except NotJsonError as error:
             message = f"{path}:{error.line}: The JSON is not valid."
             raise RefusedError(message, "Mend it. Nothing was written.") from None
@@ -84,9 +85,10 @@ class JsonSettings:
         return f"{self._path}#/{'/'.join(map(str, route))}"
 
     def _save(self) -> None:
-        if not self._has_text and self._project.data(self._path) == self._source.encode():
-            self._was_empty[self._path] = self._source
-        self._project.set_data(self._path, self._json.text.encode())
+        data = self._project.data(self._path)
+        if data is not None and not self._project.exact_text(self._path).strip():
+            self._was_empty[self._path] = data.decode()  # Whole, to be put back byte for byte.
+        self._project.set_exact_text(self._path, self._json.text)
 
 
 def _containers(value: JsonNode, route: JsonPath) -> list[tuple[JsonPath, JsonNode]]:
@@ -95,12 +97,6 @@ def _containers(value: JsonNode, route: JsonPath) -> list[tuple[JsonPath, JsonNo
         return [(route, value)]
     members = (child for child in value.children if child.key is not None)
     return [found for one in members for found in _containers(one, (*route, str(one.key)))]
-
-
-# Put spacekit's settings into a TOML file of the project, and take them out without a trace.
-
-
-_OURS = "  # Added by `spacekit install`.\n"
 
 
 def read(project: Project, path: str) -> dict[str, Any]:

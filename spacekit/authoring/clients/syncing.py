@@ -17,6 +17,7 @@ from spacekit.authoring.clients.marks import (
 )
 from spacekit.authoring.clients.project import Added, ClientsRecord, Project
 from spacekit.core.errors import RefusedError
+from spacekit.core.files import line_end_of
 from spacekit.core.text import digest, lines_of
 from spacekit.definitions.agent import Agent
 from spacekit.definitions.catalog import Catalog
@@ -32,22 +33,30 @@ from spacekit.definitions.names import MEMORY, SPACE_FILE
 from spacekit.definitions.sources.folder import is_space
 from spacekit.definitions.space_file import ClientSettings
 
-# Change the block of a file that people write too. Every other line keeps its bytes.
+_CLAUDE = CLIENTS["claude"]
+_MOVED = "What this file said is now in the Space, and is loaded from other files.\n"
 
 
-_BOM = "\ufeff"
+class SyncPlan(NamedTuple):
+    clients: list[Client]
+    bound: list[Bound]
+    texts: list[MarkedText]
+    """All that is generated."""
+    replaced: list[tuple[str, MarkedText]]
+    """The generated texts that change or go, each with its file."""
+    warnings: list[str]
+
+    def replace(self, path: str, found: Sequence[MarkedText], wanted: Sequence[MarkedText]) -> None:
+        self.texts.extend(wanted)
+        digests = {part.digest for part in wanted}
+        self.replaced.extend((path, part) for part in found if part.digest not in digests)
 
 
 class SharedFileEditor:
     def __init__(self, project: Project, path: str) -> None:
-        project.text(path)  # Refuses what is not text.
         self._project, self._path = project, path
-        text = (project.data(path) or b"").decode()
-        self._bom = _BOM if text.startswith(_BOM) else ""
-        self._line_end = end[0] if (end := re.search(r"\r\n?|\n", text)) else "\n"
-        self._before, self._after, self.parts, self.space = read_shared(
-            path, text[len(self._bom) :]
-        )
+        self._line_end = line_end_of(text := project.exact_text(path))
+        self._before, self._after, self.parts, self.space = read_shared(path, text)
         self._has_place = self.parts is not None
         """Whether a block has its place, between `_before` and `_after`.
 
@@ -74,7 +83,7 @@ class SharedFileEditor:
 
     def put_back(self, text: str) -> None:
         """In the block's place, unless it is there already."""
-        lines = lines_of(text.removeprefix(_BOM))
+        lines = lines_of(text)
         if Added.of(self._path, "", lines).find(self._before + self._after):
             return
         if self._after and lines and not lines[-1].endswith(("\r", "\n")):
@@ -97,30 +106,10 @@ class SharedFileEditor:
             text = (before.removesuffix(self._line_end) if is_gap else before) + after
         else:
             text = before + after
-        is_kept = text or keep_if_empty
-        self._project.set_data(self._path, (self._bom + text).encode() if is_kept else None)
-
-
-# Plan the clients' instruction files, as they follow from the Space and its `[clients]`.
-
-
-_CLAUDE = CLIENTS["claude"]
-_MOVED = "What this file said is now in the Space, and is loaded from other files.\n"
-
-
-class SyncPlan(NamedTuple):
-    clients: list[Client]
-    bound: list[Bound]
-    texts: list[MarkedText]
-    """All that is generated."""
-    replaced: list[tuple[str, MarkedText]]
-    """The generated texts that change or go, each with its file."""
-    warnings: list[str]
-
-    def replace(self, path: str, found: Sequence[MarkedText], wanted: Sequence[MarkedText]) -> None:
-        self.texts.extend(wanted)
-        digests = {part.digest for part in wanted}
-        self.replaced.extend((path, part) for part in found if part.digest not in digests)
+        if text or keep_if_empty:
+            self._project.set_exact_text(self._path, text)
+        else:
+            self._project.set_data(self._path, None)
 
 
 def plan_sync(
@@ -222,7 +211,7 @@ class _InstructionFiles:
     def _restore(self, file: SharedFileEditor, paths: list[str]) -> None:
         for one in self._added.from_files(paths.__contains__):
             if one.replaced and (data := self._added.give_back(one)) is not None:
-                file.put_back(data.decode())
+                file.put_back(data.decode("utf-8-sig"))
         self._save(file, paths[0], [])
 
     def _save(self, file: SharedFileEditor, path: str, parts: list[MarkedText]) -> None:

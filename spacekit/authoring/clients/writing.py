@@ -16,7 +16,7 @@ from spacekit.authoring.clients.warnings import sync_warnings
 from spacekit.authoring.edit.changes import FileChange
 from spacekit.core.credentials import redact
 from spacekit.core.errors import RefusedError, SpacekitError
-from spacekit.core.files import write_atomically
+from spacekit.core.files import remove_emptied_folders, write_all
 from spacekit.core.text import lines_of, listed
 from spacekit.definitions.catalog import Catalog
 from spacekit.definitions.clients import CLAUDE_RULE, CLIENTS, SHARED_FILE
@@ -25,69 +25,13 @@ from spacekit.definitions.sources.location import source_at
 from spacekit.definitions.sources.worktrees import git_place
 from spacekit.definitions.space_file import read_space_file
 
-# Tell a hand edit of generated text from text that is only stale.
-#
-# A text is no edit if `sync` has written it in this clone, or would from the Space as it is or was.
-# A digest beside the text would tell that too, but two branches would conflict on it.
-
-
 _MOST_KEPT = 5_000
 _MOST_COMMITS = 10
 
-
-class EarlierTexts:
-    """By the digests of their parts."""
-
-    def __init__(self, project: Project) -> None:
-        self._project, self._root = project, project.top / project.space
-        place = git_place(project.top)
-        is_ours = place and place.top == project.top
-        folder = place.common if place and is_ours else self._root / STATE_FOLDER
-        self._file = Path(folder, "spacekit-synced")
-
-    def never_generated(
-        self,
-        digests: Collection[str],
-        paths: Collection[str],
-        generate: Callable[[Catalog], Collection[str]],
-    ) -> set[str]:
-        """Those of the `digests`, of texts in the files `paths`, that people must have written."""
-        unknown = set(digests).difference(self._written())
-        for version in self._likely_versions(paths) if unknown else ():
-            # The Space may have been broken or elsewhere then.
-            with suppress(SpacekitError), closing(source_at(self._root, **version)) as source:
-                unknown.difference_update(generate(Catalog(source)))
-            if not unknown:
-                break
-        return unknown
-
-    def note(self, digests: Collection[str]) -> None:
-        """Call before the texts are written."""
-        if not set(digests) <= set(written := self._written()):
-            kept = [one for one in written if one not in digests][-_MOST_KEPT:]
-            self._file.parent.mkdir(exist_ok=True)
-            write_atomically(self._file, "\n".join([*kept, *digests]).encode())
-
-    def _written(self) -> list[str]:
-        try:
-            return self._file.read_text(encoding="ascii", errors="replace").split()
-        except FileNotFoundError:
-            return []
-
-    def _likely_versions(self, paths: Collection[str]) -> Iterator[dict[str, Any]]:
-        """The folder, the index, and the commits that last changed these files or the Space."""
-        yield from ({}, {"staged": True})
-        sources = map(self._project.in_space, (SPACE_FILE, *(kind.folder for kind in KINDS)))
-        commits = []
-        for some in (list(map(self._project.target, paths)), list(sources)):
-            commits += self._project.last_commits(some, _MOST_COMMITS)
-        yield from ({"ref": commit} for commit in dict.fromkeys(commits))
-
-
-# What `sync`, `install` and `uninstall` did, or would do.
-
-
 ClientFileOutcome = Literal["created", "changed", "deleted", "edited"]
+
+Force = bool | str | Iterable[str | os.PathLike[str]]
+_SETTINGS = {*(one.path for one in SERVER_FILES), *(one.hooks_file for one in CLIENTS.values())}
 
 
 @dataclass(frozen=True)
@@ -129,11 +73,53 @@ class Synced:
         return asdict(self)
 
 
-# Write what was planned for the clients' files, unless that would drop a hand edit unasked.
+class EarlierTexts:
+    """By the digests of their parts."""
 
+    def __init__(self, project: Project) -> None:
+        self._project, self._root = project, project.top / project.space
+        place = git_place(project.top)
+        is_ours = place and place.top == project.top
+        folder = place.common if place and is_ours else self._root / STATE_FOLDER
+        self._file = Path(folder, "spacekit-synced")
 
-Force = bool | str | Iterable[str | os.PathLike[str]]
-_SETTINGS = {*(one.path for one in SERVER_FILES), *(one.hooks_file for one in CLIENTS.values())}
+    def never_generated(
+        self,
+        digests: Collection[str],
+        paths: Collection[str],
+        generate: Callable[[Catalog], Collection[str]],
+    ) -> set[str]:
+        """Those of the `digests`, of texts in the files `paths`, that people must have written."""
+        unknown = set(digests).difference(self._written())
+        for version in self._likely_versions(paths) if unknown else ():
+            # The Space may have been broken or elsewhere then.
+            with suppress(SpacekitError), closing(source_at(self._root, **version)) as source:
+                unknown.difference_update(generate(Catalog(source)))
+            if not unknown:
+                break
+        return unknown
+
+    def file_to_write(self, digests: Collection[str]) -> dict[Path, bytes | None]:
+        """The list with these digests too, unless it has them."""
+        if set(digests) <= set(written := self._written()):
+            return {}
+        kept = [one for one in written if one not in digests][-_MOST_KEPT:]
+        return {self._file: "\n".join([*kept, *digests]).encode()}
+
+    def _written(self) -> list[str]:
+        try:
+            return self._file.read_text(encoding="ascii", errors="replace").split()
+        except FileNotFoundError:
+            return []
+
+    def _likely_versions(self, paths: Collection[str]) -> Iterator[dict[str, Any]]:
+        """The folder, the index, and the commits that last changed these files or the Space."""
+        yield from ({}, {"staged": True})
+        sources = map(self._project.in_space, (SPACE_FILE, *(kind.folder for kind in KINDS)))
+        commits = []
+        for some in (list(map(self._project.target, paths)), list(sources)):
+            commits += self._project.last_commits(some, _MOST_COMMITS)
+        yield from ({"ref": commit} for commit in dict.fromkeys(commits))
 
 
 def finish(
@@ -164,8 +150,10 @@ def finish(
     files = {p: ClientFile.of(p, change, p in with_lines) for p, change in project.changes.items()}
     files |= {path: ClientFile(path, "edited") for path in spared}
     if write:  # After a crash, no text is missing from both its old file and the new.
-        earlier.note({part.digest for part in plan.texts})
-        project.write(first=[project.in_space(RECORD_FILE), SHARED_FILE, CLAUDE_RULE])
+        planned = earlier.file_to_write({part.digest for part in plan.texts})
+        planned |= project.files_to_write(project.in_space(RECORD_FILE), SHARED_FILE, CLAUDE_RULE)
+        write_all(planned)
+        remove_emptied_folders(planned, project.top)
     return Synced(tuple(files[path] for path in sorted(files)), tuple(warnings))
 
 

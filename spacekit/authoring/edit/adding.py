@@ -28,12 +28,12 @@ from spacekit.definitions.sources.folder import FolderSource
 from spacekit.definitions.sources.repository import ignored_among
 from spacekit.definitions.sources.source import check_size
 
-# Find and name the existing Markdown files that `add` brings in.
-
-
 _SUFFIX = re.compile(r"(\.memory|\.agent)?\.(md|mdc|mdx|markdown)$", re.IGNORECASE)
 _RULES_WITHOUT_SUFFIX = (".cursorrules", ".windsurfrules", ".clinerules")
 _CHECK_ACCESS = "Check its permissions."
+
+_IGNORED = "git ignores it, and its copy would be committed. To share it, copy it in by hand."
+_SKIP_ADVICE = "To add the other files, pass --skip-invalid."
 
 
 class Candidate(NamedTuple):
@@ -131,13 +131,6 @@ def settings_notes(kind: FileKind, name: str, data: bytes) -> tuple[str, ...]:
         for key, pair in (header.items() if isinstance(header, dict) else ())
         if fold(key) in settings
     )
-
-
-# Plan one `add`: which files come in, under which names, and which are left out.
-
-
-_IGNORED = "git ignores it, and its copy would be committed. To share it, copy it in by hand."
-_SKIP_ADVICE = "To add the other files, pass --skip-invalid."
 
 
 class Adding:
@@ -257,14 +250,14 @@ class Adding:
                 error.args = error.message, error.help
         return error
 
-    def record_origins(self) -> None:
-        """So that `sync` may take these texts out of the clients' files."""
+    def record_of_origins(self) -> dict[Path, bytes | None]:
+        """The file to write so that `sync` may take these texts out of the clients' files."""
         if origins := [one for one in self._origins if one[1] in self.planned]:
             record = ClientsRecord.read(self._project)
             for origin, path, text in origins:
                 record.note(Added.of(origin, self._edits[path].name, lines_of(decode(text))))
             record.save(self._project)
-            self._project.write(first=[])
+        return self._project.files_to_write()
 
     def edits(self, warnings: Iterable[Finding]) -> list[Edit]:
         for found in warnings:

@@ -83,9 +83,6 @@ class BindingsEditor:
         return None
 
 
-# Make sure that no agent binds a memory, before its file is deleted.
-
-
 def require_unbound(catalog: Catalog, memory: str) -> None:
     canvas = Canvas.load(catalog)
     if users := sorted({*canvas.readers(memory), *canvas.writers(memory)}):

@@ -24,9 +24,6 @@ def with_body(data: bytes, body: str) -> bytes:
     return encode_like(data, frontmatter + body)
 
 
-# Change one item in the text of a `kind: examples` memory.
-
-
 def checked_metadata(metadata: object) -> dict[str, object]:
     """A JSON object, from a mapping or from its JSON text."""
     try:

@@ -1,14 +1,16 @@
-"""Check a change of files against the whole Space, then write it."""
+"""Lock a Space, and check a change of its files against the whole Space before it is written."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from spacekit.authoring.validate.checks import validate
 from spacekit.core.errors import RefusedError
-from spacekit.core.files import write_atomically
+from spacekit.core.files import locked
 from spacekit.definitions.catalog import Catalog
 from spacekit.definitions.findings import DefinitionError, FileError, Finding, errors
 from spacekit.definitions.sources.folder import FolderSource
@@ -63,6 +65,24 @@ class Preview(Source):
         return sorted(path for path in paths if self.files.get(path, b"") is not None)
 
 
+@contextmanager
+def editing(source: Source) -> Iterator[FolderSource]:
+    """The Space's folder, which no other editor changes during the block."""
+    if not isinstance(source, FolderSource):
+        raise RefusedError(
+            f"{source.label} is read-only: a bundle or a git ref cannot be edited.",
+            "Open the Space's folder instead.",
+        )
+    try:
+        with locked(source.root):
+            yield source
+    except OSError as error:
+        raise RefusedError(
+            f"Cannot change {error.filename or source.label}: {error.strerror}.",
+            "Check the path and its permissions.",
+        ) from error
+
+
 def current(folder: FolderSource, path: str) -> bytes | None:
     try:
         return folder.read(path)
@@ -94,16 +114,16 @@ def added_findings(folder: FolderSource, changes: Mapping[str, FileChange]) -> l
     return added
 
 
-def write(folder: FolderSource, changes: Mapping[str, FileChange]) -> None:
+def files_to_write(
+    folder: FolderSource, changes: Mapping[str, FileChange]
+) -> dict[Path, bytes | None]:
+    """What to give `write_all`, unless a file has changed since it was read."""
+    deleted = {path.casefold() for path, change in changes.items() if change.new is None}
     for path, change in changes.items():
-        if current(folder, path) != change.old:
+        respelled = change.old is None and path.casefold() in deleted
+        if not respelled and current(folder, path) != change.old:
             raise changed_meanwhile(path)
-    for path, change in changes.items():
-        if change.new is None:
-            (folder.root / path).unlink()
-        elif change.new != change.old:
-            (folder.root / path).parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(folder.root / path, change.new)
+    return {folder.root / path: one.new for path, one in changes.items() if one.new != one.old}
 
 
 def notes_of(warnings: Iterable[Finding]) -> tuple[str, ...]:

@@ -22,7 +22,7 @@ from spacekit.authoring.edit.yaml_text import UneditableError
 from spacekit.authoring.validate.checks import validate
 from spacekit.authoring.vendoring.copies import pin_of, require_own
 from spacekit.core.errors import NotFoundError, RefusedError
-from spacekit.core.files import encode_like, locked
+from spacekit.core.files import encode_like, write_all
 from spacekit.core.text import did_you_mean
 from spacekit.definitions.agent import READ_KEYS, Agent
 from spacekit.definitions.catalog import Catalog, Parsed, T, given_name, parse_agent, parse_memory
@@ -152,11 +152,11 @@ class Editor:
             adding.leave_out_invalid()
             if attach is not None:
                 adding.attach(*self._agent(folder, attach, None))
+            record = adding.record_of_origins()
             try:
-                warnings = self._write(folder, adding.planned)
+                warnings = self._write(folder, adding.planned, record)
             except RefusedError as error:
                 raise adding.with_advice(error) from None
-            adding.record_origins()
         return adding.edits(warnings)
 
     def attach(
@@ -301,25 +301,14 @@ class Editor:
 
     @contextmanager
     def _editing(self) -> Iterator[FolderSource]:
-        source = self._catalog.source
-        if not isinstance(source, FolderSource):
-            raise RefusedError(
-                f"{source.label} is read-only: a bundle or a git ref cannot be edited.",
-                "Open the Space's folder instead.",
-            )
         try:
-            with locked(source.root):
-                yield source
+            with changes.editing(self._catalog.source) as folder:
+                yield folder
         except UneditableError:
             raise RefusedError(
                 "The YAML uses an alias, a merge key or a layout that this edit cannot keep.",
                 "Nothing was written. Make the change in a text editor.",
             ) from None
-        except OSError as error:
-            raise RefusedError(
-                f"Cannot change {error.filename or source.label}: {error.strerror}.",
-                "Check the path and its permissions.",
-            ) from error
 
     def _create(self, kind: FileKind, name: str, data: bytes) -> Edit:
         with self._editing() as folder:
@@ -378,11 +367,16 @@ class Editor:
         warnings = self._write(folder, {file.path: change})
         return Edit(file.name, file.path, change.outcome, notes_of(warnings))
 
-    def _write(self, folder: FolderSource, planned: Mapping[str, FileChange]) -> list[Finding]:
-        """Returns the warnings that the changes add."""
+    def _write(
+        self,
+        folder: FolderSource,
+        planned: Mapping[str, FileChange],
+        record: Mapping[Path, bytes | None] = {},
+    ) -> list[Finding]:
+        """Returns the warnings that the changes add. `record` is written too, and is not traced."""
         require_own(folder, (path for path, one in planned.items() if one.new != one.old))
         warnings = changes.check(folder, planned)
-        changes.write(folder, planned)
+        write_all({**changes.files_to_write(folder, planned), **record})
         for path, change in planned.items():
             if self._on_change and change.outcome != "unchanged":
                 self._on_change(path, change.outcome)

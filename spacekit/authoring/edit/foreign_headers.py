@@ -25,11 +25,59 @@ _CLAUDE_MEMORY_SCOPES = ("user", "project", "local")
 _NEXT_KEY = re.compile(r"^(?=[^\s#\]}-])", re.MULTILINE)
 _KEY_AND_VALUE = re.compile(r"(\w[\w -]*):[ \t]+(\S.*)", re.DOTALL)
 
+_EVERY_FILE = {"*", "**", "**/*"}
+
 
 class Repaired(NamedTuple):
     data: bytes
     notes: tuple[str, ...] = ()
     """What was changed, each as `LINE: TEXT`."""
+
+
+class HeaderScope(NamedTuple):
+    globs: tuple[str, ...] = ()
+    on_request: bool = False
+    """Whether its client loads it only when it is asked for."""
+
+    @classmethod
+    def of(cls, file: Parsed[Memory]) -> "HeaderScope":
+        """With `alwaysApply`, Cursor ignores the globs. Copilot applies no rule without any."""
+        if not (file.draft and file.data):
+            return cls()
+        header = split(decode(file.data)).header
+        pairs = header.value if isinstance(header.value, dict) else {}
+        said = {fold(key): str(pair.node.value).casefold() for key, pair in pairs.items()}
+        if said.get("alwaysapply") == "true":
+            return cls()
+        is_optional = said.get("alwaysapply") == "false" or file.draft.name.endswith(
+            ".instructions"
+        )
+        return cls(globs := header_globs(header), is_optional and not globs)
+
+    def options(self, agent: Agent) -> dict[str, object]:
+        if self.globs:
+            return {"paths": list(self.globs)}
+        can_recall = not agent.memories or {"recall", "files"} & set(agent.tools)
+        return {"load": "on-demand"} if self.on_request and can_recall else {}
+
+    def remark(self, memory: str, agent: Agent) -> str | None:
+        """What the author may not expect of `options`."""
+        if _EVERY_FILE.intersection(self.globs):
+            return (
+                f"'{memory}' is for every file, but a run with no path does not get it, and Codex "
+                "and Gemini CLI must recall it. For every prompt, attach it with --reset."
+            )
+        if self.globs:
+            return None
+        if self.options(agent):
+            return f"By its header, '{memory}' applies only on request, so it is read on demand."
+        return f"The header of '{memory}' limits it to no paths, so it is in every prompt."
+
+    def offer(self, memory: str) -> str:
+        return (
+            f"The header of '{memory}' says that it is for {listed(self.globs, 3)}. To load it "
+            "only for those paths, attach it with --paths-from-header."
+        )
 
 
 def repaired(kind: FileKind, data: bytes, named_as_memory: bool) -> Repaired:
@@ -107,58 +155,6 @@ def _set_aside(kind: FileKind, entry: str, named_as_memory: bool) -> tuple[str, 
         return None
     note = f"'{key}' was renamed to '{_SET_ASIDE}{key}', as spacekit has a setting of that name."
     return _SET_ASIDE + entry, note
-
-
-# When a coding agent's rule applies, as its header says, in the terms of read options.
-
-
-_EVERY_FILE = {"*", "**", "**/*"}
-
-
-class HeaderScope(NamedTuple):
-    globs: tuple[str, ...] = ()
-    on_request: bool = False
-    """Whether its client loads it only when it is asked for."""
-
-    @classmethod
-    def of(cls, file: Parsed[Memory]) -> "HeaderScope":
-        """With `alwaysApply`, Cursor ignores the globs. Copilot applies no rule without any."""
-        if not (file.draft and file.data):
-            return cls()
-        header = split(decode(file.data)).header
-        pairs = header.value if isinstance(header.value, dict) else {}
-        said = {fold(key): str(pair.node.value).casefold() for key, pair in pairs.items()}
-        if said.get("alwaysapply") == "true":
-            return cls()
-        is_optional = said.get("alwaysapply") == "false" or file.draft.name.endswith(
-            ".instructions"
-        )
-        return cls(globs := header_globs(header), is_optional and not globs)
-
-    def options(self, agent: Agent) -> dict[str, object]:
-        if self.globs:
-            return {"paths": list(self.globs)}
-        can_recall = not agent.memories or {"recall", "files"} & set(agent.tools)
-        return {"load": "on-demand"} if self.on_request and can_recall else {}
-
-    def remark(self, memory: str, agent: Agent) -> str | None:
-        """What the author may not expect of `options`."""
-        if _EVERY_FILE.intersection(self.globs):
-            return (
-                f"'{memory}' is for every file, but a run with no path does not get it, and Codex "
-                "and Gemini CLI must recall it. For every prompt, attach it with --reset."
-            )
-        if self.globs:
-            return None
-        if self.options(agent):
-            return f"By its header, '{memory}' applies only on request, so it is read on demand."
-        return f"The header of '{memory}' limits it to no paths, so it is in every prompt."
-
-    def offer(self, memory: str) -> str:
-        return (
-            f"The header of '{memory}' says that it is for {listed(self.globs, 3)}. To load it "
-            "only for those paths, attach it with --paths-from-header."
-        )
 
 
 def meaning_of(file: Parsed[Memory]) -> tuple[str, HeaderScope]:

@@ -13,7 +13,7 @@ JsonPath = tuple[str | int, ...]
 """Keys, and positions in lists."""
 
 _TOKEN = re.compile(
-    r"""(?:\s|\ufeff|//[^\r\n]*+|/\*.*?\*/)*+("(?:[^"\\]|\\.)*+"|[{}\[\]:,]|[\w.+-]++|\Z)""",
+    r"""(?:\s|//[^\r\n]*+|/\*.*?\*/)*+("(?:[^"\\]|\\.)*+"|[{}\[\]:,]|[\w.+-]++|\Z)""",
     re.DOTALL,
 )
 _REST_OF_LINE = re.compile(r"(?:[ \t]|/\*[^\r\n]*?\*/)*+(?://[^\r\n]*+)?(?=[\r\n])")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from spacekit.authoring.edit.yaml_text import inline
 from spacekit.core.errors import RefusedError
-from spacekit.core.files import write_atomically
+from spacekit.core.files import write_all
 from spacekit.definitions.cases import CASES
 from spacekit.definitions.names import AGENT, KINDS, MEMORY, SPACE_FILE, is_loaded
 from spacekit.definitions.sources.folder import FolderSource
@@ -146,9 +146,7 @@ def init_space(folder: Path, for_coding: bool = False) -> list[str]:
     files = first_files | {
         at: text for at, text in extras.items() if not os.path.lexists(folder / at)
     }
-    for path, text in files.items():
-        (folder / path).parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(folder / path, text.encode())
+    write_all({folder / path: text.encode() for path, text in files.items()})
     return list(files)
 
 

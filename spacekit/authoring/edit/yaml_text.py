@@ -9,8 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ruamel.yaml import YAML, events
-from ruamel.yaml.error import YAMLError
+import yaml
 
 from spacekit.definitions.settings import fold
 
@@ -249,16 +248,18 @@ class YamlText:
         self._parse()
 
     def _parse(self) -> None:
-        # Unlike libyaml, which reads the files, ruamel takes no tab between words.
-        spaced = self.text.replace("\t", " ")
         try:
-            parsed = list(YAML(typ="safe", pure=True).parse(spaced))
-        except YAMLError:
+            parsed: list[Any] = list(yaml.parse(self.text, yaml.CSafeLoader))
+        except yaml.YAMLError:
             raise UneditableError from None
+        # Marks count characters, but libyaml does not count a U+FEFF at the very start.
+        if parsed[-1].end_mark.index != len(self.text):
+            raise UneditableError
+        spaced = self.text.replace("\t", " ")
         masked = list(spaced)  # With scalars blotted out, what is left is syntax and comments.
         for event in parsed:
-            if isinstance(event, events.ScalarEvent) and (event.value or event.style):
-                start, end = event.start_mark.index, event.end_mark.index
+            start, end = event.start_mark.index, event.end_mark.index
+            if isinstance(event, yaml.ScalarEvent) and (event.value or event.style):
                 masked[start:end] = re.sub(r"\S", "x", spaced[start:end])
         self._masked = re.sub("#.*", lambda found: "#" * len(found[0]), "".join(masked))
         stream = iter(parsed[2:])
@@ -266,15 +267,17 @@ class YamlText:
 
     def _span(self, event: Any, stream: Iterator[Any]) -> ValueSpan:
         start, end = event.start_mark.index, event.end_mark.index
-        if isinstance(event, events.AliasEvent):
+        if isinstance(event, yaml.AliasEvent):
             return ValueSpan("alias", start, end)
-        if isinstance(event, events.ScalarEvent):
+        if isinstance(event, yaml.ScalarEvent):
             null = not event.style and event.value in ("", "~", "null", "Null", "NULL")
             end = start + len(self.text[start:end].rstrip())
             return ValueSpan("null" if null else "scalar", start, end, event.value)
-        kind = "mapping" if isinstance(event, events.MappingStartEvent) else "list"
+        kind = "mapping" if isinstance(event, yaml.MappingStartEvent) else "list"
         span = ValueSpan(kind, start, end, flow=bool(event.flow_style))
-        while not isinstance(event := next(stream), events.CollectionEndEvent):
+        for event in stream:
+            if isinstance(event, yaml.CollectionEndEvent):
+                break
             child = self._span(event, stream)
             if kind == "mapping":
                 key, child = child, self._span(next(stream), stream)

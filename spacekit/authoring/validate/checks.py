@@ -19,14 +19,20 @@ from spacekit.definitions.names import AGENT, MEMORY, SPACE_FILE, FileKind
 from spacekit.definitions.sources.source import Source
 from spacekit.definitions.space_file import read_space_file
 
-# Text that another program would act on, and that reaches a model from spacekit as it stands.
-
-
 _MOST_FINDINGS = 20
 _CODE_SPAN = re.compile(r"(`++)[^`]*+\1")
 # Each starts with its first character, and looks behind only then. That is many times faster.
 _IMPORT = re.compile(r"@(?<!\S@)(?:[.~]{1,2}/[\w./-]*\w|[\w./-]{1,200}\.(?:mdc?|txt)\b(?!\.\w))")
 _EMBED = re.compile(r"!\[\[[^\[\]\n]{1,200}\]\]")
+
+_IN_EXAMPLES = {"email", "card"}
+"""Examples are often pasted from real tickets, and then shipped."""
+
+LARGE_PROMPT = 200_000
+"""Characters of instructions and seeds: about 50,000 tokens, paid for on every turn."""
+
+_MOST_SUGGESTIONS = 50
+"""How many missing memories get a "Did you mean", since each costs a pass over all names."""
 
 
 def unexpanded_imports(path: str, body: str, first_line: int) -> Iterator[Finding]:
@@ -53,13 +59,6 @@ def unexpanded_imports(path: str, body: str, first_line: int) -> Iterator[Findin
         )
 
 
-# Find personal data in a seed: the kinds that its memory refuses, and some in any example.
-
-
-_IN_EXAMPLES = {"email", "card"}
-"""Examples are often pasted from real tickets, and then shipped."""
-
-
 def personal_data(memory: Memory) -> Iterator[Finding]:
     for finding in _found(memory, memory.refuse, "The seed holds {}, which this memory refuses."):
         yield replace(finding, severity="error")
@@ -77,16 +76,6 @@ def _found(memory: Memory, kinds: Collection[str], message: str) -> Iterator[Fin
             message.format(KINDS[found.kind]),
             "Replace it with a placeholder such as [customer]: seeds ship to every deployment.",
         )
-
-
-# Check a whole Space: each file with the parser that runs use, then how the files agree.
-
-
-LARGE_PROMPT = 200_000
-"""Characters of instructions and seeds: about 50,000 tokens, paid for on every turn."""
-
-_MOST_SUGGESTIONS = 50
-"""How many missing memories get a "Did you mean", since each costs a pass over all names."""
 
 
 def validate(catalog: Catalog) -> list[Finding]:

@@ -20,12 +20,17 @@ from spacekit.definitions.sources.source import Source
 from spacekit.definitions.sources.worktrees import project_of, work_tree_top
 from spacekit.definitions.space_file import read_space_file
 
-# Files that look like a memory or an agent but are not loaded, and Spaces within a tree.
-
-
 _MARKDOWN = re.compile(r"\.(md|markdown|memory|agent)(\.txt)?\s*$", re.IGNORECASE)
 _ENDINGS = re.compile(r"(\.(md|markdown|memory|agent|txt)\s*){1,4}$", re.IGNORECASE)
 _DEFINITION = re.compile(r"\.(memory|agent)\.md$", re.IGNORECASE)
+
+
+class FoundSpace(NamedTuple):
+    folder: Path
+    source: Source
+    """Open until the next is asked for."""
+    prefix: str
+    """What goes before its paths: the way from the current folder if it is below, else nothing."""
 
 
 def space_of(path: str) -> str | None:
@@ -91,17 +96,6 @@ def _not_loaded(path: str) -> Finding:
     else:
         reason, help = f"it is outside {kind.folder}/", f"Move it into {kind.folder}/."
     return Finding.at(path, TOP, "not-loaded", f"This file is not loaded: {reason}.", help)
-
-
-# The Spaces that a folder stands for: on disk, in the git index or at a ref.
-
-
-class FoundSpace(NamedTuple):
-    folder: Path
-    source: Source
-    """Open until the next is asked for."""
-    prefix: str
-    """What goes before its paths: the way from the current folder if it is below, else nothing."""
 
 
 def each_space(

@@ -75,9 +75,6 @@ def _result(finding: Finding, rule: int) -> dict[str, Any]:
     }
 
 
-# The results of cases for other programs to read.
-
-
 def github_annotations(report: CaseReport) -> Iterator[str]:
     yield from map(github_annotation, report.findings)
     for case in report.failed:

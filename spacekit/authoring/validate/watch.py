@@ -27,9 +27,6 @@ from spacekit.definitions.findings import FileError, Finding
 from spacekit.definitions.names import AGENT, KINDS, MEMORY, SPACE_FILE, is_hidden_or_temporary
 from spacekit.definitions.sources.folder import FolderSource
 
-# File system events. They say where to look; only a file's content says whether it changed.
-
-
 log = logging.getLogger("spacekit")
 
 EVERYTHING = Path()
@@ -45,6 +42,50 @@ _CHANGES: list[type[events.FileSystemEvent]] = [
     events.DirMovedEvent,
     events.DirDeletedEvent,
 ]
+
+QUIET_SECONDS = 0.15
+"""How long no event must come for a burst of changes, such as a branch switch, to be over."""
+LONGEST_BURST = 3.0
+TICK = 0.5
+LISTING_PAUSE = 50
+"""The pause between two listings of the Space's files, as a multiple of the time one took."""
+
+
+@dataclass(frozen=True)
+class WatchedChange:
+    path: str
+    change: Literal["added", "changed", "removed"]
+
+
+@dataclass(frozen=True)
+class WatchReport:
+    changes: tuple[WatchedChange, ...]
+    """The files that changed since the last report. Empty in the first report."""
+    agents: tuple[str, ...]
+    """The agents that the changes affect. The first report names every agent."""
+    findings: tuple[Finding, ...]
+    """All of the Space's findings, not only new ones."""
+    cases: tuple[CaseResult, ...] = ()
+    """The cases of those agents, run again."""
+
+    def as_dict(self) -> dict[str, Any]:
+        return asdict(self) | {"cases": [case.as_dict() for case in self.cases]}
+
+
+class _Folder(NamedTuple):
+    recursive: bool
+    inode: int
+    """Tells when another folder has taken this name, since a watch stays with the old one."""
+
+
+class _SpaceState(NamedTuple):
+    canvas: Canvas
+    paths: list[str]
+    contents: dict[str, bytes | None]
+    findings: tuple[Finding, ...]
+
+    def differs_from(self, other: "_SpaceState") -> bool:
+        return (self.contents, self.findings) != (other.contents, other.findings)
 
 
 class FileEvents(events.FileSystemEventHandler):
@@ -93,54 +134,6 @@ class FileEvents(events.FileSystemEventHandler):
         if observer:
             observer.stop()
             observer.join()
-
-
-# Report on a Space at the start, and again after each change.
-
-
-QUIET_SECONDS = 0.15
-"""How long no event must come for a burst of changes, such as a branch switch, to be over."""
-LONGEST_BURST = 3.0
-TICK = 0.5
-LISTING_PAUSE = 50
-"""The pause between two listings of the Space's files, as a multiple of the time one took."""
-
-
-@dataclass(frozen=True)
-class WatchedChange:
-    path: str
-    change: Literal["added", "changed", "removed"]
-
-
-@dataclass(frozen=True)
-class WatchReport:
-    changes: tuple[WatchedChange, ...]
-    """The files that changed since the last report. Empty in the first report."""
-    agents: tuple[str, ...]
-    """The agents that the changes affect. The first report names every agent."""
-    findings: tuple[Finding, ...]
-    """All of the Space's findings, not only new ones."""
-    cases: tuple[CaseResult, ...] = ()
-    """The cases of those agents, run again."""
-
-    def as_dict(self) -> dict[str, Any]:
-        return asdict(self) | {"cases": [case.as_dict() for case in self.cases]}
-
-
-class _Folder(NamedTuple):
-    recursive: bool
-    inode: int
-    """Tells when another folder has taken this name, since a watch stays with the old one."""
-
-
-class _SpaceState(NamedTuple):
-    canvas: Canvas
-    paths: list[str]
-    contents: dict[str, bytes | None]
-    findings: tuple[Finding, ...]
-
-    def differs_from(self, other: "_SpaceState") -> bool:
-        return (self.contents, self.findings) != (other.contents, other.findings)
 
 
 class Watcher:

@@ -62,9 +62,6 @@ def require_own(source: Source, paths: Iterable[str]) -> None:
             )
 
 
-# Turn the memories of a source into the files of a copy.
-
-
 def own_paths(source: Source) -> list[str]:
     """What is in memory/, less the source's own copies: two Spaces may then copy each other."""
     pins = read_space_file(source).pins

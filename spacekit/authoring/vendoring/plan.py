@@ -1,12 +1,8 @@
 """The changes to one Space's copies and pins, worked out and checked before any is written."""
 
 import os
-import secrets
-import shutil
-import signal
-import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from spacekit.authoring.diff.renames import find_renames, stranded
@@ -15,7 +11,11 @@ from spacekit.authoring.edit.changes import FileChange
 from spacekit.authoring.edit.toml_text import with_table
 from spacekit.authoring.vendoring.copies import Texts, differing, folder_of, read_copy
 from spacekit.core.errors import RefusedError
-from spacekit.core.files import encode_like, locked, write_atomically
+from spacekit.core.files import (
+    encode_like,
+    remove_emptied_folders,
+    write_all,
+)
 from spacekit.definitions.canvas import Canvas
 from spacekit.definitions.catalog import Catalog
 from spacekit.definitions.document import decode
@@ -24,80 +24,6 @@ from spacekit.definitions.names import MEMORY, SPACE_FILE
 from spacekit.definitions.sources.folder import FolderSource
 from spacekit.definitions.sources.source import Source
 from spacekit.definitions.space_file import Pin, read_space_file
-
-# Change files in several folders: all of them, or none.
-
-
-def write_all(files: Mapping[Path, bytes | None]) -> None:
-    """None deletes a file. Old and new content is put beside each first, so only renames remain."""
-    with _signals_held(), ExitStack() as leftovers, ExitStack() as undo:
-        staged = []
-        for path, data in files.items():
-            old, new = _spare_name(path), _spare_name(path)
-            _make_folder(path.parent, leftovers)
-            for spare in (old, new):
-                leftovers.callback(_discard, spare)
-            if data is not None:
-                write_atomically(new, data)
-            if existed := path.exists():
-                shutil.copy2(path, old)
-                if data is not None:
-                    shutil.copymode(path, new)
-            staged.append((path, old if existed else None, None if data is None else new))
-        # Deletions come first: a new name may differ from an old one only in letter case.
-        for path, before, after in sorted(staged, key=lambda one: one[2] is not None):
-            _put(after, path)
-            undo.callback(_put, before, path)
-        undo.pop_all()
-
-
-def _put(content: Path | None, path: Path) -> None:
-    if content is None:
-        path.unlink(missing_ok=True)
-    else:
-        os.replace(content, path)
-
-
-def _spare_name(path: Path) -> Path:
-    return path.with_name(f".spacekit-{secrets.token_hex(8)}.tmp")
-
-
-def _discard(path: Path) -> None:
-    with suppress(OSError):
-        path.unlink()
-
-
-def _make_folder(folder: Path, leftovers: ExitStack) -> None:
-    if not folder.is_dir():
-        _make_folder(folder.parent, leftovers)
-        folder.mkdir()
-        leftovers.callback(remove_if_empty, folder)
-
-
-def remove_if_empty(folder: Path) -> None:
-    with suppress(OSError):
-        folder.rmdir()
-
-
-@contextmanager
-def _signals_held() -> Iterator[None]:
-    """Ctrl-C and a request to end take effect after the block."""
-    received: list[int] = []
-    try:
-        with ExitStack() as handlers:
-            if threading.current_thread() is threading.main_thread():
-                for name in ("SIGINT", "SIGTERM", "SIGHUP"):
-                    number = getattr(signal, name, None)
-                    if number and (usual := signal.getsignal(number)) is not None:
-                        handlers.callback(signal.signal, number, usual)
-                        signal.signal(number, lambda arrived, _: received.append(arrived))
-            yield
-    finally:
-        for arrived in dict.fromkeys(received):
-            signal.raise_signal(arrived)
-
-
-# The changes to one Space's copies and pins, worked out and checked before any is written.
 
 
 def valid_pins(source: Source) -> Mapping[str, Pin]:
@@ -153,18 +79,7 @@ class VendorPlan:
             raise RefusedError(f"In {self.root}: {error.message}", help) from None
 
     def files(self) -> dict[Path, bytes | None]:
-        """What to write, unless a file has changed since it was read."""
-        deleted = {path.casefold() for path, one in self._changes.items() if one.new is None}
-        for path, change in self._changes.items():
-            respelled = change.old is None and path.casefold() in deleted
-            if not respelled and changes.current(self._folder, path) != change.old:
-                raise changes.changed_meanwhile(path)
-        return {Path(os.path.realpath(self.root / p)): one.new for p, one in self._changes.items()}
-
-    def remove_empty_folders(self) -> None:
-        for path, change in self._changes.items():
-            for parent in Path(path).parents[:-2] if change.new is None else ():
-                remove_if_empty(self.root / parent)
+        return changes.files_to_write(self._folder, self._changes)
 
     @staticmethod
     def _text(data: bytes | None) -> str | None:
@@ -192,22 +107,18 @@ class VendorPlan:
 
 
 @contextmanager
-def planning(folders: Sequence[FolderSource]) -> Iterator[list[VendorPlan]]:
+def planning(sources: Sequence[Source]) -> Iterator[list[VendorPlan]]:
     """A plan for each Space. If the block ends well, all are checked and then written together."""
-    by_root = {folder.root: folder for folder in folders}
-    try:
-        with ExitStack() as locks:
-            for root in sorted(by_root):  # In one order, so that two updates cannot deadlock.
-                locks.enter_context(locked(root))
-            plans = [VendorPlan(folder) for folder in by_root.values()]
-            yield plans
-            for plan in plans:
-                plan.check()
-            write_all({path: data for plan in plans for path, data in plan.files().items()})
-            for plan in plans:
-                plan.remove_empty_folders()
-    except OSError as error:
-        raise RefusedError(
-            f"Cannot change {error.filename or 'the copy'}: {error.strerror}.",
-            "Check the path and its permissions. Nothing was written.",
-        ) from error
+    by_label = {source.label: source for source in sources}
+    with ExitStack() as locks:
+        folders = {  # Locked in one order, so that two updates cannot deadlock.
+            label: locks.enter_context(changes.editing(by_label[label]))
+            for label in sorted(by_label)
+        }
+        plans = [VendorPlan(folders[label]) for label in by_label]
+        yield plans
+        for plan in plans:
+            plan.check()
+        write_all(files := {path: data for plan in plans for path, data in plan.files().items()})
+        for plan in plans:
+            remove_emptied_folders(files, plan.root / MEMORY.folder)

@@ -24,9 +24,6 @@ from spacekit.definitions.sources.folder import FolderSource
 from spacekit.definitions.sources.worktrees import work_tree_top
 from spacekit.definitions.space_file import read_space_file
 
-# Fetch one commit of a repository into a scratch folder, with no prompt and no hook.
-
-
 _SECONDS = 300
 # These say how to reach a server. The other GIT_* variables may be a hook's, about its repository.
 _KEPT = re.compile(
@@ -51,6 +48,12 @@ _NO_FILTERS = "* -filter -text -ident -working-tree-encoding\n"
 
 class _GitError(SpacekitError):
     """`message` is what git said."""
+
+
+class Offer(NamedTuple):
+    texts: Texts
+    commit: str | None
+    notes: tuple[str, ...]
 
 
 class Fetched:
@@ -154,15 +157,6 @@ def _stop(process: "subprocess.Popen[str]") -> None:
         else:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
-
-
-# Read and validate what a source offers now, from a folder or from git.
-
-
-class Offer(NamedTuple):
-    texts: Texts
-    commit: str | None
-    notes: tuple[str, ...]
 
 
 class Upstreams:

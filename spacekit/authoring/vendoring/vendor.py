@@ -19,12 +19,8 @@ from spacekit.core.errors import NotFoundError, RefusedError, SpacekitError
 from spacekit.core.text import did_you_mean, listed, one_line
 from spacekit.definitions.findings import TOP, FileError
 from spacekit.definitions.names import MEMORY, SPACE_FILE
-from spacekit.definitions.sources.folder import FolderSource
 from spacekit.definitions.sources.source import Source
 from spacekit.definitions.space_file import Pin, check_pin_name
-
-# What the `vendor` commands report.
-
 
 VendorStatus = Literal["added", "updated", "removed", "current", "behind", "edited", "missing"]
 
@@ -98,9 +94,6 @@ def changes_between(old: Texts, new: Texts) -> tuple[CopyChange, ...]:
     )
 
 
-# `space.vendor`: add, update, list and remove the copies of other Spaces' seeds.
-
-
 class Vendor:
     """A call that is refused, or that fails, has changed no file."""
 
@@ -119,7 +112,7 @@ class Vendor:
 
         `ref` is a branch, a tag or a commit. `path` is the Space's folder within the source.
         """
-        with planning([_folder(self._source)]) as [plan], _upstreams() as upstreams:
+        with planning([self._source]) as [plan], _upstreams() as upstreams:
             _require_free(plan, name)
             address = address_to_pin(plan.root, os.fspath(source), ref, path)
             offer, old = upstreams.offer(plan.root, name, address), plan.copy(name)
@@ -154,7 +147,7 @@ class Vendor:
 
     def remove(self, name: str, *, force: bool = False) -> Vendored:
         """Delete a copy that no agent needs, and its pin. Stored entries stay."""
-        with planning([_folder(self._source)]) as [plan]:
+        with planning([self._source]) as [plan]:
             _require_known(name, plan.pins)
             pin, old = plan.pins[name], plan.copy(name)
             if not force:
@@ -172,7 +165,7 @@ def update_spaces(
     spaces: Sequence[Source], name: str | None = None, *, check: bool = False, force: bool = False
 ) -> list[Vendored]:
     """`Vendor.update` for several Spaces, of which all change or none does."""
-    with planning([_folder(space) for space in spaces]) as plans, _upstreams() as upstreams:
+    with planning(spaces) as plans, _upstreams() as upstreams:
         if name is not None:
             _require_known(name, {known for plan in plans for known in plan.pins})
         return [
@@ -244,15 +237,6 @@ def _require_known(name: str, known: Collection[str]) -> None:
     if name not in known:
         help = did_you_mean(name, known, "`spacekit vendor list` shows the names.")
         raise NotFoundError(f"No copy is named '{one_line(redact(name))}'.", help)
-
-
-def _folder(source: Source) -> FolderSource:
-    if not isinstance(source, FolderSource):
-        raise RefusedError(
-            f"{source.label} is read-only: a bundle or a git ref takes no copies.",
-            "Open the Space's folder instead.",
-        )
-    return source
 
 
 @contextmanager

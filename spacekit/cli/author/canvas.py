@@ -18,8 +18,6 @@ from spacekit.definitions.canvas import Canvas
 from spacekit.definitions.catalog import Catalog
 from spacekit.definitions.findings import Finding, errors
 
-# The canvas as a Mermaid flowchart.
-
 
 def mermaid(canvas: Canvas) -> str:
     """Arrows follow the text: from a memory to its readers, and from a writer to its memory."""
@@ -43,9 +41,6 @@ def mermaid(canvas: Canvas) -> str:
 def _label(name: str) -> str:
     """Entity codes keep a name from being read as Mermaid, Markdown or HTML."""
     return re.sub(r"[^\w /.-]|(?<![^\W_])_", lambda found: f"#{ord(found[0])};", redact(name))
-
-
-# `list`: who reads and who writes what.
 
 
 def list_(

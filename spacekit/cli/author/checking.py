@@ -19,13 +19,13 @@ from spacekit.definitions.findings import errors
 if TYPE_CHECKING:
     from spacekit.authoring.clients.writing import Synced
 
-
-# What `validate`, `watch` and `test` share.
-
-
 _LONGEST_EXCERPT = 160
 _MOST_UNUSED = 10
 """More unused memories than this are summed up, so that they bury no other finding."""
+
+CasesFormat = Literal["text", "json", "github", "junit"]
+
+FindingsFormat = Literal["text", "json", "github", "sarif"]
 
 
 def check_options(staged: bool, ref: str | None, as_json: bool, format: str) -> None:
@@ -56,12 +56,6 @@ def print_findings(findings: Sequence[Finding], excerpts: Mapping[Finding, str])
             say((f"{finding.line:>6} | ", "dim"), line)
             say(("       | ", "dim"), " " * len(visible(line[: finding.column - 1])), ("^", colour))
         say(("  help: ", "cyan"), finding.help)
-
-
-# `test`: run the cases.
-
-
-CasesFormat = Literal["text", "json", "github", "junit"]
 
 
 def test(
@@ -126,12 +120,6 @@ def tally(cases: Sequence[CaseResult]) -> str:
         if failed
         else f"{count(len(cases), 'case')} passed"
     )
-
-
-# `validate` and `watch`.
-
-
-FindingsFormat = Literal["text", "json", "github", "sarif"]
 
 
 def validate(

@@ -22,6 +22,10 @@ if TYPE_CHECKING:
     from spacekit.authoring.edit.changes import Edit
     from spacekit.authoring.edit.editor import Editor
 
+app = typer.Typer(no_args_is_help=True, help="Keep the items of a `kind: examples` memory.")
+
+KeyArgument = Annotated[str, typer.Argument(metavar="KEY", help="The example's heading.")]
+
 
 @contextmanager
 def editor(
@@ -276,14 +280,6 @@ def detach(
     with editor(space, store, instance, actor) as edit:
         done = edit.detach(agent, memory, read=read or not write, write=write or not read)
     report(done, as_json)
-
-
-# `example`: the items of a `kind: examples` memory.
-
-
-app = typer.Typer(no_args_is_help=True, help="Keep the items of a `kind: examples` memory.")
-
-KeyArgument = Annotated[str, typer.Argument(metavar="KEY", help="The example's heading.")]
 
 
 @app.command("add")

@@ -24,9 +24,6 @@ from spacekit.definitions.names import KINDS, SPACE_FILE
 from spacekit.definitions.sources.source import Origin, Source
 from spacekit.definitions.space_file import is_space_name, name_line
 
-# The manifest of a bundle: what it holds, and where that came from.
-
-
 FORMAT = 2
 """It adds `name`. A Space without one is still packed in format 1."""
 MANIFEST = "manifest.json"
@@ -34,6 +31,8 @@ MANIFEST_BYTES = 32 * 1024 * 1024
 
 _SHA256 = re.compile("[0-9a-f]{64}")
 _COMMIT = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
+
+_LOCAL_HEADER = struct.Struct("<4s22xHH")  # Signature; lengths of the name and the extra field.
 
 
 @dataclass(frozen=True)
@@ -143,12 +142,6 @@ def quoted(path: str) -> str:
     return f"'{one_line(path[:300])}'"
 
 
-# Read the entries of an untrusted zip in place, within the limits of a bundle.
-
-
-_LOCAL_HEADER = struct.Struct("<4s22xHH")  # Signature; lengths of the name and the extra field.
-
-
 class _IndexFile(io.FileIO):
     """A file that refuses an oversized zip index, which zipfile would read whatever its size."""
 
@@ -251,9 +244,6 @@ class Archive:
 
     def close(self) -> None:
         self._file.close()
-
-
-# A Space as a bundle: verified when it is opened, and read in place.
 
 
 class BundleSource(Source):

@@ -7,7 +7,7 @@ import yaml
 from spacekit import RefusedError, Space, SpacekitError
 from spacekit.authoring.edit.editor import Editor
 from spacekit.authoring.validate.checks import validate
-from spacekit.core.files import write_atomically
+from spacekit.core.files import write_all
 from spacekit.definitions.catalog import Catalog
 from spacekit.definitions.sources.folder import FolderSource
 from tests.support import (
@@ -41,6 +41,7 @@ def agent_file(header, end="\n"):
         ("on: é😀 # c", "on: é😀 # c\nmemory:\n  read:\n    - b"),
         ("Memory:\n    Read: [no,  007] # c", "Memory:\n    Read: [no,  007, b] # c"),
         ("memory:\n  read:\n  - 'a' # c\nz: 1", "memory:\n  read:\n  - 'a' # c\n  - b\nz: 1"),
+        ("d:\t我\ufeff\t# c\nmemory: {read: [a]}", "d:\t我\ufeff\t# c\nmemory: {read: [a, b]}"),
         ("memory: {write: a}", "memory: {write: a, read: [b]}"),
         ("memory:\n  read: [\n    a,\n  ]", "memory:\n  read: [\n    a,\n    b,\n  ]"),
         ("d: |\n  # e\n\n# c", "d: |\n  # e\nmemory:\n  read:\n    - b\n\n# c"),
@@ -127,11 +128,11 @@ def test_a_write_keeps_mode_and_link_and_survives_a_failure(root, monkeypatch):
     target, link = write_files(root, {"t": "old"}) / "t", root / "link"
     target.chmod(0o640)
     link.symlink_to("t")
-    write_atomically(link, b"new")
+    write_all({link: b"new"})
     assert link.is_symlink() and target.stat().st_mode & 0o777 == 0o640
     monkeypatch.setattr(os, "fsync", lambda _: os.close(-1))
     with pytest.raises(SpacekitError, match="Cannot write"):
-        write_atomically(link, b"lost")
+        write_all({link: b"lost"})
     assert snapshot(root) == {target: b"new", link: b"new"}
 
 

@@ -12,6 +12,7 @@ from spacekit.authoring.vendoring.copies import digest_of
 from spacekit.authoring.vendoring.vendor import update_spaces
 from spacekit.core.text import digest
 from spacekit.definitions.sources.folder import FolderSource
+from tests.authoring.failing_disk import PROBLEMS, fail_at_each_step
 from tests.support import (
     GITHUB_TOKEN,
     cli,
@@ -129,21 +130,9 @@ def test_one_refusal_stops_every_space(top, both):
     assert snapshot(top) == before
 
 
-@pytest.mark.parametrize("problem", [OSError(28, "No space left"), KeyboardInterrupt()])
-def test_a_failure_at_any_step_changes_nothing(top, both, monkeypatch, problem):
-    before, replace = (snapshot(top), set(top.rglob("*"))), os.replace
-    for step in range(12):
-        calls = iter(range(99))
-
-        def failing(*paths, step=step, calls=calls):
-            if next(calls) == step:
-                raise problem
-            replace(*paths)
-
-        monkeypatch.setattr(os, "replace", failing)
-        with pytest.raises((SpacekitError, KeyboardInterrupt)):
-            update_spaces(both)
-        assert (snapshot(top), set(top.rglob("*"))) == before
+@pytest.mark.parametrize("problem", PROBLEMS)
+def test_a_failure_at_any_step_changes_nothing(top, both, problem):
+    assert fail_at_each_step(top, problem, lambda: update_spaces(both)) >= 12
 
 
 def test_ctrl_c_while_writing_waits_for_the_end(both, monkeypatch):
