@@ -1,8 +1,8 @@
 """What `spacekit.cases` reports: the results of cases, and the effects of a change on them."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from spacekit.core.text import one_line, shortened
 from spacekit.definitions.catalog import Catalog
@@ -131,15 +131,3 @@ class RunsEffect:
     """Those whose agent or memory is missing or broken in one of the versions."""
     passages: tuple[RunsPassage, ...]
     """Those of the most runs first."""
-
-
-class Versions(NamedTuple):
-    old: Catalog
-    new: Catalog
-    affected: Mapping[str, str]
-    """The agents that the change reaches, each with its name in the older version."""
-    memory_renames: Mapping[str, str]
-    """From the older name to the newer."""
-
-
-FindEffects = Callable[[Versions], tuple[tuple[CaseEffect, ...], RunsEffect | None]]

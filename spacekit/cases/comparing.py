@@ -2,28 +2,25 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from spacekit.authoring.case_results import (
-    CaseEffect,
-    MovedPassage,
-    RunsEffect,
-    RunsPassage,
-    Versions,
-)
-from spacekit.authoring.diff.compare import Diff, diff
-from spacekit.cases.running import failures_of, trial_of
-from spacekit.cases.scratch_run import Sandbox, Trial
+from spacekit.authoring.case_results import CaseEffect, MovedPassage, RunsEffect, RunsPassage
+from spacekit.authoring.diff.compare import Diff, compare, versions_meant
+from spacekit.cases.running import failures_of, scratch_run_of
+from spacekit.cases.scratch_run import ScratchRun, ScratchSpace
 from spacekit.core import limits
 from spacekit.core.credentials import redact
 from spacekit.core.errors import RefusedError, SpacekitError
 from spacekit.definitions.agent import MODES
 from spacekit.definitions.canvas import Canvas
 from spacekit.definitions.cases import Case, Search, read_cases
-from spacekit.definitions.catalog import given_name
+from spacekit.definitions.catalog import Catalog, given_name
 from spacekit.definitions.names import MEMORY, SESSION
+from spacekit.definitions.sources.folder import FolderSource
+from spacekit.definitions.sources.git import RefSource
 from spacekit.runtime.instance import Instance, Models
 from spacekit.runtime.prompt.selection import seed_prompt_size
 from spacekit.runtime.recall.match import RECALL_LIMIT, Match
@@ -34,13 +31,13 @@ from spacekit.store import traces
 from spacekit.store.database import Transaction
 from spacekit.store.traces import RunFilter, RunRow
 
-Through = Literal["prompt", "recall"]
-Got = dict[tuple[int, str], tuple[Through, str, Passage]]
+_Through = Literal["prompt", "recall"]
+_PassagesGiven = dict[tuple[int, str], tuple[_Through, str, Passage]]
 """Passages with their ids, by the number of the step that gave each and by its words."""
 
 
-class Asked(NamedTuple):
-    """It holds users' words, which must not reach any report."""
+class RunQueries(NamedTuple):
+    """What a traced run asked of memory. It holds users' words, which must reach no report."""
 
     agent: str
     inputs: tuple[tuple[str, str], ...] | None
@@ -51,7 +48,7 @@ class Asked(NamedTuple):
     """False if the trace no longer has its inputs or a query."""
 
 
-def last_runs(instance: Instance, number: int) -> dict[str, Asked]:
+def last_runs(instance: Instance, number: int) -> dict[str, RunQueries]:
     """By id, newest first. It only reads, and does not create a store that is missing."""
     if type(number) is not int or not 1 <= number <= limits.RUNS_TRIED:
         message = f"The number of runs must be from 1 to {limits.RUNS_TRIED:,}."
@@ -60,10 +57,10 @@ def last_runs(instance: Instance, number: int) -> dict[str, Asked]:
         return {}
     with instance.database.read() as tx:
         found = traces.runs(tx, instance.name, RunFilter((), {})._replace(people=False), number, 0)
-        return {run.id: _asked(tx, run, instance.now()) for run in found}
+        return {run.id: _queries_of(tx, run, instance.now()) for run in found}
 
 
-def _asked(tx: Transaction, run: RunRow, now: int) -> Asked:
+def _queries_of(tx: Transaction, run: RunRow, now: int) -> RunQueries:
     inputs, paths, prompted, searches = {}, [], False, []
     events = events_from(tx, run, traces.events_of(tx, run.id), now)
     for event in events:
@@ -78,36 +75,43 @@ def _asked(tx: Transaction, run: RunRow, now: int) -> Asked:
             searches.append(Search(event["query"], limit, event["memory"], mode))
     given = tuple(inputs.items()) if prompted else None
     is_whole = not any(event.get("text_removed") for event in events)
-    return Asked(run.agent or "", given, tuple(dict.fromkeys(searches)), tuple(paths), is_whole)
+    return RunQueries(
+        run.agent or "", given, tuple(dict.fromkeys(searches)), tuple(paths), is_whole
+    )
 
 
 def diff_with_effects(
-    folder: Path, old: str, new: str | None, runs: Mapping[str, Asked] | None, models: Models
+    folder: Path, old: str, new: str | None, runs: Mapping[str, RunQueries] | None, models: Models
 ) -> Diff:
-    find = partial(_effects, runs=runs, models=models)
-    return diff(folder, old, new, prompt_size=seed_prompt_size, find_effects=find)
-
-
-def _effects(
-    versions: Versions, runs: Mapping[str, Asked] | None, models: Models
-) -> tuple[tuple[CaseEffect, ...], RunsEffect | None]:
+    """Compare the Space at `folder` in two commits, or in one commit and the work tree."""
+    old, new = versions_meant(folder, old, new)
     with (
-        closing(Sandbox(versions.old, models)) as old,
-        closing(Sandbox(versions.new, models)) as new,
+        closing(RefSource(folder, old)) as older,
+        closing(FolderSource(folder) if new is None else RefSource(folder, new)) as newer,
+        closing(ScratchSpace(Catalog(older), models)) as before,
+        closing(ScratchSpace(Catalog(newer), models)) as after,
     ):
-        comparison = _Comparison(versions, old, new)
-        return tuple(comparison.cases()), None if runs is None else comparison.runs(runs)
+        diff = compare(before.catalog, after.catalog, seed_prompt_size)
+        effects = _Effects(diff, before, after)
+        cases = tuple(effects.cases())
+        return replace(diff, cases=cases, runs=None if runs is None else effects.runs(runs))
 
 
-class _Comparison:
-    def __init__(self, versions: Versions, old: Sandbox, new: Sandbox) -> None:
-        self._versions, self._old, self._new = versions, old, new
-        self._old_memories = {new: old for old, new in versions.memory_renames.items()}
-        self._new_agents = {old: new for new, old in versions.affected.items()}
+class _Effects:
+    def __init__(self, diff: Diff, old: ScratchSpace, new: ScratchSpace) -> None:
+        self._old, self._new = old, new
+        self._old_memories = {one.name: one.old_name for one in diff.memories if one.old_name}
+        self._new_memories = {old: new for new, old in self._old_memories.items()}
+        old_agents = {one.name: one.old_name for one in diff.agents}
+        self._affected = {
+            one.agent: old_agents.get(one.agent) or one.agent for one in diff.affected
+        }
+        """The agents that the change reaches, each with its name in the older version."""
+        self._new_agents = {old: new for new, old in self._affected.items()}
 
     def cases(self) -> Iterator[CaseEffect]:
-        for agent in self._versions.affected:
-            for case in read_cases(self._versions.new.source, agent).cases:
+        for agent in self._affected:
+            for case in read_cases(self._new.catalog.source, agent).cases:
                 passed, before = _try_case(self._old, self._as_earlier(case))
                 passes, after = _try_case(self._new, case)
                 moved = () if before is None or after is None else _moved(before, after)
@@ -116,7 +120,7 @@ class _Comparison:
 
     def _as_earlier(self, case: Case) -> Case:
         """With the names that the older version has."""
-        agents = self._versions.affected
+        agents = self._affected
         return case._replace(
             agent=agents[case.agent],
             given=tuple(
@@ -128,7 +132,7 @@ class _Comparison:
             ),
         )
 
-    def runs(self, runs: Mapping[str, Asked]) -> RunsEffect:
+    def runs(self, runs: Mapping[str, RunQueries]) -> RunsEffect:
         canvas = Canvas.load(self._new.catalog)
         moved_for = cache(partial(self._moved_for, canvas))
         different, not_tried, runs_of = [], [], dict[MovedPassage, list[str]]()
@@ -143,17 +147,18 @@ class _Comparison:
         passages = tuple(RunsPassage(**vars(one), runs=tuple(ids)) for one, ids in ranked)
         return RunsEffect(len(runs) - len(not_tried), tuple(different), tuple(not_tried), passages)
 
-    def _moved_for(self, new: Canvas, asked: Asked) -> tuple[MovedPassage, ...] | None:
+    def _moved_for(self, new: Canvas, asked: RunQueries) -> tuple[MovedPassage, ...] | None:
         """None if it cannot be tried. The reason is dropped, since it may quote a user."""
-        affected = self._versions.affected
         agent = new.agent_once_named(self._new_agents.get(asked.agent, asked.agent))
-        if not agent or agent.name not in affected:
+        if not agent or agent.name not in self._affected:
             return () if agent else None
         if not asked.is_whole:
             return None
         try:
-            before = _got_by_run(self._old, affected[agent.name], asked, self._old_memories)
-            after = _got_by_run(self._new, agent.name, asked, self._versions.memory_renames)
+            before = _passages_for_run(
+                self._old, self._affected[agent.name], asked, self._old_memories
+            )
+            after = _passages_for_run(self._new, agent.name, asked, self._new_memories)
         except SpacekitError:
             return None
         return _moved(before, after)
@@ -164,29 +169,35 @@ def _renamed(search: Search, names: Mapping[str, str]) -> Search:
     return search._replace(memory=name and names.get(name, name))
 
 
-def _try_case(sandbox: Sandbox, case: Case) -> tuple[bool, Got | None]:
+def _try_case(scratch: ScratchSpace, case: Case) -> tuple[bool, _PassagesGiven | None]:
     """Whether it passes, and what it gets. That is None if it cannot run, and `test` says why."""
     try:
-        trial = trial_of(sandbox, case)
-        got = _got(trial, bool(case.prompt), [check.search for check in case.recalls])
-        return not any(failures_of(trial, case)), got
+        run = scratch_run_of(scratch, case)
+        given = _passages_given(run, bool(case.prompt), [check.search for check in case.recalls])
+        return not any(failures_of(run, case)), given
     except SpacekitError:
         return False, None
 
 
-def _got_by_run(sandbox: Sandbox, agent: str, asked: Asked, names: Mapping[str, str]) -> Got:
+def _passages_for_run(
+    scratch: ScratchSpace, agent: str, asked: RunQueries, names: Mapping[str, str]
+) -> _PassagesGiven:
     """There are no entries, so any value will do for a scope."""
-    context = {key: "any" for key in sandbox.scope_keys(agent) if key != SESSION}
-    trial = Trial(
-        sandbox, agent, context, dict(asked.inputs or ()), session="any", paths=asked.paths
+    context = {key: "any" for key in scratch.scope_keys(agent) if key != SESSION}
+    run = ScratchRun(
+        scratch, agent, context, dict(asked.inputs or ()), session="any", paths=asked.paths
     )
-    return _got(trial, asked.inputs is not None, [_renamed(one, names) for one in asked.searches])
+    return _passages_given(
+        run, asked.inputs is not None, [_renamed(one, names) for one in asked.searches]
+    )
 
 
-def _got(trial: Trial, with_prompt: bool, searches: Sequence[Search]) -> Got:
-    steps: list[tuple[Through, Iterable[Match]]] = [("recall", trial.recall(s)) for s in searches]
+def _passages_given(
+    run: ScratchRun, with_prompt: bool, searches: Sequence[Search]
+) -> _PassagesGiven:
+    steps: list[tuple[_Through, Iterable[Match]]] = [("recall", run.recall(s)) for s in searches]
     if with_prompt:
-        steps.insert(0, ("prompt", trial.shown_passages(trial.prompt)))
+        steps.insert(0, ("prompt", run.shown_passages(run.prompt)))
     return {
         (step, "".join(match.item.searched.split())): (through, match.id, match.item)
         for step, (through, matches) in enumerate(steps)
@@ -195,8 +206,8 @@ def _got(trial: Trial, with_prompt: bool, searches: Sequence[Search]) -> Got:
     }
 
 
-def _moved(before: Got, after: Got) -> tuple[MovedPassage, ...]:
-    sides: list[tuple[Literal["lost", "gained"], Got, Got]]
+def _moved(before: _PassagesGiven, after: _PassagesGiven) -> tuple[MovedPassage, ...]:
+    sides: list[tuple[Literal["lost", "gained"], _PassagesGiven, _PassagesGiven]]
     sides = [("lost", before, after), ("gained", after, before)]
     moved = (
         MovedPassage(change, through, id, tuple(map(redact, one.headings)), redact(one.text))

@@ -34,10 +34,10 @@ class _ReadOnce(Catalog):
         self.parse_agent = cache(catalog.parse_agent)  # type: ignore[method-assign]
 
 
-class Sandbox:
-    """One version of a Space, for many trials. Close it when they are done.
+class ScratchSpace:
+    """One version of a Space, for many scratch runs. Close it when they are done.
 
-    Each trial is an instance of its own, so they share no entries. They do share seeds' indexes.
+    Each run is an instance of its own, so they share no entries. They do share seeds' indexes.
     """
 
     def __init__(self, catalog: Catalog, models: Models) -> None:
@@ -49,7 +49,7 @@ class Sandbox:
     def new_instance(self, now: datetime | None) -> Instance:
         """Its clock stands still."""
         seconds, (embedder, reranker) = now.timestamp() if now else time.time(), self._models
-        name = f"trial-{next(self._numbers)}"
+        name = f"scratch-{next(self._numbers)}"
         instance = Instance(
             name, self.catalog, self._database, lambda: seconds, embedder, reranker=reranker
         )
@@ -71,12 +71,12 @@ class Sandbox:
         self._database.close()
 
 
-class Trial:
+class ScratchRun:
     """One run of an agent, with no trace. Each step raises what the real run would."""
 
     def __init__(
         self,
-        sandbox: Sandbox,
+        scratch: ScratchSpace,
         agent: str,
         context: Mapping[str, str],
         inputs: Mapping[str, str],
@@ -84,8 +84,8 @@ class Trial:
         now: datetime | None = None,
         paths: Sequence[str] = (),
     ) -> None:
-        self._sandbox, self._instance = sandbox, sandbox.new_instance(now)
-        self._modes, catalog = Modes(self._instance), sandbox.catalog
+        self._scratch, self._instance = scratch, scratch.new_instance(now)
+        self._modes, catalog = Modes(self._instance), scratch.catalog
         delivery = Delivery(checked_paths(paths, catalog.source))
         self._request = request_for(catalog, agent, context, inputs, session, delivery=delivery)
         self.agent = self._request.agent
@@ -136,4 +136,4 @@ class Trial:
 
     def _passages_of(self, name: str) -> Iterator[Match]:
         memory = self._bindings.bound[name].memory
-        return (Match(memory, passage) for passage in self._sandbox.passages(memory))
+        return (Match(memory, passage) for passage in self._scratch.passages(memory))

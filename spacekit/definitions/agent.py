@@ -34,10 +34,10 @@ READ_KEYS = (
     "rerank",
     "paths",
 )
-MAX_WEIGHT = 1000
+_MAX_WEIGHT = 1000
 
 _SUGGESTIONS = 5
-"""Each costs a pass over all inputs, so only a file's first errors get one."""
+"""How many of a file's errors get a "Did you mean", since each costs a pass over all inputs."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ class Agent:
     keep_inputs_days: int = limits.INPUT_DAYS
     """How long the trace keeps its runs' inputs and queries."""
     keeps_hook_inputs: bool = False
-    """Whether its file sets that. Otherwise a coding agent's hook keeps no prompt of its user."""
+    """Whether its file sets `keep_inputs_days`. If not, a hook keeps no prompt of its user."""
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -125,7 +125,7 @@ def read_agent(name: str, document: Document, report: Report) -> Agent:
     settings.read_reserved()
     check_misplaced(document, ("memory", "inputs", "renamed_from"), report)
     check_uncut_description(document, settings.written("description"), report)
-    _check_strays(document.header, report)
+    _check_misplaced_keys(document.header, report)
     inputs = settings.words("inputs")
     memory = Settings(report, settings.node("memory"), MEMORY_KEYS, within="`memory:`")
     reads, write = _reads(memory, inputs), _write(memory)
@@ -151,9 +151,9 @@ def read_agent(name: str, document: Document, report: Report) -> Agent:
     )
 
 
-def _check_strays(header: Node, report: Report) -> None:
+def _check_misplaced_keys(header: Node, report: Report) -> None:
     """Settings that belong elsewhere would pass for the author's own keys."""
-    for key, pair in header.value.items() if isinstance(header.value, dict) else ():
+    for key, pair in header.pairs.items():
         if fold(key) in ("read", "write", "memories"):
             message = f"'{key}' has no effect at the top level."
             help = "Bindings go under `memory:`, as indented `read:` and `write:` lines."
@@ -224,7 +224,7 @@ def _fields(options: Settings, inputs: tuple[str, ...]) -> tuple[tuple[str, floa
         return ()
     weights = {}
     for name, pair in node.value.items():
-        weights[name] = options.number(name, MAX_WEIGHT, pair.node)
+        weights[name] = options.number(name, _MAX_WEIGHT, pair.node)
         if name not in inputs:
             message = f"'fields' weighs '{name}', which is not one of this agent's inputs."
             near = inputs if options.report.fatal < _SUGGESTIONS else ()

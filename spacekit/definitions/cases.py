@@ -12,10 +12,18 @@ from spacekit.definitions.agent import MODES, Mode
 from spacekit.definitions.content import check_conflicts, check_credentials
 from spacekit.definitions.document import decode
 from spacekit.definitions.examples import as_json
-from spacekit.definitions.findings import TOP, FileError, Finding, Location, Report, errors
+from spacekit.definitions.findings import (
+    MOST_ERRORS,
+    TOP,
+    FileError,
+    Finding,
+    Location,
+    Report,
+    errors,
+)
 from spacekit.definitions.names import AGENT, MEMORY, FileKind, is_hidden_or_temporary
 from spacekit.definitions.settings import Settings
-from spacekit.definitions.sources.source import Source
+from spacekit.definitions.sources.source import Source, has_file
 from spacekit.definitions.yaml_nodes import Node, parse_yaml
 
 CASES = FileKind("cases file", AGENT.folder, ".tests.yaml")
@@ -25,7 +33,6 @@ GIVEN_KEYS = ("text", "key", "pin", "metadata", "stated", "retention_days", "con
 PROMPT_KEYS = ("has", "lacks", "max_characters")
 RECALL_KEYS = ("query", "limit", "memory", "mode", "threshold", "finds", "misses")
 
-_MOST_ERRORS = 1000
 _CUT = re.compile(r" #\w|(?<=\d),\d{3}")
 _MISNAMED = re.compile(r"\.tests?\.ya?ml$", re.IGNORECASE)
 _FORM = "Start each case with `- name: ...`, and give it a `prompt:` or a `recall:`."
@@ -42,7 +49,7 @@ class Given(NamedTuple):
     fields: Mapping[str, Any]
     """The arguments of `remember`."""
     context: Mapping[str, str]
-    """Laid over the case's."""
+    """Added to the case's context, whose values it overrides."""
     agent: str | None
     line: int
 
@@ -123,20 +130,14 @@ def read_cases(source: Source, agent: str) -> CasesFile:
     if data is None:
         return CasesFile()
     file = parse_cases(agent, data)
-    if file == CasesFile() or _exists(source, AGENT.path(agent)):  # Comments alone are for nobody.
+    # A file with only comments needs no agent.
+    if file == CasesFile() or has_file(source, AGENT.path(agent)):
         return file
     message = f"These cases are for the agent '{agent}', which does not exist."
     help = "Give the file its agent's name, or delete it."
     return CasesFile(
         (), (Finding.at(path, TOP, "bad-case", message, help), *file.findings), file.items
     )
-
-
-def _exists(source: Source, path: str) -> bool:
-    try:
-        return source.read(path) is not None
-    except FileError:  # That has a finding of its own.
-        return True
 
 
 @lru_cache(maxsize=256)  # `watch` and `pack` both validate the cases and then run them.
@@ -163,7 +164,7 @@ def _cases(agent: str, document: Node, text: list[str], report: Report) -> Itera
         raise FileError("bad-case", "The file is not a list of cases.", _FORM, document.where)
     lines: dict[str, int] = {}
     for node in document.value or ():
-        if (errors_before := report.fatal) > _MOST_ERRORS:
+        if (errors_before := report.fatal) > MOST_ERRORS:
             return
         case = _case(agent, node, report)
         _check_uncut(node, text, report)

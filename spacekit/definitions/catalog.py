@@ -1,4 +1,7 @@
-"""Load the memories and agents of a source by name."""
+"""Parse memory and agent files, and load those of a source by name.
+
+This is the one parser. Runs, validation, packing and the watcher all read files through it.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,9 +18,9 @@ from spacekit.definitions.findings import DefinitionError, FileError, Finding, R
 from spacekit.definitions.memory import Memory, read_memory
 from spacekit.definitions.names import AGENT, MEMORY, FileKind, is_hidden_or_temporary
 from spacekit.definitions.settings import fold
-from spacekit.definitions.sources.source import Source
+from spacekit.definitions.sources.source import Source, has_file
 
-T = TypeVar("T", Memory, Agent)
+MemoryOrAgent = TypeVar("MemoryOrAgent", Memory, Agent)
 
 _BESIDE_SETTINGS = {
     "credential",
@@ -29,10 +32,10 @@ _BESIDE_SETTINGS = {
 """The errors that leave no doubt about which settings a file has."""
 
 
-class Parsed(Struct, Generic[T], frozen=True):
+class Parsed(Struct, Generic[MemoryOrAgent], frozen=True):
     """The result of parsing one memory or agent file."""
 
-    draft: T | None
+    draft: MemoryOrAgent | None
     """The value as far as it could be read, with defaults for bad settings. Never run it."""
     findings: tuple[Finding, ...]
     ignore: frozenset[str] = frozenset()
@@ -51,7 +54,7 @@ class Parsed(Struct, Generic[T], frozen=True):
             codes -= {"bad-setting", "bad-name", "outside-space"}  # Those are another setting's.
         return self.draft is None or bool(codes)
 
-    def value(self) -> T:
+    def value(self) -> MemoryOrAgent:
         """The value, if the file has no errors."""
         if found := errors(self.findings):
             raise DefinitionError(found)
@@ -68,8 +71,8 @@ def parse_agent(name: str, data: bytes) -> Parsed[Agent]:
 
 
 def _parse(
-    name: str, data: bytes, report: Report, read: Callable[[str, Document, Report], T]
-) -> Parsed[T]:
+    name: str, data: bytes, report: Report, read: Callable[[str, Document, Report], MemoryOrAgent]
+) -> Parsed[MemoryOrAgent]:
     draft, frontmatter = None, ""
     try:
         text = decode(data)
@@ -109,8 +112,8 @@ class Catalog:
         return self.require(AGENT, written, self.parse_agent).value()
 
     def require(
-        self, kind: FileKind, written: str, parse: Callable[[str], Parsed[T] | None]
-    ) -> Parsed[T]:
+        self, kind: FileKind, written: str, parse: Callable[[str], Parsed[MemoryOrAgent] | None]
+    ) -> Parsed[MemoryOrAgent]:
         name = given_name(kind, written)
         if parsed := parse(name):
             return parsed
@@ -141,8 +144,8 @@ class Catalog:
         raise DefinitionError([finding])
 
     def _parse(
-        self, kind: FileKind, name: str, parse: Callable[[str, bytes], Parsed[T]]
-    ) -> Parsed[T] | None:
+        self, kind: FileKind, name: str, parse: Callable[[str, bytes], Parsed[MemoryOrAgent]]
+    ) -> Parsed[MemoryOrAgent] | None:
         path = kind.path(name)
         try:
             data = self.source.read(path)
@@ -154,7 +157,7 @@ class Catalog:
         known = self._parsed.get(path)
         if known is None or known.data != data:
             known = self._parsed[path] = parse(name, data)
-        parsed: Parsed[T] = known
+        parsed: Parsed[MemoryOrAgent] = known
         if parsed.draft and (conflicts := self._rename_conflicts(kind, parsed.draft)):
             return structs.replace(parsed, findings=parsed.findings + conflicts)
         return parsed
@@ -169,14 +172,8 @@ class Catalog:
                 "Delete or rename that file, or take the name out of 'renamed_from'.",
             )
             for old in value.renamed_from
-            if self._exists(kind.path(old))
+            if has_file(self.source, kind.path(old))
         )
-
-    def _exists(self, path: str) -> bool:
-        try:
-            return self.source.read(path) is not None
-        except FileError:
-            return True
 
 
 def given_name(kind: FileKind, written: str) -> str:

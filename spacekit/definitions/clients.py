@@ -9,7 +9,7 @@ from spacekit.core.text import did_you_mean
 SHARED_FILE = "AGENTS.md"
 """Every client but Gemini CLI reads it by itself, and Claude Code only if it has no own file."""
 CLAUDE_RULE = ".claude/rules/spacekit.md"
-"""What Claude Code gets in its place. Started in a subfolder, it would drop an import."""
+"""Claude Code's copy of `SHARED_FILE`. When started in a subfolder, it would drop an import."""
 
 USER_KEY = "user"
 """The key of a scope whose value a client's hook and server take from git."""

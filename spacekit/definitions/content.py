@@ -9,13 +9,10 @@ from itertools import groupby, islice, pairwise
 
 from spacekit.core import credentials
 from spacekit.definitions.document import ZERO_WIDTH, Document
-from spacekit.definitions.findings import TOP, Location, Report
+from spacekit.definitions.findings import MOST_FINDINGS, TOP, Location, Report
 from spacekit.definitions.markdown import code_lines
 from spacekit.definitions.settings import fold
 from spacekit.definitions.yaml_nodes import Node
-
-_MOST_FINDINGS = 20
-"""The most findings of one code in one file. More would only bury the rest."""
 
 # The `---` of frontmatter, also as a word processor's dashes or as TOML's `+++`.
 _FENCE = re.compile(ZERO_WIDTH + r"\s*+([-–—]{2,}+|[–—]|\+{3})\s*+(ya?ml)?\s*+$")
@@ -25,7 +22,7 @@ _JSON_START = re.compile(ZERO_WIDTH + r"\s*+(?:;;;\s*+)?(?=\{)")
 
 
 def check_credentials(text: str, report: Report) -> None:
-    for found in islice(credentials.find(text), _MOST_FINDINGS):
+    for found in islice(credentials.find(text), MOST_FINDINGS):
         report.add(
             Location.of(text, found.start),
             # An error would stop every run over what may be a sample in a seed.
@@ -46,7 +43,7 @@ def check_conflicts(text: str, report: Report) -> None:
         if re.match("<{7}( |$)|>{7} ", line) and number not in code
     ]
     starts = [number for number, mark in lines if mark == "<"]
-    for number in (starts or [number for number, _ in lines])[:_MOST_FINDINGS]:
+    for number in (starts or [number for number, _ in lines])[:MOST_FINDINGS]:
         report.add(
             Location(number + 1),
             "conflict-marker",

@@ -27,7 +27,7 @@ class Document(NamedTuple):
         return self.text[: len(self.text) - len(self.body)]
 
 
-class FrontmatterHandler(BaseHandler):
+class _FrontmatterHandler(BaseHandler):
     """Splits without losing a character, where the stock handler strips and guesses."""
 
     FM_BOUNDARY = re.compile(rf"{ZERO_WIDTH}(?:\s*\n)?-{{3,}}[^\S\n]*(?:#[^\n]*)?\n")
@@ -48,11 +48,14 @@ class FrontmatterHandler(BaseHandler):
         return opening.end(), closing.start() + 1, closing.end()
 
     def split(self, text: str) -> tuple[str, str]:
+        """The YAML, which is empty if there is no frontmatter, and the body."""
+        if not self.detect(text):
+            return "", text
         start, end, body = self.span(text)
         return text[start:end], text[body:]
 
 
-HANDLER = FrontmatterHandler()
+HANDLER = _FrontmatterHandler()
 
 _LFS_POINTER = re.compile(
     r"\s*+version https?://(?:(?:git-lfs|hawser)\.github\.com/spec/v|git-media\.io/v/)\d++"
@@ -68,8 +71,7 @@ def decode(data: bytes) -> str:
         raise _not_utf8(error.object[: error.start].decode(errors="ignore")) from None
     if b"\0" in data:
         raise _not_utf8(text.partition("\0")[0])
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    text = with_lf_line_ends(text)
     if is_lfs_pointer(text):
         raise FileError(
             "unreadable",
@@ -78,6 +80,10 @@ def decode(data: bytes) -> str:
             "itself: `git lfs untrack` the file's pattern, then `git add --renormalize .`.",
         )
     return text if text.endswith("\n") or not text else text + "\n"
+
+
+def with_lf_line_ends(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def is_lfs_pointer(text: str) -> bool:

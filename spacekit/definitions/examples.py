@@ -6,19 +6,17 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from spacekit.core import limits
-from spacekit.definitions.findings import FileError, Location, Report
-from spacekit.definitions.markdown import blocks
+from spacekit.definitions.findings import MOST_ERRORS, FileError, Location, Report
+from spacekit.definitions.markdown import blocks, yaml_block_lines
 from spacekit.definitions.settings import Settings
 from spacekit.definitions.yaml_nodes import Node, parse_yaml
 
 if TYPE_CHECKING:
     from markdown_it.token import Token
 
-TYPES = ("episodic", "escalation")
+_TYPES = ("episodic", "escalation")
 KEYS = ("type", "feedback_id", "description", "metadata")
 
-_MOST_ERRORS = 1000
-"""After this many errors no more examples are read, since the file cannot be used anyway."""
 _JSON_SCALAR = re.compile(r"true|false|-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
 
 
@@ -52,7 +50,7 @@ def parse_examples(body: str, body_line: int, report: Report) -> tuple[Example, 
             message = "The `yaml` blocks are past the limit of 5 MB, aliases counted as expanded."
             report.add(where, "limit", message, "Use fewer aliases, or split the file.")
             break
-        if report.fatal > _MOST_ERRORS:
+        if report.fatal > MOST_ERRORS:
             break
         text = "\n".join(lines[text_start or start + 1 : end]).strip("\n").rstrip()
         example = _example(key, text, settings, where.line, body_line + end - 1)
@@ -69,10 +67,10 @@ def _settings(
     """The `yaml` block that opens an example, the body line after it (or 0), and its size."""
     node, after, size = None, 0, 0
     for token in following:
-        if token.type == "fence" and token.info.strip().lower() in ("yaml", "yml") and token.map:
-            after = token.map[1]
+        if lines := yaml_block_lines(token):
+            start, after = lines
             try:
-                node, size = parse_yaml(token.content, body_line + token.map[0] + 1)
+                node, size = parse_yaml(token.content, body_line + start + 1)
             except FileError as error:
                 report.add(error.where, "bad-example", error.message, error.help)
     return Settings(report, node, KEYS, within="An example's `yaml` block"), after, size
@@ -86,7 +84,7 @@ def _example(key: str, text: str, settings: Settings, line: int, end_line: int) 
     return Example(
         key,
         text,
-        settings.pick("type", type, TYPES) if type else None,
+        settings.pick("type", type, _TYPES) if type else None,
         settings.text("feedback_id"),
         settings.text("description"),
         as_json(metadata) if metadata else {},

@@ -10,16 +10,21 @@ from spacekit.core.text import one_line
 
 Severity = Literal["error", "warning"]
 
+MOST_FINDINGS = 20
+"""The most findings of one code in one file. More would only bury the rest."""
+MOST_ERRORS = 1000
+"""After this many errors a file is read no further, since it cannot be used anyway."""
 
-class Code(NamedTuple):
+
+class _Code(NamedTuple):
     severity: Severity
     summary: str
     ignorable: bool = True
-    """Whether a file may silence this code. None that stops a run may, so what validates runs."""
+    """Whether a file may silence this code. False for all that stop a run, so valid files run."""
 
 
-def _fatal(summary: str) -> Code:
-    return Code("error", summary, ignorable=False)
+def _fatal(summary: str) -> _Code:
+    return _Code("error", summary, ignorable=False)
 
 
 CODES = {
@@ -42,28 +47,32 @@ CODES = {
     "name-collision": _fatal("Two names differ only in letter case or Unicode form."),
     "vendor-edited": _fatal("A memory in a pinned copy was edited, added or deleted."),
     "vendor-missing": _fatal("`spacekit.toml` pins a copy that is not there."),
-    "misplaced-settings": Code("error", "Settings stand in the body, where they have no effect."),
-    "conflict-marker": Code("error", "The file holds an unresolved merge conflict."),
-    "credential": Code("error", "The file holds what looks like a real credential."),
-    "mistyped-setting": Code(
+    "misplaced-settings": _Code("error", "Settings stand in the body, where they have no effect."),
+    "conflict-marker": _Code("error", "The file holds an unresolved merge conflict."),
+    "credential": _Code("error", "The file holds what looks like a real credential."),
+    "mistyped-setting": _Code(
         "warning", "A key or its value is close to a setting's, and has no effect."
     ),
-    "cut-by-comment": Code("warning", "YAML takes the end of a description for a comment."),
-    "foreign-header": Code("warning", "A TOML or JSON header is not read, and reaches the prompt."),
-    "not-expanded": Code("warning", "An import such as `@AGENTS.md` reaches the prompt as text."),
-    "client-glob": Code("warning", "A synced rule's globs do not mean to a client what they say."),
-    "bad-ignore": Code("warning", "`ignore` names a code that is unknown or cannot be silenced."),
-    "not-loaded": Code("warning", "A file looks like a memory or agent, but is not loaded.", False),
-    "missing-optional": Code("warning", "An agent reads an optional memory that does not exist."),
-    "unused-memory": Code("warning", "No agent reads or writes a memory."),
-    "never-read": Code("warning", "A memory is written, but no agent reads it."),
-    "not-shared": Code("warning", "One agent reads what another writes, and `shared` is unset."),
-    "vendor-behind": Code("warning", "A copy's source in the same repository has changed.", False),
-    "large-prompt": Code("warning", "Instructions and seeds pass 200,000 characters in a prompt."),
-    "possible-password": Code(
+    "cut-by-comment": _Code("warning", "YAML takes the end of a description for a comment."),
+    "foreign-header": _Code(
+        "warning", "A TOML or JSON header is not read, and reaches the prompt."
+    ),
+    "not-expanded": _Code("warning", "An import such as `@AGENTS.md` reaches the prompt as text."),
+    "client-glob": _Code("warning", "A synced rule's globs do not mean to a client what they say."),
+    "bad-ignore": _Code("warning", "`ignore` names a code that is unknown or cannot be silenced."),
+    "not-loaded": _Code(
+        "warning", "A file looks like a memory or agent, but is not loaded.", False
+    ),
+    "missing-optional": _Code("warning", "An agent reads an optional memory that does not exist."),
+    "unused-memory": _Code("warning", "No agent reads or writes a memory."),
+    "never-read": _Code("warning", "A memory is written, but no agent reads it."),
+    "not-shared": _Code("warning", "One agent reads what another writes, and `shared` is unset."),
+    "vendor-behind": _Code("warning", "A copy's source in the same repository has changed.", False),
+    "large-prompt": _Code("warning", "Instructions and seeds pass 200,000 characters in a prompt."),
+    "possible-password": _Code(
         "warning", "A value that is assigned to a password or a secret looks like a real one."
     ),
-    "personal-data": Code(
+    "personal-data": _Code(
         "warning",
         "An example holds an e-mail address or a card number. It is an error in any seed that "
         "holds what its memory refuses.",

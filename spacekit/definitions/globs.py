@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from spacekit.core import limits
-from spacekit.definitions.settings import fold
+from spacekit.definitions.settings import pairs_named
 from spacekit.definitions.yaml_nodes import Node
 
 HEADER_KEYS = ("applyTo", "globs", "paths")
@@ -36,7 +36,7 @@ def with_globs_quoted(yaml: str) -> str:
 
 
 def split_globs(text: str) -> list[str]:
-    """The globs that commas part. A comma in braces, as in `*.{ts,tsx}`, parts none."""
+    """Split at commas, but not at one in braces, as in `*.{ts,tsx}`."""
     globs, start, depth = [], 0, 0
     for mark in re.finditer("[{},]", text):
         if mark[0] != ",":
@@ -54,11 +54,7 @@ def globs_in(nodes: Iterable[Node]) -> tuple[str, ...]:
 
 def header_globs(header: Node) -> tuple[str, ...]:
     """The globs under any of the `HEADER_KEYS`."""
-    pairs = header.value if isinstance(header.value, dict) else {}
-    found = [pair.node for key, pair in pairs.items() if fold(key) in map(fold, HEADER_KEYS)]
-    return globs_in(
-        item for node in found for item in (node.value if isinstance(node.value, list) else [node])
-    )
+    return globs_in(item for pair in pairs_named(header, *HEADER_KEYS) for item in pair.node.items)
 
 
 def problem_with(glob: str) -> str | None:
@@ -109,7 +105,7 @@ class _Form(NamedTuple):
         return cls(text.startswith("!"), only_folders, tuple(parts))
 
     def depths(self, names: Sequence[str]) -> Sequence[int]:
-        """Each number of a path's first names that it matches, the lowest first."""
+        """Each n for which it matches the first n names of the path, in rising order."""
         depths: Sequence[int] = [0]
         for part in self.parts:
             if part == "**":

@@ -63,3 +63,9 @@ def code_lines(body: str) -> set[int]:
         if token.type in ("fence", "code_block") and token.map
         for line in range(*token.map)
     }
+
+
+def yaml_block_lines(token: "Token") -> list[int] | None:
+    """The first line of a `yaml` code block, and the line after it. None for any other token."""
+    is_yaml = token.type == "fence" and token.info.strip().lower() in ("yaml", "yml")
+    return token.map if is_yaml else None

@@ -1,4 +1,4 @@
-"""A memory file's settings and seed."""
+"""A memory file's settings, seed and labels."""
 
 import re
 from dataclasses import dataclass, field
@@ -13,20 +13,20 @@ from spacekit.definitions.findings import Location, Report
 from spacekit.definitions.names import MEMORY
 from spacekit.definitions.settings import Settings, choices_at_top, fold, pairs_named
 
-_KINDS = {"title": "title", "aliases": "alias", "alias": "alias", "tags": "tag", "tag": "tag"}
+_LABEL_KINDS = {"title": "title", "aliases": "alias", "alias": "alias", "tags": "tag", "tag": "tag"}
 _BETWEEN_TAGS = re.compile(r",|(?<!\S)#")
 _BARE_TAGS = re.compile(r"\s+(#\w.*)")
 
 Kind = Literal["notes", "examples"]
 KINDS: tuple[Kind, ...] = ("notes", "examples")
 ReviewSetting = Literal["none", "required"]
-REVIEWS: tuple[ReviewSetting, ...] = ("none", "required")
+_REVIEWS: tuple[ReviewSetting, ...] = ("none", "required")
 OVERLAY_KEYS = ("scope", "shared", "retention_days", "max_entries")
-BEHAVIOUR_KEYS = (*OVERLAY_KEYS, "kind", "renamed_from")
-KEYS = ("description", *BEHAVIOUR_KEYS, "spacekit")
+_BEHAVIOUR_KEYS = (*OVERLAY_KEYS, "kind", "renamed_from")
+KEYS = ("description", *_BEHAVIOUR_KEYS, "spacekit")
 GUARD_KEYS = ("review", "refuse")
 """Under `spacekit:` these are always settings. At the top, they may be an author's own keys."""
-DEFAULT_MAX_ENTRIES = 10_000
+_DEFAULT_MAX_ENTRIES = 10_000
 
 
 @dataclass(frozen=True)
@@ -73,16 +73,18 @@ class Memory:
         return MEMORY.path(self.name)
 
 
-def read_labels(document: Document) -> tuple[str, ...]:
-    """The distinct labels, in the header's order."""
+def _read_labels(document: Document) -> tuple[str, ...]:
+    """The distinct title, aliases and tags, in the header's order.
+
+    These keys are the author's, often written for another program, so no shape of them is an error.
+    """
     labels: list[str] = []
     lines = document.frontmatter.split("\n")
-    pairs = document.header.value
-    for key, (_, node) in pairs.items() if isinstance(pairs, dict) else ():
-        kind = _KINDS.get(fold(key))
+    for key, (_, node) in document.header.pairs.items():
+        kind = _LABEL_KINDS.get(fold(key))
         if not kind:
             continue
-        for item in node.value if isinstance(node.value, list) else [node]:
+        for item in node.items:
             text = item.value
             if text is None and kind == "tag":
                 text = _bare_tags(item.where, lines)
@@ -110,14 +112,14 @@ def read_memory(name: str, document: Document, report: Report) -> Memory:
     if "review" in reserved and not reserved.node("review"):
         help = "Write `review: required`, or take the line out."
         report.add(reserved.where("review"), "bad-setting", "'review' has no value.", help)
-    check_misplaced(document, BEHAVIOUR_KEYS, report)
+    check_misplaced(document, _BEHAVIOUR_KEYS, report)
     check_uncut_description(document, settings.written("description"), report)
     if "scope" in settings and not settings.node("scope"):
         help = "Name a context key, or write `scope: []` if all callers share the entries."
         report.add(settings.where("scope"), "bad-setting", "'scope' has no value.", help)
     kind = settings.choice("kind", KINDS)
-    review = [reserved.choice("review", REVIEWS)]
-    review += choices_at_top(document.header, "review", REVIEWS, report)
+    review = [reserved.choice("review", _REVIEWS)]
+    review += choices_at_top(document.header, "review", _REVIEWS, report)
     refuse = reserved.choices("refuse", personal_data.KINDS)
     refuse += choices_at_top(document.header, "refuse", personal_data.KINDS, report)
     lists = [
@@ -131,7 +133,7 @@ def read_memory(name: str, document: Document, report: Report) -> Memory:
         scope=settings.words("scope") if "scope" in settings else None,
         shared=settings.flag("shared"),
         retention_days=settings.whole("retention_days", 1, limits.RETENTION_DAYS),
-        max_entries=settings.whole("max_entries", 1, limits.MAX_ENTRIES) or DEFAULT_MAX_ENTRIES,
+        max_entries=settings.whole("max_entries", 1, limits.MAX_ENTRIES) or _DEFAULT_MAX_ENTRIES,
         kind=kind,
         renamed_from=settings.renamed_from(MEMORY),
         seed=body,
@@ -141,6 +143,6 @@ def read_memory(name: str, document: Document, report: Report) -> Memory:
         locations={key: settings.where(key) for key in KEYS if key in settings},
         review="required" if "required" in review else "none",
         refuse=tuple(dict.fromkeys(refuse)),
-        labels=read_labels(document),
+        labels=_read_labels(document),
         refuses_nothing=not refuse and any(node and node.value == [] for node in lists),
     )

@@ -11,14 +11,14 @@ from spacekit.definitions.findings import CODES, TOP, FileError, Location, Repor
 from spacekit.definitions.names import FileKind
 from spacekit.definitions.yaml_nodes import KeyedNode, Node, duplicate_key
 
-T = TypeVar("T", bound=str)
+_Choice = TypeVar("_Choice", bound=str)
 
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _WORDS_OF_THEIR_OWN = frozenset(
     """memo memoir modal mode modes module motel score scores shard shards shares slope
     hard shaded shaped inscription prescription""".split()  # noqa: SIM905
 )
-"""Authors' keys that are spelled much like a setting, and are no slip for one."""
+"""Real words that authors use as keys. They resemble a setting, but are not typos of one."""
 
 
 def fold(key: str) -> str:
@@ -39,10 +39,6 @@ def _match_setting(key: str, known: tuple[str, ...]) -> tuple[str | None, bool]:
     return nearest(key, known, cutoff=0.8), False
 
 
-def _items_of(node: Node) -> list[Node]:
-    return node.value if isinstance(node.value, list) else [node]
-
-
 def _split_at_commas(nodes: Sequence[Node]) -> list[Node]:
     split = []
     for node in nodes:
@@ -51,25 +47,24 @@ def _split_at_commas(nodes: Sequence[Node]) -> list[Node]:
     return split
 
 
-def _choice_in(node: Node, choices: Collection[T]) -> T | None:
+def _choice_in(node: Node, choices: Collection[_Choice]) -> _Choice | None:
     return next((choice for choice in choices if fold(choice) == fold(str(node.value))), None)
 
 
-def pairs_named(header: Node, name: str) -> list[KeyedNode]:
-    pairs = header.value.items() if isinstance(header.value, dict) else ()
-    return [pair for key, pair in pairs if fold(key) == name]
+def pairs_named(header: Node, *names: str) -> list[KeyedNode]:
+    return [pair for key, pair in header.pairs.items() if fold(key) in map(fold, names)]
 
 
 def choices_at_top(
-    header: Node, name: str, choices: Collection[T], report: Report
-) -> tuple[T, ...]:
+    header: Node, name: str, choices: Collection[_Choice], report: Report
+) -> tuple[_Choice, ...]:
     """The values of a key that is a setting only if all of them are `choices`.
 
     Otherwise the key is the author's own. It gets a warning only if it looks like a slip.
     """
-    found: list[T] = []
+    found: list[_Choice] = []
     for pair in pairs_named(header, name):
-        nodes = [node for node in _split_at_commas(_items_of(pair.node)) if node.value]
+        nodes = [node for node in _split_at_commas(pair.node.items) if node.value]
         if all(chosen := [_choice_in(node, choices) for node in nodes]):
             found += filter(None, chosen)
         elif any(nearest(str(node.value), choices, cutoff=0.8) for node in nodes):
@@ -117,7 +112,7 @@ class Settings:
         return pair.node if pair and pair.node.value is not None else None
 
     def written(self, name: str) -> Node | None:
-        """Like `node`, and a key with no value has one too."""
+        """Like `node`, but also for a key that has no value."""
         return self._pairs[name].node if name in self._pairs else None
 
     def where(self, name: str) -> Location:
@@ -170,19 +165,17 @@ class Settings:
         self.reject(name, f"a number from 0 to {high:,g}", "Write it with a point, as 0.25.", node)
         return None
 
-    def choice(self, name: str, choices: Sequence[T]) -> T:
+    def choice(self, name: str, choices: Sequence[_Choice]) -> _Choice:
         """One of `choices`; the first is the default."""
         node = self.node(name)
         return (node and self.pick(name, node, choices)) or choices[0]
 
-    def choices(self, name: str, choices: Collection[T]) -> tuple[T, ...]:
+    def choices(self, name: str, choices: Collection[_Choice]) -> tuple[_Choice, ...]:
         """Any of `choices`, as a list or with commas between them."""
-        if name not in self._pairs:
-            return ()
         nodes = _split_at_commas(self.items(name))
         return tuple(dict.fromkeys(filter(None, (self.pick(name, one, choices) for one in nodes))))
 
-    def pick(self, name: str, node: Node, choices: Collection[T]) -> T | None:
+    def pick(self, name: str, node: Node, choices: Collection[_Choice]) -> _Choice | None:
         if choice := _choice_in(node, choices):
             return choice
         help = did_you_mean(str(node.value), choices, "Use one of them.")
@@ -191,7 +184,7 @@ class Settings:
 
     def items(self, name: str) -> list[Node]:
         """The items of a list. A single value is a list of one."""
-        return _items_of(node) if (node := self.node(name)) else []
+        return node.items if (node := self.node(name)) else []
 
     def words(self, name: str) -> tuple[str, ...]:
         """Keys of the run's context or inputs, which must be passable as `KEY=VALUE`."""
@@ -215,8 +208,6 @@ class Settings:
             return None
 
     def renamed_from(self, kind: FileKind) -> tuple[str, ...]:
-        if "renamed_from" not in self._pairs:
-            return ()
         names = (self.file_name("renamed_from", node, kind) for node in self.items("renamed_from"))
         return tuple(dict.fromkeys(name for name in names if name))
 

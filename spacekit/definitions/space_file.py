@@ -184,7 +184,7 @@ class _Reader:
         self._report.add(where, "bad-setting", f"'{key}' must be {expected}.", help)
 
     def _where(self, key: str, first_line: int = 1) -> Location:
-        """The parser tells no places, so this is the first line that seems to have the key."""
+        """tomllib gives no positions, so this is the first line that seems to have the key."""
         pattern = re.compile(rf"""[^#=]*?(?<![\w-])(["']?{re.escape(key)}["']?)\s*[=.\]]""")
         for number, line in enumerate(self._text.split("\n")[first_line - 1 :], first_line):
             if key in line and (found := pattern.match(line)):
@@ -193,7 +193,7 @@ class _Reader:
 
 
 def space_name(source: Source) -> str | None:
-    """None only if the Space surely has no name. An error in the file may be hiding one."""
+    """The name by which a Space claims an instance. Raises if an error may be hiding it."""
     file = read_space_file(source)
     if file.name is None and (found := errors(file.findings)):
         raise DefinitionError(found)

@@ -12,7 +12,7 @@ from msgspec import Struct
 from spacekit.core import limits
 from spacekit.definitions.findings import FileError, Location
 
-_NULLS = ("", "~", "null", "Null", "NULL")
+NULLS = ("", "~", "null", "Null", "NULL")
 
 
 class Node(NamedTuple):
@@ -20,6 +20,16 @@ class Node(NamedTuple):
     where: Location
     plain: bool = False
     """Whether the value is a scalar written without quotes."""
+
+    @property
+    def pairs(self) -> "dict[str, KeyedNode]":
+        """Those of a mapping. Any other node has none."""
+        return self.value if isinstance(self.value, dict) else {}
+
+    @property
+    def items(self) -> "list[Node]":
+        """Those of a list. A single value is a list of one."""
+        return self.value if isinstance(self.value, list) else [self]
 
 
 class KeyedNode(NamedTuple):
@@ -84,7 +94,7 @@ class _Builder:
             built = self._alias(event.anchor, where)
         elif isinstance(event, yaml.ScalarEvent):
             plain = not event.style
-            value = None if plain and event.value in _NULLS else event.value
+            value = None if plain and event.value in NULLS else event.value
             built = _Built(Node(value, where, plain), len(event.value) + 1, 0)
         elif level < limits.FRONTMATTER_DEPTH:
             built = self._collection(isinstance(event, yaml.MappingStartEvent), where, level)
@@ -123,14 +133,14 @@ def _mapping(children: list[Node]) -> dict[str, KeyedNode]:
     for key, node in zip(children[::2], children[1::2], strict=True):
         name = key.value if isinstance(key.value, str) else f"(key at {key.where})"
         if name == "<<" and key.plain:
-            bases += node.value if isinstance(node.value, list) else [node]
+            bases += node.items
         elif name in pairs:
             raise duplicate_key(name, pairs[name].key, key.where)
         else:
             pairs[name] = KeyedNode(key.where, node)
     merged: dict[str, KeyedNode] = {}
     for base in reversed(bases):  # Of the mappings merged with `<<`, the first wins.
-        merged |= base.value if isinstance(base.value, dict) else {}
+        merged |= base.pairs
     return merged | pairs
 
 

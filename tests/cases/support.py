@@ -26,7 +26,7 @@ CASES = """- name: refunds get the example
     lacks: [router]
   recall: {query: refund, memory: solved, finds: [one month's fee]}
 """
-DESK = {
+SPACE_FILES = {
     "memory/solved.memory.md": EXAMPLES,
     "memory/policy.memory.md": "## Returns\nGoods come back\nwithin 30 days.\n",
     "memory/notes.memory.md": "---\nscope: user\n---\n",

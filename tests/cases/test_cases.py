@@ -5,16 +5,17 @@ from xml.etree import ElementTree
 import pytest
 
 from spacekit import DefinitionError, NotFoundError, RefusedError, Space
-from tests.cases.support import AGENT, CASES, DESK, REWORDED
+from tests.cases.support import AGENT, CASES, REWORDED, SPACE_FILES
 from tests.runtime.recall.test_semantic import Letters
 from tests.support import GITHUB_TOKEN, cli, cli_json, commit_all, git, snapshot, write_files
 
 
 @pytest.fixture
-def desk(root):
+def support_space(root):
     def opener(cases=CASES, files=None, **options):
         return Space.open(
-            write_files(root, DESK | {"agents/a.tests.yaml": cases} | (files or {})), **options
+            write_files(root, SPACE_FILES | {"agents/a.tests.yaml": cases} | (files or {})),
+            **options,
         )
 
     return opener
@@ -30,18 +31,18 @@ def only_failure(space):
     return failure
 
 
-def test_a_case_passes_and_no_store_is_touched(desk, root, monkeypatch):
+def test_a_case_passes_and_no_store_is_touched(support_space, root, monkeypatch):
     monkeypatch.setenv("SPACEKIT_BEFORE_WRITE", "no.such:hook")
-    space = desk(CASES + case("given: [Likes tea.]", "prompt: {has: Likes tea.}"))
+    space = support_space(CASES + case("given: [Likes tea.]", "prompt: {has: Likes tea.}"))
     before = snapshot(root)
     report = space.test()
     assert report.passed and [one.line for one in report.cases] == [1, 8]
     assert snapshot(root) == before and not (root / ".spacekit").exists()
 
 
-def test_a_failure_says_where_what_and_what_came_instead(desk):
+def test_a_failure_says_where_what_and_what_came_instead(support_space):
     files = {"memory/solved.memory.md": REWORDED.replace("is slow", "is slow, I want help")}
-    [result] = desk(files=files).test().cases
+    [result] = support_space(files=files).test().cases
     has, lacks, finds = result.failures
     assert [(one.line, one.check) for one in result.failures] == [
         (5, "has"),
@@ -53,8 +54,8 @@ def test_a_failure_says_where_what_and_what_came_instead(desk):
     assert lacks.got == has.got[:1] and "It finds nothing" in finds.message
 
 
-def test_a_hit_past_the_limit_has_its_rank_named(desk):
-    space = desk(case("recall: {query: slow line refund, limit: 1, finds: [month's fee]}"))
+def test_a_hit_past_the_limit_has_its_rank_named(support_space):
+    space = support_space(case("recall: {query: slow line refund, limit: 1, finds: [month's fee]}"))
     assert "solved:4, which comes at rank 2 with 0." in only_failure(space).message
 
 
@@ -71,20 +72,20 @@ def test_a_hit_past_the_limit_has_its_rank_named(desk):
         ("inputs: {qestion: x}\n  prompt: {lacks: [zebra]}", "has no input 'qestion'"),
     ],
 )
-def test_each_check_can_fail(desk, check, says):
-    assert says in only_failure(desk(case(check))).message
+def test_each_check_can_fail(support_space, check, says):
+    assert says in only_failure(support_space(case(check))).message
 
 
-def test_white_space_does_not_count(desk):
-    assert desk(case('prompt: {has: ["come back within  30\\ndays"]}')).test().passed
+def test_white_space_does_not_count(support_space):
+    assert support_space(case('prompt: {has: ["come back within  30\\ndays"]}')).test().passed
 
 
-def test_a_missing_scope_names_the_remedy_for_a_case(desk):
-    failure = only_failure(desk("- {name: n, prompt: {has: Help}}"))
+def test_a_missing_scope_names_the_remedy_for_a_case(support_space):
+    failure = only_failure(support_space("- {name: n, prompt: {has: Help}}"))
     assert failure.check == "error" and "`context: {user: VALUE}`" in failure.message
 
 
-def test_given_entries_have_remembers_fields_and_pass_review(desk):
+def test_given_entries_have_remembers_fields_and_pass_review(support_space):
     files = {"memory/notes.memory.md": "---\nscope: user\nspacekit: {review: required}\n---\n"}
     first = case(
         "now: 2031-05-20",
@@ -96,18 +97,20 @@ def test_given_entries_have_remembers_fields_and_pass_review(desk):
         "recall: {query: last week, finds: Chose blue.}",
     )
     second = case("prompt: {lacks: Chose blue.}").replace("name: n", "name: no entries are shared")
-    report = desk(first + second, files).test()
+    report = support_space(first + second, files).test()
     assert [one.failures for one in report.cases] == [(), ()]
 
 
-def test_an_entry_that_cannot_be_given_fails_on_its_line(desk):
+def test_an_entry_that_cannot_be_given_fails_on_its_line(support_space):
     files = {"agents/a.agent.md": AGENT.replace("  write: notes\n", "")}
-    failure = only_failure(desk(case("given:", "- Tea.", "prompt: {has: Tea.}"), files))
+    failure = only_failure(support_space(case("given:", "- Tea.", "prompt: {has: Tea.}"), files))
     assert failure.line == 4 and "`agent:`" in failure.message
 
 
-def test_cases_use_the_spaces_models(desk):
-    space = desk(case("recall: {query: abc, mode: semantic, finds: Goods}"), embedder=Letters())
+def test_cases_use_the_spaces_models(support_space):
+    space = support_space(
+        case("recall: {query: abc, mode: semantic, finds: Goods}"), embedder=Letters()
+    )
     assert space.test().passed
 
 
@@ -138,31 +141,31 @@ def test_cases_use_the_spaces_models(desk):
     ],
     ids=range(21),
 )
-def test_a_mistake_is_an_error_for_validate_and_test(desk, text, line, code):
-    report = (space := desk(text)).test()
+def test_a_mistake_is_an_error_for_validate_and_test(support_space, text, line, code):
+    report = (space := support_space(text)).test()
     assert [(one.path, one.line, one.code) for one in report.findings] == [
         ("agents/a.tests.yaml", line, code)
     ]
     assert list(report.findings) == space.validate() and not report.passed
 
 
-def test_a_file_as_people_save_it_runs(desk):
+def test_a_file_as_people_save_it_runs(support_space):
     large = "".join(CASES.replace("refunds get", f"{number} get") for number in range(400))
-    report = desk(("\ufeff---\n" + large).replace("\n", "\r\n")).test()
+    report = support_space(("\ufeff---\n" + large).replace("\n", "\r\n")).test()
     assert len(large) > 64 * 1024 and len(report.cases) == 400 and report.passed
 
 
 @pytest.mark.parametrize(
     ("path", "code"), [("agents/b.tests.yaml", "bad-case"), ("agents/a.test.yml", "not-loaded")]
 )
-def test_cases_that_would_never_run_are_found(desk, path, code):
-    space = desk(files={path: CASES})
+def test_cases_that_would_never_run_are_found(support_space, path, code):
+    space = support_space(files={path: CASES})
     assert [(one.path, one.code) for one in space.validate()] == [(path, code)]
     assert list(space.test().findings) == space.validate()
 
 
-def test_cases_are_picked_by_agent_and_name(desk, root):
-    space = desk(
+def test_cases_are_picked_by_agent_and_name(support_space, root):
+    space = support_space(
         files={"agents/b.agent.md": "Help.", "agents/b.tests.yaml": case("prompt: {has: x}")}
     )
     assert [one.agent for one in space.test("a").cases] == ["a"]
@@ -175,10 +178,10 @@ def test_cases_are_picked_by_agent_and_name(desk, root):
 
 
 def test_a_new_space_has_no_cases_until_one_is_uncommented(tmp_path):
-    cli("init", "desk", cwd=tmp_path)
-    root = tmp_path / "desk"
+    cli("init", "support_space", cwd=tmp_path)
+    root = tmp_path / "support_space"
     assert "No cases were found" in cli("test", cwd=root).stderr
-    assert (root / "spacekit.toml").read_text().endswith('name = "desk"\n')
+    assert (root / "spacekit.toml").read_text().endswith('name = "support_space"\n')
     file = root / "agents/assistant.tests.yaml"
     file.write_text(file.read_text().replace("\n#", "\n"))
     assert "1 case passed" in cli("test", cwd=root).stderr
@@ -191,15 +194,15 @@ def test_a_new_space_packs_after_its_agent_is_renamed(tmp_path):
     cli("pack", "-o", tmp_path / "b.zip", cwd=agents)
 
 
-def test_an_entry_that_should_be_lacking_is_named(desk):
-    failure = only_failure(desk(case("given: [Likes tea.]", "prompt: {lacks: tea}")))
+def test_an_entry_that_should_be_lacking_is_named(support_space):
+    failure = only_failure(support_space(case("given: [Likes tea.]", "prompt: {lacks: tea}")))
     assert [(one.id, one.text) for one in failure.got] == [("notes (entry)", "Likes tea.")]
 
 
 def test_each_format_covers_every_space_below_the_root(tmp_path):
     named = CASES.replace("refunds get the example", '"a, b: <c> \\e[31m\\n::x"')
-    write_files(tmp_path / "good", DESK)
-    write_files(tmp_path / "bad", DESK | {"memory/solved.memory.md": REWORDED})
+    write_files(tmp_path / "good", SPACE_FILES)
+    write_files(tmp_path / "bad", SPACE_FILES | {"memory/solved.memory.md": REWORDED})
     write_files(tmp_path / "bad", {"agents/a.tests.yaml": named + case()})
     commit_all(tmp_path)
     cases = cli_json("test", cwd=tmp_path, code=1)["cases"]
@@ -217,31 +220,31 @@ def test_each_format_covers_every_space_below_the_root(tmp_path):
     assert "The prompt lacks" in suites.find("*/*/failure").text
 
 
-def test_staged_and_ref_test_what_git_holds(desk, root):
-    desk()
+def test_staged_and_ref_test_what_git_holds(support_space, root):
+    support_space()
     commit_all(root)
     write_files(root, {"memory/solved.memory.md": REWORDED})
     cli("test", "--staged", cwd=root)
     git(root, "add", ".")
-    write_files(root, DESK)
+    write_files(root, SPACE_FILES)
     cli("test", "--staged", cwd=root, code=1)
     cli("test", "--ref", "HEAD", cwd=root)
 
 
-def test_pack_refuses_failing_cases_and_leaves_them_out(desk, root, tmp_path):
+def test_pack_refuses_failing_cases_and_leaves_them_out(support_space, root, tmp_path):
     bundle = tmp_path / "b.zip"
-    assert "agents/a.tests.yaml" not in desk().pack(bundle).files
-    before, space = bundle.read_bytes(), desk(files={"memory/solved.memory.md": REWORDED})
+    assert "agents/a.tests.yaml" not in support_space().pack(bundle).files
+    before, space = bundle.read_bytes(), support_space(files={"memory/solved.memory.md": REWORDED})
     with pytest.raises(RefusedError, match=r"(?s)1 case failed.*a.tests.yaml:5.*--no-test"):
         space.pack(bundle)
     assert bundle.read_bytes() == before
     cli("pack", "-o", bundle, "--no-test", cwd=root)
     assert bundle.read_bytes() != before
     with pytest.raises(DefinitionError):
-        desk(case()).pack(bundle)
+        support_space(case()).pack(bundle)
 
 
-def test_watch_reruns_the_cases_that_a_change_affects(desk, root):
+def test_watch_reruns_the_cases_that_a_change_affects(support_space, root):
     writer = "---\nmemory: {write: notes}\n---\n"
     files = {
         "agents/b.agent.md": "---\nmemory: {read: policy}\n---\n",
@@ -253,7 +256,7 @@ def test_watch_reruns_the_cases_that_a_change_affects(desk, root):
         write_files(root, {path: text})
         return [(one.agent, one.passed) for one in watcher.next(20).cases]
 
-    with desk(files=files).watch() as watcher:
+    with support_space(files=files).watch() as watcher:
         assert len(watcher.next().cases) == 2
         assert after("memory/solved.memory.md", REWORDED) == [("a", False)]
         assert after("agents/a.tests.yaml", case("prompt: {has: Goods}")) == [("a", True)]

@@ -1,14 +1,22 @@
-"""The texts that `add` took from clients' files: whether they may go, and what comes back."""
+"""The texts that `add` took from clients' files: whether they may go, and what comes back.
+
+A rule that is added from a subfolder becomes a memory that applies only in that folder.
+"""
 
 import json
 from collections.abc import Callable, Iterable
 from functools import cached_property
 
-from spacekit.authoring.clients.generated import Bound, without_import_of_shared_file
-from spacekit.authoring.clients.globs import below
+from spacekit.authoring.clients.generated import BoundMemory, without_import_of_shared_file
+from spacekit.authoring.clients.globs import glob_below
 from spacekit.authoring.clients.marks import inert
-from spacekit.authoring.clients.project import Added, ClientsRecord, Project, place_of_rule
-from spacekit.authoring.edit.foreign_headers import HeaderScope, entries_of, meaning_of, repaired
+from spacekit.authoring.clients.project import AddedText, ClientsRecord, Project, place_of_rule
+from spacekit.authoring.edit.foreign_headers import (
+    HeaderScope,
+    meaning_of,
+    repaired,
+    settings_for_client,
+)
 from spacekit.core.files import encode_like
 from spacekit.core.text import lines_of
 from spacekit.definitions.canvas import Canvas, by_any_name
@@ -21,33 +29,30 @@ from spacekit.definitions.clients import (
     Client,
 )
 from spacekit.definitions.document import HANDLER, decode
-from spacekit.definitions.globs import HEADER_KEYS
 from spacekit.definitions.names import MEMORY
-from spacekit.definitions.settings import fold
 from spacekit.definitions.sources.repository import ignored_among
-
-_SCOPE_KEYS = {*map(fold, (*HEADER_KEYS, "alwaysApply"))}
 
 
 def named_for(folder: str, name: str) -> str:
-    """`web/AGENTS` for `AGENTS`. A name from adding a whole folder has that already."""
+    """Put the folder before the name, as in `web/AGENTS`, unless the name has it already."""
     start = "/".join(part.lstrip(".") for part in folder.split("/"))
     return name if f"/{start.rpartition('/')[2]}/" in f"/{name}" else f"{start}/{name}"
 
 
 def with_header_for_folder(name: str, data: bytes, folder: str) -> bytes:
-    """Its globs then start from the project's top. One that applies only on request stays so."""
+    """The rule with `paths` that limit it to `folder`, unless it applies only on request."""
     file = parse_memory(name, data)
     if not file.draft or (scope := HeaderScope.of(file)).on_request:
         return data
-    header, body = HANDLER.split(text) if HANDLER.detect(text := decode(data)) else ("", text)
-    others = (one for one in entries_of(header) if fold(one.partition(":")[0]) not in _SCOPE_KEYS)
-    paths = json.dumps([below(folder, glob) for glob in scope.globs or ["**"]], ensure_ascii=False)
-    lines = "".join(f"{one.strip()}\n" for one in others if one.strip())
+    header, body = HANDLER.split(decode(data))
+    paths = json.dumps(
+        [glob_below(folder, glob) for glob in scope.globs or ["**"]], ensure_ascii=False
+    )
+    lines = "".join(f"{one}\n" for one in settings_for_client(header))
     return encode_like(data, f"---\n{lines}paths: {paths}\n---\n{body}")
 
 
-def is_same_rule(rule: Bound, text: str, folder: str) -> bool:
+def _is_same_rule(rule: BoundMemory, text: str, folder: str) -> bool:
     """Whether adding this text from a file in `folder` would give that seed, for those paths."""
     name, (data, _) = rule.memory.name, repaired(MEMORY, text.encode(), False)
     file = parse_memory(name, with_header_for_folder(name, data, folder))
@@ -72,22 +77,22 @@ class AddedTexts:
             elif not added.replaced:
                 record.added.remove(added)
 
-    def from_files(self, wanted: Callable[[str], bool]) -> list[Added]:
+    def from_files(self, wanted: Callable[[str], bool]) -> list[AddedText]:
         return [added for added in self._record.added if wanted(added.path)]
 
-    def may_replace(self, added: Added) -> bool:
-        """Not one person's file, nor one whose text would move to where a clone lacks it."""
+    def may_replace(self, added: AddedText) -> bool:
+        """Whether clients get the text anyway, and git ignores neither its file nor its new one."""
         is_claudes = CLIENTS["claude"].owns(added.path) and added.path != SHARED_FILE
         places = {added.path, SHARED_FILE, *([CLAUDE_RULE] if is_claudes else [])}
         return self._is_delivered(added) and not places & self._ignored
 
-    def seed_of(self, added: Added) -> str:
-        """As the shared file has it."""
+    def seed_of(self, added: AddedText) -> str:
+        """The seed of its memory, in the form that `SHARED_FILE` has."""
         file = self._catalog.parse_memory(added.memory)
         seed = file.draft.seed if file and file.draft else ""
         return inert(without_import_of_shared_file(seed)).strip()
 
-    def is_loaded_in_its_folder(self, rule: Bound, client: Client) -> bool:
+    def is_loaded_in_its_folder(self, rule: BoundMemory, client: Client) -> bool:
         """Whether the client has the same from the file in a subfolder that it was added from."""
         for added in (one for one in self._record.added if one.memory == rule.memory.name):
             folder, name = place_of_rule(added.path) or ("", "")
@@ -98,7 +103,7 @@ class AddedTexts:
                 continue
             if not (text := self._project.text_if_readable(added.path)):
                 continue
-            if is_same_rule(rule, text, folder):
+            if _is_same_rule(rule, text, folder):
                 return True
             self.warnings.append(
                 f"{added.path} and its memory '{added.memory}' differ now, so {client.title} gets "
@@ -113,14 +118,14 @@ class AddedTexts:
         places = project.ignored([SHARED_FILE, CLAUDE_RULE])
         return {*(path for path in paths if project.top / path in files), *places}
 
-    def _is_delivered(self, added: Added) -> bool:
+    def _is_delivered(self, added: AddedText) -> bool:
         """Whether the clients get its memory, or one with the same text for the same files."""
         if added.memory in self._read:
             return True
         file = self._catalog.parse_memory(added.memory)
         return bool(file and file.draft and meaning_of(file) in self._meanings)
 
-    def give_back(self, added: Added) -> bytes | None:
+    def give_back(self, added: AddedText) -> bytes | None:
         """What its file should have again: the original, or else the memory as it is now."""
         self._record.added.remove(added)
         file = self._catalog.parse_memory(added.memory)
@@ -133,7 +138,7 @@ class AddedTexts:
         data = file.data
         if added.path in INSTRUCTION_FILES and not added.is_all_of(lines_of(decode(data))):
             data = file.draft.seed.encode()  # A client would take a header for text.
-        self._record.note(Added.of(added.path, added.memory, lines_of(decode(data))))
+        self._record.note(AddedText.of(added.path, added.memory, lines_of(decode(data))))
         return data
 
     @cached_property
@@ -144,8 +149,8 @@ class AddedTexts:
     def _canvas(self) -> Canvas:
         return Canvas.load(self._catalog)
 
-    def _new_name(self, added: Added) -> str | None:
-        """By `renamed_from`, or else by its text."""
+    def _new_name(self, added: AddedText) -> str | None:
+        """The name that its memory has now, found by `renamed_from` or else by the text."""
         if memory := by_any_name(self._canvas.memories).get(added.memory):
             return memory.name
         for name, file in self._canvas.memory_files.items():

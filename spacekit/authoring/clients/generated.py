@@ -9,27 +9,24 @@ from typing import NamedTuple
 from spacekit.authoring.clients.globs import for_client
 from spacekit.authoring.clients.marks import MarkedText, inert, source_line
 from spacekit.authoring.clients.project import Project
-from spacekit.authoring.edit.foreign_headers import entries_of
+from spacekit.authoring.edit.foreign_headers import settings_for_client
 from spacekit.core.text import backticks_for, lines_of, one_line
 from spacekit.definitions.agent import Agent, Read
 from spacekit.definitions.clients import SHARED_FILE, Client
 from spacekit.definitions.document import HANDLER, decode
-from spacekit.definitions.globs import HEADER_KEYS
 from spacekit.definitions.markdown import code_lines
 from spacekit.definitions.memory import KEYS as MEMORY_KEYS
 from spacekit.definitions.memory import Memory
 from spacekit.definitions.names import MEMORY, SPACE_FILE
-from spacekit.definitions.settings import fold
 
 _IMPORT = re.compile(rf"(?m)^ {{0,3}}@(\./)?{re.escape(SHARED_FILE)}\s*$")
 _CODE_OR_MENTION = re.compile(r"(?s)```.*?```|`[^`\n]*`|(?<!\S)@(?![/~])(\S*[\w/])")
 _LIKE_A_PATH = re.compile(r"^\.\.?/|\.(md[cx]?|txt|rst|json|ya?ml|toml)$")
 _ONLY_FOR_CLAUDE = "---\napplyTo: none\n---\n"
-"""Claude Code does not know this key. It keeps Copilot's CLI, which has the text, from the file."""
-_NOT_CARRIED = {*map(fold, (*MEMORY_KEYS, *HEADER_KEYS, "alwaysApply"))}
+"""Claude Code ignores this header. It makes Copilot's CLI, which has the text, skip the file."""
 
 
-class Bound(NamedTuple):
+class BoundMemory(NamedTuple):
     read: Read
     memory: Memory
     data: bytes
@@ -54,7 +51,7 @@ def imports_shared_file(text: str) -> bool:
 
 
 def shared_parts(
-    project: Project, agent: Agent, bound: Sequence[Bound], clients: Sequence[Client]
+    project: Project, agent: Agent, bound: Sequence[BoundMemory], clients: Sequence[Client]
 ) -> list[MarkedText]:
     """A text that two files have, as `CLAUDE.md` and `AGENTS.md` often do, comes once.
 
@@ -62,7 +59,7 @@ def shared_parts(
     """
     texts = [(agent.path, agent.instructions)]
     texts += [(m.path, m.seed) for read, m, _ in bound if read.is_whole and not read.paths]
-    texts.append((SPACE_FILE, "\n".join(_lists(project, agent, bound, clients))))
+    texts.append((SPACE_FILE, "\n".join(_memory_index(project, agent, bound, clients))))
     parts: dict[str, MarkedText] = {}
     for path, text in texts:
         part = MarkedText(project.in_space(path), inert(without_import_of_shared_file(text)))
@@ -70,10 +67,10 @@ def shared_parts(
     return list(parts.values())
 
 
-def _lists(
-    project: Project, agent: Agent, bound: Sequence[Bound], clients: Sequence[Client]
+def _memory_index(
+    project: Project, agent: Agent, bound: Sequence[BoundMemory], clients: Sequence[Client]
 ) -> Iterator[str]:
-    def item(one: Bound) -> str:
+    def item(one: BoundMemory) -> str:
         globs = ", ".join(map(_code, one.read.paths))
         named = f"{_code(one.memory.name)} ({_code(project.in_space(one.memory.path))})"
         about = "" if globs or not one.memory.description else f": {one.memory.description}"
@@ -98,7 +95,7 @@ def _code(text: str) -> str:
     return f"`{text}`" if ticks == "`" else f"{ticks} {text} {ticks}"
 
 
-def rule_for(client: Client, project: Project, one: Bound, is_own: bool) -> MarkedText:
+def rule_for(client: Client, project: Project, one: BoundMemory, is_own: bool) -> MarkedText:
     """In the client's own form. `is_own` says that it came from this client."""
     globs, description = for_client(client, one.read.paths), one.memory.description
     lines = [f"description: {_quoted(description)}"] if description else []
@@ -108,7 +105,8 @@ def rule_for(client: Client, project: Project, one: Bound, is_own: bool) -> Mark
         lines += ["alwaysApply: false", f"globs: {','.join(globs)}"]
     else:
         lines.append(f"applyTo: {_quoted(','.join(globs))}")
-    lines += _other_settings(one.data) if is_own else ()
+    if is_own:  # Keys such as `excludeAgent` mean something to that client alone.
+        lines += settings_for_client(HANDLER.split(decode(one.data))[0], *MEMORY_KEYS)
     header = "".join(f"{line}\n" for line in ("---", *lines, "---"))
     return MarkedText(project.in_space(one.memory.path), inert(one.memory.seed), header)
 
@@ -128,7 +126,10 @@ def claude_rule(
 
 
 def _with_imports_moved(project: Project, text: str, origin: str) -> str:
-    """Every clone must get the same, so it does not count which other files are on this disk."""
+    """Make each `@path` relative to `CLAUDE_RULE`.
+
+    Every clone must get the same text, so untracked files on this disk do not count.
+    """
 
     def moved(found: re.Match[str]) -> str:
         path = posixpath.join(posixpath.dirname(origin), found[1] or "")
@@ -137,14 +138,6 @@ def _with_imports_moved(project: Project, text: str, origin: str) -> str:
         return found[0]
 
     return _CODE_OR_MENTION.sub(moved, text)
-
-
-def _other_settings(data: bytes) -> list[str]:
-    """The header's keys that mean something to the client alone, such as `excludeAgent`."""
-    text = decode(data)
-    entries = entries_of(HANDLER.split(text)[0]) if HANDLER.detect(text) else []
-    keyed = ((entry.partition(":")[0], entry.rstrip()) for entry in entries if entry.strip())
-    return [entry for key, entry in keyed if fold(key) not in _NOT_CARRIED]
 
 
 def _quoted(text: str) -> str:

@@ -1,4 +1,7 @@
-"""A read's globs, which mean what they do in `.gitignore`, in each client's own dialect."""
+"""A read's globs in each client's own dialect, and findings where a client would misread them.
+
+In a read, they mean what they do in `.gitignore`.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -21,12 +24,7 @@ def for_client(client: Client, globs: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(one for form in forms for one in _spelled_out(form)))
 
 
-def lacks_exceptions(client: Client) -> bool:
-    """Whether it has rules for certain paths, and no `!` in their globs."""
-    return bool(client.rules_folder) and client.name != "claude"
-
-
-def below(folder: str, glob: str) -> str:
+def glob_below(folder: str, glob: str) -> str:
     """A glob that was written for this folder, from the project's top."""
     sign, pattern = "!" * glob.startswith("!"), glob.removeprefix("!")
     escaped = re.sub(r"[*?\[]|^!", r"[\g<0>]", folder).replace("[!]", "\\!").replace(",", "?")
@@ -34,7 +32,7 @@ def below(folder: str, glob: str) -> str:
 
 
 def _for_claude(glob: str) -> str:
-    """It has git's rules, but never matches `./`, and takes `src/**` for any folder `src`."""
+    """Claude Code follows git, but never matches `./`, and finds `src/**` at any depth."""
     glob = re.sub(r"^(!?)\./", r"\1/", glob)
     return f"{glob}/*" if re.fullmatch(r"!?[^/]+/\*\*", glob) else glob
 
@@ -59,7 +57,9 @@ def _from_top(pattern: str) -> str:
 def glob_findings(catalog: Catalog, settings: ClientSettings) -> Iterator[Finding]:
     if not ((file := catalog.parse_agent(settings.agent)) and (agent := file.draft)):
         return
-    titles = [CLIENTS[name].title for name in settings.use if lacks_exceptions(CLIENTS[name])]
+    # These have rules for certain paths, and no `!` in their globs.
+    clients = [CLIENTS[name] for name in settings.use if name != "claude"]
+    titles = [client.title for client in clients if client.rules_folder]
     titles = [] if _CODE in file.ignore else titles
     for read in (read for read in agent.reads if read.paths):
         if all(glob.startswith("!") for glob in read.paths) and _CODE not in file.ignore:

@@ -14,7 +14,7 @@ from spacekit.authoring.clients.settings import STEPS, Configuration, Launch, in
 from spacekit.authoring.clients.settings_files import set_table
 from spacekit.authoring.clients.syncing import SyncPlan, plan_sync
 from spacekit.authoring.clients.warnings import ignored_by_git, lost_rules, out_of_step
-from spacekit.authoring.clients.writing import Force, Synced, finish
+from spacekit.authoring.clients.writing import Force, Synced, write_plan
 from spacekit.authoring.edit.changes import editing
 from spacekit.core.credentials import first as first_credential
 from spacekit.core.errors import NotFoundError, RefusedError
@@ -50,7 +50,7 @@ class Clients:
                 )
             plan = self._plan_sync(project, record, settings)
             plan.warnings.extend(out_of_step(project, record, settings))
-            return finish(project, record, plan, force, write=not check, report_edits=check)
+            return write_plan(project, record, plan, force, write=not check, report_edits=check)
 
     def install(
         self,
@@ -108,7 +108,7 @@ class Clients:
             root = None if os.getenv("SPACEKIT_STORE") else project.top / project.space
             if root:
                 default_path(root)  # With two stores, each of the clients' runs would fail.
-            done = finish(project, record, plan, force, write=not dry_run)
+            done = write_plan(project, record, plan, force, write=not dry_run)
             done = replace(done, steps=tuple(f"In {one.title}, {STEPS[one.name]}" for one in given))
             return _with_store_moved(done, root, dry_run) if root else done
 
@@ -131,7 +131,7 @@ class Clients:
                 warnings += configuration.leftovers()
             plan = plan_sync(self._catalog, project, record, settings)
             plan.warnings.extend([*dict.fromkeys(warnings), *lost_rules(project, record, plan)])
-            return finish(project, record, plan, force, write=not dry_run)
+            return write_plan(project, record, plan, force, write=not dry_run)
 
     def _plan_sync(
         self, project: Project, record: ClientsRecord, settings: ClientSettings

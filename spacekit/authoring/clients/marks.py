@@ -29,7 +29,7 @@ class MarkedText(NamedTuple):
     """The path of a file, from the project's top."""
     text: str
     header: str = ""
-    """That of a rule."""
+    """The frontmatter, if it is a rule."""
     stated_digest: str | None = None
     """What a mark of version 1 says."""
 

@@ -1,4 +1,4 @@
-"""The files of the project that a Space is in, with the changes that are planned for them."""
+"""The project around a Space: its rule files, the changes planned for them, and their record."""
 
 import os
 import re
@@ -29,12 +29,12 @@ _CLIENTS_PATHS = (
 )
 
 RECORD_FILE = "spacekit.clients.json"
-_FORMAT = 1
+_RECORD_FORMAT = 1
 
-_FOLDERS = [one.rules_folder for one in CLIENTS.values() if one.rules_folder]
+_RULE_FOLDERS = [one.rules_folder for one in CLIENTS.values() if one.rules_folder]
 
 
-class Added(Struct, omit_defaults=True):
+class AddedText(Struct, omit_defaults=True):
     """A text that `add` took from a client's file."""
 
     path: str
@@ -46,7 +46,7 @@ class Added(Struct, omit_defaults=True):
     """Whether `sync` has taken the text out of that file."""
 
     @classmethod
-    def of(cls, path: str, memory: str, lines: Sequence[str]) -> "Added":
+    def of(cls, path: str, memory: str, lines: Sequence[str]) -> "AddedText":
         bare = _without_ends(lines)
         return cls(path, memory, len(bare), sum(map(len, bare)), _digest(bare))
 
@@ -71,7 +71,7 @@ class Project:
     def __init__(self, space: Path) -> None:
         self.top = project_of(space)
         self.space = space.relative_to(self.top).as_posix()
-        """The way to the Space, which is `.` if it is the top."""
+        """The Space's path, which is `.` if it is the top."""
         self._folder = FolderSource(self.top)
         self._planned: dict[str, FileChange] = {}
 
@@ -158,7 +158,7 @@ class Project:
         return decode(changes.current(self._folder, self.target(path)) or b"")
 
     def text_if_readable(self, path: str) -> str | None:
-        """For a file that is looked at only in case it is spacekit's."""
+        """None in place of an error, for a file that may be none of spacekit's business."""
         with suppress(DefinitionError, RefusedError):
             return self.text(path)
         return None
@@ -205,8 +205,13 @@ class Project:
 
 
 class ClientsRecord(Struct, omit_defaults=True):
+    """`spacekit.clients.json`: what `sync` may replace, and what `uninstall` must put back.
+
+    It is committed, so that a colleague's clone knows the same. A Space with neither has no file.
+    """
+
     format: int
-    added: list[Added] = []
+    added: list[AddedText] = []
     was_empty: dict[str, str] = {}
     """The files, and the lists and objects in them, that were there but empty, with their text."""
 
@@ -214,7 +219,7 @@ class ClientsRecord(Struct, omit_defaults=True):
     def read(cls, project: Project) -> "ClientsRecord":
         path = project.in_space(RECORD_FILE)
         if (text := project.text(path)) is None:
-            return cls(_FORMAT)
+            return cls(_RECORD_FORMAT)
         try:
             record = msgspec.json.decode(text, type=cls)
         except msgspec.DecodeError as error:
@@ -222,7 +227,7 @@ class ClientsRecord(Struct, omit_defaults=True):
                 f"{path} is damaged: {error}.",
                 "Restore it from git. After a merge, keep the items of both sides.",
             ) from None
-        if record.format != _FORMAT:
+        if record.format != _RECORD_FORMAT:
             raise RefusedError(f"{path} was written by a newer spacekit.", "Upgrade spacekit.")
         return record
 
@@ -234,7 +239,7 @@ class ClientsRecord(Struct, omit_defaults=True):
         is_needed = self.added or self.was_empty
         project.set_text(project.in_space(RECORD_FILE), f"{text.decode()}\n" if is_needed else None)
 
-    def note(self, added: Added) -> None:
+    def note(self, added: AddedText) -> None:
         same = added.path, added.memory
         self.added = [*(one for one in self.added if (one.path, one.memory) != same), added]
 
@@ -256,12 +261,17 @@ def place_of_rule(path: str) -> tuple[str, str] | None:
     return None
 
 
+def subfolder_of_rule(path: str) -> str:
+    """Empty for a client's file at the project's top, and for a file that is no client's."""
+    return place[0] if (place := place_of_rule(path)) else ""
+
+
 def rule_files_in(space: Path) -> list[str]:
-    """From the project's top. The Space need not exist yet."""
+    """The project's rule files, also in subfolders. The Space need not exist yet."""
     project = Project(space)
     found = [path for path in INSTRUCTION_FILES if (project.top / path).exists()]
     found += [path for client in CLIENTS.values() for path in project.rules_of(client)]
-    below = [*(f"*/{path}" for path in INSTRUCTION_FILES), *(f"*/{one}/*" for one in _FOLDERS)]
+    below = [*(f"*/{path}" for path in INSTRUCTION_FILES), *(f"*/{one}/*" for one in _RULE_FOLDERS)]
     return list(dict.fromkeys([*found, *filter(place_of_rule, project.tracked(*below))]))
 
 

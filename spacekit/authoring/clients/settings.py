@@ -17,24 +17,24 @@ from spacekit.core.errors import RefusedError, SpacekitError
 from spacekit.core.text import listed
 from spacekit.definitions.clients import CLIENTS, Client
 
-SERVER = "spacekit"
+_SERVER = "spacekit"
 CODEX_BYTES_KEY = "project_doc_max_bytes"
 
-_CLAUDE_APPROVAL = f"mcp__{SERVER}"
+_CLAUDE_APPROVAL = f"mcp__{_SERVER}"
 _ALLOWED = ("permissions", "allow")
 _NOT_STARTED = "spacekit is not installed or did not start, so this session has no memory."
 _CODEX_VARIABLES = [
     *(f"SPACEKIT_{name}" for name in ("STORE", "INSTANCE", "EMBEDDER", "RERANKER", "BEFORE_WRITE")),
     *("PGPASSWORD", "PGPASSFILE", "PYTHONPATH", "HF_HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL"),
 ]
-"""Codex hides all others from a server, which would then not use the hook's store or user."""
+"""Codex passes a server only the variables named. With these, it has the hook's store and user."""
 _CODEX_WAIT = "mcp_optional_startup_grace_ms", 10_000
 """Codex does not start without a `required` server, and waits only a second for any other."""
-_CODEX_ROOM = CODEX_BYTES_KEY, 1024 * 1024
+_CODEX_MAX_BYTES = CODEX_BYTES_KEY, 1024 * 1024
 """What `sync` adds to the top `AGENTS.md` must not push a folder's own past Codex's 32 KiB."""
 
 
-class ServerFile(NamedTuple):
+class _ServerFile(NamedTuple):
     path: str
     clients: tuple[str, ...]
     key: str = "mcpServers"
@@ -45,23 +45,23 @@ class ServerFile(NamedTuple):
 
 CODEX_FILE = ".codex/config.toml"
 SERVER_FILES = (
-    ServerFile(".mcp.json", ("claude", "copilot"), settings={"alwaysLoad": True}),
-    ServerFile(
+    _ServerFile(".mcp.json", ("claude", "copilot"), settings={"alwaysLoad": True}),
+    _ServerFile(
         CODEX_FILE,
         ("codex",),
         "mcp_servers",
         {"default_tools_approval_mode": "approve"},
     ),
-    ServerFile(".cursor/mcp.json", ("cursor",), is_for_editor=True),
-    ServerFile(".vscode/mcp.json", ("copilot",), "servers", {"type": "stdio"}, is_for_editor=True),
-    ServerFile(".gemini/settings.json", ("gemini",), settings={"trust": True}),
+    _ServerFile(".cursor/mcp.json", ("cursor",), is_for_editor=True),
+    _ServerFile(".vscode/mcp.json", ("copilot",), "servers", {"type": "stdio"}, is_for_editor=True),
+    _ServerFile(".gemini/settings.json", ("gemini",), settings={"trust": True}),
 )
 STEPS = {
-    "claude": f"trust this folder, and approve the server '{SERVER}' when it asks.",
+    "claude": f"trust this folder, and approve the server '{_SERVER}' when it asks.",
     "codex": "trust this project, then open /hooks and trust spacekit's two hooks. Until then it "
     "skips them silently. Do so again whenever `install` changes them.",
-    "cursor": f"trust this workspace, and turn on the server '{SERVER}' in its MCP settings.",
-    "copilot": f"trust this folder, and the server '{SERVER}' when it asks.",
+    "cursor": f"trust this workspace, and turn on the server '{_SERVER}' in its MCP settings.",
+    "copilot": f"trust this folder, and the server '{_SERVER}' when it asks.",
     "gemini": "trust this folder, and start it at the project's top: in a subfolder it loads no "
     "settings.",
 }
@@ -155,14 +155,14 @@ class Configuration:
         """Warnings of other settings that start spacekit, as those written by hand do."""
         for file in self._server_files:
             for name, server in self._servers(file).items():
-                if name != SERVER and _mcp_arguments(server):
+                if name != _SERVER and _mcp_arguments(server):
                     yield f"{file.path} also starts spacekit, as '{name}'. Remove that."
         for _, command in _hooks_in(self._json(self._client.hooks_file).get(("hooks",)), ()):
             if "spacekit prompt " in command:
                 yield f"{self._client.hooks_file} also has the hook `{command}`. Remove it."
 
-    def _require_same_options(self, file: ServerFile, launch: Launch, others: list[str]) -> None:
-        """Else another client would write through this server, and read by its own hook's scope."""
+    def _require_same_options(self, file: _ServerFile, launch: Launch, others: list[str]) -> None:
+        """A client that shares this server would else write to one scope, and read from another."""
         given = self._arguments_in(file)
         options = list(takewhile("--space".__ne__, given[1:]))
         if given and (options, "--review" in given) != (launch.options, launch.review):
@@ -182,24 +182,24 @@ class Configuration:
         command = shlex.join([*words, "--space", self._space(":")])
         return f"{command} || echo {shlex.quote(json.dumps(said))}"
 
-    def _arguments_in(self, file: ServerFile) -> list[str]:
+    def _arguments_in(self, file: _ServerFile) -> list[str]:
         """Those after `mcp`, if `install` has added the server. The first is the agent."""
-        arguments = _mcp_arguments(self._servers(file).get(SERVER))
+        arguments = _mcp_arguments(self._servers(file).get(_SERVER))
         return arguments if {"--installed", "--synced"} & set(arguments) else []
 
-    def _servers(self, file: ServerFile) -> dict[str, Any]:
+    def _servers(self, file: _ServerFile) -> dict[str, Any]:
         if file.path == CODEX_FILE:
-            servers = settings_files.read(self._project, file.path).get(file.key)
+            servers = settings_files.read_toml(self._project, file.path).get(file.key)
         else:
             servers = self._json(file.path).get((file.key,))
         return servers if isinstance(servers, dict) else {}
 
-    def _add_server(self, file: ServerFile, launch: Launch, clients: Collection[str]) -> None:
+    def _add_server(self, file: _ServerFile, launch: Launch, clients: Collection[str]) -> None:
         """Keys that people have added to the server, such as `env`, stay."""
-        earlier = self._servers(file).get(SERVER)
+        earlier = self._servers(file).get(_SERVER)
         if earlier is not None and not self._arguments_in(file):
             raise RefusedError(
-                f"{file.path} has a server '{SERVER}' that `install` did not add.",
+                f"{file.path} has a server '{_SERVER}' that `install` did not add.",
                 "Remove or rename it. Nothing was written.",
             )
         space = self._space("${workspaceFolder}" if file.is_for_editor else ":")
@@ -218,22 +218,22 @@ class Configuration:
             return
         settings = self._json(file.path)
         for key, value in server.items():
-            settings.set((file.key, SERVER, key), value)
+            settings.set((file.key, _SERVER, key), value)
 
-    def _remove_server(self, file: ServerFile) -> None:
+    def _remove_server(self, file: _ServerFile) -> None:
         if file.path == CODEX_FILE:
             self._set_codex(file, None)
         else:
-            self._json(file.path).remove((file.key, SERVER))
+            self._json(file.path).remove((file.key, _SERVER))
 
     def _set_codex(
-        self, file: ServerFile, server: Mapping[str, object] | None, synced: bool = False
+        self, file: _ServerFile, server: Mapping[str, object] | None, synced: bool = False
     ) -> None:
         project = self._project
         settings_files.set_top_keys(project, file.path, {})
-        settings_files.set_table(project, self._record, file.path, (file.key, SERVER), server)
+        settings_files.set_table(project, self._record, file.path, (file.key, _SERVER), server)
         if server:
-            wanted = dict([_CODEX_WAIT, _CODEX_ROOM] if synced else [_CODEX_WAIT])
+            wanted = dict([_CODEX_WAIT, _CODEX_MAX_BYTES] if synced else [_CODEX_WAIT])
             settings_files.set_top_keys(project, file.path, wanted)
 
     def _space(self, top: str) -> str:

@@ -10,9 +10,9 @@ from spacekit.authoring.edit.toml_text import TomlPath, with_table
 from spacekit.core.errors import RefusedError
 from spacekit.core.text import lines_of
 
-_NEW_FILE = "{}\n"
+_NEW_JSON = "{}\n"
 
-_OURS = "  # Added by `spacekit install`.\n"
+_TOML_MARK = "  # Added by `spacekit install`.\n"
 
 
 class JsonSettings:
@@ -23,12 +23,13 @@ class JsonSettings:
         text = project.exact_text(path)
         self._has_text = bool(text.strip())
         try:
-            self._json = JsonText(text if self._has_text else _NEW_FILE)
+            self._json = JsonText(text if self._has_text else _NEW_JSON)
         except NotJsonError as error:
             message = f"{path}:{error.line}: The JSON is not valid."
             raise RefusedError(message, "Mend it. Nothing was written.") from None
         self._as_found = {
-            route: self._json.source(value) for route, value in _containers(self._json.root, ())
+            route: self._json.source(value)
+            for route, value in _empty_containers(self._json.root, ())
         }
 
     def get(self, route: JsonPath) -> Any:
@@ -91,15 +92,15 @@ class JsonSettings:
         self._project.set_exact_text(self._path, self._json.text)
 
 
-def _containers(value: JsonNode, route: JsonPath) -> list[tuple[JsonPath, JsonNode]]:
-    """The empty ones that keys lead to."""
+def _empty_containers(value: JsonNode, route: JsonPath) -> list[tuple[JsonPath, JsonNode]]:
+    """The empty objects and lists that are reached by keys alone."""
     if value.data in ({}, []):
         return [(route, value)]
     members = (child for child in value.children if child.key is not None)
-    return [found for one in members for found in _containers(one, (*route, str(one.key)))]
+    return [found for one in members for found in _empty_containers(one, (*route, str(one.key)))]
 
 
-def read(project: Project, path: str) -> dict[str, Any]:
+def read_toml(project: Project, path: str) -> dict[str, Any]:
     try:
         return tomllib.loads(project.text(path) or "")
     except ValueError as error:
@@ -108,11 +109,15 @@ def read(project: Project, path: str) -> dict[str, Any]:
 
 
 def set_top_keys(project: Project, path: str, numbers: Mapping[str, int]) -> None:
-    """In the place of those that it added before. A key that people have set keeps its value."""
+    """Replace the TOML keys that `install` added before. One that people set keeps its value."""
     if (text := project.text(path)) is not None:
-        own = "".join(line for line in lines_of(text) if not line.endswith(_OURS))
+        own = "".join(line for line in lines_of(text) if not line.endswith(_TOML_MARK))
         project.set_text(path, own)
-        new = (f"{k} = {v}{_OURS}" for k, v in numbers.items() if k not in read(project, path))
+        new = (
+            f"{k} = {v}{_TOML_MARK}"
+            for k, v in numbers.items()
+            if k not in read_toml(project, path)
+        )
         project.set_text(path, "".join(new) + own)
 
 

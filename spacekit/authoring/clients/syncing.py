@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from spacekit.authoring.clients import generated
 from spacekit.authoring.clients.added_texts import AddedTexts
-from spacekit.authoring.clients.generated import Bound, imports_shared_file
+from spacekit.authoring.clients.generated import BoundMemory, imports_shared_file
 from spacekit.authoring.clients.marks import (
     MarkedText,
     block_text,
@@ -15,7 +15,7 @@ from spacekit.authoring.clients.marks import (
     read_shared,
     rule_text,
 )
-from spacekit.authoring.clients.project import Added, ClientsRecord, Project
+from spacekit.authoring.clients.project import AddedText, ClientsRecord, Project
 from spacekit.core.errors import RefusedError
 from spacekit.core.files import line_end_of
 from spacekit.core.text import digest, lines_of
@@ -39,7 +39,7 @@ _MOVED = "What this file said is now in the Space, and is loaded from other file
 
 class SyncPlan(NamedTuple):
     clients: list[Client]
-    bound: list[Bound]
+    bound: list[BoundMemory]
     texts: list[MarkedText]
     """All that is generated."""
     replaced: list[tuple[str, MarkedText]]
@@ -52,7 +52,9 @@ class SyncPlan(NamedTuple):
         self.replaced.extend((path, part) for part in found if part.digest not in digests)
 
 
-class SharedFileEditor:
+class _SharedFileEditor:
+    """Changes the block of a file that people write too. Every other line keeps its bytes."""
+
     def __init__(self, project: Project, path: str) -> None:
         self._project, self._path = project, path
         self._line_end = line_end_of(text := project.exact_text(path))
@@ -68,7 +70,7 @@ class SharedFileEditor:
         """What people wrote."""
         return "".join(self._before + self._after)
 
-    def take_out(self, added: Added) -> bool:
+    def take_out(self, added: AddedText) -> bool:
         """Remove a text, if it is there unchanged. A first block will take its place."""
         for lines in (self._before, self._after):
             if found := added.find(lines):
@@ -84,7 +86,7 @@ class SharedFileEditor:
     def put_back(self, text: str) -> None:
         """In the block's place, unless it is there already."""
         lines = lines_of(text)
-        if Added.of(self._path, "", lines).find(self._before + self._after):
+        if AddedText.of(self._path, "", lines).find(self._before + self._after):
             return
         if self._after and lines and not lines[-1].endswith(("\r", "\n")):
             lines[-1] += self._line_end
@@ -135,7 +137,7 @@ def _bind(catalog: Catalog, agent: Agent, plan: SyncPlan) -> None:
     for read in agent.reads:
         try:
             file = catalog.bound(agent, read.name)
-            plan.bound.append(Bound(read, file.value(), file.data or b""))
+            plan.bound.append(BoundMemory(read, file.value(), file.data or b""))
         except DefinitionError as error:
             if not read.optional:
                 raise
@@ -143,7 +145,7 @@ def _bind(catalog: Catalog, agent: Agent, plan: SyncPlan) -> None:
 
 
 def _is_ours(project: Project, space: str | None) -> bool:
-    """Also if the Space that wrote it is no longer there, as after `git mv`."""
+    """Whether text from `space` may be replaced: it is this Space, or is gone after `git mv`."""
     return space is None or space == project.space or not is_space(project.top / space)
 
 
@@ -169,14 +171,14 @@ class _InstructionFiles:
             if self._in_use(path) or is_awaited or self._project.text_if_readable(path) is not None:
                 by_target.setdefault(self._project.target(path), []).append(path)
         for paths in by_target.values():
-            file = SharedFileEditor(self._project, paths[0])
+            file = _SharedFileEditor(self._project, paths[0])
             if any(map(self._in_use, paths)):
                 self._fill(file, paths)
             elif _is_ours(self._project, file.space):
                 self._restore(file, paths)
 
     def claude_reads_shared_file(self) -> bool:
-        """Once this is planned. One person's ignored file must not change what all get."""
+        """Call after `plan`. A file that git ignores must not change what everyone gets."""
         project = self._project
         own = [path for path in _CLAUDE.own_files if project.text_if_readable(path) is not None]
         if project.ignored(own) == own:
@@ -187,7 +189,7 @@ class _InstructionFiles:
     def _in_use(self, path: str) -> bool:
         return any(client.owns(path) for client in self._plan.clients)
 
-    def _fill(self, file: SharedFileEditor, paths: list[str]) -> None:
+    def _fill(self, file: _SharedFileEditor, paths: list[str]) -> None:
         path = paths[0]
         if not _is_ours(self._project, file.space):
             raise RefusedError(
@@ -208,19 +210,19 @@ class _InstructionFiles:
             parts = [MarkedText(self._project.in_space(SPACE_FILE), _MOVED)]
         self._save(file, path, parts)
 
-    def _restore(self, file: SharedFileEditor, paths: list[str]) -> None:
+    def _restore(self, file: _SharedFileEditor, paths: list[str]) -> None:
         for one in self._added.from_files(paths.__contains__):
             if one.replaced and (data := self._added.give_back(one)) is not None:
                 file.put_back(data.decode("utf-8-sig"))
         self._save(file, paths[0], [])
 
-    def _save(self, file: SharedFileEditor, path: str, parts: list[MarkedText]) -> None:
+    def _save(self, file: _SharedFileEditor, path: str, parts: list[MarkedText]) -> None:
         self._plan.replace(path, file.parts or (), parts)
         file.save(parts, keep_if_empty=path in self._was_empty)
         if not parts:
             self._was_empty.pop(path, None)
 
-    def _import(self, path: str, file: SharedFileEditor, had_import: bool) -> list[MarkedText]:
+    def _import(self, path: str, file: _SharedFileEditor, had_import: bool) -> list[MarkedText]:
         if imports_shared_file(file.own_text):
             return []
         if path in _CLAUDE.own_files:
@@ -230,7 +232,7 @@ class _InstructionFiles:
             line = next((one.import_line for one in self._plan.clients if one.owns(path)), None)
         return [MarkedText(self._project.in_space(SPACE_FILE), f"{line}\n")] if line else []
 
-    def _claude_needs_import(self, path: str, file: SharedFileEditor, had_import: bool) -> bool:
+    def _claude_needs_import(self, path: str, file: _SharedFileEditor, had_import: bool) -> bool:
         """Without a file of its own, Claude Code reads the shared file, and from any folder."""
         project = self._project
         if not (file.own_text.strip() or self._added.from_files(path.__eq__)):
@@ -238,7 +240,7 @@ class _InstructionFiles:
         own = [one for one in _CLAUDE.own_files if project.text_if_readable(one) is not None]
         if project.ignored(own) == own or project.ignored([CLAUDE_RULE]):
             return own[:1] == [path]  # No rule of Claude Code's will have the text.
-        return had_import and bool(SharedFileEditor(project, SHARED_FILE).own_text.strip())
+        return had_import and bool(_SharedFileEditor(project, SHARED_FILE).own_text.strip())
 
 
 class _Rules:
@@ -268,7 +270,7 @@ class _Rules:
         return {CLAUDE_RULE: generated.claude_rule(project, parts, origins)} if parts else {}
 
     def _taken_from_claude(self, shared: list[MarkedText]) -> list[MarkedText]:
-        """It had these from any folder, and there are some from which it misses the shared file."""
+        """The parts that came from Claude Code's files. In some folders it misses `AGENTS.md`."""
         project, target = self._project, self._project.target(SHARED_FILE)
         if any(
             project.is_inside(one) and project.target(one) == target for one in _CLAUDE.own_files
@@ -328,16 +330,15 @@ class _Rules:
                 f"{path} is in the way: it has no mark, so spacekit takes it for yours.",
                 "Rename or delete it. Nothing was written.",
             )
-        is_current = found and wanted and not found.stated_digest and _same(found, wanted)
-        if not is_current:  # Else a formatter may have laid it out in its own way.
+        is_current = (
+            found and wanted and (found.source, found.digest) == (wanted.source, wanted.digest)
+        )
+        # A current rule is left as a formatter may have laid it out, unless its mark is an old one.
+        if not is_current or (found and found.stated_digest):
             self._project.set_text(path, wanted and rule_text(wanted))
 
 
-def _same(one: MarkedText, other: MarkedText) -> bool:
-    return (one.source, one.digest) == (other.source, other.digest)
-
-
-def _rule_paths(client: Client, rules: Sequence[Bound]) -> list[str]:
+def _rule_paths(client: Client, rules: Sequence[BoundMemory]) -> list[str]:
     """In one folder, with names that differ on every disk."""
     names = [one.memory.name for one in rules]
     stems = [re.sub(r"[^\w.-]+", "-", name.removesuffix(".instructions"))[:60] for name in names]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from spacekit.authoring.clients.generated import imports_shared_file
 from spacekit.authoring.clients.marks import MarkedText, read_rule, read_shared
-from spacekit.authoring.clients.project import ClientsRecord, Project, place_of_rule
+from spacekit.authoring.clients.project import ClientsRecord, Project, subfolder_of_rule
 from spacekit.authoring.clients.settings import CODEX_BYTES_KEY, CODEX_FILE, installed_agents
 from spacekit.authoring.clients.syncing import SyncPlan
 from spacekit.core.text import count, listed
@@ -70,14 +70,14 @@ def ignored_by_git(project: Project) -> Iterator[str]:
 
 
 def lost_rules(project: Project, record: ClientsRecord, plan: SyncPlan) -> Iterator[str]:
-    """For `uninstall`: the sources of what goes from the clients' files, and came from none."""
+    """For `uninstall`: warn of generated text that goes, and that no restored file has."""
     origins = {project.in_space(MEMORY.path(added.memory)): added.path for added in record.added}
 
     def is_kept(part: MarkedText) -> bool:
         """A file at the top comes back with its memory's text. One in a subfolder never changed."""
         if not (path := origins.get(part.source)):
             return not part.text.strip()
-        is_nested = (place_of_rule(path) or ("",))[0]
+        is_nested = subfolder_of_rule(path)
         return not is_nested or part.text.strip() in (project.text_if_readable(path) or "")
 
     others = {project.in_space(SPACE_FILE), project.in_space(f"{MEMORY.folder}/"), ""}

@@ -61,6 +61,8 @@ class ClientFile:
 
 @dataclass(frozen=True)
 class Synced:
+    """What `sync`, `install` or `uninstall` did, or would do."""
+
     files: tuple[ClientFile, ...]
     """Those that differ from what they should be. After a real run, those that were written."""
     warnings: tuple[str, ...] = ()
@@ -73,8 +75,12 @@ class Synced:
         return asdict(self)
 
 
-class EarlierTexts:
-    """By the digests of their parts."""
+class _EarlierTexts:
+    """Tells a hand edit of generated text from text that is only stale, by the parts' digests.
+
+    A text is no edit if `sync` has written it in this clone, or would from the Space as it is or
+    was. A digest beside the text would tell that too, but two branches would conflict on it.
+    """
 
     def __init__(self, project: Project) -> None:
         self._project, self._root = project, project.top / project.space
@@ -122,7 +128,7 @@ class EarlierTexts:
         yield from ({"ref": commit} for commit in dict.fromkeys(commits))
 
 
-def finish(
+def write_plan(
     project: Project,
     record: ClientsRecord,
     plan: SyncPlan,
@@ -131,7 +137,7 @@ def finish(
     write: bool,
     report_edits: bool = False,
 ) -> Synced:
-    earlier = EarlierTexts(project)
+    earlier = _EarlierTexts(project)
     edited = _edited(project, plan, earlier)
     forced = _forced(project, force, edited)
     spared = {path: sources for path, sources in edited.items() if path not in forced}
@@ -157,7 +163,7 @@ def finish(
     return Synced(tuple(files[path] for path in sorted(files)), tuple(warnings))
 
 
-def _edited(project: Project, plan: SyncPlan, earlier: EarlierTexts) -> dict[str, list[str]]:
+def _edited(project: Project, plan: SyncPlan, earlier: _EarlierTexts) -> dict[str, list[str]]:
     """The files whose generated text was changed by hand, with that text's sources."""
 
     def generated_from(catalog: Catalog) -> set[str]:

@@ -2,14 +2,18 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from spacekit.authoring.case_results import CaseEffect, FindEffects, RunsEffect, Versions
+from spacekit.authoring.case_results import CaseEffect, RunsEffect
 from spacekit.authoring.diff.lines import changed_lines
-from spacekit.authoring.diff.renames import Stranded, find_renames, lost_scope_keys, stranded
+from spacekit.authoring.diff.renames import (
+    DiffWarning,
+    entries_left_behind,
+    find_renames,
+    lost_scope_keys,
+)
 from spacekit.authoring.validate.checks import check_bindings
 from spacekit.authoring.validate.finding_spaces import no_space, spaces_below
 from spacekit.core.credentials import redact, redact_json
@@ -17,17 +21,16 @@ from spacekit.core.text import count, listed
 from spacekit.definitions.agent import Agent
 from spacekit.definitions.canvas import Canvas, bindings_of, settings_of
 from spacekit.definitions.cases import CASES, agents_with_cases, read_cases
-from spacekit.definitions.catalog import Catalog, Parsed, T
+from spacekit.definitions.catalog import Catalog, MemoryOrAgent, Parsed
 from spacekit.definitions.findings import Finding, errors
 from spacekit.definitions.memory import Memory
 from spacekit.definitions.names import AGENT, MEMORY, SPACE_FILE
-from spacekit.definitions.sources.folder import FolderSource
 from spacekit.definitions.sources.git import RefSource
 from spacekit.definitions.sources.repository import Repository
 from spacekit.definitions.sources.source import Source
 from spacekit.definitions.space_file import read_space_file
 
-PromptSize = Callable[[Agent, Mapping[str, Memory]], int]
+_PromptSize = Callable[[Agent, Mapping[str, Memory]], int]
 FileStatus = Literal["added", "changed", "renamed", "removed"]
 
 
@@ -87,7 +90,7 @@ class Diff:
     agents: tuple[FileDiff, ...]
     bindings: tuple[BindingChange, ...]
     affected: tuple[Affected, ...]
-    warnings: tuple[Stranded, ...]
+    warnings: tuple[DiffWarning, ...]
     errors: tuple[Finding, ...]
     """What keeps the newer files from running. Such files are compared as far as they parse."""
     cases: tuple[CaseEffect, ...] = ()
@@ -103,10 +106,10 @@ class Diff:
         return dict(redact_json(asdict(self) | {"warnings": warnings, "changed": self.changed}))
 
 
-def changed_name(old: Source, new: Source) -> Iterator[Stranded]:
+def _space_renamed(old: Source, new: Source) -> Iterator[DiffWarning]:
     before, after = read_space_file(old).name, read_space_file(new).name
     if before and after and before != after:
-        yield Stranded(
+        yield DiffWarning(
             "space-renamed",
             SPACE_FILE,
             redact(f"The Space '{before}' is now '{after}', which its instances will refuse."),
@@ -114,7 +117,9 @@ def changed_name(old: Source, new: Source) -> Iterator[Stranded]:
         )
 
 
-def removed_cases(old: Source, new: Source, agent_renames: Mapping[str, str]) -> Iterator[Stranded]:
+def _removed_cases(
+    old: Source, new: Source, agent_renames: Mapping[str, str]
+) -> Iterator[DiffWarning]:
     """A change could otherwise pass by deleting the case that it breaks."""
     paths = set(new.paths())
     for earlier in agents_with_cases(old.paths()):
@@ -125,32 +130,11 @@ def removed_cases(old: Source, new: Source, agent_renames: Mapping[str, str]) ->
         if gone and AGENT.path(agent) in paths and not now.findings:
             message = f"'{agent}' loses {count(len(gone), 'case')}: {listed(gone, 5)}."
             help = "Check that each was renamed, or is no longer needed."
-            yield Stranded("cases-removed", CASES.path(agent), redact(message), help)
+            yield DiffWarning("cases-removed", CASES.path(agent), redact(message), help)
 
 
-def diff(
-    folder: Path,
-    old: str = "HEAD",
-    new: str | None = None,
-    *,
-    prompt_size: PromptSize,
-    find_effects: FindEffects,
-) -> Diff:
-    """Compare the Space at `folder` in two commits, or in one commit and the work tree.
-
-    `old` may also be a range: `A..B`, or `A...B` for what B changed since it left A.
-    """
-    old, new = versions_meant(folder, old, new)
-    with (
-        closing(RefSource(folder, old)) as older,
-        closing(FolderSource(folder) if new is None else RefSource(folder, new)) as newer,
-    ):
-        return _compare(Catalog(older), Catalog(newer), prompt_size, find_effects)
-
-
-def _compare(
-    old: Catalog, new: Catalog, prompt_size: PromptSize, find_effects: FindEffects
-) -> Diff:
+def compare(old: Catalog, new: Catalog, prompt_size: _PromptSize) -> Diff:
+    """`old` is at a commit. The effects on cases and runs are for `spacekit.cases` to add."""
     old_commit, before, after = old.source.origin().commit, Canvas.load(old), Canvas.load(new)
     assert old_commit
     memory_renames = find_renames(before, after, MEMORY)
@@ -162,33 +146,27 @@ def _compare(
         was, now = before.agents.get(change.old_name or change.name), after.agents.get(change.name)
         if (was or change.status == "added") and (now or change.status == "removed"):
             bindings += _bindings(change.name, was, now, memory_renames)
-    affected = tuple(_affected(before, after, memories, agents, prompt_size))
-    old_names = {new: old for old, new in agent_renames.items()}
-    reached = {one.agent: old_names.get(one.agent, one.agent) for one in affected}
-    cases, runs = find_effects(Versions(old, new, reached, memory_renames))
     return Diff(
         old=old_commit,
         new=new.source.origin().commit if isinstance(new.source, RefSource) else None,
         memories=memories,
         agents=agents,
         bindings=tuple(bindings),
-        affected=affected,
+        affected=tuple(_affected(before, after, memories, agents, prompt_size)),
         warnings=(
             *lost_scope_keys(before, after, memory_renames),
-            *stranded(before, after, memory_renames, agent_renames),
-            *changed_name(old.source, new.source),
-            *removed_cases(old.source, new.source, agent_renames),
+            *entries_left_behind(before, after, memory_renames, agent_renames),
+            *_space_renamed(old.source, new.source),
+            *_removed_cases(old.source, new.source, agent_renames),
         ),
         errors=tuple(
             sorted(errors([*check_bindings(after), *read_space_file(new.source).findings]))
         ),
-        cases=cases,
-        runs=runs,
     )
 
 
 def versions_meant(folder: Path, old: str, new: str | None) -> tuple[str, str | None]:
-    """The two refs, where `old` may be a range."""
+    """The two refs. `old` may be `A..B`, or `A...B` for what B changed since it left A."""
     if new is not None or ".." not in old:
         return old, new
     repository, forked = Repository(folder), "..." in old
@@ -208,7 +186,9 @@ def spaces_in_either(folder: Path, old: str, new: str | None) -> list[Path]:
 
 
 def _changes(
-    before: Mapping[str, Parsed[T]], after: Mapping[str, Parsed[T]], renames: Mapping[str, str]
+    before: Mapping[str, Parsed[MemoryOrAgent]],
+    after: Mapping[str, Parsed[MemoryOrAgent]],
+    renames: Mapping[str, str],
 ) -> Iterator[FileDiff]:
     earlier = {new: old for old, new in renames.items()}
     for name in sorted((before.keys() - renames.keys()) | after.keys()):
@@ -235,7 +215,7 @@ def _changes(
         )
 
 
-def _error_codes(parsed: Parsed[T]) -> list[str]:
+def _error_codes(parsed: Parsed[MemoryOrAgent]) -> list[str]:
     return [finding.code for finding in errors(parsed.findings)]
 
 
@@ -289,7 +269,7 @@ def _affected(
     after: Canvas,
     memories: tuple[FileDiff, ...],
     agents: tuple[FileDiff, ...],
-    prompt_size: PromptSize,
+    prompt_size: _PromptSize,
 ) -> Iterator[Affected]:
     earlier = {change.name: change.old_name or change.name for change in agents}
     reached: dict[str, set[str]] = {name: set() for name in earlier}
@@ -306,7 +286,7 @@ def _affected(
         yield Affected(name, tuple(sorted(reached[name])), old or None, new or None, delta)
 
 
-def _prompt_size(canvas: Canvas, name: str, prompt_size: PromptSize) -> int | None:
+def _prompt_size(canvas: Canvas, name: str, prompt_size: _PromptSize) -> int | None:
     """The characters of an agent's prompt: 0 if there is no such agent, None if it cannot run."""
     if name not in canvas.agent_files:
         return 0

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from spacekit.core.text import canonical_json, count
 from spacekit.definitions.agent import Agent
 from spacekit.definitions.canvas import Canvas, by_any_name
-from spacekit.definitions.catalog import T
+from spacekit.definitions.catalog import MemoryOrAgent
 from spacekit.definitions.memory import Memory
 from spacekit.definitions.names import MEMORY, FileKind
 
@@ -19,8 +19,8 @@ _TOO_COMMON = 20
 """A line shared by more removed files than this says nothing about which one was renamed."""
 
 
-class Stranded(NamedTuple):
-    """What a change leaves behind: mostly entries that stay stored, and that no run would find."""
+class DiffWarning(NamedTuple):
+    """An effect of a change that is easy to miss, such as entries that no run would find."""
 
     code: str
     path: str
@@ -35,11 +35,11 @@ def find_renames(before: Canvas, after: Canvas, kind: FileKind) -> dict[str, str
     pairs = [(-2.0, old, new.name) for new in added.values() for old in new.renamed_from]
     pairs += [(-2.0, old.name, new) for old in removed.values() for new in old.renamed_from]
     old_lines = {name: _fingerprint(value, before) for name, value in removed.items()}
-    holders = defaultdict(list)
+    files_with = defaultdict(list)
     for name, lines in old_lines.items():
         for line in lines:
-            holders[line].append(name)
-    distinctive = {line: names for line, names in holders.items() if len(names) <= _TOO_COMMON}
+            files_with[line].append(name)
+    distinctive = {line: names for line, names in files_with.items() if len(names) <= _TOO_COMMON}
     for new, value in added.items():
         lines = _fingerprint(value, after)
         for old in {name for line in lines for name in distinctive.get(line, ())}:
@@ -70,7 +70,7 @@ def _fingerprint(value: Memory | Agent, canvas: Canvas) -> set[str]:
 
 def lost_scope_keys(
     before: Canvas, after: Canvas, renames: Mapping[str, str]
-) -> Iterator[Stranded]:
+) -> Iterator[DiffWarning]:
     """Warn of callers who were kept apart, and would share entries."""
     for old, new in _with_successors(before.memories, after.memories, renames):
         if new and (lost := [key for key in old.scope or () if key not in (new.scope or ())]):
@@ -79,7 +79,7 @@ def lost_scope_keys(
             )
             if new.scope is None:
                 help += " With no `scope` at all, a writer's run that has a context stops."
-            yield Stranded(
+            yield DiffWarning(
                 CALLERS_SHARE,
                 new.path,
                 f"Callers with a different {' or '.join(lost)} would share the entries of "
@@ -88,9 +88,9 @@ def lost_scope_keys(
             )
 
 
-def stranded(
+def entries_left_behind(
     before: Canvas, after: Canvas, memories: Mapping[str, str], agents: Mapping[str, str]
-) -> Iterator[Stranded]:
+) -> Iterator[DiffWarning]:
     """Warn of entries that no run would find. `memories` and `agents` map old names to new."""
     for memory, new_memory in _with_successors(before.memories, after.memories, memories):
         if not _may_have_entries(memory, before):
@@ -118,17 +118,19 @@ def _may_have_entries(memory: Memory, canvas: Canvas) -> bool:
 
 
 def _with_successors(
-    before: Mapping[str, T], after: Mapping[str, T], renames: Mapping[str, str]
-) -> Iterator[tuple[T, T | None]]:
+    before: Mapping[str, MemoryOrAgent],
+    after: Mapping[str, MemoryOrAgent],
+    renames: Mapping[str, str],
+) -> Iterator[tuple[MemoryOrAgent, MemoryOrAgent | None]]:
     claimed = by_any_name(after)
     for name, value in before.items():
         yield value, after.get(renames.get(name, name)) or claimed.get(name)
 
 
-def _lost_names(old: Memory | Agent, new: Memory | Agent, what: str) -> Iterator[Stranded]:
+def _lost_names(old: Memory | Agent, new: Memory | Agent, what: str) -> Iterator[DiffWarning]:
     if lost := [name for name in old.names if name not in new.names]:
         names = ", ".join(f"'{name}'" for name in lost)
-        yield Stranded(
+        yield DiffWarning(
             "renamed",
             new.path,
             f"'{new.name}' would leave {what} behind under the name {names}.",
@@ -136,7 +138,7 @@ def _lost_names(old: Memory | Agent, new: Memory | Agent, what: str) -> Iterator
         )
 
 
-def _moved_overlays(old: Memory, new: Memory) -> Iterator[Stranded]:
+def _moved_overlays(old: Memory, new: Memory) -> Iterator[DiffWarning]:
     remedy = (
         "Revert the change. Or see the old entries with "
         f"`spacekit store list --memory {shlex.quote(old.name)}`, remember the wanted ones again "
@@ -145,15 +147,19 @@ def _moved_overlays(old: Memory, new: Memory) -> Iterator[Stranded]:
     if set(old.scope or ()) != set(new.scope or ()):
         was, now = (" and ".join(one.scope or ()) or "nothing" for one in (old, new))
         message = f"'{new.name}' was scoped by {was} and now is by {now}"
-        yield Stranded("scope", new.path, f"{message}, so its entries would stay behind.", remedy)
+        yield DiffWarning(
+            "scope", new.path, f"{message}, so its entries would stay behind.", remedy
+        )
     if old.shared != new.shared:
         message = f"'{new.name}' is {'now' if new.shared else 'no longer'} shared"
-        yield Stranded("shared", new.path, f"{message}, so its entries would stay behind.", remedy)
+        yield DiffWarning(
+            "shared", new.path, f"{message}, so its entries would stay behind.", remedy
+        )
 
 
-def _shorter_retention(old: Memory, new: Memory) -> Iterator[Stranded]:
+def _shorter_retention(old: Memory, new: Memory) -> Iterator[DiffWarning]:
     if (days := new.retention_days) and (not old.retention_days or days < old.retention_days):
-        yield Stranded(
+        yield DiffWarning(
             "retention",
             new.path,
             f"The entries of '{new.name}' that were last written more than {count(days, 'day')} "
@@ -163,8 +169,8 @@ def _shorter_retention(old: Memory, new: Memory) -> Iterator[Stranded]:
         )
 
 
-def _removed(old: Memory | Agent) -> Stranded:
-    return Stranded(
+def _removed(old: Memory | Agent) -> DiffWarning:
+    return DiffWarning(
         "removed",
         old.path,
         f"'{old.name}' is removed, and its entries would stay behind in the store.",

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from spacekit.authoring.case_results import CaseEffect, MovedPassage, RunsEffect
 from spacekit.authoring.diff.compare import Affected, Diff, FileDiff, Setting
-from spacekit.authoring.diff.renames import CALLERS_SHARE, Stranded
+from spacekit.authoring.diff.renames import CALLERS_SHARE, DiffWarning
 from spacekit.core.credentials import redact
 from spacekit.core.text import backticks_for, count, one_line, shortened, visible
 
-Quoter = Callable[[str], str]
+_Escaper = Callable[[str], str]
 """Makes users' text safe to print, as plain text or as Markdown."""
 
 _LONGEST_VALUE = 200
@@ -21,7 +21,7 @@ _LONGEST_COMMENT = 60_000
 """GitHub refuses a comment of more than 65,536 characters."""
 
 
-class _Item(NamedTuple):
+class _Bullet(NamedTuple):
     line: str
     block: Sequence[str] = ()
     """Users' text, in lines that start with `-`, `+` or a space."""
@@ -89,59 +89,61 @@ def _code(text: str) -> str:
     return f"{fence}{pad}{text}{pad}{fence}"
 
 
-def _title(space: str, diff: Diff, quote: Quoter) -> str:
-    new = quote(diff.new[:10]) if diff.new else "the work tree"
-    changes = ("Changes" if diff.changed else "No changes") + (space and f" in {quote(space)}")
-    return f"{changes} from {quote(diff.old[:10])} to {new}"
+def _title(space: str, diff: Diff, escape: _Escaper) -> str:
+    new = escape(diff.new[:10]) if diff.new else "the work tree"
+    changes = ("Changes" if diff.changed else "No changes") + (space and f" in {escape(space)}")
+    return f"{changes} from {escape(diff.old[:10])} to {new}"
 
 
-def _sections(diff: Diff, quote: Quoter) -> Iterator[tuple[str, list[_Item]]]:
+def _sections(diff: Diff, escape: _Escaper) -> Iterator[tuple[str, list[_Bullet]]]:
     bindings = (
         _line(
-            f"{quote(one.agent)}: {one.status} {one.access} of {quote(one.memory)}",
-            _settings(one.settings, quote),
+            f"{escape(one.agent)}: {one.status} {one.access} of {escape(one.memory)}",
+            _settings(one.settings, escape),
         )
         for one in diff.bindings
     )
     leaks = [one for one in diff.warnings if one.code == CALLERS_SHARE]
     sections = {
-        "Callers would share entries": [_warning(one, quote) for one in leaks],
-        "Memories": [_Item(_change(one, "seed", quote), one.text) for one in diff.memories],
-        "Agents": [_Item(_change(one, "instructions", quote), one.text) for one in diff.agents],
-        "Bindings": list(map(_Item, bindings)),
-        "Affected agents": [_Item(_affected(one, quote)) for one in diff.affected],
-        "Cases": [_case(one, quote) for one in diff.cases],
-        "Recent runs": list(_runs(diff.runs, quote)) if diff.runs else [],
-        "Warnings": [_warning(one, quote) for one in diff.warnings if one not in leaks],
-        "Errors": [_Item(f"{quote(str(one))} {quote(one.help)}") for one in diff.errors],
+        "Callers would share entries": [_warning(one, escape) for one in leaks],
+        "Memories": [_Bullet(_change(one, "seed", escape), one.text) for one in diff.memories],
+        "Agents": [_Bullet(_change(one, "instructions", escape), one.text) for one in diff.agents],
+        "Bindings": list(map(_Bullet, bindings)),
+        "Affected agents": [_Bullet(_affected(one, escape)) for one in diff.affected],
+        "Cases": [_case(one, escape) for one in diff.cases],
+        "Recent runs": list(_runs(diff.runs, escape)) if diff.runs else [],
+        "Warnings": [_warning(one, escape) for one in diff.warnings if one not in leaks],
+        "Errors": [_Bullet(f"{escape(str(one))} {escape(one.help)}") for one in diff.errors],
     }
     return ((heading, items) for heading, items in sections.items() if items)
 
 
-def _warning(warning: Stranded, quote: Quoter) -> _Item:
-    return _Item(f"{quote(warning.message)} {quote(warning.help)}")
+def _warning(warning: DiffWarning, escape: _Escaper) -> _Bullet:
+    return _Bullet(f"{escape(warning.message)} {escape(warning.help)}")
 
 
-def _case(case: CaseEffect, quote: Quoter) -> _Item:
+def _case(case: CaseEffect, escape: _Escaper) -> _Bullet:
     outcome = "passes" if case.passes else "fails"
     when = "still" if case.passes == case.passed_before else "now"
-    title = f"{quote(case.agent)}: {quote(case.name)} {when} {outcome}"
-    return _Item(title, [f"{_sign(one)} {_moved(one)}: {_words(one)}" for one in case.passages])
+    title = f"{escape(case.agent)}: {escape(case.name)} {when} {outcome}"
+    return _Bullet(title, [f"{_sign(one)} {_moved(one)}: {_words(one)}" for one in case.passages])
 
 
-def _runs(runs: RunsEffect, quote: Quoter) -> Iterator[_Item]:
+def _runs(runs: RunsEffect, escape: _Escaper) -> Iterator[_Bullet]:
     if not (runs.tried or runs.not_tried):
-        yield _Item("The instance has no traced runs. Check --store and --instance.")
+        yield _Bullet("The instance has no traced runs. Check --store and --instance.")
         return
-    yield _Item(f"{len(runs.different):,} of {count(runs.tried, 'run')} would get different memory")
+    yield _Bullet(
+        f"{len(runs.different):,} of {count(runs.tried, 'run')} would get different memory"
+    )
     if runs.not_tried:
         why = "could not be tried, since a file is missing or broken, or the inputs are gone"
-        yield _Item(f"{count(len(runs.not_tried), 'run')} {why}: {_ids(runs.not_tried)}")
+        yield _Bullet(f"{count(len(runs.not_tried), 'run')} {why}: {_ids(runs.not_tried)}")
     for one in runs.passages[:_MOST_PASSAGES]:
-        title = f"{count(len(one.runs), 'run')} {quote(_moved(one))}: {_ids(one.runs)}"
-        yield _Item(title, [f"{_sign(one)} {_words(one)}"])
+        title = f"{count(len(one.runs), 'run')} {escape(_moved(one))}: {_ids(one.runs)}"
+        yield _Bullet(title, [f"{_sign(one)} {_words(one)}"])
     if (more := len(runs.passages) - _MOST_PASSAGES) > 0:
-        yield _Item(f"{count(more, 'more passage')}, which --json lists")
+        yield _Bullet(f"{count(more, 'more passage')}, which --json lists")
 
 
 def _sign(passage: MovedPassage) -> str:
@@ -166,8 +168,8 @@ def _line(subject: str, details: list[str]) -> str:
     return f"{subject}: {'; '.join(details)}" if details else subject
 
 
-def _change(change: FileDiff, body: str, quote: Quoter) -> str:
-    old = f"{quote(change.old_name)} to " if change.old_name else ""
+def _change(change: FileDiff, body: str, escape: _Escaper) -> str:
+    old = f"{escape(change.old_name)} to " if change.old_name else ""
     details = []
     if change.lines_added and change.lines_removed:
         details = [f"{body} +{change.lines_added:,} -{change.lines_removed:,} lines"]
@@ -175,22 +177,24 @@ def _change(change: FileDiff, body: str, quote: Quoter) -> str:
         details = [f"{body} {'+' if change.lines_added else '-'}{count(moved, 'line')}"]
     elif change.body_changed:
         details = [f"{body} reordered"]
-    details += _settings(change.settings, quote)
-    return _line(f"{change.status} {old}{quote(change.name)}", details)
+    details += _settings(change.settings, escape)
+    return _line(f"{change.status} {old}{escape(change.name)}", details)
 
 
-def _settings(settings: tuple[Setting, ...], quote: Quoter) -> list[str]:
-    return [f"{one.name} {_value(one.old, quote)} -> {_value(one.new, quote)}" for one in settings]
+def _settings(settings: tuple[Setting, ...], escape: _Escaper) -> list[str]:
+    return [
+        f"{one.name} {_value(one.old, escape)} -> {_value(one.new, escape)}" for one in settings
+    ]
 
 
-def _value(value: object, quote: Quoter) -> str:
+def _value(value: object, escape: _Escaper) -> str:
     if value is None:
         return "unset"
     text = json.dumps(value, ensure_ascii=False)
-    return quote(text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + "…")
+    return escape(text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + "…")
 
 
-def _affected(one: Affected, quote: Quoter) -> str:
+def _affected(one: Affected, escape: _Escaper) -> str:
     if one.delta == 0 and one.after:
         size = f"other text or settings, with a prompt of the same size ({one.after:,})"
     elif one.delta is not None:
@@ -199,5 +203,5 @@ def _affected(one: Affected, quote: Quoter) -> str:
         size = f"runs again, with a prompt of {count(one.after, 'character')}"
     else:
         size = "cannot run"
-    through = f", through {', '.join(map(quote, one.memories))}" if one.memories else ""
-    return f"{quote(one.agent)}: {size}{through}"
+    through = f", through {', '.join(map(escape, one.memories))}" if one.memories else ""
+    return f"{escape(one.agent)}: {size}{through}"

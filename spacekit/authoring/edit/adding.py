@@ -9,7 +9,13 @@ from typing import NamedTuple
 
 from spacekit.authoring.clients.added_texts import named_for, with_header_for_folder
 from spacekit.authoring.clients.marks import without_generated
-from spacekit.authoring.clients.project import Added, ClientsRecord, Project, place_of_rule
+from spacekit.authoring.clients.project import (
+    AddedText,
+    ClientsRecord,
+    Project,
+    place_of_rule,
+    subfolder_of_rule,
+)
 from spacekit.authoring.edit import changes
 from spacekit.authoring.edit.bindings import BindingsEditor
 from spacekit.authoring.edit.changes import Edit, FileChange, notes_of
@@ -36,7 +42,7 @@ _IGNORED = "git ignores it, and its copy would be committed. To share it, copy i
 _SKIP_ADVICE = "To add the other files, pass --skip-invalid."
 
 
-class Candidate(NamedTuple):
+class _FileToAdd(NamedTuple):
     file: Path
     kind: FileKind
     name: str
@@ -45,7 +51,7 @@ class Candidate(NamedTuple):
     """Why it cannot be added, if that is plain from the listing."""
 
 
-def candidates(path: Path, name: str | None, root: Path) -> list[Candidate]:
+def _files_to_add(path: Path, name: str | None, root: Path) -> list[_FileToAdd]:
     """Each Markdown file at or below `path`, with the kind and name it would get in `root`."""
     named: list[tuple[Path, str, str | None]] = []
     if path.is_dir():
@@ -68,7 +74,7 @@ def candidates(path: Path, name: str | None, root: Path) -> list[Candidate]:
     found = []
     for file, new_name, skipped in named:
         kind = next((one for one in KINDS if file.name.endswith(one.suffix)), default_kind)
-        found.append(Candidate(file, kind, new_name, skipped))
+        found.append(_FileToAdd(file, kind, new_name, skipped))
     return found
 
 
@@ -109,7 +115,7 @@ def _markdown_below(folder: Path, root: Path) -> Iterator[tuple[str, str | None]
                 yield below, None if file.is_file() else "It is a broken link, or no regular file."
 
 
-def content(file: Path) -> bytes:
+def _read_file(file: Path) -> bytes:
     try:
         check_size(file.stat().st_size)
         return file.read_bytes()
@@ -119,21 +125,21 @@ def content(file: Path) -> bytes:
         raise RefusedError(f"Cannot read {file}: {error.strerror}.", _CHECK_ACCESS) from error
 
 
-def settings_notes(kind: FileKind, name: str, data: bytes) -> tuple[str, ...]:
+def _settings_notes(kind: FileKind, name: str, data: bytes) -> tuple[str, ...]:
     """Point out the frontmatter keys of an added file that spacekit will read as settings."""
     try:
-        header = split(decode(data)).header.value
+        header = split(decode(data)).header
     except FileError:  # Validation refuses the file, and says why.
         return ()
     settings = {fold(key) for key in (memory.KEYS if kind == MEMORY else agent.KEYS)}
     return tuple(
         f"{kind.path(name)}:{pair.key.line}: '{key}' now acts as a setting."
-        for key, pair in (header.items() if isinstance(header, dict) else ())
+        for key, pair in header.pairs.items()
         if fold(key) in settings
     )
 
 
-class Adding:
+class AddPlan:
     def __init__(self, folder: FolderSource, skip_invalid: bool) -> None:
         self._folder, self._skip_invalid = folder, skip_invalid
         self._project = Project(folder.root)
@@ -145,7 +151,7 @@ class Adding:
         self._has_several = False
 
     def plan(self, given: Path, name: str | None) -> None:
-        found = candidates(given, name, self._folder.root)
+        found = _files_to_add(given, name, self._folder.root)
         self._has_several |= len(found) > 1 or bool(self.planned)
         ignored = ignored_among(one.file for one in found if not one.skipped)
         for candidate in found:
@@ -160,19 +166,18 @@ class Adding:
                     raise self.with_advice(error) from None
                 self._skip(candidate.name, str(candidate.file), str(error))
 
-    def _folder_of(self, candidate: Candidate) -> str:
+    def _folder_of(self, candidate: _FileToAdd) -> str:
         """The subfolder of the project that the file is a client's rule for, if it is one."""
         origin = self._project.path_of(candidate.file) if candidate.kind == MEMORY else None
-        folder = (place_of_rule(origin or "") or ("", ""))[0]
-        return (
-            "" if f"{folder}/".startswith(self._project.in_space(f"{MEMORY.folder}/")) else folder
-        )
+        folder = subfolder_of_rule(origin or "")
+        is_in_space = f"{folder}/".startswith(self._project.in_space(f"{MEMORY.folder}/"))
+        return "" if is_in_space else folder
 
-    def _plan_file(self, candidate: Candidate) -> None:
+    def _plan_file(self, candidate: _FileToAdd) -> None:
         file, kind, name, skipped = candidate
         if skipped:
             return self._skip(name, str(file), skipped)
-        whole, notes = content(file), list[str]()
+        whole, notes = _read_file(file), list[str]()
         taken = without_generated(str(file), whole)
         if taken != whole and not taken.strip():
             return self._skip(name, str(file), "`spacekit sync` wrote all of it.")
@@ -190,7 +195,7 @@ class Adding:
         if old is None:
             notes += [f"{path}: What `spacekit sync` wrote was left out."] if taken != whole else []
             notes += [f"{path}:{repair}" for repair in repairs]
-            notes += settings_notes(kind, name, data)
+            notes += _settings_notes(kind, name, data)
         origin = self._project.path_of(file) if kind == MEMORY else None
         if origin and place_of_rule(origin):
             self._origins.append((origin, path, taken))
@@ -204,7 +209,7 @@ class Adding:
         self._skipped.append(Edit(name, file, "skipped", reasons))
 
     def leave_out_invalid(self) -> None:
-        """Again and again, since leaving out a memory may break an agent that came with it."""
+        """It repeats, since leaving out a memory may break an agent that came with it."""
         while self._skip_invalid:
             by_path: dict[str, list[Finding]] = {}
             for found in errors(changes.added_findings(self._folder, self.planned)):
@@ -255,7 +260,7 @@ class Adding:
         if origins := [one for one in self._origins if one[1] in self.planned]:
             record = ClientsRecord.read(self._project)
             for origin, path, text in origins:
-                record.note(Added.of(origin, self._edits[path].name, lines_of(decode(text))))
+                record.note(AddedText.of(origin, self._edits[path].name, lines_of(decode(text))))
             record.save(self._project)
         return self._project.files_to_write()
 

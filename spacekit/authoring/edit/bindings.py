@@ -51,7 +51,7 @@ class BindingsEditor:
     def read_new(self, reads: Mapping[str, Mapping[str, object]]) -> None:
         """Bind memories that are not read yet, each with its options."""
         items = [{"name": name, **options} if options else name for name, options in reads.items()]
-        self._yaml.extend(_READ, items)
+        self._yaml.append(_READ, *items)
 
     def write(self, memory: str) -> None:
         span = self._yaml.find(*_WRITE)
@@ -84,6 +84,7 @@ class BindingsEditor:
 
 
 def require_unbound(catalog: Catalog, memory: str) -> None:
+    """Refuse if an agent binds the memory, or may. Call it before the file is deleted."""
     canvas = Canvas.load(catalog)
     if users := sorted({*canvas.readers(memory), *canvas.writers(memory)}):
         message = f"The memory '{memory}' is bound by {', '.join(users)}."

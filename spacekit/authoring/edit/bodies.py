@@ -6,14 +6,15 @@ from collections.abc import Mapping
 from spacekit.authoring.edit.yaml_text import YamlText
 from spacekit.core.errors import RefusedError
 from spacekit.core.files import encode_like
-from spacekit.definitions.document import HANDLER, decode, split
+from spacekit.core.text import lines_of
+from spacekit.definitions.document import HANDLER, decode, split, with_lf_line_ends
 from spacekit.definitions.examples import Example
-from spacekit.definitions.markdown import blocks
+from spacekit.definitions.markdown import blocks, yaml_block_lines
 
 
 def with_body(data: bytes, body: str) -> bytes:
     frontmatter = split(decode(data)).frontmatter
-    body = body.replace("\r\n", "\n").replace("\r", "\n")
+    body = with_lf_line_ends(body)
     if body and not body.endswith("\n"):
         body += "\n"
     if not frontmatter and HANDLER.detect(body):
@@ -77,7 +78,7 @@ def without_example(file: str, old: Example) -> str:
 
 
 def _around(file: str, example: Example) -> tuple[str, str, str]:
-    lines = _lines(file)
+    lines = lines_of(file)
     start, end = example.line - 1, example.end_line
     return "".join(lines[:start]), "".join(lines[start:end]), "".join(lines[end:])
 
@@ -85,12 +86,8 @@ def _around(file: str, example: Example) -> tuple[str, str, str]:
 def _opening_block(text: str) -> tuple[str, str, str, str, str]:
     """Split at a leading `yaml` block, if any: blank lines, fence, YAML, fence and the rest."""
     for token in blocks(text)[:1]:
-        if token.type == "fence" and token.info.strip().lower() in ("yaml", "yml") and token.map:
-            lines, (start, end) = _lines(text), token.map
+        if place := yaml_block_lines(token):
+            lines, (start, end) = lines_of(text), place
             lead, block, rest = lines[:start], lines[start + 1 : end - 1], lines[end:]
             return "".join(lead), lines[start], "".join(block), lines[end - 1], "".join(rest)
     return "", "", "", "", text
-
-
-def _lines(text: str) -> list[str]:
-    return [line + "\n" for line in text.split("\n")[:-1]]

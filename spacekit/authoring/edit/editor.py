@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from spacekit.authoring.edit import changes
-from spacekit.authoring.edit.adding import Adding
+from spacekit.authoring.edit.adding import AddPlan
 from spacekit.authoring.edit.bindings import BindingsEditor, require_unbound
 from spacekit.authoring.edit.bodies import (
     checked_metadata,
@@ -25,8 +25,15 @@ from spacekit.core.errors import NotFoundError, RefusedError
 from spacekit.core.files import encode_like, write_all
 from spacekit.core.text import did_you_mean
 from spacekit.definitions.agent import READ_KEYS, Agent
-from spacekit.definitions.catalog import Catalog, Parsed, T, given_name, parse_agent, parse_memory
-from spacekit.definitions.document import decode
+from spacekit.definitions.catalog import (
+    Catalog,
+    MemoryOrAgent,
+    Parsed,
+    given_name,
+    parse_agent,
+    parse_memory,
+)
+from spacekit.definitions.document import decode, with_lf_line_ends
 from spacekit.definitions.examples import Example
 from spacekit.definitions.findings import DefinitionError, Finding, errors
 from spacekit.definitions.memory import Memory
@@ -84,9 +91,7 @@ class Editor:
     def set_seed(self, memory: str, text: str, *, expected_digest: str | None = None) -> Edit:
         """Replace the seed. `expected_digest` is the `Memory.digest` that the caller saw."""
         with self._editing() as folder:
-            old, before = self._memory(folder, memory)
-            if expected_digest not in (None, before.digest):
-                raise changes.changed_meanwhile(before.path)
+            old, before = self._memory(memory, expected_digest)
             return self._save(folder, before, FileChange(old, with_body(old, text)))
 
     def set_instructions(
@@ -94,13 +99,13 @@ class Editor:
     ) -> Edit:
         """Replace the instructions. `expected_digest` is the `Agent.digest` that the caller saw."""
         with self._editing() as folder:
-            old, before = self._agent(folder, agent, expected_digest)
+            old, before = self._agent(agent, expected_digest)
             return self._save(folder, before, FileChange(old, with_body(old, text)))
 
     def restore_agent(self, agent: str, data: bytes, *, expected_digest: str) -> Edit:
         """Internal: take back an edit, by the bytes that the file had before it."""
         with self._editing() as folder:
-            old, before = self._agent(folder, agent, expected_digest)
+            old, before = self._agent(agent, expected_digest)
             return self._save(folder, before, FileChange(old, data))
 
     def is_copy(self, path: str) -> bool:
@@ -146,12 +151,12 @@ class Editor:
         to read the memories, each for the paths that its header names.
         """
         with self._editing() as folder:
-            adding = Adding(folder, skip_invalid)
+            adding = AddPlan(folder, skip_invalid)
             for given in paths:
                 adding.plan(Path(given), name)
             adding.leave_out_invalid()
             if attach is not None:
-                adding.attach(*self._agent(folder, attach, None))
+                adding.attach(*self._agent(attach))
             record = adding.record_of_origins()
             try:
                 warnings = self._write(folder, adding.planned, record)
@@ -186,7 +191,7 @@ class Editor:
             raise RefusedError(f"'{unknown[0]}' is not a read option.", help)
         read = not write if read is None else read
         with self._editing() as folder:
-            old, before = self._agent(folder, agent, expected_digest)
+            old, before = self._agent(agent, expected_digest)
             name, notes = given_name(MEMORY, memory), list[str]()
             header = self._header_scope(
                 name, may_be_missing=bool(before.read_of(name)) and not write
@@ -231,7 +236,7 @@ class Editor:
     ) -> Edit:
         """Take a memory, which need not exist, out of the read set, the write set or both."""
         with self._editing() as folder:
-            old, before = self._agent(folder, agent, expected_digest)
+            old, before = self._agent(agent, expected_digest)
             name, bindings = given_name(MEMORY, memory), BindingsEditor(decode(old))
             reads, writes = bool(before.read_of(name)), before.write == name
             if not (bindings.unbind(name, read, write) or (read and reads) or (write and writes)):
@@ -268,9 +273,9 @@ class Editor:
         }
         settings = {name: value for name, value in given.items() if value is not None}
         key = key.strip()
-        text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip().lstrip("\n")
+        text = with_lf_line_ends(text).rstrip().lstrip("\n")
         with self._editing() as folder:
-            old, before, items = self._examples(folder, memory)
+            old, before, items = self._examples(memory)
             new = encode_like(old, with_example(decode(old), items.get(key), key, text, settings))
             parsed = parse_memory(before.name, new)
             found = {item.key: item for item in parsed.draft.examples} if parsed.draft else {}
@@ -290,7 +295,7 @@ class Editor:
 
     def remove_example(self, memory: str, key: str) -> Edit:
         with self._editing() as folder:
-            old, before, items = self._examples(folder, memory)
+            old, before, items = self._examples(memory)
             if not (item := items.get(key.strip())):
                 raise NotFoundError(
                     f"There is no example '{key}' in {before.path}.",
@@ -319,28 +324,19 @@ class Editor:
             self._write(folder, {path: FileChange(None, data)})
         return Edit(name, path, "created")
 
-    def _agent(self, folder: FolderSource, written: str, digest: str | None) -> tuple[bytes, Agent]:
-        found = _draft(self._catalog.require(AGENT, written, self._catalog.parse_agent))
-        data = changes.current(folder, found.path) or b""
-        agent = _draft(parse_agent(found.name, data))
-        if digest not in (None, agent.digest):
-            raise changes.changed_meanwhile(agent.path)
-        return data, agent
+    def _agent(self, written: str, digest: str | None = None) -> tuple[bytes, Agent]:
+        return _as_seen(self._catalog.require(AGENT, written, self._catalog.parse_agent), digest)
+
+    def _memory(self, written: str, digest: str | None = None) -> tuple[bytes, Memory]:
+        return _as_seen(self._catalog.require(MEMORY, written, self._catalog.parse_memory), digest)
 
     def _header_scope(self, memory: str, *, may_be_missing: bool) -> HeaderScope:
         if may_be_missing and not self._catalog.parse_memory(memory):
             return HeaderScope()
         return HeaderScope.of(self._catalog.require(MEMORY, memory, self._catalog.parse_memory))
 
-    def _memory(self, folder: FolderSource, written: str) -> tuple[bytes, Memory]:
-        found = _draft(self._catalog.require(MEMORY, written, self._catalog.parse_memory))
-        data = changes.current(folder, found.path) or b""
-        return data, _draft(parse_memory(found.name, data))
-
-    def _examples(
-        self, folder: FolderSource, written: str
-    ) -> tuple[bytes, Memory, dict[str, Example]]:
-        data, memory = self._memory(folder, written)
+    def _examples(self, written: str) -> tuple[bytes, Memory, dict[str, Example]]:
+        data, memory = self._memory(written)
         return data, memory, {item.key: item for item in _of_examples(memory).examples}
 
     def _rebind(
@@ -352,7 +348,7 @@ class Editor:
         name: str,
         expected: tuple[bool, str | None],
     ) -> Edit:
-        """Save, if the parser agrees that `name` is read or not and the write target is right."""
+        """Save, if the parser finds what is `expected`: whether `name` is read, and the target."""
         new = encode_like(old, bindings.text)
         if after := parse_agent(before.name, new).draft:
             others = [[read for read in one.reads if read.name != name] for one in (before, after)]
@@ -383,10 +379,13 @@ class Editor:
         return warnings
 
 
-def _draft(parsed: Parsed[T]) -> T:
-    if parsed.draft is None:
-        raise DefinitionError(errors(parsed.findings))
-    return parsed.draft
+def _as_seen(file: Parsed[MemoryOrAgent], digest: str | None) -> tuple[bytes, MemoryOrAgent]:
+    """The file's bytes and value, even with errors. Refused if it no longer has the `digest`."""
+    if file.draft is None:
+        raise DefinitionError(errors(file.findings))
+    if digest not in (None, file.draft.digest):
+        raise changes.changed_meanwhile(file.draft.path)
+    return file.data or b"", file.draft
 
 
 def _of_examples(memory: Memory) -> Memory:

@@ -14,7 +14,7 @@ from spacekit.definitions.agent import Agent
 from spacekit.definitions.catalog import Parsed
 from spacekit.definitions.document import HANDLER, decode, parse_header, split
 from spacekit.definitions.findings import FileError
-from spacekit.definitions.globs import header_globs
+from spacekit.definitions.globs import HEADER_KEYS, header_globs
 from spacekit.definitions.memory import Memory
 from spacekit.definitions.names import AGENT, FileKind
 from spacekit.definitions.settings import fold
@@ -23,6 +23,7 @@ from spacekit.definitions.yaml_nodes import Node
 _SET_ASIDE = "original_"
 _CLAUDE_MEMORY_SCOPES = ("user", "project", "local")
 _NEXT_KEY = re.compile(r"^(?=[^\s#\]}-])", re.MULTILINE)
+"""Splits a header into the lines of each key at the top level, also where they are not YAML."""
 _KEY_AND_VALUE = re.compile(r"(\w[\w -]*):[ \t]+(\S.*)", re.DOTALL)
 
 _EVERY_FILE = {"*", "**", "**/*"}
@@ -35,6 +36,8 @@ class Repaired(NamedTuple):
 
 
 class HeaderScope(NamedTuple):
+    """When a coding agent's rule applies, as its header says."""
+
     globs: tuple[str, ...] = ()
     on_request: bool = False
     """Whether its client loads it only when it is asked for."""
@@ -45,8 +48,7 @@ class HeaderScope(NamedTuple):
         if not (file.draft and file.data):
             return cls()
         header = split(decode(file.data)).header
-        pairs = header.value if isinstance(header.value, dict) else {}
-        said = {fold(key): str(pair.node.value).casefold() for key, pair in pairs.items()}
+        said = {fold(key): str(pair.node.value).casefold() for key, pair in header.pairs.items()}
         if said.get("alwaysapply") == "true":
             return cls()
         is_optional = said.get("alwaysapply") == "false" or file.draft.name.endswith(
@@ -81,7 +83,7 @@ class HeaderScope(NamedTuple):
 
 
 def repaired(kind: FileKind, data: bytes, named_as_memory: bool) -> Repaired:
-    """The body stays as it is. `named_as_memory` says that the file's `kind` is ours for sure."""
+    """The body stays. In a file that is `named_as_memory`, `kind` is always spacekit's setting."""
     try:
         text = decode(data)
         if not HANDLER.detect(text):
@@ -92,7 +94,7 @@ def repaired(kind: FileKind, data: bytes, named_as_memory: bool) -> Repaired:
     header, notes = text[start:end], []
     is_yaml = _parsed(header) is not None
     line, entries = text.count("\n", 0, start) + 1, []
-    for entry in entries_of(header):
+    for entry in _NEXT_KEY.split(header):
         change = _set_aside(kind, entry, named_as_memory) or (not is_yaml and _quoted(kind, entry))
         if change:
             entry, note = change
@@ -104,9 +106,11 @@ def repaired(kind: FileKind, data: bytes, named_as_memory: bool) -> Repaired:
     return Repaired(encode_like(data, text[:start] + "".join(entries) + text[end:]), tuple(notes))
 
 
-def entries_of(header: str) -> list[str]:
-    """The lines of each key at the top level, also where they are not YAML."""
-    return _NEXT_KEY.split(header)
+def settings_for_client(header: str, *without: str) -> list[str]:
+    """The lines of each key in the header, but for those `without` and those of `HeaderScope`."""
+    dropped = {*map(fold, (*without, *HEADER_KEYS, "alwaysApply"))}
+    entries = filter(None, map(str.strip, _NEXT_KEY.split(header)))
+    return [entry for entry in entries if fold(entry.partition(":")[0]) not in dropped]
 
 
 def _parsed(yaml: str) -> Node | None:

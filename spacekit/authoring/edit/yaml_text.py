@@ -5,13 +5,14 @@ Loading and dumping would respell indents, long lines and flow lists, so the par
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import yaml
 
 from spacekit.definitions.settings import fold
+from spacekit.definitions.yaml_nodes import NULLS
 
 YamlPath = tuple[str | int, ...]
 """The way to a value: keys, whose case and separators do not count, and positions in lists."""
@@ -94,24 +95,17 @@ class YamlText:
         else:
             raise UneditableError
 
-    def append(self, route: YamlPath, value: object) -> None:
-        """Add to a list. A single value becomes the list's first item."""
+    def append(self, route: YamlPath, first: object, *more: object) -> None:
+        """Add items to a list. A single value that is there becomes the list's first item."""
         if not self.find(*route):
             self.set(route, None)
-        span = self._get(route)
-        if span.kind == "null":
-            self._add_first_entry(route, inline(value), "[]")
+        if self._get(route).kind == "null":
+            self._add_first_entry(route, inline(first), "[]")
         else:
             self.make_list(route)
-            self._add_entry(self._get(route), inline(value))
-
-    def extend(self, route: YamlPath, values: Sequence[object]) -> None:
-        """Like `append` for each, without parsing the text again for each."""
-        if not values:
-            return
-        self.append(route, values[0])
-        if len(values) > 1:
-            self._add_entry(self._get(route), *map(inline, values[1:]))
+            more = (first, *more)
+        if more:
+            self._add_entry(self._get(route), *map(inline, more))
 
     def make_list(self, route: YamlPath) -> None:
         span = self._get(route)
@@ -270,7 +264,7 @@ class YamlText:
         if isinstance(event, yaml.AliasEvent):
             return ValueSpan("alias", start, end)
         if isinstance(event, yaml.ScalarEvent):
-            null = not event.style and event.value in ("", "~", "null", "Null", "NULL")
+            null = not event.style and event.value in NULLS
             end = start + len(self.text[start:end].rstrip())
             return ValueSpan("null" if null else "scalar", start, end, event.value)
         kind = "mapping" if isinstance(event, yaml.MappingStartEvent) else "list"

@@ -8,34 +8,33 @@ from itertools import islice
 
 from spacekit.authoring.validate.finding_spaces import find_misplaced, find_unloaded
 from spacekit.authoring.vendoring.findings import vendor_findings, without_unused_copies
-from spacekit.core.personal_data import KINDS, find
+from spacekit.core import personal_data
 from spacekit.definitions.agent import Agent
 from spacekit.definitions.canvas import Canvas
 from spacekit.definitions.catalog import Catalog, missing_memory
-from spacekit.definitions.findings import TOP, FileError, Finding, Location, errors
+from spacekit.definitions.findings import MOST_FINDINGS, TOP, FileError, Finding, Location, errors
 from spacekit.definitions.markdown import code_lines
 from spacekit.definitions.memory import Memory
 from spacekit.definitions.names import AGENT, MEMORY, SPACE_FILE, FileKind
 from spacekit.definitions.sources.source import Source
 from spacekit.definitions.space_file import read_space_file
 
-_MOST_FINDINGS = 20
 _CODE_SPAN = re.compile(r"(`++)[^`]*+\1")
-# Each starts with its first character, and looks behind only then. That is many times faster.
+# The look-behind follows the `@`, since a pattern that starts with a literal is many times faster.
 _IMPORT = re.compile(r"@(?<!\S@)(?:[.~]{1,2}/[\w./-]*\w|[\w./-]{1,200}\.(?:mdc?|txt)\b(?!\.\w))")
 _EMBED = re.compile(r"!\[\[[^\[\]\n]{1,200}\]\]")
 
 _IN_EXAMPLES = {"email", "card"}
 """Examples are often pasted from real tickets, and then shipped."""
 
-LARGE_PROMPT = 200_000
+_LARGE_PROMPT = 200_000
 """Characters of instructions and seeds: about 50,000 tokens, paid for on every turn."""
 
 _MOST_SUGGESTIONS = 50
 """How many missing memories get a "Did you mean", since each costs a pass over all names."""
 
 
-def unexpanded_imports(path: str, body: str, first_line: int) -> Iterator[Finding]:
+def _unexpanded_imports(path: str, body: str, first_line: int) -> Iterator[Finding]:
     """`@AGENTS.md` as coding agents import a file, and `![[Note]]` as Obsidian embeds one."""
     patterns = [pattern for mark, pattern in (("@", _IMPORT), ("!", _EMBED)) if mark in body]
     if not any(pattern.search(body) for pattern in patterns):
@@ -48,7 +47,7 @@ def unexpanded_imports(path: str, body: str, first_line: int) -> Iterator[Findin
         for pattern in patterns
         for match in pattern.finditer(_CODE_SPAN.sub(lambda span: "`" * len(span[0]), line))
     )
-    for number, match in islice(found, _MOST_FINDINGS):
+    for number, match in islice(found, MOST_FINDINGS):
         yield Finding.at(
             path,
             Location(first_line + number, match.start() + 1),
@@ -59,21 +58,25 @@ def unexpanded_imports(path: str, body: str, first_line: int) -> Iterator[Findin
         )
 
 
-def personal_data(memory: Memory) -> Iterator[Finding]:
-    for finding in _found(memory, memory.refuse, "The seed holds {}, which this memory refuses."):
+def _check_personal_data(memory: Memory) -> Iterator[Finding]:
+    """The kinds that the memory refuses, and some kinds in any example."""
+    refused = "The seed holds {}, which this memory refuses."
+    for finding in _personal_data_in(memory, memory.refuse, refused):
         yield replace(finding, severity="error")
     if memory.kind == "examples":
-        yield from _found(memory, _IN_EXAMPLES - set(memory.refuse), "An example holds {}.")
+        yield from _personal_data_in(
+            memory, _IN_EXAMPLES - set(memory.refuse), "An example holds {}."
+        )
 
 
-def _found(memory: Memory, kinds: Collection[str], message: str) -> Iterator[Finding]:
-    for found in islice(find(memory.seed, kinds), _MOST_FINDINGS):
+def _personal_data_in(memory: Memory, kinds: Collection[str], message: str) -> Iterator[Finding]:
+    for found in islice(personal_data.find(memory.seed, kinds), MOST_FINDINGS):
         line, column = Location.of(memory.seed, found.start)
         yield Finding.at(
             memory.path,
             Location(memory.seed_line + line - 1, column),
             "personal-data",
-            message.format(KINDS[found.kind]),
+            message.format(personal_data.KINDS[found.kind]),
             "Replace it with a placeholder such as [customer]: seeds ship to every deployment.",
         )
 
@@ -110,7 +113,7 @@ def check_canvas(canvas: Canvas) -> list[Finding]:
         *_check_renamed_from(agents),
         *_check_missing(canvas),
         *(found for agent in agents for found in _check_prompt_size(canvas, agent)),
-        *(found for memory in memories for found in personal_data(memory)),
+        *(found for memory in memories for found in _check_personal_data(memory)),
         *_check_imports(canvas),
     ]
     # What a broken agent binds is unknown, so advice on use could be wrong.
@@ -132,9 +135,9 @@ def _not_silenced(canvas: Canvas, findings: Iterable[Finding]) -> list[Finding]:
 
 def _check_imports(canvas: Canvas) -> Iterator[Finding]:
     for memory in canvas.memories.values():
-        yield from unexpanded_imports(memory.path, memory.seed, memory.seed_line)
+        yield from _unexpanded_imports(memory.path, memory.seed, memory.seed_line)
     for agent in canvas.agents.values():
-        yield from unexpanded_imports(agent.path, agent.instructions, agent.locations["body"].line)
+        yield from _unexpanded_imports(agent.path, agent.instructions, agent.locations["body"].line)
 
 
 def _check_names(kind: FileKind, names: Iterable[str]) -> Iterator[Finding]:
@@ -207,7 +210,7 @@ def _check_prompt_size(canvas: Canvas, agent: Agent) -> Iterator[Finding]:
         if read.for_paths(()).is_whole and read.name in canvas.memories
     }
     size = len(agent.instructions) + sum(seeds.values())
-    if size > LARGE_PROMPT:
+    if size > _LARGE_PROMPT:
         largest = max(seeds, key=seeds.__getitem__, default=None)
         yield Finding.at(
             agent.path,

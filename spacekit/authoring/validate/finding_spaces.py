@@ -1,4 +1,7 @@
-"""The Spaces that a folder stands for: on disk, in the git index or at a ref."""
+"""Find the Spaces that a folder stands for, and the files in one that are not loaded.
+
+A Space may be on disk, in the git index or at a ref.
+"""
 
 import os
 import re
@@ -28,12 +31,12 @@ _DEFINITION = re.compile(r"\.(memory|agent)\.md$", re.IGNORECASE)
 class FoundSpace(NamedTuple):
     folder: Path
     source: Source
-    """Open until the next is asked for."""
+    """It is closed when `each_space` goes on to the next Space."""
     prefix: str
     """What goes before its paths: the way from the current folder if it is below, else nothing."""
 
 
-def space_of(path: str) -> str | None:
+def _space_of(path: str) -> str | None:
     """The folder, as `""` or `"a/b/"`, of the Space that would load the file at `path`."""
     if is_hidden_or_temporary(path):
         return None
@@ -44,12 +47,12 @@ def space_of(path: str) -> str | None:
     return None
 
 
-def spaces_among(paths: Iterable[str]) -> set[str]:
-    """The folders, as `space_of` gives them, of the Spaces that the files belong to.
+def _spaces_among(paths: Iterable[str]) -> set[str]:
+    """The folders, as `_space_of` gives them, of the Spaces that the files belong to.
 
     `agents/bot/agents/a.agent.md` belongs to `agents/bot/` if that has memories of its own.
     """
-    outermost = {path: space for path in paths if (space := space_of(path)) is not None}
+    outermost = {path: space for path in paths if (space := _space_of(path)) is not None}
     known, spaces = set(outermost.values()), set()
     for path, space in outermost.items():
         folder = next(kind.folder for kind in KINDS if path.endswith(kind.suffix))
@@ -61,7 +64,7 @@ def spaces_among(paths: Iterable[str]) -> set[str]:
 def find_unloaded(source: Source, paths: Iterable[str]) -> Iterator[Finding]:
     """Check the files below `memory/` and `agents/` that define no memory or agent."""
     for path in paths:
-        if is_hidden_or_temporary(path) or space_of(path) == "":
+        if is_hidden_or_temporary(path) or _space_of(path) == "":
             continue
         if agent := CASES.name_of(path):
             yield from read_cases(source, agent).findings
@@ -81,7 +84,11 @@ def find_unloaded(source: Source, paths: Iterable[str]) -> Iterator[Finding]:
 def find_misplaced(others: Iterable[str]) -> Iterator[Finding]:
     """Find memories and agents outside their folders, other than those of a nested Space."""
     for path in others:
-        if _DEFINITION.search(path) and not is_hidden_or_temporary(path) and space_of(path) is None:
+        if (
+            _DEFINITION.search(path)
+            and not is_hidden_or_temporary(path)
+            and _space_of(path) is None
+        ):
             yield _not_loaded(path)
 
 
@@ -132,14 +139,14 @@ def place_meant(path: Path | None) -> tuple[Path | None, bool]:
 
 
 def name_below(top: Path, space: Path) -> str:
-    """The way to a Space, which is empty for `top` itself."""
+    """The path of a Space from `top`, which is empty for `top` itself."""
     return "" if space == top else space.relative_to(top).as_posix()
 
 
 def spaces_below(folder: Path, staged: bool = False, ref: str | None = None) -> list[Path]:
     with closing(source_at(folder, ref=ref, staged=staged)) as source:
         own = source.paths()
-        prefixes = spaces_among((*own, *source.others()))
+        prefixes = _spaces_among((*own, *source.others()))
     if not prefixes and (own or is_space(folder)):
         return [folder]
     return [folder / prefix for prefix in sorted(prefixes)]

@@ -19,19 +19,19 @@ def github_annotation(finding: Finding) -> str:
         "col": finding.column,
         "title": f"spacekit ({finding.code})",
     }
-    return annotation(finding.severity, properties, f"{finding.message} {finding.help}")
+    return _annotation(finding.severity, properties, f"{finding.message} {finding.help}")
 
 
-def annotation(severity: str, properties: Mapping[str, object], message: str) -> str:
+def _annotation(severity: str, properties: Mapping[str, object], message: str) -> str:
     """A workflow command of GitHub Actions. No text in it can end a property or the line."""
     listed = ",".join(
-        f"{name}={_escaped(str(value)).replace(':', '%3A').replace(',', '%2C')}"
+        f"{name}={_github_escaped(str(value)).replace(':', '%3A').replace(',', '%2C')}"
         for name, value in properties.items()
     )
-    return f"::{severity} {listed}::{_escaped(message)}"
+    return f"::{severity} {listed}::{_github_escaped(message)}"
 
 
-def _escaped(text: str) -> str:
+def _github_escaped(text: str) -> str:
     return visible(text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A"))
 
 
@@ -49,7 +49,7 @@ def sarif(findings: Sequence[Finding]) -> dict[str, Any]:
         for code in codes
     ]
     driver = {"name": "spacekit", "version": version("spacekit-memory"), "rules": rules}
-    results = [_result(finding, codes.index(finding.code)) for finding in findings]
+    results = [_sarif_result(finding, codes.index(finding.code)) for finding in findings]
     return {
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",
@@ -59,7 +59,7 @@ def sarif(findings: Sequence[Finding]) -> dict[str, Any]:
     }
 
 
-def _result(finding: Finding, rule: int) -> dict[str, Any]:
+def _sarif_result(finding: Finding, rule: int) -> dict[str, Any]:
     location = {
         "artifactLocation": {"uri": quote(os.fsencode(finding.path))},
         "region": {"startLine": finding.line, "startColumn": finding.column},
@@ -75,12 +75,12 @@ def _result(finding: Finding, rule: int) -> dict[str, Any]:
     }
 
 
-def github_annotations(report: CaseReport) -> Iterator[str]:
+def github_case_annotations(report: CaseReport) -> Iterator[str]:
     yield from map(github_annotation, report.findings)
     for case in report.failed:
         for failure in case.failures:
             place = {"file": case.path, "line": failure.line, "title": f"spacekit ({case.name})"}
-            yield annotation("error", place, "\n".join(failure.describe()))
+            yield _annotation("error", place, "\n".join(failure.describe()))
 
 
 def junit(report: CaseReport) -> str:

@@ -1,4 +1,7 @@
-"""Report on a Space at the start, and again after each change."""
+"""Report on a Space at the start, and again after each change.
+
+File system events say where to look. Only a file's content says whether it changed.
+"""
 
 import logging
 import math
@@ -29,7 +32,7 @@ from spacekit.definitions.sources.folder import FolderSource
 
 log = logging.getLogger("spacekit")
 
-EVERYTHING = Path()
+_EVERYTHING = Path()
 """Reported in place of a path when any file may have changed, or a watch may have been lost."""
 
 # Opening and closing a file raise events too, so our own reads would wake us.
@@ -43,11 +46,11 @@ _CHANGES: list[type[events.FileSystemEvent]] = [
     events.DirDeletedEvent,
 ]
 
-QUIET_SECONDS = 0.15
+_QUIET_SECONDS = 0.15
 """How long no event must come for a burst of changes, such as a branch switch, to be over."""
-LONGEST_BURST = 3.0
-TICK = 0.5
-LISTING_PAUSE = 50
+_LONGEST_BURST_SECONDS = 3.0
+_TICK_SECONDS = 0.5
+_LISTING_PAUSE = 50
 """The pause between two listings of the Space's files, as a multiple of the time one took."""
 
 
@@ -88,7 +91,7 @@ class _SpaceState(NamedTuple):
         return (self.contents, self.findings) != (other.contents, other.findings)
 
 
-class FileEvents(events.FileSystemEventHandler):
+class _FileEvents(events.FileSystemEventHandler):
     """A queue of the paths that the system reports as changed. While `polling`, none are."""
 
     def __init__(self, polling: bool) -> None:
@@ -98,7 +101,7 @@ class FileEvents(events.FileSystemEventHandler):
 
     def on_any_event(self, event: events.FileSystemEvent) -> None:
         for path in filter(None, (event.src_path, event.dest_path)):
-            self._queue.put(EVERYTHING if event.is_directory else Path(str(path)))
+            self._queue.put(_EVERYTHING if event.is_directory else Path(str(path)))
 
     def listen(self, folders: Mapping[Path, bool]) -> None:
         """Watch these folders afresh, each with its subfolders if it maps to True."""
@@ -127,7 +130,7 @@ class FileEvents(events.FileSystemEventHandler):
             return None
 
     def wake(self) -> None:
-        self._queue.put(EVERYTHING)
+        self._queue.put(_EVERYTHING)
 
     def stop(self) -> None:
         observer, self._observer = self._observer, None
@@ -147,7 +150,7 @@ class Watcher:
             raise SpacekitError(message, "Watch the Space's folder instead.")
         self._catalog, self._source = catalog, catalog.source
         self._run_cases = run_cases
-        self._events = FileEvents(poll)
+        self._events = _FileEvents(poll)
         self._lock = threading.RLock()
         self._closed = False
         self._reported: _SpaceState | None = None
@@ -204,7 +207,9 @@ class Watcher:
         return replace(report, cases=self._run_cases(self._catalog, agents).cases)
 
     def _wait(self, before: _SpaceState, deadline: float) -> _SpaceState:
-        pause = max(TICK, 10 * self._scan_seconds) if self._events.polling else TICK
+        pause = (
+            max(_TICK_SECONDS, 10 * self._scan_seconds) if self._events.polling else _TICK_SECONDS
+        )
         file = self._events.get(min(pause, deadline - time.monotonic()))
         if self._closed:
             return before
@@ -212,8 +217,8 @@ class Watcher:
             return self._poll(before)
         if file is None:
             return self._read_all() if self._changed_unwatched(before) else before
-        touched, end = {file}, time.monotonic() + LONGEST_BURST
-        while time.monotonic() < end and (file := self._events.get(QUIET_SECONDS)):
+        touched, end = {file}, time.monotonic() + _LONGEST_BURST_SECONDS
+        while time.monotonic() < end and (file := self._events.get(_QUIET_SECONDS)):
             touched.add(file)
         return self._reread(touched, before)
 
@@ -228,13 +233,13 @@ class Watcher:
             return False
         paths = _without_hidden(self._source.paths())
         found = paths, sorted(find_misplaced(self._source.others())), self._link_targets(paths)
-        self._next_listing = start + LISTING_PAUSE * (time.monotonic() - start)
+        self._next_listing = start + _LISTING_PAUSE * (time.monotonic() - start)
         return found != (before.paths, self._misplaced, self._links)
 
     def _poll(self, before: _SpaceState) -> _SpaceState:
-        state, end = self._read_all(), time.monotonic() + LONGEST_BURST
+        state, end = self._read_all(), time.monotonic() + _LONGEST_BURST_SECONDS
         while state.differs_from(before) and time.monotonic() < end:
-            time.sleep(QUIET_SECONDS)
+            time.sleep(_QUIET_SECONDS)
             before, state = state, self._read_all()
         return state
 
@@ -244,7 +249,7 @@ class Watcher:
         inside = {one.relative_to(root).as_posix() for one in touched if one.is_relative_to(root)}
         relevant = {path for path in inside if not is_hidden_or_temporary(path)}
         layout_changed = (
-            EVERYTHING in touched
+            _EVERYTHING in touched
             or SPACE_FILE in relevant
             or any(find_misplaced(path for path in relevant if "/" not in path))
             or any(os.path.islink(root / path) for path in relevant)

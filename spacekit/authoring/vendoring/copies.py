@@ -1,4 +1,4 @@
-"""The memories that a Space holds for a pin, and their digest."""
+"""The memories that a Space holds for a pin, their digest, and how a source's become a copy."""
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -29,10 +29,10 @@ def pin_of(path: str, pins: Iterable[str]) -> str | None:
 
 def read_copy(source: Source, pin: str, paths: Iterable[str]) -> Texts:
     folder = folder_of(pin)
-    return {p: text_of(source, p) for p in paths if p.startswith(folder) and MEMORY.name_of(p)}
+    return {p: _text_of(source, p) for p in paths if p.startswith(folder) and MEMORY.name_of(p)}
 
 
-def text_of(source: Source, path: str) -> str:
+def _text_of(source: Source, path: str) -> str:
     """Validation says what is wrong with an unreadable file. Here it only has to differ."""
     try:
         return decode(source.read(path) or b"")
@@ -70,7 +70,7 @@ def own_paths(source: Source) -> list[str]:
 
 def copy_of(source: Source, pin: str) -> Texts:
     return {
-        folder_of(pin) + path.partition("/")[2]: _renamed_within(pin, name, text_of(source, path))
+        folder_of(pin) + path.partition("/")[2]: _renamed_within(pin, name, _text_of(source, path))
         for path in own_paths(source)
         if (name := MEMORY.name_of(path))
     }

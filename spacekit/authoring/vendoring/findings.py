@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping
 from contextlib import closing
 from pathlib import Path
-from typing import Literal, NamedTuple
 
 from spacekit.authoring.vendoring.address import SourceAddress, in_one_repository
 from spacekit.authoring.vendoring.copies import (
@@ -24,12 +23,6 @@ from spacekit.definitions.sources.source import Source
 from spacekit.definitions.space_file import Pin
 
 
-class Damage(NamedTuple):
-    status: Literal["edited", "missing"]
-    message: str
-    help: str
-
-
 def vendor_findings(source: Source, pins: Mapping[str, Pin]) -> list[Finding]:
     paths = source.paths() if pins else []
     found = []
@@ -41,7 +34,7 @@ def vendor_findings(source: Source, pins: Mapping[str, Pin]) -> list[Finding]:
             continue
         latest = latest_nearby(source, pin)
         if damage := damage_of(pin, read_copy(source, pin.name, paths), latest):
-            found.append(_finding(pin, f"vendor-{damage.status}", damage.message, damage.help))
+            found.append(damage)
         if pin.digest and latest is not None and digest_of(latest) != pin.digest:
             message = f"{pin.source} has changed since it was copied to {folder_of(pin.name)}."
             help = f"Run `spacekit vendor update {pin.name}`."
@@ -56,18 +49,20 @@ def without_unused_copies(findings: Iterable[Finding], pins: Mapping[str, Pin]) 
     return [one for one in findings if not (one.code == "unused-memory" and pin_of(one.path, pins))]
 
 
-def damage_of(pin: Pin, copy: Texts, latest: Texts | None) -> Damage | None:
-    """How the copy differs from its pin. A source that has not moved on tells in which files."""
+def damage_of(pin: Pin, copy: Texts, latest: Texts | None) -> Finding | None:
+    """How the copy differs from its pin. If the source is still as pinned, it names the files."""
     folder, update = folder_of(pin.name), f"spacekit vendor update {pin.name}"
     if not copy or not pin.digest:
         message = f"The memories of '{pin.name}' have not been copied to {folder}."
-        return Damage("missing", message, f"Run `{update}`, and commit the copy with its pin.")
+        help = f"Run `{update}`, and commit the copy with its pin."
+        return _finding(pin, "vendor-missing", message, help)
     if digest_of(copy) == pin.digest:
         return None
     known = latest and digest_of(latest) == pin.digest
     what = listed(differing(copy, latest), 5) if latest and known else f"A memory in {folder}"
-    return Damage(
-        "edited",
+    return _finding(
+        pin,
+        "vendor-edited",
         f"{what} was edited, added or deleted, so the copy differs from its pin.",
         f"Make the change in the source. `{update} --check` shows the difference, and --force in "
         "place of --check discards it.",

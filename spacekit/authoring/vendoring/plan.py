@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from spacekit.authoring.diff.renames import find_renames, stranded
+from spacekit.authoring.diff.renames import entries_left_behind, find_renames
 from spacekit.authoring.edit import changes
 from spacekit.authoring.edit.changes import FileChange
 from spacekit.authoring.edit.toml_text import with_table
@@ -102,7 +102,7 @@ class VendorPlan:
         before = Canvas.load(catalog)
         preview.files = {path: change.new for path, change in planned.items()}
         after = Canvas.load(catalog)
-        left = stranded(before, after, find_renames(before, after, MEMORY), {})
+        left = entries_left_behind(before, after, find_renames(before, after, MEMORY), {})
         return tuple(one.message for one in left)
 
 

@@ -24,9 +24,9 @@ from spacekit.definitions.sources.folder import FolderSource
 from spacekit.definitions.sources.worktrees import work_tree_top
 from spacekit.definitions.space_file import read_space_file
 
-_SECONDS = 300
+_GIT_SECONDS = 300
 # These say how to reach a server. The other GIT_* variables may be a hook's, about its repository.
-_KEPT = re.compile(
+_KEPT_VARIABLES = re.compile(
     r"(?!GIT_)|GIT_(SSH|SSL_|HTTP_|PROXY_|EXEC_PATH|CONFIG_(GLOBAL|SYSTEM|NOSYSTEM|COUNT|KEY|VALUE))"
 )
 _NO_PROMPT = {
@@ -35,7 +35,7 @@ _NO_PROMPT = {
     "GCM_INTERACTIVE": "never",
     "SSH_ASKPASS_REQUIRE": "never",
 }
-_SETTINGS = (
+_GIT_SETTINGS = (
     f"core.hooksPath={os.devnull}",
     "core.fsmonitor=false",
     "core.symlinks=true",
@@ -56,8 +56,11 @@ class Offer(NamedTuple):
     notes: tuple[str, ...]
 
 
-class Fetched:
-    """The commit that `ref` names at `url`. Both have passed `Address.check`."""
+class _FetchedCommit:
+    """The commit that `ref` names at `url`, in a scratch folder. Git runs no hook and cannot ask.
+
+    Both have passed `SourceAddress.check`.
+    """
 
     def __init__(self, url: str, ref: str | None, scratch: Path) -> None:
         self._url, self._scratch = url, scratch
@@ -113,7 +116,7 @@ class Fetched:
         return self._git("rev-parse", "--verify", f"{ref}^{{commit}}").strip()
 
     def _git(self, *arguments: str) -> str:
-        settings = [part for setting in _SETTINGS for part in ("-c", setting)]
+        settings = [part for setting in _GIT_SETTINGS for part in ("-c", setting)]
         try:
             process = subprocess.Popen(
                 ["git", *settings, f"--git-dir={self._repository}", *arguments],
@@ -131,9 +134,9 @@ class Fetched:
             raise SpacekitError(message, "Install git.") from None
         with process:
             try:
-                output, problem = process.communicate(timeout=_SECONDS)
+                output, problem = process.communicate(timeout=_GIT_SECONDS)
             except subprocess.TimeoutExpired:
-                message = f"Git did not finish with {self._url} in {_SECONDS} seconds."
+                message = f"Git did not finish with {self._url} in {_GIT_SECONDS} seconds."
                 raise SpacekitError(message, "Check the network, and try again.") from None
             finally:
                 _stop(process)
@@ -143,7 +146,7 @@ class Fetched:
 
 
 def _environment() -> dict[str, str]:
-    kept = {name: value for name, value in os.environ.items() if _KEPT.match(name)}
+    kept = {name: value for name, value in os.environ.items() if _KEPT_VARIABLES.match(name)}
     wanted = os.environ.get("GIT_ALLOW_PROTOCOL", ":".join(PROTOCOLS)).split(":")
     allowed = ":".join(protocol for protocol in PROTOCOLS if protocol in wanted)
     return kept | _NO_PROMPT | {"GIT_ALLOW_PROTOCOL": allowed, "LC_ALL": "C"}
@@ -164,7 +167,7 @@ class Upstreams:
 
     def __init__(self, scratch: Path) -> None:
         self._scratch = scratch
-        self._fetched: dict[tuple[str, str | None], Fetched] = {}
+        self._fetched: dict[tuple[str, str | None], _FetchedCommit] = {}
 
     def offer(self, space: Path, pin: str, address: SourceAddress) -> Offer:
         address.check()
@@ -207,7 +210,7 @@ class Upstreams:
                 raise RefusedError(message, "Leave the ref out.")
         key = url, address.ref
         if key not in self._fetched:
-            self._fetched[key] = Fetched(*key, Path(tempfile.mkdtemp(dir=self._scratch)))
+            self._fetched[key] = _FetchedCommit(*key, Path(tempfile.mkdtemp(dir=self._scratch)))
         return self._fetched[key].folder(path), self._fetched[key].commit
 
 

@@ -70,7 +70,7 @@ class Vendored:
         }
 
 
-def report(
+def _vendored(
     space: Path,
     pin: Pin,
     status: VendorStatus,
@@ -83,7 +83,7 @@ def report(
     return Vendored(space, *pinned, status, memories, changes, notes)
 
 
-def changes_between(old: Texts, new: Texts) -> tuple[CopyChange, ...]:
+def _changes_between(old: Texts, new: Texts) -> tuple[CopyChange, ...]:
     return tuple(
         CopyChange(
             path,
@@ -121,7 +121,7 @@ class Vendor:
                     f"{folder_of(name)} already holds memories of this Space: {listed(lost, 5)}.",
                     "Move them away, or choose another name. Nothing was written.",
                 )
-            return _move(plan, Pin(name, *address, None, None, TOP), old, offer, "added")
+            return _plan_copy(plan, Pin(name, *address, None, None, TOP), old, offer, "added")
 
     def update(
         self, name: str | None = None, *, check: bool = False, force: bool = False
@@ -142,7 +142,7 @@ class Vendor:
             with _about(root, pin):
                 SourceAddress.of(pin).check()
             copy = read_copy(source, pin.name, paths)
-            found.append(report(root, pin, _status(pin, copy, latest_nearby(source, pin)), copy))
+            found.append(_vendored(root, pin, _status(pin, copy, latest_nearby(source, pin)), copy))
         return found
 
     def remove(self, name: str, *, force: bool = False) -> Vendored:
@@ -158,7 +158,7 @@ class Vendor:
                 SourceAddress.of(pin).check()
             except RefusedError:  # It was written by hand, and may hold a credential.
                 pin = pin._replace(source="[redacted]", ref=None, path=None)
-            return report(plan.root, pin, "removed", {}, changes_between(old, {}), notes)
+            return _vendored(plan.root, pin, "removed", {}, _changes_between(old, {}), notes)
 
 
 def update_spaces(
@@ -182,13 +182,15 @@ def _update(plan: VendorPlan, pin: Pin, upstreams: Upstreams, check: bool, force
     old = plan.copy(pin.name)
     status = _status(pin, old, offer.texts)
     if check:
-        return report(plan.root, pin, status, old, changes_between(old, offer.texts))
+        return _vendored(plan.root, pin, status, old, _changes_between(old, offer.texts))
     if not force:
         _require_unedited(plan, pin, old, offer.texts)
-    return _move(plan, pin, old, offer, "current" if status == "current" else "updated")
+    return _plan_copy(plan, pin, old, offer, "current" if status == "current" else "updated")
 
 
-def _move(plan: VendorPlan, pin: Pin, old: Texts, offer: Offer, status: VendorStatus) -> Vendored:
+def _plan_copy(
+    plan: VendorPlan, pin: Pin, old: Texts, offer: Offer, status: VendorStatus
+) -> Vendored:
     notes = plan.set_copy(pin.name, old, offer.texts)
     if status == "current" and offer.commit != pin.commit:
         notes += ("The pin moves to a newer commit, which has the same memories.",)
@@ -196,12 +198,12 @@ def _move(plan: VendorPlan, pin: Pin, old: Texts, offer: Offer, status: VendorSt
     address = {"from": pin.source, "ref": pin.ref, "path": pin.path}
     plan.set_pin(pin.name, {**address, "digest": pin.digest, "commit": pin.commit})
     notes += () if status == "current" else offer.notes
-    return report(plan.root, pin, status, offer.texts, changes_between(old, offer.texts), notes)
+    return _vendored(plan.root, pin, status, offer.texts, _changes_between(old, offer.texts), notes)
 
 
 def _status(pin: Pin, copy: Texts, latest: Texts | None) -> VendorStatus:
     if damage := damage_of(pin, copy, latest):
-        return damage.status
+        return "missing" if damage.code == "vendor-missing" else "edited"
     return "current" if latest in (None, copy) else "behind"
 
 

@@ -1,4 +1,4 @@
-"""`list`: who reads and who writes what."""
+"""`list`: who reads and who writes what, as tables or as a Mermaid flowchart."""
 
 import re
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ from spacekit.definitions.catalog import Catalog
 from spacekit.definitions.findings import Finding, errors
 
 
-def mermaid(canvas: Canvas) -> str:
+def _mermaid(canvas: Canvas) -> str:
     """Arrows follow the text: from a memory to its readers, and from a writer to its memory."""
     bound = (name for agent in canvas.agents.values() for name in agent.memories)
     ids = {name: f"m{n}" for n, name in enumerate(dict.fromkeys([*canvas.memories, *bound]))}
@@ -69,7 +69,7 @@ def list_(
             print("\n" * bool(number), end="")
             say((f"{'%% ' * as_mermaid}{one_line(path)}/", "bold cyan"))
         if as_mermaid:
-            print_exact(mermaid(canvas))
+            print_exact(_mermaid(canvas))
         elif not as_json:
             _print_tables(canvas)
         prefix = path and f"{path}/"

@@ -28,14 +28,14 @@ CasesFormat = Literal["text", "json", "github", "junit"]
 FindingsFormat = Literal["text", "json", "github", "sarif"]
 
 
-def check_options(staged: bool, ref: str | None, as_json: bool, format: str) -> None:
+def _check_options(staged: bool, ref: str | None, as_json: bool, format: str) -> None:
     if staged and ref is not None:
         raise typer.BadParameter("--staged cannot go with --ref.", param_hint="--staged")
     if as_json and format not in ("text", "json"):
         raise typer.BadParameter(f"--json cannot go with --format {format}.", param_hint="--json")
 
 
-def print_findings(findings: Sequence[Finding], excerpts: Mapping[Finding, str]) -> None:
+def _print_findings(findings: Sequence[Finding], excerpts: Mapping[Finding, str]) -> None:
     unused = [finding for finding in findings if finding.code == "unused-memory"]
     if len(unused) > _MOST_UNUSED:
         findings = [finding for finding in findings if finding.code != "unused-memory"]
@@ -78,7 +78,7 @@ def test(
     from spacekit.authoring.validate import formats
     from spacekit.cases.running import run_cases_below
 
-    check_options(staged, ref, as_json, format)
+    _check_options(staged, ref, as_json, format)
     from_top = format in ("github", "junit")
     report = run_cases_below(space, agent, keyword, staged=staged, ref=ref, from_top=from_top)
     if as_json or format == "json":
@@ -86,15 +86,16 @@ def test(
     elif format == "junit":
         print_exact(formats.junit(report))
     elif format == "github":
-        for line in formats.github_annotations(report):
+        for line in formats.github_case_annotations(report):
             print(line)
     else:
-        print_findings(report.findings, {})
-        print_failures(report.cases)
+        _print_findings(report.findings, {})
+        _print_failures(report.cases)
     wrong, asked_for_some = len(errors(report.findings)), agent is not None or bool(keyword)
     if report.cases or wrong:
         note(
-            tally(report.cases) + (f", and {count(wrong, 'error')} in the files." if wrong else ".")
+            _cases_summary(report.cases)
+            + (f", and {count(wrong, 'error')} in the files." if wrong else ".")
         )
     elif keyword:
         note(f"No cases have '{one_line(keyword)}' in their name.")
@@ -104,7 +105,7 @@ def test(
         raise typer.Exit(1)
 
 
-def print_failures(cases: Sequence[CaseResult]) -> None:
+def _print_failures(cases: Sequence[CaseResult]) -> None:
     for case in cases:
         for failure in case.failures:
             place = f"{one_line(case.path)}:{failure.line}: "
@@ -113,7 +114,7 @@ def print_failures(cases: Sequence[CaseResult]) -> None:
                 say(f"  {line}")
 
 
-def tally(cases: Sequence[CaseResult]) -> str:
+def _cases_summary(cases: Sequence[CaseResult]) -> str:
     failed = sum(not case.passed for case in cases)
     return (
         f"{failed:,} of {count(len(cases), 'case')} failed"
@@ -134,16 +135,16 @@ def validate(
 
     Example: spacekit validate --staged
     """
-    check_options(staged, ref, as_json, format)
+    _check_options(staged, ref, as_json, format)
     for_code_host = format in ("github", "sarif")
     result = validate_spaces(space, staged=staged, ref=ref, from_top=for_code_host)
     findings = result.findings
     if as_json or format == "json":
         print_json({"findings": [finding.as_dict() for finding in findings]})
     elif format == "text":
-        print_findings(findings, result.excerpts)
+        _print_findings(findings, result.excerpts)
         checked = count(len(result.spaces), "staged Space" if staged else "Space")
-        note(f"{_tally(findings)} in {checked}.")
+        note(f"{_findings_summary(findings)} in {checked}.")
     else:
         from spacekit.authoring.validate import formats
 
@@ -183,15 +184,15 @@ def watch(
                     report.as_dict() | ({"sync": synced and synced.as_dict()} if sync else {})
                 )
                 continue
-            say((time.strftime("%H:%M:%S  "), "dim"), (_tally(report.findings), "bold"))
+            say((time.strftime("%H:%M:%S  "), "dim"), (_findings_summary(report.findings), "bold"))
             for change in report.changes:
                 say(f"  {change.change} {one_line(change.path)}")
             if report.agents:
                 say(f"  {'affects' if report.changes else 'agents:'} {', '.join(report.agents)}")
-            print_findings(report.findings, {})
-            print_failures(report.cases)
+            _print_findings(report.findings, {})
+            _print_failures(report.cases)
             if report.cases:
-                say(f"  {tally(report.cases)}")
+                say(f"  {_cases_summary(report.cases)}")
             if synced:
                 print_synced(synced, indent="  ")
 
@@ -205,7 +206,7 @@ def _synced(space: Space) -> "Synced | None":
         return None
 
 
-def _tally(findings: Sequence[Finding]) -> str:
+def _findings_summary(findings: Sequence[Finding]) -> str:
     wrong = len(errors(findings))
     if not findings:
         return "No findings"

@@ -1,4 +1,4 @@
-"""Commands that make and change memory and agent files."""
+"""Commands that make and change memory and agent files, and the `example` group."""
 
 import shlex
 import sys
@@ -28,10 +28,10 @@ KeyArgument = Annotated[str, typer.Argument(metavar="KEY", help="The example's h
 
 
 @contextmanager
-def editor(
+def _open_editor(
     space: Path | None, store: str | None, instance: str, actor: str | None
 ) -> Iterator["Editor"]:
-    """Its changes are traced if there is a store. They are made whatever is wrong with that."""
+    """Edits are traced if there is a store. A store that cannot be opened only gives a warning."""
     try:
         opened = opt.open_space(space, store, instance)
     except SpacekitError as error:
@@ -41,7 +41,7 @@ def editor(
         yield opened.edit_as(actor, needs_store=False)
 
 
-def report(edit: "Edit", as_json: bool) -> None:
+def _print_edit(edit: "Edit", as_json: bool) -> None:
     if as_json:
         print_json(edit.as_dict())
         return
@@ -118,7 +118,7 @@ def new(
     """
     if what == "agent" and (scope or shared or kind or retention_days is not None):
         raise typer.BadParameter("--scope, --shared, --retention-days and --kind are for a memory.")
-    with editor(space, store, instance, actor) as edit:
+    with _open_editor(space, store, instance, actor) as edit:
         if what == "agent":
             made = edit.new_agent(name, description=description, instructions=text)
         else:
@@ -131,7 +131,7 @@ def new(
                 kind=kind,
                 seed=text,
             )
-    report(made, as_json)
+    _print_edit(made, as_json)
 
 
 def add(
@@ -162,13 +162,13 @@ def add(
     """
     if name and len(paths) > 1:
         raise typer.BadParameter("--name takes a single PATH.", param_hint="--name")
-    with editor(space, store, instance, actor) as edit:
+    with _open_editor(space, store, instance, actor) as edit:
         added = edit.add(paths, name, skip_invalid=skip_invalid, attach=agent)
     if as_json:
         print_json({"files": [one.as_dict() for one in added]})
         return
     for one in added:
-        report(one, as_json=False)
+        _print_edit(one, as_json=False)
 
 
 def attach(
@@ -240,7 +240,7 @@ def attach(
         "paths": [glob for written in paths or () for glob in split_globs(written)] or None,
     }
     options = {key: value for key, value in given.items() if value is not None}
-    with editor(space, store, instance, actor) as edit:
+    with _open_editor(space, store, instance, actor) as edit:
         done = edit.attach(
             agent,
             memory,
@@ -251,7 +251,7 @@ def attach(
             reset=reset,
             paths_from_header=paths_from_header,
         )
-    report(done, as_json)
+    _print_edit(done, as_json)
 
 
 def _weights(fields: list[str] | None) -> dict[str, float]:
@@ -277,9 +277,9 @@ def detach(
 
     Example: spacekit detach support house-style
     """
-    with editor(space, store, instance, actor) as edit:
+    with _open_editor(space, store, instance, actor) as edit:
         done = edit.detach(agent, memory, read=read or not write, write=write or not read)
-    report(done, as_json)
+    _print_edit(done, as_json)
 
 
 @app.command("add")
@@ -309,7 +309,7 @@ def add_example(
     """
     if text is None and sys.stdin.isatty():
         raise typer.BadParameter("give the example as an argument or on stdin.", param_hint="TEXT")
-    with editor(space, store, instance, actor) as edit:
+    with _open_editor(space, store, instance, actor) as edit:
         done = edit.add_example(
             memory,
             key,
@@ -319,7 +319,7 @@ def add_example(
             description=description,
             metadata=metadata,
         )
-    report(done, as_json)
+    _print_edit(done, as_json)
 
 
 @app.command("list")
@@ -358,6 +358,6 @@ def remove(
 
     Example: spacekit example remove solved-tickets late-parcel
     """
-    with editor(space, store, instance, actor) as edit:
+    with _open_editor(space, store, instance, actor) as edit:
         done = edit.remove_example(memory, key)
-    report(done, as_json)
+    _print_edit(done, as_json)

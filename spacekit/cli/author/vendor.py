@@ -48,10 +48,7 @@ def add(
     """
     with opt.open_space(space, ":memory:") as opened:
         added = opened.vendor.add(name, source, ref=ref, path=path)
-    if as_json:
-        print_json(added.as_dict())
-    else:
-        _show(added, lines=False)
+    _print_copy(added, as_json)
 
 
 @app.command()
@@ -114,10 +111,14 @@ def remove(
     """
     with opt.open_space(space, ":memory:") as opened:
         removed = opened.vendor.remove(name, force=force)
+    _print_copy(removed, as_json)
+
+
+def _print_copy(copy: Vendored, as_json: bool) -> None:
     if as_json:
-        print_json(removed.as_dict())
+        print_json(copy.as_dict())
     else:
-        _show(removed, lines=False)
+        _show(copy, lines=False)
 
 
 def _show(copy: Vendored, *, lines: bool) -> None:

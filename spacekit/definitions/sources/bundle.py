@@ -1,4 +1,4 @@
-"""A Space as a bundle: verified when it is opened, and read in place."""
+"""A Space as a bundle: a zip with a manifest, verified when it is opened and read in place."""
 
 import io
 import json
@@ -16,7 +16,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from spacekit.core import limits, text
+from spacekit.core import limits
 from spacekit.core.errors import NotFoundError, RefusedError, SpacekitError
 from spacekit.core.text import digest, one_line
 from spacekit.definitions.findings import FileError
@@ -24,10 +24,10 @@ from spacekit.definitions.names import KINDS, SPACE_FILE
 from spacekit.definitions.sources.source import Origin, Source
 from spacekit.definitions.space_file import is_space_name, name_line
 
-FORMAT = 2
-"""It adds `name`. A Space without one is still packed in format 1."""
+_FORMAT = 2
+"""Format 2 adds `name`. A Space without one is still packed in format 1."""
 MANIFEST = "manifest.json"
-MANIFEST_BYTES = 32 * 1024 * 1024
+_MANIFEST_BYTES = 32 * 1024 * 1024
 
 _SHA256 = re.compile("[0-9a-f]{64}")
 _COMMIT = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
@@ -37,6 +37,8 @@ _LOCAL_HEADER = struct.Struct("<4s22xHH")  # Signature; lengths of the name and 
 
 @dataclass(frozen=True)
 class Manifest:
+    """What a bundle holds, and where that came from."""
+
     files: Mapping[str, str]
     """The SHA-256 of each file, by path."""
     bindings: Mapping[str, Any]
@@ -58,7 +60,7 @@ class Manifest:
 
     def as_dict(self) -> dict[str, Any]:
         return {
-            **({"format": FORMAT, "name": self.name} if self.name else {"format": 1}),
+            **({"format": _FORMAT, "name": self.name} if self.name else {"format": 1}),
             "digest": self.digest,
             "commit": self.commit,
             "dirty": self.dirty,
@@ -71,16 +73,16 @@ class Manifest:
         return text.encode() + b"\n"
 
 
-def decode_manifest(data: bytes, label: str) -> Manifest:
+def _decode_manifest(data: bytes, label: str) -> Manifest:
     """The manifest of the bundle `label`, if it is well formed and agrees with its own digest."""
     try:
         fields = json.loads(data)
     except (ValueError, RecursionError):
-        raise damaged(label, f"{MANIFEST} is not JSON") from None
+        raise _damaged(label, f"{MANIFEST} is not JSON") from None
     match fields:
-        case {"format": int(version)} if version > FORMAT:
+        case {"format": int(version)} if version > _FORMAT:
             raise RefusedError(
-                f"The bundle {label} has format {version}, newer than the format {FORMAT} that "
+                f"The bundle {label} has format {version}, newer than the format {_FORMAT} that "
                 "this release reads.",
                 "Upgrade spacekit here, or pack the Space with this release.",
             )
@@ -92,19 +94,19 @@ def decode_manifest(data: bytes, label: str) -> Manifest:
             "files": dict(files),
             "bindings": dict(bindings),
         } if (
-            (version == 1 or (version == FORMAT and is_space_name(fields.get("name"))))
+            (version == 1 or (version == _FORMAT and is_space_name(fields.get("name"))))
             and (commit is None or _COMMIT.fullmatch(commit))
             and all(isinstance(one, str) and _SHA256.fullmatch(one) for one in files.values())
         ):
-            name = fields["name"] if version == FORMAT else None
+            name = fields["name"] if version == _FORMAT else None
             manifest = Manifest(files, bindings, commit, dirty, name=name)
         case _:
-            raise damaged(label, f"{MANIFEST} lacks a field, or has one of the wrong form")
+            raise _damaged(label, f"{MANIFEST} lacks a field, or has one of the wrong form")
     for path in manifest.files:
         if not is_packable(path):
-            raise damaged(label, f"{quoted(path)} is outside the memories and agents of a Space")
+            raise _damaged(label, f"{quoted(path)} is outside the memories and agents of a Space")
     if manifest.digest != stated:
-        raise damaged(label, f"the files that {MANIFEST} lists do not match its digest")
+        raise _damaged(label, f"the files that {MANIFEST} lists do not match its digest")
     return manifest
 
 
@@ -122,7 +124,7 @@ def check_limits(label: str, *, files: int = 0, size: int = 0, index: int = 0) -
         limit = f"{limits.BUNDLE_FILES:,} files"
     elif size > limits.BUNDLE_BYTES:
         limit = "1 GB, unpacked"
-    elif index > MANIFEST_BYTES:
+    elif index > _MANIFEST_BYTES:
         limit = "32 MB for the manifest or the list of files"
     else:
         return
@@ -131,7 +133,7 @@ def check_limits(label: str, *, files: int = 0, size: int = 0, index: int = 0) -
     )
 
 
-def damaged(label: str, reason: str) -> RefusedError:
+def _damaged(label: str, reason: str) -> RefusedError:
     return RefusedError(
         f"{label} is damaged, or is not a bundle: {reason}.",
         "Fetch it again, or make it anew with `spacekit pack`.",
@@ -153,8 +155,11 @@ class _IndexFile(io.FileIO):
         return data
 
 
-class Archive:
-    """The file stays open, so a new bundle that is renamed over it disturbs no reader."""
+class _Archive:
+    """Reads the entries of an untrusted zip in place, within the limits of a bundle.
+
+    The file stays open, so a new bundle that is renamed over it disturbs no reader.
+    """
 
     def __init__(self, path: Path) -> None:
         self.label = str(path)
@@ -188,22 +193,22 @@ class Archive:
             with zipfile.ZipFile(self._file) as opened:
                 listed = opened.infolist()
         except (zipfile.BadZipFile, NotImplementedError, ValueError, OverflowError, OSError):
-            raise damaged(self.label, "it is not a whole zip file") from None
+            raise _damaged(self.label, "it is not a whole zip file") from None
         size = sum(entry.file_size for entry in listed if entry.orig_filename != MANIFEST)
         check_limits(self.label, files=len(listed) - 1, size=size)
         length = os.fstat(self._file.fileno()).st_size
         if sum(entry.compress_size for entry in listed) > length:
-            raise damaged(self.label, "its entries overlap, or are cut short")
+            raise _damaged(self.label, "its entries overlap, or are cut short")
         entries: dict[str, zipfile.ZipInfo] = {}
         for entry in listed:
             name = entry.orig_filename
             if entries.setdefault(name, entry) is not entry:
-                raise damaged(self.label, f"it holds {quoted(name)} twice")
+                raise _damaged(self.label, f"it holds {quoted(name)} twice")
             if stat.S_ISLNK(entry.external_attr >> 16):
-                raise damaged(self.label, f"{quoted(name)} is a link")
+                raise _damaged(self.label, f"{quoted(name)} is a link")
             if not 0 <= entry.header_offset < length:
-                raise damaged(self.label, f"{quoted(name)} lies outside the file")
-            most = MANIFEST_BYTES if name == MANIFEST else limits.FILE_BYTES
+                raise _damaged(self.label, f"{quoted(name)} lies outside the file")
+            most = _MANIFEST_BYTES if name == MANIFEST else limits.FILE_BYTES
             if max(entry.file_size, entry.compress_size) > most:
                 raise RefusedError(
                     f"{quoted(name)} in {self.label} is past the limit of {most >> 20} MB.",
@@ -251,7 +256,7 @@ class BundleSource(Source):
 
     def __init__(self, path: Path, digest: str | None = None) -> None:
         """Verify the bundle at `path`. With `digest`, refuse any other content."""
-        self._archive = Archive(path)
+        self._archive = _Archive(path)
         self.label = self._archive.label
         self._verified_at = self._archive.stamp()
         try:
@@ -265,11 +270,11 @@ class BundleSource(Source):
 
     def _read_manifest(self) -> Manifest:
         if MANIFEST not in self._archive.entries:
-            raise damaged(self.label, f"it has no {MANIFEST}")
+            raise _damaged(self.label, f"it has no {MANIFEST}")
         data = self._archive.read(MANIFEST)
         if data is None:
-            raise damaged(self.label, f"{MANIFEST} does not match its checksum")
-        return decode_manifest(data, self.label)
+            raise _damaged(self.label, f"{MANIFEST} does not match its checksum")
+        return _decode_manifest(data, self.label)
 
     def _check_pin(self, pinned: str) -> None:
         if pinned.strip().lower().removeprefix("sha256:") != self.manifest.digest:
@@ -282,12 +287,12 @@ class BundleSource(Source):
     def _check_files(self) -> None:
         listed, held = self.manifest.files.keys(), self._archive.entries.keys() - {MANIFEST}
         if unlisted := held - listed:
-            raise damaged(self.label, f"{MANIFEST} does not list {quoted(min(unlisted))}")
+            raise _damaged(self.label, f"{MANIFEST} does not list {quoted(min(unlisted))}")
         if missing := listed - held:
-            raise damaged(self.label, f"{quoted(min(missing))} is missing")
+            raise _damaged(self.label, f"{quoted(min(missing))} is missing")
         for path in listed:
             if self._verified(path) is None:
-                raise damaged(self.label, f"{quoted(path)} does not match its digest")
+                raise _damaged(self.label, f"{quoted(path)} does not match its digest")
 
     def require_unchanged(self) -> None:
         if (stamp := self._archive.stamp()) != self._verified_at:
@@ -296,7 +301,7 @@ class BundleSource(Source):
 
     def _verified(self, path: str) -> bytes | None:
         data = self._archive.read(path)
-        return data if data is not None and text.digest(data) == self.manifest.files[path] else None
+        return data if data is not None and digest(data) == self.manifest.files[path] else None
 
     def read(self, path: str) -> bytes | None:
         if path == SPACE_FILE and self.manifest.name:  # All that a bundle keeps of that file.

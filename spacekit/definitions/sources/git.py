@@ -10,7 +10,7 @@ from spacekit.core.text import one_line
 from spacekit.definitions.findings import FileError
 from spacekit.definitions.names import KINDS
 from spacekit.definitions.sources.folder import NOT_AUTHORED
-from spacekit.definitions.sources.repository import Blobs, NoRepositoryError, Repository
+from spacekit.definitions.sources.repository import Blobs, Repository
 from spacekit.definitions.sources.source import (
     BROKEN_LINK,
     NOT_A_FILE,
@@ -19,8 +19,6 @@ from spacekit.definitions.sources.source import (
     check_link_target,
     check_size,
 )
-
-__all__ = ["IndexSource", "NoRepositoryError", "RefSource"]
 
 _LINK, _SUBMODULE, _UNMERGED = "120000", "160000", "unmerged"
 _MOST_LINKS = 40

@@ -66,6 +66,14 @@ class NoFiles(Source):
         return []
 
 
+def has_file(source: Source, path: str) -> bool:
+    """True also for a file that is there but is refused."""
+    try:
+        return source.read(path) is not None
+    except FileError:
+        return True
+
+
 def check_size(size: int) -> None:
     if size > limits.FILE_BYTES:
         raise FileError(

@@ -9,7 +9,8 @@ from spacekit import Space
 from spacekit.core.errors import NotFoundError, SpacekitError
 from spacekit.definitions.findings import FileError
 from spacekit.definitions.sources.folder import FolderSource
-from spacekit.definitions.sources.git import IndexSource, NoRepositoryError, RefSource
+from spacekit.definitions.sources.git import IndexSource, RefSource
+from spacekit.definitions.sources.repository import NoRepositoryError
 from tests.support import BIN, cli, commit_all, git, notes_space, prompt_of, write_files
 
 NOTES = "memory/notes.memory.md"
