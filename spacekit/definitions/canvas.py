@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from spacekit.definitions.agent import READ_KEYS, Agent, Read
-from spacekit.definitions.catalog import Catalog, MemoryOrAgent, Parsed
+from spacekit.definitions.catalog import Catalog, Definition, Parsed
 from spacekit.definitions.findings import Finding
 from spacekit.definitions.memory import Memory
 from spacekit.definitions.names import AGENT, MEMORY
@@ -77,7 +77,7 @@ class Canvas:
         }
 
 
-def by_any_name(files: Mapping[str, MemoryOrAgent]) -> dict[str, MemoryOrAgent]:
+def by_any_name(files: Mapping[str, Definition]) -> dict[str, Definition]:
     return {name: file for file in files.values() for name in file.names} | dict(files)
 
 

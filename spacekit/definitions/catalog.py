@@ -20,7 +20,7 @@ from spacekit.definitions.names import AGENT, MEMORY, FileKind, is_hidden_or_tem
 from spacekit.definitions.settings import fold
 from spacekit.definitions.sources.source import Source, has_file
 
-MemoryOrAgent = TypeVar("MemoryOrAgent", Memory, Agent)
+Definition = TypeVar("Definition", Memory, Agent)
 
 _BESIDE_SETTINGS = {
     "credential",
@@ -32,10 +32,10 @@ _BESIDE_SETTINGS = {
 """The errors that leave no doubt about which settings a file has."""
 
 
-class Parsed(Struct, Generic[MemoryOrAgent], frozen=True):
+class Parsed(Struct, Generic[Definition], frozen=True):
     """The result of parsing one memory or agent file."""
 
-    draft: MemoryOrAgent | None
+    draft: Definition | None
     """The value as far as it could be read, with defaults for bad settings. Never run it."""
     findings: tuple[Finding, ...]
     ignore: frozenset[str] = frozenset()
@@ -54,7 +54,7 @@ class Parsed(Struct, Generic[MemoryOrAgent], frozen=True):
             codes -= {"bad-setting", "bad-name", "outside-space"}  # Those are another setting's.
         return self.draft is None or bool(codes)
 
-    def value(self) -> MemoryOrAgent:
+    def value(self) -> Definition:
         """The value, if the file has no errors."""
         if found := errors(self.findings):
             raise DefinitionError(found)
@@ -71,8 +71,8 @@ def parse_agent(name: str, data: bytes) -> Parsed[Agent]:
 
 
 def _parse(
-    name: str, data: bytes, report: Report, read: Callable[[str, Document, Report], MemoryOrAgent]
-) -> Parsed[MemoryOrAgent]:
+    name: str, data: bytes, report: Report, read: Callable[[str, Document, Report], Definition]
+) -> Parsed[Definition]:
     draft, frontmatter = None, ""
     try:
         text = decode(data)
@@ -112,8 +112,8 @@ class Catalog:
         return self.require(AGENT, written, self.parse_agent).value()
 
     def require(
-        self, kind: FileKind, written: str, parse: Callable[[str], Parsed[MemoryOrAgent] | None]
-    ) -> Parsed[MemoryOrAgent]:
+        self, kind: FileKind, written: str, parse: Callable[[str], Parsed[Definition] | None]
+    ) -> Parsed[Definition]:
         name = given_name(kind, written)
         if parsed := parse(name):
             return parsed
@@ -144,8 +144,8 @@ class Catalog:
         raise DefinitionError([finding])
 
     def _parse(
-        self, kind: FileKind, name: str, parse: Callable[[str, bytes], Parsed[MemoryOrAgent]]
-    ) -> Parsed[MemoryOrAgent] | None:
+        self, kind: FileKind, name: str, parse: Callable[[str, bytes], Parsed[Definition]]
+    ) -> Parsed[Definition] | None:
         path = kind.path(name)
         try:
             data = self.source.read(path)
@@ -157,7 +157,7 @@ class Catalog:
         known = self._parsed.get(path)
         if known is None or known.data != data:
             known = self._parsed[path] = parse(name, data)
-        parsed: Parsed[MemoryOrAgent] = known
+        parsed: Parsed[Definition] = known
         if parsed.draft and (conflicts := self._rename_conflicts(kind, parsed.draft)):
             return structs.replace(parsed, findings=parsed.findings + conflicts)
         return parsed

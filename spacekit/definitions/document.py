@@ -82,6 +82,14 @@ def decode(data: bytes) -> str:
     return text if text.endswith("\n") or not text else text + "\n"
 
 
+def text_or_none(data: bytes | None) -> str | None:
+    """None if there is no file, or it is not text."""
+    try:
+        return None if data is None else decode(data)
+    except FileError:
+        return None
+
+
 def with_lf_line_ends(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 

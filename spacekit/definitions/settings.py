@@ -11,7 +11,7 @@ from spacekit.definitions.findings import CODES, TOP, FileError, Location, Repor
 from spacekit.definitions.names import FileKind
 from spacekit.definitions.yaml_nodes import KeyedNode, Node, duplicate_key
 
-_Choice = TypeVar("_Choice", bound=str)
+_Word = TypeVar("_Word", bound=str)
 
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _WORDS_OF_THEIR_OWN = frozenset(
@@ -47,7 +47,7 @@ def _split_at_commas(nodes: Sequence[Node]) -> list[Node]:
     return split
 
 
-def _choice_in(node: Node, choices: Collection[_Choice]) -> _Choice | None:
+def _choice_in(node: Node, choices: Collection[_Word]) -> _Word | None:
     return next((choice for choice in choices if fold(choice) == fold(str(node.value))), None)
 
 
@@ -56,13 +56,13 @@ def pairs_named(header: Node, *names: str) -> list[KeyedNode]:
 
 
 def choices_at_top(
-    header: Node, name: str, choices: Collection[_Choice], report: Report
-) -> tuple[_Choice, ...]:
+    header: Node, name: str, choices: Collection[_Word], report: Report
+) -> tuple[_Word, ...]:
     """The values of a key that is a setting only if all of them are `choices`.
 
     Otherwise the key is the author's own. It gets a warning only if it looks like a slip.
     """
-    found: list[_Choice] = []
+    found: list[_Word] = []
     for pair in pairs_named(header, name):
         nodes = [node for node in _split_at_commas(pair.node.items) if node.value]
         if all(chosen := [_choice_in(node, choices) for node in nodes]):
@@ -165,17 +165,17 @@ class Settings:
         self.reject(name, f"a number from 0 to {high:,g}", "Write it with a point, as 0.25.", node)
         return None
 
-    def choice(self, name: str, choices: Sequence[_Choice]) -> _Choice:
+    def choice(self, name: str, choices: Sequence[_Word]) -> _Word:
         """One of `choices`; the first is the default."""
         node = self.node(name)
         return (node and self.pick(name, node, choices)) or choices[0]
 
-    def choices(self, name: str, choices: Collection[_Choice]) -> tuple[_Choice, ...]:
+    def choices(self, name: str, choices: Collection[_Word]) -> tuple[_Word, ...]:
         """Any of `choices`, as a list or with commas between them."""
         nodes = _split_at_commas(self.items(name))
         return tuple(dict.fromkeys(filter(None, (self.pick(name, one, choices) for one in nodes))))
 
-    def pick(self, name: str, node: Node, choices: Collection[_Choice]) -> _Choice | None:
+    def pick(self, name: str, node: Node, choices: Collection[_Word]) -> _Word | None:
         if choice := _choice_in(node, choices):
             return choice
         help = did_you_mean(str(node.value), choices, "Use one of them.")

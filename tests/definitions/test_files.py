@@ -256,3 +256,8 @@ def test_names_from_callers(sample):
 def test_errors_cross_process_boundaries():
     for error in (DefinitionError(memory("a\0").findings), NotFoundError("No.", "Look.")):
         assert str(pickle.loads(pickle.dumps(error))) == str(error)
+
+
+@pytest.mark.parametrize("header", ['+++\nscope = "user"\n+++', '{"scope": "user"}'])
+def test_zero_width_characters_hide_no_foreign_header(header):
+    assert only(memory(f"\ufeff\u200b{header}\nTea.\n")).code == "misplaced-settings"

@@ -180,11 +180,14 @@ class _InstructionFiles:
     def claude_reads_shared_file(self) -> bool:
         """Call after `plan`. A file that git ignores must not change what everyone gets."""
         project = self._project
-        own = [path for path in _CLAUDE.own_files if project.text_if_readable(path) is not None]
+        own = self._claude_files()
         if project.ignored(own) == own:
             return True
         is_link = project.target(SHARED_FILE) in map(project.target, own)
         return is_link or imports_shared_file(project.text_if_readable(_CLAUDE.own_files[0]) or "")
+
+    def _claude_files(self) -> list[str]:
+        return [one for one in _CLAUDE.own_files if self._project.text_if_readable(one) is not None]
 
     def _in_use(self, path: str) -> bool:
         return any(client.owns(path) for client in self._plan.clients)
@@ -237,7 +240,7 @@ class _InstructionFiles:
         project = self._project
         if not (file.own_text.strip() or self._added.from_files(path.__eq__)):
             return False
-        own = [one for one in _CLAUDE.own_files if project.text_if_readable(one) is not None]
+        own = self._claude_files()
         if project.ignored(own) == own or project.ignored([CLAUDE_RULE]):
             return own[:1] == [path]  # No rule of Claude Code's will have the text.
         return had_import and bool(_SharedFileEditor(project, SHARED_FILE).own_text.strip())

@@ -21,7 +21,7 @@ from spacekit.core.text import count, listed
 from spacekit.definitions.agent import Agent
 from spacekit.definitions.canvas import Canvas, bindings_of, settings_of
 from spacekit.definitions.cases import CASES, agents_with_cases, read_cases
-from spacekit.definitions.catalog import Catalog, MemoryOrAgent, Parsed
+from spacekit.definitions.catalog import Catalog, Definition, Parsed
 from spacekit.definitions.findings import Finding, errors
 from spacekit.definitions.memory import Memory
 from spacekit.definitions.names import AGENT, MEMORY, SPACE_FILE
@@ -186,8 +186,8 @@ def spaces_in_either(folder: Path, old: str, new: str | None) -> list[Path]:
 
 
 def _changes(
-    before: Mapping[str, Parsed[MemoryOrAgent]],
-    after: Mapping[str, Parsed[MemoryOrAgent]],
+    before: Mapping[str, Parsed[Definition]],
+    after: Mapping[str, Parsed[Definition]],
     renames: Mapping[str, str],
 ) -> Iterator[FileDiff]:
     earlier = {new: old for old, new in renames.items()}
@@ -215,7 +215,7 @@ def _changes(
         )
 
 
-def _error_codes(parsed: Parsed[MemoryOrAgent]) -> list[str]:
+def _error_codes(parsed: Parsed[Definition]) -> list[str]:
     return [finding.code for finding in errors(parsed.findings)]
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from spacekit.core.text import canonical_json, count
 from spacekit.definitions.agent import Agent
 from spacekit.definitions.canvas import Canvas, by_any_name
-from spacekit.definitions.catalog import MemoryOrAgent
+from spacekit.definitions.catalog import Definition
 from spacekit.definitions.memory import Memory
 from spacekit.definitions.names import MEMORY, FileKind
 
@@ -118,10 +118,10 @@ def _may_have_entries(memory: Memory, canvas: Canvas) -> bool:
 
 
 def _with_successors(
-    before: Mapping[str, MemoryOrAgent],
-    after: Mapping[str, MemoryOrAgent],
+    before: Mapping[str, Definition],
+    after: Mapping[str, Definition],
     renames: Mapping[str, str],
-) -> Iterator[tuple[MemoryOrAgent, MemoryOrAgent | None]]:
+) -> Iterator[tuple[Definition, Definition | None]]:
     claimed = by_any_name(after)
     for name, value in before.items():
         yield value, after.get(renames.get(name, name)) or claimed.get(name)

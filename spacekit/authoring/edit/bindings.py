@@ -7,7 +7,7 @@ from spacekit.authoring.edit.yaml_text import UneditableError, ValueSpan, YamlPa
 from spacekit.core.errors import RefusedError
 from spacekit.definitions.canvas import Canvas
 from spacekit.definitions.catalog import Catalog
-from spacekit.definitions.document import HANDLER, decode
+from spacekit.definitions.document import HANDLER, text_or_none
 from spacekit.definitions.findings import FileError, errors
 from spacekit.definitions.names import MEMORY
 from spacekit.definitions.settings import fold
@@ -100,12 +100,9 @@ def require_unbound(catalog: Catalog, memory: str) -> None:
 def agents_that_may_bind(canvas: Canvas, memory: str) -> list[str]:
     """Those whose files have errors, so that their bindings are not known."""
     known = {*canvas.readers(memory), *canvas.writers(memory)}
-    broken = (name for name, file in canvas.agent_files.items() if errors(file.findings))
-    return [a for a in broken if a not in known and _may_name(canvas.agent_files[a].data, memory)]
-
-
-def _may_name(data: bytes | None, memory: str) -> bool:
-    try:
-        return data is None or memory in decode(data)
-    except FileError:
-        return True
+    broken = {
+        name: text_or_none(file.data)
+        for name, file in canvas.agent_files.items()
+        if errors(file.findings) and name not in known
+    }
+    return [name for name, text in broken.items() if text is None or memory in text]

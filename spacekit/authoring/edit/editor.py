@@ -27,7 +27,7 @@ from spacekit.core.text import did_you_mean
 from spacekit.definitions.agent import READ_KEYS, Agent
 from spacekit.definitions.catalog import (
     Catalog,
-    MemoryOrAgent,
+    Definition,
     Parsed,
     given_name,
     parse_agent,
@@ -193,9 +193,9 @@ class Editor:
         with self._editing() as folder:
             old, before = self._agent(agent, expected_digest)
             name, notes = given_name(MEMORY, memory), list[str]()
-            header = self._header_scope(
-                name, may_be_missing=bool(before.read_of(name)) and not write
-            )
+            header, catalog = HeaderScope(), self._catalog
+            if write or not before.read_of(name) or catalog.parse_memory(name):
+                header = HeaderScope.of(catalog.require(MEMORY, name, catalog.parse_memory))
             if paths_from_header:
                 options = {"paths": None, **header.options(before), **options}
                 notes += filter(None, [header.remark(name, before)])
@@ -330,11 +330,6 @@ class Editor:
     def _memory(self, written: str, digest: str | None = None) -> tuple[bytes, Memory]:
         return _as_seen(self._catalog.require(MEMORY, written, self._catalog.parse_memory), digest)
 
-    def _header_scope(self, memory: str, *, may_be_missing: bool) -> HeaderScope:
-        if may_be_missing and not self._catalog.parse_memory(memory):
-            return HeaderScope()
-        return HeaderScope.of(self._catalog.require(MEMORY, memory, self._catalog.parse_memory))
-
     def _examples(self, written: str) -> tuple[bytes, Memory, dict[str, Example]]:
         data, memory = self._memory(written)
         return data, memory, {item.key: item for item in _of_examples(memory).examples}
@@ -379,7 +374,7 @@ class Editor:
         return warnings
 
 
-def _as_seen(file: Parsed[MemoryOrAgent], digest: str | None) -> tuple[bytes, MemoryOrAgent]:
+def _as_seen(file: Parsed[Definition], digest: str | None) -> tuple[bytes, Definition]:
     """The file's bytes and value, even with errors. Refused if it no longer has the `digest`."""
     if file.draft is None:
         raise DefinitionError(errors(file.findings))

@@ -207,9 +207,7 @@ class Watcher:
         return replace(report, cases=self._run_cases(self._catalog, agents).cases)
 
     def _wait(self, before: _SpaceState, deadline: float) -> _SpaceState:
-        pause = (
-            max(_TICK_SECONDS, 10 * self._scan_seconds) if self._events.polling else _TICK_SECONDS
-        )
+        pause = max(_TICK_SECONDS, 10 * self._scan_seconds if self._events.polling else 0)
         file = self._events.get(min(pause, deadline - time.monotonic()))
         if self._closed:
             return before

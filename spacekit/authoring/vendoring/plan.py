@@ -11,15 +11,11 @@ from spacekit.authoring.edit.changes import FileChange
 from spacekit.authoring.edit.toml_text import with_table
 from spacekit.authoring.vendoring.copies import Texts, differing, folder_of, read_copy
 from spacekit.core.errors import RefusedError
-from spacekit.core.files import (
-    encode_like,
-    remove_emptied_folders,
-    write_all,
-)
+from spacekit.core.files import encode_like, remove_emptied_folders, write_all
 from spacekit.definitions.canvas import Canvas
 from spacekit.definitions.catalog import Catalog
-from spacekit.definitions.document import decode
-from spacekit.definitions.findings import DefinitionError, FileError, errors
+from spacekit.definitions.document import decode, text_or_none
+from spacekit.definitions.findings import DefinitionError, errors
 from spacekit.definitions.names import MEMORY, SPACE_FILE
 from spacekit.definitions.sources.folder import FolderSource
 from spacekit.definitions.sources.source import Source
@@ -51,16 +47,16 @@ class VendorPlan:
         if new != self._space_file:
             self._changes[SPACE_FILE] = FileChange(self._space_file, new)
 
-    def set_copy(self, pin: str, old: Texts, new: Texts) -> tuple[str, ...]:
+    def set_copy(self, old: Texts, new: Texts) -> tuple[str, ...]:
         """Returns warnings about the stored entries that the change would leave behind."""
         planned = {}
         for path in differing(old, new):
             self._require_no_link(path)
             before = changes.current(self._folder, path) if path in old else None
-            if self._text(before) not in (old.get(path), None):
+            if text_or_none(before) not in (old.get(path), None):
                 raise changes.changed_meanwhile(path)
             after = new[path].encode() if path in new else None
-            if before and after and self._text(before) is not None:
+            if before and after and text_or_none(before) is not None:
                 after = encode_like(before + b"\n" * (before[-1] not in b"\r\n"), new[path])
             planned[path] = FileChange(before, after)
         self._changes |= planned
@@ -80,13 +76,6 @@ class VendorPlan:
 
     def files(self) -> dict[Path, bytes | None]:
         return changes.files_to_write(self._folder, self._changes)
-
-    @staticmethod
-    def _text(data: bytes | None) -> str | None:
-        try:
-            return None if data is None else decode(data)
-        except FileError:
-            return None
 
     def _require_no_link(self, path: str) -> None:
         for part in (Path(path), *Path(path).parents[:-2]):

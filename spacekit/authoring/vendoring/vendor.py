@@ -152,7 +152,7 @@ class Vendor:
             pin, old = plan.pins[name], plan.copy(name)
             if not force:
                 _require_unedited(plan, pin, old, {})
-            notes = plan.set_copy(name, old, {})
+            notes = plan.set_copy(old, {})
             plan.set_pin(name, None)
             try:
                 SourceAddress.of(pin).check()
@@ -191,7 +191,7 @@ def _update(plan: VendorPlan, pin: Pin, upstreams: Upstreams, check: bool, force
 def _plan_copy(
     plan: VendorPlan, pin: Pin, old: Texts, offer: Offer, status: VendorStatus
 ) -> Vendored:
-    notes = plan.set_copy(pin.name, old, offer.texts)
+    notes = plan.set_copy(old, offer.texts)
     if status == "current" and offer.commit != pin.commit:
         notes += ("The pin moves to a newer commit, which has the same memories.",)
     pin = pin._replace(digest=digest_of(offer.texts), commit=offer.commit)
