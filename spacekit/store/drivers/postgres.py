@@ -1,4 +1,8 @@
-"""The PostgreSQL driver: a pool of connections to one schema of a database."""
+"""The PostgreSQL driver: a pool of connections to one schema of a database.
+
+A transaction holds back the statements whose results are not needed, and sends them in one round
+trip with the next that is. No message shows a part of the password in a store's URL.
+"""
 
 import logging
 import os
@@ -14,12 +18,8 @@ from itertools import count
 from typing import Any, Self
 
 import psycopg
-from psycopg import generators
-from psycopg.abc import PQGen
-from psycopg.adapt import PyFormat, Transformer
 from psycopg.conninfo import conninfo_to_dict
-from psycopg.pq import Conninfo, ExecStatus, PipelineStatus, TransactionStatus
-from psycopg.pq.abc import PGresult
+from psycopg.pq import Conninfo, PipelineStatus, TransactionStatus
 from psycopg.types.numeric import IntLoader
 from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
 
@@ -27,114 +27,22 @@ from spacekit.core.errors import StoreError
 from spacekit.core.text import did_you_mean, hash64
 from spacekit.store import schema
 from spacekit.store.database import Horizon, Transaction, Values
-from spacekit.store.schema import TABLES
 
-# Send several statements to PostgreSQL in one round trip, with libpq's pipeline mode.
-#
-# psycopg's own `pipeline()` saves the round trips too, but takes four times the client's CPU.
+_Statement = tuple[str, Values]
 
-
-Statement = tuple[str, Values]
+BUSY_SECONDS = 60
+POOL_SIZE = 10
 
 _MOST_VALUES_TO_PREPARE = 32
 """A row of any table fits. A statement with more is a batch, and those come in too many sizes."""
 
 _TRANSLATED = rf"""(?x) '[^']*' | \? | \binstr\(
-    | \b(?P<keyword>FROM|JOIN|INTO|UPDATE)\ (?P<table>{"|".join(TABLES)})\b"""
-
-
-@lru_cache(maxsize=1024)
-def _translate(sql: str, schema: str) -> bytes:
-    """Number the placeholders, and name each table's schema so that no `search_path` is needed."""
-    numbers = count(1)
-
-    def replace(match: re.Match[str]) -> str:
-        if match["table"]:
-            return f'{match["keyword"]} "{schema}".{match["table"]}'
-        if match[0] == "?":
-            return f"${next(numbers)}"
-        return "strpos(" if match[0] == "instr(" else match[0]
-
-    return re.sub(_TRANSLATED, replace, sql).encode()
-
-
-class Pipeline:
-    """Lasts as long as its connection, and keeps track of the statements prepared on it."""
-
-    def __init__(self, connection: psycopg.Connection[Any], schema: str) -> None:
-        self._connection, self._adapter = connection, Transformer(connection)
-        self._schema = schema
-        self._prepared: dict[object, bytes] = {}
-        self._names = (b"spacekit%d" % number for number in count())
-        # A pooler greets its client with a made-up process id. It may send each transaction to
-        # another process of the server, which would not know a statement that was prepared earlier.
-        self._pooled = True
-        self._pooled = self.run(("SELECT pg_backend_pid()", ())) != [(connection.info.backend_pid,)]
-
-    def run(self, *statements: Statement) -> list[Any]:
-        """Returns the rows of the last statement, or raises the error of the first that failed."""
-        return self.rows_of(statements, [-1])[0]
-
-    def rows_of(self, statements: Sequence[Statement], wanted: Iterable[int]) -> list[list[Any]]:
-        """Like `run`, and returns the rows of the statement at each `wanted` index."""
-        connection = self._connection
-        try:
-            results = connection.wait(self._exchange(statements))
-        finally:
-            if connection.pgconn.pipeline_status != PipelineStatus.OFF:  # The wait broke off.
-                with suppress(psycopg.Error):  # Or the server would go on to a COMMIT among them.
-                    connection.cancel_safe(timeout=5)
-                connection.close()
-        return [self._rows(results[index]) for index in wanted]
-
-    def _rows(self, result: PGresult) -> list[Any]:
-        if not result.ntuples:
-            return []
-        self._adapter.set_pgresult(result)
-        rows = self._adapter.load_rows(0, result.ntuples, tuple)
-        self._adapter.set_pgresult(None)
-        return rows
-
-    def _exchange(self, statements: Sequence[Statement]) -> PQGen[list[PGresult]]:
-        libpq, dumped = self._connection.pgconn, [self._dump(*one) for one in statements]
-        names: dict[object, bytes] = {}
-        steps: list[object] = []  # For each result to come: what that step prepares, or None.
-        libpq.enter_pipeline_mode()
-        for sql, values, types, formats in dumped:
-            if self._pooled or len(values) > _MOST_VALUES_TO_PREPARE:
-                libpq.send_query_params(sql, values, types, formats)
-            else:
-                if not (name := self._prepared.get((sql, types)) or names.get((sql, types))):
-                    name = names[sql, types] = next(self._names)
-                    libpq.send_prepare(name, sql, types)
-                    steps.append((sql, types))
-                libpq.send_query_prepared(name, values, formats)
-            steps.append(None)
-        libpq.pipeline_sync()
-        yield from generators.send(libpq)
-        results: list[PGresult] = []
-        for _ in range(len(steps) + 1):  # The sync has a result too.
-            results += yield from generators.fetch_many(libpq)
-        libpq.exit_pipeline_mode()
-        for prepared, result in zip(steps, results, strict=False):
-            if result.status == ExecStatus.FATAL_ERROR:  # The server has skipped all that follows.
-                raise psycopg.errors.error_from_result(result)
-            if prepared:
-                self._prepared[prepared] = names[prepared]
-        return [result for prepared, result in zip(steps, results, strict=False) if not prepared]
-
-    def _dump(self, sql: str, values: Values) -> tuple[bytes, Any, Any, Any]:
-        dumped = self._adapter.dump_sequence(values, [PyFormat.AUTO] * len(values))
-        return _translate(sql, self._schema), dumped, self._adapter.types, self._adapter.formats
-
-
-# From a PostgreSQL store's URL to libpq's parameters. No message shows a part of a password.
-
+    | \b(?P<keyword>FROM|JOIN|INTO|UPDATE)\ (?P<table>{"|".join(schema.TABLES)})\b"""
 
 # Stricter than libpq, which takes part of a password with a bare @ or / for a host or a database,
 # and then prints it.
 _URL = re.compile(r"[\w+]+(://(?:[^@/?:=]*(?::[^@/?]*)?@)?[^@/?=]*(?:/[^@?=:]*)?)(?:\?([^@]*))?")
-_DEFAULTS = {
+_DEFAULT_PARAMETERS = {
     "fallback_application_name": "spacekit",
     # Without these, a call to a machine that has vanished waits for a quarter of an hour or more.
     "keepalives_idle": "4",
@@ -143,50 +51,10 @@ _DEFAULTS = {
     "tcp_user_timeout": "8000",
 }
 
-
-def parse(url: str) -> tuple[dict[str, Any], str]:
-    """libpq's parameters, and the name of the schema."""
-    if match := _URL.fullmatch(url):
-        pairs = (match[2] or "").split("&")
-        ours = [pair for pair in pairs if pair.startswith("schema=")]
-        name = ours[-1].removeprefix("schema=") if ours else "spacekit"
-        query = "&".join(pair for pair in pairs if pair not in ours)
-        with suppress(psycopg.Error, UnicodeError):  # Their text quotes the URL.
-            parameters = conninfo_to_dict(f"postgresql{match[1]}?{query}")
-            port = str(parameters.get("port", ""))
-            if re.fullmatch(r"[0-9,]*", port) and re.fullmatch(r"[a-z_][a-z0-9_]{0,62}", name):
-                timeout = {"connect_timeout": os.getenv("PGCONNECT_TIMEOUT") or "4"}
-                return _DEFAULTS | timeout | parameters | {"client_encoding": "UTF8"}, name
-        _refuse_unknown_parameter(pairs)
-    raise StoreError(
-        "The store's URL is not valid. It is not shown, since it may hold a password.",
-        "Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE?schema=NAME. Percent-encode any of "
-        "@ / ? & = % and space in a value, and use a-z, 0-9 and _ in the schema's name.",
-    )
-
-
-def _refuse_unknown_parameter(pairs: list[str]) -> None:
-    known = ["schema", *(option.keyword.decode() for option in Conninfo.get_defaults())]
-    for pair in pairs:
-        if "password" in pair.lower():  # What follows could be the rest of one with a bare &.
-            return
-        if (named := re.match(r"([A-Za-z_-]{1,40})=", pair)) and named[1] not in known:
-            raise StoreError(
-                f"The store's URL has the unknown parameter '{named[1]}'.",
-                did_you_mean(named[1], known, "Take it out: only libpq's and `schema` are known."),
-            )
-
-
-# The PostgreSQL driver: a pool of connections to one schema of a database.
-
-
-BUSY_SECONDS = 60
-POOL_SIZE = 10
-
 _READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 _WRITE = "BEGIN ISOLATION LEVEL READ COMMITTED"
 _MIGRATION_LOCK = int.from_bytes(b"spacekit")
-_MOST_WAITING = 1_000_000
+_MOST_WAITING_BYTES = 1_000_000
 """About how many bytes a transaction holds back. libpq never shrinks its buffer."""
 _POOL_NAME = "spacekit-pool"
 
@@ -210,14 +78,124 @@ _ADVICE = {
     "55P03": f"Another process has held it for {BUSY_SECONDS} seconds. Try again.",
 }
 
+_DATABASES: "weakref.WeakSet[PostgresDatabase]" = weakref.WeakSet()
+_inherited: list["_Pool"] = []
+"""The pools of a forked child's parent, kept so that they are never collected."""
+
 # psycopg's pool would print failures that the caller gets as a StoreError.
 logging.getLogger("psycopg.pool").addFilter(
     lambda record: _POOL_NAME not in f"{record.threadName} {record.args}"
 )
 
 
+def parse_url(url: str) -> tuple[dict[str, Any], str]:
+    """libpq's parameters, and the name of the schema."""
+    if match := _URL.fullmatch(url):
+        pairs = (match[2] or "").split("&")
+        ours = [pair for pair in pairs if pair.startswith("schema=")]
+        name = ours[-1].removeprefix("schema=") if ours else "spacekit"
+        query = "&".join(pair for pair in pairs if pair not in ours)
+        with suppress(psycopg.Error, UnicodeError):  # Their text quotes the URL.
+            parameters = conninfo_to_dict(f"postgresql{match[1]}?{query}")
+            port = str(parameters.get("port", ""))
+            if re.fullmatch(r"[0-9,]*", port) and re.fullmatch(r"[a-z_][a-z0-9_]{0,62}", name):
+                timeout = {"connect_timeout": os.getenv("PGCONNECT_TIMEOUT") or "4"}
+                defaults = _DEFAULT_PARAMETERS | timeout
+                return defaults | parameters | {"client_encoding": "UTF8"}, name
+        _refuse_unknown_parameter(pairs)
+    raise StoreError(
+        "The store's URL is not valid. It is not shown, since it may hold a password.",
+        "Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE?schema=NAME. Percent-encode any of "
+        "@ / ? & = % and space in a value, and use a-z, 0-9 and _ in the schema's name.",
+    )
+
+
+def _refuse_unknown_parameter(pairs: list[str]) -> None:
+    known = ["schema", *(option.keyword.decode() for option in Conninfo.get_defaults())]
+    for pair in pairs:
+        if "password" in pair.lower():  # What follows could be the rest of one with a bare &.
+            return
+        if (named := re.match(r"([A-Za-z_-]{1,40})=", pair)) and named[1] not in known:
+            raise StoreError(
+                f"The store's URL has the unknown parameter '{named[1]}'.",
+                did_you_mean(named[1], known, "Take it out: only libpq's and `schema` are known."),
+            )
+
+
+@lru_cache(maxsize=1024)
+def _translate(sql: str, schema_name: str) -> bytes:
+    """Number the placeholders, and name each table's schema so that no `search_path` is needed."""
+    numbers = count(1)
+
+    def replace(match: re.Match[str]) -> str:
+        if match["table"]:
+            return f'{match["keyword"]} "{schema_name}".{match["table"]}'
+        if match[0] == "?":
+            return f"${next(numbers)}"
+        return "strpos(" if match[0] == "instr(" else match[0]
+
+    return re.sub(_TRANSLATED, replace, sql).encode()
+
+
+class Pipeline:
+    """Sends statements in psycopg's pipeline mode. It lasts as long as its connection."""
+
+    def __init__(self, connection: psycopg.Connection[Any], schema_name: str) -> None:
+        self._connection, self._schema_name = connection, schema_name
+        self._cursor_for = lru_cache(maxsize=32)(lambda sql: connection.cursor())
+        """A cursor that repeats its statement keeps its adapters, which are slow to set up."""
+        # A pooler greets its client with a made-up process id. It may send each transaction to
+        # another process of the server, which would not know a statement that was prepared earlier.
+        process = connection.execute("SELECT pg_backend_pid()").fetchone()
+        if process != (connection.info.backend_pid,):
+            connection.prepare_threshold = None
+
+    def rows_of(self, statements: Sequence[_Statement], wanted: list[int]) -> list[list[Any]]:
+        """The rows of the statement at each `wanted` index, in one round trip.
+
+        It raises the error of the first statement that failed. The server skips all that follow.
+        """
+        connection, failures = self._connection, list[BaseException]()
+        try:
+            with connection.pipeline():
+                try:
+                    cursors = [
+                        self._send(*statement, at in wanted)
+                        for at, statement in enumerate(statements)
+                    ]
+                except BaseException as error:  # noqa: BLE001
+                    # If it left the block, psycopg would log a warning for the skipped statements.
+                    failures.append(error)
+                    if not isinstance(error, psycopg.Error):
+                        self._abandon()
+        except psycopg.Error as error:
+            # If a signal's handler raises during the wait, psycopg fails to leave pipeline mode,
+            # and raises that in place of the handler's error.
+            is_stuck = connection.info.pipeline_status != PipelineStatus.OFF
+            hidden = error.__context__ if is_stuck and not connection.closed else None
+            failures.append(hidden or error)
+        finally:
+            if connection.info.pipeline_status != PipelineStatus.OFF:
+                self._abandon()
+        if failures:
+            raise failures[0]
+        # `rownumber` tells whether a statement returns rows, and far sooner than `description`.
+        return [[] if cursors[at].rownumber is None else cursors[at].fetchall() for at in wanted]
+
+    def _send(self, sql: str, values: Values, is_wanted: bool) -> psycopg.Cursor[Any]:
+        cursor = self._connection.cursor() if is_wanted else self._cursor_for(sql)
+        prepare = False if len(values) > _MOST_VALUES_TO_PREPARE else None
+        return cursor.execute(_translate(sql, self._schema_name), values, prepare=prepare)
+
+    def _abandon(self) -> None:
+        """Without the cancellation, the server would go on to a COMMIT that it has been sent."""
+        with suppress(psycopg.Error):
+            self._connection.cancel_safe(timeout=5)
+        self._connection.close()
+
+
 class _Connection(psycopg.Connection[Any]):
-    statements: Pipeline
+    sender: Pipeline
 
 
 class _Pool(ConnectionPool[_Connection]):
@@ -231,9 +209,11 @@ class _Pool(ConnectionPool[_Connection]):
             @classmethod
             def connect(cls, *_: Any, **__: Any) -> Self:
                 try:
-                    connection = super().connect(autocommit=True, **parameters)
+                    connection = super().connect(
+                        autocommit=True, cursor_factory=psycopg.RawCursor, **parameters
+                    )
                     connection.adapters.register_loader("numeric", IntLoader)  # From sum(BIGINT).
-                    connection.statements = Pipeline(connection, name)
+                    connection.sender = Pipeline(connection, name)
                 except (psycopg.Error, UnicodeError) as error:
                     failures.append(_reason(error))  # The pool reports only that time ran out.
                     raise
@@ -272,7 +252,7 @@ class _PostgresTransaction:
 
     def __init__(self, database: "PostgresDatabase", begin: str) -> None:
         self._database = database
-        self._waiting: list[Statement] = [(begin, ()), (_SETTINGS, ())]
+        self._waiting: list[_Statement] = [(begin, ()), (_SETTINGS, ())]
         self._waiting_bytes = 0
         self._begun = False
         self._checks: dict[int, Callable[..., None]] = {}
@@ -292,10 +272,9 @@ class _PostgresTransaction:
         self.pool, self.connection = self._database.take()
         return self._exchange(statements)
 
-    def _exchange(self, statements: list[Statement]) -> list[Any]:
-        if not self._checks:
-            return self.connection.statements.run(*statements)
-        *checked, rows = self.connection.statements.rows_of(statements, [*self._checks, -1])
+    def _exchange(self, statements: list[_Statement]) -> list[Any]:
+        wanted = [*self._checks, len(statements) - 1]
+        *checked, rows = self.connection.sender.rows_of(statements, wanted)
         checks, self._checks = self._checks, {}
         for check, its_rows in zip(checks.values(), checked, strict=True):
             for row in its_rows:
@@ -308,7 +287,7 @@ class _PostgresTransaction:
 
     def send(self, sql: str, values: Values) -> None:
         self._waiting_bytes += sum(map(sys.getsizeof, values), 1000)
-        if self._waiting_bytes < _MOST_WAITING:
+        if self._waiting_bytes < _MOST_WAITING_BYTES:
             self._waiting.append((sql, values))
         else:
             self.run(sql, values)
@@ -349,7 +328,10 @@ class _PostgresTransaction:
         return None
 
     def prepare_commit(self) -> None:
-        """Keeps COMMIT from the checks, and from the first statements, which may be repeated."""
+        """Send now what must not share a round trip with COMMIT.
+
+        A check may yet refuse. And the first statements are sent again if the connection is dead.
+        """
         if self._checks:
             self.run("SELECT 1")
         elif not self._begun:
@@ -358,7 +340,7 @@ class _PostgresTransaction:
 
 class PostgresDatabase:
     def __init__(self, url: str) -> None:
-        self._parameters, self.schema_name = parse(url)
+        self._parameters, self.schema_name = parse_url(url)
         user, host, port, database = (
             self._parameters.get(name, "") for name in ("user", "host", "port", "dbname")
         )
@@ -366,7 +348,7 @@ class PostgresDatabase:
         self.label = f"postgresql://{place}?schema={self.schema_name}"
         self._lock = threading.Lock()
         self._pool: _Pool | None = None
-        self._checked = False
+        self._is_migrated = False
         _DATABASES.add(self)
 
     def read(self) -> AbstractContextManager[Transaction]:
@@ -397,10 +379,10 @@ class PostgresDatabase:
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[Transaction]:
-        if not self._checked:
+        if not self._is_migrated:
             with self._connected(_WRITE) as tx:
                 self._migrate(tx)
-            self._checked = True
+            self._is_migrated = True
         with self._connected(begin) as tx:
             yield tx
 
@@ -446,11 +428,11 @@ class PostgresDatabase:
 
     def _release(self, pool: _Pool, connection: _Connection) -> None:
         try:
-            if connection.pgconn.transaction_status != TransactionStatus.IDLE:
+            if connection.info.transaction_status != TransactionStatus.IDLE:
                 with suppress(psycopg.Error):
-                    connection.statements.run(("ROLLBACK", ()))
+                    connection.rollback()
         finally:
-            if connection.pgconn.transaction_status != TransactionStatus.IDLE:
+            if connection.info.transaction_status != TransactionStatus.IDLE:
                 self.drop(pool)
             pool.putconn(connection)
 
@@ -458,7 +440,7 @@ class PostgresDatabase:
         """Connections that are in use finish their transactions, and close when they return."""
         with self._lock:
             if pool is self._pool:
-                self._pool, self._checked = None, False
+                self._pool, self._is_migrated = None, False
                 self._closer()
 
     def _failure(self, reason: str, advice: str) -> StoreError:
@@ -497,14 +479,10 @@ class PostgresDatabase:
         return int(tx.run(f'SELECT version FROM "{self.schema_name}".spacekit_version')[0][0])
 
 
-_DATABASES: "weakref.WeakSet[PostgresDatabase]" = weakref.WeakSet()
-
-
 def _after_fork() -> None:
     for database in _DATABASES:
         database.leave_pool_to_parent()
 
 
-_inherited: list[_Pool] = []
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)

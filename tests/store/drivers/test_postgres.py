@@ -280,3 +280,40 @@ def test_failures_leave_no_prepared_statements_behind(database):
 def test_a_value_that_cannot_be_sent_is_not_taken_for_a_dead_server(database):
     with pytest.raises(StoreError, match=r"NUL.*Nothing was changed"), database.read() as tx:
         tx.run("SELECT ?", ("\0",))
+
+
+def test_a_deadlock_fails_one_writer_quietly(database, caplog):
+    both_hold_one = threading.Barrier(2)
+
+    def lock_both(first, second):
+        with database.write() as tx:
+            tx.lock([first])
+            tx.run("SELECT 1")
+            both_hold_one.wait(10)
+            tx.lock([second])
+
+    with ThreadPoolExecutor(2) as pool:
+        jobs = [pool.submit(lock_both, 1, 2), pool.submit(lock_both, 2, 1)]
+    [error] = filter(None, (job.exception() for job in jobs))
+    assert "deadlock detected. Nothing was changed. Try again." in str(error)
+    assert not caplog.records
+
+
+def test_a_time_limit_ends_a_wait_while_a_large_batch_is_still_being_sent(database, caplog):
+    def give_up(*_):
+        raise TimeoutError
+
+    before = signal.signal(signal.SIGALRM, give_up)
+    try:
+        with database.write() as first:
+            first.lock([1])
+            first.run("SELECT 1")
+            with pytest.raises(TimeoutError), database.write() as second:
+                second.lock([1])
+                signal.setitimer(signal.ITIMER_REAL, 0.5)
+                second.run("SELECT length(?)", ("x" * 30_000_000,))
+    finally:
+        signal.signal(signal.SIGALRM, before)
+    assert not caplog.records
+    with database.read() as tx:
+        assert tx.run("SELECT 1") == [(1,)]

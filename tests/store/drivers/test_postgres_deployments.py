@@ -27,10 +27,11 @@ def test_nothing_leaks_to_the_next_client_of_a_pooler(root, postgres):
     )
     with Pooler(postgres, 1) as pooler:
         before = pooler.sql(state)
-        with Space.open(root, pooler.through(postgres.new_store())) as space:
+        store = pooler.through(postgres.new_store())
+        with Space.open(root, store) as space:
             remember(space, "Fact.", context=SEVEN)
             assert pooler.sql(state) == before
-            with space._instance.database.write() as tx:
+            with closing(database_at(store, None)) as database, database.write() as tx:
                 assert tx.run("SHOW lock_timeout") + tx.run("SHOW synchronous_commit") == [
                     ("1min",),
                     ("on",),
@@ -98,7 +99,7 @@ def test_the_rest_of_a_password_is_not_named_as_a_parameter():
 
 def test_the_time_to_connect_comes_from_the_url_or_else_the_environment(monkeypatch):
     def timeout(query=""):
-        return driver.parse(f"postgresql://127.0.0.1/db{query}")[0]["connect_timeout"]
+        return driver.parse_url(f"postgresql://127.0.0.1/db{query}")[0]["connect_timeout"]
 
     monkeypatch.delenv("PGCONNECT_TIMEOUT", raising=False)
     assert timeout() == "4"
