@@ -18,7 +18,14 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from spacekit.core.text import hash64
-from spacekit.store.database import Conditions, Transaction, batches, ids_where, marks
+from spacekit.store.database import (
+    Conditions,
+    Transaction,
+    batches,
+    marks,
+    run_in_batches,
+    send_in_batches,
+)
 from spacekit.store.rows import WRITE_TABLES, parts_in
 
 _INSERT = (
@@ -37,6 +44,10 @@ class HashedPair(NamedTuple):
     @classmethod
     def of(cls, key: str, value: str) -> "HashedPair":
         return cls(key, hash64(f"{key}\0{value}"))
+
+
+def _id_column(table: str) -> str:
+    return "address" if table == "overlays" else "id"
 
 
 def add(tx: Transaction, kind: str, id: str, context: str, scope: str = "{}") -> None:
@@ -59,9 +70,7 @@ def _pairs(context: str, scope: str) -> list[HashedPair]:
 
 
 def drop(tx: Transaction, kind: str, ids: Sequence[str]) -> None:
-    for batch in batches(ids):
-        sql = f"DELETE FROM context_index WHERE id IN ({marks(batch)}) AND kind = '{kind}'"
-        tx.send(sql, batch)
+    send_in_batches(tx, f"DELETE FROM context_index WHERE kind = '{kind}' AND id IN", ids)
 
 
 def refresh(tx: Transaction, kind: str, ids: Iterable[str]) -> None:
@@ -79,7 +88,7 @@ def fill(tx: Transaction) -> None:
         for row in tx.run(f"{sql} WHERE context <> scope OR merged_from IS NOT NULL"):
             add_entry(tx, *row)
     for table in ("overlays", "runs", "sessions", "notebooks", "tokens"):
-        column, last = "address" if table == "overlays" else "id", ""
+        column, last = _id_column(table), ""
         sql = f"SELECT {column} FROM {table} WHERE {column} > ? ORDER BY {column} LIMIT 500"
         while ids := [id for (id,) in tx.run(sql, (last,))]:
             _list_rows(tx, table, ids)
@@ -107,10 +116,8 @@ def _list_rows(tx: Transaction, kind: str, ids: Sequence[str]) -> None:
         else:
             add(tx, kind, *row)
     if kind == "runs":
-        sql = (
-            f"SELECT id FROM runs WHERE id IN ({marks(ids)}) AND (actor IS NOT NULL OR erased = 1)"
-        )
-        for (run,) in tx.run(sql, ids):
+        sql = "SELECT id FROM runs WHERE (actor IS NOT NULL OR erased = 1) AND id IN"
+        for (run,) in run_in_batches(tx, sql, ids):
             events = tx.run("SELECT data FROM events WHERE run = ?", (run,))
             add_mentions(tx, run, [data for (data,) in events])
 
@@ -153,7 +160,7 @@ def in_instance(instance: str, column: str = "instance", *, narrowed: bool) -> C
 
 def narrow(where: Conditions, kind: str, pair: HashedPair) -> None:
     """Keep to the rows of the table `kind` that are listed under the pair."""
-    where.add(f"{'address' if kind == 'overlays' else 'id'} IN ({_LISTED.format(kind)})", *pair)
+    where.add(f"{_id_column(kind)} IN ({_LISTED.format(kind)})", *pair)
 
 
 def narrow_to_any(where: Conditions, kind: str, key: str, values: Sequence[str]) -> None:
@@ -161,7 +168,7 @@ def narrow_to_any(where: Conditions, kind: str, key: str, values: Sequence[str])
     listed = Conditions("key = ? AND kind = ?", key, kind)
     listed.among("pair", [HashedPair.of(key, value).hash for value in values])
     select = f"SELECT id FROM context_index WHERE {listed}"
-    where.add(f"{'address' if kind == 'overlays' else 'id'} IN ({select})", *listed.values)
+    where.add(f"{_id_column(kind)} IN ({select})", *listed.values)
 
 
 def narrow_versions(where: Conditions, table: str, pair: HashedPair) -> None:
@@ -173,23 +180,19 @@ def narrow_versions(where: Conditions, table: str, pair: HashedPair) -> None:
 
 def merged_from(tx: Transaction, parts: Sequence[str]) -> set[str]:
     """The entries of which some version may have been merged from one of these."""
-    found = set[str]()
-    for batch in batches(parts):
-        where = Conditions("key = ? AND kind = 'entries'", _MENTIONS)
-        where.among("pair", [HashedPair.of(_MENTIONS, id).hash for id in batch])
-        found.update(ids_where(tx, "context_index", where))
-    return found
+    return {id for id, _ in _merges_of(tx, parts)}
 
 
 def listed_as_parts(tx: Transaction, ids: Sequence[str]) -> set[str]:
     """Those of these entries that may have gone into a merge."""
-    by_hash, found = {HashedPair.of(_MENTIONS, id).hash: id for id in ids}, set[str]()
-    for batch in batches(list(by_hash)):
-        where = Conditions("key = ? AND kind = 'entries'", _MENTIONS)
-        where.among("pair", batch)
-        sql = f"SELECT DISTINCT pair FROM context_index WHERE {where}"
-        found.update(by_hash[pair] for (pair,) in tx.run(sql, where.values))
-    return found
+    return {part for _, part in _merges_of(tx, ids)}
+
+
+def _merges_of(tx: Transaction, parts: Sequence[str]) -> list[tuple[str, str]]:
+    """The id of each entry that is listed under one of these parts, with that part."""
+    by_hash = {HashedPair.of(_MENTIONS, id).hash: id for id in parts}
+    sql = "SELECT id, pair FROM context_index WHERE key = ? AND kind = 'entries' AND pair IN"
+    return [(id, by_hash[pair]) for id, pair in run_in_batches(tx, sql, by_hash, _MENTIONS)]
 
 
 def value_of(tx: Transaction, pair: HashedPair) -> str | None:

@@ -109,6 +109,20 @@ def batches(values: Sequence[T]) -> Iterator[Sequence[T]]:
     return (values[start : start + 500] for start in range(0, len(values), 500))
 
 
+def run_in_batches(tx: Transaction, sql: str, among: Iterable[Any], *values: Any) -> list[Any]:
+    """The rows of a statement that ends in `IN`, for any number of choices after its `values`."""
+    rows = []
+    for batch in batches(list(among)):
+        rows += tx.run(f"{sql} ({marks(batch)})", (*values, *batch))
+    return rows
+
+
+def send_in_batches(tx: Transaction, sql: str, among: Iterable[Any], *values: Any) -> None:
+    """Like `run_in_batches`, for a statement whose result is not needed."""
+    for batch in batches(list(among)):
+        tx.send(f"{sql} ({marks(batch)})", (*values, *batch))
+
+
 def insert_into(table: str, columns: Sequence[str]) -> str:
     return f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks(columns)})"
 

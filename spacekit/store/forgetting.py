@@ -2,17 +2,26 @@
 
 The fingerprints keep an import or a repeated moving in from bringing it back once its history is
 gone. That of its id has the time of its last write, and that of a key when it was last stated.
+The hashes that the functions `of_...` give are a stored format.
 """
 
 from collections.abc import Collection, Iterable
 
 from spacekit.core.text import digest, hash64
 from spacekit.store import entries, merges
-from spacekit.store.database import Conditions, Transaction, batches, marks
+from spacekit.store.database import (
+    Transaction,
+    run_in_batches,
+    send_in_batches,
+)
 from spacekit.store.proposals import ProposalRow
 from spacekit.store.rows import Address, Row
 
-# Hashes by which a store knows an entry again once its text is gone. They are a stored format.
+_NOTE = (
+    "INSERT INTO forgotten (instance, fingerprint, time) VALUES (?, ?, ?) "
+    "ON CONFLICT (instance, fingerprint) DO UPDATE SET time = excluded.time "
+    "WHERE forgotten.time < excluded.time"
+)
 
 
 def of_id(id: str) -> int:
@@ -34,16 +43,6 @@ def id_of_copy(instance: str, id: str) -> str:
     return digest(f"{instance}\0{id}")[:16]
 
 
-# What becomes of a forgotten entry: its texts get a time to go, and fingerprints of it stay.
-
-
-_NOTE = (
-    "INSERT INTO forgotten (instance, fingerprint, time) VALUES (?, ?, ?) "
-    "ON CONFLICT (instance, fingerprint) DO UPDATE SET time = excluded.time "
-    "WHERE forgotten.time < excluded.time"
-)
-
-
 def versions_to_forget(tx: Transaction, id: str) -> list[Row]:
     """Those of the entry, and of the parts that were merged into it, which say the same."""
     own = entries.all_versions(tx, [id])
@@ -53,9 +52,9 @@ def versions_to_forget(tx: Transaction, id: str) -> list[Row]:
 def schedule(tx: Transaction, id: str, address: Address, due: int) -> None:
     rows = versions_to_forget(tx, id)
     sooner = "due = ? WHERE (due IS NULL OR due > ?) AND"
-    for ids in batches(list({row.id for row in rows})):
-        tx.send(f"UPDATE history SET {sooner} id IN ({marks(ids)})", (due, due, *ids))
-        tx.send(f"UPDATE proposals SET {sooner} entry IN ({marks(ids)})", (due, due, *ids))
+    ids = {row.id for row in rows}
+    send_in_batches(tx, f"UPDATE history SET {sooner} id IN", ids, due, due)
+    send_in_batches(tx, f"UPDATE proposals SET {sooner} entry IN", ids, due, due)
     note(tx, ((address.instance, *one) for one in _fingerprints(rows, address).items()))
 
 
@@ -65,9 +64,9 @@ def take_back(tx: Transaction, row: Row, address: Address) -> None:
         return
     own = [*entries.all_versions(tx, [row.id]), row]
     rows = own + entries.all_versions(tx, merges.still_merged_parts(tx, own))
-    for ids in batches(list({row.id for row in rows})):
-        tx.send(f"UPDATE history SET due = NULL WHERE id IN ({marks(ids)})", ids)
-        tx.send(f"UPDATE proposals SET due = expires WHERE entry IN ({marks(ids)})", ids)
+    ids = {row.id for row in rows}
+    send_in_batches(tx, "UPDATE history SET due = NULL WHERE id IN", ids)
+    send_in_batches(tx, "UPDATE proposals SET due = expires WHERE entry IN", ids)
     tx.many(
         "DELETE FROM forgotten WHERE instance = ? AND fingerprint = ?",
         [(address.instance, one) for one in _fingerprints(rows, address)],
@@ -81,12 +80,8 @@ def note(tx: Transaction, rows: Iterable[tuple[str, int, int]]) -> None:
 
 def known(tx: Transaction, instance: str, wanted: Collection[int]) -> dict[int, int]:
     """Those of these fingerprints that are of forgotten entries, each with its time."""
-    found: dict[int, int] = {}
-    for batch in batches(list(wanted)):
-        where = Conditions("instance = ?", instance)
-        where.among("fingerprint", batch)
-        found.update(tx.run(f"SELECT fingerprint, time FROM forgotten WHERE {where}", where.values))
-    return found
+    sql = "SELECT fingerprint, time FROM forgotten WHERE instance = ? AND fingerprint IN"
+    return dict(run_in_batches(tx, sql, wanted, instance))
 
 
 def _fingerprints(rows: Iterable[Row], address: Address) -> dict[int, int]:

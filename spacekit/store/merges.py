@@ -1,6 +1,6 @@
 """Follow a chain of merges, in either direction.
 
-A merge lists only its own parts, so that a long chain takes linear room. A part that was a merge
+A merge lists only its own parts, so that a long chain takes linear space. A part that was a merge
 itself is listed with its version, which has the next list. Before such a version is pruned, its
 list is passed on to the merges that refer to it.
 """
@@ -9,13 +9,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from spacekit.store import context_index, entries, proposals
-from spacekit.store.database import Transaction, batches, marks
+from spacekit.store.database import Transaction, run_in_batches
 from spacekit.store.entries import Version
 from spacekit.store.proposals import ProposalRow
 from spacekit.store.rows import COLUMNS, VERSION_TABLES, MergedPart, Row, parts_in, stored_parts
 
 Merge = tuple[str, Row | ProposalRow]
-"""A version or a proposal that has parts, after its table."""
+"""The name of a table, and a version or a proposal in it that has parts."""
 
 
 def all_parts(tx: Transaction, rows: Iterable[Row]) -> list[MergedPart]:
@@ -116,8 +116,6 @@ class _Successors:
 
 
 def _merged_versions(tx: Transaction, ids: Collection[str]) -> Iterator[tuple[str, Row]]:
-    for batch in batches(list(ids)):
-        for table in VERSION_TABLES:
-            where = f"id IN ({marks(batch)}) AND merged_from IS NOT NULL"
-            records = tx.run(f"SELECT {COLUMNS} FROM {table} WHERE {where}", batch)
-            yield from ((table, Row._make(record)) for record in records)
+    for table in VERSION_TABLES:
+        sql = f"SELECT {COLUMNS} FROM {table} WHERE merged_from IS NOT NULL AND id IN"
+        yield from ((table, Row._make(record)) for record in run_in_batches(tx, sql, ids))

@@ -1,13 +1,23 @@
-"""The stored search index of a large overlay: segments, each with the words of some entries.
+"""What search keeps in the store: the index of each large overlay, and embeddings.
 
-A segment's words never change. It is saved and dropped only while its overlay is locked.
+An index is made of segments, each with the words of some entries. A segment's words never change.
+It is saved and dropped only while its overlay is locked.
+
+Vectors are kept by model and text digest, so that each text is embedded once. An entry's vectors
+also carry its id, so that they go when it is erased. A seed's have none.
 """
 
 import os
 from collections.abc import Collection, Mapping, Sequence, Set
 from typing import NamedTuple
 
-from spacekit.store.database import Transaction, batches, insert_into, marks
+from spacekit.store.database import (
+    Transaction,
+    batches,
+    insert_into,
+    marks,
+    run_in_batches,
+)
 from spacekit.store.overlays import lock_if_free
 
 UNCHECKED = -1
@@ -17,6 +27,12 @@ HOLDS_DELETED_WORDS = "spoiled = 1 AND pages > 0"
 
 _MOST_PAGES = 1 << 20
 """A page's id is its segment's plus its number, so segments' ids lie this far apart."""
+
+
+VectorKey = tuple[str, str]
+"""An entry's id, or `""` for a seed's passage, and the digest of the text."""
+
+_INSERT_VECTOR = insert_into("vectors", ("instance", "model", "entry", "digest", "data"))
 
 
 class SegmentRow(NamedTuple):
@@ -50,13 +66,9 @@ def ids_of(tx: Transaction, overlay: int) -> set[int]:
 
 def read_pages(tx: Transaction, wanted: Sequence[tuple[int, int]]) -> dict[tuple[int, int], bytes]:
     """By the id of its segment and its number, each wanted page that is still there."""
-    found = {}
-    for ids in batches([segment + number for segment, number in wanted]):
-        for id, data in tx.run(
-            f"SELECT id, data FROM segment_pages WHERE id IN ({marks(ids)})", ids
-        ):
-            found[id - id % _MOST_PAGES, id % _MOST_PAGES] = bytes(data)
-    return found
+    ids = [segment + number for segment, number in wanted]
+    pages = run_in_batches(tx, "SELECT id, data FROM segment_pages WHERE id IN", ids)
+    return {(id - id % _MOST_PAGES, id % _MOST_PAGES): bytes(data) for id, data in pages}
 
 
 def add(
@@ -106,7 +118,7 @@ def drop_spoiled(tx: Transaction, overlays: Sequence[int]) -> None:
 
 
 def drop_one_spoiled(tx: Transaction) -> bool:
-    """Of any overlay that nobody has locked. Returns whether there was one."""
+    """Drop a spoiled segment of any overlay that is not locked. False if there was none."""
     sql = f"SELECT id, overlay FROM segments WHERE {HOLDS_DELETED_WORDS} LIMIT 1"
     for id, overlay in tx.run(sql):
         if lock_if_free(tx, overlay) and id in ids_of(tx, overlay):
@@ -123,31 +135,20 @@ def _replace_by_empty(tx: Transaction, id: int, overlay: int) -> None:
 
 def _in_overlays(tx: Transaction, overlays: Sequence[int]) -> list[tuple[int, int, int]]:
     select = "SELECT id, overlay, spoiled FROM segments WHERE overlay IN"
-    return [row for some in batches(overlays) for row in tx.run(f"{select} ({marks(some)})", some)]
+    return run_in_batches(tx, select, overlays)
 
 
 def spoiled_overlays(tx: Transaction) -> list[int]:
-    """Of any instance."""
+    """The overlays with a spoiled segment, in all instances."""
     return [id for (id,) in tx.run("SELECT DISTINCT overlay FROM segments WHERE spoiled = 1")]
 
 
 def stored_bytes(tx: Transaction, overlay: int) -> int:
-    """Without what the database adds to each row."""
+    """The size of an overlay's index, without what the database adds to each row."""
     of_pages = "SELECT sum(length(data)) FROM segment_pages p WHERE p.id BETWEEN s.id AND s.id + ?"
     sizes = f"length(entries) + length(facts) + length(gone) + coalesce(({of_pages}), 0)"
     sql = f"SELECT coalesce(sum({sizes}), 0) FROM segments s WHERE overlay = ?"
     return int(tx.run(sql, (_MOST_PAGES - 1, overlay))[0][0])
-
-
-# Embeddings, kept by model and text digest so that each text is embedded once.
-#
-# An entry's vectors also carry its id, so that they go when it is erased. A seed's have none.
-
-
-VectorKey = tuple[str, str]
-"""An entry's id, or `""` for a seed's passage, and the digest of the text."""
-
-_INSERT_VECTOR = insert_into("vectors", ("instance", "model", "entry", "digest", "data"))
 
 
 def load(
@@ -169,9 +170,9 @@ def save(tx: Transaction, instance: str, model: str, vectors: Mapping[VectorKey,
 
     It also skips those that a writer has. Writers lock in another order, so waiting could deadlock.
     """
-    standing = {""}
+    existing = {""}
     for ids in batches([id for id, _ in vectors if id]):
         sql = f"SELECT id FROM entries WHERE id IN ({marks(ids)}){tx.unless_locked}"
-        standing.update(id for (id,) in tx.run(sql, ids))
-    rows = [(instance, model, *key, vectors[key]) for key in sorted(vectors) if key[0] in standing]
+        existing.update(id for (id,) in tx.run(sql, ids))
+    rows = [(instance, model, *key, vectors[key]) for key in sorted(vectors) if key[0] in existing]
     tx.many(f"{_INSERT_VECTOR} ON CONFLICT DO NOTHING", rows)

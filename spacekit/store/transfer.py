@@ -9,7 +9,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from spacekit.store import context_index, merges, spaces, traces
-from spacekit.store.database import Conditions, Transaction, batches, ids_where, marks
+from spacekit.store.database import (
+    Conditions,
+    Transaction,
+    ids_where,
+    marks,
+    run_in_batches,
+)
 from spacekit.store.entries import not_due
 from spacekit.store.notebooks import NotebookRow
 from spacekit.store.proposals import ProposalRow
@@ -81,7 +87,7 @@ def with_ids(tx: Transaction, table: str, ids: Sequence[str], time: str) -> list
     """These runs, sessions, notebooks or tokens, in the order of the column `time`."""
     columns = _TOKEN_COLUMNS if table == "tokens" else COLUMNS[table]
     select = f"SELECT {', '.join(columns)} FROM {table} WHERE id IN"
-    records = (one for batch in batches(ids) for one in tx.run(f"{select} ({marks(batch)})", batch))
+    records = run_in_batches(tx, select, ids)
     found = (dict(zip(columns, record, strict=True)) for record in records)
     return sorted(found, key=lambda row: (row[time], row["id"]))
 
@@ -145,7 +151,7 @@ def present(tx: Transaction, table: str, column: str, values: Sequence[Any]) -> 
 
 
 class Adder:
-    """Adds the rows of every table but those of overlays and what was written to them."""
+    """Adds runs, events, texts, sessions, messages and notebooks, and counts the new ones."""
 
     def __init__(self, tx: Transaction) -> None:
         self.tx = tx

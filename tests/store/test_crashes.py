@@ -6,10 +6,11 @@ import os
 import random
 import signal
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from spacekit import RefusedError, Space
 from spacekit.store import schema
+from spacekit.store.drivers.location import database_at
 from tests.support import notes_space, prompt_of, remember, shown
 
 WRITERS = 8
@@ -82,7 +83,7 @@ def test_killed_writers_keep_every_acknowledged_entry_once(open_space, root, sto
         if event["type"] == "memory.remembered"
     ]
     assert sorted(events) == sorted((entry.id, entry.text) for entry in entries)
-    with space._instance.database.read() as tx:
+    with closing(database_at(store, None)) as database, database.read() as tx:
         assert tx.run("SELECT sum(live) FROM overlays") == [(len(entries),)]
 
 

@@ -145,7 +145,7 @@ def test_an_entry_of_version_2_keeps_a_retention_that_was_its_own(open_space, cl
     ]
 
 
-def test_a_key_of_version_2_that_is_a_uuid_is_an_id(tmp_path, open_space):
+def test_a_key_of_version_2_that_is_a_uuid_is_an_id(tmp_path, open_space, store):
     uuid = "0b7e5d5c-6f0e-4c5e-9c1a-3a1f7d1e2b44"
     copy = shutil.copyfile(FIXTURES / "store-v2.db", tmp_path / "old.db")
     with closing(apsw.Connection(str(copy))) as old:
@@ -156,10 +156,10 @@ def test_a_key_of_version_2_that_is_a_uuid_is_an_id(tmp_path, open_space):
     released = (FIXTURES / "export-v2.jsonl").read_text().replace('"hours"', f'"{uuid}"')
     (imported := open_space(FILES)).store.import_(released.splitlines())
     with Space.open_store(copy) as migrated:
-        for space in migrated, imported:
+        for space, location in (migrated, copy), (imported, store):
             entries = [one for one in records(exported(space)) if one["record"] == "entry"]
             assert {one["key"] for one in entries if one["key_is_id"]} == {uuid}
-            with space._instance.database.read() as tx:
+            with closing(database_at(location, None)) as database, database.read() as tx:
                 live = "overlay = o.id AND (expires IS NULL OR expires > counted_at)"
                 length = "length(text) + coalesce(length(nullif(key, ?)), 0)"
                 sql = f"SELECT coalesce(sum({length}), 0) FROM entries WHERE {live}"

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from spacekit import StoreError
-from spacekit.runtime.recall.indexes import _Contents
+from spacekit.search.index import Index
 from spacekit.store.drivers.location import database_at
 from tests.runtime.recall.test_semantic import Letters
 from tests.support import EIGHT, SEVEN, notes_space, remember, shown, texts
@@ -137,21 +137,21 @@ def test_one_users_first_search_holds_up_no_other_user(open_space, gate, threads
         "memory/common.memory.md": "---\nscope: []\nshared: true\n---\n",
         "agents/b.agent.md": "---\nmemory: {write: common}\n---\n",
     }
-    space, add_row = open_space(notes_space("scope: user", agent) | files), _Contents.add
+    space, add = open_space(notes_space("scope: user", agent) | files), Index.add
     remember(space, "Tea for all.", agent="b")
     remember(space, "Slow tea.", context=SEVEN)
     remember(space, "Quick tea.", context=EIGHT)
 
-    def add_slowly(index, row):
-        if row.text == "Slow tea.":
+    def add_slowly(index, text):
+        if "Slow tea." in text:
             gate()
-        add_row(index, row)
+        return add(index, text)
 
     def search(user):
         with space.run("a", user) as run:
             return sorted(texts(run.recall("tea")))
 
-    monkeypatch.setattr(_Contents, "add", add_slowly)
+    monkeypatch.setattr(Index, "add", add_slowly)
     slow = threads.submit(search, SEVEN)
     assert gate.reached.wait(PATIENCE)
     assert threads.submit(search, EIGHT).result(PATIENCE) == ["Quick tea.", "Tea for all."]

@@ -21,9 +21,8 @@ def first_time(tx: Transaction) -> int | None:
     kinds = *_IN_OVERLAYS, _NOTEBOOKS, _INPUTS
     selects = [f"(SELECT min({time}) FROM {table} WHERE {has})" for table, time, has in kinds]
     selects.append(f"(SELECT min(0) FROM segments WHERE {search_index.HOLDS_DELETED_WORDS})")
-    return min(
-        (t for t in tx.run(f"SELECT {', '.join(selects)}")[0] if t is not None), default=None
-    )
+    [times] = tx.run(f"SELECT {', '.join(selects)}")
+    return min((time for time in times if time is not None), default=None)
 
 
 def count(tx: Transaction, instance: str, now: int) -> int:

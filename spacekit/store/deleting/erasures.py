@@ -1,4 +1,11 @@
-"""The record of each erasure. `runtime/erasures.py` knows what a record says."""
+"""The record of each erasure, and the locks that keep other jobs from running beside one.
+
+`runtime/erasure_records.py` knows what a record says.
+
+The locks put an erasure before or after each job that could bring back what it takes. Row locks
+cannot do that, since the rows may not exist yet. On SQLite, writers take turns anyway. Take these
+locks before any row's lock.
+"""
 
 import json
 from collections.abc import Callable, Collection, Iterable
@@ -10,6 +17,11 @@ from spacekit.store.context_index import HashedPair
 from spacekit.store.database import Transaction, insert_into
 
 ALL_INSTANCES = ""
+
+_BULK_JOB_LOCK = 0
+_CALLER_LOCKS = 255
+"""Callers share this many locks, since PostgreSQL has room for only a few thousand."""
+_QUEUE_LOCK = 1 + 2 * _CALLER_LOCKS
 
 
 class ErasureRow(NamedTuple):
@@ -51,26 +63,14 @@ def check_after(tx: Transaction, number: int, take: Callable[[int, ErasureRow], 
     tx.check(sql, (number,), lambda n, *row: take(n, ErasureRow._make(row)))
 
 
-# Put an erasure before or after each job that could bring back what it takes, never beside it.
-#
-# Row locks cannot do that, since the rows may not exist yet. On SQLite, writers take turns anyway.
-# Take these before any row's lock.
-
-
-_UPKEEP = 0
-_FOR_CALLERS = 255
-"""Callers share this many locks, since PostgreSQL has room for only a few thousand."""
-_QUEUEING = 1 + 2 * _FOR_CALLERS
-
-
 def begin_upkeep(tx: Transaction) -> None:
-    """For an erasure, an import or a copy. So records are also numbered in order of commit."""
-    tx.lock([_UPKEEP])
+    """Erasures, imports and copies take turns, so records are numbered in order of commit."""
+    tx.lock([_BULK_JOB_LOCK])
 
 
 def begin_queueing(tx: Transaction) -> None:
-    """So that places in a queue are numbered in order of commit."""
-    tx.lock([_QUEUEING])
+    """Calls of `learn` join their queue one at a time, so it is numbered in order of commit."""
+    tx.lock([_QUEUE_LOCK])
 
 
 def hold_off_writers(tx: Transaction, filters: Iterable[tuple[str, Collection[int]]]) -> None:
@@ -91,4 +91,4 @@ def _locks_of_writer(instance: str, context: str) -> frozenset[int]:
 
 def _lock_of(instance: str, pair: int) -> int:
     """Everybody's locks lie apart from callers', or one caller's erasure could stop them all."""
-    return 1 + hash64(f"{instance}\0{pair}") % _FOR_CALLERS + (0 if pair else _FOR_CALLERS)
+    return 1 + hash64(f"{instance}\0{pair}") % _CALLER_LOCKS + (0 if pair else _CALLER_LOCKS)

@@ -1,4 +1,8 @@
-"""Delete what has expired or aged, one short transaction at a time."""
+"""Delete what has expired or aged, one short transaction at a time.
+
+Remembering a fact again leaves a copy of it in history. The functions after `Pruning` find those
+copies, and the runs and sessions that may still need them.
+"""
 
 import json
 from collections import Counter
@@ -9,23 +13,29 @@ from typing import Any, NamedTuple
 
 from spacekit.definitions.names import SESSION
 from spacekit.store import context_index, forgetting, merges, notebooks, overlays, sessions, traces
-from spacekit.store.database import Conditions, Database, Transaction, batches, ids_where, marks
+from spacekit.store.database import (
+    Conditions,
+    Database,
+    Transaction,
+    batches,
+    ids_where,
+    marks,
+    run_in_batches,
+)
 from spacekit.store.deleting import statements
 from spacekit.store.deleting.statements import FoundProposal
 from spacekit.store.entries import COPY_OF_CURRENT, LIVE, Version
 from spacekit.store.ledger import Ledger
 from spacekit.store.listing import joined, past_retention
-from spacekit.store.overlays import by_id
 from spacekit.store.rows import VERSION_TABLES, WRITE_TABLES
 
 KINDS = ("entries", "history", "notebooks", "runs", "sessions", "proposals", "inputs")
-BATCH = 500
+_BATCH = 500
 
 # Each of these takes the present time wherever it has a `?`.
 _STALE = f"(e.due <= ? OR (e.expires <= ? AND NOT {COPY_OF_CURRENT}))"
 _WITH_ITS_ENTRY = "EXISTS (SELECT 1 FROM entries c WHERE c.id = e.id AND c.expires <= ?)"
-EXPIRED_HISTORY = f"({_STALE} OR {_WITH_ITS_ENTRY})"
-OLD_RUN = (
+_OLD_RUN = (
     "started < ? AND coalesce(finished, (SELECT max(time) FROM events WHERE run = runs.id), 0) < ? "
     f"AND NOT {traces.IS_AN_ERASURE}"
 )
@@ -61,20 +71,19 @@ class Pruning(NamedTuple):
 
         hidden = past_retention(self.hidden_until)
         add("entries", f"(e.expires <= ? OR {hidden})", now, *hidden.values)
-        add(
-            "history", f"({_STALE} OR {hidden} AND NOT {COPY_OF_CURRENT})", now, now, *hidden.values
-        )
+        stale = f"({_STALE} OR {hidden} AND NOT {COPY_OF_CURRENT})"
+        add("history", stale, now, now, *hidden.values)
         add("proposals", _OLD_PROPOSAL, now, cutoff)
         add("notebooks", "expires <= ?", now)
-        add("runs", OLD_RUN, cutoff, cutoff)
+        add("runs", _OLD_RUN, cutoff, cutoff)
         add("sessions", "used < ?", cutoff)
         forgotten = [
             row.id for _, id in self._forgotten(tx) for row in forgetting.versions_to_forget(tx, id)
         ]
         add_among("history", "e.id", [*{*forgotten, *(id for (id,) in found["entries"])}])
         add_among("proposals", "e.entry", [*{*forgotten}])
-        add_among("notebooks", "id", self.of_old_sessions(tx, "notebooks"))
-        of_sessions = self.of_old_sessions(tx, "overlays")
+        add_among("notebooks", "id", self._of_old_sessions(tx, "notebooks"))
+        of_sessions = self._of_old_sessions(tx, "overlays")
         for table in WRITE_TABLES:
             add_among(table, "o.id", of_sessions)
         inputs = traces.due_inputs(now, self.instance)
@@ -83,7 +92,7 @@ class Pruning(NamedTuple):
         return found
 
     def _forgotten(self, tx: Transaction, id: str | None = None) -> list[tuple[int, str]]:
-        """The entries that were forgotten before the cutoff, each after its overlay."""
+        """The entries that were forgotten before the cutoff, as overlay id and entry id."""
         if self.cutoff is None:
             return []
         where = context_index.in_instance(self.instance, narrowed=bool(id))
@@ -94,7 +103,7 @@ class Pruning(NamedTuple):
         sql = f"SELECT e.overlay, e.id FROM {joined('history')} WHERE {where} ORDER BY o.address"
         return tx.run(sql, where.values)
 
-    def of_old_sessions(self, tx: Transaction, table: str) -> list[Any]:
+    def _of_old_sessions(self, tx: Transaction, table: str) -> list[Any]:
         """The ids of the overlays or notebooks that go, since they are scoped to an old session."""
         old = self._old("sessions")
         old.add("instance = ?", self.instance)
@@ -128,10 +137,10 @@ class Pruning(NamedTuple):
             yield from gone
         if self.cutoff is not None:
             yield from self._aged(database, self.cutoff)
-        dropped = BATCH
-        while dropped == BATCH:
+        dropped = _BATCH
+        while dropped == _BATCH:
             with database.write() as tx:
-                dropped = traces.drop_due_inputs(tx, self.now, BATCH, self.instance)
+                dropped = traces.drop_due_inputs(tx, self.now, _BATCH, self.instance)
             yield {"inputs": dropped}
 
     def _make_forgotten_due(self, database: Database) -> Iterator[dict[str, int]]:
@@ -213,28 +222,28 @@ class Pruning(NamedTuple):
             counts = Counter[str]()
             with database.write() as tx, Ledger(tx, self.now) as ledger:
                 work = 0
-                while waiting and work < BATCH:
+                while waiting and work < _BATCH:
                     id, after = waiting.pop()
-                    scanned, resume = self._step(ledger, id, after, counts)
+                    scanned, resume = self._prune_overlay(ledger, id, after, counts)
                     if resume is not None:
                         waiting.append((id, resume))
                     work += 10 + scanned
             yield counts
 
-    def _step(
+    def _prune_overlay(
         self, ledger: Ledger, id: int, after: int, counts: Counter[str]
     ) -> tuple[int, int | None]:
         """One batch of one overlay. Returns its size, and where in history to go on, if at all."""
         tx = ledger.tx
         if not (overlay := ledger.hold_id(id)):
             return 0, None
-        sql = f"SELECT id FROM entries WHERE overlay = ? AND expires <= ? LIMIT {BATCH}"
+        sql = f"SELECT id FROM entries WHERE overlay = ? AND expires <= ? LIMIT {_BATCH}"
         if ids := [entry for (entry,) in tx.run(sql, (id, self.now))]:
             counts.update(statements.drop_expired(tx, overlay, ids))
             return len(ids), after
         stale = tx.run(
             f"SELECT id, version, position FROM history e WHERE overlay = ? AND position >= ? "
-            f"AND {_STALE} ORDER BY position LIMIT {BATCH}",
+            f"AND {_STALE} ORDER BY position LIMIT {_BATCH}",
             (id, after, self.now, self.now),
         )
         merges.pass_on_parts(tx, [row[:2] for row in stale])
@@ -242,7 +251,7 @@ class Pruning(NamedTuple):
         statements.drop_derived(tx, [id], [row[0] for row in stale])
         counts["history"] += len(stale)
         statements.drop_if_empty(tx, [id])
-        return len(stale), stale[-1][2] if len(stale) == BATCH else None
+        return len(stale), stale[-1][2] if len(stale) == _BATCH else None
 
     def _notebooks(self, database: Database) -> list[dict[str, int]]:
         where = Conditions("instance = ? AND expires <= ?", self.instance, self.now)
@@ -258,12 +267,12 @@ class Pruning(NamedTuple):
                 # Each batch starts where the last ended, and not among the dead rows before it.
                 where = self._old(table)
                 where.add(f"instance = ? AND {time} >= ?", self.instance, start)
-                sql = f"SELECT id, {time} FROM {table} WHERE {where} ORDER BY {time} LIMIT {BATCH}"
+                sql = f"SELECT id, {time} FROM {table} WHERE {where} ORDER BY {time} LIMIT {_BATCH}"
                 with database.write() as tx:
                     if not (found := tx.run(sql, where.values)):
                         break
                     counts = drop(tx, [id for id, _ in found])
-                start, more = found[-1][1], len(found) == BATCH
+                start, more = found[-1][1], len(found) == _BATCH
                 yield counts
         with database.read() as tx:
             idle = self._without_session(tx)
@@ -278,10 +287,10 @@ class Pruning(NamedTuple):
             traces.drop_unused(tx, self.instance, cutoff)
 
     def _old(self, table: str) -> Conditions:
-        """For runs or sessions."""
+        """The condition that runs or sessions are from before the cutoff."""
         cutoff = self.cutoff or -1
         if table == "runs":
-            return Conditions(OLD_RUN, cutoff, cutoff)
+            return Conditions(_OLD_RUN, cutoff, cutoff)
         return Conditions("used < ?", cutoff)
 
     def _lock_if_still_old(self, tx: Transaction, table: str, ids: list[str]) -> set[str]:
@@ -314,9 +323,6 @@ class Pruning(NamedTuple):
         return counts
 
 
-# The copies that remembering a fact again leaves in history, and the rows that may need them.
-
-
 def entries_by_scope(tx: Transaction, job: Pruning) -> dict[str, list[str]]:
     """The ids of the entries that were renewed before the cutoff."""
     sql = (
@@ -331,8 +337,8 @@ def entries_by_scope(tx: Transaction, job: Pruning) -> dict[str, list[str]]:
 
 def expired(tx: Transaction, job: Pruning, ids: Sequence[str]) -> set[Version]:
     """The earlier versions of these entries that are pruned anyway."""
-    sql = f"SELECT id, version FROM history e WHERE id IN ({marks(ids)}) AND {EXPIRED_HISTORY}"
-    return set(tx.run(sql, (*ids, *[job.now] * EXPIRED_HISTORY.count("?"))))
+    sql = f"SELECT id, version FROM history e WHERE ({_STALE} OR {_WITH_ITS_ENTRY}) AND id IN"
+    return set(run_in_batches(tx, sql, ids, job.now, job.now, job.now))
 
 
 def kept_runs(tx: Transaction, job: Pruning, scope: str, ids: Sequence[str]) -> set[str]:
@@ -342,7 +348,7 @@ def kept_runs(tx: Transaction, job: Pruning, scope: str, ids: Sequence[str]) -> 
         where = context_index.in_instance(job.instance, narrowed=bool(pairs))
         if pairs:
             context_index.narrow_to_readers(where, context_index.rarest(tx, pairs), some)
-        where.add(f"NOT ({OLD_RUN})", job.cutoff, job.cutoff)
+        where.add(f"NOT ({_OLD_RUN})", job.cutoff, job.cutoff)
         found.update(ids_where(tx, "runs", where))
     return found
 
@@ -357,7 +363,7 @@ def kept_snapshots(tx: Transaction, job: Pruning, scope: str) -> Iterator[str]:
 
 def drop(tx: Transaction, overlay: int, copies: Sequence[Version]) -> int:
     """Returns how many of the copies were still in history."""
-    by_id(tx, overlay, lock=True)
+    overlays.by_id(tx, overlay, lock=True)
     merges.pass_on_parts(tx, copies)
     dropped = []
     for id, of_entry in groupby(sorted(copies), key=itemgetter(0)):

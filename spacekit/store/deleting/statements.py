@@ -1,10 +1,16 @@
-"""The statements that delete for good. `runtime/admin/erase.py` decides what an erasure takes."""
+"""The statements that delete for good. `admin/erasure/erase.py` decides what an erasure takes."""
 
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from spacekit.store import context_index, merges, overlays, search_index, sessions, traces
-from spacekit.store.database import Conditions, Transaction, batches, marks
+from spacekit.store.database import (
+    Conditions,
+    Transaction,
+    batches,
+    marks,
+    send_in_batches,
+)
 from spacekit.store.entries import Version
 from spacekit.store.listing import Selection, joined, scoped_to
 from spacekit.store.notebooks import NotebookRow
@@ -32,6 +38,12 @@ class FoundVersion(NamedTuple):
         return cls(*place, row.key, metadata, bool(row.merged_from), row.run)
 
 
+class FoundProposal(NamedTuple):
+    overlay: int
+    id: str
+    run: str
+
+
 def versions_in(tx: Transaction, wanted: Selection) -> list[FoundVersion]:
     found = []
     for table in VERSION_TABLES:
@@ -41,12 +53,6 @@ def versions_in(tx: Transaction, wanted: Selection) -> list[FoundVersion]:
         sql = f"SELECT {columns}, e.run FROM {joined(table)} WHERE {where}"
         found += [FoundVersion(table, *record) for record in tx.run(sql, where.values)]
     return found
-
-
-class FoundProposal(NamedTuple):
-    overlay: int
-    id: str
-    run: str
 
 
 def proposals_in(tx: Transaction, wanted: Selection) -> list[FoundProposal]:
@@ -94,8 +100,7 @@ def drop_where(tx: Transaction, table: str, where: Conditions) -> list[str]:
 
 def drop_by_id(tx: Transaction, table: str, ids: Sequence[str]) -> None:
     """Delete notebooks or tokens."""
-    for batch in batches(ids):
-        tx.send(f"DELETE FROM {table} WHERE id IN ({marks(batch)})", batch)
+    send_in_batches(tx, f"DELETE FROM {table} WHERE id IN", ids)
     context_index.drop(tx, table, ids)
 
 
@@ -115,9 +120,8 @@ def strip_past(tx: Transaction, stripped: Row) -> None:
 
 
 def drop_expired(tx: Transaction, overlay: Overlay, ids: Sequence[str]) -> dict[str, int]:
-    """With their history. The overlay is held, and its totals already leave these entries out."""
-    where = Conditions("TRUE")
-    where.among("id", ids)
+    """Delete entries and their history. The overlay is locked, and its totals leave them out."""
+    where = Conditions(f"id IN ({marks(ids)})", *ids)
     selects = [f"SELECT id, version FROM {table} WHERE {where}" for table in VERSION_TABLES]
     merges.pass_on_parts(tx, [version for sql in selects for version in tx.run(sql, ids)])
     counts = {table: len(drop_where(tx, table, where)) for table in VERSION_TABLES}
@@ -137,8 +141,7 @@ def drop_derived(
     """
     ids = sorted(set(entries))
     search_index.spoil(tx, overlay_ids, set(ids))
-    for batch in batches(ids):
-        tx.send(f"DELETE FROM vectors WHERE entry IN ({marks(batch)})", batch)
+    send_in_batches(tx, "DELETE FROM vectors WHERE entry IN", ids)
     if in_a_hurry:
         many = f"SELECT 1 FROM history WHERE id = ? LIMIT 1 OFFSET {_MANY_VERSIONS}"
         ids = [id for id in ids if not tx.run(many, (id,))]
@@ -146,13 +149,13 @@ def drop_derived(
 
 
 def drop_leftovers(tx: Transaction, instance: str) -> None:
-    """Of an emptied instance: texts for replays, vectors, and forgotten entries' fingerprints."""
+    """Delete an emptied instance's texts for replays, its vectors and its fingerprints."""
     for table in ("texts", "vectors", "forgotten"):
         tx.send(f"DELETE FROM {table} WHERE instance = ?", (instance,))
 
 
 def drop_instance(tx: Transaction, instance: str, running_since: int) -> None:
-    """All but its tokens, whose Space it is, and the records and traces of its erasures.
+    """Delete all but its tokens, its Space's name, and the records and traces of its erasures.
 
     The open runs that began after `running_since` stay too, since they may still be writing.
     """

@@ -18,7 +18,7 @@ from spacekit.definitions.sources.worktrees import GitPlace, git_place, same_pla
 from spacekit.definitions.space_file import read_space_file
 from spacekit.store.drivers import sqlite_file
 
-log = logging.getLogger("spacekit")
+_log = logging.getLogger("spacekit")
 
 _FILE = "store.db"
 _FOLDER_IN_GIT = "spacekit"
@@ -65,7 +65,7 @@ def _places(space: Path) -> _Places:
         return _Places([own], shared, outer)
     if len({read_space_file(FolderSource(one)).name for one in (space, main)} - {None}) < 2:
         return _Places([main / STATE_FOLDER / _FILE, own], shared, outer)
-    log.warning(
+    _log.warning(
         "The Space in %s has another name, so this worktree has a store of its own, which "
         "`git worktree remove` deletes. To keep its memory, pass --store.",
         main,
@@ -107,7 +107,7 @@ def path_to_open(space: Path) -> Path:
                 f"Stop what uses it, and move that file, with any {_FILE}-wal, to {store.parent}.",
             )
         if not name:
-            log.warning(
+            _log.warning(
                 "%s is the store of a folder that has no Space. If this Space was moved from "
                 "there, get its entries back with %s.",
                 *(left, _joining(store, left)),

@@ -31,9 +31,13 @@ _ADVICE: dict[type[Exception], str] = {
     apsw.BusyError: f"Another writer has held it for {BUSY_SECONDS} seconds. Try again.",
 }
 
+_CONNECTIONS: "weakref.WeakSet[_LazyConnection]" = weakref.WeakSet()
+_CONNECTIONS_LOCK = threading.RLock()
+_held_for_fork: list["_LazyConnection"] = []
 
-class _Patience:
-    """A busy handler that goes by the clock."""
+
+class _BusyHandler:
+    """Has SQLite try a lock again until `deadline`."""
 
     deadline = 0.0
 
@@ -42,16 +46,16 @@ class _Patience:
         return time.monotonic() < self.deadline
 
 
-class _Link:
+class _LazyConnection:
     """A connection that is opened when it is needed. Hold `lock` to use it."""
 
     def __init__(self, in_memory: bool = False) -> None:
         self.in_memory = in_memory
         self.lock = threading.RLock()
-        self.patience = _Patience()
+        self.busy_handler = _BusyHandler()
         self.connection: apsw.Connection | None = None
-        with _LISTING:
-            _LINKS.add(self)
+        with _CONNECTIONS_LOCK:
+            _CONNECTIONS.add(self)
 
     def close(self) -> None:
         with self.lock:
@@ -66,8 +70,8 @@ class SqliteDatabase:
         if isinstance(path, str) and path != IN_MEMORY:
             path = os.path.abspath(os.path.expanduser(path))
         self._path, self._own_folder = path, callable(path)
-        self._writer = _Link(in_memory=path == IN_MEMORY)
-        self._idle_readers: list[_Link] = []
+        self._writer = _LazyConnection(in_memory=path == IN_MEMORY)
+        self._idle_readers: list[_LazyConnection] = []
         self._opened_inode: int | None = None
         self._is_swapped = False
 
@@ -79,8 +83,8 @@ class SqliteDatabase:
     @contextmanager
     def read(self) -> Iterator[Transaction]:
         with (
-            self._reader() as link,
-            self._connected(link) as connection,
+            self._reader() as lazy,
+            self._connected(lazy) as connection,
             transaction(connection, "BEGIN") as tx,
         ):
             yield tx
@@ -111,14 +115,14 @@ class SqliteDatabase:
         deadline, copied_before = time.monotonic() + seconds, None
         while True:
             with (
-                self._reader() as link,
-                self._connected(link) as connection,
+                self._reader() as lazy,
+                self._connected(lazy) as connection,
                 suppress(apsw.BusyError),
             ):
                 frames, copied = connection.wal_checkpoint()  # This kind holds up nobody.
                 if copied == frames or copied != copied_before:  # Else a reader stands still.
                     copied_before = copied
-                    link.patience.deadline = time.monotonic() + min(seconds, _LONGEST_HOLD)
+                    lazy.busy_handler.deadline = time.monotonic() + min(seconds, _LONGEST_HOLD)
                     connection.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
                     return True
             if time.monotonic() >= deadline:
@@ -127,59 +131,61 @@ class SqliteDatabase:
 
     def close(self) -> None:
         idle, self._idle_readers = self._idle_readers, []
-        for link in (*idle, self._writer):
-            link.close()
+        for lazy in (*idle, self._writer):
+            lazy.close()
 
     @contextmanager
-    def _reader(self) -> Iterator[_Link]:
+    def _reader(self) -> Iterator[_LazyConnection]:
         if self.label == IN_MEMORY:  # Another connection would be another store.
             yield self._writer
             return
         idle = self._idle_readers
         try:
-            link = idle.pop()
+            lazy = idle.pop()
         except IndexError:
-            link = _Link()
+            lazy = _LazyConnection()
         try:
-            yield link
+            yield lazy
         finally:
             if idle is self._idle_readers and len(idle) < _IDLE_READERS:
-                idle.append(link)
+                idle.append(lazy)
             else:
-                link.close()
+                lazy.close()
 
     @contextmanager
-    def _connected(self, link: _Link) -> Iterator[apsw.Connection]:
+    def _connected(self, lazy: _LazyConnection) -> Iterator[apsw.Connection]:
         """Waiting for other threads and for other processes counts against one limit."""
         deadline = time.monotonic() + BUSY_SECONDS
-        if not link.lock.acquire(timeout=BUSY_SECONDS):
+        if not lazy.lock.acquire(timeout=BUSY_SECONDS):
             raise self._failure(apsw.BusyError("database is locked"))
         try:
-            link.patience.deadline = deadline
-            yield self._current(link)
+            lazy.busy_handler.deadline = deadline
+            yield self._current(lazy)
         except apsw.Error as error:
             raise self._failure(error) from error
         finally:
-            link.lock.release()
+            lazy.lock.release()
 
-    def _current(self, link: _Link) -> apsw.Connection:
+    def _current(self, lazy: _LazyConnection) -> apsw.Connection:
         if self._opened_inode and (self._is_swapped or self._opened_inode != self._inode()):
             # A write would go to a file that is gone. And the old file's WAL, which is still
             # there under its name, would be taken for the new file's and damage it.
             self._is_swapped = True
-            link.close()
+            lazy.close()
             raise StoreError(
                 f"The store {self.label} was deleted or replaced while it was in use.",
                 "Stop all that use it, and delete the old file's -wal and -shm, which would damage "
                 "a new one. Then restart. To restore, use `spacekit store import --replace`.",
             )
-        if not link.connection:
+        if not lazy.connection:
             try:
-                link.connection = sqlite_file.connect(self.label, self._own_folder, link.patience)
+                lazy.connection = sqlite_file.connect(
+                    self.label, self._own_folder, lazy.busy_handler
+                )
             except OSError as error:
                 raise self._failure(error) from error
             self._opened_inode = self._opened_inode or self._inode()
-        return link.connection
+        return lazy.connection
 
     def _inode(self) -> int | None:
         try:
@@ -193,33 +199,28 @@ class SqliteDatabase:
         return StoreError(f"Cannot use the store {self.label}: {reason}.", advice)
 
 
-_LINKS: "weakref.WeakSet[_Link]" = weakref.WeakSet()
-_LISTING = threading.RLock()
-_held_for_fork: list[_Link] = []
-
-
 def _before_fork() -> None:
     """A child that inherits a connection believes it holds file locks, and does not."""
     while True:
-        _LISTING.acquire()
-        for link in list(_LINKS):
-            if not link.lock.acquire(blocking=False):
+        _CONNECTIONS_LOCK.acquire()
+        for lazy in list(_CONNECTIONS):
+            if not lazy.lock.acquire(blocking=False):
                 break
-            _held_for_fork.append(link)
+            _held_for_fork.append(lazy)
         else:
             break
-        _after_fork()  # The thread that has this link may need another before it is done.
-        with link.lock:
+        _after_fork()  # The thread that has this connection may need another before it is done.
+        with lazy.lock:
             pass
-    for link in _held_for_fork:
-        if not link.in_memory:
-            link.close()
+    for lazy in _held_for_fork:
+        if not lazy.in_memory:
+            lazy.close()
 
 
 def _after_fork() -> None:
     while _held_for_fork:
         _held_for_fork.pop().lock.release()
-    _LISTING.release()
+    _CONNECTIONS_LOCK.release()
 
 
 if hasattr(os, "register_at_fork"):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -11,6 +12,7 @@ from typing import Any
 import apsw
 
 from spacekit.core.errors import StoreError
+from spacekit.core.text import storable
 from spacekit.definitions.names import STATE_FOLDER
 from spacekit.store import schema
 from spacekit.store.database import Horizon, Transaction, Values
@@ -26,6 +28,10 @@ _APPLICATION_ID = int.from_bytes(b"SpKt")
 _MIGRATION_CACHE_KB = 128 * 1024
 """A page that is not in the cache is slow to find once the WAL is as large as the store."""
 _CREATING = threading.Lock()
+
+
+class InUseError(Exception):
+    """Another connection has the store open."""
 
 
 class _SqliteTransaction:
@@ -84,14 +90,13 @@ def transaction(connection: apsw.Connection, begin: str) -> Iterator[Transaction
 
 def connect(path: str, own_folder: bool, keep_waiting: Callable[[int], bool]) -> apsw.Connection:
     """`keep_waiting` is the busy handler: it pauses, and says whether to try a lock again."""
-    try:
-        name = os.fsencode(path).decode()  # SQLite takes UTF-8, whatever the locale.
-    except UnicodeError:
+    # SQLite spells a path in UTF-8. If Python spelled it otherwise, they would open two files.
+    if not (path.isascii() or (sys.getfilesystemencoding() == "utf-8" and storable(path))):
         message = f"The path of the store {path!a} is not UTF-8."
-        raise StoreError(message, "Rename its folder, or set PYTHONUTF8=1.") from None
+        raise StoreError(message, "Rename its folder, or set PYTHONUTF8=1.")
     if path != IN_MEMORY:
         _create(Path(path), own_folder)
-    connection = apsw.Connection(name)
+    connection = apsw.Connection(path)
     try:
         connection.set_busy_handler(keep_waiting)
         connection.create_scalar_function("has_match", _has_match, 2, deterministic=True)
@@ -125,10 +130,6 @@ def space_names(path: Path) -> set[str]:
     ):
         return {name for (name,) in db.execute("SELECT name FROM spaces")}
     return set()
-
-
-class InUseError(Exception):
-    """Another connection has the store open."""
 
 
 @contextmanager

@@ -10,6 +10,7 @@ import pytest
 
 from spacekit import Space, StoreError
 from spacekit.store import schema
+from spacekit.store.drivers.location import database_at
 from tests.support import (
     REPOSITORY,
     commit_all,
@@ -123,7 +124,7 @@ def test_a_store_that_was_deleted_acknowledges_no_write(root):
 
 
 def test_commits_reach_the_platters_on_macos(root):
-    with Space.open(root) as space, space._instance.database.write() as tx:
+    with closing(database_at(None, root)) as database, database.write() as tx:
         assert tx.run("PRAGMA fullfsync") == [(1,)]
 
 
