@@ -5,105 +5,21 @@ documentation placeholders pass, while a real key with `EXAMPLE` appended to it 
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-# Find a value that is assigned to a password or a secret, and that looks like one.
-#
-# It looks like one if it mixes letters with digits or symbols, and is none of what sample code and
-# instructions put there: a variable, a call, a path, the name of something, or a placeholder.
 
+class SensitiveSpan(NamedTuple):
+    """Where a text has a credential or personal data."""
 
-_ASSIGNMENT = (
-    r"(?i)(?:pass(?:word|wort|wd|phrase)|(?<=_)pass|pwd|(?P<secret>secret)(?:[_ -]?key)?)"
-    r"(?:_(?:\d{1,3}|prod|production|staging|dev|test|home|work)|(?: for(?: [\w.'-]{1,30}){1,3}?))?"
-    r"(?:[\"'*`\]\\]{0,3}[ \t]{0,8}(?:=>|:=|[:=：])[*]{0,2}|[ \t](?:is|was):?(?=[ \t])"
-    r"|(?<=--password)[ \t])[ \t]{0,8}"
-    r"(?:\\?(?P<quote>[\"'`“‘])(?P<quoted>[^\s\"'`”’]{6,256}?)\\?[\"'`”’]"
-    r"|(?P<bare>[!#-&(-_a-~À-ɏ]{6,256}+)(?![!#-&(-_a-~]))"
-)
-_CODE = (
-    r"[$%<{\[(@!&*~/\\.#-].*|.*(\$\{|\{\{|://|\.\.\.|\*\*\*).*"  # Variables, paths and gaps.
-    r"|[\w.:>-]+[(\[<].*"  # A call, an index or a type.
-    r"|[A-Za-z_]\w*([.:/|]+[A-Za-z_][\w-]*)+(/\d+)?[!?]?|arn:.*"  # An attribute or a place.
-    r"|[\w.+-]+@[\w-]+(\.[\w-]+)+|[A-Za-z]:\\.*"
-)
-_NAME = (
-    r"[a-z]+\d{0,4}([-_][a-z]*\d?)+|[A-Z]+\d{0,4}(_[A-Z]*\d{0,4})+"  # `db_login_2`
-    r"|[\d.,:+-]+(-[a-z-]+|[ap]m)?|v\d+[.-].*|\d{4}-\d\d-\d\d.*"  # `12-letters`, versions, times.
-    r"|[A-Z]{2,6}-?\d{3,}"  # A ticket.
-    r"|[A-Z\d]{2,8}-[a-z]+ed"  # `AES256-encrypted`
-    r"|(?i:(hmac-?)?(sha|md|aes|rsa|base|argon|pbkdf|[behr]s|utf-?|u?int|ed|oauth|bcrypt)-?\d[\w-]{0,8})"
-)
-_NAME_OF_A_SECRET = r"\d+|[a-z]+\d{0,4}([-_][a-z]*\d{0,4})+"
-"""A number, or such as `tls-cert-2031`, by which a deployment refers to one."""
-_PASSWORD_FILLER = (
-    r"(?i)example|sample|placeholder|redacted|replace|change|dummy|fake|your|here|secret|p[a@]ssw[o0]rd"
-    r"|passwd|pass|pwd|test|demo|admin|root|user|strong|secure|super|some|valid|wrong|new|old|my|me"
-    r"|key|db|dev|foo|bar|abc(de?f?)?|x{3,}|0?1(2(3(4(56?7?8?9?0?)?)?)?)?|456|789|[\W_]"
-)
-
-
-def may_label_a_password(text: str) -> bool:
-    """A quick test, which spares most texts the patterns."""
-    lower = text.lower()
-    return "pass" in lower or "pwd" in lower or "secret" in lower
-
-
-def find_passwords(text: str) -> Iterator[tuple[int, int]]:
-    """The start and end of each value."""
-    for match in re.finditer(_ASSIGNMENT, text):
-        group = "quoted" if match["quote"] else "bare"
-        value = match[group]
-        if group == "bare":  # It ends before the sentence, the next setting or an escaped line end.
-            value = re.split(r"\\[nrt]|[;&,]\w+=", value)[0].rstrip(".,;:)]}>\\")
-        is_a_name = match["secret"] and re.fullmatch(_NAME_OF_A_SECRET, value)
-        if not is_a_name and _looks_like_one(value, is_quoted=group == "quoted"):
-            yield match.start(group), match.start(group) + len(value)
-
-
-def _looks_like_one(value: str, is_quoted: bool) -> bool:
-    if len(value) < 6 or len(re.sub(_PASSWORD_FILLER, "", value)) < 3:
-        return False
-    if value.isdigit():
-        return len(set(value)) > 3
-    if _is_generated(value):
-        return True
-    if re.fullmatch(f"{_CODE}|{_NAME}", value) and not _only_starts_with_a_symbol(value):
-        return False
-    if not is_quoted and re.fullmatch(r"(?i)\w*(password|secret|hash|pwd)\w*", value):
-        return False  # A variable, as in `password = new_password2`.
-    has_letter, has_digit = re.search("[A-Za-z]", value), re.search("[0-9]", value)
-    return bool(has_letter and (has_digit or re.search(r"\w[!@#$%^&*+]+\w", value)))
-
-
-def _is_generated(value: str) -> bool:
-    """Its characters change between small, capital, digit and symbol more often than code's do."""
-    kinds = [(one.islower(), one.isupper(), one.isdigit()) for one in value]
-    changes = sum(first != second for first, second in pairwise(kinds))
-    has_both_cases = value.lower() != value != value.upper()
-    return has_both_cases and 12 <= len(value) <= 2 * changes and "${" not in value
-
-
-def _only_starts_with_a_symbol(value: str) -> bool:
-    """As `#Tr0ub4dor` does. A variable such as `$DB_PASSWORD2` has no mix of cases and digits."""
-    digit = r"\d" if value[0] in "!#" else r"\d[A-Za-z]"
-    mixed = all(re.search(kind, value) for kind in ("[a-z]", "[A-Z]", digit))
-    return mixed and bool(re.fullmatch(r"[$%@!&*~#][\w!@#$%^&*+-]+", value))
-
-
-# Find credentials in text, offline and in linear time.
-
-
-class Credential(NamedTuple):
     kind: str
     start: int
     end: int
 
 
-class _CredentialRule(NamedTuple):
+class _KeyFormat(NamedTuple):
     kind: str
     prefix: str
     """Literal text that starts a match. The pattern runs only where `_suspects` holds it."""
@@ -140,49 +56,46 @@ _URL_LOGIN = (
     r"[^\s:/]{0,256}+:((?:(?!://)[^\s\"`]){1,256}?)@(?=[\w\[<${%][^\s/@]{0,256}+(?!@))"
 )
 _RULES = (
-    _CredentialRule("private key", "PRIVATE KEY", r"(?: BLOCK)?-----" + _KEY_LINES, 20),
-    _CredentialRule(_URL, "://", _URL_LOGIN, 0),
-    _CredentialRule(_URL, "assword=", r"(?<=[?&;][Pp]assword=)([^\s&;\"'`]{1,256})", 0),
-    _CredentialRule("token in a URL", "://", r"([A-Za-z0-9]{32,256}+)@(?=\w)", 20),
-    _CredentialRule(
-        "signature in a URL", "sig=", r"((?:[A-Za-z0-9+/]|%2[BbFf]){43}(?:=|%3[Dd]))", 28
-    ),
-    _CredentialRule("JSON Web Token", "eyJ", r"[\w-]{8,}+\.[\w-]{3,}+\.([\w-]{20,})", 14),
-    _CredentialRule("AWS access key", "AKIA", r"([A-Z0-9]{16,})", 9),
-    _CredentialRule("AWS access key", "ASIA", r"([A-Z2-7]{16})(?![A-Z0-9])", 9),
-    _CredentialRule("AWS secret key", "ecret", _AWS_SECRET, 32),
-    _CredentialRule("AWS secret key", "ECRET", _AWS_SECRET, 32),
-    _CredentialRule("Amazon Bedrock key", "ABSK", r"([A-Za-z0-9+/]{60,}=*)", 45),
-    _CredentialRule("Amazon Bedrock key", "bedrock-api-key-", r"([A-Za-z0-9+/]{60,}=*)", 45),
-    _CredentialRule("Azure key", "Key=", _AZURE_KEY, 28),
-    _CredentialRule("GitHub token", "gh", r"[pousr]_([A-Za-z0-9]{30,})", 18),
-    _CredentialRule(
-        "GitHub token", "ghs_", r"\d{1,20}_eyJ[\w-]{8,}+\.[\w-]{3,}+\.([\w-]{20,})", 14
-    ),
-    _CredentialRule("GitHub token", "github_pat_", r"(\w{40,})", 24),
-    _CredentialRule("GitLab token", "gl", _GITLAB, 12),
-    _CredentialRule("Anthropic key", "sk-ant-", r"([\w-]{32,})", 20),
-    _CredentialRule(
+    _KeyFormat("private key", "PRIVATE KEY", r"(?: BLOCK)?-----" + _KEY_LINES, 20),
+    _KeyFormat(_URL, "://", _URL_LOGIN, 0),
+    _KeyFormat(_URL, "assword=", r"(?<=[?&;][Pp]assword=)([^\s&;\"'`]{1,256})", 0),
+    _KeyFormat("token in a URL", "://", r"([A-Za-z0-9]{32,256}+)@(?=\w)", 20),
+    _KeyFormat("signature in a URL", "sig=", r"((?:[A-Za-z0-9+/]|%2[BbFf]){43}(?:=|%3[Dd]))", 28),
+    _KeyFormat("JSON Web Token", "eyJ", r"[\w-]{8,}+\.[\w-]{3,}+\.([\w-]{20,})", 14),
+    _KeyFormat("AWS access key", "AKIA", r"([A-Z0-9]{16,})", 9),
+    _KeyFormat("AWS access key", "ASIA", r"([A-Z2-7]{16})(?![A-Z0-9])", 9),
+    _KeyFormat("AWS secret key", "ecret", _AWS_SECRET, 32),
+    _KeyFormat("AWS secret key", "ECRET", _AWS_SECRET, 32),
+    _KeyFormat("Amazon Bedrock key", "ABSK", r"([A-Za-z0-9+/]{60,}=*)", 45),
+    _KeyFormat("Amazon Bedrock key", "bedrock-api-key-", r"([A-Za-z0-9+/]{60,}=*)", 45),
+    _KeyFormat("Azure key", "Key=", _AZURE_KEY, 28),
+    _KeyFormat("GitHub token", "gh", r"[pousr]_([A-Za-z0-9]{30,})", 18),
+    _KeyFormat("GitHub token", "ghs_", r"\d{1,20}_eyJ[\w-]{8,}+\.[\w-]{3,}+\.([\w-]{20,})", 14),
+    _KeyFormat("GitHub token", "github_pat_", r"(\w{40,})", 24),
+    _KeyFormat("GitLab token", "gl", _GITLAB, 12),
+    _KeyFormat("Anthropic key", "sk-ant-", r"([\w-]{32,})", 20),
+    _KeyFormat(
         "OpenAI key", "sk-", r"(?:(?:proj|svcacct|admin|None|or-v1)-|(?=\w{32}))([\w-]{32,})", 20
     ),
-    _CredentialRule("Google API key", "AIza", r"([\w-]{35,})", 20),
-    _CredentialRule("Google API key", "AQ.", r"([\w-]{40,})", 24),
-    _CredentialRule("Google OAuth secret", "GOCSPX-", r"([\w-]{24,})", 15),
-    _CredentialRule("Google OAuth token", "ya29.", r"([\w.-]{40,})", 24),
-    _CredentialRule("Google refresh token", "1//", r"(?<![./]1//)([\w-]{40,})", 28),
-    _CredentialRule("Slack token", "xox", r"[abceprs]-([A-Za-z0-9-]{24,})", 16),
-    _CredentialRule("Slack cookie", "xox", r"d-([A-Za-z0-9%+/]{40,}=*)", 24),
-    _CredentialRule("Slack token", "xwfp-", r"([A-Za-z0-9-]{24,})", 16),
-    _CredentialRule("Slack token", "xapp-", r"(\d-[A-Za-z0-9-]{24,})", 16),
-    _CredentialRule("Slack webhook", "hooks.slack.com/", r"[a-z]+/\w+/\w+/(\w{20,})", 14),
-    _CredentialRule("Stripe key", "sk_", _STRIPE, 14),
-    _CredentialRule("Stripe key", "rk_", _STRIPE, 14),
-    _CredentialRule("Stripe key", "pk_", _STRIPE, 14),
-    _CredentialRule("Stripe webhook secret", "whsec_", r"([A-Za-z0-9+/]{28,})", 16),
-    _CredentialRule("Hugging Face token", "hf_", r"([A-Za-z]{34})\b", 22),
-    _CredentialRule("spacekit token", "spacekit_", r"([0-9a-z]{52})\b", 30),
-    _CredentialRule("npm token", "npm_", r"([A-Za-z0-9]{36})\b", 22),
+    _KeyFormat("Google API key", "AIza", r"([\w-]{35,})", 20),
+    _KeyFormat("Google API key", "AQ.", r"([\w-]{40,})", 24),
+    _KeyFormat("Google OAuth secret", "GOCSPX-", r"([\w-]{24,})", 15),
+    _KeyFormat("Google OAuth token", "ya29.", r"([\w.-]{40,})", 24),
+    _KeyFormat("Google refresh token", "1//", r"(?<![./]1//)([\w-]{40,})", 28),
+    _KeyFormat("Slack token", "xox", r"[abceprs]-([A-Za-z0-9-]{24,})", 16),
+    _KeyFormat("Slack cookie", "xox", r"d-([A-Za-z0-9%+/]{40,}=*)", 24),
+    _KeyFormat("Slack token", "xwfp-", r"([A-Za-z0-9-]{24,})", 16),
+    _KeyFormat("Slack token", "xapp-", r"(\d-[A-Za-z0-9-]{24,})", 16),
+    _KeyFormat("Slack webhook", "hooks.slack.com/", r"[a-z]+/\w+/\w+/(\w{20,})", 14),
+    _KeyFormat("Stripe key", "sk_", _STRIPE, 14),
+    _KeyFormat("Stripe key", "rk_", _STRIPE, 14),
+    _KeyFormat("Stripe key", "pk_", _STRIPE, 14),
+    _KeyFormat("Stripe webhook secret", "whsec_", r"([A-Za-z0-9+/]{28,})", 16),
+    _KeyFormat("Hugging Face token", "hf_", r"([A-Za-z]{34})\b", 22),
+    _KeyFormat("spacekit token", "spacekit_", r"([0-9a-z]{52})\b", 30),
+    _KeyFormat("npm token", "npm_", r"([A-Za-z0-9]{36})\b", 22),
 )
+KINDS = frozenset({PASSWORD, *(rule.kind for rule in _RULES)})
 # For `bytes.translate`: an x for each character that a key may hold, and a space for any other.
 _SHAPES = re.sub(rb"[^ ]", b"x", re.sub(rb"[^\w+/=.%-]", b" ", bytes(range(256))))
 _END_OF_LONG_WORD = b"x" * 20 + b" "
@@ -217,23 +130,53 @@ _INSTRUCTION = (  # Such as `choose-a-password` or `pick-something-long`.
     r"|(?i:choose|pick|enter|put|change|replace|insert|your)([-_][A-Z]?[a-z]{0,12})+"
 )
 
+# For a value that is assigned to a password or a secret, whatever its provider.
+_ASSIGNMENT = (
+    r"(?i)(?:pass(?:word|wort|wd|phrase)|(?<=_)pass|pwd|(?P<secret>secret)(?:[_ -]?key)?)"
+    r"(?:_(?:\d{1,3}|prod|production|staging|dev|test|home|work)|(?: for(?: [\w.'-]{1,30}){1,3}?))?"
+    r"(?:[\"'*`\]\\]{0,3}[ \t]{0,8}(?:=>|:=|[:=：])[*]{0,2}|[ \t](?:is|was):?(?=[ \t])"
+    r"|(?<=--password)[ \t])[ \t]{0,8}"
+    r"(?:\\?(?P<quote>[\"'`“‘])(?P<quoted>[^\s\"'`”’]{6,256}?)\\?[\"'`”’]"
+    r"|(?P<bare>[!#-&(-_a-~À-ɏ]{6,256}+)(?![!#-&(-_a-~]))"
+)
+_CODE = (
+    r"[$%<{\[(@!&*~/\\.#-].*|.*(\$\{|\{\{|://|\.\.\.|\*\*\*).*"  # Variables, paths and gaps.
+    r"|[\w.:>-]+[(\[<].*"  # A call, an index or a type.
+    r"|[A-Za-z_]\w*([.:/|]+[A-Za-z_][\w-]*)+(/\d+)?[!?]?|arn:.*"  # An attribute or a place.
+    r"|[\w.+-]+@[\w-]+(\.[\w-]+)+|[A-Za-z]:\\.*"
+)
+_NAME = (
+    r"[a-z]+\d{0,4}([-_][a-z]*\d?)+|[A-Z]+\d{0,4}(_[A-Z]*\d{0,4})+"  # `db_login_2`
+    r"|[\d.,:+-]+(-[a-z-]+|[ap]m)?|v\d+[.-].*|\d{4}-\d\d-\d\d.*"  # `12-letters`, versions, times.
+    r"|[A-Z]{2,6}-?\d{3,}"  # A ticket.
+    r"|[A-Z\d]{2,8}-[a-z]+ed"  # `AES256-encrypted`
+    r"|(?i:(hmac-?)?(sha|md|aes|rsa|base|argon|pbkdf|[behr]s|utf-?|u?int|ed|oauth|bcrypt)-?\d[\w-]{0,8})"
+)
+_NAME_OF_A_SECRET = r"\d+|[a-z]+\d{0,4}([-_][a-z]*\d{0,4})+"
+"""A number, or such as `tls-cert-2031`, by which a deployment refers to one."""
+_PASSWORD_FILLER = (
+    r"(?i)example|sample|placeholder|redacted|replace|change|dummy|fake|your|here|secret|p[a@]ssw[o0]rd"
+    r"|passwd|pass|pwd|test|demo|admin|root|user|strong|secure|super|some|valid|wrong|new|old|my|me"
+    r"|key|db|dev|foo|bar|abc(de?f?)?|x{3,}|0?1(2(3(4(56?7?8?9?0?)?)?)?)?|456|789|[\W_]"
+)
 
-def find(text: str) -> Iterator[Credential]:
+
+def find(text: str) -> Iterator[SensitiveSpan]:
     """Every credential in `text`, rule by rule."""
     suspects, ends = _suspects(text), set()
     for mark in filter(suspects.__contains__, _BY_MARK) if suspects else ():
         for rule in _BY_MARK[mark]:
             for match in _pattern(rule).finditer(text) if rule.prefix in suspects else ():
-                if _is_password(match) if rule.kind == _URL else _is_random(match[1], rule):
+                if _is_password_in_url(match) if rule.kind == _URL else _is_random(match[1], rule):
                     start = match.start(1) if rule.prefix in _LABELS else match.start()
                     ends.add(match.end(1))
-                    yield Credential(rule.kind, start, match.end(1))
-    for start, end in find_passwords(text) if may_label_a_password(text) else ():
+                    yield SensitiveSpan(rule.kind, start, match.end(1))
+    for start, end in _find_passwords(text) if may_label_a_password(text) else ():
         if end not in ends:
-            yield Credential(PASSWORD, start, end)
+            yield SensitiveSpan(PASSWORD, start, end)
 
 
-def first(text: str) -> Credential | None:
+def first(text: str) -> SensitiveSpan | None:
     return next(find(text), None)
 
 
@@ -242,10 +185,10 @@ def redact(text: str) -> str:
     return redact_spans(text, find(text))
 
 
-def redact_spans(text: str, spans: Iterable[tuple[str, int, int]]) -> str:
-    """`text` with `[redacted]` for each (kind, start, end). Spans that overlap become one."""
+def redact_spans(text: str, spans: Iterable[SensitiveSpan]) -> str:
+    """`text` with `[redacted]` for each span. Spans that overlap become one."""
     parts, done = [], 0
-    for _, start, end in sorted(spans, key=lambda span: span[1]):
+    for _, start, end in sorted(spans, key=lambda span: span.start):
         if start >= done:
             parts += [text[done:start], "[redacted]"]
         done = max(done, end)
@@ -254,11 +197,16 @@ def redact_spans(text: str, spans: Iterable[tuple[str, int, int]]) -> str:
 
 def redact_json(value: Any) -> Any:
     """A JSON value with each of its texts redacted, for reports that quote files with errors."""
+    return with_texts_changed(value, redact)
+
+
+def with_texts_changed(value: Any, change: Callable[[str], str]) -> Any:
+    """A JSON value with `change` applied to each text in it, keys too."""
     if isinstance(value, dict):
-        return {redact_json(key): redact_json(item) for key, item in value.items()}
+        return dict(with_texts_changed(list(value.items()), change))
     if isinstance(value, list | tuple):
-        return [redact_json(item) for item in value]
-    return redact(value) if isinstance(value, str) else value
+        return [with_texts_changed(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
 
 
 def _suspects(text: str) -> str:
@@ -285,7 +233,7 @@ def _long_words(data: bytes) -> list[str]:
 
 
 @cache
-def _pattern(rule: _CredentialRule) -> re.Pattern[str]:
+def _pattern(rule: _KeyFormat) -> re.Pattern[str]:
     prefix = re.escape(rule.prefix)
     # The look-behind follows the prefix, so that `re` can skip from one prefix to the next.
     if rule.prefix not in _ANYWHERE:
@@ -295,7 +243,7 @@ def _pattern(rule: _CredentialRule) -> re.Pattern[str]:
     return re.compile(prefix + rule.rest, re.ASCII)
 
 
-def _is_random(secret: str, rule: _CredentialRule) -> bool:
+def _is_random(secret: str, rule: _KeyFormat) -> bool:
     """Count what is left without filler words, repeats (`xxxx`, `abab`) and runs (`abc123`)."""
     parts = re.split("[-_]", secret)
     if len(parts) > 2:
@@ -304,7 +252,7 @@ def _is_random(secret: str, rule: _CredentialRule) -> bool:
     return sum(ord(b) - ord(a) not in (0, 1) for a, b in set(pairwise(rest))) >= rule.random
 
 
-def _is_password(match: re.Match[str]) -> bool:
+def _is_password_in_url(match: re.Match[str]) -> bool:
     password = match[1]
     user = match.string[match.start() + 3 : match.start(1) - 1] if match[0][0] == ":" else ""
     if re.fullmatch(f"{_VARIABLE}|{_REGEX}|{_INSTRUCTION}", password) or _is_port(match, user):
@@ -329,3 +277,55 @@ def _is_port(match: re.Match[str], user: str) -> bool:
     is_host = user == "localhost" or ("." in user and "@" not in user)
     is_word = path == path.lower() and len(re.findall("[0-9][a-z]", path)) < 2
     return is_host or "/" in path or is_word
+
+
+def may_label_a_password(text: str) -> bool:
+    """A quick test, which spares most texts the patterns."""
+    lower = text.lower()
+    return "pass" in lower or "pwd" in lower or "secret" in lower
+
+
+def _find_passwords(text: str) -> Iterator[tuple[int, int]]:
+    """The start and end of each value that is assigned to a password or a secret, and is like one.
+
+    It is like one if it mixes letters with digits or symbols, and is none of what sample code and
+    instructions put there: a variable, a call, a path, the name of something, or a placeholder.
+    """
+    for match in re.finditer(_ASSIGNMENT, text):
+        group = "quoted" if match["quote"] else "bare"
+        value = match[group]
+        if group == "bare":  # It ends before the sentence, the next setting or an escaped line end.
+            value = re.split(r"\\[nrt]|[;&,]\w+=", value)[0].rstrip(".,;:)]}>\\")
+        is_a_name = match["secret"] and re.fullmatch(_NAME_OF_A_SECRET, value)
+        if not is_a_name and _looks_like_a_password(value, is_quoted=group == "quoted"):
+            yield match.start(group), match.start(group) + len(value)
+
+
+def _looks_like_a_password(value: str, is_quoted: bool) -> bool:
+    if len(value) < 6 or len(re.sub(_PASSWORD_FILLER, "", value)) < 3:
+        return False
+    if value.isdigit():
+        return len(set(value)) > 3
+    if _is_generated(value):
+        return True
+    if re.fullmatch(f"{_CODE}|{_NAME}", value) and not _only_starts_with_a_symbol(value):
+        return False
+    if not is_quoted and re.fullmatch(r"(?i)\w*(password|secret|hash|pwd)\w*", value):
+        return False  # A variable, as in `password = new_password2`.
+    has_letter, has_digit = re.search("[A-Za-z]", value), re.search("[0-9]", value)
+    return bool(has_letter and (has_digit or re.search(r"\w[!@#$%^&*+]+\w", value)))
+
+
+def _is_generated(value: str) -> bool:
+    """Its characters change between small, capital, digit and symbol more often than code's do."""
+    kinds = [(one.islower(), one.isupper(), one.isdigit()) for one in value]
+    changes = sum(first != second for first, second in pairwise(kinds))
+    has_both_cases = value.lower() != value != value.upper()
+    return has_both_cases and 12 <= len(value) <= 2 * changes and "${" not in value
+
+
+def _only_starts_with_a_symbol(value: str) -> bool:
+    """As `#Tr0ub4dor` does. A variable such as `$DB_PASSWORD2` has no mix of cases and digits."""
+    digit = r"\d" if value[0] in "!#" else r"\d[A-Za-z]"
+    mixed = all(re.search(kind, value) for kind in ("[a-z]", "[A-Z]", digit))
+    return mixed and bool(re.fullmatch(r"[$%@!&*~#][\w!@#$%^&*+-]+", value))

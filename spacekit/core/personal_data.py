@@ -13,6 +13,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from spacekit.core import credentials
+from spacekit.core.credentials import SensitiveSpan
 
 KINDS: dict[str, str] = {
     "card": "a card number",
@@ -26,14 +27,69 @@ EVIDENT_CARD = "evident-card"
 stands near a word for a card. Bare digits may be an order's id. A match has the kind `card`."""
 BY_DEFAULT = (EVIDENT_CARD,)
 
+# One character for one, so that positions hold.
+_TO_ASCII = {
+    **{code + 0xFEE0: chr(code) for code in range(0x21, 0x7F)},  # Full-width forms.
+    # Arabic, Persian, Devanagari, Bengali and Thai digits.
+    **{zero + n: str(n) for zero in (0x660, 0x6F0, 0x966, 0x9E6, 0xE50) for n in range(10)},
+    **dict.fromkeys((0xA0, *range(0x2000, 0x200B), 0x202F, 0x3000), " "),
+    **dict.fromkeys((*range(0x2010, 0x2014), 0x2212, 0x30FC), "-"),
+}
 
-class Found(NamedTuple):
-    kind: str
-    start: int
-    end: int
+_CARD = (
+    r"(?=[2-6]\d{3})(?:"
+    r"\d{4}(?P<gap>[ -]?)(?:\d{4}(?P=gap)){3}\d{3}|\d{6} \d{13}"  # 19 digits.
+    r"|\d{4}(?:[ \t-]{0,3}\d{4}){3}|\d{4}(?:\.\d{4}){3}"  # 16 digits.
+    r"|\d{4}[ -]?\d{6}[ -]?\d{4,5}|\d{4}\.\d{6}\.\d{4,5}"  # American Express and Diners Club.
+    r"|\d{4}(?:[ -]\d{4}){2}[ -]\d{1,3}|\d{4}(?:[ -]\d{3}){3}|\d{13})"
+)
+_MANY_DIGITS = re.compile(r"\d(?:\D{0,3}+\d){12}")
+_NEAR = 40
+_GROUP_BEFORE = r"(?<![\w/.])(\d\d|[A-Z]{2})\d\d[ -]\Z"
+_GROUP_AFTER = r"[ -]\d{4}(?![\d/])"
+_CARD_WORD = (
+    r"(?i)(?<![a-z])(?:(?:credit|debit|master|bank)?cards?(?:n(?:umber|um|o|r)|holder)?|visa|amex|maestro"
+    r"|american express|diners|unionpay|jcb|cc(?:n|num|number)?|cv[vc]2?|\w{0,8}karten?(?:nummer)?"
+    r"|carte|carta|tarjeta|cart[aã]o|\w{0,8}kaart)(?![a-z])|(?-i:Card(?![a-z]))"
+    r"|карт[аыуое]|カード|卡|카드"
+)
+_ISSUED_CARDS = r"4\d{12}|3[0689]\d{12}|3[47]\d{13}|(2[2-7]|[3-6]\d)\d{14}|(35|[4-6]\d)\d{17}"
+
+# Thai, Chinese, Japanese and Korean words touch an address without being a part of it.
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u9fff\uac00-\ud7a3"
+_NAME = rf"(?:[^\W{_UNSPACED}]|[.+-])"
+_EMAIL = (
+    rf"((?:(?<!{_NAME}){_NAME}++(?:'{_NAME}++)?|(?<![{_UNSPACED}])[{_UNSPACED}]++)"
+    rf"@(?:(?:[^\W_{_UNSPACED}]|-){{1,63}}+\.){{1,8}}[^\W\d_{_UNSPACED}]{{2,24}})"
+)
+
+_PHONE_DIGIT = r"(?:[ ()./-]{0,3}\d)"
+_OPENING = r"(?:\((?=\d{1,5}\)))?"  # A bracket that closes after the area code.
+_EXTENSION = r"(?:x\d{1,5})?"
+_INTERNATIONAL_PHONE = (
+    r"(?:\+(?!\d+\.\d{1,8}(?![\d.]))"  # Not a decimal, such as a latitude.
+    r"|(?<!\d:)00(?!\d{1,10}\b(?![ (./-]{1,3}\d)))"  # Not minutes, nor an id padded with zeros.
+    rf"[ (]?[1-9]{_PHONE_DIGIT}{{7,15}}"
+)
+# Only groupings that ids seldom have. Nearly any run of digits is a phone number somewhere.
+_NATIONAL_PHONES = {
+    "US": r"(?:1[ .-]?)?(?:\(\d{3}\)[ -]?\d{3}[ .-]?|\d{3}[ ./-]\d{3}[ .-])\d{4}",
+    "GB": _OPENING + r"0(?:\d\d\)? \d{4} \d{4}|\d{3}\)? \d{3} \d{4}|\d{4}\)? \d{3} ?\d{3})",
+    "FR": r"0[1-9](?P<gap>[ .-])\d\d(?:(?P=gap)\d\d){3}",
+    "DE": r"01[5-7]\d\d?[ /]\d{7,8}",
+    "JP": r"0[1-9]0?-\d{4}-\d{4}",
+    "AU": _OPENING + r"0(?:4\d\d \d{3} \d{3}|[1-9]\)? \d{4} \d{4})",
+}
+_PHONE_LABEL = (
+    "(?:tele|cell)?phone|t[eé]l(?:[eé]fono?|éphone)?|mobile|cell|fax|whatsapp"
+    "|(?:call|text|reach) (?:me|us|him|her|them) (?:at|on)|[Тт]елефон|电话|電話|手机|携帯"
+)
+_NO_DATE_OR_IP = (
+    r"(?!\d{4}[./-]\d\d[./-]\d\d\b|\d\d?[./-]\d\d?[./-]\d{4}|(?:\d{1,3}\.){3}\d+\b(?!\.\d))"
+)
 
 
-class _PersonalDataRule(NamedTuple):
+class _WrittenForm(NamedTuple):
     kind: str
     pattern: str
     """Group 1 is the personal data."""
@@ -45,7 +101,7 @@ def may_hold(text: str, kinds: Collection[str]) -> bool:
     return bool(_MANY_DIGITS.search(text) if tuple(kinds) == BY_DEFAULT else kinds)
 
 
-def find(text: str, kinds: Collection[str]) -> Iterator[Found]:
+def find(text: str, kinds: Collection[str]) -> Iterator[SensitiveSpan]:
     """What `text` holds of these kinds, in order of position, but not one inside another."""
     if not may_hold(text, kinds):
         return
@@ -63,7 +119,7 @@ def redact(text: str, kinds: Collection[str]) -> str:
     return credentials.redact_spans(text, chain(credentials.find(text), find(text, kinds)))
 
 
-def _matches(rule: _PersonalDataRule, text: str) -> Iterator[Found]:
+def _matches(rule: _WrittenForm, text: str) -> Iterator[SensitiveSpan]:
     pattern, position = re.compile(rule.pattern), 0
     while match := pattern.search(text, position):
         start = match.start()
@@ -71,7 +127,7 @@ def _matches(rule: _PersonalDataRule, text: str) -> Iterator[Found]:
         while match and not rule.is_real(match):
             match = pattern.match(text, start, text.rfind(" ", start, match.end()))
         if match:
-            yield Found("card" if rule.kind == EVIDENT_CARD else rule.kind, *match.span(1))
+            yield SensitiveSpan("card" if rule.kind == EVIDENT_CARD else rule.kind, *match.span(1))
         position = match.end() if match else start + 1
 
 
@@ -146,82 +202,21 @@ def _number(pattern: str, label: str = "") -> str:
     return f"(?ai){start}({pattern}){end}"
 
 
-# One character for one, so that positions hold.
-_TO_ASCII = {
-    **{code + 0xFEE0: chr(code) for code in range(0x21, 0x7F)},  # Full-width forms.
-    # Arabic, Persian, Devanagari, Bengali and Thai digits.
-    **{zero + n: str(n) for zero in (0x660, 0x6F0, 0x966, 0x9E6, 0xE50) for n in range(10)},
-    **dict.fromkeys((0xA0, *range(0x2000, 0x200B), 0x202F, 0x3000), " "),
-    **dict.fromkeys((*range(0x2010, 0x2014), 0x2212, 0x30FC), "-"),
-}
-
-_CARD = (
-    r"(?=[2-6]\d{3})(?:"
-    r"\d{4}(?P<gap>[ -]?)(?:\d{4}(?P=gap)){3}\d{3}|\d{6} \d{13}"  # 19 digits.
-    r"|\d{4}(?:[ \t-]{0,3}\d{4}){3}|\d{4}(?:\.\d{4}){3}"  # 16 digits.
-    r"|\d{4}[ -]?\d{6}[ -]?\d{4,5}|\d{4}\.\d{6}\.\d{4,5}"  # American Express and Diners Club.
-    r"|\d{4}(?:[ -]\d{4}){2}[ -]\d{1,3}|\d{4}(?:[ -]\d{3}){3}|\d{13})"
-)
-_MANY_DIGITS = re.compile(r"\d(?:\D{0,3}+\d){12}")
-_NEAR = 40
-_GROUP_BEFORE = r"(?<![\w/.])(\d\d|[A-Z]{2})\d\d[ -]\Z"
-_GROUP_AFTER = r"[ -]\d{4}(?![\d/])"
-_CARD_WORD = (
-    r"(?i)(?<![a-z])(?:(?:credit|debit|master|bank)?cards?(?:n(?:umber|um|o|r)|holder)?|visa|amex|maestro"
-    r"|american express|diners|unionpay|jcb|cc(?:n|num|number)?|cv[vc]2?|\w{0,8}karten?(?:nummer)?"
-    r"|carte|carta|tarjeta|cart[aã]o|\w{0,8}kaart)(?![a-z])|(?-i:Card(?![a-z]))"
-    r"|карт[аыуое]|カード|卡|카드"
-)
-_ISSUED_CARDS = r"4\d{12}|3[0689]\d{12}|3[47]\d{13}|(2[2-7]|[3-6]\d)\d{14}|(35|[4-6]\d)\d{17}"
-
-# Thai, Chinese, Japanese and Korean words touch an address without being a part of it.
-_UNSPACED = "\u0e00-\u0e7f\u3040-\u9fff\uac00-\ud7a3"
-_NAME = rf"(?:[^\W{_UNSPACED}]|[.+-])"
-_EMAIL = (
-    rf"((?:(?<!{_NAME}){_NAME}++(?:'{_NAME}++)?|(?<![{_UNSPACED}])[{_UNSPACED}]++)"
-    rf"@(?:(?:[^\W_{_UNSPACED}]|-){{1,63}}+\.){{1,8}}[^\W\d_{_UNSPACED}]{{2,24}})"
-)
-
-_PHONE_DIGIT = r"(?:[ ()./-]{0,3}\d)"
-_OPENING = r"(?:\((?=\d{1,5}\)))?"  # A bracket that closes after the area code.
-_EXTENSION = r"(?:x\d{1,5})?"
-_INTERNATIONAL_PHONE = (
-    r"(?:\+(?!\d+\.\d{1,8}(?![\d.]))"  # Not a decimal, such as a latitude.
-    r"|(?<!\d:)00(?!\d{1,10}\b(?![ (./-]{1,3}\d)))"  # Not minutes, nor an id padded with zeros.
-    rf"[ (]?[1-9]{_PHONE_DIGIT}{{7,15}}"
-)
-# Only groupings that ids seldom have. Nearly any run of digits is a phone number somewhere.
-_NATIONAL_PHONES = {
-    "US": r"(?:1[ .-]?)?(?:\(\d{3}\)[ -]?\d{3}[ .-]?|\d{3}[ ./-]\d{3}[ .-])\d{4}",
-    "GB": _OPENING + r"0(?:\d\d\)? \d{4} \d{4}|\d{3}\)? \d{3} \d{4}|\d{4}\)? \d{3} ?\d{3})",
-    "FR": r"0[1-9](?P<gap>[ .-])\d\d(?:(?P=gap)\d\d){3}",
-    "DE": r"01[5-7]\d\d?[ /]\d{7,8}",
-    "JP": r"0[1-9]0?-\d{4}-\d{4}",
-    "AU": _OPENING + r"0(?:4\d\d \d{3} \d{3}|[1-9]\)? \d{4} \d{4})",
-}
-_PHONE_LABEL = (
-    "(?:tele|cell)?phone|t[eé]l(?:[eé]fono?|éphone)?|mobile|cell|fax|whatsapp"
-    "|(?:call|text|reach) (?:me|us|him|her|them) (?:at|on)|[Тт]елефон|电话|電話|手机|携帯"
-)
-_NO_DATE_OR_IP = (
-    r"(?!\d{4}[./-]\d\d[./-]\d\d\b|\d\d?[./-]\d\d?[./-]\d{4}|(?:\d{1,3}\.){3}\d+\b(?!\.\d))"
-)
-
 _RULES = (
-    _PersonalDataRule("card", _number(_CARD), _is_card),
-    _PersonalDataRule(EVIDENT_CARD, _number(_CARD), _is_evident_card),
-    _PersonalDataRule("iban", _number(r"[a-z]{2} ?\d\d(?:[ .-]?[a-z\d]){11,30}"), _is_iban),
-    _PersonalDataRule("us-ssn", _number(r"\d{3}(?P<gap>[ .-])\d\d(?P=gap)\d{4}"), _is_ssn),
-    _PersonalDataRule("us-ssn", _number(r"\d{9}", label="ssn|social[ _]security"), _is_ssn),
-    _PersonalDataRule("email", _EMAIL, _is_email),
-    _PersonalDataRule("phone", _number(_INTERNATIONAL_PHONE + _EXTENSION), _is_phone),
+    _WrittenForm("card", _number(_CARD), _is_card),
+    _WrittenForm(EVIDENT_CARD, _number(_CARD), _is_evident_card),
+    _WrittenForm("iban", _number(r"[a-z]{2} ?\d\d(?:[ .-]?[a-z\d]){11,30}"), _is_iban),
+    _WrittenForm("us-ssn", _number(r"\d{3}(?P<gap>[ .-])\d\d(?P=gap)\d{4}"), _is_ssn),
+    _WrittenForm("us-ssn", _number(r"\d{9}", label="ssn|social[ _]security"), _is_ssn),
+    _WrittenForm("email", _EMAIL, _is_email),
+    _WrittenForm("phone", _number(_INTERNATIONAL_PHONE + _EXTENSION), _is_phone),
     *(
-        _PersonalDataRule(
+        _WrittenForm(
             "phone", _number(f"(?:{pattern}){_EXTENSION}"), partial(_is_phone, country=country)
         )
         for country, pattern in _NATIONAL_PHONES.items()
     ),
-    _PersonalDataRule(
+    _WrittenForm(
         "phone",
         _number(rf"{_NO_DATE_OR_IP}\+?{_OPENING}\d{_PHONE_DIGIT}{{8,14}}", label=_PHONE_LABEL),
         _has_phone_length,

@@ -8,19 +8,11 @@ from functools import cache
 _ACCENT = "[\u0300-\u036f]"
 _WITH_VARIANTS = 0x2030
 """Latin, Greek and Cyrillic letters, and quotes, dashes and spaces, all come before this."""
-_SAME_AS = {
-    "'": "‘’ʼ´",
-    '"': "“”„",
-    "-": "‐‑–—",
-    " ": "\xa0\u2009\u202f",
-    "o": "ø",
-    "l": "ł",
-    "d": "đ",
-    "i": "ı",
-    "ae": "æ",
-    "oe": "œ",
-}
-_PLAIN = {other: usual for usual, others in _SAME_AS.items() for other in others}
+PLAIN_LETTERS = {"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"}
+"""The letters that Unicode does not split into a plain one and an accent. Stored search terms
+depend on this: see `search/terms.py` before changing it."""
+_SIGNS = {"'": "‘’ʼ´", '"': "“”„", "-": "‐‑–—", " ": "\xa0\u2009\u202f"}
+_PLAIN = PLAIN_LETTERS | {other: usual for usual, others in _SIGNS.items() for other in others}
 
 
 def plain(text: str) -> str:

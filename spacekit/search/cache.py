@@ -19,7 +19,7 @@ class IndexCache:
         self._kept: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
         self._bytes = 0
         self._largest: Hashable = None
-        """The key of the index that would be dearest to read again. No other pushes it out."""
+        """The key of the index that would be slowest to read again. No other pushes it out."""
 
     def get(self, key: Hashable, new: Callable[[], T]) -> T:
         with self._lock:
@@ -27,7 +27,7 @@ class IndexCache:
         return index
 
     def keep(self, used: Mapping[Hashable, Any]) -> None:
-        """Note the size of the indexes that were just used, and drop others to make room."""
+        """Note the size of the indexes that were just used, and drop others to stay in bounds."""
         with self._lock:
             for key, index in used.items():
                 _, before = self._kept.pop(key, (None, 0))

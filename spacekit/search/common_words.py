@@ -1,6 +1,7 @@
-"""The words that say nothing of a subject: each language's function words, and chatter.
+"""What search knows of languages: the words that say nothing of a subject, and English stems.
 
-All are spelled as search folds them: in lower case, and without accents.
+Those words are each language's function words, and chatter. All are spelled as search folds them:
+in lower case, and without accents.
 """
 
 import re
@@ -12,16 +13,18 @@ from typing import Any
 
 import apsw
 
-# What keyword search knows of English: the words that say little, and the forms of one word.
+
+def word_set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
 
 
-STOP_WORDS = frozenset(
+STOP_WORDS = word_set(
     """a about after again all also am an and any are as at be because been before being both but by
     can could d did do does doing during each for from had has have having he her here hers herself
     him himself his how i if in into is it its itself just ll m me might more most must my myself no
     nor not of on once only or other our ours re s shall she should so some such t than that the
     their theirs them themselves then there these they this those through to too until ve very was
-    we were what when where which while who whom whose why will with would you your yours""".split()  # noqa: SIM905
+    we were what when where which while who whom whose why will with would you your yours"""
 )
 
 # Each word with the forms that no suffix rule leads back to it. A form that is as often another
@@ -57,45 +60,7 @@ _BASES = {form: base for base, *forms in map(str.split, _IRREGULAR.split(",")) f
 
 _STEMMING = threading.Lock()
 
-
-def is_a_name(stop_word: str) -> bool:
-    """Whether its capitals make it a word of its own, as with `IT`, `WHO` and `Will`."""
-    return stop_word == "Will" or (len(stop_word) > 1 and stop_word.isupper())
-
-
-def stem(word: str) -> str:
-    """One term for `pays`, `paying` and `paid`. A word in any other script stays as it is."""
-    if not (word.isascii() and word.isalpha() and 2 < len(word) <= 40):
-        return word
-    return _stem_of_english(word)
-
-
-@lru_cache(maxsize=16_384)
-def _stem_of_english(word: str) -> str:
-    with _STEMMING:
-        [found] = _porter()(
-            _BASES.get(word, word).encode(),
-            apsw.FTS5_TOKENIZE_DOCUMENT,
-            None,
-            include_offsets=False,
-            include_colocated=False,
-        )
-    return str(found)
-
-
-@cache
-def _porter() -> Any:
-    return apsw.Connection(":memory:").fts5_tokenizer("porter", ["ascii"])
-
-
-# The words that say nothing of a subject: each language's function words, and chatter.
-
-
-def _each(words: str) -> frozenset[str]:
-    return frozenset(words.split())
-
-
-_CHATTER = _each(
+_CHATTER = word_set(
     """ah alright awesome bye cheers continue cool goodbye great haha hello hey hi hm hmm huh
     lgtm lol nah nope oh ok okay perfect please pls proceed really sorry sure thank thanks thx
     um wow yeah yep yes yup"""
@@ -110,7 +75,7 @@ _STOCK_PHRASE = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 
-_OTHER_LANGUAGES = {
+_FUNCTION_WORDS = {
     "Arabic": """في من الي علي عن ما ماذا هل هو هي هذا هذه ذلك ان كان كانت كم كيف متي اين مع او
         لا نعم""",
     "Chinese": """的 了 是 在 吗 呢 吧 啊 我 你 他 她 它 们 这 那 个 和 也 都
@@ -155,8 +120,8 @@ _OTHER_LANGUAGES = {
         nerede o sen su tamam tesekkurler ve veya""",
     "Vietnamese": "cac cua duoc gi khi khong la mot nao nay nhung trong va voi",
 }
-_LANGUAGES = {name: _each(words) for name, words in _OTHER_LANGUAGES.items()}
-_ALSO_ENGLISH = STOP_WORDS | _each(
+_LANGUAGES = {name: word_set(words) for name, words in _FUNCTION_WORDS.items()}
+_ALSO_ENGLISH = STOP_WORDS | word_set(
     """ada al ale als ama au aux ben bin c ca care ce chi ci cine co com come comment con cum
     da dan dat de del della den des di die dos dove du e el ella em en er es est et eu fur gi
     ha han hat ho hon im ini io j jest ki kim l la las lo los ma mai man mana met mi min mon
@@ -164,16 +129,46 @@ _ALSO_ENGLISH = STOP_WORDS | _each(
     tak ten till um un va van var vi von w war y yang yo z"""
 )
 """Words, names and abbreviations that English texts have too, so that they tell no language."""
-_TELLING = frozenset().union(*_LANGUAGES.values()) - _ALSO_ENGLISH
+_NEVER_ENGLISH = frozenset().union(*_LANGUAGES.values()) - _ALSO_ENGLISH
+
+
+def is_a_name(stop_word: str) -> bool:
+    """Whether its capitals make it a word of its own, as with `IT`, `WHO` and `Will`."""
+    return stop_word == "Will" or (len(stop_word) > 1 and stop_word.isupper())
+
+
+def stem(word: str) -> str:
+    """One term for `pays`, `paying` and `paid`. A word in any other script stays as it is."""
+    if not (word.isascii() and word.isalpha() and 2 < len(word) <= 40):
+        return word
+    return _stem_of_english(word)
+
+
+@lru_cache(maxsize=16_384)
+def _stem_of_english(word: str) -> str:
+    with _STEMMING:
+        [found] = _porter()(
+            _BASES.get(word, word).encode(),
+            apsw.FTS5_TOKENIZE_DOCUMENT,
+            None,
+            include_offsets=False,
+            include_colocated=False,
+        )
+    return str(found)
+
+
+@cache
+def _porter() -> Any:
+    return apsw.Connection(":memory:").fts5_tokenizer("porter", ["ascii"])
 
 
 def other_language(words: Set[str]) -> frozenset[str] | None:
     """The function words of the language of a text with these words, unless that may be English."""
-    if not (telling := words & _TELLING):
+    if not (foreign := words & _NEVER_ENGLISH):
         return None
-    found = Counter({name: len(words & its) for name, its in _LANGUAGES.items() if its & telling})
+    found = Counter({name: len(words & its) for name, its in _LANGUAGES.items() if its & foreign})
     [(name, number)] = found.most_common(1)
-    fewest = 2 if all(map(str.isascii, telling)) else 1  # One may be a name, such as MIT.
+    fewest = 2 if all(map(str.isascii, foreign)) else 1  # One may be a name, such as MIT.
     return _LANGUAGES[name] if number >= max(fewest, len(words & STOP_WORDS) + 1) else None
 
 

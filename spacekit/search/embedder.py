@@ -32,7 +32,10 @@ _SHARED: dict[str, Embedder] = {}
 def embedder_for(choice: EmbedderChoice) -> Embedder:
     """The embedder that `choice` names. Nothing is loaded or downloaded until it is used."""
     if choice is None or isinstance(choice, str | os.PathLike):
-        return _onnx(os.fspath(choice or os.getenv("SPACEKIT_EMBEDDER") or ""))
+        from spacekit.search.onnx.embedder import DEFAULT_MODEL, OnnxEmbedder
+
+        model = os.fspath(choice or os.getenv("SPACEKIT_EMBEDDER") or DEFAULT_MODEL)
+        return _SHARED.get(model) or _SHARED.setdefault(model, OnnxEmbedder(model))
     if not callable(getattr(choice, "embed", None)) or "name" not in dir(choice):
         raise SpacekitError(
             "The embedder must have a `name` and an `embed(texts)` method.",
@@ -47,10 +50,3 @@ def knows(embedder: Embedder, text: str) -> bool:
 
 def unrelated_cosine(embedder: Embedder) -> float:
     return getattr(embedder, "unrelated_cosine", 0.0)
-
-
-def _onnx(model: str) -> Embedder:
-    from spacekit.search.onnx.embedder import DEFAULT_MODEL, OnnxEmbedder
-
-    model = model or DEFAULT_MODEL
-    return _SHARED.get(model) or _SHARED.setdefault(model, OnnxEmbedder(model))

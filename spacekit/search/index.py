@@ -1,4 +1,7 @@
-"""An inverted index: in memory while it grows, or cut into pages that are read when needed."""
+"""An inverted index: in memory while it grows, or cut into pages that are read when needed.
+
+It also finds the other forms of a word, in any language, by the runs of letters that they share.
+"""
 
 import json
 import re
@@ -13,15 +16,19 @@ from functools import lru_cache
 from spacekit.search.common_words import STOP_WORDS
 from spacekit.search.terms import terms
 
-# Find the other forms of a word in a vocabulary, in any language, by the letters they share.
-
-
 _GRAM = 4
 _LONGEST_WORD = 40
 _FEWEST_SHARED = 2
 """So two forms begin with the same four letters, or have five in common elsewhere."""
 _LEAST_LIKENESS = 0.5
 _NO_WORD = re.compile(r"[\d@~]")
+
+_PAGE_BYTES = 1500
+"""The average. PostgreSQL keeps a value of up to about 2,000 bytes in its row."""
+_BYTES_PER_KEY, _BYTES_PER_COUNT = 200, 70
+
+TermCounts = Mapping[int, int]
+"""The slots of the texts that have a term, each with how many times."""
 
 
 @lru_cache(maxsize=16_384)
@@ -36,7 +43,7 @@ def grams(term: str) -> frozenset[str]:
     return frozenset(marked[at : at + _GRAM] for at in range(len(marked) - _GRAM + 1))
 
 
-def similar_terms(term: str, terms_with: Callable[[str], Iterable[str]]) -> dict[str, float]:
+def _similar_terms(term: str, terms_with: Callable[[str], Iterable[str]]) -> dict[str, float]:
     """The terms that are like this one, each with the Dice overlap of their grams.
 
     `terms_with` gives the terms of a vocabulary that hold a gram.
@@ -49,17 +56,6 @@ def similar_terms(term: str, terms_with: Callable[[str], Iterable[str]]) -> dict
         if number >= _FEWEST_SHARED and other != term
     }
     return {other: value for other, value in likeness.items() if value >= _LEAST_LIKENESS}
-
-
-# An inverted index: in memory while it grows, or cut into pages that are read when needed.
-
-
-_PAGE_BYTES = 1500
-"""The average. PostgreSQL keeps a value of up to about 2,000 bytes in its row."""
-_BYTES_PER_KEY, _BYTES_PER_HOLDER = 200, 70
-
-Holders = Mapping[int, int]
-"""The slots of the texts that have a term, each with how many times."""
 
 
 class Index:
@@ -87,13 +83,13 @@ class Index:
         self.footprint += 4 * len(found)
         return len(found)
 
-    def holders(self, term: str, end: int) -> Holders:
+    def holders(self, term: str, end: int) -> TermCounts:
         """Among the slots before `end`."""
         slots = self._slots.get(term)
         return Counter(slots[: bisect_left(slots, end)]) if slots else {}
 
     def similar(self, term: str) -> Mapping[str, float]:
-        return similar_terms(term, lambda gram: self._terms.get(gram, ()))
+        return _similar_terms(term, lambda gram: self._terms.get(gram, ()))
 
     def pages(self) -> list[bytes]:
         """What `PagedIndex` reads. There must be no more than 65,536 slots.
@@ -132,7 +128,7 @@ class PagedIndex:
         self._page_count = pages
         self._taken: set[int] = set()
         self._values: dict[str, bytes] = {}
-        self._holders: dict[str, Holders] = {}
+        self._term_counts: dict[str, TermCounts] = {}
         self._similar: dict[str, Mapping[str, float]] = {}
 
     def lacks(self, keys: Iterable[str]) -> set[int]:
@@ -149,20 +145,20 @@ class PagedIndex:
             start += length
         self._taken.add(number)
 
-    def holders(self, term: str, end: int) -> Holders:
+    def holders(self, term: str, end: int) -> TermCounts:
         """All slots are before `end`, since no text is ever added."""
         if not (value := self._values.get(term)):
             return {}
-        if term not in self._holders:
-            self._holders[term] = Counter(struct.unpack(f"<{len(value) // 2}H", value))
-            self.footprint += _BYTES_PER_KEY + _BYTES_PER_HOLDER * len(self._holders[term])
-        return self._holders[term]
+        if term not in self._term_counts:
+            self._term_counts[term] = Counter(struct.unpack(f"<{len(value) // 2}H", value))
+            self.footprint += _BYTES_PER_KEY + _BYTES_PER_COUNT * len(self._term_counts[term])
+        return self._term_counts[term]
 
     def similar(self, term: str) -> Mapping[str, float]:
         """It needs the `gram_key` of each of the term's grams."""
         if term in self._similar:
             return self._similar[term]
-        found = similar_terms(term, self._terms_with)
+        found = _similar_terms(term, self._terms_with)
         if term in self._values:  # Else queries could fill the memory with words of their own.
             self._similar[term] = found
             self.footprint += _BYTES_PER_KEY * (1 + len(found))

@@ -7,10 +7,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from spacekit.search.common_words import stem
-from spacekit.search.index import Holders
+from spacekit.search.index import TermCounts
 from spacekit.search.terms import Term, as_hump, query_terms, terms
 
-K1, B = 0.9, 0.6
+_K1, _B = 0.9, 0.6
 """BM25's parameters: how much repeats count, and how much a long text is marked down."""
 
 _IMAGINED_TEXTS = 10
@@ -32,7 +32,7 @@ class Postings(NamedTuple):
     """Where a corpus has a term."""
 
     texts: int
-    runs: list[tuple[int, Holders]]
+    runs: list[tuple[int, TermCounts]]
     """Each with the slot from which it counts. Slots that are empty by now may be among them."""
 
 
@@ -46,17 +46,17 @@ class Corpus(Protocol):
     total_length: int
 
     def similar(self, terms: Collection[str]) -> Iterable[tuple[str, Mapping[str, float]]]:
-        """Terms, each with some of its `similar_terms`. Those of texts that are gone may be too."""
+        """Terms, each with some of its other forms. Forms in texts that are gone may be listed."""
 
     def postings(self, terms: Collection[str]) -> Mapping[str, Postings]:
-        """Of those terms that some text has."""
+        """The postings of each of these terms that some text has."""
 
 
-def rarity(texts: int, holders: float) -> float:
-    return math.log((texts + _IMAGINED_TEXTS) / (1 + holders))
+def rarity(texts: int, with_term: float) -> float:
+    return math.log((texts + _IMAGINED_TEXTS) / (1 + with_term))
 
 
-class _Wanted(NamedTuple):
+class _WantedTerm(NamedTuple):
     word: str
     weight: float
     """Its share of the query. The shares add up to 1."""
@@ -89,7 +89,7 @@ class Query:
             for term in found:
                 weights[term.text] += share * self._rarity(term.text) / total
         self._wanted = {
-            text: _Wanted(
+            text: _WantedTerm(
                 term.word, weights[text], self._forms(text, spellings[text], similar.get(text, {}))
             )
             for text, term in asked.items()
@@ -122,13 +122,17 @@ class Query:
         The score of an empty slot means nothing.
         """
         lengths, postings = corpus.lengths, self._postings[corpus]
-        scores, fixed, by_length = [0.0] * corpus.slots, K1 * (1 - B), K1 * B / self._average_length
+        scores, fixed, by_length = (
+            [0.0] * corpus.slots,
+            _K1 * (1 - _B),
+            _K1 * _B / self._average_length,
+        )
         for _, weight, forms in self._wanted.values():
             counted = set[int]()  # A text with several forms of a word gains from the best one.
             for form, worth in forms.items():
-                most = weight * worth * (K1 + 1)
-                for start, holders in postings[form].runs if form in postings else ():
-                    for at, times in holders.items():
+                most = weight * worth * (_K1 + 1)
+                for start, counts in postings[form].runs if form in postings else ():
+                    for at, times in counts.items():
                         if (slot := start + at) not in counted:
                             counted.add(slot)
                             scores[slot] += (
@@ -143,7 +147,7 @@ class Query:
             term for term, its in self._wanted.items() if its.forms and _IDENTIFIER.match(term)
         )
         runs = (run for term in found if term in postings for run in postings[term].runs)
-        return {start + at for start, holders in runs for at in holders}
+        return {start + at for start, counts in runs for at in counts}
 
     def share_of(self, words: str) -> float:
         """How much of the query's weight these words of it have."""

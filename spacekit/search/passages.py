@@ -9,9 +9,9 @@ from spacekit.definitions.examples import Example
 from spacekit.definitions.markdown import blocks
 from spacekit.definitions.memory import Memory
 
-JOINED_LENGTH = 700
+_JOINED_LENGTH = 700
 """Blocks under one heading are joined up to this many characters."""
-MOST = 2400
+LONGEST_PASSAGE = 2400
 """A block with more characters than this is split."""
 _LONGEST_TITLE = 200
 """How many characters of a heading the passages below it repeat."""
@@ -66,7 +66,7 @@ def _sections(lines: list[str], title_counts: bool) -> Iterator[Passage]:
     first, size, lone_heading = 0, 0, None
     for start, end in pairwise([*starts, len(lines)]):
         heading, length = starts[start], sum(map(len, lines[start:end]))
-        if heading or size + length > JOINED_LENGTH:
+        if heading or size + length > _JOINED_LENGTH:
             if passage := _trimmed(lines, first, start, tuple(trail.values())):
                 lone_heading = None
                 yield passage
@@ -96,7 +96,7 @@ def _trimmed(lines: list[str], start: int, end: int, headings: tuple[str, ...]) 
 
 def _shortened(passage: Passage) -> Iterator[Passage]:
     line, piece = passage.line, 1
-    for text in split_text(passage.text, MOST):
+    for text in split_text(passage.text, LONGEST_PASSAGE):
         body = text.rstrip("\n")
         if body.strip():
             yield Passage(body, passage.headings, line, line + body.count("\n"), piece=piece)

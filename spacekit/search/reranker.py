@@ -3,10 +3,10 @@
 import math
 import os
 from collections.abc import Mapping, Sequence, Set
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 from spacekit.core.errors import SpacekitError
-from spacekit.search.onnx.model import LazyModel, OnnxModel, batches
+from spacekit.search.onnx.model import LazyModel, OnnxModel, in_batches
 from spacekit.search.onnx.model_files import ModelFiles
 
 DEFAULT_MODEL = "cross-encoder/ms-marco-MiniLM-L6-v2"
@@ -76,20 +76,12 @@ def checked_scores(reranker: Reranker, query: str, texts: Sequence[str]) -> list
     return scores
 
 
-class _LoadedReranker(NamedTuple):
-    model: OnnxModel
-    window: int
-
-
 class OnnxReranker:
     """A cross-encoder: a folder, or a name on the Hugging Face hub. It is loaded on first use."""
 
     def __init__(self, model: str | os.PathLike[str] = DEFAULT_MODEL) -> None:
         self._model = LazyModel(
-            os.fspath(model),
-            _read,
-            role="reranking model",
-            variable="SPACEKIT_RERANKER",
+            os.fspath(model), _LoadedReranker, role="reranking model", variable="SPACEKIT_RERANKER"
         )
 
     def score(self, query: str, texts: Sequence[str]) -> list[float]:
@@ -98,44 +90,42 @@ class OnnxReranker:
         So a query is kept whole unless it fills more than half of the model's window.
         """
         loaded = self._model.get()
-        pairs = _tokenize(loaded, query, texts)
-        scores: dict[int, float] = {}
-        for batch in batches(pairs, _BATCH_TEXTS, _BATCH_TOKENS):
-            logits = _logits(loaded, [pairs[index] for index in batch])
-            scores.update(zip(batch, logits.ravel().tolist(), strict=True))
-        return [scores[index] for index in range(len(texts))]
-
-
-def _read(files: ModelFiles) -> _LoadedReranker:
-    model = OnnxModel(files)
-    limits = (
-        files.settings("tokenizer_config.json").get("model_max_length"),
-        files.settings("config.json").get("max_position_embeddings"),
-        _LARGEST_WINDOW,
-    )
-    loaded = _LoadedReranker(model, min(n for n in limits if isinstance(n, int) and n > 0))
-    sample = _logits(loaded, _tokenize(loaded, "a", ["b"]))
-    if sample.shape not in ((1,), (1, 1)):
-        raise SpacekitError(
-            f"It gives {sample.size} numbers for a query and a text, so it is not a cross-encoder "
-            "with one score.",
-            f"Choose a model such as {DEFAULT_MODEL}, not an embedding model or a classifier.",
+        return in_batches(
+            lambda pairs: loaded.logits(pairs).ravel().tolist(),
+            loaded.tokenize(query, texts),
+            _BATCH_TEXTS,
+            _BATCH_TOKENS,
         )
-    return loaded
 
 
-def _tokenize(loaded: _LoadedReranker, query: str, texts: Sequence[str]) -> Any:
-    from tokenizers import Truncation
+class _LoadedReranker:
+    def __init__(self, files: ModelFiles) -> None:
+        self._model = OnnxModel(files)
+        limits = (
+            files.settings("tokenizer_config.json").get("model_max_length"),
+            files.settings("config.json").get("max_position_embeddings"),
+            _LARGEST_WINDOW,
+        )
+        self._window = min(limit for limit in limits if isinstance(limit, int) and limit > 0)
+        sample = self.logits(self.tokenize("a", ["b"]))
+        if sample.shape not in ((1,), (1, 1)):
+            raise SpacekitError(
+                f"It gives {sample.size} numbers for a query and a text, so it is not a "
+                "cross-encoder with one score.",
+                f"Choose a model such as {DEFAULT_MODEL}, not an embedding model or a classifier.",
+            )
 
-    def start_of(text: str) -> str:
+    def tokenize(self, query: str, texts: Sequence[str]) -> Any:
+        from tokenizers import Truncation
+
+        pairs = [(self._start_of(query), self._start_of(text)) for text in texts]
+        truncation = Truncation(self._window, "longest_first", "right")
+        return self._model.tokenizer.encode_batch(pairs, padding=None, truncation=truncation)
+
+    def logits(self, pairs: Sequence[Any]) -> Any:
+        outputs = self._model.outputs
+        return self._model.run(pairs, "logits" if "logits" in outputs else outputs[0])[0]
+
+    def _start_of(self, text: str) -> str:
         # The tokenizer refuses half of a surrogate pair, which a query from JSON can hold.
-        return text[: loaded.window * _CHARACTERS_PER_TOKEN].encode(errors="replace").decode()
-
-    pairs = [(start_of(query), start_of(text)) for text in texts]
-    truncation = Truncation(loaded.window, "longest_first", "right")
-    return loaded.model.tokenizer.encode_batch(pairs, padding=None, truncation=truncation)
-
-
-def _logits(loaded: _LoadedReranker, pairs: Sequence[Any]) -> Any:
-    outputs = loaded.model.outputs
-    return loaded.model.run(pairs, "logits" if "logits" in outputs else outputs[0])[0]
+        return text[: self._window * _CHARACTERS_PER_TOKEN].encode(errors="replace").decode()

@@ -9,6 +9,7 @@ import unicodedata
 from functools import cache, lru_cache
 from typing import Literal, NamedTuple
 
+from spacekit.core.spelling import PLAIN_LETTERS
 from spacekit.search.common_words import (
     STOP_WORDS,
     filler_for,
@@ -16,7 +17,7 @@ from spacekit.search.common_words import (
     stem,
     without_stock_phrases,
 )
-from spacekit.search.passages import MOST, split_text
+from spacekit.search.passages import LONGEST_PASSAGE, split_text
 
 _HAN = "\u3005\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"
 _HANGUL = "\uac00-\ud7af"
@@ -31,7 +32,7 @@ _SIGN = r"(?:(?<=[a-zA-Z])(?:\+\+|#(?![a-zA-Z0-9])))?"  # As in C++ and C#.
 _WORD = rf"[{_UNSPACED}]++|{_LETTER}++(?:{_JOINER.pattern}{_LETTER}++){{0,16}}{_SIGN}"
 _ASCII_WORD = re.compile(rf"[a-zA-Z0-9]++(?:{_JOINER.pattern}[a-zA-Z0-9]++){{0,16}}{_SIGN}")
 _HUMP = re.compile("(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
-_PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"})
+_PLAIN_LETTERS = str.maketrans(PLAIN_LETTERS)
 # Two Arabic letters that are often written without their dots, and a stroke that only pads.
 _PLAIN_LETTERS |= str.maketrans({"\u0629": "\u0647", "\u0649": "\u064a", "\u0640": ""})
 # Arabic joins "the" to its noun, and "and", "with" or "for" to that.
@@ -62,7 +63,7 @@ def terms(text: str) -> list[str]:
     return [
         term
         for word in _words(text)
-        for term in (_cached_terms if len(word) <= _LONGEST_WORD else _stored_terms)(word)
+        for term in (_cached_stored_terms if len(word) <= _LONGEST_WORD else _stored_terms)(word)
     ]
 
 
@@ -119,7 +120,7 @@ def _stored_terms(word: str) -> tuple[str, ...]:
     return *(term.text for term in found), *spellings, *humps, *names
 
 
-_cached_terms = lru_cache(maxsize=65_536)(_stored_terms)
+_cached_stored_terms = lru_cache(maxsize=65_536)(_stored_terms)
 
 
 def _terms_in(word: str) -> list[Term]:
@@ -191,7 +192,9 @@ def _folded(word: str) -> str:
 
 def _normalized(form: Literal["NFC", "NFKC", "NFKD"], text: str) -> str:
     """Normalise in pieces, since ordering a run of combining marks takes quadratic time."""
-    return "".join(unicodedata.normalize(form, piece) for piece in split_text(text, MOST))
+    return "".join(
+        unicodedata.normalize(form, piece) for piece in split_text(text, LONGEST_PASSAGE)
+    )
 
 
 @cache

@@ -250,14 +250,14 @@ def test_a_refused_secret_is_repeated_nowhere(open_space, caplog):
     assert GITHUB_TOKEN[4:] not in repr(everything)
 
 
-def test_the_quick_look_hides_nothing_from_a_rule(monkeypatch):
-    chance, samples = random.Random(0), []
+def test_the_quick_look_hides_nothing_from_a_rule():
+    chance, found = random.Random(0), []
     for secret in real(0):
         for end in range(len(secret) + 1):  # Each rule's shortest match is among these.
             before, after = chance.choices(["", " ", "é", "\\n", "%20", "\ud800", "茶:"], k=2)
-            samples.append(before + secret[:end] + after)
-    found = [list(credentials.find(text)) for text in samples]
-    monkeypatch.setattr(credentials, "_suspects", lambda text: text)
-    assert found == [list(credentials.find(text)) for text in samples]
-    kinds = {credentials.PASSWORD, *(rule.kind for rule in credentials._RULES)}
-    assert {one.kind for each in found for one in each} == kinds
+            text = f"{before}{secret[:end]}{after}\n` | "
+            found.append(list(credentials.find(text)))
+            # The whole secret further on makes sure that its rule is tried.
+            tried = credentials.find(text + secret)
+            assert found[-1] == [one for one in tried if one.start < len(text)]
+    assert {one.kind for each in found for one in each} == credentials.KINDS

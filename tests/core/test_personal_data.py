@@ -5,7 +5,8 @@ import time
 import pytest
 
 from spacekit.core import credentials
-from spacekit.core.personal_data import BY_DEFAULT, KINDS, Found, find, redact
+from spacekit.core.credentials import SensitiveSpan
+from spacekit.core.personal_data import BY_DEFAULT, KINDS, find, redact
 from tests.support import GITHUB_TOKEN, everything, notes_space
 
 WRITTEN = {
@@ -167,7 +168,7 @@ def test_a_bar_code_passes_though_it_has_the_checksum_of_a_card():
 def test_only_the_given_kinds_are_found_and_in_order():
     text = "415-555-2671, kim@example.com, 536-90-4399, 415-555-2672"
     assert [kind for kind, _ in found(text)] == ["phone", "email", "us-ssn", "phone"]
-    assert list(find(text, ["email", "card"])) == [Found("email", 14, 29)]
+    assert list(find(text, ["email", "card"])) == [SensitiveSpan("email", 14, 29)]
     assert found(text, []) == []
 
 

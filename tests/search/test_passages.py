@@ -1,7 +1,7 @@
 """Cutting a seed into passages."""
 
 from spacekit.definitions.catalog import parse_memory
-from spacekit.search.passages import MOST, passages
+from spacekit.search.passages import LONGEST_PASSAGE, passages
 
 
 def test_passages_keep_their_headings_lines_and_all_text():
@@ -15,7 +15,7 @@ def test_passages_keep_their_headings_lines_and_all_text():
         ("## Bare", ("A",), 16, 16),
     ]
     for passage in found:
-        assert len(passage.text) <= MOST
+        assert len(passage.text) <= LONGEST_PASSAGE
         assert passage.text in "\n".join(lines[passage.line - 1 : passage.end_line])
     words = " ".join(passage.text for passage in found[3:]).split()
     assert words == body.partition("## C\n")[2].split()

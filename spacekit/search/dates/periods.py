@@ -22,6 +22,17 @@ _YEAR_AND_MONTH = re.compile(r"(\d{4})[-/](\d\d)|(\d\d)/(\d{4})")
 _DAYS = re.compile(r"(\d\d?)(?:st|nd|rd|th)?(?:-(\d\d?)(?:st|nd|rd|th)?)?")
 _YEARS = range(1900, 2200)
 """Any other number is not taken for a year."""
+_FIRST_WORDS = frozenset().union(
+    ("between", "from", "since", "before", "after", "this", "last", "past", "final"),
+    *(known.MONTHS, known.SEASONS, known.QUARTERS, known.WEEKDAYS, known.DAYS_BACK, known.UNITS),
+    *(known.NUMBERS, known.TENS, known.AMOUNTS, known.ORDINALS, known.THIRDS),
+)
+"""A phrase starts with one of these or with a digit, so no rule is tried on any other word."""
+_MAY_NAME_A_DATE = re.compile(
+    rf"\d{{4}}|\d[/月월]|day|night|week|month|quarter|year|this|\b(?:{'|'.join(known.MONTHS)}"
+    rf"|{'|'.join(known.SEASONS | known.QUARTERS)})\b"
+)
+"""Every phrase has one of these. Most entries have none, and are spared the rules."""
 
 
 @dataclass(frozen=True)
@@ -39,50 +50,7 @@ class Period:
         return self.words.lower().startswith(("before", "after"))
 
 
-def periods_in(text: str, today: date, years: Sequence[int]) -> list[Period]:
-    """The distinct periods that the query `text` names, in its order.
-
-    A date with no year gives one for each of `years`, and 05/12/2031 one for each reading.
-    """
-    named: dict[DaySpan, str] = {}
-    for found, words in _phrases(text, today, years, (_range, _since, _before_or_after, _phrase)):
-        for span in found.spans:
-            named.setdefault(span, words)
-    return [Period(*span, words) for span, words in named.items()]
-
-
-def dates_in(text: str, stated: date) -> list[DaySpan]:
-    """The days that an entry is about. With no year, a date is the nearest such to `stated`."""
-    if not _MAY_NAME_A_DATE.search(text.lower()):
-        return []
-    years, spans = range(stated.year - 1, stated.year + 2), []
-    for found, _ in _phrases(text, stated, years, (_range, _phrase)):
-        nearest = sorted(found.spans, key=lambda span: abs(span.first - stated))[:1]
-        spans += nearest if found.yearly else found.spans
-    return list(dict.fromkeys(spans))
-
-
-def _phrases(
-    text: str,
-    today: date,
-    years: Sequence[int],
-    rules: "Sequence[Callable[[_Query, int], _NamedPeriod | None]]",
-) -> "Iterator[tuple[_NamedPeriod, str]]":
-    """Each with its words. Of the `rules`, the first that reads a phrase has it."""
-    matches = list(_WORD.finditer(text))
-    query = _Query(matches, [match[0].lower().replace("’", "'") for match in matches], today, years)
-    end = 0
-    for at, word in enumerate(query.words):
-        if at < end or not (word[0].isdecimal() or word.removesuffix("'s") in _FIRST_WORDS):
-            continue
-        if query.continues_a_name(at):
-            continue
-        if found := next(filter(None, (rule(query, at) for rule in rules)), None):
-            end = found.end
-            yield found, text[matches[at].start() : matches[end - 1].end()]
-
-
-class _Query(NamedTuple):
+class _SplitText(NamedTuple):
     matches: list[re.Match[str]]
     words: list[str]
     today: date
@@ -120,7 +88,7 @@ class _Query(NamedTuple):
         goes_on = following.isalpha() and following not in known.AFTER_A_DATE
         return goes_on and self.matches[at][0] in known.VERBS and self.word(at - 1) != "of"
 
-    def in_years(self, *years: int) -> "_Query":
+    def in_years(self, *years: int) -> "_SplitText":
         return self._replace(years=years)
 
 
@@ -133,7 +101,51 @@ class _NamedPeriod(NamedTuple):
     """Whether the phrase names no year."""
 
 
-def _one(make: Callable[[date], DaySpan], query: _Query, end: int) -> _NamedPeriod:
+def periods_in(text: str, today: date, years: Sequence[int]) -> list[Period]:
+    """The distinct periods that the query `text` names, in its order.
+
+    A date with no year gives one for each of `years`, and 05/12/2031 one for each reading.
+    """
+    named: dict[DaySpan, str] = {}
+    for found, words in _phrases(text, today, years, (_range, _since, _before_or_after, _phrase)):
+        for span in found.spans:
+            named.setdefault(span, words)
+    return [Period(*span, words) for span, words in named.items()]
+
+
+def dates_in(text: str, stated: date) -> list[DaySpan]:
+    """The days that an entry is about. With no year, a date is the nearest such to `stated`."""
+    if not _MAY_NAME_A_DATE.search(text.lower()):
+        return []
+    years, spans = range(stated.year - 1, stated.year + 2), []
+    for found, _ in _phrases(text, stated, years, (_range, _phrase)):
+        nearest = sorted(found.spans, key=lambda span: abs(span.first - stated))[:1]
+        spans += nearest if found.yearly else found.spans
+    return list(dict.fromkeys(spans))
+
+
+def _phrases(
+    text: str,
+    today: date,
+    years: Sequence[int],
+    rules: Sequence[Callable[[_SplitText, int], _NamedPeriod | None]],
+) -> Iterator[tuple[_NamedPeriod, str]]:
+    """Each phrase that names a period, with its text. The first of the `rules` that fits wins."""
+    matches = list(_WORD.finditer(text))
+    words = [match[0].lower().replace("’", "'") for match in matches]
+    query = _SplitText(matches, words, today, years)
+    end = 0
+    for at, word in enumerate(words):
+        if at < end or not (word[0].isdecimal() or word.removesuffix("'s") in _FIRST_WORDS):
+            continue
+        if query.continues_a_name(at):
+            continue
+        if found := next(filter(None, (rule(query, at) for rule in rules)), None):
+            end = found.end
+            yield found, text[matches[at].start() : matches[end - 1].end()]
+
+
+def _one(make: Callable[[date], DaySpan], query: _SplitText, end: int) -> _NamedPeriod:
     """A phrase with one reading, which depends on today."""
     return _NamedPeriod(existing(make, [query.today]), end)
 
@@ -141,7 +153,7 @@ def _one(make: Callable[[date], DaySpan], query: _Query, end: int) -> _NamedPeri
 # Phrases that are built on other phrases. `cued` says that the words before promise a date.
 
 
-def _range(query: _Query, at: int) -> _NamedPeriod | None:
+def _range(query: _SplitText, at: int) -> _NamedPeriod | None:
     """Reads "between A and B", "from A to B" and "A to B"."""
     opening = query.word(at)
     start_at = at + (opening in ("between", "from"))
@@ -164,12 +176,12 @@ def _range(query: _Query, at: int) -> _NamedPeriod | None:
     return _NamedPeriod(spans, stop.end, start.yearly and stop.yearly) if spans else None
 
 
-def _spans_at(query: _Query, at: int) -> list[DaySpan]:
+def _spans_at(query: _SplitText, at: int) -> list[DaySpan]:
     found = _phrase(query, at, cued=True)
     return sorted(found.spans) if found else []
 
 
-def _range_in_month(query: _Query, at: int, joints: frozenset[str]) -> _NamedPeriod | None:
+def _range_in_month(query: _SplitText, at: int, joints: frozenset[str]) -> _NamedPeriod | None:
     """Reads "3 to 7 May"."""
     start = _days(query, at)
     if not start or query.word(at + 1) not in joints or not _days(query, at + 2):
@@ -181,7 +193,7 @@ def _range_in_month(query: _Query, at: int, joints: frozenset[str]) -> _NamedPer
     return stop._replace(spans=spans) if spans else None
 
 
-def _since(query: _Query, at: int) -> _NamedPeriod | None:
+def _since(query: _SplitText, at: int) -> _NamedPeriod | None:
     """Reads "since March", which lasts until today."""
     if query.word(at) != "since":
         return None
@@ -192,7 +204,7 @@ def _since(query: _Query, at: int) -> _NamedPeriod | None:
     return _NamedPeriod(spans[-1:] if start.yearly else spans, start.end)
 
 
-def _before_or_after(query: _Query, at: int) -> _NamedPeriod | None:
+def _before_or_after(query: _SplitText, at: int) -> _NamedPeriod | None:
     """Reads "before March 2031", "after 5 January", and both with "and" between them."""
     if not (first := _one_side(query, at)):
         return None
@@ -204,7 +216,7 @@ def _before_or_after(query: _Query, at: int) -> _NamedPeriod | None:
     return _NamedPeriod([both], second.end) if both.first <= both.last else first
 
 
-def _one_side(query: _Query, at: int) -> _NamedPeriod | None:
+def _one_side(query: _SplitText, at: int) -> _NamedPeriod | None:
     """A date with no year is the latest such that has begun."""
     side = query.word(at)
     if side not in ("before", "after"):
@@ -221,11 +233,11 @@ def _one_side(query: _Query, at: int) -> _NamedPeriod | None:
     return _NamedPeriod(found, edge.end) if found else None
 
 
-def _phrase(query: _Query, at: int, cued: bool = False) -> _NamedPeriod | None:
+def _phrase(query: _SplitText, at: int, cued: bool = False) -> _NamedPeriod | None:
     return _part(query, at) or _offset(query, at) or _simple(query, at, cued)
 
 
-def _part(query: _Query, at: int) -> _NamedPeriod | None:
+def _part(query: _SplitText, at: int) -> _NamedPeriod | None:
     """Reads "end of March", "mid-2023" and "first week of May"."""
     word, unit = query.word(at), query.word(at + 1)
     if third := known.THIRDS.get(word):
@@ -246,7 +258,7 @@ def _part(query: _Query, at: int) -> _NamedPeriod | None:
     return None
 
 
-def _offset(query: _Query, at: int) -> _NamedPeriod | None:
+def _offset(query: _SplitText, at: int) -> _NamedPeriod | None:
     """Reads "two days after 12 May", "the week before last Friday" and "day before yesterday"."""
     least, most, unit_at = _amount(query, at) or (1, 1, query.skip(at, "last"))
     unit, side = known.UNITS.get(query.word(unit_at)), query.word(unit_at + 1)
@@ -263,7 +275,7 @@ def _offset(query: _Query, at: int) -> _NamedPeriod | None:
     return inner._replace(spans=existing(beside, inner.spans))
 
 
-def _simple(query: _Query, at: int, cued: bool) -> _NamedPeriod | None:
+def _simple(query: _SplitText, at: int, cued: bool) -> _NamedPeriod | None:
     return (
         _in_digits(query, at)
         or _with_signs(query, at)
@@ -284,7 +296,7 @@ def _is_iso(word: str) -> bool:
     return "-" in word and bool(_YEAR_FIRST.fullmatch(word))
 
 
-def _in_digits(query: _Query, at: int) -> _NamedPeriod | None:
+def _in_digits(query: _SplitText, at: int) -> _NamedPeriod | None:
     """Reads "2031-05-12", "12.05.2031", "05/12/31", "2031-05" and "05/2031"."""
     word = query.word(at)
     if match := _YEAR_FIRST.fullmatch(word):
@@ -304,7 +316,7 @@ def _in_digits(query: _Query, at: int) -> _NamedPeriod | None:
     return _NamedPeriod(spans, at + 1) if year in _YEARS else None
 
 
-def _with_signs(query: _Query, at: int) -> _NamedPeriod | None:
+def _with_signs(query: _SplitText, at: int) -> _NamedPeriod | None:
     """Reads "2031年5月12日" and "2031년 5월 12일", also without the year or the day."""
     numbers = []
     for signs in (known.YEAR_SIGNS, known.MONTH_SIGNS, known.DAY_SIGNS):
@@ -324,7 +336,7 @@ def _with_signs(query: _Query, at: int) -> _NamedPeriod | None:
     return _NamedPeriod(existing(in_year, [year] if year else query.years), at, yearly=not year)
 
 
-def _day_and_month(query: _Query, at: int) -> _NamedPeriod | None:
+def _day_and_month(query: _SplitText, at: int) -> _NamedPeriod | None:
     """Reads "12 May", "12th of May", "May 12th" and "May 3-7", with or without a year."""
     if days := _days(query, at):
         month_at = query.skip(at + 1, "of", "-")
@@ -351,7 +363,7 @@ def _day_and_month(query: _Query, at: int) -> _NamedPeriod | None:
     return _NamedPeriod(spans, end, yearly=not year)
 
 
-def _days(query: _Query, at: int) -> tuple[int, int] | None:
+def _days(query: _SplitText, at: int) -> tuple[int, int] | None:
     """The first and the last day of "12", "12th" or "3-7"."""
     if not (match := _DAYS.fullmatch(query.word(at))):
         return None
@@ -359,7 +371,7 @@ def _days(query: _Query, at: int) -> tuple[int, int] | None:
     return (first, last) if 1 <= first <= last <= 31 else None
 
 
-def _last_day(query: _Query, at: int) -> int | None:
+def _last_day(query: _SplitText, at: int) -> int | None:
     """The 7 of "May 3 to 7", but not of "May 3 to 7 June" or "May 3 - 7 people"."""
     following = query.word(at + 1)
     if following.isalpha() and following not in known.AFTER_A_DATE:
@@ -367,18 +379,18 @@ def _last_day(query: _Query, at: int) -> int | None:
     return days[1] if (days := _days(query, at)) else None
 
 
-def _after_month(query: _Query, at: int) -> int:
+def _after_month(query: _SplitText, at: int) -> int:
     """The place after a month's name, and after the stop of a short one."""
     is_short = query.word(at) in known.MONTHS and query.word(at) not in known.FULL_MONTHS
     return query.skip(at + 1, ".") if is_short else at + 1
 
 
-def _year(query: _Query, at: int) -> int | None:
+def _year(query: _SplitText, at: int) -> int | None:
     year = query.number(at)
     return year if year and year in _YEARS and query.word(at + 1) not in known.MEASURES else None
 
 
-def _year_after(query: _Query, end: int) -> tuple[int | None, int]:
+def _year_after(query: _SplitText, end: int) -> tuple[int | None, int]:
     """The year that follows a phrase, if any, and where the phrase then ends."""
     at = query.skip(_after_month(query, end - 1), ",", "-", "of", "in")
     if year := _year(query, at):
@@ -388,7 +400,7 @@ def _year_after(query: _Query, end: int) -> tuple[int | None, int]:
     return None, end
 
 
-def _whole_months(query: _Query, at: int, cued: bool) -> _NamedPeriod | None:
+def _whole_months(query: _SplitText, at: int, cued: bool) -> _NamedPeriod | None:
     """Reads "May 2031", "in June", "summer 2022" and "Q3 2031"."""
     word = query.word(at)
     if not (month := known.MONTHS.get(word) or known.SEASONS.get(word) or known.QUARTERS.get(word)):
@@ -410,12 +422,12 @@ def _whole_months(query: _Query, at: int, cued: bool) -> _NamedPeriod | None:
     return _NamedPeriod(spans, end, yearly=not year)
 
 
-def _is_name(query: _Query, at: int) -> bool:
+def _is_name(query: _SplitText, at: int) -> bool:
     """Whether a capital makes a name of a season, as in "written in Spring Boot"."""
     return query.word(at) in known.SEASONS and query.matches[at][0].istitle()
 
 
-def _whole_year(query: _Query, at: int, cued: bool) -> _NamedPeriod | None:
+def _whole_year(query: _SplitText, at: int, cued: bool) -> _NamedPeriod | None:
     """Reads "in 2031"."""
     cue = query.word(at - 1)
     if (cued or cue in known.CUES or cue in ("from", "year")) and (year := _year(query, at)):
@@ -426,7 +438,7 @@ def _whole_year(query: _Query, at: int, cued: bool) -> _NamedPeriod | None:
 # Times that are counted from today.
 
 
-def _near_day(query: _Query, at: int) -> _NamedPeriod | None:
+def _near_day(query: _SplitText, at: int) -> _NamedPeriod | None:
     """Reads "yesterday", "this morning" and "on Tuesday", which is the latest one."""
     pair = f"{query.word(at)} {query.noun(at + 1)}"
     if query.noun(at) in known.DAYS_BACK:
@@ -444,7 +456,7 @@ def _near_day(query: _Query, at: int) -> _NamedPeriod | None:
     return _one(lambda today: day_spans.about(today, -back, "day"), query, end)
 
 
-def _amount(query: _Query, at: int) -> tuple[int, int, int] | None:
+def _amount(query: _SplitText, at: int) -> tuple[int, int, int] | None:
     """The least and the most that "3", "twenty-one" or "a few" means, and the place after it."""
     if query.word(at) == "a" and query.word(at + 1) in known.AMOUNTS:
         at += 1
@@ -463,7 +475,7 @@ def _away(day: date, least: int, most: int, unit: str) -> DaySpan:
     return DaySpan(day_spans.about(day, least, unit).first, day_spans.about(day, most, unit).last)
 
 
-def _ago(query: _Query, at: int) -> _NamedPeriod | None:
+def _ago(query: _SplitText, at: int) -> _NamedPeriod | None:
     """Reads "3 days ago" and "a few weeks ago"."""
     if not (amount := _amount(query, at)):
         return None
@@ -473,7 +485,7 @@ def _ago(query: _Query, at: int) -> _NamedPeriod | None:
     return _one(lambda today: _away(today, -most, -least, unit), query, unit_at + 2)
 
 
-def _means_final(query: _Query, at: int, end: int | None = None) -> bool:
+def _means_final(query: _SplitText, at: int, end: int | None = None) -> bool:
     """Whether "last" is that of "her last week" or "the last two weeks of the project"."""
     if query.word(end or at + 2) in ("of", "before"):
         return True
@@ -481,7 +493,7 @@ def _means_final(query: _Query, at: int, end: int | None = None) -> bool:
     return owner in known.OWNERS and not (owner == "the" and query.word(at - 2) in known.WITHIN)
 
 
-def _up_to_today(query: _Query, at: int) -> _NamedPeriod | None:
+def _up_to_today(query: _SplitText, at: int) -> _NamedPeriod | None:
     """Reads "past 10 days", "the last two weeks" and "in the last month"."""
     word = query.word(at)
     if word not in ("last", "past"):
@@ -499,7 +511,7 @@ def _up_to_today(query: _Query, at: int) -> _NamedPeriod | None:
     return _one(lambda today: DaySpan(day_spans.moved(today, -count, unit), today), query, end)
 
 
-def _this_or_last(query: _Query, at: int) -> _NamedPeriod | None:
+def _this_or_last(query: _SplitText, at: int) -> _NamedPeriod | None:
     """Reads "this month", "last week", "last Tuesday", "last June" and "this summer"."""
     which, word, end = query.word(at), query.noun(at + 1), at + 2
     if which == "past" and query.word(at - 1) == "this":
@@ -529,16 +541,3 @@ def _this_or_last(query: _Query, at: int) -> _NamedPeriod | None:
         return _NamedPeriod([span for span in spans if span.last < today][-1:], end)
     under_way = [span for span in spans if span.first <= today <= span.last]
     return _NamedPeriod(under_way or [span for span in spans if span.last.year == today.year], end)
-
-
-_FIRST_WORDS = frozenset().union(
-    ("between", "from", "since", "before", "after", "this", "last", "past", "final"),
-    *(known.MONTHS, known.SEASONS, known.QUARTERS, known.WEEKDAYS, known.DAYS_BACK, known.UNITS),
-    *(known.NUMBERS, known.TENS, known.AMOUNTS, known.ORDINALS, known.THIRDS),
-)
-"""A phrase starts with one of these or with a digit, so no rule is tried on any other word."""
-_MAY_NAME_A_DATE = re.compile(
-    rf"\d{{4}}|\d[/月월]|day|night|week|month|quarter|year|this|\b(?:{'|'.join(known.MONTHS)}"
-    rf"|{'|'.join(known.SEASONS | known.QUARTERS)})\b"
-)
-"""Every phrase has one of these. Most entries have none, and are spared the rules."""

@@ -1,8 +1,6 @@
 """The words that dates and periods are written with, in lower case."""
 
-
-def _each(words: str) -> frozenset[str]:
-    return frozenset(words.split())
+from spacekit.search.common_words import word_set
 
 
 def _numbered(words: str, start: int = 1, step: int = 1) -> dict[str, int]:
@@ -18,9 +16,9 @@ SEASONS = _numbered("spring summer autumn winter", start=3, step=3) | {"fall": 9
 """The month in which each starts, north of the equator."""
 QUARTERS = _numbered("q1 q2 q3 q4", step=3)
 """The month in which each starts."""
-PLAIN_MONTHS = FULL_MONTHS.keys() - _each("march april may june august")
+PLAIN_MONTHS = FULL_MONTHS.keys() - word_set("march april may june august")
 """These are seldom a person or a verb, so they are months wherever they stand."""
-VERBS = _each("may march")
+VERBS = word_set("may march")
 
 UNITS = {
     word: unit
@@ -46,24 +44,23 @@ DAYS_BACK = {
     "last night": 1,
 }
 
-CUES = _each("in during throughout since until")
+CUES = word_set("in during throughout since until")
 """After one of these, "June" is no person and "2023" no mere number."""
-WITHIN = _each("in during throughout over for within from")
+WITHIN = word_set("in during throughout over for within from")
 """After one of these, "the last week" ends today."""
-OWNERS = _each("the a my your his her its our their whose")
+OWNERS = word_set("the a my your his her its our their whose")
 """After one of these, "last" means final, as in "her last week"."""
-DASHES = _each("- – —")
-UNTIL = DASHES | _each("to until till through")
-AFTER_A_DATE = UNTIL | _each("and or at in on about with for from when")
+UNTIL = word_set("- – — to until till through")
+AFTER_A_DATE = UNTIL | word_set("and or at in on about with for from when")
 """These seldom follow the verb "may"."""
-MEASURES = UNITS.keys() | _each(
+MEASURES = UNITS.keys() | word_set(
     "times hours minutes seconds ms words characters tokens lines rows bytes steps people "
     "dollars euros pounds %"
 )
 """A number before one of these is an amount."""
-NUMBERED_THINGS = _each("version v release build order invoice ticket #")
+NUMBERED_THINGS = word_set("version v release build order invoice ticket #")
 """Digits after one of these are a name."""
 
-YEAR_SIGNS = _each("年 년")
-MONTH_SIGNS = _each("月 월")
-DAY_SIGNS = _each("日 号 號 일")
+YEAR_SIGNS = word_set("年 년")
+MONTH_SIGNS = word_set("月 월")
+DAY_SIGNS = word_set("日 号 號 일")

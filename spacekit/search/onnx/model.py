@@ -1,4 +1,4 @@
-"""Runs a text model in ONNX form, for the embedder and the reranker."""
+"""Load a text model in ONNX form when it is first needed, and run it."""
 
 import ctypes
 import os
@@ -19,6 +19,10 @@ from spacekit.search.onnx.model_files import (
 )
 
 _INPUTS = ("input_ids", "attention_mask", "token_type_ids", "position_ids")
+_LoadedModel = TypeVar("_LoadedModel")
+
+_SECONDS_BETWEEN_DOWNLOADS = 300
+_MODELS: "weakref.WeakSet[LazyModel[Any]]" = weakref.WeakSet()
 
 
 class OnnxModel:
@@ -74,7 +78,17 @@ class OnnxModel:
             ) from error
 
 
-def batches(encodings: Sequence[Any], most_texts: int, most_tokens: int) -> Iterator[list[int]]:
+def in_batches(
+    run: Callable[[list[Any]], Any], encodings: Sequence[Any], most_texts: int, most_tokens: int
+) -> list[Any]:
+    """What `run` gives for each of the encodings, in their order."""
+    results: dict[int, Any] = {}
+    for batch in _batches(encodings, most_texts, most_tokens):
+        results.update(zip(batch, run([encodings[index] for index in batch]), strict=True))
+    return [results[index] for index in range(len(encodings))]
+
+
+def _batches(encodings: Sequence[Any], most_texts: int, most_tokens: int) -> Iterator[list[int]]:
     """The indexes of `encodings`, in batches of similar length so that little is padding."""
     batch: list[int] = []
     for index in sorted(range(len(encodings)), key=lambda index: len(encodings[index])):
@@ -87,15 +101,7 @@ def batches(encodings: Sequence[Any], most_texts: int, most_tokens: int) -> Iter
         yield batch
 
 
-# Load a model when it is first needed, and download it if need be.
-
-
-_Loaded = TypeVar("_Loaded")
-
-_SECONDS_BETWEEN_DOWNLOADS = 300
-
-
-class LazyModel(Generic[_Loaded]):
+class LazyModel(Generic[_LoadedModel]):
     """Calls `read` on a model's files at first use, once in each process.
 
     For errors, `role` says what the model is, and `variable` which environment variable names
@@ -103,18 +109,18 @@ class LazyModel(Generic[_Loaded]):
     """
 
     def __init__(
-        self, model: str, read: Callable[[ModelFiles], _Loaded], *, role: str, variable: str
+        self, model: str, read: Callable[[ModelFiles], _LoadedModel], *, role: str, variable: str
     ) -> None:
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # It is on by default.
         os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
         self._model, self._read, self._role, self._variable = model, read, role, variable
         self._lock = threading.RLock()
-        self._loaded: _Loaded | None = None
+        self._loaded: _LoadedModel | None = None
         self._failure: SpacekitError | None = None
         self._next_download = 0.0
         _MODELS.add(self)
 
-    def get(self) -> _Loaded:
+    def get(self) -> _LoadedModel:
         """Each call tries until one succeeds, and waits for the network if it must."""
         with self._lock:
             if self._loaded is None:
@@ -171,9 +177,6 @@ class LazyModel(Generic[_Loaded]):
             "or to a model on the Hugging Face hub while you are online.",
         )
         return SpacekitError(self._failure.message, self._failure.help)
-
-
-_MODELS: "weakref.WeakSet[LazyModel[Any]]" = weakref.WeakSet()
 
 
 def _after_fork() -> None:

@@ -4,7 +4,7 @@ from datetime import date
 
 import pytest
 
-from spacekit.search.dates import periods
+from spacekit.search.dates import words
 from spacekit.search.dates.periods import Period, periods_in
 
 TODAY = date(2031, 5, 20)  # A Tuesday.
@@ -231,7 +231,9 @@ def test_no_words_and_no_clock_make_it_raise():
     chance = random.Random(0)
     common = "of the in and to - , . ago before after last this since between from 年 月 日"
     numbers = "0 1 12 31 29 3-7 2031 9999 ² ٣ 2031-05-12 05/12/2031 2031-00 İ \ud800"
-    groups = [sorted(periods._FIRST_WORDS), common.split(), numbers.split()]
+    known = [*words.MONTHS, *words.SEASONS, *words.QUARTERS, *words.WEEKDAYS, *words.DAYS_BACK]
+    known += [*words.UNITS, *words.NUMBERS, *words.TENS, *words.AMOUNTS, *words.ORDINALS]
+    groups = [[*known, *words.THIRDS, "past", "final"], common.split(), numbers.split()]
     for _ in range(10_000):
         text = " ".join(chance.choice(chance.choice(groups)) for _ in range(6))
         today = chance.choice([TODAY, date.min, date.max])
