@@ -23,11 +23,27 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from spacekit.core.errors import SpacekitError
 
-# The names by which a server may be reached.
-
+_log = logging.getLogger("spacekit")
 
 LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 HOST = r"([\w.-]+|\[[\w:.%]+\])(:[0-9]+)?"
+
+HEAD_SECONDS = 10
+"""For the headers of a request, from the connection's start or else from their first byte."""
+IDLE_SECONDS = 620
+"""Between requests. A load balancer must close first, and Google's waits longest: 600 seconds."""
+BODY_SECONDS = 30
+"""For the whole body of a request; and for a client to read any more of a reply."""
+_ACCEPTED_AT_ONCE = 16
+_MOST_CONNECTIONS = 1_000
+_SPARE_DESCRIPTORS = 64 + 4 * _ACCEPTED_AT_ONCE
+"""For the store and the files; and for connections that are not counted yet, or being closed."""
+_BACKLOG = 2048
+_FINISH_SECONDS = 25
+"""How long requests may go on after SIGTERM. Kubernetes waits 30 before it kills."""
+_STOPS = (signal.SIGTERM, signal.SIGINT)
+_UVICORN_INTERNALS = {"conn", "connections", "cycle", "loop", "on_response_complete", "transport"}
+"""What `_GuardedConnection` uses of its base class. uvicorn documents none of it."""
 
 
 def host_name(host: str) -> str:
@@ -45,21 +61,6 @@ def checked_host(name: str) -> str:
     )
 
 
-# Keep silent and slow clients from using up a server. uvicorn times out only between requests.
-
-
-HEAD_SECONDS = 10
-"""For the headers of a request, from the connection's start or else from their first byte."""
-IDLE_SECONDS = 620
-"""Between requests. A load balancer must close first, and Google's waits longest: 600 seconds."""
-BODY_SECONDS = 30
-"""For the whole body of a request; and for a client to read any more of a reply."""
-ACCEPTED_AT_ONCE = 16
-_MOST = 1_000
-_SPARE_DESCRIPTORS = 64 + 4 * ACCEPTED_AT_ONCE
-"""For the store and the files; and for connections that are not counted yet, or being closed."""
-
-
 def most_connections() -> int:
     if sys.platform == "win32":
         return 400  # Its `select` takes 512 sockets.
@@ -67,12 +68,16 @@ def most_connections() -> int:
 
     descriptors, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
     if descriptors == resource.RLIM_INFINITY:
-        return _MOST
-    return max(min((descriptors - _SPARE_DESCRIPTORS) * 3 // 4, _MOST), 8)
+        return _MOST_CONNECTIONS
+    return max(min((descriptors - _SPARE_DESCRIPTORS) * 3 // 4, _MOST_CONNECTIONS), 8)
 
 
-class GuardedConnection(H11Protocol):
-    """It always has a deadline. Bytes that trickle in do not move that."""
+class _GuardedConnection(H11Protocol):
+    """Keeps silent and slow clients from using up a server.
+
+    uvicorn times out only between requests. This always has a deadline, which bytes that trickle
+    in do not move.
+    """
 
     _warned_at = -float("inf")
 
@@ -82,9 +87,9 @@ class GuardedConnection(H11Protocol):
         self._timer: asyncio.TimerHandle | None = None
         self._since, self._unread = time.monotonic(), 0
         super().connection_made(transport)
-        self._follow()
+        self._follow_client()
         if len(self.connections) > most_connections():
-            self._make_room()
+            self._close_longest_waiting()
 
     def connection_lost(self, exc: Exception | None) -> None:
         if self._timer:
@@ -95,14 +100,14 @@ class GuardedConnection(H11Protocol):
         if self._is_between_requests:
             self._awaited, self._is_between_requests = None, False
         super().data_received(data)
-        self._follow()
+        self._follow_client()
 
     def on_response_complete(self) -> None:
         super().on_response_complete()
         self._awaited = None
-        self._follow()
+        self._follow_client()
 
-    def _follow(self) -> None:
+    def _follow_client(self) -> None:
         """Start the clock again when the client has finished one part of a request."""
         if (state := self.conn.their_state) is self._awaited:
             return
@@ -134,33 +139,25 @@ class GuardedConnection(H11Protocol):
     def _waits_for_client(self) -> bool:
         return self._awaited in (h11.IDLE, h11.SEND_BODY)
 
-    def _make_room(self) -> None:
+    def _close_longest_waiting(self) -> None:
         """Close the connection that has kept the server waiting longest, which may be this one."""
-        ours = (one for one in self.connections if isinstance(one, GuardedConnection))
+        ours = (one for one in self.connections if isinstance(one, _GuardedConnection))
         waiting = [one for one in ours if one._waits_for_client()]  # noqa: SLF001
         oldest = min(waiting, key=lambda one: one._since)  # noqa: SLF001
         self.connections.discard(oldest)
         oldest.transport.abort()
-        if time.monotonic() > GuardedConnection._warned_at + 60:
-            GuardedConnection._warned_at = time.monotonic()
-            logging.getLogger("spacekit").warning(
+        if time.monotonic() > _GuardedConnection._warned_at + 60:
+            _GuardedConnection._warned_at = time.monotonic()
+            _log.warning(
                 "There are more than %d connections, so idle ones are closed.", most_connections()
             )
 
 
-# Run one job in several processes, which are forked so that they share what is loaded.
+def _run_in_workers(job: Callable[[], object], number: int, on_stop: Callable[[], object]) -> None:
+    """Run a job in several processes, which are forked so that they share what is loaded.
 
-
-_STOPS = (signal.SIGTERM, signal.SIGINT)
-
-
-def require_fork() -> None:
-    if "fork" not in multiprocessing.get_all_start_methods():
-        raise SpacekitError("This system cannot fork workers.", "Start several servers instead.")
-
-
-def run_in_workers(job: Callable[[], object], number: int, on_stop: Callable[[], object]) -> None:
-    """Until a signal comes, which each then gets as SIGTERM. One that dies is started again."""
+    One that dies is started again. When a signal comes, each gets SIGTERM.
+    """
     workers: list[BaseProcess] = []
     stopping = threading.Event()
 
@@ -179,7 +176,7 @@ def run_in_workers(job: Callable[[], object], number: int, on_stop: Callable[[],
             workers.remove(worker)
             if not stopping.wait(1):
                 message = "A worker ended with the code %s, and is started again."
-                logging.getLogger("spacekit").warning(message, worker.exitcode)
+                _log.warning(message, worker.exitcode)
     on_stop()
     for worker in workers:
         worker.terminate()
@@ -199,14 +196,6 @@ def _work(job: Callable[[], object]) -> None:
     job()
 
 
-# Listen on an address, and serve an ASGI app there until a signal comes.
-
-
-_BACKLOG = 2048
-_FINISH_SECONDS = 25
-"""How long requests may go on after SIGTERM. Kubernetes waits 30 before it kills."""
-
-
 class _Server(uvicorn.Server):
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         """asyncio takes its `backlog` both for the system's queue and for one turn of accepting."""
@@ -218,32 +207,40 @@ class _Server(uvicorn.Server):
 def serve(
     app: Any, host: str, port: int, on_ready: Callable[[str], object], workers: int = 1
 ) -> None:
-    """`on_ready` gets the base URL once connections are accepted."""
+    """Serve until a signal comes. `on_ready` gets the base URL once connections are accepted."""
     config = uvicorn.Config(
         app,
-        http=GuardedConnection,
+        http=_GuardedConnection,
         loop="asyncio",
         ws="none",
-        backlog=ACCEPTED_AT_ONCE,
+        backlog=_ACCEPTED_AT_ONCE,
         log_config=None,
         access_log=False,
         server_header=False,
         timeout_keep_alive=IDLE_SECONDS,
         timeout_graceful_shutdown=_FINISH_SECONDS,
     )
-    if workers > 1:
-        require_fork()
+    if workers > 1 and "fork" not in multiprocessing.get_all_start_methods():
+        raise SpacekitError("This system cannot fork workers.", "Start several servers instead.")
+    # The attributes that `__init__` sets are among the names in its code.
+    if missing := _UVICORN_INTERNALS - {*dir(H11Protocol), *H11Protocol.__init__.__code__.co_names}:
+        raise SpacekitError(
+            f"uvicorn {uvicorn.__version__} has no `H11Protocol.{min(missing)}`.",
+            "Install a version that spacekit's 'mcp' or 'ui' extra allows.",
+        )
     with _listen(host.strip("[]"), port) as listener:
         address, port = listener.getsockname()[:2]
         on_ready(f"http://{host_name(host)}:{port}")
         if not ip_address(address).is_loopback:
-            logging.getLogger("spacekit").warning(
+            _log.warning(
                 "Tokens cross the network unencrypted. Put a TLS proxy in front, and pass "
                 "--allowed-host for each name that clients use."
             )
         if workers > 1:
             # While this process holds the socket, new clients would wait on it unanswered.
-            run_in_workers(lambda: _Server(config).run([listener]), workers, on_stop=listener.close)
+            _run_in_workers(
+                lambda: _Server(config).run([listener]), workers, on_stop=listener.close
+            )
         else:
             _Server(config).run([listener])
 

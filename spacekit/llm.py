@@ -28,22 +28,21 @@ with needs_extra("chat", "Calling a model"):
     from httpx2 import InvalidURL
     from openai import OpenAIError
     from pydantic_ai import exceptions
-    from pydantic_ai.models import Model, infer_model
+    from pydantic_ai.direct import model_request
+    from pydantic_ai.messages import ModelRequest, ModelResponse, SystemPromptPart, UserPromptPart
+    from pydantic_ai.models import Model, ModelRequestParameters, infer_model
     from pydantic_ai.models.openai import OpenAIChatModel
     from pydantic_ai.providers import infer_provider_class
     from pydantic_ai.providers.openai import OpenAIProvider
-with needs_extra("chat", "Calling a model"):
-    from pydantic_ai.direct import model_request
-    from pydantic_ai.messages import ModelRequest, ModelResponse, SystemPromptPart, UserPromptPart
-    from pydantic_ai.models import Model, ModelRequestParameters
     from pydantic_ai.tools import ToolDefinition
 
+_AnswerType = TypeVar("_AnswerType", bound=msgspec.Struct)
+Runner = Callable[[Coroutine[Any, Any, ModelResponse]], ModelResponse]
 
-# From a model's name to the model, and from its failures to messages.
-
-
+_ANSWER_TOOL = "answer"
+_OBJECT_START = re.compile(r'\{\s*["}]')
 _OPENAI = re.compile("^openai(-chat)?:")
-_MOST_SAID = 300
+_LONGEST_SERVER_MESSAGE = 300
 
 
 def model_named(name: str, base_url: str | None) -> Model:
@@ -59,7 +58,7 @@ def model_named(name: str, base_url: str | None) -> Model:
         return OpenAIChatModel(_OPENAI.sub("", name), provider=provider)
     except ImportError as error:
         raise SpacekitError(
-            f"The model '{name}' needs another package.", server_words(error)
+            f"The model '{name}' needs another package.", _server_words(error)
         ) from error
     except (exceptions.UserError, OpenAIError) as error:
         if variable := re.search(r"\b[A-Z_]+_(KEY|TOKEN)\b", str(error)):
@@ -68,7 +67,7 @@ def model_named(name: str, base_url: str | None) -> Model:
                 "Set that variable, or pass --base-url for a local server.",
             ) from error
         raise SpacekitError(
-            f"The model '{name}' cannot be used: {server_words(error)}",
+            f"The model '{name}' cannot be used: {_server_words(error)}",
             "Name it as PROVIDER:NAME, or pass --base-url for a local server.",
         ) from error
     except InvalidURL as error:
@@ -102,39 +101,29 @@ def explained(error: BaseException, model: Model) -> ModelError:
         by_status = {401: key, 403: key, 404: "Check --model and --base-url."}
         return ModelError(
             redact(
-                f"{where} answered HTTP {error.status_code}: {server_words(said or 'no reason')}"
+                f"{where} answered HTTP {error.status_code}: {_server_words(said or 'no reason')}"
             ),
             by_status.get(error.status_code, "Check the server, then try again."),
         )
     if isinstance(error, exceptions.ModelConnectionError):
         advice = "Check that the server runs, and its address."
-        return ModelError(redact(f"{where} cannot be reached: {server_words(error)}"), advice)
-    message = redact(f"{where} did not finish its reply: {server_words(error)}")
+        return ModelError(redact(f"{where} cannot be reached: {_server_words(error)}"), advice)
+    message = redact(f"{where} did not finish its reply: {_server_words(error)}")
     return ModelError(message, "Try again, or with another --model.")
 
 
-def server_words(said: object) -> str:
+def _server_words(said: object) -> str:
     """A server's words on one line. Some quote the key that they turn down, whatever its form."""
     text = str(said)
     for name, value in os.environ.items():
         if name.endswith("_API_KEY") and len(value) >= 8:
             text = text.replace(value, "[redacted]")
     text = " ".join(redact(text).split())
-    return shortened(text, _MOST_SAID)
-
-
-# Put one question to a model, and get its answer as a checked value.
-
-
-Answer = TypeVar("Answer", bound=msgspec.Struct)
-Runner = Callable[[Coroutine[Any, Any, ModelResponse]], ModelResponse]
-
-_TOOL = "answer"
-_OBJECT_START = re.compile(r'\{\s*["}]')
+    return shortened(text, _LONGEST_SERVER_MESSAGE)
 
 
 class Asker:
-    """The questions of one job. It counts their tokens."""
+    """Puts one job's questions to a model, checks its answers, and counts their tokens."""
 
     def __init__(
         self, model: object, base_url: str | None, timeout: float, runner: Runner | None = None
@@ -154,10 +143,15 @@ class Asker:
         self._timeout, self._run = timeout, runner or _in_a_new_loop
         self._is_kept_open = runner is not None and self._model is model
         """Closing its connections would end the requests of the caller's other tasks."""
+        if self._is_kept_open and not hasattr(self._model, "_refresh_http_client"):
+            raise SpacekitError(
+                "This version of pydantic-ai has no `Model._refresh_http_client`.",
+                "Pass the model's name, or install a version that spacekit's 'chat' extra allows.",
+            )
         self.name = self._model.model_name
         self.input_tokens = self.output_tokens = 0
 
-    def ask(self, instructions: str, data: object, kind: type[Answer]) -> Answer:
+    def ask(self, instructions: str, data: object, kind: type[_AnswerType]) -> _AnswerType:
         """`data` goes as JSON and apart from the instructions, so it cannot pass for them."""
         question = UserPromptPart(json.dumps(data, ensure_ascii=False))
         request = ModelRequest([SystemPromptPart(instructions), question])
@@ -170,7 +164,7 @@ class Asker:
         try:
             return msgspec.convert(_value_in(response), kind, strict=False)
         except (ValueError, RecursionError) as error:
-            message = f"The answer of the model '{self.name}' is malformed: {server_words(error)}."
+            message = f"The answer of the model '{self.name}' is malformed: {_server_words(error)}."
             raise BadAnswerError(message, advice) from None
 
     async def _request(self, request: ModelRequest, tool: ToolDefinition) -> ModelResponse:
@@ -178,8 +172,9 @@ class Asker:
             output_mode="tool", output_tools=[tool], allow_text_output=False
         )
         try:
-            if self._is_kept_open:  # It may have been closed. This is how an agent reopens it.
-                getattr(self._model, "_refresh_http_client", lambda: None)()
+            if self._is_kept_open:
+                # It may have been closed, and no public call reopens it without closing it later.
+                self._model._refresh_http_client()  # noqa: SLF001
             async with (
                 nullcontext() if self._is_kept_open else self._model,
                 asyncio.timeout(self._timeout),
@@ -211,7 +206,10 @@ def _answer_tool(kind: type[msgspec.Struct]) -> ToolDefinition:
     _, schemas = msgspec.json.schema_components([kind])
     schema = schemas.pop(kind.__name__) | {"$defs": schemas}
     return ToolDefinition(
-        name=_TOOL, description="Give your answer.", parameters_json_schema=schema, kind="output"
+        name=_ANSWER_TOOL,
+        description="Give your answer.",
+        parameters_json_schema=schema,
+        kind="output",
     )
 
 
@@ -220,8 +218,8 @@ def _value_in(response: ModelResponse) -> object:
         raise ValueError("it was cut off")
     if not (calls := response.tool_calls):
         return _object_in(response.text or "")
-    if [call.tool_name for call in calls] != [_TOOL]:
-        raise ValueError(f"it is not one call of `{_TOOL}`")
+    if [call.tool_name for call in calls] != [_ANSWER_TOOL]:
+        raise ValueError(f"it is not one call of `{_ANSWER_TOOL}`")
     return json.loads(arguments) if isinstance(arguments := calls[0].args, str) else arguments
 
 

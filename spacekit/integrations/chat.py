@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from spacekit import RefusedError, Run, Space, SpacekitError
-from spacekit.core.errors import ModelError as ModelError  # `send` raises it.
+from spacekit.core.credentials import with_texts_changed
 from spacekit.core.errors import needs_extra
 from spacekit.core.text import storable
 from spacekit.integrations.run_starter import RunStarter
@@ -26,6 +26,7 @@ with needs_extra("chat", "spacekit chat"):
     from spacekit.llm import explained, model_named
 
 _FIRST_HALF = re.compile("[\ud800-\udbff]\\Z")
+_HALVES = re.compile("([\ud800-\udbff])([\udc00-\udfff])|[\ud800-\udfff]")
 # The SDK does not check the shape of a streamed chunk, so an odd one fails wherever it is used.
 _ODD_REPLY = (AttributeError, LookupError, TypeError, ValueError)
 
@@ -144,7 +145,13 @@ class _WholeCharacters(AbstractCapability[Any]):
 
 def _whole(text: str) -> str:
     """Join the halves of each character. One that has no partner becomes U+FFFD."""
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+    def joined(halves: re.Match[str]) -> str:
+        if not halves[1]:
+            return "\N{REPLACEMENT CHARACTER}"
+        return chr(0x10000 + (ord(halves[1]) - 0xD800) * 0x400 + ord(halves[2]) - 0xDC00)
+
+    return _HALVES.sub(joined, text)
 
 
 def _loaded(stored: list[Any]) -> list[messages.ModelMessage]:
@@ -163,19 +170,10 @@ def _to_store(new: list[messages.ModelMessage], run: Run) -> list[Any]:
         message.pop("instructions", None)  # A copy of the prompt would outlive a forgotten entry.
         for part in message["parts"]:
             if isinstance(part.get("args"), dict):
-                part["args"] = _with_texts(part["args"], run.as_rewritten)
+                part["args"] = with_texts_changed(part["args"], run.as_rewritten)
             elif isinstance(part.get("args"), str):  # JSON's escapes could hide a credential.
                 with suppress(ValueError, RecursionError):
                     if isinstance(arguments := json.loads(part["args"]), dict):
-                        arguments = _with_texts(arguments, run.as_rewritten)
-                        part["args"] = json.dumps(_with_texts(arguments, run.redact))
-    return [_with_texts(message, run.redact) for message in dumped]
-
-
-def _with_texts(value: Any, changed: Callable[[str], str]) -> Any:
-    """A JSON value with `changed` applied to each text in it."""
-    if isinstance(value, dict):
-        return {changed(name): _with_texts(item, changed) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_with_texts(item, changed) for item in value]
-    return changed(value) if isinstance(value, str) else value
+                        arguments = with_texts_changed(arguments, run.as_rewritten)
+                        part["args"] = json.dumps(with_texts_changed(arguments, run.redact))
+    return [with_texts_changed(message, run.redact) for message in dumped]

@@ -1,4 +1,8 @@
-"""Middleware that gives a LangChain agent its memory."""
+"""Middleware that gives a LangChain agent its memory.
+
+Middleware is not told when an invocation stops, and cannot add a callback to its own graph. So
+importing this registers two handlers for the whole process, which report every stop.
+"""
 
 import asyncio
 import threading
@@ -9,7 +13,7 @@ from functools import partial
 from typing import Annotated, Any, NotRequired, Self, cast
 from uuid import UUID
 
-from spacekit import Reply, Run, Space, SpacekitError, Tool
+from spacekit import Reply, Run, Space, SpacekitError
 from spacekit.core.errors import StoreError, needs_extra
 from spacekit.integrations.run_starter import Flag, Id, RunStarter, Values
 from spacekit.runtime.runs.async_run import in_thread, to_the_end
@@ -32,23 +36,21 @@ with needs_extra("langchain", "The LangChain middleware"):
 
 __all__ = ["SpaceMiddleware"]
 
-_Answer = ToolMessage | Command[Any]
+_ToolAnswer = ToolMessage | Command[Any]
 
 _LOST_PROMPT = (
     "The model did not get the agent's prompt and memory as they were read: later middleware "
     "replaced or rewrote the system message. Put SpaceMiddleware after that middleware."
 )
 
-
-# Learn what a LangChain model was really sent, after all later middleware has had its turn.
-
-
-_watching: ContextVar["ModelCalls | None"] = ContextVar("spacekit_model_calls", default=None)
+_watching: ContextVar["_ModelCalls | None"] = ContextVar("spacekit_model_calls", default=None)
 register_configure_hook(_watching, inheritable=False)
+_pending: ContextVar[list[Callable[[], None]] | None] = ContextVar("spacekit_pending", default=None)
+"""Listeners that must not block the event loop. `_ThreadCaller` hears next, and calls them."""
 
 
-class ModelCalls(BaseCallbackHandler):
-    """Notes each call to a chat model within its `with` block.
+class _ModelCalls(BaseCallbackHandler):
+    """Notes what each model in its `with` block is really sent, after all later middleware.
 
     Middleware may call models for its own ends. The agent's call is the one whose answer is used.
     """
@@ -80,28 +82,17 @@ class ModelCalls(BaseCallbackHandler):
     def answered_without(self, text: str, answers: Sequence[BaseMessage]) -> bool:
         """Whether a model gave one of `answers` without having been sent `text`."""
         calls = (self._sent_for_answer.get(answer.id or "") for answer in answers)
-        return any(sent and not _holds(sent, text) for sent in calls)
+        return any(sent and not _contains(sent, text) for sent in calls)
 
 
-def _holds(messages: list[BaseMessage], text: str) -> bool:
+def _contains(messages: list[BaseMessage], text: str) -> bool:
     """White space does not count, since middleware that wraps a text may trim or indent it."""
     wanted = "".join(text.split())
     return any(wanted in "".join(message.text.split()) for message in messages)
 
 
-# Learn that a LangChain invocation has stopped, however it did.
-#
-# Middleware is not told, and cannot add a callback to its own graph. So these handlers are
-# registered for the process. Both run inline: otherwise each step of every asynchronous chain,
-# ours or not, would cost a task and a worker thread.
-
-
-_pending: ContextVar[list[Callable[[], None]] | None] = ContextVar("spacekit_pending", default=None)
-"""Listeners that must not block the event loop. `_ThreadCaller` hears next, and calls them."""
-
-
 class _ChainsOnly(BaseCallbackHandler):
-    run_inline = True
+    run_inline = True  # Or each step of every async chain would cost a task and a worker thread.
     ignore_llm = ignore_chat_model = ignore_agent = ignore_retriever = ignore_custom_event = True
 
 
@@ -112,11 +103,13 @@ class _GraphTracker(_ChainsOnly):
         self.graph_of: dict[UUID | None, UUID] = {}
         self.members: dict[UUID, list[UUID]] = {}
         self.listeners: dict[UUID, set[Callable[[BaseException], None]]] = {}
+        self.has_seen_a_node = False
 
     def on_chain_start(self, serialized: Any, inputs: Any, **chain: Any) -> None:
         is_node = any(str(tag).startswith("graph:step:") for tag in chain["tags"] or ())
         parent = chain["parent_run_id"]
         if graph := parent if is_node else self.graph_of.get(parent):
+            self.has_seen_a_node = True
             self.graph_of[chain["run_id"]] = graph
             self.members.setdefault(graph, []).append(chain["run_id"])
 
@@ -161,8 +154,13 @@ for _handler in (_graphs, _ThreadCaller()):
     register_configure_hook(ContextVar("spacekit", default=_handler), inheritable=True)
 
 
-def when_stopped(listener: Callable[[BaseException], None]) -> None:
+def _when_stopped(listener: Callable[[BaseException], None]) -> None:
     """Call `listener`, off the event loop, when the graph of the current node stops."""
+    if not _graphs.has_seen_a_node:  # LangGraph does not document the tag that marks one.
+        raise SpacekitError(
+            "This version of LangGraph does not tag its nodes `graph:step:`.",
+            "Install a version that spacekit's 'langchain' extra allows.",
+        )
     chain = cast(BaseCallbackManager, get_config()["callbacks"]).parent_run_id
     if graph := _graphs.graph_of.get(chain):  # A cancelled node may outlive its graph.
         _graphs.listeners.setdefault(graph, set()).add(listener)
@@ -201,7 +199,7 @@ class _RunSlot(dict[str, Any]):
             if self._failures:
                 raise next(iter(self._failures.values()))
 
-    def check_prompt(self, calls: ModelCalls, response: ModelResponse[Any]) -> None:
+    def check_prompt(self, calls: _ModelCalls, response: ModelResponse[Any]) -> None:
         with self._lock:
             if self._run and calls.answered_without(self._run.prompt, response.result):
                 self._run.report_lost_prompt(_LOST_PROMPT)
@@ -241,16 +239,14 @@ class _AgentState(AgentState[Any]):
     spacekit: NotRequired[Annotated[Any, _RunSlotChannel, PrivateStateAttr]]
 
 
-class _MemoryTool(BaseTool):
+class _RunTool(BaseTool):
     serve: Callable[[Mapping[str, object]], Reply]
 
-    def _to_args_and_kwargs(
-        self, tool_input: str | dict[str, Any], tool_call_id: str | None
-    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        # Pass one dict: as keywords, an argument that a model named `self` would end the run.
-        return (tool_input,), {}
+    # `self` is positional here, since a model may name an argument `self`.
+    async def _arun(self, /, **arguments: object) -> str:
+        return await in_thread(partial(self._run, **arguments))
 
-    def _run(self, arguments: Mapping[str, object]) -> str:
+    def _run(self, /, **arguments: object) -> str:
         reply = self.serve(arguments)
         if reply.refused:
             raise ToolException(str(reply))
@@ -285,9 +281,9 @@ class SpaceMiddleware(AgentMiddleware[Any, Any, Any]):
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
-        when_stopped(_slot(request.state).finish)
+        _when_stopped(_slot(request.state).finish)
         request = self._with_memory(request)
-        with ModelCalls() as calls:
+        with _ModelCalls() as calls:
             response = handler(request)
         _slot(request.state).check_prompt(calls, response)
         return response
@@ -297,23 +293,23 @@ class SpaceMiddleware(AgentMiddleware[Any, Any, Any]):
         request: ModelRequest[Any],
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ModelResponse[Any]:
-        when_stopped(_slot(request.state).finish)
+        _when_stopped(_slot(request.state).finish)
         request = await in_thread(self._with_memory, request)
-        with ModelCalls() as calls:
+        with _ModelCalls() as calls:
             response = await handler(request)
         await in_thread(_slot(request.state).check_prompt, calls, response)
         return response
 
     def wrap_tool_call(
-        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _Answer]
-    ) -> _Answer:
-        when_stopped(_slot(request.state).finish)
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _ToolAnswer]
+    ) -> _ToolAnswer:
+        _when_stopped(_slot(request.state).finish)
         return handler(self._with_tool(request))
 
     async def awrap_tool_call(
-        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[_Answer]]
-    ) -> _Answer:
-        when_stopped(_slot(request.state).finish)
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[_ToolAnswer]]
+    ) -> _ToolAnswer:
+        _when_stopped(_slot(request.state).finish)
         return await handler(await in_thread(self._with_tool, request))
 
     def after_agent(self, state: Any, runtime: Runtime[Any]) -> None:
@@ -321,8 +317,7 @@ class SpaceMiddleware(AgentMiddleware[Any, Any, Any]):
         _slot(state).finish()
 
     async def aafter_agent(self, state: Any, runtime: Runtime[Any]) -> None:
-        await in_thread(_slot(state).raise_hidden_failure)
-        await in_thread(_slot(state).finish)
+        await in_thread(self.after_agent, state, runtime)
 
     def _with_memory(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
         run, tools = self._open(request.state, request.runtime.context)
@@ -351,23 +346,20 @@ class SpaceMiddleware(AgentMiddleware[Any, Any, Any]):
         slot, start = _slot(state), partial(self._starter.run, data, next(said, None))
         run = slot.open(start)
         return run, {
-            tool.name: _tool(tool, partial(slot.call, start, tool.name)) for tool in run.tools
+            tool.name: _RunTool(
+                name=tool.name,
+                description=tool.description,
+                args_schema=tool.schema,
+                handle_tool_error=True,
+                serve=partial(slot.call, start, tool.name),
+            )
+            for tool in run.tools
         }
 
 
 def _slot(state: Any) -> _RunSlot:
     slot: _RunSlot = state["spacekit"]
     return slot
-
-
-def _tool(tool: Tool, serve: Callable[[Mapping[str, object]], Reply]) -> BaseTool:
-    return _MemoryTool(
-        name=tool.name,
-        description=tool.description,
-        args_schema=tool.schema,
-        handle_tool_error=True,
-        serve=serve,
-    )
 
 
 def _with_prompt(own: SystemMessage | None, prompt: str) -> SystemMessage:

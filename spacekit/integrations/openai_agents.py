@@ -22,7 +22,16 @@ with needs_extra("openai-agents", "The adapter for the OpenAI Agents SDK"):
         RunContextWrapper,
         UserError,
     )
+
+try:
     from agents.run_internal.guardrails import _input_guardrail_tool_gate, _InputGuardrailToolGate
+
+    _ = _InputGuardrailToolGate.rejection, _InputGuardrailToolGate.task
+except (ImportError, AttributeError) as error:
+    raise SpacekitError(
+        f"This version of openai-agents does not show what its input guardrails decide: {error}.",
+        "Install a version that spacekit's 'openai-agents' extra allows.",
+    ) from error
 
 
 __all__ = ["MemoryRuns", "with_memory"]
@@ -30,15 +39,13 @@ __all__ = ["MemoryRuns", "with_memory"]
 D = TypeVar("D")
 
 
-# Learn what the input guardrails of a request to the OpenAI Agents SDK decide.
-#
-# They run beside the agent's first turn, and no public hook tells a tool of them: they may
-# belong to another agent, or to the RunConfig. So a private part of the SDK is read here.
-
-
 @dataclass(frozen=True)
-class Guardrails:
-    """The input guardrails of the request in which this is made."""
+class _Guardrails:
+    """The input guardrails of the request in which this is made.
+
+    They run beside the agent's first turn, and no public hook tells a tool of them: they may
+    belong to another agent, or to the RunConfig. So a private part of the SDK is read here.
+    """
 
     _gate: _InputGuardrailToolGate | None = field(default_factory=_input_guardrail_tool_gate.get)
 
@@ -62,14 +69,14 @@ class Guardrails:
 
 
 @dataclass
-class _Request:
+class _AgentPart:
     """One agent's part in one run of the SDK."""
 
     owners: object
     """What its key was made from, kept so that no other object can get the same id."""
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     run: AsyncRun | None = None
-    guardrails: list[Guardrails] = field(default_factory=list)
+    guardrails: list[_Guardrails] = field(default_factory=list)
     """Those of each use of the run: an agent that is a tool is checked anew at each call."""
     failure: SpacekitError | None = None
     """Kept for the block to raise, since the SDK swallows the errors of an agent that is a tool."""
@@ -85,14 +92,14 @@ class _Request:
 
 
 @dataclass
-class _Block:
+class _BlockState:
     """What one `MemoryRuns` holds. The keys identify runs of the SDK."""
 
     is_open: bool = False
-    requests: dict[tuple[int, ...], _Request] = field(default_factory=dict)
+    parts: dict[tuple[int, ...], _AgentPart] = field(default_factory=dict)
 
 
-_current_block: ContextVar[_Block | None] = ContextVar("spacekit_memory_runs", default=None)
+_current_block: ContextVar[_BlockState | None] = ContextVar("spacekit_memory_runs", default=None)
 
 
 def with_memory(
@@ -121,7 +128,7 @@ def with_memory(
         return f"{own}\n\n{prompt}" if own else prompt
 
     async def call(name: str, wrapper: RunContextWrapper[D], arguments: str) -> str:
-        if not await Guardrails().passed():
+        if not await _Guardrails().passed():
             return "Refused: The request was blocked."  # The SDK raises the reason itself.
         async with _run_of(starter, wrapper) as run:
             return str(await run.call(name, arguments))
@@ -148,7 +155,7 @@ class MemoryRuns:
     """
 
     def __init__(self) -> None:
-        self._block = _Block()
+        self._block = _BlockState()
 
     def __enter__(self) -> None:
         if self._block.is_open:
@@ -156,27 +163,27 @@ class MemoryRuns:
         self._block.is_open, self._token = True, _current_block.set(self._block)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        cause, requests = _unwrapped(error), self._leave()
+        cause, parts = _unwrapped(error), self._leave()
         with ExitStack() as stack:
-            for request in requests:
-                stack.callback(request.ending(cause))
-        _raise_hidden_failure(error, requests)
+            for part in parts:
+                stack.callback(part.ending(cause))
+        _raise_hidden_failure(error, parts)
 
     async def __aenter__(self) -> None:
         self.__enter__()
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        cause, requests = _unwrapped(error), self._leave()
+        cause, parts = _unwrapped(error), self._leave()
         async with AsyncExitStack() as stack:
-            for request in requests:
-                stack.push_async_callback(to_the_end, request.ending(cause))
-        _raise_hidden_failure(error, requests)
+            for part in parts:
+                stack.push_async_callback(to_the_end, part.ending(cause))
+        _raise_hidden_failure(error, parts)
 
-    def _leave(self) -> list[_Request]:
-        requests = list(self._block.requests.values())
-        self._block.is_open, self._block.requests = False, {}
+    def _leave(self) -> list[_AgentPart]:
+        parts = list(self._block.parts.values())
+        self._block.is_open, self._block.parts = False, {}
         _current_block.reset(self._token)
-        return requests
+        return parts
 
 
 @asynccontextmanager
@@ -187,20 +194,20 @@ async def _run_of(starter: RunStarter[D], wrapper: RunContextWrapper[D]) -> Asyn
         raise _outside(starter)
     # Tools get a copy of the wrapper. What it shares with the original names the SDK's run.
     owners = (starter, wrapper.usage, wrapper.context)
-    request = block.requests.setdefault(tuple(map(id, owners)), _Request(owners))
-    request.guardrails.append(Guardrails())
-    async with request.lock:
+    part = block.parts.setdefault(tuple(map(id, owners)), _AgentPart(owners))
+    part.guardrails.append(_Guardrails())
+    async with part.lock:
         try:
-            if request.run is None:
+            if part.run is None:
                 run = await starter.arun(wrapper.context, _latest_message(wrapper.turn_input))
                 if not block.is_open:
                     await run.close(asyncio.CancelledError())
                     raise _outside(starter)
-                request.run = run
-            yield request.run
+                part.run = run
+            yield part.run
         except SpacekitError as error:
-            if request.run or isinstance(error, StoreError):  # Not a bad context, for example.
-                request.failure = request.failure or error
+            if part.run or isinstance(error, StoreError):  # Not a bad context, for example.
+                part.failure = part.failure or error
             raise
 
 
@@ -211,9 +218,9 @@ def _outside(starter: RunStarter[D]) -> SpacekitError:
     )
 
 
-def _raise_hidden_failure(error: BaseException | None, requests: list[_Request]) -> None:
+def _raise_hidden_failure(error: BaseException | None, parts: list[_AgentPart]) -> None:
     """Raise our error if the SDK wrapped it in `error`, or if it never left the block."""
-    cause = _unwrapped(error) or next((each.failure for each in requests if each.failure), None)
+    cause = _unwrapped(error) or next((each.failure for each in parts if each.failure), None)
     if cause and cause is not error:
         raise cause from cause.__cause__
 

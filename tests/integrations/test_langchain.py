@@ -6,6 +6,7 @@ import json
 import textwrap
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from uuid import UUID
 
 import pytest
 from langchain.agents import create_agent
@@ -33,7 +34,6 @@ from langgraph.types import Command, interrupt
 
 from spacekit import Space, SpacekitError
 from spacekit.core.errors import StoreError
-from spacekit.integrations import langchain
 from spacekit.integrations.langchain import SpaceMiddleware
 from spacekit.runtime.runs.run import Run
 from tests.support import GITHUB_TOKEN, shown, types, write_files
@@ -316,12 +316,18 @@ def test_other_graphs_need_no_thread_and_leave_nothing_behind(memory, caplog):
         with pytest.raises(PermissionError):
             await graph.ainvoke({"messages": "Fail."})
 
+    def ids_of_chains():
+        gc.collect()
+        return {one for one in gc.get_objects() if type(one) is UUID}
+
+    before = ids_of_chains()
     stream = create_agent(Model(), middleware=[memory]).stream(calling(REMEMBER), context="88")
     next(stream)
     asyncio.run(other())
+    assert ids_of_chains() - before
     stream.close()
     assert not caplog.records
-    assert not any(vars(langchain._graphs).values())
+    assert not ids_of_chains() - before
 
 
 def test_a_plain_invocation_inside_an_event_loop_ends_its_run(memory, events):

@@ -5,15 +5,16 @@ import json
 import pytest
 
 from spacekit import Space
-from spacekit.integrations.chat import Chat, ModelError
-from tests import mock_openai
+from spacekit.core.errors import ModelError
+from spacekit.integrations.chat import Chat
 from tests.mock_openai import Call, MockOpenAI
 
 
 @pytest.fixture
 def server(monkeypatch):
     """A reply of `raw:JSON` is sent as a chunk just as it stands."""
-    usual = mock_openai._Handler.chunk
+    server = MockOpenAI()
+    usual = server.RequestHandlerClass.chunk
 
     def chunk(handler, delta, finish=None):
         if (text := delta.get("content", "")).startswith("raw:"):
@@ -21,8 +22,8 @@ def server(monkeypatch):
         else:
             usual(handler, delta, finish)
 
-    monkeypatch.setattr(mock_openai._Handler, "chunk", chunk)
-    with MockOpenAI() as server:
+    monkeypatch.setattr(server.RequestHandlerClass, "chunk", chunk)
+    with server:
         yield server
 
 
