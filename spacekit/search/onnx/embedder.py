@@ -19,7 +19,8 @@ from spacekit.search.onnx.model_files import ModelFiles
 from spacekit.search.terms import folded_words
 
 if TYPE_CHECKING:
-    from spacekit.search.vectors import Matrix
+    import numpy as np
+    from numpy.typing import NDArray
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 
@@ -90,11 +91,11 @@ class OnnxEmbedder:
         """A digest of the model, so its vectors are shared whether named by hub or by folder."""
         return self._model.get().name
 
-    def embed(self, texts: Sequence[str]) -> "Matrix":
+    def embed(self, texts: Sequence[str]) -> "NDArray[np.float32]":
         loaded = self._model.get()
         return loaded.encode(loaded.prefixes.text, texts)
 
-    def embed_queries(self, texts: Sequence[str]) -> "Matrix":
+    def embed_queries(self, texts: Sequence[str]) -> "NDArray[np.float32]":
         loaded = self._model.get()
         return loaded.encode(loaded.prefixes.query, texts)
 
@@ -165,7 +166,7 @@ class _LoadedEmbedder:
         whole = [(prefix + text).lower() if self._lower_case else prefix + text for text in texts]
         return self._model.tokenizer.encode_batch(whole, padding=None, truncation=None)
 
-    def encode(self, prefix: str, texts: Sequence[str]) -> "Matrix":
+    def encode(self, prefix: str, texts: Sequence[str]) -> "NDArray[np.float32]":
         import numpy as np
 
         vectors = in_batches(self._run, self.tokenize(prefix, texts), _BATCH_TEXTS, _BATCH_TOKENS)

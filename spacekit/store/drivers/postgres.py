@@ -142,7 +142,7 @@ class Pipeline:
 
     def __init__(self, connection: psycopg.Connection[Any], schema_name: str) -> None:
         self._connection, self._schema_name = connection, schema_name
-        self._cursor_for = lru_cache(maxsize=32)(lambda sql: connection.cursor())
+        self._cursor_for = lru_cache(maxsize=32)(lambda sql, wanted_at: connection.cursor())
         """A cursor that repeats its statement keeps its adapters, which are slow to set up."""
         # A pooler greets its client with a made-up process id. It may send each transaction to
         # another process of the server, which would not know a statement that was prepared earlier.
@@ -160,7 +160,7 @@ class Pipeline:
             with connection.pipeline():
                 try:
                     cursors = [
-                        self._send(*statement, at in wanted)
+                        self._send(*statement, at if at in wanted else None)
                         for at, statement in enumerate(statements)
                     ]
                 except BaseException as error:  # noqa: BLE001
@@ -171,19 +171,18 @@ class Pipeline:
         except psycopg.Error as error:
             # If a signal's handler raises during the wait, psycopg fails to leave pipeline mode,
             # and raises that in place of the handler's error.
-            is_stuck = connection.info.pipeline_status != PipelineStatus.OFF
+            is_stuck = connection.pgconn.pipeline_status != PipelineStatus.OFF
             hidden = error.__context__ if is_stuck and not connection.closed else None
             failures.append(hidden or error)
         finally:
-            if connection.info.pipeline_status != PipelineStatus.OFF:
+            if connection.pgconn.pipeline_status != PipelineStatus.OFF:
                 self._abandon()
         if failures:
             raise failures[0]
-        # `rownumber` tells whether a statement returns rows, and far sooner than `description`.
-        return [[] if cursors[at].rownumber is None else cursors[at].fetchall() for at in wanted]
+        return [_take_rows(cursors[at]) for at in wanted]
 
-    def _send(self, sql: str, values: Values, is_wanted: bool) -> psycopg.Cursor[Any]:
-        cursor = self._connection.cursor() if is_wanted else self._cursor_for(sql)
+    def _send(self, sql: str, values: Values, wanted_at: int | None) -> psycopg.Cursor[Any]:
+        cursor = self._cursor_for(sql, wanted_at)  # No two wanted results may share a cursor.
         prepare = False if len(values) > _MOST_VALUES_TO_PREPARE else None
         return cursor.execute(_translate(sql, self._schema_name), values, prepare=prepare)
 
@@ -192,6 +191,14 @@ class Pipeline:
         with suppress(psycopg.Error):
             self._connection.cancel_safe(timeout=5)
         self._connection.close()
+
+
+def _take_rows(cursor: psycopg.Cursor[Any]) -> list[Any]:
+    if cursor.rownumber is None or not cursor.pgresult:  # The statement returns no rows.
+        return []
+    rows = cursor.fetchall()
+    cursor.pgresult.clear()  # The cursor is kept, and its result may be large.
+    return rows
 
 
 class _Connection(psycopg.Connection[Any]):
@@ -428,11 +435,11 @@ class PostgresDatabase:
 
     def _release(self, pool: _Pool, connection: _Connection) -> None:
         try:
-            if connection.info.transaction_status != TransactionStatus.IDLE:
+            if connection.pgconn.transaction_status != TransactionStatus.IDLE:
                 with suppress(psycopg.Error):
                     connection.rollback()
         finally:
-            if connection.info.transaction_status != TransactionStatus.IDLE:
+            if connection.pgconn.transaction_status != TransactionStatus.IDLE:
                 self.drop(pool)
             pool.putconn(connection)
 
