@@ -15,14 +15,12 @@ import apsw
 
 from spacekit.admin.entries.index_ahead import embed_entries, modes_of
 from spacekit.admin.transfer.moving_in_formats import (
-    HOW_TO_WRITE,
     FactFormat,
     FactRecord,
-    Owners,
-    Pages,
+    Mem0Pages,
     RecordReader,
-    Value,
-    Values,
+    SourceUsers,
+    records_in,
 )
 from spacekit.core.errors import RefusedError, StoreError
 from spacekit.core.text import canonical_json, count, one_line
@@ -217,7 +215,7 @@ class MovingIn:
         )
         self._is_foreign = options.format != "spacekit"
         self._memory = instance.catalog.bound(common.agent, write_target(common.agent)).value()
-        self._owners = Owners(self._memory)
+        self._users = SourceUsers(self._memory)
         self._counts, self._done = Counter(dict.fromkeys(_OUTCOMES, 0)), 0
         self._result = MovedIn(options.dry_run, {})
         self._warnings: dict[str, None] = {}
@@ -243,7 +241,7 @@ class MovingIn:
         if not (result.contexts or result.refused or options.dry_run or self._is_foreign):
             self._trace_as_one_run()
         result.counts = dict(self._counts, refused=len(result.refused))
-        result.warnings = [*self._owners.warnings(), *self._warnings]
+        result.warnings = [*self._users.warnings(), *self._warnings]
         for warning in result.warnings:
             log.warning("%s", one_line(warning))
         return result
@@ -256,9 +254,9 @@ class MovingIn:
         return embeds
 
     def _read(self, file: TextIO, spool: Spool) -> None:
-        options, pages = self._options, Pages()
-        for number, value in enumerate(Values(file, pages.note), 1):
-            self._take_in(spool, number, value)
+        options, pages = self._options, Mem0Pages()
+        for number, (line, data) in enumerate(records_in(file, pages), 1):
+            self._take_in(spool, number, line, data)
             is_hopeless = len(self._result.refused) >= _MOST_REFUSED
             if is_hopeless and not (options.dry_run or options.skip_invalid):
                 raise self._refusal_of_all()
@@ -274,22 +272,20 @@ class MovingIn:
                 )
                 self._warn([RunWarning(text)])
 
-    def _take_in(self, spool: Spool, number: int, value: Value) -> None:
+    def _take_in(self, spool: Spool, number: int, line: int, data: object) -> None:
         try:
-            if not value.is_json:
-                raise RefusedError("This line is not JSON.", HOW_TO_WRITE[self._options.format])
-            record = self._reader.read(value.data)
+            record = self._reader.read(data)
             context, fact = self._context_of(record), fact_from(record.item)
         except RefusedError as error:
-            self._refuse(number, value.line, error)
+            self._refuse(number, line, error)
             return
         require_stated_scope(self._memory, context)  # Not this record's fault, so none is kept.
         if record.left_out:
             self._counts[record.left_out] += 1
             return
         fact = fact._replace(key_is_id=record.key_is_id)
-        self._owners.note(record, scope_values(self._memory, context))
-        spool.add(canonical_json(context), _Due(number, value.line, fact, record.folder))
+        self._users.note(record, scope_values(self._memory, context))
+        spool.add(canonical_json(context), _Due(number, line, fact, record.folder))
 
     def _context_of(self, record: FactRecord) -> dict[str, str]:
         common, own = self._common.scope_context, checked_context(record.context)

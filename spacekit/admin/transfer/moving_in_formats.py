@@ -1,9 +1,12 @@
-"""One record of our own, of mem0 or of LangGraph, as the arguments of `remember` and a context."""
+"""Read a file of facts: its JSON, and each record of our own, of mem0 or of LangGraph.
+
+mem0's records may come from Python or TypeScript, self-hosted or from the hosted service.
+"""
 
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import date, datetime
 from typing import Any, Literal, NamedTuple, TextIO, get_args
@@ -14,73 +17,20 @@ from spacekit.core.text import canonical_json
 from spacekit.definitions.memory import Memory
 from spacekit.runtime.entries.metadata import is_plain
 
-# What mem0's exports hold: from Python or TypeScript, self-hosted or from the hosted service.
-
-
-_DAY_FORMATS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
-
-
-def python_name(field: str) -> str:
-    """The TypeScript client has `userId` for `user_id`."""
-    return re.sub(r"(?<=[a-z0-9])[A-Z]", lambda capital: f"_{capital[0].lower()}", field)
-
-
-def _last_day(details: Mapping[str, Any]) -> date | None:
-    """The day until which a record holds. The self-hosted TypeScript one has it in `metadata`."""
-    if not (given := details.get("expiration_date") or details.get("expirationDate")):
-        return None
-    text, days = str(given).strip(), set[date]()
-    with suppress(ValueError):
-        return datetime.fromisoformat(text).date()
-    for form in _DAY_FORMATS:
-        with suppress(ValueError):
-            days.add(datetime.strptime(re.sub(r"[\s/.,-]+", " ", text), form).date())  # noqa: DTZ007
-    if len(days) == 1:
-        return days.pop()
-    problem = "could have the day or the month first" if days else "is not a date"
-    raise RefusedError(f"Its expiration_date {problem}.", "Write it as 2031-04-05.")
-
-
-class Pages:
-    """The objects around the lists of records. Each user's are one answer, or several pages."""
-
-    def __init__(self) -> None:
-        self.relations = 0
-        """How many edges of mem0's graph they have."""
-        self._records, self._last_pages = Counter[int](), Counter[int]()
-        """By the `count` that a page gives for its whole listing."""
-        self._seen: set[int] = set()
-
-    def note(self, fields: Mapping[str, Any], first: object, records: int) -> None:
-        """`first` is the first record, by which a page that was saved twice counts once."""
-        if isinstance(relations := fields.get("relations"), list):
-            self.relations += len(relations)
-        count, mark = fields.get("count"), hash(json.dumps(first))
-        if type(count) is int and records and mark not in self._seen:
-            self._seen.add(mark)
-            self._records[count] += records
-            self._last_pages[count] += not fields.get("next")
-
-    def require_all(self) -> None:
-        for count, records in self._records.items():
-            if records != count * self._last_pages[count]:
-                raise RefusedError(
-                    f"The file lacks a page: mem0 counted {count:,} records for a listing, and the "
-                    f"pages with that count hold {records:,}. Nothing was remembered.",
-                    "Save every page until `next` is null, while nothing writes to mem0.",
-                )
-
-
-# One record of our own, of mem0 or of LangGraph, as the arguments of `remember` and a context.
-
-
 FactFormat = Literal["spacekit", "mem0", "langgraph"]
 
+JSON_CHARACTERS = 64 * 1024 * 1024
+"""The most JSON that is read at once. Parsing it takes five to ten times as much memory."""
+_NOT_JSON = object()
+"""Stands for a line of JSON Lines that cannot be read."""
+_NOT_SPACE = re.compile(r"\S")
+_WRAPPERS = ("results", "items", "memories")
+_DAY_FORMATS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
 _MEM0_BOOKKEEPING = {"id", "memory", "hash", "metadata", "score", "created_at", "updated_at"}
 _TEXT_FIELDS = ("text", "content", "memory", "fact", "data")
 _ID = re.compile(r"[0-9]([^0-9]*[0-9]|$)")
 """A key of LangGraph can be a name, as `diet`. An id has two digits, or one at its end."""
-HOW_TO_WRITE = {
+_HOW_TO_WRITE = {
     "spacekit": 'Write one object on each line, as {"text": "Prefers email.", "key": "contact"}.',
     "mem0": "Save what `get_all()` returns, with `json.dump`.",
     "langgraph": "Save `[item.dict() for item in store.search(...)]`, with `json.dump`.",
@@ -101,14 +51,72 @@ class FactRecord(NamedTuple):
     key_is_id: bool = False
 
 
+def _snake_case(field: str) -> str:
+    """The TypeScript client has `userId` for `user_id`."""
+    return re.sub(r"(?<=[a-z0-9])[A-Z]", lambda capital: f"_{capital[0].lower()}", field)
+
+
+def _last_day(details: Mapping[str, Any]) -> date | None:
+    """The day until which a record holds. The self-hosted TypeScript one has it in `metadata`."""
+    if not (given := details.get("expiration_date") or details.get("expirationDate")):
+        return None
+    text, days = str(given).strip(), set[date]()
+    with suppress(ValueError):
+        return datetime.fromisoformat(text).date()
+    for form in _DAY_FORMATS:
+        with suppress(ValueError):
+            days.add(datetime.strptime(re.sub(r"[\s/.,-]+", " ", text), form).date())  # noqa: DTZ007
+    if len(days) == 1:
+        return days.pop()
+    problem = "could have the day or the month first" if days else "is not a date"
+    raise RefusedError(f"Its expiration_date {problem}.", "Write it as 2031-04-05.")
+
+
+class Mem0Pages:
+    """The objects around the lists of records. Each user's are one answer, or several pages."""
+
+    def __init__(self) -> None:
+        self.relations = 0
+        """How many edges of mem0's graph they have."""
+        self._records, self._last_pages = Counter[int](), Counter[int]()
+        """By the `count` that a page gives for its whole listing."""
+        self._seen: set[int] = set()
+
+    def unwrap(self, value: object) -> list[object]:
+        """The records in an object such as `{"results": [...]}`, or else just the value."""
+        if isinstance(value, dict):
+            for name in _WRAPPERS:
+                if isinstance(value.get(name), list):
+                    self._count(value, value[name])
+                    return list(value[name])
+        return [value]
+
+    def _count(self, page: Mapping[str, Any], records: list[object]) -> None:
+        if isinstance(relations := page.get("relations"), list):
+            self.relations += len(relations)
+        # A page that was saved twice is known by its first record, and counts once.
+        count, first = page.get("count"), hash(json.dumps(records[:1]))
+        if type(count) is int and records and first not in self._seen:
+            self._seen.add(first)
+            self._records[count] += len(records)
+            self._last_pages[count] += not page.get("next")
+
+    def require_all(self) -> None:
+        for count, records in self._records.items():
+            if records != count * self._last_pages[count]:
+                raise RefusedError(
+                    f"The file lacks a page: mem0 counted {count:,} records for a listing, and the "
+                    f"pages with that count hold {records:,}. Nothing was remembered.",
+                    "Save every page until `next` is null, while nothing writes to mem0.",
+                )
+
+
 class RecordReader:
     """`fields` gives the context key for a field of mem0, or for a position in a namespace."""
 
     def __init__(self, format: FactFormat, fields: Mapping[Any, str] | None, today: date) -> None:
         if format not in get_args(FactFormat):
-            raise RefusedError(
-                "There is no such format.", f"Use {', '.join(get_args(FactFormat))}."
-            )
+            raise RefusedError("There is no such format.", f"Use {', '.join(_HOW_TO_WRITE)}.")
         self._format, self._today = format, today
         self._fields = {str(field): key for field, key in (fields or {}).items()}
         self._found_keys: set[str] | None = None
@@ -123,10 +131,12 @@ class RecordReader:
             raise RefusedError("--map gives one context key twice.", "Map one field to each key.")
 
     def read(self, data: Any) -> FactRecord:
+        if data is _NOT_JSON:
+            raise RefusedError("This line is not JSON.", _HOW_TO_WRITE[self._format])
         if self._format == "spacekit":
             return _own(data)
         if (other := _format_of(data)) != self._format:
-            help = f"Pass --format {other}." if other else HOW_TO_WRITE[self._format]
+            help = f"Pass --format {other}." if other else _HOW_TO_WRITE[self._format]
             raise RefusedError(f"It is not a record of {self._format}.", help)
         record = self._mem0(data) if self._format == "mem0" else self._langgraph(data)
         keys = {key for key, value in record.context.items() if value is not None}
@@ -155,15 +165,15 @@ class RecordReader:
 
     def _mem0(self, given: dict[str, Any]) -> FactRecord:
         """Its id becomes the key, so that a later export replaces what has changed."""
-        data = {python_name(name): value for name, value in given.items()}
+        data = {_snake_case(name): value for name, value in given.items()}
         metadata = data.get("metadata") or {}
         if not isinstance(metadata, dict):
-            raise RefusedError("Its metadata is not an object.", HOW_TO_WRITE["mem0"])
+            raise RefusedError("Its metadata is not an object.", _HOW_TO_WRITE["mem0"])
         others = {k: v for k, v in data.items() if k not in _MEM0_BOOKKEEPING and v is not None}
         details, last_day = metadata | others, _last_day(metadata | others)
         user = details.get("user_id", details.get("userId"))
         mapped = {
-            name if (name := python_name(field)) in details else field: key
+            name if (name := _snake_case(field)) in details else field: key
             for field, key in self._fields.items()
         }
         context = {key: details.pop(field, None) for field, key in mapped.items()}
@@ -174,7 +184,7 @@ class RecordReader:
         elif last_day:
             item["retention_days"] = min((last_day - self._today).days + 1, limits.RETENTION_DAYS)
         owner = None if user is None else json.dumps(user)
-        is_mapped = "user_id" in map(python_name, mapped)
+        is_mapped = "user_id" in map(_snake_case, mapped)
         return FactRecord(item, context, owner, is_mapped, left_out=left_out, key_is_id=True)
 
     def _langgraph(self, data: dict[str, Any]) -> FactRecord:
@@ -237,10 +247,9 @@ def _as_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-# Users whom another program kept apart must not come to share an overlay by mistake.
+class SourceUsers:
+    """Users whom another program kept apart must not come to share an overlay by mistake."""
 
-
-class Owners:
     def __init__(self, memory: Memory) -> None:
         self._memory, self._share = memory, False
         self._first: dict[str, tuple[str, str]] = {}
@@ -280,136 +289,58 @@ class Owners:
             )
 
 
-# Read the records of a JSON or JSON Lines file one by one, however large it is.
-#
-# A list at the top, or directly in that, stands for its items. So does an object that only wraps a
-# list of records, as mem0's `{"results": [...]}` does.
+def records_in(file: TextIO, pages: Mem0Pages) -> Iterator[tuple[int, object]]:
+    """Each record, or `_NOT_JSON`, with the line on which the JSON value that holds it starts.
+
+    A list at the top, or directly in that, stands for its items.
+    """
+    for line, value in _json_values(file):
+        for item in value if isinstance(value, list) else [value]:
+            records = item if isinstance(item, list) else pages.unwrap(item)
+            yield from ((line, record) for record in records)
 
 
-_CHUNK = 256 * 1024
-_MOST_AT_ONCE = 8 * 1024 * 1024
-_WRAPPERS = ("results", "items", "memories")
-_SPACE = re.compile(r"[\s\ufeff]*")
-_LIST = re.compile(rf'\[|(\{{)\s*"(?:{"|".join(_WRAPPERS)})"\s*:\s*\[')
-_END_OF_LINE = re.compile(r"[^\S\n]*(\n|\Z)")
-_decode = json.JSONDecoder().raw_decode
+def _json_values(file: TextIO) -> Iterator[tuple[int, object]]:
+    """Line by line, until a value spans lines. From there, the rest of the file is read whole."""
+    is_first = True
+    for line, text in enumerate(iter(lambda: file.readline(JSON_CHARACTERS + 1), ""), 1):
+        _require_within_limit(text, line)
+        text = text.removeprefix("\ufeff")  # A caller's open file may still have its BOM.
+        if not text.strip():
+            continue
+        try:
+            value = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            # After the first line, one that breaks off is more likely a damaged record.
+            breaks_off = isinstance(error, json.JSONDecodeError) and error.pos == len(text)
+            if breaks_off and (is_first or text.strip() in ("[", "{")):
+                yield from _values_read_whole(text + file.read(JSON_CHARACTERS), line)
+                return
+            value = _NOT_JSON
+        is_first = False
+        yield line, value
 
 
-class Value(NamedTuple):
-    line: int
-    data: Any
-    is_json: bool = True
-    """False for a line of JSON Lines that cannot be read."""
+def _values_read_whole(text: str, first_line: int) -> Iterator[tuple[int, object]]:
+    _require_within_limit(text, first_line)
+    line, start, end = first_line, 0, 0
+    while found := _NOT_SPACE.search(text, end):
+        line += text.count("\n", start, found.start())
+        start = found.start()
+        try:
+            value, end = json.JSONDecoder().raw_decode(text, start)
+        except (ValueError, RecursionError) as error:
+            if isinstance(error, json.JSONDecodeError):
+                line = first_line + error.lineno - 1
+            message = f"Line {line}: The JSON is not valid here."
+            raise RefusedError(message, "Mend the file, or export it again.") from None
+        yield line, value
 
 
-class BrokenFileError(RefusedError):
-    """It is not clear where the next record starts."""
-
-    def __init__(self, line: int, problem: str = "The JSON is not valid here.") -> None:
-        super().__init__(f"Line {line}: {problem}", "Mend the file, or export it again.")
-
-
-class Values:
-    def __init__(
-        self, file: TextIO, on_wrapper: Callable[[Mapping[str, Any], Any, int], None]
-    ) -> None:
-        """`on_wrapper` gets the fields around a list, with its first item and its length."""
-        self._file, self._text, self._at, self._line = file, "", 0, 1
-        self._on_wrapper = on_wrapper
-
-    def __iter__(self) -> Iterator[Value]:
-        while self._peek():
-            if opening := _LIST.match(self._text, self._at):
-                self._move_to(opening.end())
-                first, length = yield from self._items()
-                if opening[1]:
-                    self._on_wrapper(self._other_fields(), first, length)
-            else:
-                yield from self._whole_value()
-
-    def _items(self) -> Generator[Value, None, tuple[Any, int]]:
-        first, length = None, 0
-        while not self._take("]"):
-            if length and not self._take(","):
-                raise BrokenFileError(self._line)
-            self._peek()
-            line, value = self._line, self._required_value()
-            first, length = first if length else value, length + 1
-            yield from self._unwrapped(line, value)
-        return first, length
-
-    def _other_fields(self) -> dict[str, Any]:
-        fields = {}
-        while not self._take("}"):
-            name = self._value_after(",")
-            fields[str(name)] = self._value_after(":")
-        return fields
-
-    def _value_after(self, mark: str) -> Any:
-        if not self._take(mark):
-            raise BrokenFileError(self._line)
-        return self._required_value()
-
-    def _unwrapped(self, line: int, data: Any) -> Iterator[Value]:
-        lists = [data.get(key) for key in _WRAPPERS] if isinstance(data, dict) else [data]
-        records = next((one for one in lists if isinstance(one, list)), None)
-        if records is not None and isinstance(data, dict):
-            self._on_wrapper(data, next(iter(records), None), len(records))
-        return (Value(line, record) for record in ([data] if records is None else records))
-
-    def _whole_value(self) -> Iterator[Value]:
-        line, found = self._line, self._value()
-        if found and _END_OF_LINE.match(self._text, found[1]):
-            self._move_to(found[1])
-            yield from self._unwrapped(line, found[0])
-            return
-        end = self._text.find("\n", self._at) + 1 or len(self._text)
-        if (
-            self._text[self._at : end].strip() == "{"
-        ):  # The lines below are no records of their own.
-            raise BrokenFileError(line, "The object that starts here is not valid JSON.")
-        self._move_to(end)
-        yield Value(line, None, is_json=False)
-
-    def _required_value(self) -> Any:
-        if not (self._peek() and (found := self._value())):
-            raise BrokenFileError(self._line)
-        self._move_to(found[1])
-        return found[0]
-
-    def _value(self) -> tuple[Any, int] | None:
-        """The value that starts here, and where it ends."""
-        while True:
-            try:
-                return _decode(self._text, self._at)
-            except json.JSONDecodeError as error:
-                may_be_cut = self._text.find("\n", error.pos) < 0
-            except (ValueError, RecursionError):
-                return None
-            room = limits.RECORD_CHARACTERS - (len(self._text) - self._at)
-            if may_be_cut and room <= 0:
-                raise BrokenFileError(self._line, "The record is past the limit of 64 MB.")
-            if not (may_be_cut and self._read(min(len(self._text), room, _MOST_AT_ONCE))):
-                return None
-
-    def _take(self, mark: str) -> bool:
-        if is_next := self._peek() == mark:
-            self._at += 1
-        return is_next
-
-    def _peek(self) -> str:
-        """The next character that is no white space. It leaves a chunk ahead, if there is one."""
-        while True:
-            space = _SPACE.match(self._text, self._at)
-            self._move_to(space.end() if space else self._at)
-            if len(self._text) - self._at >= _CHUNK or not self._read(4 * _CHUNK):
-                return self._text[self._at : self._at + 1]
-
-    def _move_to(self, end: int) -> None:
-        self._line += self._text.count("\n", self._at, end)
-        self._at = end
-
-    def _read(self, size: int) -> bool:
-        if more := self._file.read(size):
-            self._text, self._at = self._text[self._at :] + more, 0
-        return bool(more)
+def _require_within_limit(text: str, line: int) -> None:
+    if len(text) > JSON_CHARACTERS:
+        raise RefusedError(
+            f"Line {line}: The JSON that starts here is past the limit of 64 MB.",
+            "JSON Lines may be of any size, so put one record on each line: `jq -c '.[]' FILE` "
+            "does that for a list, and `jq -c '.results[]' FILE` for an answer of mem0.",
+        )

@@ -73,7 +73,7 @@ def test_mem0s_own_output_keeps_its_users_times_order_and_details(space):
     )
 
 
-def test_langgraphs_own_output(space):
+def test_langgraphs_own_output(space, clock):
     store = InMemoryStore()
     store.put(("memories", "ann", "facts"), "1", {"text": "Lives in Berlin.", "source": "chat"})
     store.put(("memories", "ann", "likes"), "1", {"food": "Käse", "spicy": True})
@@ -81,7 +81,7 @@ def test_langgraphs_own_output(space):
         ("memories", "bob"), "drink", {"kind": "Memory", "content": {"content": "Likes tea."}}
     )
     items = [item.dict() for item in store.search(("memories",), limit=100)]
-    space._instance._clock.now = datetime.now(UTC).timestamp() + 1
+    clock.now = datetime.now(UTC).timestamp() + 1
     assert outcomes(move(space, items, format="langgraph", map={1: "user"})) == {"added": 3}
     assert [(one.key, one.text, one.scope["user"]) for one in space.store.entries()][::-1] == [
         ("memories/facts/1", "Lives in Berlin.", "ann"),
@@ -268,7 +268,7 @@ def test_our_own_records_take_a_context_each(space):
         (MEM0, {"format": "langgraph", "map": {"user_id": "user"}}, "position"),
         (MEM0, {"map": {"user_id": "user"}}, "--map is for"),
         ('[\n"One.",\n"Two."\n', {"skip_invalid": True}, "Line 4: The JSON is not valid"),
-        ('{\n"text": "One.",\n"key":\n"k"\n', {"skip_invalid": True}, "Line 1: The object"),
+        ('{\n"text": "One.",\n"key":\n"k"\n', {"skip_invalid": True}, "Line 5: The JSON is not"),
     ],
 )
 def test_a_file_of_another_kind_is_named_as_such(space, text, options, said):
@@ -282,8 +282,8 @@ RECORDS = st.lists(
 )
 
 
-@given(RECORDS, st.sampled_from([None, 2]), st.integers(16, 40))
-def test_every_layout_gives_the_same_records_wherever_a_chunk_ends(records, indent, chunk):
+@given(RECORDS, st.sampled_from([None, 2]))
+def test_every_layout_gives_the_same_records(records, indent):
     layouts = [
         json.dumps(records, indent=indent),
         json.dumps([records[:1], records[1:]], indent=indent),
@@ -292,11 +292,28 @@ def test_every_layout_gives_the_same_records_wherever_a_chunk_ends(records, inde
         "\r\n".join(json.dumps(one, indent=indent) for one in records),
         "\n".join(json.dumps({"results": [one]}) for one in records),
     ]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(moving_in_formats, "_CHUNK", chunk)
-        for text in layouts:
-            values = moving_in_formats.Values(io.StringIO(text), lambda *wrapper: None)
-            assert [one.data for one in values] == records
+    for text in layouts:
+        for form in text, "\ufeff" + text.replace("\n", "\r\n"):
+            found = moving_in_formats.records_in(io.StringIO(form), moving_in_formats.Mem0Pages())
+            assert [record for _, record in found] == records
+
+
+def test_only_json_lines_may_be_past_the_limit(space, monkeypatch):
+    monkeypatch.setattr(moving_in_formats, "JSON_CHARACTERS", 500)
+    records = [mem0(n, f"Fact {n}.") for n in range(100)]
+    for indent in None, 2:
+        file = io.StringIO(json.dumps({"results": records}, indent=indent))
+        with pytest.raises(RefusedError, match=r"Line 1: .* past the limit.* JSON Lines.*`jq"):
+            space.store.remember_from("a", file, **BY_USER, skip_invalid=True)
+        assert file.tell() < 600 and space.store.entries() == []
+    assert outcomes(move(space, "\n".join(map(json.dumps, records)), **BY_USER)) == {"added": 100}
+
+
+@pytest.mark.parametrize("damaged", ['{"text": "B.",', '{"text": "B', '["B.",', "[" * 5_000])
+def test_a_damaged_line_can_be_skipped(space, damaged):
+    moved = move(space, f'"A."\n\n{damaged}\n"C."', context={"user": 7}, skip_invalid=True)
+    assert [(one.record, one.line) for one in moved.refused] == [(2, 3)]
+    assert texts(space.store.entries()) == ["C.", "A."]
 
 
 def test_the_command(root):
@@ -304,11 +321,14 @@ def test_the_command(root):
         root, FILES | {"old.json": "\ufeff" + json.dumps([mem0(1, "A."), mem0(2, "")], indent=1)}
     )
     words = ("remember", "a", "--from", "old.json", "--format", "mem0", "--map", "user_id=user")
-    assert "old.json:8: Nothing was remembered" in cli(*words, cwd=root, code=1).stderr
+    assert (
+        "old.json:1: Nothing was remembered, because of item 2"
+        in cli(*words, cwd=root, code=1).stderr
+    )
     planned = cli(*words, "--dry-run", cwd=root, code=1)
     assert (
         "1 added, 1 refused" in planned.stdout
-        and "old.json:8: item 2: The text is empty" in planned.stderr
+        and "old.json:1: item 2: The text is empty" in planned.stderr
     )
     assert cli_json(*words, "--skip-invalid", cwd=root)["counts"]["added"] == 1
     cli("remember", "a", "Text.", "--dry-run", cwd=root, code=2)
