@@ -150,7 +150,7 @@ class Erasures:
     def of_caller(
         self, instance: str, agent: str | None, context: str, time: int, memory: str | None = None
     ) -> list[ErasureRecord]:
-        """Those that cover a run or a session or, given its `memory`, a notebook."""
+        """The records that cover a run or a session or, given its `memory`, a notebook."""
         found = self._by_context([context])
         return _covering(found, instance, time, memory, agent, [context])
 
@@ -193,7 +193,7 @@ class Erasures:
         return covering
 
     def of_inputs(self, instance: str, run: str) -> list[ErasureRecord]:
-        """Those of an entry that this run wrote."""
+        """The erasures of entries that this run wrote, for which it lost its inputs."""
         return [record for record in self._by_run.get(run, ()) if record.is_for(instance)]
 
     def _by_context(self, contexts: Iterable[str]) -> Iterator[ErasureRecord]:
@@ -247,7 +247,7 @@ class ErasureCheck:
         return bool(covering) and not self._ignore
 
     def withdraw_overridden(self, tx: Transaction) -> list[str]:
-        """Returns a warning, if there were any."""
+        """Delete the records that were overridden. Returns a warning, if there were any."""
         erasures.withdraw(tx, self.overridden)
         if not self.overridden:
             return []

@@ -22,7 +22,7 @@ ShownKey = tuple[str, int | str]
 """An entry's id and version, or a memory's name and the fingerprint of a passage."""
 
 
-class Shown(NamedTuple):
+class AlreadyShown(NamedTuple):
     at_start: set[ShownKey]
     since: set[ShownKey]
 
@@ -33,9 +33,9 @@ class Shown(NamedTuple):
         return self.has((entry.id, entry.version))
 
 
-def shown_so_far(tx: Transaction, instance: Instance, request: Request) -> Shown:
+def shown_so_far(tx: Transaction, instance: Instance, request: Request) -> AlreadyShown:
     """Since the session last started. It starts again when the client compacts it."""
-    shown = Shown(set(), set())
+    shown = AlreadyShown(set(), set())
     wanted = RunFilter((request.agent.name,), request.scope_context)
     for run in traces.runs(tx, instance.name, wanted, _MOST_RUNS) if request.session else ():
         events = traces.events_of(tx, run.id)
@@ -50,7 +50,7 @@ def shown_so_far(tx: Transaction, instance: Instance, request: Request) -> Shown
 
 def _keys_in(events: list[EventRow]) -> Iterator[ShownKey]:
     yield from versions_in_events(events)
-    for read in (
-        decode(row.data, type=MemoryRead) for row in events if row.type == MemoryRead.type
-    ):
-        yield from ((hit.memory, hit.passage) for hit in read.hits or () if hit.passage)
+    for row in events:
+        if row.type == MemoryRead.type:
+            hits = decode(row.data, type=MemoryRead).hits or ()
+            yield from ((hit.memory, hit.passage) for hit in hits if hit.passage)

@@ -13,8 +13,8 @@ from spacekit.runtime.prompt.budget import (
     Choice,
     cost_of,
     enough_for,
+    entries_of,
     in_shares,
-    oldest_first,
 )
 from spacekit.runtime.prompt.parts import FRESH, ShownMemory, read_event
 from spacekit.runtime.prompt.rendering import Section
@@ -89,7 +89,7 @@ class AutoRead:
         self._inputs = weighted_inputs(request.agent, memory.read, request.inputs)
 
     def alone(self, section: Section, candidates: Candidates) -> ShownMemory:
-        """For a run that shares it with no other. `section` has all but the entries."""
+        """For a run whose choice no session keeps. `section` has all but the entries."""
         chosen = _pins(candidates) + candidates.choose(self._memory, self._inputs)
         kinds = "the pinned, the keyed, the newest and the best matches for this run's input"
         return self._shown(self._filled(section, chosen, kinds)._replace(rank=FRESH), chosen)
@@ -98,10 +98,8 @@ class AutoRead:
         """The session keeps the entries, and leaves half of the room for each run's matches."""
         to_keep = candidates._replace(room=candidates.room // 2)
         chosen = _pins(candidates) + to_keep.choose(self._memory, ())
-        section = self._filled(
-            section, chosen, "the pinned, the keyed and the newest. Matches may follow"
-        )
-        return self.in_session(self._shown(section, chosen))
+        kinds = "the pinned, the keyed and the newest. Matches may follow"
+        return self.in_session(self._shown(self._filled(section, chosen, kinds), chosen))
 
     def in_session(self, kept: ShownMemory) -> ShownMemory:
         """What a session keeps, with the matches for this run's inputs."""
@@ -110,7 +108,7 @@ class AutoRead:
         room = self._memory.read.budget - cost_of(shown)
         older = () if self._inputs else self._next_newest(shown, room)
         matches = Candidates(shown, room, newest=older).choose(self._memory, self._inputs)
-        section = kept.section._replace(matches=tuple(oldest_first(one.entry for one in matches)))
+        section = kept.section._replace(matches=entries_of(matches))
         reasons = (first and first.chosen) or {}
         by_id = {one.id: one for one in reversed(shown)}
         chosen = [
@@ -133,16 +131,14 @@ class AutoRead:
         notice = None
         if (left_out := self._live - len(chosen)) > 0:
             notice = f"{count(left_out, 'entry', 'entries')} left out. Shown are {kinds}."
-        shown = tuple(oldest_first(choice.entry for choice in chosen))
-        return section._replace(entries=shown, notice=notice)
+        return section._replace(entries=entries_of(chosen), notice=notice)
 
     def _shown(
         self, section: Section, chosen: Sequence[Choice], first: MemoryRead | None = None
     ) -> ShownMemory:
-        """`first` is the event of what a session keeps. As with `full`, its count holds."""
-        omitted = max(
-            first.omitted - len(section.matches) if first else self._live - len(chosen), 0
-        )
+        """`first` is the event of what a session keeps. Omitted entries are counted from it."""
+        omitted = first.omitted - len(section.matches) if first else self._live - len(chosen)
+        omitted = max(omitted, 0)
         digest = first.digest if first else self._memory.binding.memory.digest
         event = read_event(section, "auto", digest, omitted)
         event.chosen = {entry.id: reason for entry, reason in chosen}

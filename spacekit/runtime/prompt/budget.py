@@ -16,7 +16,7 @@ class Choice(NamedTuple):
 
 
 def reasons_if_corrected(chosen: Sequence[Choice]) -> dict[str, str] | None:
-    """For the trace, which otherwise has no need of them."""
+    """Why each entry was chosen. A trace needs that only if one was chosen as a correction."""
     reasons = {entry.id: reason for entry, reason in chosen}
     return reasons if "correction" in reasons.values() else None
 
@@ -31,6 +31,11 @@ def _cost(entry: EntryVersion) -> int:
 
 def oldest_first(entries: Iterable[EntryVersion]) -> list[EntryVersion]:
     return sorted(entries, key=lambda entry: entry.age)
+
+
+def entries_of(chosen: Iterable[Choice]) -> tuple[EntryVersion, ...]:
+    """In the order in which a prompt shows them."""
+    return tuple(oldest_first(choice.entry for choice in chosen))
 
 
 def within_budget(
@@ -98,6 +103,6 @@ def in_shares(
             taken.update(one.entry.id for one in group)
             used[reason] += cost / (MATCH_SHARES if reason == "match" else 1)
             room -= cost
-        elif reason == "newest":  # With a gap in them, an entry could lack a later one.
+        elif reason == "newest":  # If one were skipped, an older fact could lack its update.
             del waiting[reason]
     return chosen

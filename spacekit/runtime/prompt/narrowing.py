@@ -23,8 +23,32 @@ from spacekit.runtime.tracing.events import MemoryRead
 _MOST_NAMED = 3
 
 
+class Capped(NamedTuple):
+    prompt: Prompt
+    left_out: str
+    """What the cap left out, in words."""
+
+
+class _LeftOut(NamedTuple):
+    instructions: bool
+    seeds: list[str]
+    entries: int
+    pinned: int
+    unlisted: list[str]
+
+    def __str__(self) -> str:
+        entries = count(self.entries, "entry", "entries")
+        parts = {
+            "the instructions": self.instructions,
+            f"the seed of {listed(self.seeds, _MOST_NAMED)}": self.seeds,
+            entries + (f" ({self.pinned:,} pinned)" if self.pinned else ""): self.entries,
+            f"any mention of {listed(self.unlisted, _MOST_NAMED)}": self.unlisted,
+        }
+        return "; ".join(part for part, applies in parts.items() if applies)
+
+
 def without_synced(prompt: Prompt, agent: Agent) -> Prompt:
-    """`sync` delivers the instructions, the seeds that are always whole, and a list of others."""
+    """Leave out what `sync` delivers: instructions, whole seeds, and the list of other memories."""
     synced = {read.name for read in agent.reads if read.is_whole and not read.paths}
     memories = []
     for shown in prompt.memories:
@@ -34,12 +58,6 @@ def without_synced(prompt: Prompt, agent: Agent) -> Prompt:
             shown = shown.narrowed(shown.section._replace(blocks=blocks))._replace(hidden=is_empty)
         memories.append(shown)
     return Prompt("", prompt.protocol, memories)
-
-
-class Capped(NamedTuple):
-    prompt: Prompt
-    left_out: str
-    """What the cap left out, in words."""
 
 
 def capped(prompt: Prompt, cap: Cap, agent: Agent) -> Capped:
@@ -59,7 +77,7 @@ def capped(prompt: Prompt, cap: Cap, agent: Agent) -> Capped:
     has_instructions = fitter.take(prompt.instructions + "\n")
     for shown in memories:
         if not isinstance(shown.event, MemoryRead):
-            fitter.open(shown.section)
+            fitter.add_frame(shown.section)
     entries = _by_priority(memories)
     for section, entry in entries:
         if entry.pinned:
@@ -71,13 +89,12 @@ def capped(prompt: Prompt, cap: Cap, agent: Agent) -> Capped:
     fitter.add_entries(entries, leaving=0)
     for shown in memories:
         if not (shown.section.blocks or shown.section.versions()):
-            fitter.open(shown.section)
+            fitter.add_frame(shown.section)
     after = [fitter.applied_to(shown) for shown in prompt.memories]
     narrow = Prompt(prompt.instructions if has_instructions else "", prompt.protocol, after)
     left_out = str(_difference(prompt, narrow))
-    return Capped(
-        narrow._replace(protocol=_with_notice(prompt.protocol, left_out, agent)), left_out
-    )
+    protocol = _with_notice(prompt.protocol, left_out, agent)
+    return Capped(narrow._replace(protocol=protocol), left_out)
 
 
 class _Fitter:
@@ -105,8 +122,8 @@ class _Fitter:
         self.room -= self._size(text) if fits else 0
         return fits
 
-    def open(self, section: Section, with_seed: bool = False, more: int = 0) -> bool:
-        """Take the section's frame, and `more`, or neither."""
+    def add_frame(self, section: Section, with_seed: bool = False, more: int = 0) -> bool:
+        """Take room for the section without its entries and for `more` characters, if both fit."""
         with_seed = with_seed or section.memory in self._seeds
         frame = section._replace(
             blocks=section.blocks if with_seed else (),
@@ -121,7 +138,7 @@ class _Fitter:
         return True
 
     def add_seed(self, section: Section) -> None:
-        if self.open(section, with_seed=True):
+        if self.add_frame(section, with_seed=True):
             self._seeds.add(section.memory)
 
     def add_entry(self, section: Section, entry: EntryVersion) -> bool:
@@ -129,7 +146,7 @@ class _Fitter:
         text = lines_of_entries([entry], section.shared, self._ambiguous)
         text = text.removeprefix(date_line) if day in self._dated else text
         is_open = section.memory in self._costs
-        fits = self.take(text) if is_open else self.open(section, more=self._size(text))
+        fits = self.take(text) if is_open else self.add_frame(section, more=self._size(text))
         if fits:
             self._entries.add(entry.id)
             self._dated.add(day)
@@ -147,9 +164,8 @@ class _Fitter:
 
     def applied_to(self, shown: ShownMemory) -> ShownMemory:
         def kept(entries: Sequence[EntryVersion | str]) -> tuple[EntryVersion, ...]:
-            return tuple(
-                e for e in entries if isinstance(e, EntryVersion) and e.id in self._entries
-            )
+            versions = (one for one in entries if isinstance(one, EntryVersion))
+            return tuple(one for one in versions if one.id in self._entries)
 
         before = shown.section
         blocks = before.blocks if before.memory in self._seeds else ()
@@ -174,24 +190,6 @@ def _wanted_first(shown: ShownMemory) -> Iterator[tuple[Section, EntryVersion]]:
     if isinstance(event, MemoryRead):
         order = [*(event.chosen or ()), *(hit.id for hit in event.hits or ()), *entries]
         yield from ((section, entries[id]) for id in dict.fromkeys(order) if id in entries)
-
-
-class _LeftOut(NamedTuple):
-    instructions: bool
-    seeds: list[str]
-    entries: int
-    pinned: int
-    unlisted: list[str]
-
-    def __str__(self) -> str:
-        entries = count(self.entries, "entry", "entries")
-        parts = {
-            "the instructions": self.instructions,
-            f"the seed of {listed(self.seeds, _MOST_NAMED)}": self.seeds,
-            entries + (f" ({self.pinned:,} pinned)" if self.pinned else ""): self.entries,
-            f"any mention of {listed(self.unlisted, _MOST_NAMED)}": self.unlisted,
-        }
-        return "; ".join(part for part, applies in parts.items() if applies)
 
 
 def _at_worst(prompt: Prompt, cap: Cap) -> str:

@@ -7,7 +7,7 @@ from spacekit.definitions.agent import Agent, Read
 from spacekit.definitions.memory import Memory
 from spacekit.definitions.names import SESSION
 from spacekit.runtime.entries.entry import EntryVersion
-from spacekit.runtime.prompt.rendering import Block, Section, render
+from spacekit.runtime.prompt.rendering import Section, SeedBlock, render
 from spacekit.runtime.tracing.events import MemoryRead, MemoryReadFailed
 
 STATIC, SHARED, WRITTEN, FRESH = range(4)
@@ -63,7 +63,7 @@ def section_of(
     agent: Agent,
     read: Read,
     memory: Memory,
-    blocks: Iterable[Block] = (),
+    blocks: Iterable[SeedBlock] = (),
     entries: Iterable[EntryVersion] = (),
     notice: str | None = None,
 ) -> Section:
@@ -85,6 +85,6 @@ def with_pinned(notice: str, pinned: Sequence[EntryVersion]) -> str:
 
 def read_event(section: Section, load: str, digest: str, omitted: int) -> MemoryRead:
     entries = section.versions()
-    texts: Sequence[Block | EntryVersion] = [*section.blocks, *entries]
+    texts: Sequence[SeedBlock | EntryVersion] = [*section.blocks, *entries]
     characters, ids = sum(len(part.text) for part in texts), [entry.id for entry in entries]
     return MemoryRead(section.memory, len(entries), omitted, characters, ids, load, digest)

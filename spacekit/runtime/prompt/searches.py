@@ -1,4 +1,8 @@
-"""The searches that one prompt makes in one memory. Use them outside any transaction."""
+"""The searches that one prompt makes in one memory. Use them outside any transaction.
+
+They find the corrections of pins, the matches for `load: relevant`, and what a hook adds to a
+user's prompt.
+"""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -6,26 +10,31 @@ from functools import cached_property
 from spacekit.definitions.agent import Agent, Mode, Read
 from spacekit.runtime.bindings import Binding
 from spacekit.runtime.entries.entry import EntryVersion
-from spacekit.runtime.prompt.already_shown import Shown, ShownKey
+from spacekit.runtime.prompt.already_shown import AlreadyShown, ShownKey
 from spacekit.runtime.prompt.budget import (
     Choice,
     cost_of,
+    entries_of,
     in_shares,
-    oldest_first,
     reasons_if_corrected,
     within_budget,
 )
 from spacekit.runtime.prompt.parts import NO_MATCH, ShownMemory, read_event, section_of, with_pinned
-from spacekit.runtime.prompt.rendering import Block, Section
+from spacekit.runtime.prompt.rendering import Section, SeedBlock
 from spacekit.runtime.recall.corrections import Corrections, corrections, page_of, with_corrections
 from spacekit.runtime.recall.indexes import Only
 from spacekit.runtime.recall.match import Match, SearchTarget
 from spacekit.runtime.recall.modes import Modes
 from spacekit.runtime.recall.searching import search
 from spacekit.runtime.request import Request
+from spacekit.runtime.tracing.events import MemoryRead
 from spacekit.search.keywords import WeightedTexts
 from spacekit.search.passages import Passage
 from spacekit.search.terms import is_filler
+
+_SEARCHED = 50
+_SHARE_OF_BEST = 0.5
+"""A match far below the best has only some common word of the prompt, as a rule."""
 
 
 class MemorySearch:
@@ -63,9 +72,9 @@ class MemorySearch:
     def corrections_of_pins(self, shown: Sequence[EntryVersion]) -> list[Choice]:
         """Those that are not `shown` yet, as far as the budget goes."""
         pinned, room = [entry for entry in shown if entry.pinned], self.read.budget - cost_of(shown)
-        return (
-            in_shares({"pinned": pinned}, room, self.corrections(pinned), shown) if room > 0 else []
-        )
+        if room <= 0:
+            return []
+        return in_shares({"pinned": pinned}, room, self.corrections(pinned), shown)
 
 
 def weighted_inputs(agent: Agent, read: Read, inputs: Mapping[str, str]) -> WeightedTexts:
@@ -77,23 +86,18 @@ def weighted_inputs(agent: Agent, read: Read, inputs: Mapping[str, str]) -> Weig
     ]
 
 
-# What a prompt shows of a memory with `load: relevant`: the best matches for the run's inputs.
-
-
 def best_matches(
     memory: MemorySearch, request: Request, pinned: Sequence[EntryVersion], live: int
 ) -> ShownMemory:
-    """`live` is the number of entries in the overlay."""
-    instance, read, definition = memory.instance, memory.read, memory.binding.memory
+    """What a prompt shows with `load: relevant`. `live` is the number of entries in the overlay."""
+    instance, read = memory.instance, memory.read
     texts = weighted_inputs(request.agent, read, request.inputs)
     first, matches = memory.pins_and_corrections(pinned, live), []
     if texts:
         best = search(instance, [memory.target], texts, read.limit + len(first))
         others = [match for match in best if all(match.id != one.entry.id for one in first)]
         matches = page_of(with_corrections(instance, [memory.target], texts, others), read.limit)
-    blocks = [block_of(match.item) for match in matches if isinstance(match.item, Passage)]
-    chosen, unfit = fitted(first, matches, read.budget)
-    shown = oldest_first(choice.entry for choice in chosen)
+    chosen, unfit = _fitted(first, matches, read.budget)
     if not texts:
         notice = "This run has no input to match, so nothing is shown."
     elif not matches:
@@ -103,15 +107,31 @@ def best_matches(
     if unfit:
         notice += f" {unfit} more did not fit."
     notice = with_pinned(notice, pinned)
-    section = section_of(request.agent, read, definition, blocks, shown, notice)
-    event = read_event(section, read.load, definition.digest, max(live - len(shown), 0))
-    event.hits = [m.traced() for m in matches if isinstance(m.item, Passage) or m.item in shown]
-    event.mode, event.notice = memory.mode_used, None if matches else notice
-    event.chosen = reasons_if_corrected(chosen)
+    section = section_of(request.agent, read, memory.binding.memory, notice=notice)
+    section, event = _filled(memory, section, read.load, chosen, matches, live)
+    event.notice = None if matches else notice
     return ShownMemory(section, event, unfit)
 
 
-def fitted(
+def _filled(
+    memory: MemorySearch,
+    section: Section,
+    load: str,
+    chosen: Sequence[Choice],
+    matches: Sequence[Match],
+    live: int,
+) -> tuple[Section, MemoryRead]:
+    """`section` with the matching passages and the chosen entries, and the event that traces it."""
+    blocks = tuple(block_of(one.item) for one in matches if isinstance(one.item, Passage))
+    shown = entries_of(chosen)
+    section = section._replace(blocks=blocks, entries=shown)
+    event = read_event(section, load, memory.binding.memory.digest, max(live - len(shown), 0))
+    event.hits = [m.traced() for m in matches if isinstance(m.item, Passage) or m.item in shown]
+    event.mode, event.chosen = memory.mode_used, reasons_if_corrected(chosen)
+    return section, event
+
+
+def _fitted(
     first: Sequence[Choice], matches: Sequence[Match], budget: int
 ) -> tuple[list[Choice], int]:
     """`first`, then the entries that fit, each after its corrections. Also how many do not."""
@@ -127,61 +147,48 @@ def fitted(
     return [wanted[entry.id] for entry in kept], len(wanted) - len(kept)
 
 
-def block_of(passage: Passage) -> Block:
+def block_of(passage: Passage) -> SeedBlock:
     tag, about = "seed", [("section", " > ".join(passage.headings) or None)]
     if example := passage.example:
         tag = "example"
         about = [("key", example.key), ("type", example.type), ("description", example.description)]
-    return Block(f"{passage.text}\n", tag, tuple((name, value) for name, value in about if value))
+    return SeedBlock(
+        f"{passage.text}\n", tag, tuple((name, value) for name, value in about if value)
+    )
 
 
-# Search one memory for what bears on a user's prompt, and its session has not been shown.
-
-
-_SEARCHED = 50
-_SHARE_OF_BEST = 0.5
-"""A match far below the best has only some common word of the prompt, as a rule."""
-
-
-def news_in(
+def unshown_matches(
     memory: MemorySearch,
     request: Request,
-    shown: Shown,
+    shown: AlreadyShown,
     pinned: list[EntryVersion],
     live: int,
     may_match: bool,
 ) -> ShownMemory:
-    """`live` is the number of entries in the overlay."""
+    """What bears on a user's prompt, and the session has not been shown yet."""
     texts = weighted_inputs(request.agent, memory.read, request.inputs)
     searches = may_match and not all(is_filler(text) for text, _ in texts)
     # A pin that was shown may have been corrected since. That is looked for along with matches.
     pins = [entry for entry in pinned if searches or not shown.has_entry(entry)]
     first = memory.pins_and_corrections(pins, live)
     first = [choice for choice in first if not shown.has_entry(choice.entry)]
-    return _memory_with(memory, first, _new_matches(memory, texts, shown) if searches else [], live)
+    matches = _new_matches(memory, texts, shown) if searches else []
+    chosen, _ = _fitted(first, matches, memory.read.budget)
+    section = Section(memory.binding.memory.name, 0, shared=memory.binding.memory.shared)
+    section, event = _filled(memory, section, "follow-up", chosen, matches, live)
+    return ShownMemory(section, event, hidden=not (section.blocks or section.entries))
 
 
-def _new_matches(memory: MemorySearch, texts: WeightedTexts, shown: Shown) -> list[Match]:
-    """What an earlier prompt was given keeps its place, so asking again brings nothing worse."""
+def _new_matches(memory: MemorySearch, texts: WeightedTexts, shown: AlreadyShown) -> list[Match]:
+    """Matches that were shown since the start still count towards the limit, so that asking the
+    same again does not bring ever worse ones.
+    """
     instance, read, target = memory.instance, memory.read, memory.target
     found = search(instance, [target], texts, read.limit + _SEARCHED)
     least = _SHARE_OF_BEST * max((match.score for match in found), default=0)
     groups = with_corrections(instance, [target], texts, [m for m in found if m.score >= least])
     unknown = [[one for one in group if _key(one) not in shown.at_start] for group in groups]
     return [one for one in page_of(unknown, read.limit) if _key(one) not in shown.since]
-
-
-def _memory_with(
-    memory: MemorySearch, first: list[Choice], matches: list[Match], live: int
-) -> ShownMemory:
-    definition, (chosen, _) = memory.binding.memory, fitted(first, matches, memory.read.budget)
-    blocks = tuple(block_of(one.item) for one in matches if isinstance(one.item, Passage))
-    shown = tuple(oldest_first(choice.entry for choice in chosen))
-    section = Section(definition.name, 0, None, blocks, shown, definition.shared)
-    event = read_event(section, "follow-up", definition.digest, max(live - len(shown), 0))
-    event.hits = [m.traced() for m in matches if isinstance(m.item, Passage) or m.item in shown]
-    event.mode, event.chosen = memory.mode_used, reasons_if_corrected(chosen)
-    return ShownMemory(section, event, hidden=not (blocks or shown))
 
 
 def _key(match: Match) -> ShownKey:

@@ -18,9 +18,15 @@ from spacekit.runtime.entries.warnings import (
 )
 from spacekit.runtime.prompt import parts
 from spacekit.runtime.prompt.already_shown import shown_so_far
-from spacekit.runtime.prompt.budget import Choice, oldest_first, reasons_if_corrected, within_budget
+from spacekit.runtime.prompt.budget import (
+    Choice,
+    entries_of,
+    oldest_first,
+    reasons_if_corrected,
+    within_budget,
+)
 from spacekit.runtime.prompt.parts import Prompt, ShownMemory, read_event, section_of
-from spacekit.runtime.prompt.rendering import FOLLOW_UP, Block, Section, protocol_for, render
+from spacekit.runtime.prompt.rendering import FOLLOW_UP, Section, SeedBlock, protocol_for, render
 from spacekit.runtime.prompt.snapshots import PromptOrigin, SessionStart
 from spacekit.runtime.recall.modes import Modes
 from spacekit.runtime.request import Request
@@ -61,7 +67,7 @@ class Selector:
     def select(self) -> Prompt:
         agent = self._agent
         if self._request.delivery.hook == "prompt":
-            return follow_up(self._modes, self._request, self._bindings)
+            return _follow_up(self._modes, self._request, self._bindings)
         with self._instance.database.read() as tx:
             if began := self._as_session_began(tx):
                 instructions, readings = began
@@ -98,7 +104,10 @@ class Selector:
         return prompt
 
     def _as_session_began(self, tx: Transaction) -> tuple[str, dict[str, _Reading]] | None:
-        """None for a session's first prompt, after a pause, and if its texts have been pruned."""
+        """The instructions and memories that the session keeps.
+
+        None for its first prompt, after a pause, and if its texts have been pruned.
+        """
         session = self._request.conversation
         row = sessions.get(tx, session) if session else None
         if not row or not row.snapshot or row.is_idle(self._now):
@@ -113,7 +122,7 @@ class Selector:
             elif start.had(binding.memory):
                 found = self._overlays(tx, binding)
                 if kept := start.shown_again(binding, found, read.budget):
-                    readings[read.name] = self._again(read, kept, found)
+                    readings[read.name] = self._kept_by_session(read, kept, found)
                     kept_names.add(read.name)
                 else:
                     readings[read.name] = self._read(tx, read)
@@ -129,7 +138,7 @@ class Selector:
         if differs and read.name not in self._kept and isinstance(event, MemoryRead):
             event.commit, event.bundle = origin.commit, origin.bundle
 
-    def _again(self, read: Read, kept: ShownMemory, found: list[Overlay]) -> _Reading:
+    def _kept_by_session(self, read: Read, kept: ShownMemory, found: list[Overlay]) -> _Reading:
         live, shown = sum(overlay.live for overlay in found), len(kept.section.entries)
         has_outgrown = kept.past_budget or (cost_of_all(found) > read.budget and live > shown)
         if read.load == "auto" and has_outgrown:
@@ -139,12 +148,12 @@ class Selector:
         return partial(self._with_new_corrections, self._as_budget_allows(read, found), kept, live)
 
     def _with_new_corrections(self, read: Read, kept: ShownMemory, live: int) -> ShownMemory:
-        """Of the pins in what a session keeps. They follow it, so that it stays as it is."""
+        """Add later corrections of a session's pins, at the end, so the prompt starts the same."""
         shown = kept.section.versions()
         if live <= len(shown) or not any(entry.pinned for entry in shown):
             return kept
         later = self._search(read).corrections_of_pins(shown)
-        section = kept.section._replace(matches=tuple(oldest_first(one.entry for one in later)))
+        section = kept.section._replace(matches=entries_of(later))
         if later and isinstance(event := kept.event, MemoryRead):
             event.chosen = {one.entry.id: one.reason for one in later} | (event.chosen or {})
             return kept.narrowed(section)
@@ -152,7 +161,7 @@ class Selector:
 
     def _as_budget_allows(self, read: Read, found: list[Overlay]) -> Read:
         """While an overlay is within its budget, no model is loaded for the sake of its pins."""
-        return _by_words(read) if cost_of_all(found) <= read.budget else read
+        return _without_model(read) if cost_of_all(found) <= read.budget else read
 
     def _search(self, read: Read) -> "MemorySearch":
         from spacekit.runtime.prompt.searches import MemorySearch  # Search is slow to import.
@@ -164,7 +173,7 @@ class Selector:
         event, versions = shown.event, shown.section.versions()
         pinned = [entry for entry in versions if entry.pinned]
         if pinned and isinstance(event, MemoryRead) and event.chosen is None:
-            read = _by_words(next(read for read in self._reads if read.name == event.memory))
+            read = _without_model(next(read for read in self._reads if read.name == event.memory))
             first = self._search(read).pins_and_corrections(pinned, len(versions))
             event.chosen = reasons_if_corrected(first)
         return shown
@@ -184,19 +193,14 @@ class Selector:
 
             return partial(best_matches, self._search(read), self._request, pinned, live)
         notice = parts.with_pinned(_not_shown(agent, read), pinned)
-        return partial(
-            self._pins_alone,
-            self._as_budget_allows(read, found),
-            pinned,
-            live,
-            section_of(agent, read, memory, notice=notice),
-        )
+        section = section_of(agent, read, memory, notice=notice)
+        return partial(self._pins_alone, self._as_budget_allows(read, found), pinned, live, section)
 
     def _pins_alone(
         self, read: Read, pinned: list[EntryVersion], live: int, section: Section
     ) -> ShownMemory:
         first = self._search(read).pins_and_corrections(pinned, live) if pinned else []
-        section = section._replace(entries=tuple(oldest_first(one.entry for one in first)))
+        section = section._replace(entries=entries_of(first))
         return self._shown(read, section, live - len(first), first)._replace(past_budget=0)
 
     def _whole(
@@ -233,9 +237,8 @@ class Selector:
         shown = oldest_first(within_budget(newest, read.budget, [one.entry for one in first]))
         omitted = live - len(shown)
         notice = f"{count(omitted, 'older entry', 'older entries')} left out." if omitted else None
-        return self._shown(
-            read, section._replace(entries=tuple(shown), notice=notice), omitted, first
-        )
+        section = section._replace(entries=tuple(shown), notice=notice)
+        return self._shown(read, section, omitted, first)
 
     def _shown(
         self, read: Read, section: Section, omitted: int, first: Sequence[Choice] = ()
@@ -253,7 +256,7 @@ class Selector:
         return found
 
 
-def _by_words(read: Read) -> Read:
+def _without_model(read: Read) -> Read:
     return dataclasses.replace(read, mode=read.mode or "keyword")
 
 
@@ -261,9 +264,9 @@ def _not_shown(agent: Agent, read: Read) -> str:
     reason = f"Not shown: it is for {', '.join(read.paths)}." if read.paths else "Not shown."
     if "recall" in agent.tools:
         return f"{reason} Use `recall` to read or search it."
-    return (
-        f"{reason} Use your file tool to read or search it." if "files" in agent.tools else reason
-    )
+    if "files" in agent.tools:
+        return f"{reason} Use your file tool to read or search it."
+    return reason
 
 
 def read_failure(agent: Agent, bindings: Bindings, memory: str) -> MemoryReadFailed:
@@ -280,15 +283,13 @@ def seed_prompt_size(agent: Agent, memories: Mapping[str, Memory]) -> int:
     return len(render(agent.instructions, protocol_for(agent), sections))
 
 
-def _whole_seed(read: Read, memory: Memory) -> list[Block]:
-    return [Block(memory.seed)] if read.is_whole and memory.seed.strip() else []
+def _whole_seed(read: Read, memory: Memory) -> list[SeedBlock]:
+    return [SeedBlock(memory.seed)] if read.is_whole and memory.seed.strip() else []
 
 
-# What a client's hook adds to a user's prompt: what matches it, and was not shown yet.
-
-
-def follow_up(modes: Modes, request: Request, bindings: Bindings) -> Prompt:
-    instance, with_news = modes.instance, []
+def _follow_up(modes: Modes, request: Request, bindings: Bindings) -> Prompt:
+    """What a client's hook adds to a user's prompt: what matches it, and was not shown yet."""
+    instance, to_search = modes.instance, []
     with instance.database.read() as tx:
         shown = shown_so_far(tx, instance, request)
         for read in (read.for_paths(request.delivery.paths) for read in request.agent.reads):
@@ -299,13 +300,13 @@ def follow_up(modes: Modes, request: Request, bindings: Bindings) -> Prompt:
             has_unshown = read.is_whole and any(not shown.has((r.id, r.version)) for r in rows)
             may_match = read.load == "relevant" or has_unshown
             if may_match or not all(map(shown.has_entry, pinned)):
-                with_news.append((read, binding, pinned, sum(one.live for one in found), may_match))
-    if not with_news:  # As for most prompts, which need not wait for search to be imported.
+                to_search.append((read, binding, pinned, sum(one.live for one in found), may_match))
+    if not to_search:  # As for most prompts, which need not wait for search to be imported.
         return Prompt("", "", [])
-    from spacekit.runtime.prompt.searches import MemorySearch, news_in
+    from spacekit.runtime.prompt.searches import MemorySearch, unshown_matches
 
     memories = [
-        news_in(MemorySearch(modes, read, binding), request, shown, pinned, live, may_match)
-        for read, binding, pinned, live, may_match in with_news
+        unshown_matches(MemorySearch(modes, read, binding), request, shown, pinned, live, may_match)
+        for read, binding, pinned, live, may_match in to_search
     ]
     return Prompt("", "" if all(one.hidden for one in memories) else FOLLOW_UP, memories)

@@ -13,7 +13,7 @@ from spacekit.runtime.entries.entry import EntryVersion, version_of
 from spacekit.runtime.entries.pins import pinned_entries
 from spacekit.runtime.prompt.budget import oldest_first, within_budget
 from spacekit.runtime.prompt.parts import FRESH, Prompt, ShownMemory, read_event
-from spacekit.runtime.prompt.rendering import FORMAT, Block, Section, render
+from spacekit.runtime.prompt.rendering import FORMAT, Section, SeedBlock, render
 from spacekit.runtime.request import Request
 from spacekit.runtime.tracing.events import (
     EntryRefs,
@@ -23,7 +23,7 @@ from spacekit.runtime.tracing.events import (
     SectionRefs,
     definition_of,
 )
-from spacekit.store import entries, traces
+from spacekit.store import entries, merges, traces
 from spacekit.store.database import Transaction
 from spacekit.store.entries import Version
 from spacekit.store.overlays import Overlay
@@ -68,9 +68,8 @@ class PromptSnapshot:
 
     def __init__(self, prompt: Prompt) -> None:
         self.texts: dict[str, str] = {}
-        self.start = PromptRefs(
-            FORMAT, self._keep(prompt.instructions), self._keep(prompt.protocol)
-        )
+        instructions, protocol = self._keep(prompt.instructions), self._keep(prompt.protocol)
+        self.start = PromptRefs(FORMAT, instructions, protocol)
         self.memories = [
             (shown.event, None if shown.hidden else self._refs(shown.section))
             for shown in prompt.memories
@@ -100,7 +99,7 @@ class PromptSnapshot:
 def versions_in_events(events: Iterable[EventRow]) -> Iterator[Version]:
     """The versions of entries that a replay of these events shows."""
     for row in events:
-        refs = convert(json.loads(row.refs), definition_of(row.type).refs) if row.refs else None
+        refs = _refs_of(row)
         if isinstance(refs, EntryRefs):
             yield json.loads(row.data)["entry"], refs.version
         elif isinstance(refs, SectionRefs):
@@ -110,6 +109,10 @@ def versions_in_events(events: Iterable[EventRow]) -> Iterator[Version]:
 def versions_in_session(stored: str) -> Iterator[Version]:
     for kept in convert(json.loads(stored), SessionSnapshot).kept:
         yield from _versions(kept.fields.entries, kept.refs)
+
+
+def _refs_of(row: EventRow) -> object:
+    return convert(json.loads(row.refs), definition_of(row.type).refs) if row.refs else None
 
 
 def _versions(ids: Iterable[str], refs: SectionRefs) -> list[Version]:
@@ -127,7 +130,7 @@ class SnapshotReader:
         """The prompt of the run that has these events, or None if it built none."""
         start, sections = None, []
         for row in events:
-            refs = convert(json.loads(row.refs), definition_of(row.type).refs) if row.refs else None
+            refs = _refs_of(row)
             if isinstance(refs, PromptRefs):
                 start = refs
             elif isinstance(refs, SectionRefs):
@@ -150,7 +153,9 @@ class SnapshotReader:
         self.lacks_entry |= not rows.keys() >= set(wanted)
         shown = tuple(version_of(rows[one]) if one in rows else one[0] for one in wanted)
         bodies = self._texts([key for key, _, _ in refs.blocks])
-        blocks = tuple(Block(body, *one[1:]) for body, one in zip(bodies, refs.blocks, strict=True))
+        blocks = tuple(
+            SeedBlock(body, *one[1:]) for body, one in zip(bodies, refs.blocks, strict=True)
+        )
         cut = len(shown) - refs.matches
         head = memory, refs.rank, refs.description, blocks
         return Section(*head, shown[:cut], refs.shared, refs.notice, shown[cut:])
@@ -207,9 +212,7 @@ class SessionStart(SnapshotReader):
         """Each that is still live, or else the live entry that it was merged into."""
         rows = entries.current(self._tx, ids)
         if gone := [id for id in ids if id not in rows]:
-            from spacekit.store.merges import went_into
-
-            rows |= went_into(self._tx, gone)
+            rows |= merges.went_into(self._tx, gone)
         by_id = {overlay.id: overlay for overlay in overlays}
         return {
             id: version_of(row)
@@ -219,7 +222,7 @@ class SessionStart(SnapshotReader):
 
 
 def _reads_the_same(was: EntryVersion | None, now: EntryVersion) -> bool:
-    """Apart from its date."""
+    """Whether a prompt shows both alike, apart from their dates."""
     if not was:
         return False
     same_end = (now.expires or 0) // DAY == (was.expires or 0) // DAY

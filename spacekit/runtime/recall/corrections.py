@@ -14,7 +14,7 @@ from spacekit.runtime.instance import Instance
 from spacekit.runtime.recall.match import Match, SearchTarget
 from spacekit.runtime.recall.nearest import Near, Neighbours, entries_at, ordinary_closeness
 from spacekit.runtime.recall.scoring import SearchedPart
-from spacekit.runtime.recall.searching import with_current
+from spacekit.runtime.recall.searching import with_snapshots
 from spacekit.search.dates.periods import periods_in
 from spacekit.search.keywords import WeightedTexts
 
@@ -37,9 +37,10 @@ def corrections(
     entries: Sequence[EntryVersion],
     foremost: Collection[str] = (),
 ) -> Corrections:
-    """Those of the entries whose ids are `foremost` need not stand out: too much hangs on them.
+    """The corrections of each entry. As a rule, one must be closer to it than is ordinary.
 
-    They and the first entry also get their latest version, if their fact has had many.
+    That is not asked for the entries whose ids are `foremost`, since an answer rests on them. They
+    and the first entry also get their latest version, if their fact has had many.
     """
 
     def find(parts: list[SearchedPart]) -> Corrections:
@@ -60,7 +61,7 @@ def corrections(
                 break
         return {entry.id: _followed(entry, direct) for entry in entries if direct[entry.id]}
 
-    return with_current(instance, [target._replace(with_seed=False)], find) if entries else {}
+    return with_snapshots(instance, [target._replace(with_seed=False)], find) if entries else {}
 
 
 def _later(entry: EntryVersion, nearest: Sequence[Near], is_foremost: bool) -> list[Near]:
@@ -115,7 +116,7 @@ def with_corrections(
 
 
 def _end_of_period_asked(instance: Instance, texts: WeightedTexts, match: Match) -> date:
-    """Who asks about the time in which an entry was stated needs no correction from after it."""
+    """A query about the period in which an entry was stated needs no correction from after it."""
     if not (isinstance(match.item, EntryVersion) and match.parts.get("time")):
         return date.max
     today, stated = to_datetime(instance.now()).date(), to_datetime(match.item.stated).date()

@@ -10,8 +10,8 @@ import numpy as np
 from spacekit.core.text import digest
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.recall.indexes import (
+    IndexedItem,
     IndexSnapshot,
-    Item,
     OverlaySnapshot,
     SeedSnapshot,
     SegmentView,
@@ -79,7 +79,7 @@ def vector_size(instance: Instance, snapshots: Iterable[IndexSnapshot]) -> int:
     return known.size if known else len(embed_for_comparing(instance.embedder, "size"))
 
 
-def vectors_of(instance: Instance, items: Sequence[Item]) -> tuple[list[bytes], int]:
+def vectors_of(instance: Instance, items: Sequence[IndexedItem]) -> tuple[list[bytes], int]:
     """The stored vectors of each item, and how many of the items had to be embedded first."""
     embedder, database = instance.embedder, instance.database
     keyed = list(map(_key_and_text, items))
@@ -95,7 +95,7 @@ def vectors_of(instance: Instance, items: Sequence[Item]) -> tuple[list[bytes], 
     return [stored[key] for key, _ in keyed], len(missing)
 
 
-def _key_and_text(item: Item) -> tuple[search_index.VectorKey, str]:
+def _key_and_text(item: IndexedItem) -> tuple[search_index.VectorKey, str]:
     # An entry's key is a label, often an id, and would only blur the meaning of its text.
     id, text = ("", item.searched) if isinstance(item, Passage) else (item.id, item.text)
     return (id, digest(text)), text

@@ -34,7 +34,7 @@ def size_of(characters: int) -> int:
     return _SIZE_OF_AN_EMPTY_ENTRY + characters
 
 
-class Facts(NamedTuple):
+class SlotFacts(NamedTuple):
     """What a search must know of each slot without reading its entry. Columns only grow."""
 
     versions: "array[int]"
@@ -45,14 +45,14 @@ class Facts(NamedTuple):
     lengths: "array[int]"
     """In terms."""
     sizes: "array[int]"
-    stamps: "array[int]"
+    checksums: "array[int]"
     wordings: "array[int]"
     """The same for keyless entries that are copies of each other, and 0 for a keyed one."""
     dates: dict[int, list[DayRange]]
     """Those that the text names. Most slots have none."""
 
     @classmethod
-    def none(cls) -> "Facts":
+    def none(cls) -> "SlotFacts":
         return cls._make([*(array("q") for _ in cls._fields[:-1]), {}])
 
     @property
@@ -62,7 +62,7 @@ class Facts(NamedTuple):
     def add(self, row: Row, length: int) -> None:
         copy = 0 if row.key else hash64(f"{row.metadata}\n{wording(row.text)}")
         times = row.version, row.position, row.stated, row.written, row.expires or FOREVER
-        values = *times, length, size_of(len(row.text)), _stamp(row), copy
+        values = *times, length, size_of(len(row.text)), _checksum(row), copy
         if named := dates_in(row.text, to_datetime(row.stated).date())[:_MOST_DATES]:
             self.dates[len(self.versions)] = [as_days(*span) for span in named]
         for column, value in zip(self.columns, values, strict=True):
@@ -90,8 +90,8 @@ def _little_endian(numbers: bytes) -> "array[int]":
     return values
 
 
-def _stamp(entry: Row | Listed) -> int:
-    """Erasure can take the key or the metadata from a version, and keep its number."""
+def _checksum(entry: Row | Listed) -> int:
+    """A version's number is not enough, since erasure can take its key or its metadata."""
     return zlib.crc32(f"{entry.version}\n{entry.key or ''}\n{entry.metadata}".encode())
 
 
@@ -104,7 +104,7 @@ class IndexedEntries:
     def __init__(self, stored: Sequence[SegmentRow]) -> None:
         """The stored segments get the first slots, in the order given."""
         self.ids: list[str] = []
-        self.facts = Facts.none()
+        self.facts = SlotFacts.none()
         self.spans: list[range] = []
         """The slots of each stored segment."""
         self._current: dict[str, int] = {}
@@ -117,9 +117,8 @@ class IndexedEntries:
             self._current |= current
             self.ids += ids
             self.facts.add_packed(segment.facts, len(ids))
-        self.years = _years_of(
-            {time // DAY for time in self.facts.stated}, self.facts.dates.values()
-        )
+        days = {time // DAY for time in self.facts.stated}
+        self.years = _years_of(days, self.facts.dates.values())
         """Those in which an entry was stated, or that its text names."""
         self.position = min((segment.position for segment in stored), default=UNCHECKED)
         self.epoch = min((segment.epoch for segment in stored), default=UNCHECKED)
@@ -137,19 +136,19 @@ class IndexedEntries:
         """
         changed = overlay.changed_since(self.epoch) if overlay.position >= self.position else None
         if changed is None:
-            listed, doubted = entries.listed_after(tx, overlay.id, None), set(self._current)
+            listed, unconfirmed = entries.listed_after(tx, overlay.id, None), set(self._current)
         else:
             listed = entries.listed_among(tx, overlay.id, set(changed))
             listed += entries.listed_after(tx, overlay.id, self.position)
-            doubted = {*changed, *(entry.id for entry in listed)}
+            unconfirmed = {*changed, *(entry.id for entry in listed)}
         missing = {}
         for entry in listed:
             slot = self._current.get(entry.id)
-            if slot is not None and self.facts.stamps[slot] == _stamp(entry):
-                doubted.discard(entry.id)
+            if slot is not None and self.facts.checksums[slot] == _checksum(entry):
+                unconfirmed.discard(entry.id)
             else:
                 missing[entry.id] = entry
-        gone = [self._current.pop(id) for id in doubted if id in self._current]
+        gone = [self._current.pop(id) for id in unconfirmed if id in self._current]
         self.position, self.epoch = overlay.position, overlay.epoch
         return gone, list(missing.values())
 
@@ -162,19 +161,18 @@ class IndexedEntries:
         return slot
 
 
-# Which of a roster's slots a search can find at some time. A change costs little.
-
-
 class LiveSlots:
-    def __init__(self, roster: IndexedEntries, now: int, retention_days: int | None) -> None:
-        self._roster, self.retention_days = roster, retention_days
-        expires = roster.facts.expires[:]
+    """Which slots a search can find at some time. A change costs little."""
+
+    def __init__(self, indexed: IndexedEntries, now: int, retention_days: int | None) -> None:
+        self._indexed, self.retention_days = indexed, retention_days
+        expires = indexed.facts.expires[:]
         if retention_days:
             expires = array("q", map(self._end, range(len(expires))))
         self._ends = expires
         """When each slot expires, or is hidden by the memory's retention if that is sooner."""
-        live = [slot for slot in roster.current_slots() if expires[slot] > now]
-        positions = roster.facts.positions
+        live = [slot for slot in indexed.current_slots() if expires[slot] > now]
+        positions = indexed.facts.positions
         self.order = sorted(live, key=positions.__getitem__)
         """Oldest first."""
         if any(one == other for one, other in pairwise(map(positions.__getitem__, self.order))):
@@ -183,22 +181,22 @@ class LiveSlots:
         """1 for each slot that is in `order`."""
         for slot in live:
             self.flags[slot] = 1
-        self.total_length = sum(map(roster.facts.lengths.__getitem__, live))
-        mortal = (slot for slot in live if expires[slot] != FOREVER)
-        self._by_expiry = sorted(mortal, key=expires.__getitem__)
+        self.total_length = sum(map(indexed.facts.lengths.__getitem__, live))
+        expiring = (slot for slot in live if expires[slot] != FOREVER)
+        self._by_expiry = sorted(expiring, key=expires.__getitem__)
         self.since = max((time for time in expires if time <= now), default=-FOREVER)
         """The latest expiry that has passed. If the clock goes back before it, start again."""
 
     def _end(self, slot: int) -> int:
-        facts, days = self._roster.facts, self.retention_days
+        facts, days = self._indexed.facts, self.retention_days
         return min(facts.expires[slot], facts.written[slot] + days * DAY if days else FOREVER)
 
     def _age(self, slot: int) -> tuple[int, str]:
-        return self._roster.facts.positions[slot], self._roster.ids[slot]
+        return self._indexed.facts.positions[slot], self._indexed.ids[slot]
 
     def add(self, slot: int) -> None:
-        """The roster's newest slot. If its entry has expired, the next `expire` takes it."""
-        facts = self._roster.facts
+        """`slot` must be the newest. If its entry has expired, the next `expire` takes it."""
+        facts = self._indexed.facts
         insort(self.order, slot, key=self._age)
         self.flags.append(1)
         self.total_length += facts.lengths[slot]
@@ -210,7 +208,7 @@ class LiveSlots:
         if self.flags[slot]:
             del self.order[bisect_left(self.order, self._age(slot), key=self._age)]
             self.flags[slot] = 0
-            self.total_length -= self._roster.facts.lengths[slot]
+            self.total_length -= self._indexed.facts.lengths[slot]
 
     def expire(self, now: int) -> bool:
         """Returns whether any entry's time had come."""

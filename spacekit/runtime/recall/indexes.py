@@ -29,13 +29,12 @@ from spacekit.store.search_index import UNCHECKED, SegmentRow, read_pages
 if TYPE_CHECKING:
     from spacekit.search.vectors import Scores, Vectors
 
-
-# What one search sees of a seed or an overlay. It never changes, so searches need no lock.
-
-
-Item = Passage | EntryVersion
+IndexedItem = Passage | EntryVersion
 
 _BYTES_PER_SLOT = 350
+_BYTES_WHEN_EMPTY = 2000
+_MOST_CHANGES = CHANGES_KEPT * 4 // 5
+"""After this many, the stored index is updated, while the overlay can still list them."""
 
 
 class SegmentGoneError(Exception):
@@ -48,7 +47,7 @@ class Only(NamedTuple):
     entry_filter: EntryFilter = NO_FILTER
     writers: tuple[str, ...] | None = None
 
-    def accepts(self, item: Item) -> bool:
+    def accepts(self, item: IndexedItem) -> bool:
         """Nothing in a seed has a date, and only its examples have metadata."""
         if isinstance(item, EntryVersion):
             by_a_writer = self.writers is None or item.agent in self.writers
@@ -58,7 +57,7 @@ class Only(NamedTuple):
         return self.entry_filter.accepts(metadata, None)
 
 
-class Segment:
+class IndexSegment:
     """The words and vectors of some slots, which it numbers from 0. Snapshots share it."""
 
     def __init__(self, words: Index | PagedIndex, id: int = 0) -> None:
@@ -78,7 +77,7 @@ class Segment:
 class SegmentView(NamedTuple):
     """A segment as one snapshot has it."""
 
-    segment: Segment
+    segment: IndexSegment
     start: int
     """The snapshot's number for the segment's first slot."""
     live: bytes
@@ -86,6 +85,8 @@ class SegmentView(NamedTuple):
 
 
 class IndexSnapshot:
+    """What one search sees of a seed or an overlay. It never changes, so it needs no lock."""
+
     def __init__(
         self,
         spans: Sequence[SegmentView],
@@ -114,10 +115,10 @@ class IndexSnapshot:
         found: dict[str, Postings] = {}
         for segment, start, live in self.spans:
             for term in terms:
-                if holders := segment.words.holders(term, len(live)):
+                if slots := segment.words.holders(term, len(live)):
                     texts, runs = found.get(term, (0, []))
-                    texts += sum([live[at] for at in holders]) if 0 in live else len(holders)
-                    found[term] = Postings(texts, [*runs, (start, holders)])
+                    texts += sum([live[at] for at in slots]) if 0 in live else len(slots)
+                    found[term] = Postings(texts, [*runs, (start, slots)])
         return found
 
     def _read_pages(self, keys: Collection[str]) -> None:
@@ -127,12 +128,12 @@ class IndexSnapshot:
 class SeedSnapshot(IndexSnapshot):
     def __init__(self, memory: Memory) -> None:
         self._passages = passages(memory)
-        super().__init__(*_indexed([passage.searched for passage in self._passages]))
+        super().__init__(*_in_one_segment([passage.searched for passage in self._passages]))
         self.label = "\n".join((memory.name, *memory.labels, memory.description or ""))
         """What the file says about itself."""
-        self.label_index = IndexSnapshot(*_indexed([self.label] if self._passages else []))
+        self.label_index = IndexSnapshot(*_in_one_segment([self.label] if self._passages else []))
 
-    def items(self, slots: Iterable[int]) -> dict[int, Item]:
+    def items(self, slots: Iterable[int]) -> dict[int, IndexedItem]:
         return {slot: self._passages[slot] for slot in slots}
 
     def slots_of(self, only: Only | None) -> Sequence[int]:
@@ -140,10 +141,10 @@ class SeedSnapshot(IndexSnapshot):
         return [at for at in self.order if only.accepts(self._passages[at])] if only else self.order
 
 
-def _indexed(texts: Sequence[str]) -> tuple[list[SegmentView], range, list[int], int]:
+def _in_one_segment(texts: Sequence[str]) -> tuple[list[SegmentView], range, list[int], int]:
     words, slots = Index(), range(len(texts))
     lengths = list(map(words.add, texts))
-    return [SegmentView(Segment(words), 0, b"\1" * len(texts))], slots, lengths, sum(lengths)
+    return [SegmentView(IndexSegment(words), 0, b"\1" * len(texts))], slots, lengths, sum(lengths)
 
 
 class OverlaySnapshot(IndexSnapshot):
@@ -151,9 +152,9 @@ class OverlaySnapshot(IndexSnapshot):
         self,
         database: Database,
         overlay: int,
-        roster: IndexedEntries,
+        indexed: IndexedEntries,
         live: LiveSlots,
-        segments: Sequence[tuple[Segment, range]],
+        segments: Sequence[tuple[IndexSegment, range]],
         in_memory: dict[int, EntryVersion],
     ) -> None:
         """`in_memory` has the entries, by slot, that need not be read from the store."""
@@ -161,17 +162,17 @@ class OverlaySnapshot(IndexSnapshot):
             SegmentView(one, at.start, bytes(live.flags[at.start : at.stop]))
             for one, at in segments
         ]
-        super().__init__(spans, live.order.copy(), roster.facts.lengths, live.total_length)
+        super().__init__(spans, live.order.copy(), indexed.facts.lengths, live.total_length)
         self._database, self._overlay, self._in_memory = database, overlay, in_memory
-        self._ids, self.facts, self.years = roster.ids, roster.facts, sorted(roster.years)
+        self._ids, self.facts, self.years = indexed.ids, indexed.facts, sorted(indexed.years)
         self.distinctness: Scores | None = None
         """Kept by the first search that works it out."""
         self.nearest: dict[bool, dict[int, list[tuple[float, int]]]] = {}
-        """Likewise, with a model and without: for a slot, the closeness and slot of its nearest."""
+        """Kept by searches, with a model and without: each slot's nearest as (closeness, slot)."""
 
-    def items(self, slots: Iterable[int]) -> dict[int, Item]:
+    def items(self, slots: Iterable[int]) -> dict[int, IndexedItem]:
         """Those that were erased since the snapshot was taken are left out."""
-        found: dict[int, Item] = {}
+        found: dict[int, IndexedItem] = {}
         unread = {}
         for slot in slots:
             if entry := self._in_memory.get(slot):
@@ -214,14 +215,6 @@ class OverlaySnapshot(IndexSnapshot):
             paged[id].take(number, page)
 
 
-# A process's indexes of seeds and overlays, from which each search takes a snapshot.
-
-
-_BYTES_WHEN_EMPTY = 2000
-_MOST_CHANGES = CHANGES_KEPT * 4 // 5
-"""After this many, the stored index is updated, while the overlay can still list them."""
-
-
 class SeedIndex:
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -244,15 +237,18 @@ class SeedIndex:
 class _Contents:
     """An overlay's stored segments, and a last one in memory with the entries that they lack."""
 
-    def __init__(self, overlay: int, stored: list[SegmentRow], known: dict[int, Segment]) -> None:
+    def __init__(
+        self, overlay: int, stored: list[SegmentRow], known: dict[int, IndexSegment]
+    ) -> None:
         """The `known` segments keep the pages and vectors that they have read."""
-        self.overlay, self.roster = overlay, IndexedEntries(stored)
+        self.overlay, self.indexed = overlay, IndexedEntries(stored)
         self.stored = {
-            row.id: known.get(row.id) or Segment(PagedIndex(row.pages), row.id) for row in stored
+            row.id: known.get(row.id) or IndexSegment(PagedIndex(row.pages), row.id)
+            for row in stored
         }
-        self._stored_epoch = self.roster.epoch
+        self._stored_epoch = self.indexed.epoch
         self._new_words = Index()
-        self._last_segment = Segment(self._new_words)
+        self._last_segment = IndexSegment(self._new_words)
         self._new_entries: dict[int, EntryVersion] = {}
         self.size_in_memory = 0
         self._live: LiveSlots | None = None
@@ -264,7 +260,7 @@ class _Contents:
 
     def catch_up(self, tx: Transaction, overlay: Overlay) -> list[Listed]:
         """Returns the entries to `add`."""
-        gone, missing = self.roster.catch_up(tx, overlay)
+        gone, missing = self.indexed.catch_up(tx, overlay)
         self._snapshot = None
         if self._live:
             for slot in gone:
@@ -272,7 +268,7 @@ class _Contents:
         return missing
 
     def add(self, row: Row) -> None:
-        slot = self.roster.add(row, self._new_words.add(searched_text(row)))
+        slot = self.indexed.add(row, self._new_words.add(searched_text(row)))
         self._new_entries[slot] = version_of(row)
         self.size_in_memory += size_of(len(row.text))
         if self._live:
@@ -280,13 +276,13 @@ class _Contents:
 
     def snapshot(self, database: Database, now: int, retention_days: int | None) -> OverlaySnapshot:
         if not self._live or now < self._live.since or self._live.retention_days != retention_days:
-            self._live, self._snapshot = LiveSlots(self.roster, now, retention_days), None
+            self._live, self._snapshot = LiveSlots(self.indexed, now, retention_days), None
         if self._live.expire(now) or not self._snapshot:
-            roster, end = self.roster, len(self.roster.ids)
-            spans = list(zip(self.stored.values(), roster.spans, strict=True))
+            indexed, end = self.indexed, len(self.indexed.ids)
+            spans = list(zip(self.stored.values(), indexed.spans, strict=True))
             spans.append((self._last_segment, range(end - len(self._new_entries), end)))
             self._snapshot = OverlaySnapshot(
-                database, self.overlay, roster, self._live, spans, self._new_entries
+                database, self.overlay, indexed, self._live, spans, self._new_entries
             )
         return self._snapshot
 
@@ -296,7 +292,7 @@ class OverlayIndex:
         self._lock = threading.Lock()
         self._contents: _Contents | None = None
         self._snapshot: OverlaySnapshot | None = None
-        self._known: dict[int, Segment] = {}
+        self._known: dict[int, IndexSegment] = {}
         self._size_at_failure = 0
         """What was held in memory when the index could not be saved. Twice that tries again."""
         self._size_in_memory = 0
@@ -304,9 +300,8 @@ class OverlayIndex:
     @property
     def footprint(self) -> int:
         snapshot = self._snapshot  # Read once, since this needs no lock.
-        return (
-            _BYTES_WHEN_EMPTY + 4 * self._size_in_memory + (snapshot.footprint if snapshot else 0)
-        )
+        own = _BYTES_WHEN_EMPTY + 4 * self._size_in_memory
+        return own + (snapshot.footprint if snapshot else 0)
 
     def snapshot(
         self, instance: Instance, seen: Overlay, retention_days: int | None, reload: bool
@@ -319,7 +314,10 @@ class OverlayIndex:
             held = self._contents
             if reload or (held and held.overlay != seen.id):
                 held = None
-            if not held or (held.roster.position, held.roster.epoch) != (seen.position, seen.epoch):
+            if not held or (held.indexed.position, held.indexed.epoch) != (
+                seen.position,
+                seen.epoch,
+            ):
                 self._contents = self._snapshot = None  # If interrupted, the next starts afresh.
                 held = self._contents = self._follow(instance.database, seen.id, held)
             if not held:

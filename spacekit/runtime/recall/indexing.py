@@ -11,7 +11,7 @@ from typing import NamedTuple
 from spacekit.core.errors import StoreError
 from spacekit.runtime.entries.entry import EntryVersion
 from spacekit.runtime.instance import Progress, log
-from spacekit.runtime.recall.indexed_entries import Facts, IndexedEntries, size_of
+from spacekit.runtime.recall.indexed_entries import IndexedEntries, SlotFacts, size_of
 from spacekit.search.index import Index
 from spacekit.search.passages import Passage
 from spacekit.store import entries, overlays, search_index
@@ -26,6 +26,20 @@ SEGMENT_SIZE = 1_200_000
 """About 4,000 short entries. Erasing one entry means building its segment again."""
 
 
+class _OvertakenError(Exception):
+    """Another process has changed the overlay's segments, or erased what was just read."""
+
+
+class _StoredSegment(NamedTuple):
+    id: int
+    current: dict[str, int]
+    """The id and the size of each entry of the segment that is still current."""
+    gone: list[int]
+    size: int
+    """Of the current entries."""
+    spoiled: bool
+
+
 def searched_text(item: Passage | EntryVersion | Row) -> str:
     if isinstance(item, Passage):
         return item.searched
@@ -34,7 +48,7 @@ def searched_text(item: Passage | EntryVersion | Row) -> str:
 
 def update_index(database: Database, overlay: int, progress: Progress | None = None) -> int:
     """Returns the number of entries that were indexed. A small overlay gets no stored index."""
-    update = _Update(database, overlay, progress)
+    update = _IndexUpdate(database, overlay, progress)
     while True:
         with suppress(_OvertakenError):
             update.attempt()
@@ -59,21 +73,7 @@ def rebuild_spoiled(database: Database) -> None:
         try_to_update_index(database, overlay)
 
 
-class _OvertakenError(Exception):
-    """Another process has changed the overlay's segments, or erased what was just read."""
-
-
-class _Stored(NamedTuple):
-    id: int
-    current: dict[str, int]
-    """The id and the size of each entry of the segment that is still current."""
-    gone: list[int]
-    size: int
-    """Of the current entries."""
-    spoiled: bool
-
-
-class _Update:
+class _IndexUpdate:
     def __init__(self, database: Database, overlay: int, progress: Progress | None) -> None:
         self._database, self._overlay, self._progress = database, overlay, progress
         self._segments = set[int]()
@@ -85,13 +85,13 @@ class _Update:
             if not (overlay := overlays.by_id(tx, self._overlay)):
                 return
             rows = search_index.of_overlay(tx, overlay.id)
-            roster = IndexedEntries(rows)
-            _, listed = roster.catch_up(tx, overlay)
+            indexed = IndexedEntries(rows)
+            _, listed = indexed.catch_up(tx, overlay)
         missing = {one.id: size_of(one.characters) for one in listed}
         self._segments = {row.id for row in rows}
-        stored = [_stored(row, roster, at) for row, at in zip(rows, roster.spans, strict=True)]
+        stored = [_stored(row, indexed, at) for row, at in zip(rows, indexed.spans, strict=True)]
         kept, wanted = _plan(stored, missing)
-        checked = {(row.position, row.epoch) for row in rows} <= {(roster.position, roster.epoch)}
+        checked = {(row.position, row.epoch) for row in rows} <= {(indexed.position, indexed.epoch)}
         if checked and not wanted and len(kept) == len(rows):
             return
         gone = {one.id: one.gone for one in kept}
@@ -99,22 +99,21 @@ class _Update:
         with self._locked() as tx:
             search_index.drop(tx, self._segments - gone.keys())
             for id, slots in gone.items():
-                search_index.mark_checked(tx, id, roster.position, roster.epoch, slots)
+                search_index.mark_checked(tx, id, indexed.position, indexed.epoch, slots)
 
     def _add_segment(self, ids: Sequence[str]) -> int:
         with self._database.read() as tx:
             found = entries.current(tx, ids)
         rows = [found[id] for id in ids if id in found and found[id].overlay == self._overlay]
-        words, facts = Index(), Facts.none()
+        words, facts = Index(), SlotFacts.none()
         for row in rows:
             facts.add(row, words.add(searched_text(row)))
         pages, read = words.pages(), {(row.id, row.version): row for row in rows}
         with self._locked() as tx:
             if entries.versions(tx, read) != read:  # An erasure has passed, and would miss these.
                 raise _OvertakenError
-            id = search_index.add(
-                tx, self._overlay, [row.id for row in rows], facts.packed(), pages
-            )
+            indexed_ids = [row.id for row in rows]
+            id = search_index.add(tx, self._overlay, indexed_ids, facts.packed(), pages)
         self._segments.add(id)
         self.indexed += len(rows)
         if self._progress:
@@ -130,17 +129,19 @@ class _Update:
             yield tx
 
 
-def _stored(row: SegmentRow, roster: IndexedEntries, slots: range) -> _Stored:
+def _stored(row: SegmentRow, indexed: IndexedEntries, slots: range) -> _StoredSegment:
     current, gone = {}, []
     for slot in slots:
-        if roster.is_current(slot):
-            current[roster.ids[slot]] = roster.facts.sizes[slot]
+        if indexed.is_current(slot):
+            current[indexed.ids[slot]] = indexed.facts.sizes[slot]
         else:
             gone.append(slot - slots.start)
-    return _Stored(row.id, current, gone, sum(current.values()), bool(row.spoiled))
+    return _StoredSegment(row.id, current, gone, sum(current.values()), bool(row.spoiled))
 
 
-def _plan(stored: list[_Stored], missing: dict[str, int]) -> tuple[list[_Stored], dict[str, int]]:
+def _plan(
+    stored: list[_StoredSegment], missing: dict[str, int]
+) -> tuple[list[_StoredSegment], dict[str, int]]:
     """The segments to keep, and the entries to put in new ones.
 
     A segment is built again if it is spoiled or half gone, or to join new entries of about its own

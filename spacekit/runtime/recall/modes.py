@@ -11,7 +11,8 @@ from spacekit.runtime.instance import Instance, log
 if TYPE_CHECKING:
     from spacekit.runtime.recall.match import SearchTarget
 
-_SECONDS_TO_EMBED = 2
+SECONDS_TO_EMBED = 2
+"""How long a call that must not wait may spend on embedding texts."""
 
 
 class Modes:
@@ -49,14 +50,14 @@ class Modes:
             return target
         from spacekit.runtime.recall.searching import is_embedded_by
 
-        self._deadline = self._deadline or time.monotonic() + _SECONDS_TO_EMBED
+        self._deadline = self._deadline or time.monotonic() + SECONDS_TO_EMBED
         if is_embedded_by(self.instance, target, self._deadline):
             return target
         self.go_on_by_keyword("There was no time to embed all texts. Run `spacekit store index`.")
         return target._replace(mode="keyword")
 
     def try_model(self, named: list[Mode | None]) -> bool:
-        """Whether reads in these modes will use the model. Raises if one needs it in vain."""
+        """Whether reads in these modes will use the model. Raises if so and it does not work."""
         by_name = any(mode not in (None, "keyword") for mode in named)
         if is_used := by_name or (None in named and self.of(None) != "keyword"):
             from spacekit.search.vectors import embed

@@ -19,17 +19,17 @@ from spacekit.search.terms import query_terms, terms
 if TYPE_CHECKING:
     from spacekit.search.vectors import Matrix, Vectors
 
-CROWD = 8
+_NEAREST = 8
 """How many of the closest are found. The last of them shows how close is ordinary for the text."""
 
 _WORTH_OF_WORDS = 0.7
 """A share of words says less than a cosine of the same size."""
-_MOST_HOLDERS = 64
+_MOST_WITH_A_TERM = 64
 """A term that more entries have singles out none of them, and is not followed."""
 _MANY = 200
-_MOST_KEPT = 2_000
+_MOST_CACHED = 2_000
 
-_Place = tuple[OverlaySnapshot, int]
+_OverlaySlot = tuple[OverlaySnapshot, int]
 
 
 class Near(NamedTuple):
@@ -57,7 +57,7 @@ def entries_at(places: Iterable[Near]) -> dict[Near, EntryVersion]:
 
 
 def ordinary_closeness(nearest: Sequence[Near]) -> float:
-    return nearest[-1].closeness if len(nearest) == CROWD else 0.0
+    return nearest[-1].closeness if len(nearest) == _NEAREST else 0.0
 
 
 class Neighbours:
@@ -77,8 +77,8 @@ class Neighbours:
                         flags[slot] = 1
                 self._wanted[snapshot] = bytes(flags)
         # With one overlay and no filter, what is found holds until the overlay changes.
-        self._keeps = len(self._wanted) == 1 and not any(target.only for target, _ in parts)
-        kept = next(iter(self._wanted)).nearest if self._keeps else {}
+        self._caches = len(self._wanted) == 1 and not any(target.only for target, _ in parts)
+        kept = next(iter(self._wanted)).nearest if self._caches else {}
         self._found = kept.setdefault(self._has_model, {})
 
     def goes_by_meaning(self, text: str) -> bool:
@@ -98,7 +98,7 @@ class Neighbours:
         new = self._in_words(by_words) | self._in_meaning(self._vectors_at(by_meaning))
         for id, near in new.items():
             found[id] = _closest([one for one in near if one[1:] != places[id]])
-            if self._keeps and len(self._found) < _MOST_KEPT:
+            if self._caches and len(self._found) < _MOST_CACHED:
                 self._found[places[id][1]] = [(one.closeness, one.slot) for one in found[id]]
         return found
 
@@ -114,11 +114,11 @@ class Neighbours:
         vector = embed_for_comparing(self._instance.embedder, text)
         return _closest(self._in_meaning({text: vector})[text])
 
-    def _place_of(self, entry: EntryVersion) -> _Place | None:
+    def _place_of(self, entry: EntryVersion) -> _OverlaySlot | None:
         slots = ((overlay, overlay.slot_of(entry)) for overlay in self._wanted)
         return next(((overlay, slot) for overlay, slot in slots if slot is not None), None)
 
-    def _vectors_at(self, places: dict[str, _Place]) -> "dict[str, Matrix]":
+    def _vectors_at(self, places: dict[str, _OverlaySlot]) -> "dict[str, Matrix]":
         found: dict[str, Matrix] = {}
         for overlay in self._wanted if places else ():
             for span in overlay.spans:
@@ -140,7 +140,9 @@ class Neighbours:
 
         return vector_size(self._instance, self._wanted)
 
-    def _in_meaning(self, vectors: "dict[str, Matrix]", most: int = CROWD) -> dict[str, list[Near]]:
+    def _in_meaning(
+        self, vectors: "dict[str, Matrix]", most: int = _NEAREST
+    ) -> dict[str, list[Near]]:
         found: dict[str, list[Near]] = {id: [] for id in vectors}
         queries = list(vectors.values())
         for overlay, wanted in self._wanted.items() if queries else ():
@@ -158,13 +160,13 @@ class Neighbours:
         asked = {id: [term.text for term in query_terms(text)] for id, text in texts.items()}
         needed = set[str]().union(*asked.values())
         postings = {overlay: overlay.postings(needed) for overlay in self._wanted if needed}
-        holders = {t: sum(its[t].texts for its in postings.values() if t in its) for t in needed}
+        having = {t: sum(its[t].texts for its in postings.values() if t in its) for t in needed}
         entries = sum(overlay.count for overlay in self._wanted)
         found: dict[str, list[Near]] = {id: [] for id in texts}
         for id, own in asked.items():
-            weights = {term: rarity(entries, holders[term]) for term in own}
+            weights = {term: rarity(entries, having[term]) for term in own}
             total, length = sum(weights.values()), len(terms(texts[id]))
-            telling = {t: weights[t] / total for t in own if holders[t] <= _MOST_HOLDERS}
+            telling = {t: weights[t] / total for t in own if having[t] <= _MOST_WITH_A_TERM}
             for overlay, its in postings.items():
                 found[id] += self._sharing(overlay, its, telling, length)
         return found
@@ -188,11 +190,11 @@ class Neighbours:
             for slot, share in shares.items()
             if wanted[slot]
         )
-        best = heapq.nlargest(CROWD + 1, scored)
+        best = heapq.nlargest(_NEAREST + 1, scored)
         return [Near(round(_WORTH_OF_WORDS * share, 5), overlay, slot) for share, _, slot in best]
 
 
 def _closest(near: list[Near]) -> list[Near]:
     """Of equals, the later is first."""
     near.sort(key=lambda one: (one.closeness, one.overlay.facts.positions[one.slot]), reverse=True)
-    return near[:CROWD]
+    return near[:_NEAREST]

@@ -1,7 +1,7 @@
 """Score the texts of one seed or overlay for a query. `docs/search.md` explains each part."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from spacekit.core.times import DAY, to_datetime
@@ -17,72 +17,10 @@ from spacekit.search.ranking import Ranking
 if TYPE_CHECKING:
     from spacekit.search.vectors import Matrix
 
-
-# Which texts bear on a query at all. Some text always scores best, if only by chance.
-
-
 _CHANCE_MATCH, _CHANCE_PER_TENFOLD = 0.2, 0.05
 """About what the best of some unrelated texts scores: of one, and more for each tenfold."""
 _TELLING_DATE = 0.05
 """A date that is only a passing word of a long query gains less."""
-
-
-class Evidence(NamedTuple):
-    """What a search has worked out for the slots of one seed or overlay."""
-
-    slots: Sequence[int]
-    own: Sequence[float]
-    """The match of each of `slots`, without its neighbours."""
-    by_time: Mapping[int, float]
-    """What some gain by a date, by their place among `slots`."""
-    signals: Mapping[str, Any]
-    """The parts of the match, each by slot."""
-    identified: Set[int]
-    """The slots that have one of the query's identifiers."""
-
-
-class Floor(NamedTuple):
-    least: float = 0.0
-    """The least total that counts."""
-    singled_out: Set[int] = frozenset()
-    """The slots that count whatever they score."""
-
-
-def floor_for(
-    instance: Instance, target: SearchTarget, texts: int, evidence: Evidence
-) -> Floor | None:
-    """None if nothing here bears on the query. `texts` is how many are searched in all."""
-    slots, own, by_time, signals, identified = evidence
-    has_a_word = target.mode == "keyword" and any(map(signals["keyword"].__getitem__, slots))
-    if target.best_effort or has_a_word:
-        return Floor()
-    singled_out = {slots[at] for at, gain in by_time.items() if gain >= _TELLING_DATE}
-    singled_out.update(filter(identified.__contains__, slots) if identified else ())
-    least = _CHANCE_MATCH + _CHANCE_PER_TENFOLD * math.log10(texts)
-    if target.mode == "semantic":
-        least += unrelated_cosine(instance.embedder) * (1 - least)
-    elif target.mode == "hybrid":
-        least /= 2
-    above = (at for at, score in enumerate(own) if score >= least)
-    if singled_out or any(
-        own[at] - _by_chance(target, signals, slots[at]) >= least for at in above
-    ):
-        return Floor(least, singled_out)
-    return None
-
-
-def _by_chance(target: SearchTarget, signals: Mapping[str, Any], slot: int) -> float:
-    """In `hybrid`, a small share of the words counts as its square, and `distinct` not at all."""
-    if target.mode != "hybrid":
-        return 0.0
-    keyword = signals["keyword"][slot]
-    distinct = signals["distinct"][slot] if "distinct" in signals else 0.0
-    return float(max(keyword - keyword**2, 0) + distinct) / 2
-
-
-# Score the texts of one seed or overlay for a query. `docs/search.md` explains each part.
-
-
 _LABEL_SHARE = 0.5
 """What a file says about itself counts for less than what a passage says."""
 _DISTINCT_SHARE, _FEWEST_FOR_A_CROWD = 0.5, 50
@@ -125,11 +63,15 @@ def best_first(instance: Instance, part: SearchedPart, question: PreparedQuery) 
         cohesion = ranking.cohesion()
     gains = _gains(instance, part, question, slots, signals.get("keyword", match))
     own, added = _with_gains(own, gains, target)
-    identified = question.keywords.identified(snapshot) if target.mode == "hybrid" else set()
-    evidence = Evidence(slots, own, gains.get("time", {}), signals, identified)
-    if not (floor := floor_for(instance, target, question.keywords.texts, evidence)):
-        return
-    least, singled_out = floor
+    least, singled_out = 0.0, set[int]()
+    has_a_word = target.mode == "keyword" and any(map(signals["keyword"].__getitem__, slots))
+    if not (target.best_effort or has_a_word):  # Some text always scores best, if only by chance.
+        least = _chance_score(instance, target, question.keywords.texts)
+        singled_out = _singled_out(part, question, slots, gains.get("time", {}))
+        above = (at for at, score in enumerate(own) if score >= least)
+        beat_chance = (own[at] - _by_chance(target, signals, slots[at]) >= least for at in above)
+        if not (singled_out or any(beat_chance)):
+            return
     wordings, waiting = set[int](), len(singled_out)
     for total, at in (Ranking(own) if added else ranking).best_first(cohesion):
         slot, score = slots[at], round(total if target.mode == "semantic" else math.tanh(total), 6)
@@ -147,6 +89,33 @@ def best_first(instance: Instance, part: SearchedPart, question: PreparedQuery) 
         parts["neighbours"] = total - own[at]
         rounded = {name: round(value, 4) for name, value in parts.items()}
         yield Scored(slot, score, rounded, slots[at - 1] if cohesion and at else None)
+
+
+def _chance_score(instance: Instance, target: SearchTarget, texts: int) -> float:
+    """About what the best of so many unrelated texts scores. Nothing below that counts."""
+    score = _CHANCE_MATCH + _CHANCE_PER_TENFOLD * math.log10(texts)
+    if target.mode == "semantic":
+        return score + unrelated_cosine(instance.embedder) * (1 - score)
+    return score / 2 if target.mode == "hybrid" else score
+
+
+def _singled_out(
+    part: SearchedPart, question: PreparedQuery, slots: Sequence[int], by_time: Mapping[int, float]
+) -> set[int]:
+    """The slots that count whatever they score: they have the query's date or its identifier."""
+    found = {slots[at] for at, gain in by_time.items() if gain >= _TELLING_DATE}
+    if part.target.mode == "hybrid" and (identified := question.keywords.identified(part.snapshot)):
+        found.update(filter(identified.__contains__, slots))
+    return found
+
+
+def _by_chance(target: SearchTarget, signals: Mapping[str, Any], slot: int) -> float:
+    """In `hybrid`, a small share of the words counts as its square, and `distinct` not at all."""
+    if target.mode != "hybrid":
+        return 0.0
+    keyword = signals["keyword"][slot]
+    distinct = signals["distinct"][slot] if "distinct" in signals else 0.0
+    return float(max(keyword - keyword**2, 0) + distinct) / 2
 
 
 def _signals(

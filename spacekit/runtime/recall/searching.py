@@ -12,8 +12,8 @@ from spacekit.core.times import to_datetime
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.recall import scoring
 from spacekit.runtime.recall.indexes import (
+    IndexedItem,
     IndexSnapshot,
-    Item,
     OverlayIndex,
     SeedIndex,
     SeedSnapshot,
@@ -32,15 +32,18 @@ from spacekit.store.database import batches
 
 T = TypeVar("T")
 
-RERANKED = 30
+_RERANKED = 30
 """How many of the best matches a reranker reads."""
+_LONGEST_LEAD_IN = 400
+"""A model cuts the end of a long text, so the entry before must leave room for the one meant."""
 _ATTEMPTS = 20
 
 
-class _Candidate(NamedTuple):
+class _FoundMatch(NamedTuple):
     match: Match
     rerank: bool
-    before: Item | None
+    before: IndexedItem | None
+    """The entry that leads up to it, for a reranker to read."""
 
 
 def search(
@@ -60,24 +63,22 @@ def search(
     total = sum(weight for _, weight in texts)
     shares = [(text, weight / total) for text, weight in texts]
     targets = _within_models_languages(instance, targets, texts)
-    unsought = _words_of_bounds(instance, targets, texts)
+    ignored = _phrases_to_ignore(instance, targets, texts)
     vector = None
     if any(target.mode != "keyword" for target in targets):
         from spacekit.search.vectors import embed_query
 
-        vector = embed_query(instance.embedder, [_without(unsought, *one) for one in shares])
-    wanted = max(most, RERANKED) if any(target.rerank for target in targets) else most
+        vector = embed_query(instance.embedder, [_without(ignored, *one) for one in shares])
+    wanted = max(most, _RERANKED) if any(target.rerank for target in targets) else most
 
-    def find(parts: list[SearchedPart]) -> list[_Candidate]:
-        question = PreparedQuery(
-            shares, Query(shares, list(_corpora(parts)), " ".join(unsought)), vector
-        )
-        return _best(instance, parts, question, wanted, explain)
+    def find(parts: list[SearchedPart]) -> list[_FoundMatch]:
+        keywords = Query(shares, list(_corpora(parts)), " ".join(ignored))
+        return _best(instance, parts, PreparedQuery(shares, keywords, vector), wanted, explain)
 
-    found = with_current(instance, targets, find)
+    found = with_snapshots(instance, targets, find)
     matches = [one.match for one in found]
-    if before := {rank: one.before for rank, one in enumerate(found[:RERANKED]) if one.rerank}:
-        matches = reranked(instance.reranker, shares, matches, before)
+    if before := {rank: one.before for rank, one in enumerate(found[:_RERANKED]) if one.rerank}:
+        matches = _reranked(instance.reranker, shares, matches, before)
     return matches[:most]
 
 
@@ -92,10 +93,10 @@ def _within_models_languages(
     return [one._replace(mode="keyword") if one.mode == "hybrid" else one for one in targets]
 
 
-def _words_of_bounds(
+def _phrases_to_ignore(
     instance: Instance, targets: Sequence[SearchTarget], texts: WeightedTexts
 ) -> list[str]:
-    """Such as "before March", which must not find the texts that say "March"."""
+    """Phrases such as "before March", which must not find the texts that say "March"."""
     if any(target.literal for target in targets):
         return []
     today = to_datetime(instance.now()).date()
@@ -122,7 +123,7 @@ def browse(
             skipped = max(skipped - len(slots), 0)
         return page
 
-    return with_current(instance, targets, page_of)
+    return with_snapshots(instance, targets, page_of)
 
 
 def is_embedded_by(instance: Instance, target: SearchTarget, deadline: float) -> bool:
@@ -139,10 +140,10 @@ def is_embedded_by(instance: Instance, target: SearchTarget, deadline: float) ->
             return True
         return False
 
-    return with_current(instance, [target], embed)
+    return with_snapshots(instance, [target], embed)
 
 
-def with_current(
+def with_snapshots(
     instance: Instance, targets: Sequence[SearchTarget], job: Callable[[list[SearchedPart]], T]
 ) -> T:
     """Do a job on snapshots that are at least as new as the store was at this call."""
@@ -168,9 +169,8 @@ def _parts(
 ) -> Iterator[SearchedPart]:
     addresses = [address for target in targets for address in target.binding.addresses]
     with instance.database.read() as tx:
-        stored = {
-            one.address: one for some in batches(addresses) for one in overlays.find(tx, some)
-        }
+        found = (overlay for some in batches(addresses) for overlay in overlays.find(tx, some))
+        stored = {overlay.address: overlay for overlay in found}
     cache = instance.index_cache
     for target in targets:
         memory = target.binding.memory
@@ -179,7 +179,7 @@ def _parts(
             yield SearchedPart(target, seed.snapshot(memory))
         for address in reversed(target.binding.addresses):
             if not (seen := stored.get(address)):
-                used[address] = OverlayIndex()  # In place of whatever the overlay once had.
+                used[address] = OverlayIndex()  # Drops what was cached of a deleted overlay.
             elif address not in used:
                 index = used[address] = cache.get(address, OverlayIndex)
                 if snapshot := index.snapshot(instance, seen, memory.retention_days, reload):
@@ -199,7 +199,7 @@ def _best(
     question: PreparedQuery,
     most: int,
     explain: bool,
-) -> list[_Candidate]:
+) -> list[_FoundMatch]:
     """Only the texts of the best are read."""
     scored = [
         (part, one)
@@ -223,7 +223,7 @@ def _best(
                 words = question.keywords.matched(f"{searched_text(item)}\n{label}")
                 match = match._replace(parts={**one.parts, "words": words})
             before = None if one.follows is None else items[snapshot].get(one.follows)
-            found.append(_Candidate(match, target.rerank, before))
+            found.append(_FoundMatch(match, target.rerank, before))
     return found
 
 
@@ -233,25 +233,18 @@ def _slots_to_read(part: SearchedPart, scored: Scored) -> list[int]:
     return [scored.slot]
 
 
-# Let a cross-encoder reorder the best matches.
-
-
-_LONGEST_LEAD_IN = 400
-"""A model cuts the end of a long text, so the entry before must leave room for the one meant."""
-
-
-def reranked(
+def _reranked(
     reranker: Reranker,
     texts: WeightedTexts,
     matches: Sequence[Match],
-    before: Mapping[int, Item | None],
+    before: Mapping[int, IndexedItem | None],
 ) -> list[Match]:
-    """Reorder the matches whose ranks are in `before` among themselves. Their scores stay.
+    """Let a cross-encoder reorder the matches whose ranks are in `before`. Their scores stay.
 
     `before` has the entry that leads up to each, if there is one.
     """
     query = "\n".join(text for text, _ in sorted(texts, key=lambda field: -field[1]))
-    shown = [_shown(matches[rank].item, earlier) for rank, earlier in before.items()]
+    shown = [_text_to_rerank(matches[rank].item, earlier) for rank, earlier in before.items()]
     by_model = _standardised(checked_scores(reranker, query, shown))
     by_search = _standardised([matches[rank].score for rank in before])
     judged = [
@@ -265,7 +258,7 @@ def reranked(
     return result
 
 
-def _shown(item: Item, earlier: Item | None) -> str:
+def _text_to_rerank(item: IndexedItem, earlier: IndexedItem | None) -> str:
     lead_in = f"{earlier.text[-_LONGEST_LEAD_IN:]}\n" if earlier else ""
     return lead_in + searched_text(item)
 

@@ -17,13 +17,15 @@ from spacekit.runtime.recall.match import Match, SearchTarget
 from spacekit.runtime.recall.modes import Modes
 from spacekit.runtime.recall.nearest import Neighbours, entries_at, ordinary_closeness
 from spacekit.runtime.recall.scoring import SearchedPart
-from spacekit.runtime.recall.searching import search, with_current
+from spacekit.runtime.recall.searching import search, with_snapshots
 from spacekit.runtime.tracing.events import MemoryRecalled, TracedHit
 from spacekit.runtime.tracing.recorder import Recorder
 from spacekit.search.terms import stems
 from spacekit.store import entries
 
 _CANDIDATES = 100
+_MOST_SIMILAR = 10
+_MOST_HINTS = 3
 _MOST_KINDS = 30
 _TELLING_START = 500
 """The characters that tell a text's kind."""
@@ -78,7 +80,7 @@ def _by_meaning(instance: Instance, target: SearchTarget, fact: str | EntryVersi
             for one, entry in entries_at(one for one in nearest if one.closeness >= least).items()
         ]
 
-    return with_current(instance, [target], find)
+    return with_snapshots(instance, [target], find)
 
 
 def varied(best_first: Sequence[Match]) -> list[Match]:
@@ -116,18 +118,13 @@ def likeness(one: Set[str], other: Set[str]) -> float:
     return overlap if overlap > 0.5 or len(one) == len(other) == shared + 1 else 0.0
 
 
-# A run's looks at the entries that it could replace: by key, and by likeness.
-#
-# What is asked for is usually an entry's own key or text, and must go when that entry is erased. So
-# the trace has the hits, and no query.
-
-
-_MOST_SIMILAR = 10
-_MOST_HINTS = 3
-
-
 class OwnEntries:
-    """An agent whose write set is not in its read set sees none of them."""
+    """A run's looks at the entries that it could replace: by key, and by likeness.
+
+    An agent whose write set is not in its read set sees none of them. What is asked for is usually
+    an entry's own key or text, and must go when that entry is erased. So the trace has the hits,
+    and no query.
+    """
 
     def __init__(
         self,
@@ -149,9 +146,8 @@ class OwnEntries:
             raise RefusedError(message, f"Add it under `memory: read:` in {agent.path}.")
         found = self._write_set.with_key(checked) if agent.write else None
         entry, version = found or (None, 1)
-        self._trace(
-            "key", [TracedHit.of_entry(entry.id, version, agent.write or "")] if entry else []
-        )
+        hits = [TracedHit.of_entry(entry.id, version, agent.write or "")] if entry else []
+        self._trace("key", hits)
         return entry
 
     def similar(self, text: object) -> list[Match]:

@@ -120,12 +120,13 @@ def test_the_writer_is_told_what_its_fact_may_make_untrue(holding):
     assert len(space.store.entries()) == 63
 
 
-def test_moving_in_embeds_what_it_brings(holding):
-    space, lines = holding([]), "".join(json.dumps({"text": text}) + "\n" for text in NOTES[:5])
+def test_moving_in_embeds_what_it_brings(open_space, store):
+    space = open_space(notes_space(agent=with_options("")))
+    lines = "".join(json.dumps({"text": text}) + "\n" for text in NOTES[:5])
     space.store.remember_from("a", io.StringIO(lines), dry_run=True)
-    assert vectors_in(space) == 0
+    assert vectors_in(store) == 0
     space.store.remember_from("a", io.StringIO(lines))
-    assert vectors_in(space) == 5
+    assert vectors_in(store) == 5
 
 
 @pytest.mark.parametrize(
@@ -152,7 +153,7 @@ def test_a_fact_that_changed_often_comes_with_its_latest_version(holding, versio
 
 def test_a_models_remember_does_not_wait_for_many_texts_to_be_embedded(holding, monkeypatch):
     space = holding(["Lives in Bonn.", *NOTES])
-    monkeypatch.setattr("spacekit.runtime.recall.modes._SECONDS_TO_EMBED", -1)
+    monkeypatch.setattr("spacekit.runtime.recall.modes.SECONDS_TO_EMBED", -1)
     with space.run("a", prompt=False) as run:
         assert shown(run.call("remember", {"text": "Lives in Oslo."})) == ["Lives in Bonn."]
         assert "no time to embed" in run.warnings[0]

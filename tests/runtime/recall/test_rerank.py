@@ -65,14 +65,17 @@ def test_in_a_conversation_each_entry_is_shown_with_the_one_before(open_space):
 
 def test_the_read_option_serves_prompts_and_recall_and_can_be_overridden(open_space):
     options = "load: relevant, limit: 1, rerank: true"
-    space = filled(open_space, TEAS[1:], options, Prefers())
+    space = filled(open_space, TEAS[1:], options, model := Prefers())
     with space.run("a", inputs={"question": "tea"}) as run:
         assert (
             shown(run.prompt) == shown(run.call("recall", {"query": "tea", "limit": 1})) == TEAS[2:]
         )
         assert texts(run.recall("tea", 1, rerank=False)) == [TEAS[1]]
         assert space.traces.replay(run.id).prompt == run.prompt
-    assert space.for_instance("other")._instance.reranker is space._instance.reranker
+    with space.for_instance("other").run("a", prompt=False) as run:
+        run.remember_many(["Green tea.", "Black tea."])
+        run.recall("tea")
+    assert sorted(model.calls[-1][1]) == ["Black tea.", "Green tea."]
 
 
 def test_only_the_memories_that_ask_for_it_are_reranked(open_space):

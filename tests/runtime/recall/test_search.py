@@ -1,6 +1,7 @@
 """Keyword recall and relevant loading, on every store."""
 
 import io
+import weakref
 
 import pytest
 
@@ -275,9 +276,16 @@ def test_on_demand_memory_is_only_listed(open_space):
 
 def test_the_cache_is_bounded(open_space, monkeypatch):
     monkeypatch.setattr(cache, "CACHE_BYTES", 20_000)
+    used, keep = weakref.WeakSet(), cache.IndexCache.keep
+
+    def note_and_keep(self, indexes):
+        used.update(indexes.values())
+        keep(self, indexes)
+
+    monkeypatch.setattr(cache.IndexCache, "keep", note_and_keep)
     space = open_space(notes_space("scope: user"))
     for user in [*range(20), 0]:
         with space.run("a", {"user": user}) as run:
             run.remember(f"Tea for {user}.")
             assert texts(run.recall("tea")) == [f"Tea for {user}."]
-    assert len(space._instance.index_cache._kept) < 8
+    assert 0 < len(used) < 8

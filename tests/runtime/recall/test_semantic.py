@@ -6,11 +6,13 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
 from spacekit import Space, SpacekitError
 from spacekit.search.onnx.embedder import OnnxEmbedder
+from spacekit.store.drivers.location import database_at
 from tests.support import cli_json, notes_space, remember, write_files
 
 SEMANTIC = "---\nmemory: {read: [{name: notes, mode: semantic}], write: notes}\n---\n"
@@ -27,12 +29,12 @@ class Letters:
         return [[text.count(letter) for letter in "abcxyz"] for text in texts]
 
 
-def vectors_in(space):
-    with space._instance.database.read() as tx:
+def vectors_in(store):
+    with closing(database_at(store, None)) as database, database.read() as tx:
         return tx.run("SELECT count(*) FROM vectors WHERE entry <> ''")[0][0]
 
 
-def test_each_text_is_embedded_once_and_erased_with_its_entry(open_space):
+def test_each_text_is_embedded_once_and_erased_with_its_entry(open_space, store):
     first, second, other = Letters(), Letters(), Letters("other")
     space = open_space(notes_space("scope: user", SEMANTIC), embedder=first)
     with space.run("a", {"user": "7"}) as run:
@@ -43,9 +45,9 @@ def test_each_text_is_embedded_once_and_erased_with_its_entry(open_space):
     assert second.seen == ["z"]
     open_space(embedder=other).run("a", {"user": "7"}).recall("z")
     assert sorted(other.seen) == ["Seed.", "aab", "xyz", "z"]
-    assert vectors_in(space) == 4
+    assert vectors_in(store) == 4
     space.store.erase(context={"user": "7"})
-    assert vectors_in(space) == 0
+    assert vectors_in(store) == 0
 
 
 def test_a_replaced_entry_gets_a_new_vector(open_space):

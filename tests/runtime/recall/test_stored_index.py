@@ -3,7 +3,7 @@
 import io
 import random
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from spacekit.runtime.recall import indexing
 from spacekit.search import cache
 from spacekit.search.index import Index
 from spacekit.store import search_index
+from spacekit.store.drivers.location import database_at
 from tests.runtime.recall.test_semantic import SEMANTIC, Letters, vectors_in
 from tests.support import (
     DAY,
@@ -58,9 +59,9 @@ def search(space, query="tea", context=None, **options):
         return run.recall(query, 100, **options)
 
 
-def stored(space):
+def stored(store):
     """All that the store holds of indexes."""
-    with space._instance.database.read() as tx:
+    with closing(database_at(store, None)) as database, database.read() as tx:
         pages = b"".join(bytes(data) for (data,) in tx.run("SELECT data FROM segment_pages"))
         return pages, [ids.split() for (ids,) in tx.run("SELECT entries FROM segments")]
 
@@ -74,9 +75,9 @@ def in_memory(open_space, monkeypatch, *arguments, **options):
             return search(space, *arguments, **options)
 
 
-def test_writes_index_nothing_and_a_second_process_only_what_is_new(open_space, indexed):
+def test_writes_index_nothing_and_a_second_process_only_what_is_new(open_space, store, indexed):
     space = filled(open_space)
-    assert not indexed and stored(space) == (b"", [])
+    assert not indexed and stored(store) == (b"", [])
     first = search(space)
     indexed.clear()
     assert search(open_space()) == first
@@ -86,10 +87,10 @@ def test_writes_index_nothing_and_a_second_process_only_what_is_new(open_space, 
     assert [text for text in indexed if "Seed" not in text and "notes" not in text] == ["More tea."]
 
 
-def test_a_small_overlay_stores_no_words(open_space):
+def test_a_small_overlay_stores_no_words(open_space, store):
     remember(space := open_space(notes_space()), "Tea.")
     assert texts(search(space)) == ["Tea."] and space.store.index()["overlays"] == 0
-    assert stored(space) == (b"", [])
+    assert stored(store) == (b"", [])
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -147,12 +148,12 @@ def test_any_history_is_searched_as_by_a_new_index(open_space, clock, monkeypatc
                 assert search(space, query, **options) == expected, number
 
 
-def test_segments_stay_few_and_drop_what_is_gone(open_space):
+def test_segments_stay_few_and_drop_what_is_gone(open_space, store):
     space = open_space(notes_space())
     for number in range(300):
         remember(space, f"Tea {number}.", key=str(number % 60))
         search(space, "coffee")
-    held = stored(space)[1]
+    held = stored(store)[1]
     assert len(held) <= 8 and sum(map(len, held)) <= 2 * 60
 
 
@@ -172,7 +173,7 @@ def test_erased_words_leave_the_index(open_space, store, clock, indexed, fate):
     if fate == "inherited key":
         space.run("a", EIGHT).remember("Plays harp.", replaces=entry.id)
     space.store.index()
-    assert b"zqu" in stored(space)[0] and search(warm := open_space(), "zqukey")
+    assert b"zqu" in stored(store)[0] and search(warm := open_space(), "zqukey")
     if fate == "replaced":
         remember(space, "Plays flute.", "zqukey", context=SEVEN)
     if fate == "forgotten":
@@ -182,7 +183,7 @@ def test_erased_words_leave_the_index(open_space, store, clock, indexed, fate):
         space.store.prune()
     else:
         space.store.erase(context=SEVEN)
-    assert b"zqu" not in stored(space)[0]
+    assert b"zqu" not in stored(store)[0]
     indexed.clear()
     assert search(open_space(), "zquarnet zqukey") == search(warm, "zquarnet zqukey") == []
     assert set(texts(search(warm, "memo"))) >= set(NOTES)
@@ -193,7 +194,9 @@ def test_erased_words_leave_the_index(open_space, store, clock, indexed, fate):
 
 
 @pytest.mark.usefixtures("only_prune_deletes")
-def test_pruning_keeps_the_index_whole_and_a_later_erasure_finishes_it(open_space, clock, indexed):
+def test_pruning_keeps_the_index_whole_and_a_later_erasure_finishes_it(
+    open_space, store, clock, indexed
+):
     def interrupt(done):
         raise KeyboardInterrupt
 
@@ -205,12 +208,12 @@ def test_pruning_keeps_the_index_whole_and_a_later_erasure_finishes_it(open_spac
         space.store.prune(progress=interrupt)
     indexed.clear()
     assert texts(search(open_space())) == texts(before) and not set(indexed) & set(NOTES)
-    assert search(open_space(), "zquarnet") == [] and b"zqu" in stored(space)[0]
+    assert search(open_space(), "zquarnet") == [] and b"zqu" in stored(store)[0]
     space.store.erase(context=SEVEN)
-    assert b"zqu" not in stored(space)[0]
+    assert b"zqu" not in stored(store)[0]
 
 
-def test_an_index_goes_with_its_overlay_or_notebook(open_space):
+def test_an_index_goes_with_its_overlay_or_notebook(open_space, store):
     space = filled(open_space, notes_space("scope: user"), SEVEN)
     notebook = space.notebooks.create("a", EIGHT)
     with space.run("a", EIGHT, notebook=notebook.id) as run:
@@ -218,10 +221,10 @@ def test_an_index_goes_with_its_overlay_or_notebook(open_space):
     assert space.store.index()["overlays"] == 2
     space.notebooks.delete(notebook.id)
     space.store.erase(context=SEVEN)
-    assert stored(space) == (b"", [])
+    assert stored(store) == (b"", [])
 
 
-def test_words_that_are_erased_while_they_are_indexed_are_not_saved(open_space, monkeypatch):
+def test_words_that_are_erased_while_they_are_indexed_are_not_saved(open_space, store, monkeypatch):
     space, pages = open_space(notes_space()), Index.pages
     erased = [remember(space, "Plays zquarnet.").entry.id]
     filled(open_space)
@@ -233,18 +236,18 @@ def test_words_that_are_erased_while_they_are_indexed_are_not_saved(open_space, 
 
     monkeypatch.setattr(Index, "pages", erase_meanwhile)
     assert len(search(space, "memo zquarnet")) == len(NOTES)
-    assert b"memo" in stored(space)[0] and b"zqu" not in stored(space)[0]
+    assert b"memo" in stored(store)[0] and b"zqu" not in stored(store)[0]
 
 
-def test_an_interrupted_job_is_resumed(open_space, monkeypatch):
+def test_an_interrupted_job_is_resumed(open_space, store, monkeypatch):
     def interrupt(done):
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        (space := filled(open_space)).store.index(progress=interrupt)
-    [first] = stored(space)[1]
+        filled(open_space).store.index(progress=interrupt)
+    [first] = stored(store)[1]
     assert search(open_space()) == in_memory(open_space, monkeypatch)
-    assert first in stored(space)[1] and sum(map(len, stored(space)[1])) == len(NOTES)
+    assert first in stored(store)[1] and sum(map(len, stored(store)[1])) == len(NOTES)
 
 
 def test_searches_and_writes_at_once_lose_nothing(open_space, monkeypatch):
@@ -279,9 +282,9 @@ def test_a_store_that_takes_no_index_is_still_searched(open_space, monkeypatch, 
         space.store.index()
 
 
-def test_a_damaged_index_is_named_and_can_be_rebuilt(open_space):
+def test_a_damaged_index_is_named_and_can_be_rebuilt(open_space, store):
     before = search(space := filled(open_space))
-    with space._instance.database.write() as tx:
+    with closing(database_at(store, None)) as database, database.write() as tx:
         tx.run("DELETE FROM segment_pages")
     with pytest.raises(StoreError, match="store index --rebuild"):
         search(open_space())
@@ -300,12 +303,12 @@ def test_the_largest_index_outlasts_smaller_ones(open_space, monkeypatch):
     assert search(space, context=SEVEN)
 
 
-def test_store_index_leaves_a_first_search_only_its_query(open_space, indexed):
+def test_store_index_leaves_a_first_search_only_its_query(open_space, store, indexed):
     files = notes_space(agent=SEMANTIC) | {"memory/unread.memory.md": "Never searched."}
     space, steps = filled(open_space, files, embedder=Letters()), []
     counts = space.store.index(progress=steps.append)
     assert counts == {"overlays": 1, "indexed": 70, "embedded": 71, "bytes": counts["bytes"]}
-    assert counts["bytes"] > len(stored(space)[0]) and steps == sorted(steps) and steps[-1] == 141
+    assert counts["bytes"] > len(stored(store)[0]) and steps == sorted(steps) and steps[-1] == 141
     assert space.store.index() == counts | {"indexed": 0, "embedded": 0}
     indexed.clear()
     assert search(open_space(embedder=(model := Letters())), mode="hybrid")
@@ -315,19 +318,19 @@ def test_store_index_leaves_a_first_search_only_its_query(open_space, indexed):
 def test_store_index_embeds_what_it_is_told_to(open_space, store):
     files = notes_space("scope: user", with_options("mode: keyword"))
     space = filled(open_space, files, SEVEN, embedder=Letters())
-    assert space.store.index(context=EIGHT, embeddings=True)["indexed"] == vectors_in(space) == 0
-    assert space.store.index(memory="notes")["indexed"] == 70 and vectors_in(space) == 0
-    assert space.store.index(embeddings=True)["embedded"] == vectors_in(space) == 70
+    assert space.store.index(context=EIGHT, embeddings=True)["indexed"] == vectors_in(store) == 0
+    assert space.store.index(memory="notes")["indexed"] == 70 and vectors_in(store) == 0
+    assert space.store.index(embeddings=True)["embedded"] == vectors_in(store) == 70
     with Space.open_store(store) as without_files:
         assert without_files.store.index(rebuild=True)["indexed"] == 70
 
 
 def test_the_command_builds_what_later_commands_use(open_space, root, store):
-    with (space := open_space(notes_space())).run("a") as run:
+    with open_space(notes_space()).run("a") as run:
         assert "No overlay here" in cli("store", "index", "--store", store, cwd=root).stderr
         run.remember_many(f"Tea {number}." for number in range(400))
     said = cli("store", "index", "--store", store, cwd=root).stdout
     assert "Indexed 400 entries and embedded 0 texts" in said and "for 1 overlay." in said
-    [held] = stored(space)[1]
+    [held] = stored(store)[1]
     hits = cli_json("recall", "a", "tea 7", "--store", store, cwd=root)["hits"]
-    assert hits[0]["text"] == "Tea 7." and stored(space)[1] == [held]
+    assert hits[0]["text"] == "Tea 7." and stored(store)[1] == [held]
