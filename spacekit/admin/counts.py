@@ -10,8 +10,3 @@ class Counts(dict[str, int]):
         super().__init__(counts)
         self.warnings = list(warnings)
         """What the job may have missed. Each is also logged to `spacekit`."""
-
-
-def reported(counts: Mapping[str, int]) -> dict[str, int]:
-    """Counts of deleted records name `proposals` and `inputs` only if there are some."""
-    return {kind: n for kind, n in counts.items() if n or kind not in ("proposals", "inputs")}

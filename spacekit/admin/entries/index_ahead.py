@@ -19,7 +19,7 @@ _TEXTS_AT_ONCE = 100
 
 
 def modes_of(canvas: Canvas, memory: str) -> list[Mode | None]:
-    """Of every agent that reads the memory."""
+    """The search mode of every agent that reads the memory."""
     reads = (agent.read_of(memory) for agent in canvas.agents.values())
     return [read.mode for read in reads if read]
 
@@ -36,7 +36,7 @@ def embed_entries(instance: Instance, ids: Iterable[str]) -> Iterator[int]:
 
 
 class IndexAhead:
-    """It can be stopped at any time, and a second run does only what is left."""
+    """One call of `index`. It can be stopped at any time, and a repeat does only what is left."""
 
     def __init__(self, instance: Instance, progress: Progress | None) -> None:
         self._instance, self._progress = instance, progress
@@ -60,9 +60,8 @@ class IndexAhead:
         if embeddings is False:
             return []
         canvas = Canvas.load(self._instance.catalog)
-        memories = [
-            one for one in canvas.memories.values() if one.name in (wanted.memories or [one.name])
-        ]
+        names = wanted.memories or canvas.memories
+        memories = [one for one in canvas.memories.values() if one.name in names]
         if embeddings:
             return memories
         modes = Modes(self._instance)

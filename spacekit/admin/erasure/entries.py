@@ -16,72 +16,14 @@ from spacekit.store.deleting import statements
 from spacekit.store.deleting.statements import FoundVersion
 from spacekit.store.rows import Row
 
-# A replacement keeps the entry's key and metadata, which may be an erased writer's words.
-
-
-def stripped_heirs(tx: Transaction, erased: Sequence[FoundVersion]) -> Iterator[tuple[Row, bool]]:
-    """The versions that took something over from the erased ones, without it.
-
-    Each comes with whether it is its entry's current version.
-    """
-    givers = defaultdict[str, list[FoundVersion]](list)
-    for version in erased:
-        if version.key or version.own_metadata:
-            givers[version.id].append(version)
-    ids = new = set(givers)
-    while new := context_index.merged_from(tx, list(new)) - ids:
-        ids |= new
-    current, remaining = entries.current(tx, ids), defaultdict[str, list[Row]](list)
-    for row in (*(past.row for past in entries.history(tx, ids)), *current.values()):
-        remaining[row.id].append(row)
-    for id, rows in remaining.items():
-        rows.sort(key=lambda row: row.version)
-        parts = {part.id for part in merges.all_parts(tx, rows)} - {id}
-        from_parts = [one._replace(version=0) for part in parts for one in givers.get(part, ())]
-        for row in _stripped(rows, from_parts + givers.get(id, [])):
-            yield row, id in current and current[id].version == row.version
-
-
-def _stripped(rows: list[Row], erased: list[FoundVersion]) -> Iterator[Row]:
-    """`rows` are one entry's remaining versions, oldest first."""
-    keys = _Words((one.version, [one.key] if one.key else []) for one in erased)
-    pairs = _Words((one.version, metadata_in(one.own_metadata).items()) for one in erased)
-    for row in rows:
-        kept, metadata = row, metadata_in(row.metadata)
-        if keys.inherited([row.key], row.version, row.own_key):
-            kept = kept._replace(key=None, slot=slot_of(row.overlay, row.agent, None, row.text))
-        if lost := pairs.inherited(metadata.items(), row.version, row.own_metadata):
-            rest = dict(metadata.items() - lost)
-            kept = kept._replace(metadata=canonical_json(rest) if rest else None)
-        if kept != row:
-            yield kept
-
-
-class _Words:
-    """The keys, or the pairs of metadata, that only erased versions of one entry gave."""
-
-    def __init__(self, given: Iterable[tuple[int, Iterable[Hashable]]]) -> None:
-        self._first_given: dict[Hashable, int] = {}
-        for version, words in sorted(given, key=itemgetter(0), reverse=True):
-            self._first_given |= dict.fromkeys(words, version)
-
-    def inherited(self, words: Iterable[Hashable], version: int, is_own: int) -> set[Hashable]:
-        """Those of a remaining version's words that it has from them. Ask oldest first."""
-        found = self._first_given.keys() & set(words)
-        for word in found:
-            if is_own or version < self._first_given[word]:
-                del self._first_given[word]  # From here on, it is someone else's word too.
-        return found & self._first_given.keys()
-
-
-# Erase versions of entries, and set right what other writers have on top of them or below.
-
 
 class EntryEraser:
     def __init__(
         self, act: Action, renames: Renames, found: ErasureSurvey, restores_parts: bool = False
     ) -> None:
-        """`restores_parts` is for an erasure after which no operator can undo a broken merge."""
+        """With `restores_parts`, the other parts of an erased merge return at once. That is for an
+        erasure that no operator sees, who could otherwise undo the merge.
+        """
         self._restores_parts = restores_parts
         self._act, self._tx, self._ledger = act, act.tx, act.ledger
         self._renames, self._found = renames, found
@@ -107,14 +49,14 @@ class EntryEraser:
             self._tx, [(v.id, v.version) for v in self._found.versions if v.table == "history"]
         )
         statements.drop_derived(self._tx, list(self._found.overlays), by_entry)
-        heirs: list[Row] = []
+        changed: list[Row] = []
         for ids in batches(sorted(by_entry)):
             erased = [version for id in ids for version in by_entry[id]]
-            for stripped, is_current in stripped_heirs(self._tx, erased):
+            for stripped, is_current in _without_inherited(self._tx, erased):
                 self._strip(stripped, is_current)
-                heirs.append(stripped)
-        touched = list({*self._found.overlays, *(row.overlay for row in heirs)})
-        search_index.spoil(self._tx, touched, {row.id for row in heirs})
+                changed.append(stripped)
+        touched = list({*self._found.overlays, *(row.overlay for row in changed)})
+        search_index.spoil(self._tx, touched, {row.id for row in changed})
         search_index.drop_spoiled(self._tx, touched)
         broken_merges = self._restore_covered(parts)
         statements.drop_if_empty(self._tx, list(self._found.overlays))
@@ -170,3 +112,63 @@ class EntryEraser:
         addresses = self._renames.addresses(overlay.address) if overlay else []
         group, writers = overlays.find(self._tx, addresses), self._renames.writers(row.agent)
         return bool(live_duplicate(self._ledger, group, writers, row))
+
+
+def _without_inherited(
+    tx: Transaction, erased: Sequence[FoundVersion]
+) -> Iterator[tuple[Row, bool]]:
+    """The versions that inherited a key or metadata from the erased ones, with that taken out.
+
+    A replacement keeps the entry's key and metadata, which may be an erased writer's words. Each
+    version comes with whether it is its entry's current one.
+    """
+    erased_by_id = defaultdict[str, list[FoundVersion]](list)
+    for version in erased:
+        if version.key or version.own_metadata:
+            erased_by_id[version.id].append(version)
+    ids = new = set(erased_by_id)
+    while new := context_index.merged_from(tx, list(new)) - ids:
+        ids |= new
+    current, remaining = entries.current(tx, ids), defaultdict[str, list[Row]](list)
+    for row in (*(past.row for past in entries.history(tx, ids)), *current.values()):
+        remaining[row.id].append(row)
+    for id, rows in remaining.items():
+        rows.sort(key=lambda row: row.version)
+        parts = {part.id for part in merges.all_parts(tx, rows)} - {id}
+        from_parts = [
+            one._replace(version=0) for part in parts for one in erased_by_id.get(part, ())
+        ]
+        for row in _stripped(rows, from_parts + erased_by_id.get(id, [])):
+            yield row, id in current and current[id].version == row.version
+
+
+def _stripped(rows: list[Row], erased: list[FoundVersion]) -> Iterator[Row]:
+    """`rows` are one entry's remaining versions, oldest first."""
+    keys = _ErasedWords((one.version, [one.key] if one.key else []) for one in erased)
+    pairs = _ErasedWords((one.version, metadata_in(one.own_metadata).items()) for one in erased)
+    for row in rows:
+        kept, metadata = row, metadata_in(row.metadata)
+        if keys.inherited([row.key], row.version, row.own_key):
+            kept = kept._replace(key=None, slot=slot_of(row.overlay, row.agent, None, row.text))
+        if lost := pairs.inherited(metadata.items(), row.version, row.own_metadata):
+            rest = dict(metadata.items() - lost)
+            kept = kept._replace(metadata=canonical_json(rest) if rest else None)
+        if kept != row:
+            yield kept
+
+
+class _ErasedWords:
+    """The keys, or the pairs of metadata, that only erased versions of one entry gave."""
+
+    def __init__(self, given: Iterable[tuple[int, Iterable[Hashable]]]) -> None:
+        self._first_given: dict[Hashable, int] = {}
+        for version, words in sorted(given, key=itemgetter(0), reverse=True):
+            self._first_given |= dict.fromkeys(words, version)
+
+    def inherited(self, words: Iterable[Hashable], version: int, is_own: int) -> set[Hashable]:
+        """Those `words` of a remaining version that came from erased ones. Ask oldest first."""
+        found = self._first_given.keys() & set(words)
+        for word in found:
+            if is_own or version < self._first_given[word]:
+                del self._first_given[word]  # From here on, it is someone else's word too.
+        return found & self._first_given.keys()

@@ -1,4 +1,8 @@
-"""Find all that one erasure takes. A preview and the erasure itself both count what this finds."""
+"""Find all that one erasure takes, and word the warnings about what it may miss.
+
+A preview and the erasure itself both count what `survey` finds. The warnings are there so that
+"nothing" or "done" is never taken for more than it is.
+"""
 
 import json
 from collections import Counter
@@ -43,6 +47,10 @@ class ErasureSurvey(NamedTuple):
             for kind in KINDS
         }
 
+    @property
+    def is_empty(self) -> bool:
+        return not any(self.counts().values())
+
     def writing_runs(self) -> list[str]:
         return sorted({*(one.run for one in self.versions), *(one.run for one in self.proposals)})
 
@@ -73,9 +81,8 @@ def survey(tx: Transaction, wanted: Selection, ledger: Ledger | None = None) -> 
 
 def add_successors(tx: Transaction, found: ErasureSurvey, ledger: Ledger | None) -> None:
     """Add all that the found merges went into. A filter matches only the next step of a chain."""
-    for table, row in merges.made_from(
-        tx, [(v.id, v.version) for v in found.versions if v.is_merge]
-    ):
+    found_merges = [(one.id, one.version) for one in found.versions if one.is_merge]
+    for table, row in merges.made_from(tx, found_merges):
         if isinstance(row, Row):
             found.versions.add(FoundVersion.of(table, row))
         else:
@@ -91,7 +98,7 @@ def _merges_with_entry(tx: Transaction, wanted: Selection) -> list[Selection]:
 
 
 def _parts_of_entry(tx: Transaction, wanted: Selection) -> list[Selection]:
-    """And so do the parts that were merged into it."""
+    """With one entry go the parts that were merged into it."""
     if not wanted.entry:
         return []
     parts = merges.still_merged_parts(tx, entries.all_versions(tx, [wanted.entry]))
@@ -134,9 +141,6 @@ def _callers_rows(tx: Transaction, table: str, wanted: Selection) -> list[str]:
     return ids_where(tx, table, where)
 
 
-# What an erasure tells its caller, so that "nothing" or "done" is never taken for more.
-
-
 def unknown_keys(tx: Transaction, targets: Sequence[Selection]) -> list[str]:
     given = sorted({key for target in targets for key in target.context})
     unknown = [key for key in given if not context_index.has_key(tx, key)]
@@ -154,24 +158,6 @@ def other_instances(names: Sequence[str], verb: str = "erase") -> list[str]:
     return [
         f"Other instances hold matches, which this does not {verb}: {listed(names)}. "
         "Pass --instance NAME or --all-instances."
-    ]
-
-
-def unmatched_contexts(numbers: Sequence[int]) -> list[str]:
-    if not numbers:
-        return []
-    return [
-        f"Of the contexts, counted from 1, these match nothing: {listed([*map(str, numbers)])}."
-    ]
-
-
-def broken_merges(runs: Sequence[str]) -> list[str]:
-    if not runs:
-        return []
-    return [
-        "A merged entry was erased because one of its parts was. `spacekit store list --history` "
-        "shows its other parts. While the trace of the run that merged them is kept, "
-        f"`spacekit store undo` brings them back: {listed(runs)}."
     ]
 
 
@@ -204,10 +190,10 @@ def words_left_by_entry(tx: Transaction, target: Selection, others: Sequence[str
     if not overlay or overlay.address.instance not in (target.instance, *others):
         return []
     named = dict.fromkeys(json.loads(row.context).get(SESSION) for row in rows)
-    if not (talks := [id for id in named if id and sessions.has_messages(tx, id)]):
+    if not (ids := [id for id in named if id and sessions.has_messages(tx, id)]):
         return []
     return [
-        f"The entry's words may stay in the messages of session {listed(talks)}. To take those "
+        f"The entry's words may stay in the messages of session {listed(ids)}. To take those "
         "too, erase with --context session=ID."
     ]
 
@@ -217,12 +203,3 @@ def files_edited_since(tx: Transaction, erased: Collection[FoundVersion]) -> set
     files = {one.id for one in erased if is_file(one.key)}
     gone = {one.id for one in erased if one.table == "entries"}
     return set(entries.current(tx, files - gone))
-
-
-def lines_left_in_files(ids: Sequence[str]) -> list[str]:
-    if not ids:
-        return []
-    return [
-        "Others have since edited files that the erased runs wrote, so erased lines may stay in "
-        f"them. Read them with `spacekit store list`, and erase them with --entry: {listed(ids)}."
-    ]

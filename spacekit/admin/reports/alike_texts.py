@@ -14,10 +14,7 @@ from typing import NamedTuple
 from spacekit.runtime.recall.similar import likeness
 from spacekit.search.terms import folded_words, stems
 
-# What a text denies. Search ignores "not", but a count of facts must not.
-
-
-# As search folds them. The `t` is that of "don't".
+# In the form that `folded_words` gives. The `t` is that of "don't".
 _NEGATIONS = frozenset(
     """t not no never none nor neither nothing dont doesnt didnt isnt wont without against dislike
     dislikes disliked hate hates hated avoid avoids avoided refuse refuses refused decline declines
@@ -33,33 +30,6 @@ _OPTS_OUT = re.compile(r"\bopt(?:s|ed)?[ -]out\b", re.IGNORECASE)
 _CANNOT = re.compile(r"\b(?:can ?not|can['’]?t|unable to) (?:be |even )?(\w+)", re.IGNORECASE)
 _END_OF_CLAUSE = re.compile(r"[,;:!?()，。；]|\.(?:\s|$)|\b(?:but|and|because)\b", re.IGNORECASE)
 
-
-class Denial(NamedTuple):
-    terms: frozenset[str]
-    """The stems that follow a negation within its clause. "Cannot" denies only its verb."""
-    is_negative: bool
-    """False if it at most says what cannot be done. That is one more way to report a fault."""
-
-
-def denial_in(text: str) -> Denial:
-    denied = {stem for verb in _CANNOT.findall(text) for stem in stems(verb)}
-    is_negative = False
-    for clause in _END_OF_CLAUSE.split(_CANNOT.sub("", _OPTS_OUT.sub("not", text))):
-        words = folded_words(clause)
-        at = next((at for at, word in enumerate(words) if _is_negation(word)), None)
-        if at is not None:
-            is_negative = True
-            denied.update(stems(" ".join(words[at + 1 :])))
-    return Denial(frozenset(denied), is_negative)
-
-
-def _is_negation(word: str) -> bool:
-    return word in _NEGATIONS or (not word.isascii() and bool(_WITHIN_A_WORD.search(word)))
-
-
-# Group texts that are alike, with a bounded amount of work for each.
-
-
 _MOST_COUNTED = 128
 """How many times a text's terms are found among the groups' before the search stops."""
 _MOST_COMPARED = 8
@@ -71,6 +41,15 @@ _FRAMING = stems(
     "customer user client person ask like love mention need prefer request said tell use want"
 ).keys()
 """Terms that start notes on any subject."""
+
+
+class _Denial(NamedTuple):
+    """What a text denies. Search ignores "not", but a count of facts must not."""
+
+    terms: frozenset[str]
+    """The stems that follow a negation within its clause. "Cannot" denies only its verb."""
+    is_negative: bool
+    """False if it at most says what cannot be done. That is one more way to report a fault."""
 
 
 class _Wording(NamedTuple):
@@ -86,7 +65,7 @@ def groups_of(texts: Sequence[str], weights: Sequence[int]) -> list[list[int]]:
 
     A fact and its negation have the same words, so texts are first parted by what they deny.
     """
-    denials, groups = list(map(denial_in, texts)), list[list[int]]()
+    denials, groups = list(map(_denial_in, texts)), list[list[int]]()
     for is_negative in False, True:
         among = [at for at, denial in enumerate(denials) if denial.is_negative == is_negative]
         for group in _alike(_wordings(texts, weights, among), weights):
@@ -95,8 +74,24 @@ def groups_of(texts: Sequence[str], weights: Sequence[int]) -> list[list[int]]:
     return groups
 
 
+def _denial_in(text: str) -> _Denial:
+    denied = {stem for verb in _CANNOT.findall(text) for stem in stems(verb)}
+    is_negative = False
+    for clause in _END_OF_CLAUSE.split(_CANNOT.sub("", _OPTS_OUT.sub("not", text))):
+        words = folded_words(clause)
+        at = next((at for at, word in enumerate(words) if _is_negation(word)), None)
+        if at is not None:
+            is_negative = True
+            denied.update(stems(" ".join(words[at + 1 :])))
+    return _Denial(frozenset(denied), is_negative)
+
+
+def _is_negation(word: str) -> bool:
+    return word in _NEGATIONS or (not word.isascii() and bool(_WITHIN_A_WORD.search(word)))
+
+
 def _without_opposites(
-    group: list[int], texts: Sequence[str], denials: Sequence[Denial]
+    group: list[int], texts: Sequence[str], denials: Sequence[_Denial]
 ) -> list[list[int]]:
     """Parts "Can swim" from "Cannot swim", and "Email, not phone" from "Phone, not email".
 
@@ -119,7 +114,7 @@ def _without_opposites(
 
 
 def _alike(wordings: list[_Wording], weights: Sequence[int]) -> list[list[int]]:
-    firsts, first_of = _Firsts(wordings), list[int]()
+    firsts, first_of = _FirstWordings(wordings), list[int]()
     for number in range(len(wordings)):
         _, first = max(firsts.like(number), default=(0, number), key=lambda found: found[0])
         first_of.append(first)
@@ -128,9 +123,9 @@ def _alike(wordings: list[_Wording], weights: Sequence[int]) -> list[list[int]]:
     joined, groups = _bridged(wordings, firsts, first_of), dict[int, list[int]]()
     for wording, first in zip(wordings, first_of, strict=True):
         groups.setdefault(joined.get(first, first), []).extend(wording.texts)
-    heavy = {first: sum(weights[text] for text in its) for first, its in groups.items()}
-    for guest, host in _of_one_subject(wordings, heavy).items():
-        groups[host] += groups.pop(guest)
+    group_weights = {first: sum(weights[text] for text in its) for first, its in groups.items()}
+    for smaller, host in _of_one_subject(wordings, group_weights).items():
+        groups[host] += groups.pop(smaller)
     return list(groups.values())
 
 
@@ -144,7 +139,7 @@ def _wordings(texts: Sequence[str], weights: Sequence[int], among: list[int]) ->
     return sorted(found, key=lambda one: (-one.weight, len(one.terms), one.terms))
 
 
-class _Firsts:
+class _FirstWordings:
     """The first wording of each group, found by its terms."""
 
     def __init__(self, wordings: Sequence[_Wording]) -> None:
@@ -169,7 +164,9 @@ class _Firsts:
                 yield score, first
 
 
-def _bridged(wordings: Sequence[_Wording], firsts: _Firsts, first_of: list[int]) -> dict[int, int]:
+def _bridged(
+    wordings: Sequence[_Wording], firsts: _FirstWordings, first_of: list[int]
+) -> dict[int, int]:
     """The groups that join another: two wordings of a fact may only be alike through a third.
 
     A group that has joined takes in no other, so no chain forms.
@@ -195,9 +192,8 @@ def _of_one_subject(wordings: Sequence[_Wording], weights: dict[int, int]) -> di
 
     People word one problem very differently, and still name the same things, as "CSV" and "export".
     """
-    recurring = sorted(
-        (first for first in weights if weights[first] > 1), key=lambda n: -weights[n]
-    )
+    recurring = [first for first in weights if weights[first] > 1]
+    recurring.sort(key=lambda first: -weights[first])
     terms = {first: set(wordings[first].terms) - _FRAMING for first in recurring}
     groups_with = Counter(chain.from_iterable(terms.values()))
     hosts_with, joined = dict[str, list[int]](), dict[int, int]()

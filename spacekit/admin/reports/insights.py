@@ -32,7 +32,13 @@ from spacekit.store.entries import EntryFilter
 from spacekit.store.listing import Selection
 from spacekit.store.traces import EventRow, RunRow
 
-# What `space.insights` reports.
+_COMPARED_CHARACTERS = 2_000
+"""Of a longer text, only the start counts."""
+_SHOWN_CHARACTERS = 300
+_MOST_WORDINGS = 5
+_EVENT_TYPES = (RunStarted.type, MemoryRead.type, MemoryRecalled.type)
+
+_SaidIn = TypeVar("_SaidIn")
 
 
 @dataclass(frozen=True)
@@ -97,30 +103,20 @@ class Insights:
         return asdict(self)
 
 
-# Count what users said by its wording and its scope, and keep the scope's values out of it.
+class _Tally(Generic[_SaidIn]):
+    """Counts what users said by its wording and its scope, with the scope's values taken out."""
 
-
-COMPARED_CHARACTERS = 2_000
-"""Of a longer text, only the start counts."""
-_SHOWN_CHARACTERS = 300
-_MOST_WORDINGS = 5
-
-
-SaidIn = TypeVar("SaidIn")
-
-
-class Tally(Generic[SaidIn]):
     def __init__(self, keep_sources: bool = False) -> None:
         """Keeping where each text is from takes memory, and only `sources` needs it."""
-        self._sources: dict[str, list[SaidIn]] | None = {} if keep_sources else None
+        self._sources: dict[str, list[_SaidIn]] | None = {} if keep_sources else None
         self.count = 0
         self.scopes: dict[str, int] = {}
-        """A number for each."""
+        """A number for each scope value."""
         self._said_in: dict[str, list[int]] = {}
 
-    def add(self, text: str, scope: str, hidden: Mapping[str, str], source: SaidIn) -> None:
+    def add(self, text: str, scope: str, hidden: Mapping[str, str], source: _SaidIn) -> None:
         """Where `text` has one of the `hidden` values, its key takes its place."""
-        text = " ".join(_without_values(text[:COMPARED_CHARACTERS], hidden).split())
+        text = " ".join(_without_values(text[:_COMPARED_CHARACTERS], hidden).split())
         self._said_in.setdefault(text, []).append(self.scopes.setdefault(scope, len(self.scopes)))
         self.count += 1
         if self._sources is not None:
@@ -131,8 +127,8 @@ class Tally(Generic[SaidIn]):
         found = self._groups(min_scopes)
         return [_recurring(*one) for one in found[:limit]], max(len(found) - limit, 0)
 
-    def sources(self, wanted: RecurringName) -> list[SaidIn]:
-        """Of all texts in one group. None if there is no such group any more."""
+    def sources(self, wanted: RecurringName) -> list[_SaidIn]:
+        """Where the texts of one group are from. Empty if there is no such group any more."""
         alike = (group for group in self._groups(1) if _recurring(*group).key == wanted.key)
         _, _, texts = next(islice(alike, wanted.nth, None), (0, 0, []))
         return [source for text in texts for source in (self._sources or {})[text]]
@@ -160,34 +156,30 @@ def _without_values(text: str, values: Mapping[str, str]) -> str:
     if not (present := [key for key, value in values.items() if value and value.lower() in lower]):
         return text
     present.sort(key=lambda key: -len(values[key]))  # One value may be a part of another.
-    choices = "|".join(f"({_whole(values[key])})" for key in present)
+    choices = "|".join(f"({_as_whole_word(values[key])})" for key in present)
     return re.sub(
         choices, lambda found: f"<{present[(found.lastindex or 1) - 1]}>", text, flags=re.I
     )
 
 
-def _whole(value: str) -> str:
+def _as_whole_word(value: str) -> str:
     """Finds 88 in "C88" but not in "1880", and ann in "ann's" but not in "annual"."""
     before, after = ("[0-9]" if end.isdigit() else "[a-z]" for end in (value[0], value[-1]))
     return f"(?<!{before}){re.escape(value)}(?!{after})"
 
 
-# Go through traces for what was asked of one memory, and what came back.
+class _TracedSearches:
+    """What traced runs asked of one memory, and what came back."""
 
-
-EVENT_TYPES = (RunStarted.type, MemoryRead.type, MemoryRecalled.type)
-
-
-class Searches:
     def __init__(self, memory: Memory, renames: Renames, keep_sources: bool) -> None:
         self._memory, self._renames = memory, renames
         self.count = self.shown_whole = self.unplaced_hits = 0
-        self.missed = Tally[EventRow](keep_sources)
+        self.missed = _Tally[EventRow](keep_sources)
         self.returned: set[str] = set()
         """The fingerprints of passages."""
 
     def add(self, run: RunRow, events: Sequence[EventRow]) -> None:
-        """Take in one run's events of the `EVENT_TYPES`."""
+        """Take in one run's events of the `_EVENT_TYPES`."""
         reads = [(e, decode(e.data, type=MemoryRead)) for e in events if e.type == MemoryRead.type]
         own = [(row, read) for row, read in reads if read.memory in self._memory.names]
         for row, read in own:
@@ -245,35 +237,31 @@ class Searches:
                     self.unplaced_hits += 1
 
     def _add_miss(self, run: RunRow, row: EventRow, query: str) -> None:
-        if (
-            query.strip() and not run.erased
-        ):  # An erased run that is still open has its later words.
+        # A run that was erased while it was open may have traced more words since.
+        if query.strip() and not run.erased:
             context = json.loads(run.context)
             scope = canonical_json([context.get(key) for key in self._memory.scope or ()])
             self.missed.add(query, scope, context, row)
 
 
-# One call of `space.insights`. It only reads.
-
-
 class InsightsPass:
-    """One pass over a memory's entries, and over the traces."""
+    """One pass over a memory's entries, and over the traces. It only reads."""
 
     def __init__(
         self, instance: Instance, name: str, since: GivenTime | None, keep_sources: bool = False
     ) -> None:
         self.memory, start = instance.catalog.memory(name), checked_time("since", since)
-        self.said = Tally[str](keep_sources)
-        self.searches = Searches(self.memory, Renames(instance.catalog), keep_sources)
+        self.said = _Tally[str](keep_sources)
+        self.searches = _TracedSearches(self.memory, Renames(instance.catalog), keep_sources)
         if instance.database.is_new():
             return
         wanted = Selection(instance.name, self.memory.names, entry_filter=EntryFilter(since=start))
         values_of = lru_cache(json.loads)
         with instance.database.read() as tx:
             live, now = only_live(tx, instance, wanted), instance.now()
-            for scope, id, text in listing.entry_texts(tx, live, COMPARED_CHARACTERS):
+            for scope, id, text in listing.entry_texts(tx, live, _COMPARED_CHARACTERS):
                 self.said.add(text, scope, values_of(scope), id)
-            for run, events in listing.traced_runs(tx, instance.name, start, EVENT_TYPES):
+            for run, events in listing.traced_runs(tx, instance.name, start, _EVENT_TYPES):
                 self.searches.add(run, [event.as_shown(now) for event in events])
 
 
@@ -282,9 +270,8 @@ def insights(
 ) -> Insights:
     for argument, number in ("min_scopes", min_scopes), ("limit", limit):
         if type(number) is not int or number < 1:
-            raise RefusedError(
-                f"`{argument}` must be a whole number from 1.", "Pass one such as 5."
-            )
+            message = f"`{argument}` must be a whole number from 1."
+            raise RefusedError(message, "Pass one such as 5.")
     survey = InsightsPass(instance, name, since)
     memory, said, searches = survey.memory, survey.said, survey.searches
     facts, more_facts = said.recurring(min_scopes, limit)

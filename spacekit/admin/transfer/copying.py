@@ -30,7 +30,7 @@ def copy_entries(
     """
     if source.instance == target.name:
         raise RefusedError("An instance cannot be copied into itself.", "Name another.")
-    added, done, guard = Counter[str](), 0, ErasureCheck(ignore_erasures)
+    added, done, check = Counter[str](), 0, ErasureCheck(ignore_erasures)
     with action(target, actor) as act:
         erasures.begin_upkeep(act.tx)
         _check_source(act, target.space, source.instance)
@@ -48,10 +48,10 @@ def copy_entries(
                 batch = [
                     copy._asdict()
                     for id, copy in copies.items()
-                    if not guard.keeps_out(erased.of_version(address, copy, (source.instance, id)))
+                    if not check.keeps_out(erased.of_version(address, copy, (source.instance, id)))
                 ]
                 added["erased"] += len(originals) - len(batch)
-                if batch:  # Only now, since an overlay's record has its scope's values.
+                if batch:  # An overlay's record has its scope's values, which may be erased ones.
                     merger = merger or Merger(act, address, added)
                     merger.entries(merger.without_twins(batch))  # As when a copy is copied back.
                 done += len(originals)
@@ -61,7 +61,7 @@ def copy_entries(
                 merger.close()
         counts = {kind: added[kind] for kind in ("entries", "overlays", "erased")}
         counts["skipped"] = done - counts["entries"] - counts["erased"]
-        warnings = guard.withdraw_overridden(act.tx)
+        warnings = check.withdraw_overridden(act.tx)
         act.recorder.add(StoreCopied(counts, source.instance))
     for warning in warnings:
         log.warning("%s", warning)
@@ -80,7 +80,7 @@ def _check_source(act: Action, space: str | None, source: str) -> None:
 
 
 def _copy(act: Action, row: Row) -> Row:
-    """It keeps its writer's context, by which erasure finds it."""
+    """The copy keeps its writer's context, by which erasure finds it."""
     new_id = partial(forgetting.id_of_copy, act.instance)
     parts = [MergedPart(new_id(part.id), part.context) for part in merges.all_parts(act.tx, [row])]
     merged_from = stored_parts(parts) if parts else None

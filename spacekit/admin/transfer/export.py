@@ -48,8 +48,13 @@ class Export(ABC):
         yield to_line(self.header())
         for number, record in enumerate(records, 2):
             line = to_line(record)
-            if len(line) > export_format.LINE_CHARACTERS:
-                _require_importable(line, number)
+            is_long = len(line) > export_format.LINE_CHARACTERS
+            if is_long and len(line) > export_format.longest_line(line):
+                raise StoreError(
+                    f"Line {number} would be past the 1 GB that an import takes, so the export "
+                    "stopped.",
+                    "Erase or prune the run or session that is so large.",
+                )
             yield line
         yield to_line({"record": "footer", "counts": self.counts})
 
@@ -142,11 +147,3 @@ class ErasuresExport(StoreExport):
                         "Import it first. If they were withdrawn, delete it.",
                     )
         return super().write_file(path, progress)
-
-
-def _require_importable(line: str, number: int) -> None:
-    if len(line) > export_format.longest_line(line):
-        message = (
-            f"Line {number} would be past the 1 GB that an import takes, so the export stopped."
-        )
-        raise StoreError(message, "Erase or prune the run or session that is so large.")

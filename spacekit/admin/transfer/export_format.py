@@ -47,6 +47,13 @@ to_line = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 _LAST_TIME = from_datetime(datetime.fromisoformat("9999-01-01T00:00:00Z"))
 
 
+class CheckedRow(NamedTuple):
+    table: str
+    row: Fields
+    has_credential: bool
+    """By today's rules, which may be stricter than those under which it was stored."""
+
+
 class _Column(NamedTuple):
     """What a field needs beyond its type: a rule to pass, or another form in the store."""
 
@@ -55,7 +62,7 @@ class _Column(NamedTuple):
 
 
 def _passes(rule: Callable[[Any], Any], value: Any) -> Any:
-    """A value that was stored has passed its rule before, so the rule must find nothing to tidy."""
+    """A stored value has passed its rule before, so the rule must return it unchanged."""
     if rule(value) != value:
         raise RefusedError("It has white space around it, or an empty value.", ADVICE)
     return value
@@ -92,7 +99,7 @@ _Text = Annotated[str, _Column(_storable)]
 _Word = Annotated[_Text, Meta(min_length=1, max_length=4096)]
 _Name = Annotated[str, _Column(partial(checked_name, "It"))]
 _Time = Annotated[str, _Column(_time, lambda time: iso(to_datetime(time)))]
-_Context = Annotated[dict[str, str], _Column(_context, json.loads)]
+_Pairs = Annotated[dict[str, str], _Column(_context, json.loads)]
 _Object = Annotated[dict[str, Any], _Column(canonical_json, json.loads)]
 _Flag = Annotated[bool, _Column(int, bool)]
 _Position = Annotated[int, Meta(ge=0, le=_LAST_TIME)]
@@ -109,18 +116,18 @@ def _space_name(name: str) -> str:
     return name
 
 
-class _Space(_Record):
-    """Only an instance that belongs to a Space has one, and only then do counts name them."""
+class _SpaceLine(_Record):
+    """Only an instance that belongs to a Space has one. Counts name them only if there are any."""
 
     instance: _Name
     name: Annotated[str, _Column(_space_name)]
 
 
-class _Overlay(_Record):
+class _OverlayLine(_Record):
     instance: _Name
     memory: _Word
     owner: _Text
-    scope: _Context
+    scope: _Pairs
     notebook: Annotated[str, Meta(pattern=r"^[0-9a-z]{0,64}\Z")]
     position: _Position
 
@@ -145,16 +152,16 @@ def _dump_parts(stored: str) -> list[Fields]:
     ]
 
 
-_Version = Annotated[int, Meta(ge=1, le=_LAST_TIME)]
+_VersionNumber = Annotated[int, Meta(ge=1, le=_LAST_TIME)]
 _EntryText = Annotated[str, _Column(partial(_passes, checked_text))]
 _Key = Annotated[str, _Column(partial(_passes, checked_key))]
-_Metadata = Annotated[dict[str, Any], _Column(checked_metadata, json.loads)]
+_EntryMetadata = Annotated[dict[str, Any], _Column(checked_metadata, json.loads)]
 _Parts = Annotated[list[_Part], _Column(_load_parts, _dump_parts)]
 
 
-class _Entry(_Overlay):
+class _EntryLine(_OverlayLine):
     id: Id
-    version: _Version
+    version: _VersionNumber
     text: _EntryText
     key: _Key | None
     agent: _Word
@@ -163,12 +170,12 @@ class _Entry(_Overlay):
     run: Id
     agent_digest: _Word | None
     source_commit: _Word | None
-    context: _Context
+    context: _Pairs
     actor: _Name | None
     own_key: _Flag
     stated: _Time
     pinned: _Flag
-    metadata: _Metadata | None
+    metadata: _EntryMetadata | None
     own_metadata: _Flag
     merged_from: _Parts | None
     approval: Id | None
@@ -176,30 +183,30 @@ class _Entry(_Overlay):
     key_is_id: _Flag
 
 
-class _History(_Entry):
+class _HistoryLine(_EntryLine):
     ended: _Time
     ended_by: Id
     ended_how: _Word
     due: _Time | None
 
 
-class _Proposal(_Overlay):
+class _ProposalLine(_OverlayLine):
     id: Id
     run: Id
     entry: Id
-    targets: Annotated[list[tuple[Id, _Version]], _Column(canonical_json, json.loads)]
+    targets: Annotated[list[tuple[Id, _VersionNumber]], _Column(canonical_json, json.loads)]
     agent: _Word
     text: _EntryText | None
     key: _Key | None
     pin: _Flag | None
-    metadata: _Metadata | None
+    metadata: _EntryMetadata | None
     stated: _Time
     retention_days: Annotated[int, Meta(ge=1, le=limits.RETENTION_DAYS)] | None
     written: _Time
     expires: _Time | None
     agent_digest: _Word | None
     source_commit: _Word | None
-    context: _Context
+    context: _Pairs
     actor: _Name | None
     merged_from: _Parts | None
     reason: _Text
@@ -212,19 +219,19 @@ class _Proposal(_Overlay):
     key_is_id: _Flag
 
 
-class _Run(_Record):
+class _RunLine(_Record):
     id: Id
     instance: _Name
     agent: _Word | None
     actor: _Name | None
-    context: _Context
+    context: _Pairs
     started: _Time
     finished: _Time | None
     status: _Word | None
     erased: _Flag
 
 
-class _Event(_Record):
+class _EventLine(_Record):
     run: Id
     seq: _Sequence
     type: Annotated[str, Meta(pattern=r"^[a-z_]+\.[a-z_.]+\Z")]
@@ -234,36 +241,36 @@ class _Event(_Record):
     due: _Time | None
 
 
-class _KeptText(_Record):
+class _TextLine(_Record):
     instance: _Name
     digest: _Word
     used: _Time
     body: _Text
 
 
-class _Session(_Record):
+class _SessionLine(_Record):
     id: _Name
     instance: _Name
     agent: _Word
-    context: _Context
+    context: _Pairs
     started: _Time
     used: _Time
     snapshot: Annotated[SessionSnapshot, _Column(to_line, json.loads)] | None
 
 
-class _Message(_Record):
+class _MessageLine(_Record):
     session: _Name
     seq: _Sequence
     body: Annotated[Any, _Column(to_line, json.loads)]
 
 
-class _Notebook(_Record):
+class _NotebookLine(_Record):
     id: Id
     instance: _Name
     agent: _Word
     memory: _Word
-    scope: _Context
-    context: _Context
+    scope: _Pairs
+    context: _Pairs
     key: _Name | None
     label: _Text | None
     created: _Time
@@ -274,13 +281,13 @@ class _Notebook(_Record):
     due: _Time | None
 
 
-class _Token(_Record):
+class _TokenLine(_Record):
     """Only one person's export has these, without their secrets. An import passes over them."""
 
     id: Id
     instance: _Name
     agent: _Word
-    context: _Context
+    context: _Pairs
     label: _Text | None
     created: _Time
     expires: _Time | None
@@ -300,13 +307,13 @@ def _target(text: str) -> str:
     return text
 
 
-class _Forgotten(_Record):
+class _ForgottenLine(_Record):
     instance: _Name
     fingerprint: Annotated[str, Meta(pattern=r"^-?[0-9]{1,19}\Z"), _Column(_fingerprint, str)]
     time: _Time
 
 
-class _Erasure(_Record):
+class _ErasureLine(_Record):
     id: Id
     instance: Annotated[str, _Column(lambda name: name and checked_name("It", name))]
     """Empty for all instances."""
@@ -316,20 +323,20 @@ class _Erasure(_Record):
 
 
 _RECORDS: dict[str, tuple[str, type[_Record]]] = {
-    "overlays": ("overlay", _Overlay),
-    "entries": ("entry", _Entry),
-    "history": ("history", _History),
-    "proposals": ("proposal", _Proposal),
-    "runs": ("run", _Run),
-    "events": ("event", _Event),
-    "texts": ("text", _KeptText),
-    "sessions": ("session", _Session),
-    "messages": ("message", _Message),
-    "notebooks": ("notebook", _Notebook),
-    "tokens": ("token", _Token),
-    "spaces": ("space", _Space),
-    "forgotten": ("forgotten", _Forgotten),
-    "erasures": ("erasure", _Erasure),
+    "overlays": ("overlay", _OverlayLine),
+    "entries": ("entry", _EntryLine),
+    "history": ("history", _HistoryLine),
+    "proposals": ("proposal", _ProposalLine),
+    "runs": ("run", _RunLine),
+    "events": ("event", _EventLine),
+    "texts": ("text", _TextLine),
+    "sessions": ("session", _SessionLine),
+    "messages": ("message", _MessageLine),
+    "notebooks": ("notebook", _NotebookLine),
+    "tokens": ("token", _TokenLine),
+    "spaces": ("space", _SpaceLine),
+    "forgotten": ("forgotten", _ForgottenLine),
+    "erasures": ("erasure", _ErasureLine),
 }
 """For each table: what `record` says on its lines, and their other fields."""
 TABLES = tuple(_RECORDS)[: tuple(_RECORDS).index("tokens")]
@@ -356,20 +363,13 @@ def record_of(table: str, row: Fields) -> Fields:
     return record
 
 
-class Loaded(NamedTuple):
-    table: str
-    row: Fields
-    has_credential: bool
-    """By today's rules, which may be stricter than those under which it was stored."""
-
-
 def longest_line(start: str) -> int:
     """The limit on a line that starts like this."""
     starts_of_records = tuple(f'{{"record":"{kind}",' for kind in _TABLE_OF)
     return LONG_LINE_CHARACTERS if start.startswith(starts_of_records) else LINE_CHARACTERS
 
 
-def row_of(record: Fields, version: int) -> Loaded:
+def row_of(record: Fields, version: int) -> CheckedRow:
     """A record of this version of the format, as the store has it."""
     row = dict(record)
     kind = row.pop("record", None)
@@ -377,7 +377,7 @@ def row_of(record: Fields, version: int) -> Loaded:
         raise RefusedError(f"`record` must be one of {', '.join(_TABLE_OF)}.", ADVICE)
     table = _TABLE_OF[kind]
     definition, has_credential = _RECORDS[table][1], False
-    if version == 1 and issubclass(definition, _Entry):
+    if version == 1 and issubclass(definition, _EntryLine):
         row = _ENTRY_OF_VERSION_1 | {"stated": row.get("written")} | row
     if version < 3:
         row = dict.fromkeys(_SINCE_VERSION_3.get(table, ())) | row
@@ -407,7 +407,7 @@ def row_of(record: Fields, version: int) -> Loaded:
         raise RefusedError("This erasure's `target` does not match its `id`.", ADVICE)
     if table == "texts" and digest(row["body"]) != row["digest"]:
         raise RefusedError("This text's `body` does not match its `digest`.", ADVICE)
-    return Loaded(table, row, has_credential)
+    return CheckedRow(table, row, has_credential)
 
 
 @cache

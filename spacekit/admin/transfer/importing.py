@@ -8,20 +8,19 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import IO, NamedTuple
 
-from spacekit.admin.counts import reported
 from spacekit.admin.erasure import erase
 from spacekit.admin.erasure.entries import EntryEraser
-from spacekit.admin.erasure.survey import KINDS, ErasureSurvey, add_successors, survey
+from spacekit.admin.erasure.survey import ErasureSurvey, add_successors, survey
 from spacekit.admin.transfer.export_format import TABLES
-from spacekit.admin.transfer.merging import proposal_from, version_from
-from spacekit.admin.transfer.restore import ExportReader, LineError, Loader, bounded_lines
+from spacekit.admin.transfer.merging import address_from, proposal_from, version_from
+from spacekit.admin.transfer.restore import TO_IMPORT_ANYWAY, ExportReader, RowLoader, bounded_lines
 from spacekit.core.errors import RefusedError
 from spacekit.core.text import listed
 from spacekit.core.times import DAY
 from spacekit.runtime.bindings import Renames
 from spacekit.runtime.erasure_records import ErasureCheck, ErasureRecord, Erasures
 from spacekit.runtime.instance import Instance, Progress, log
-from spacekit.runtime.ownership import OUTSIDE_A_SPACE, belongs_to, of_other_spaces
+from spacekit.runtime.ownership import belongs_to, of_other_spaces
 from spacekit.runtime.tracing.audit import Action, action
 from spacekit.runtime.tracing.events import StoreErased, StoreImported
 from spacekit.runtime.tracing.redaction import redacted
@@ -29,7 +28,6 @@ from spacekit.runtime.tracing.timeline import counted
 from spacekit.store import listing, overlays, traces
 from spacekit.store.database import Transaction
 from spacekit.store.deleting import erasures, statements
-from spacekit.store.deleting import erasures as stored_erasures
 from spacekit.store.deleting.erasures import ErasureRow
 from spacekit.store.deleting.statements import FoundVersion
 from spacekit.store.ledger import Ledger
@@ -38,9 +36,36 @@ from spacekit.store.rows import WRITE_TABLES, Address, Row
 from spacekit.store.traces import EventRow
 from spacekit.store.transfer import PAGE, Fields
 
-# Keep out of an import what the store's erasures cover, as if they had come after it.
-#
-# Erased words are left out on the way in, so that they reach no log or replica of the database.
+_RECORDS_BETWEEN_PLANS = 2_000
+
+
+class Imported(dict[str, int]):
+    """The records that were added to each table, and those that were `skipped` or `erased`."""
+
+    def __init__(self, counts: Mapping[str, int], instances: Mapping[str, int]) -> None:
+        super().__init__(counts)
+        self.instances = dict(instances)
+        """How many entries the export has of each instance."""
+
+
+@dataclass(frozen=True)
+class ImportPlan:
+    """What an import would delete from the store."""
+
+    replaced: dict[str, tuple[int, int]]
+    """For each instance that it replaces: how many entries it has now, and will have."""
+    left_out: int
+    """How many more the export has for those instances, but an erasure covers."""
+    erased: dict[str, int]
+    """What the export's erasures would take, by kind of record."""
+
+
+class ImportOptions(NamedTuple):
+    replace: bool
+    ignore_erasures: bool
+    approve: Callable[[ImportPlan], bool] | None
+    actor: str | None
+    progress: Progress | None
 
 
 class _OverlaySoFar:
@@ -55,14 +80,23 @@ class _OverlaySoFar:
         self.left_out_on_top: list[Row] = []
 
 
-class ErasureFilter:
-    """Stands before a `Loader`, and takes the same rows."""
+class _ErasureFilter:
+    """Hands rows on to a `RowLoader`, less what the store's erasures cover.
+
+    The result is as if the erasures had come after the import. But erased words are left out on
+    the way in, so that they reach no log or replica of the database.
+    """
 
     def __init__(
-        self, act: Action, renames: Renames, loader: Loader, erasures: Erasures, guard: ErasureCheck
+        self,
+        act: Action,
+        renames: Renames,
+        loader: RowLoader,
+        erasures: Erasures,
+        check: ErasureCheck,
     ) -> None:
         self._act, self._renames, self._loader = act, renames, loader
-        self._erasures, self._guard = erasures, guard
+        self._erasures, self._check = erasures, check
         self._overlay: _OverlaySoFar | None = None
         self._runs_without_inputs: set[str] = set()
         self._run_is = "kept"
@@ -81,7 +115,7 @@ class ErasureFilter:
             self.left_out[table] += 1
 
     def _add_of_overlay(self, table: str, fields: Fields, line: int, characters: int) -> None:
-        address = Address._make(fields[name] for name in Address._fields)
+        address = address_from(fields)
         if not self._overlay or self._overlay.address != address:
             self.leave_overlay()
         overlay = self._overlay = self._overlay or _OverlaySoFar(address)
@@ -89,7 +123,7 @@ class ErasureFilter:
             overlay.record = fields
             return
         row = proposal_from(fields) if table == "proposals" else version_from(fields)
-        if self._guard.keeps_out(covering := self._erasures.of_version(address, row)):
+        if self._check.keeps_out(covering := self._erasures.of_version(address, row)):
             self.left_out[table] += 1
             if any(record.target.entry for record in covering):
                 self._runs_without_inputs.add(row.run)
@@ -125,7 +159,7 @@ class ErasureFilter:
             case "events":
                 return self._event(row)
             case "sessions":
-                self._session_is_left_out = self._is_covered(row, row["started"])
+                self._session_is_left_out = bool(self._kept_out_by(row, row["started"]))
                 return None if self._session_is_left_out else row
             case "messages":
                 return None if self._session_is_left_out else row
@@ -133,23 +167,24 @@ class ErasureFilter:
                 return self._notebook(row)
         return row
 
-    def _is_covered(self, row: Fields, time: int) -> bool:
+    def _kept_out_by(self, row: Fields, time: int) -> list[ErasureRecord]:
+        """The erasures that keep a run, a session or a notebook out."""
         caller = row["instance"], row["agent"], row["context"]
-        return self._guard.keeps_out(self._erasures.of_caller(*caller, time, row.get("memory")))
+        covering = self._erasures.of_caller(*caller, time, row.get("memory"))
+        return covering if self._check.keeps_out(covering) else []
 
     def _run(self, row: Fields) -> Fields | None:
         self._run_is = "kept"
         if row["actor"]:  # People's actions hold no text, and are the audit trail.
             return row
-        caller = row["instance"], row["agent"], row["context"]
-        if self._guard.keeps_out(covering := self._erasures.of_caller(*caller, row["started"])):
+        if covering := self._kept_out_by(row, row["started"]):
             if any(record.target.is_everything for record in covering):
                 self._run_is = "left out"
                 return None
             self._run_is = "redacted"
             return row | {"context": "{}", "erased": 1}
         of_entries = self._erasures.of_inputs(row["instance"], row["id"])
-        if self._guard.keeps_out(of_entries) or row["id"] in self._runs_without_inputs:
+        if self._check.keeps_out(of_entries) or row["id"] in self._runs_without_inputs:
             self._run_is = "without inputs"
         return row
 
@@ -161,7 +196,7 @@ class ErasureFilter:
 
     def _notebook(self, row: Fields) -> Fields | None:
         """One that others have written in stays for them, without what its maker said."""
-        if not self._is_covered(row, row["created"]):
+        if not self._kept_out_by(row, row["created"]):
             return row
         address = Address(row["instance"], row["memory"], row["agent"], row["scope"], row["id"])
         if not overlays.find(self._act.tx, [address]):
@@ -169,72 +204,29 @@ class ErasureFilter:
         return row | {"context": row["scope"], "label": None, "key": None, "claim": None}
 
 
-# One call of `import_`: plan, ask if anything would be deleted, then one transaction.
-
-
-_RECORDS_BETWEEN_PLANS = 2_000
-
-
-class Imported(dict[str, int]):
-    """The records that were added to each table, and those that were `skipped` or `erased`."""
-
-    def __init__(self, counts: Mapping[str, int], instances: Mapping[str, int]) -> None:
-        super().__init__(counts)
-        self.instances = dict(instances)
-        """How many entries the export has of each instance."""
-
-
-@dataclass(frozen=True)
-class ImportPlan:
-    """What an import would delete from the store."""
-
-    replaced: dict[str, tuple[int, int]]
-    """For each instance that it replaces: how many entries it has now, and will have."""
-    left_out: int
-    """How many more the export has for those instances, but an erasure covers."""
-    erased: dict[str, int]
-    """What the export's erasures would take, by kind of record."""
-
-
-class ImportOptions(NamedTuple):
-    replace: bool
-    ignore_erasures: bool
-    approve: Callable[[ImportPlan], bool] | None
-    actor: str | None
-    progress: Progress | None
-
-
 class Import:
     """Use it once."""
 
     def __init__(self, instance: Instance, options: ImportOptions) -> None:
         self._instance, self._options = instance, options
-        self._renames, self._guard = (
-            Renames(instance.catalog),
-            ErasureCheck(options.ignore_erasures),
-        )
+        self._renames = Renames(instance.catalog)
+        self._check = ErasureCheck(options.ignore_erasures)
         self._replaced = Counter[str]()
         """The instances to replace, each with the entries that it will have."""
         self._entries_left_out = 0
-        self._carried: list[ErasureRecord] = []
+        self._its_erasures: list[ErasureRecord] = []
         """The export's own records of erasures."""
 
     def run(self, lines: Iterable[str]) -> Imported:
-        try:
-            with ExitStack() as stack:
-                if self._options.replace:
-                    spool = tempfile.TemporaryFile("w+", encoding="utf-8", newline="\n")  # noqa: SIM115
-                    lines = self._read_ahead(lines, stack.enter_context(spool))
-                reader = ExportReader(lines)
-                reader.header()
-                rows = self._after_erasures(reader.rows())
-                self._ask()
-                return self._load(reader, rows)
-        except LineError as error:
-            line, message, help = error.args
-            raise RefusedError(
-                f"Nothing was imported, because of line {line}. {message}", help
-            ) from None
+        with ExitStack() as stack:
+            if self._options.replace:
+                spool = tempfile.TemporaryFile("w+", encoding="utf-8", newline="\n")  # noqa: SIM115
+                lines = self._read_ahead(lines, stack.enter_context(spool))
+            reader = ExportReader(lines)
+            reader.header()
+            rows = self._after_erasures(reader.rows())
+            self._require_approval()
+            return self._load(reader, rows)
 
     def _read_ahead(self, lines: Iterable[str], spool: IO[str]) -> Iterable[str]:
         """Check all of the export, and learn its instances. Returns its lines again."""
@@ -256,7 +248,7 @@ class Import:
             if "instance" in row:
                 self._replaced[row["instance"]] += table == "entries"
             if table == "entries" and not erased.is_empty:
-                address = Address._make(row[name] for name in Address._fields)
+                address = address_from(row)
                 if erased.of_version(address, version_from(row)):
                     self._replaced[address.instance] -= 1
                     self._entries_left_out += 1
@@ -266,24 +258,24 @@ class Import:
         return spool
 
     def _after_erasures(self, rows: Iterator[tuple[str, Fields]]) -> Iterator[tuple[str, Fields]]:
-        self._carried = []
+        """Take the erasures off the start of an export. Returns the other rows."""
+        self._its_erasures = []
         for table, row in rows:
             if table != "erasures":
                 return chain([(table, row)], rows)
-            self._carried.append(ErasureRecord.of(ErasureRow(**row)))
+            self._its_erasures.append(ErasureRecord.of(ErasureRow(**row)))
         return iter(())
 
-    def _ask(self) -> None:
-        """No transaction is open meanwhile, so the servers go on."""
+    def _require_approval(self) -> None:
+        """Have the plan approved. No transaction is open meanwhile, so other writers go on."""
         approve, database = self._options.approve, self._instance.database
-        if not approve or not (self._replaced or self._carried) or database.is_new():
+        if not approve or not (self._replaced or self._its_erasures) or database.is_new():
             return
         with database.read() as tx:
             self._check_owners(tx)
             erased = Counter[str]()
-            for wanted in (
-                [] if self._options.ignore_erasures else self._to_erase(tx, self._new(tx))
-            ):
+            new = [] if self._options.ignore_erasures else self._new_erasures(tx)
+            for wanted in self._to_erase(tx, new):
                 erased.update(survey(tx, wanted).counts())
             now = self._instance.now()
             replaced = {
@@ -297,36 +289,34 @@ class Import:
     def _check_owners(self, tx: Transaction) -> None:
         space = self._instance.space
         for name, owner in of_other_spaces(tx, space).items():
-            if name in self._replaced or any(record.is_for(name) for record in self._carried):
-                raise RefusedError(
-                    f"Nothing was imported. {belongs_to(name, owner)}, and this Space is "
-                    f"'{space}'.",
-                    f"To import it all the same, {OUTSIDE_A_SPACE}.",
-                )
+            if name in self._replaced or any(record.is_for(name) for record in self._its_erasures):
+                message = f"{belongs_to(name, owner)}, and this Space is '{space}'."
+                raise RefusedError(f"Nothing was imported. {message}", TO_IMPORT_ANYWAY)
 
-    def _new(self, tx: Transaction) -> list[ErasureRecord]:
+    def _new_erasures(self, tx: Transaction) -> list[ErasureRecord]:
         """The export's records that the store lacks."""
-        known = {row[:2]: row.time for row in erasures.in_order(tx)} if self._carried else {}
-        return [one for one in self._carried if one.row.time > known.get(one.row[:2], -1)]
+        exported = self._its_erasures
+        known = {row[:2]: row.time for row in erasures.in_order(tx)} if exported else {}
+        return [one for one in exported if one.row.time > known.get(one.row[:2], -1)]
 
     def _to_erase(self, tx: Transaction, records: Sequence[ErasureRecord]) -> Iterator[Selection]:
-        """In the instances that are not replaced."""
+        """What the records cover in the instances that are not replaced."""
         kept = [name for name in listing.instances(tx) if name not in self._replaced]
-        return erase.selections(tx, records, kept)
+        return erase.selections_for_records(tx, records, kept)
 
     def _load(self, reader: ExportReader, rows: Iterator[tuple[str, Fields]]) -> Imported:
         instance, progress, done = self._instance, self._options.progress, 0
         with action(instance, self._options.actor, claim=False) as act:
-            stored_erasures.begin_upkeep(act.tx)
+            erasures.begin_upkeep(act.tx)
             self._check_owners(act.tx)
-            new = self._new(act.tx)
+            new = self._new_erasures(act.tx)
             self._hold_off_writers(act.tx, new)
             for name in sorted(self._replaced):
                 statements.drop_instance(act.tx, name, running_since=act.ledger.now - DAY)
             screening = self._records_to_screen_by(act.tx)
             added, erased = self._take_in_erasures(act, new)
-            loader = Loader(act, instance.space)
-            screen = ErasureFilter(act, self._renames, loader, screening, self._guard)
+            loader = RowLoader(act, instance.space)
+            screen = _ErasureFilter(act, self._renames, loader, screening, self._check)
             add = loader.add if screening.is_empty else screen.add
             for done, (table, row) in enumerate(rows, 1):
                 add(table, row, reader.line, reader.characters)
@@ -339,20 +329,20 @@ class Import:
             # By table, since an entry's overlay is added even if the export has no record of it.
             skipped = reader.counts - Counter(counts) - screen.left_out
             counts["skipped"] = sum(skipped[table] for table in (*TABLES, "spaces", "tokens"))
-            warnings = self._guard.withdraw_overridden(act.tx) + _warnings(reader, loader)
+            warnings = self._check.withdraw_overridden(act.tx) + _warnings(reader, loader)
             act.recorder.add(StoreImported(counts, sorted(self._replaced)))
         for warning in warnings:
             log.warning("%s", warning)
         if erased:
             log.warning("The export's erasures have deleted for good: %s.", counted(erased))
-            erase.clean_up(instance.database)
+            erase.scrub_erased(instance.database)
         if progress:
             progress(done)
         return Imported(counts, dict(sorted(loader.entries_by_instance.items())))
 
     def _records_to_screen_by(self, tx: Transaction) -> Erasures:
         """Not those that the export has too: its rows have passed them, whatever their times."""
-        passed = {record.row[:2]: record.row.time for record in self._carried}
+        passed = {record.row[:2]: record.row.time for record in self._its_erasures}
         rows = (row for row in erasures.in_order(tx) if row.time > passed.get(row[:2], -1))
         return Erasures(map(ErasureRecord.of, rows))
 
@@ -364,37 +354,37 @@ class Import:
             for record in of_callers
             for name in filter(record.is_for, names)
         )
-        stored_erasures.hold_off_writers(tx, filters)
+        erasures.hold_off_writers(tx, filters)
 
     def _take_in_erasures(self, act: Action, new: list[ErasureRecord]) -> tuple[int, Counter[str]]:
         """Returns how many records were new, and what they erased."""
         tx, erased = act.tx, Counter[str]()
         if self._options.ignore_erasures:
             new = [record for record in new if not self._would_erase(tx, record)]
-        names = sorted({*listing.instances(tx), *self._replaced})  # Those have kept their tokens.
-        for wanted in erase.selections(tx, new, names):
-            with Ledger(tx, act.ledger.now) as ledger:  # The action's would keep every overlay.
+        names = sorted({*listing.instances(tx), *self._replaced})  # A replaced one keeps tokens.
+        for wanted in erase.selections_for_records(tx, new, names):
+            # The action's own ledger would keep every overlay in memory until the end.
+            with Ledger(tx, act.ledger.now) as ledger:
                 found = survey(tx, wanted, ledger)
-                erase.carry_out(act._replace(ledger=ledger), self._renames, wanted, found)
+                erase.erase_found(act._replace(ledger=ledger), self._renames, wanted, found)
             erased.update(found.counts())
         for record in new:
             runs = record.target.entry.runs if record.target.entry else ()
             traces.drop_inputs(tx, runs)
         erasures.add(tx, [record.row for record in new])
         if erased.total():
-            counts = reported({kind: erased[kind] for kind in KINDS})
-            act.recorder.add(StoreErased(counts, None, None, None, []))
+            act.recorder.add(StoreErased(dict(erased), None, None, None, []))
         return len(new), +erased
 
     def _would_erase(self, tx: Transaction, record: ErasureRecord) -> bool:
-        return any(any(survey(tx, one).counts().values()) for one in self._to_erase(tx, [record]))
+        return not all(survey(tx, one).is_empty for one in self._to_erase(tx, [record]))
 
 
-def _warnings(reader: ExportReader, loader: Loader) -> list[str]:
+def _warnings(reader: ExportReader, loader: RowLoader) -> list[str]:
     warnings = [
         f"The session on line {line} was skipped with its messages: the store has another session "
         "with that id."
-        for line in loader.passed_over
+        for line in loader.skipped_sessions
     ]
     if reader.lines_with_credentials:
         warnings.append(

@@ -16,6 +16,10 @@ class MisplacedError(Exception):
     """The store has the entry with this id in another overlay."""
 
 
+def address_from(fields: Fields) -> Address:
+    return Address._make(fields[name] for name in Address._fields)
+
+
 def version_from(fields: Fields, overlay: int = 0, slot: int = 0) -> Row:
     return Row(overlay=overlay, slot=slot, **{n: fields[n] for n in transfer.COLUMNS["entries"]})
 
@@ -26,17 +30,18 @@ def proposal_from(fields: Fields, overlay: int = 0) -> ProposalRow:
 
 
 class Merger:
-    """Holds one overlay. Its totals are true again after `close`."""
+    """Locks one overlay and adds rows to it. Its totals are true again after `close`."""
 
     def __init__(self, act: Action, address: Address, added: Counter[str]) -> None:
         self.address = address
         self._tx, self._run, self._added = act.tx, act.id, added
-        self._ledger = Ledger(act.tx, act.ledger.now)  # The action's would keep every overlay.
+        # The action's own ledger would keep every overlay in memory until the end.
+        self._ledger = Ledger(act.tx, act.ledger.now)
         if not overlays.find(act.tx, [address]):
             added["overlays"] += 1
         [self._overlay] = self._ledger.hold([address], create=True)
 
-    def reach(self, position: int) -> None:
+    def advance_to(self, position: int) -> None:
         """Later writes must come after all that is imported."""
         self._overlay.position = max(self._overlay.position, position)
 
@@ -89,14 +94,14 @@ class Merger:
         proposals.save_decisions(self._tx, later)
         added = transfer.add(self._tx, "proposals", ProposalRow._fields, rows)
         self._added["proposals"] += len(added)
-        self.reach(max(row.position for row in rows))
+        self.advance_to(max(row.position for row in rows))
         context_index.refresh(self._tx, "entries", added)
 
     def _not_forgotten(self, batch: Sequence[Fields], id: str = "id") -> list[Fields]:
         """A forgotten entry stays so, also once its history is gone."""
-        prints = [forgetting.of_id(fields[id]) for fields in batch]
-        until = forgetting.known(self._tx, self.address.instance, prints)
-        pairs = zip(batch, prints, strict=True)
+        fingerprints = [forgetting.of_id(fields[id]) for fields in batch]
+        until = forgetting.known(self._tx, self.address.instance, fingerprints)
+        pairs = zip(batch, fingerprints, strict=True)
         return [fields for fields, its in pairs if fields["written"] > until.get(its, -1)]
 
     def _merge(self, row: Row) -> None:

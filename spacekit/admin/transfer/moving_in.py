@@ -6,7 +6,7 @@ context is first written and rolled back.
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple, TextIO
@@ -51,11 +51,70 @@ from spacekit.store import entries, forgetting, overlays, proposals
 from spacekit.store.database import Transaction
 from spacekit.store.entries import KeyedWrite
 
-# What an overlay has had under each key, so that a repeated import brings nothing back.
+_OUTCOMES = (
+    *("added", "replaced", "duplicate", "superseded", "held"),
+    *("expired", "left_out", "erased", "refused"),
+)
+_MOST_REFUSED = 1_000
+"""After so many, a file that will be refused is read no further."""
 
 
-class EarlierWrites:
-    """The agent's own: live, in history, waiting or rejected. What was undone does not count."""
+@dataclass(frozen=True, order=True)
+class RefusedRecord:
+    """Why a record was refused. It never repeats the record's text."""
+
+    record: int
+    """Counted from 1."""
+    line: int
+    message: str
+    help: str
+
+
+@dataclass
+class MovedIn:
+    """What `remember_from` did, or would do."""
+
+    dry_run: bool
+    counts: dict[str, int]
+    """The records by the outcome of their `remember`, or by why they have none."""
+    contexts: int = 0
+    runs: list[str] = field(default_factory=list)
+    """One for each context that had something to write."""
+    refused: list[RefusedRecord] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def as_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+class MoveInOptions(NamedTuple):
+    format: FactFormat
+    fields: Mapping[str, str] | Mapping[int, str] | None
+    dry_run: bool
+    skip_invalid: bool
+    ignore_erasures: bool
+    progress: Progress | None
+    on_result: Callable[[Remembered], object] | None
+
+
+class _FileFact(NamedTuple):
+    """A fact that waits to be written, with its place in the file."""
+
+    number: int
+    line: int
+    fact: Fact
+    folder: str
+
+
+class _RolledBack(Exception):
+    pass
+
+
+class _EarlierWrites:
+    """What an overlay has had under each key, so that a repeated import brings nothing back.
+
+    It has the agent's own writes: live, in history, waiting or rejected, but none that was undone.
+    """
 
     def __init__(self, tx: Transaction, binding: Binding, now: int, keys: Iterable[str]) -> None:
         """`keys` are those to ask about. Of a forgotten entry, only a fingerprint may be left."""
@@ -75,14 +134,14 @@ class EarlierWrites:
         self._forgotten = {key_of[fingerprint]: stated for fingerprint, stated in known.items()}
 
     def with_own_key(self, fact: Fact, folder: str, *, is_shared_in_file: bool) -> Fact:
-        """The folder goes before a key that another namespace has. An earlier choice stands."""
+        """Put the folder before a key that another namespace has too, as earlier imports did."""
         if not (fact.key and folder):
             return fact
         longer = f"{folder}/{fact.key}"
-        holders = {_namespace(write.metadata) for write in self._by_key[fact.key]} - {None}
-        if _namespace(fact.metadata) in holders:
+        namespaces = {_namespace(write.metadata) for write in self._by_key[fact.key]} - {None}
+        if _namespace(fact.metadata) in namespaces:
             return fact
-        if holders or is_shared_in_file or self._by_key[longer] or longer in self._forgotten:
+        if namespaces or is_shared_in_file or self._by_key[longer] or longer in self._forgotten:
             return fact._replace(key=checked_key(longer))
         return fact
 
@@ -100,61 +159,34 @@ def _namespace(metadata: str | None) -> object:
     return json.loads(metadata or "{}").get("namespace")
 
 
-# What `remember_from` did, or would do.
-
-
-@dataclass(frozen=True, order=True)
-class RefusedRecord:
-    """It never repeats the record's text."""
-
-    record: int
-    """Counted from 1."""
-    line: int
-    message: str
-    help: str
-
-
-@dataclass
-class MovedIn:
-    dry_run: bool
-    counts: dict[str, int]
-    """The records by the outcome of their `remember`, or by why they have none."""
-    contexts: int = 0
-    runs: list[str] = field(default_factory=list)
-    """One for each context that had something to write."""
-    refused: list[RefusedRecord] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-
-    def as_dict(self) -> dict[str, Any]:
-        return asdict(self)
-
-
-# Sort more records into groups than memory holds, in a temporary SQLite file that has no name.
-
-
-class Spool:
-    """Close it when it is done with. A record is any JSON value."""
+class _Spool:
+    """Sorts more facts by context than memory holds, in a temporary SQLite file with no name."""
 
     def __init__(self) -> None:
         self._connection = apsw.Connection("")
-        self._run("CREATE TABLE records (name TEXT, body TEXT)")
-        self._run("CREATE INDEX records_by_name ON records (name)")
+        self._run("CREATE TABLE facts (context TEXT, body TEXT)")
+        self._run("CREATE INDEX facts_by_context ON facts (context)")
         self._run("BEGIN")
 
-    def add(self, group: str, record: object) -> None:
-        self._run("INSERT INTO records VALUES (?, ?)", group, json.dumps(record))
+    def add(self, context: str, fact: _FileFact) -> None:
+        self._run("INSERT INTO facts VALUES (?, ?)", context, json.dumps(fact))
 
-    def groups(self) -> Iterator[tuple[str, list[Any]]]:
-        """Each name in order, with its records as they were added."""
-        name = ""
-        while name := self._run("SELECT min(name) FROM records WHERE name > ?", name)[0][0]:
-            bodies = self._run("SELECT body FROM records WHERE name = ? ORDER BY rowid", name)
-            yield name, [json.loads(body) for (body,) in bodies]
+    def by_context(self) -> Iterator[tuple[str, list[_FileFact]]]:
+        """Each context in order, with its facts as they were added."""
+        context, after = "", "SELECT min(context) FROM facts WHERE context > ?"
+        while context := self._run(after, context)[0][0]:
+            bodies = self._run("SELECT body FROM facts WHERE context = ? ORDER BY rowid", context)
+            facts = []
+            for number, line, fields, folder in (json.loads(body) for (body,) in bodies):
+                fact = Fact._make(fields)
+                fact = fact._replace(replaces=tuple(fact.replaces))
+                facts.append(_FileFact(number, line, fact, folder))
+            yield context, facts
 
-    def replace(self, group: str, records: Iterable[object]) -> None:
-        self._run("DELETE FROM records WHERE name = ?", group)
-        for record in records:
-            self.add(group, record)
+    def replace(self, context: str, facts: Iterable[_FileFact]) -> None:
+        self._run("DELETE FROM facts WHERE context = ?", context)
+        for fact in facts:
+            self.add(context, fact)
 
     def close(self) -> None:
         self._connection.close()
@@ -167,77 +199,37 @@ class Spool:
             raise StoreError(message, "Free some space, or set TMPDIR.") from None
 
 
-# One call of `remember_from`. Each context's facts are one run and one transaction.
-
-
-_OUTCOMES = (
-    *("added", "replaced", "duplicate", "superseded", "held"),
-    *("expired", "left_out", "erased", "refused"),
-)
-_MOST_REFUSED = 1_000
-"""After so many, a file that will be refused is read no further."""
-
-
-class MoveInOptions(NamedTuple):
-    format: FactFormat
-    fields: Mapping[str, str] | Mapping[int, str] | None
-    dry_run: bool
-    skip_invalid: bool
-    ignore_erasures: bool
-    progress: Progress | None
-    on_result: Callable[[Remembered], object] | None
-
-
-class _Due(NamedTuple):
-    """A fact that waits in the spool."""
-
-    number: int
-    line: int
-    fact: Fact
-    folder: str
-
-    @classmethod
-    def stored(cls, number: int, line: int, fields: Sequence[object], folder: str) -> "_Due":
-        fact = Fact._make(fields)
-        return cls(number, line, fact._replace(replaces=tuple(fact.replaces)), folder)
-
-
-class _RolledBack(Exception):
-    pass
-
-
 class MovingIn:
     def __init__(self, instance: Instance, common: Request, options: MoveInOptions) -> None:
         """`common` has what all runs share."""
         self._instance, self._common, self._options = instance, common, options
-        self._reader = RecordReader(
-            options.format, options.fields, to_datetime(instance.now()).date()
-        )
+        today = to_datetime(instance.now()).date()
+        self._reader = RecordReader(options.format, options.fields, today)
         self._is_foreign = options.format != "spacekit"
         self._memory = instance.catalog.bound(common.agent, write_target(common.agent)).value()
         self._users = SourceUsers(self._memory)
         self._counts, self._done = Counter(dict.fromkeys(_OUTCOMES, 0)), 0
         self._result = MovedIn(options.dry_run, {})
         self._warnings: dict[str, None] = {}
-        self._erasures, self._guard = Erasures(), ErasureCheck(options.ignore_erasures)
+        self._erasures, self._check = Erasures(), ErasureCheck(options.ignore_erasures)
         self._embeds = False
 
     def run(self, file: TextIO) -> MovedIn:
         options, result = self._options, self._result
-        with closing(Spool()) as spool:
+        with closing(_Spool()) as spool:
             self._read(file, spool)
-            for context, records in spool.groups():
+            for context, facts in spool.by_context():
                 result.contexts += 1
-                spool.replace(context, self._rehearse(context, [_Due.stored(*r) for r in records]))
+                spool.replace(context, self._rehearse(context, facts))
             result.refused.sort()
             if result.refused and not (options.dry_run or options.skip_invalid):
                 raise self._refusal_of_all()
             self._embeds = not options.dry_run and self._try_model()
-            for context, records in () if options.dry_run else spool.groups():
-                self._write(context, [_Due.stored(*record) for record in records])
-            if self._guard.overridden and not options.dry_run:
+            for context, facts in () if options.dry_run else spool.by_context():
+                self._write(context, facts)
+            if self._check.overridden and not options.dry_run:
                 with self._instance.database.write() as tx:
-                    self._warnings |= dict.fromkeys(self._guard.withdraw_overridden(tx))
+                    self._warnings |= dict.fromkeys(self._check.withdraw_overridden(tx))
         if not (result.contexts or result.refused or options.dry_run or self._is_foreign):
             self._trace_as_one_run()
         result.counts = dict(self._counts, refused=len(result.refused))
@@ -253,7 +245,7 @@ class MovingIn:
         self._warn([RunWarning(modes.notice)] if modes.notice else [])
         return embeds
 
-    def _read(self, file: TextIO, spool: Spool) -> None:
+    def _read(self, file: TextIO, spool: _Spool) -> None:
         options, pages = self._options, Mem0Pages()
         for number, (line, data) in enumerate(records_in(file, pages), 1):
             self._take_in(spool, number, line, data)
@@ -272,20 +264,20 @@ class MovingIn:
                 )
                 self._warn([RunWarning(text)])
 
-    def _take_in(self, spool: Spool, number: int, line: int, data: object) -> None:
+    def _take_in(self, spool: _Spool, number: int, line: int, data: object) -> None:
         try:
             record = self._reader.read(data)
             context, fact = self._context_of(record), fact_from(record.item)
         except RefusedError as error:
             self._refuse(number, line, error)
             return
-        require_stated_scope(self._memory, context)  # Not this record's fault, so none is kept.
+        require_stated_scope(self._memory, context)  # This refuses the file, not one record.
         if record.left_out:
             self._counts[record.left_out] += 1
             return
         fact = fact._replace(key_is_id=record.key_is_id)
         self._users.note(record, scope_values(self._memory, context))
-        spool.add(canonical_json(context), _Due(number, line, fact, record.folder))
+        spool.add(canonical_json(context), _FileFact(number, line, fact, record.folder))
 
     def _context_of(self, record: FactRecord) -> dict[str, str]:
         common, own = self._common.scope_context, checked_context(record.context)
@@ -305,21 +297,21 @@ class MovingIn:
         given = common.inputs, context.pop(SESSION, None), common.notebook, common.review
         return request_for(self._instance.catalog, common.agent.name, context, *given)
 
-    def _rehearse(self, context: str, due: list[_Due]) -> list[_Due]:
+    def _rehearse(self, context: str, facts: list[_FileFact]) -> list[_FileFact]:
         """The facts that can be written, as `before_write` lets them pass."""
         instance, passed = self._instance, []
         try:
             request = self._request(context)
             bindings = bind_all(instance, request)
         except RefusedError as error:
-            for one in due:
+            for one in facts:
                 self._refuse(one.number, one.line, error)
             return []
         bindings.require(request.agent)
         recorder = Recorder(instance, agent=request.agent.name, context=request.scope_context)
         write_set = WriteSet(instance, request, bindings, recorder, self._warn)
-        due = self._not_yet_there(due, write_set.binding) if self._is_foreign else due
-        for one in self._not_erased(due, context, write_set.binding):
+        facts = self._not_yet_there(facts, write_set.binding) if self._is_foreign else facts
+        for one in self._not_erased(facts, context, write_set.binding):
             try:
                 passed.append(one._replace(fact=write_set.screen(one.fact)))
             except RefusedError as error:
@@ -327,8 +319,8 @@ class MovingIn:
         if write_set.rewrites:
             passed = self._not_erased(passed, context, write_set.binding)
         with suppress(_RolledBack), write_set.writer() as writer:
-            due, passed = passed, []
-            for one in due:
+            facts, passed = passed, []
+            for one in facts:
                 try:
                     [written] = writer.apply([one.fact]).remembered
                 except RefusedError as error:  # It has written nothing, so the others can go on.
@@ -338,37 +330,39 @@ class MovingIn:
                 self._counts.update([written.outcome] if self._options.dry_run else ())
             self._warn(writer.warnings)
             raise _RolledBack
-        self._advance(len(due))
+        self._advance(len(facts))
         return passed
 
-    def _not_erased(self, due: list[_Due], context: str, binding: Binding) -> list[_Due]:
+    def _not_erased(
+        self, facts: list[_FileFact], context: str, binding: Binding
+    ) -> list[_FileFact]:
         """A record goes by its source's date. One that has none counts as before any erasure."""
         with self._instance.database.read() as tx:
             self._erasures.catch_up(tx)
         if self._erasures.is_empty:
-            return due
+            return facts
         kept = []
-        for one in due:
+        for one in facts:
             fact = one.fact
             said = [(fact.key, fact.text), (None, fact.text)]
             if fact.key and fact.is_moved_in:  # The same record, whatever it says now.
                 said += [(fact.key, ""), (f"{one.folder}/{fact.key}", "")]
             covering = self._erasures.of_write(binding.places(), context, fact.stated or 0, said)
-            if not self._guard.keeps_out(covering):
+            if not self._check.keeps_out(covering):
                 kept.append(one)
-        self._counts["erased"] += len(due) - len(kept)
+        self._counts["erased"] += len(facts) - len(kept)
         return kept
 
-    def _not_yet_there(self, due: list[_Due], binding: Binding) -> list[_Due]:
+    def _not_yet_there(self, facts: list[_FileFact], binding: Binding) -> list[_FileFact]:
         """Oldest first, without what an earlier import brought, even if it has changed since."""
         with self._instance.database.read() as tx:
-            keys = {key for one in due for key in (one.fact.key, f"{one.folder}/{one.fact.key}")}
-            earlier = EarlierWrites(tx, binding, self._instance.now(), filter(None, keys))
-        folders: dict[str | None, set[str]] = {}
-        for one in due:
-            folders.setdefault(one.fact.key, set()).add(one.folder)
+            keys = {key for one in facts for key in (one.fact.key, f"{one.folder}/{one.fact.key}")}
+            earlier = _EarlierWrites(tx, binding, self._instance.now(), filter(None, keys))
+        folders = defaultdict[str | None, set[str]](set)
+        for one in facts:
+            folders[one.fact.key].add(one.folder)
         new = []
-        for one in sorted(due, key=lambda one: one.fact.stated or 0):
+        for one in sorted(facts, key=lambda one: one.fact.stated or 0):
             is_shared = len(folders[one.fact.key]) > 1
             try:
                 fact = earlier.with_own_key(one.fact, one.folder, is_shared_in_file=is_shared)
@@ -382,28 +376,26 @@ class MovingIn:
                 new.append(one._replace(fact=fact._replace(is_moved_in=True, retention_days=days)))
         return new
 
-    def _write(self, context: str, due: list[_Due]) -> None:
+    def _write(self, context: str, facts: list[_FileFact]) -> None:
         request = self._request(context)
         binding = bind_all(self._instance, request).bound[self._memory.name]
-        if not (due := self._not_erased(due, context, binding)):  # Again, after the rehearsals.
+        if not (facts := self._not_erased(facts, context, binding)):  # Again, after the rehearsals.
             return
         recorder, start = self._start(request)
         self._warn(start.warnings)
-        due = self._not_erased(due, context, binding)  # From its start, the run sees to that.
+        facts = self._not_erased(facts, context, binding)  # The run checks for later erasures.
         write_set = WriteSet(
             self._instance, request, start.bindings, recorder, self._warn, start.later_erasures
         )
         try:
             with write_set.writer() as writer:
-                results = writer.apply(one.fact for one in due).remembered
+                results = writer.apply(one.fact for one in facts).remembered
         except RefusedError as error:  # Another writer has changed the overlay since the rehearsal.
-            _finish(
-                recorder, MemoryRefused(self._memory.name, start.bindings.redact(error.message))
-            )
+            reason = start.bindings.redact(error.message)
+            _finish(recorder, MemoryRefused(self._memory.name, reason))
             kept = f"The facts of {len(self._result.runs):,} other contexts were kept."
-            raise RefusedError(
-                f"{error.message} {kept}", f"{error.help} Then repeat this."
-            ) from None
+            advice = f"{error.help} Then repeat this."
+            raise RefusedError(f"{error.message} {kept}", advice) from None
         _finish(recorder)
         self._result.runs.append(recorder.run.id)
         self._counts.update(result.outcome for result in results)
@@ -413,7 +405,7 @@ class MovingIn:
         ids = [result.entry.id for result in results if self._embeds and not result.entry.held]
         for _ in embed_entries(self._instance, ids) if ids else ():
             self._advance(0)
-        self._advance(len(due))
+        self._advance(len(facts))
 
     def _start(self, request: Request) -> tuple[Recorder, RunStart]:
         recorder = Recorder(
@@ -425,7 +417,7 @@ class MovingIn:
         return recorder, RunStart(self._instance, request, recorder, with_prompt=False)
 
     def _trace_as_one_run(self, refusal: MemoryRefused | None = None) -> None:
-        """For a file that wrote nothing, unless its records alone have what a run needs."""
+        """Trace a file that wrote nothing, if the context given for all is enough for a run."""
         with suppress(RefusedError):
             bind_all(self._instance, self._common)
             recorder, _ = self._start(self._common)

@@ -1,4 +1,7 @@
-"""One person's export: all that an erasure of their context would take."""
+"""One person's export: all that an erasure of their context would take.
+
+It is JSON Lines, or Markdown that can be sent to them.
+"""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
@@ -27,16 +30,99 @@ from spacekit.store.proposals import ProposalRow
 from spacekit.store.rows import HISTORY_FIELDS, Address, Row, parts_in, stored_parts
 from spacekit.store.transfer import Fields
 
-# The rows that an erasure's survey found, less the words that other callers have in them.
-
-
-W = TypeVar("W", Row, ProposalRow)
+_Written = TypeVar("_Written", Row, ProposalRow)
 
 _LEFT_OUT = "[…]"
+_TITLE = "# What is stored about you"
+_SECTIONS = {
+    "entry": ("What is remembered", "An assistant may be shown these notes when it serves you."),
+    "history": ("Earlier notes", "These were replaced or removed. No assistant is shown them."),
+    "proposal": ("Proposed changes", "An assistant asked for these, for a person to decide on."),
+    "session": ("Conversations", "The messages as they were kept."),
+    "run": ("Uses of an assistant", "When one ran for you, and what it was given and looked for."),
+    "notebook": ("Notebooks", "These were made to keep notes on one task."),
+    "token": ("Access tokens", "A program can use these to act for you. No secret is kept."),
+}
+_SECTION_OF = {"message": "session", "event": "run"}
+_LABELS = {
+    "key": "Subject",
+    "label": "Label",
+    "memory": "Memory",
+    "agent": "Assistant",
+    "instance": "Deployment",
+    "context": "Kept under",
+    "metadata": "Details",
+    "reason": "Held because",
+    "decision": "Decision",
+    "remark": "Reason for it",
+    "ended_how": "Since then",
+}
+_TIMES = {"stated": "Stated", "ended": "Ended", "used": "Last used", "expires": "Kept until"}
 
 
-class OwnRows:
-    """Of one instance, in the form and the order of `transfer.rows`."""
+class PersonalExport(Export):
+    kind = "one person's export in this format"
+
+    def __init__(
+        self,
+        instance: Instance,
+        wanted: Selection,
+        all_instances: bool,
+        only_instance: bool,
+        as_markdown: bool,
+    ) -> None:
+        super().__init__(instance)
+        self._wanted = wanted
+        if not self._wanted.context:
+            raise RefusedError("The context is empty, and would match everybody.", "Give a value.")
+        self._all_instances, self._only_instance = all_instances, only_instance
+        self._as_markdown = as_markdown
+        self.counts: Counts = Counts(self.counts | {"tokens": 0})
+        self.mark = _TITLE if as_markdown else '"context":'
+
+    def check(self, tx: Transaction) -> None:
+        if self._all_instances:
+            require_all_instances(tx, self.instance.space, "Export one --instance at a time.")
+
+    def header(self) -> Fields:
+        return HEADER | {"context": self._wanted.context}
+
+    def lines(self, records: Iterable[Fields]) -> Iterator[str]:
+        if self._as_markdown:
+            return _markdown(self._wanted.context, to_datetime(self.instance.now()), records)
+        return super().lines(records)
+
+    def found_in(self, tx: Transaction, wanted: Selection) -> ErasureSurvey:
+        return survey(tx, wanted)
+
+    def rows(self, tx: Transaction) -> Iterator[tuple[str, Fields]]:
+        elsewhere, joint = list[str](), set[str]()
+        for name in [self.instance.name] if self._only_instance else instances(tx):
+            wanted = self._wanted._replace(instance=name)
+            found = self.found_in(tx, wanted)
+            if self._all_instances or name == self.instance.name:
+                own = _OwnRows(tx, wanted, found, self.instance.now())
+                yield from own.rows()
+                joint |= own.joint
+            elif not found.is_empty:
+                elsewhere.append(name)
+        warnings = self.counts.warnings
+        warnings += unknown_keys(tx, [self._wanted])
+        warnings += other_instances(elsewhere, "export")
+        if joint:
+            warnings.append(
+                "Some merges or files hold someone else's words beside this person's. Read them "
+                f"before you send the export: {listed(sorted(joint))}."
+            )
+        for warning in warnings:
+            log.warning("%s", one_line(warning))
+
+
+class _OwnRows:
+    """What an erasure's survey found in one instance, less the words of other callers.
+
+    The rows have the form and the order of `transfer.rows`.
+    """
 
     def __init__(self, tx: Transaction, wanted: Selection, found: ErasureSurvey, now: int) -> None:
         self._tx, self._wanted, self._found, self._now = tx, wanted, found, now
@@ -72,9 +158,8 @@ class OwnRows:
                 yield "overlays", address | {"position": overlay.position}
             for table, row in self._versions(versions[overlay.id]):
                 yield table, address | row
-            for proposal in proposals.with_ids(
-                tx, {id for id, _ in proposed[overlay.id]}, now=self._now
-            ):
+            ids = {id for id, _ in proposed[overlay.id]}
+            for proposal in proposals.with_ids(tx, ids, now=self._now):
                 if (proposal.id, proposal.run) in proposed[overlay.id]:
                     lines = self._lines_of_others(entries.all_versions(tx, [proposal.entry]))
                     yield "proposals", address | self._own_part(proposal, lines)._asdict()
@@ -88,10 +173,8 @@ class OwnRows:
             stored = [("history", past.row, past[1:]) for past in entries.history(tx, [id], now)]
             stored += [("entries", row, ()) for row in entries.current(tx, [id], now).values()]
             versions = [row for _, row, _ in stored]
-            words, lines = (
-                words_of_others(tx, self._wanted, versions),
-                self._lines_of_others(versions),
-            )
+            words = words_of_others(tx, self._wanted, versions)
+            lines = self._lines_of_others(versions)
             for table, row, ending in stored:
                 if (row.id, row.version) in wanted:
                     values = (*self._own_part(_without(row, words), lines), *ending)
@@ -99,33 +182,27 @@ class OwnRows:
         for table, rows in by_table.items():
             yield from ((table, row) for row in sorted(rows, key=lambda row: row["position"]))
 
-    def _is_theirs(self, context: str) -> bool:
-        return self._wanted.has_context(context)
-
     def _lines_of_others(self, versions: list[Row]) -> set[str]:
         """An edit of a file carries its earlier lines along. These are those that others began."""
         is_own: dict[str, bool] = {}
         for row in sorted(versions, key=lambda row: row.version, reverse=True):
             if is_file(row.key):
-                is_own |= dict.fromkeys(
-                    map(str.strip, row.text.split("\n")), self._is_theirs(row.context)
-                )
+                lines = map(str.strip, row.text.split("\n"))
+                is_own |= dict.fromkeys(lines, self._wanted.has_context(row.context))
         return {line for line in is_own if line and not is_own[line]}
 
-    def _own_part(self, row: W, lines_of_others: set[str]) -> W:
+    def _own_part(self, row: _Written, lines_of_others: set[str]) -> _Written:
         if lines_of_others and row.text:
             self.joint.add(row.id)  # A line that was only changed still has some of their words.
             lines = row.text.split("\n")
-            own = (_LEFT_OUT if line.strip() in lines_of_others else line for line in lines)
-            row = row._replace(text="\n".join(own)[: limits.ENTRY_CHARACTERS].strip())
-        return self._without_others_parts(row)
-
-    def _without_others_parts(self, row: W) -> W:
-        """A merge is theirs by any one part, and names the context of each."""
+            shown = (_LEFT_OUT if line.strip() in lines_of_others else line for line in lines)
+            row = row._replace(text="\n".join(shown)[: limits.ENTRY_CHARACTERS].strip())
+        # A merge is theirs by any one part, and names the context of each.
         parts = parts_in(row.merged_from)
-        own = [part for part in parts if self._is_theirs(part.context)]
+        own = [part for part in parts if self._wanted.has_context(part.context)]
         context = row.context
-        if not self._is_theirs(context):  # With no part of their own, they had one further back.
+        if not self._wanted.has_context(context):
+            # If no part is theirs, they wrote a part of an earlier merge.
             context = own[0].context if own else canonical_json(self._wanted.context)
         if own == parts and context == row.context:
             return row
@@ -156,44 +233,14 @@ def _without(row: Row, words: set[Hashable]) -> Row:
     return row._replace(key=key, metadata=canonical_json(metadata) if metadata else None)
 
 
-# One person's records as Markdown that can be sent to them. All stored text stands in fences.
-
-
-TITLE = "# What is stored about you"
-
-_SECTIONS = {
-    "entry": ("What is remembered", "An assistant may be shown these notes when it serves you."),
-    "history": ("Earlier notes", "These were replaced or removed. No assistant is shown them."),
-    "proposal": ("Proposed changes", "An assistant asked for these, for a person to decide on."),
-    "session": ("Conversations", "The messages as they were kept."),
-    "run": ("Uses of an assistant", "When one ran for you, and what it was given and looked for."),
-    "notebook": ("Notebooks", "These were made to keep notes on one task."),
-    "token": ("Access tokens", "A program can use these to act for you. No secret is kept."),
-}
-_SECTION_OF = {"message": "session", "event": "run"}
-_FACTS = {
-    "key": "Subject",
-    "label": "Label",
-    "memory": "Memory",
-    "agent": "Assistant",
-    "instance": "Deployment",
-    "context": "Kept under",
-    "metadata": "Details",
-    "reason": "Held because",
-    "decision": "Decision",
-    "remark": "Reason for it",
-    "ended_how": "Since then",
-}
-_TIMES = {"stated": "Stated", "ended": "Ended", "used": "Last used", "expires": "Kept until"}
-
-
-def lines(context: Mapping[str, str], now: datetime, records: Iterable[Fields]) -> Iterator[str]:
+def _markdown(context: Mapping[str, str], now: datetime, rows: Iterable[Fields]) -> Iterator[str]:
+    """All stored text stands in fences."""
     sections = defaultdict[str, list[str]](list)
-    for record in records:
+    for record in rows:
         kind = record["record"]
         if (section := _SECTION_OF.get(kind, kind)) in _SECTIONS:
             sections[section] += _lines_of(kind, record)
-    yield from (TITLE, "", f"All that was stored under {_code(context)} on {now:%Y-%m-%d}.")
+    yield from (_TITLE, "", f"All that was stored under {_code(context)} on {now:%Y-%m-%d}.")
     yield "Times are in UTC." if sections else "There is nothing."
     for kind, (title, meaning) in _SECTIONS.items():
         if kind in sections:
@@ -202,7 +249,9 @@ def lines(context: Mapping[str, str], now: datetime, records: Iterable[Fields]) 
 
 def _lines_of(kind: str, record: Fields) -> Iterator[str]:
     if kind == "message":
-        yield from _message(record["body"])
+        role, text = role_and_text(record["body"])
+        yield from ("", f"From {_code(role)}:") if role else ()
+        yield from _fenced(text)
         return
     if kind == "event":
         yield from _said_in(record)
@@ -214,15 +263,9 @@ def _lines_of(kind: str, record: Fields) -> Iterator[str]:
     if "text" in record:
         yield from _fenced(record["text"]) if record["text"] else ("", "To remove a note.")
     yield ""
-    yield from (f"- {label}: {_code(record[n])}" for n, label in _FACTS.items() if record.get(n))
+    yield from (f"- {label}: {_code(record[n])}" for n, label in _LABELS.items() if record.get(n))
     times = ((label, record.get(name)) for name, label in _TIMES.items())
     yield from (f"- {label}: {_time(time)}" for label, time in times if time not in (None, began))
-
-
-def _message(body: object) -> Iterator[str]:
-    role, text = role_and_text(body)
-    yield from ("", f"From {_code(role)}:") if role else ()
-    yield from _fenced(text)
 
 
 def _said_in(event: Fields) -> Iterator[str]:
@@ -254,64 +297,3 @@ def _code(value: object) -> str:
 
 def _fenced(text: str) -> tuple[str, ...]:
     return "", backticks_for(text, 3), visible(text), backticks_for(text, 3)
-
-
-# One call of `export` with a context.
-
-
-class PersonalExport(Export):
-    kind = "one person's export in this format"
-
-    def __init__(
-        self,
-        instance: Instance,
-        wanted: Selection,
-        all_instances: bool,
-        only_instance: bool,
-        as_letter: bool,
-    ) -> None:
-        super().__init__(instance)
-        self._wanted = wanted
-        if not self._wanted.context:
-            raise RefusedError("The context is empty, and would match everybody.", "Give a value.")
-        self._all_instances, self._only_instance = all_instances, only_instance
-        self._as_letter = as_letter
-        self.counts: Counts = Counts(self.counts | {"tokens": 0})
-        self.mark = TITLE if as_letter else '"context":'
-
-    def check(self, tx: Transaction) -> None:
-        if self._all_instances:
-            require_all_instances(tx, self.instance.space, "Export one --instance at a time.")
-
-    def header(self) -> Fields:
-        return HEADER | {"context": self._wanted.context}
-
-    def lines(self, records: Iterable[Fields]) -> Iterator[str]:
-        if self._as_letter:
-            return lines(self._wanted.context, to_datetime(self.instance.now()), records)
-        return super().lines(records)
-
-    def found_in(self, tx: Transaction, wanted: Selection) -> ErasureSurvey:
-        return survey(tx, wanted)
-
-    def rows(self, tx: Transaction) -> Iterator[tuple[str, Fields]]:
-        elsewhere, joint = list[str](), set[str]()
-        for name in [self.instance.name] if self._only_instance else instances(tx):
-            wanted = self._wanted._replace(instance=name)
-            found = self.found_in(tx, wanted)
-            if self._all_instances or name == self.instance.name:
-                own = OwnRows(tx, wanted, found, self.instance.now())
-                yield from own.rows()
-                joint |= own.joint
-            elif any(found.counts().values()):
-                elsewhere.append(name)
-        warnings = self.counts.warnings
-        warnings += unknown_keys(tx, [self._wanted])
-        warnings += other_instances(elsewhere, "export")
-        if joint:
-            warnings.append(
-                "Some merges or files hold someone else's words beside this person's. Read them "
-                f"before you send the export: {listed(sorted(joint))}."
-            )
-        for warning in warnings:
-            log.warning("%s", one_line(warning))

@@ -7,21 +7,22 @@ from collections.abc import Iterable, Iterator
 
 from spacekit.admin.transfer import export_format
 from spacekit.admin.transfer.export_format import ADVICE, TABLES, to_line
-from spacekit.admin.transfer.merging import Merger, MisplacedError
+from spacekit.admin.transfer.merging import Merger, MisplacedError, address_from
 from spacekit.core.errors import RefusedError
 from spacekit.core.text import storable
 from spacekit.runtime.ownership import OUTSIDE_A_SPACE, belongs_to, of_other_spaces
 from spacekit.runtime.tracing.audit import Action
 from spacekit.runtime.tracing.redaction import redact_run
 from spacekit.store import forgetting, spaces, transfer
-from spacekit.store.rows import Address
 from spacekit.store.transfer import PAGE, Fields
 
 _BATCH_CHARACTERS = 4_000_000
+TO_IMPORT_ANYWAY = f"To import it all the same, {OUTSIDE_A_SPACE}."
 
 
-class LineError(Exception):
-    """Holds a line's number, what is wrong with it, and what to do."""
+class LineError(RefusedError):
+    def __init__(self, line: int, problem: str, help: str) -> None:
+        super().__init__(f"Nothing was imported, because of line {line}. {problem}", help)
 
 
 class ExportReader:
@@ -60,9 +61,8 @@ class ExportReader:
             else:
                 raise RefusedError("The export ends without its footer, so it was cut.", again)
             stated = record.get("counts")  # It may leave out a table that has no records.
-            if not isinstance(stated, dict) or {t: n for t, n in stated.items() if n} != dict(
-                +counts
-            ):
+            nonzero = {t: n for t, n in stated.items() if n} if isinstance(stated, dict) else None
+            if nonzero != dict(+counts):
                 message = f"The footer's counts are not those of the records: {to_line(counts)}."
                 raise RefusedError(message, again)
             surplus = RefusedError("It follows the footer.", "Import one export at a time.")
@@ -85,6 +85,7 @@ class ExportReader:
                     raise _not_utf8()
                 if len(text) > export_format.LINE_CHARACTERS:
                     _check_length(text)
+                # A caller's open file may still have its BOM.
                 if not (text := text.removeprefix("\ufeff").strip()):
                     continue
                 self.characters = len(text)
@@ -108,9 +109,8 @@ def bounded_lines(file: Iterable[str]) -> Iterator[str]:
         return
     while line := file.readline(export_format.LINE_CHARACTERS + len("\r\n")):
         if len(line) > export_format.LINE_CHARACTERS and not line.endswith("\n"):
-            line += file.readline(
-                max(export_format.longest_line(line) + len("\r\n") - len(line), 0)
-            )
+            most = export_format.longest_line(line) + len("\r\n")
+            line += file.readline(max(most - len(line), 0))
         yield line
 
 
@@ -127,12 +127,12 @@ def _not_utf8() -> RefusedError:
     return RefusedError("It is not UTF-8 text.", advice)
 
 
-class Loader:
+class RowLoader:
     """Hands checked rows to the store in batches."""
 
     def __init__(self, act: Action, space: str | None) -> None:
         self._act, self._space = act, space
-        self._closed = of_other_spaces(act.tx, space)
+        self._of_other_spaces = of_other_spaces(act.tx, space)
         self._unclaimed = space
         """The Space's name, until a record has been written to its instance."""
         self._adder = transfer.Adder(act.tx)
@@ -145,13 +145,13 @@ class Loader:
         """The id of the latest run, and of the latest session."""
         self._session_taken = False
         self.entries_by_instance = Counter[str]()
-        self.passed_over: list[int] = []
+        self.skipped_sessions: list[int] = []
         """The lines of sessions whose id belongs to another session in the store."""
 
     def add(self, table: str, row: Fields, line: int, characters: int) -> None:
-        if owner := self._closed.get(row.get("instance", "")):
+        if owner := self._of_other_spaces.get(row.get("instance", "")):
             message = f"{belongs_to(row['instance'], owner)}, and this Space is '{self._space}'."
-            raise LineError(line, message, f"To import it all the same, {OUTSIDE_A_SPACE}.")
+            raise LineError(line, message, TO_IMPORT_ANYWAY)
         if table != "spaces" and self._unclaimed and row.get("instance") == self._act.instance:
             self._claim(self._act.instance, self._unclaimed, line)
             self._unclaimed = None
@@ -159,7 +159,7 @@ class Loader:
             case "spaces":
                 self._add_space(row["instance"], row["name"], line)
             case "overlays":
-                self._enter(row).reach(row["position"])
+                self._enter(row).advance_to(row["position"])
             case "entries" | "history" | "proposals":
                 if table == "entries":
                     self.entries_by_instance[row["instance"]] += 1
@@ -178,7 +178,7 @@ class Loader:
                 self._latest["session"] = row["id"]
                 self._session_taken = not self._adder.session(row)
                 if self._session_taken:
-                    self.passed_over.append(line)
+                    self.skipped_sessions.append(line)
             case "messages":
                 self._require_owner("session", row, line)
                 if not self._session_taken:  # They would reach someone else's conversation.
@@ -200,7 +200,7 @@ class Loader:
     def _add_space(self, instance: str, name: str, line: int) -> None:
         if self._space not in (None, name):
             message = f"{belongs_to(instance, name)} in the export, and this is '{self._space}'."
-            raise LineError(line, message, f"To import it all the same, {OUTSIDE_A_SPACE}.")
+            raise LineError(line, message, TO_IMPORT_ANYWAY)
         self._adder.added["spaces"] += spaces.name_of(self._act.tx, instance) is None
         self._claim(instance, name, line)
 
@@ -219,7 +219,7 @@ class Loader:
             raise LineError(line, f"It does not follow the record of its {kind}.", ADVICE)
 
     def _enter(self, row: Fields) -> Merger:
-        address = Address._make(row[name] for name in Address._fields)
+        address = address_from(row)
         if not self._merger or self._merger.address != address:
             self.leave_overlay()
             self._merger = Merger(self._act, address, self._adder.added)

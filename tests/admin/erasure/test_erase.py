@@ -45,7 +45,8 @@ def test_erasing_a_user_leaves_no_byte_and_harms_no_one(open_space, store):
     counts = space.store.erase(context=them)
 
     assert counts == {"entries": 203, "history": 101, "notebooks": 1, "sessions": 1, "runs": 4} | {
-        "tokens": 0
+        "tokens": 0,
+        "proposals": 0,
     }
     assert space.traces.events()[0]["counts"] == counts
     assert "zqu" not in everything(space)

@@ -34,6 +34,7 @@ def test_prune(open_space, clock):
     remember(space, "Renewed.")
     clock.advance(days=1)
     expected = {"entries": 601, "history": 101, "notebooks": 1, "runs": 0, "sessions": 0}
+    expected |= {"proposals": 0, "inputs": 0}
     assert space.store.prune(dry_run=True) == expected
     assert (
         space.store.prune(progress=lambda done: remember(space, "Written meanwhile.")) == expected
