@@ -1,12 +1,22 @@
-"""How a job that deletes or exports reports its records."""
+"""How a job that erases, exports or imports reports its records."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 
 
-class Counts(dict[str, int]):
-    """How many records of each kind a job took."""
+@dataclass(frozen=True, eq=False)
+class Counts(Mapping[str, int]):
+    """How many records of each kind a job took, as in `counts["entries"]`."""
 
-    def __init__(self, counts: Mapping[str, int], warnings: Iterable[str] = ()) -> None:
-        super().__init__(counts)
-        self.warnings = list(warnings)
-        """What the job may have missed. Each is also logged to `spacekit`."""
+    by_kind: dict[str, int]
+    warnings: list[str] = field(default_factory=list)
+    """What the job may have missed. Each is also logged to `spacekit`."""
+
+    def __getitem__(self, kind: str) -> int:
+        return self.by_kind[kind]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.by_kind)
+
+    def __len__(self) -> int:
+        return len(self.by_kind)

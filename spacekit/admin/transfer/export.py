@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TextIO
 
+from spacekit.admin.counts import Counts
 from spacekit.admin.transfer import export_format
 from spacekit.admin.transfer.export_format import FORMAT, HEADER, TABLES, record_of, to_line
 from spacekit.core.errors import RefusedError, SpacekitError, StoreError
@@ -32,6 +33,7 @@ class Export(ABC):
         self.instance = instance
         self.counts = dict.fromkeys(TABLES, 0)
         """How many records of each table have been written."""
+        self.warnings: list[str] = []
 
     @abstractmethod
     def rows(self, tx: Transaction) -> Iterable[tuple[str, Fields]]:
@@ -58,7 +60,7 @@ class Export(ABC):
             yield line
         yield to_line({"record": "footer", "counts": self.counts})
 
-    def write(self, output: TextIO, progress: Progress | None) -> dict[str, int]:
+    def write(self, output: TextIO, progress: Progress | None) -> Counts:
         """Write what the store has at one moment. Returns the counts."""
         database = self.instance.database
         if database.is_new():  # An empty copy could take the place of a good backup.
@@ -76,9 +78,9 @@ class Export(ABC):
             raise SpacekitError(message, advice) from error
         if progress:
             progress(sum(self.counts.values()))
-        return self.counts
+        return Counts(self.counts, self.warnings)
 
-    def write_file(self, path: Path, progress: Progress | None) -> dict[str, int]:
+    def write_file(self, path: Path, progress: Progress | None) -> Counts:
         existing = first_bytes(path)
         if existing and self.mark.encode() not in existing:  # It could be the store itself.
             message = f"{path} exists and is not {self.kind}. It was left untouched."
@@ -136,7 +138,7 @@ class ErasuresExport(StoreExport):
     def rows(self, tx: Transaction) -> Iterable[tuple[str, Fields]]:
         return self._erasures(tx)
 
-    def write_file(self, path: Path, progress: Progress | None) -> dict[str, int]:
+    def write_file(self, path: Path, progress: Progress | None) -> Counts:
         """After a store is lost, the earlier file may be all that is left of its erasures."""
         if self.mark.encode() in first_bytes(path) and not self.instance.database.is_new():
             with self.instance.database.read() as tx, path.open(encoding="utf-8") as earlier:

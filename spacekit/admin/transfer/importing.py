@@ -2,12 +2,13 @@
 
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import chain
 from typing import IO, NamedTuple
 
+from spacekit.admin.counts import Counts
 from spacekit.admin.erasure import erase
 from spacekit.admin.erasure.entries import EntryEraser
 from spacekit.admin.erasure.survey import ErasureSurvey, add_successors, survey
@@ -39,13 +40,12 @@ from spacekit.store.transfer import PAGE, Fields
 _RECORDS_BETWEEN_PLANS = 2_000
 
 
-class Imported(dict[str, int]):
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Imported(Counts):
     """The records that were added to each table, and those that were `skipped` or `erased`."""
 
-    def __init__(self, counts: Mapping[str, int], instances: Mapping[str, int]) -> None:
-        super().__init__(counts)
-        self.instances = dict(instances)
-        """How many entries the export has of each instance."""
+    instances: dict[str, int]
+    """How many entries the export has of each instance."""
 
 
 @dataclass(frozen=True)
@@ -338,7 +338,9 @@ class Import:
             erase.scrub_erased(instance.database)
         if progress:
             progress(done)
-        return Imported(counts, dict(sorted(loader.entries_by_instance.items())))
+        return Imported(
+            counts, warnings, instances=dict(sorted(loader.entries_by_instance.items()))
+        )
 
     def _records_to_screen_by(self, tx: Transaction) -> Erasures:
         """Not those that the export has too: its rows have passed them, whatever their times."""

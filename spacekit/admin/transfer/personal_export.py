@@ -8,7 +8,6 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import TypeVar
 
-from spacekit.admin.counts import Counts
 from spacekit.admin.erasure.survey import ErasureSurvey, other_instances, survey, unknown_keys
 from spacekit.admin.reports.sessions import role_and_text
 from spacekit.admin.transfer.export import Export
@@ -77,7 +76,7 @@ class PersonalExport(Export):
             raise RefusedError("The context is empty, and would match everybody.", "Give a value.")
         self._all_instances, self._only_instance = all_instances, only_instance
         self._as_markdown = as_markdown
-        self.counts: Counts = Counts(self.counts | {"tokens": 0})
+        self.counts["tokens"] = 0
         self.mark = _TITLE if as_markdown else '"context":'
 
     def check(self, tx: Transaction) -> None:
@@ -106,7 +105,7 @@ class PersonalExport(Export):
                 joint |= own.joint
             elif not found.is_empty:
                 elsewhere.append(name)
-        warnings = self.counts.warnings
+        warnings = self.warnings
         warnings += unknown_keys(tx, [self._wanted])
         warnings += other_instances(elsewhere, "export")
         if joint:

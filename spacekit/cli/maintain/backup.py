@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from spacekit import RefusedError
-from spacekit.admin.counts import Counts
 from spacekit.admin.store_admin import ExportFormat
 from spacekit.cli import options as opt
 from spacekit.cli.output import note, print_json, progress, report_erased, say
@@ -66,7 +65,7 @@ def export(
     if not path:
         note(f"Exported {summary}.")
     elif as_json:
-        warnings = {"warnings": counts.warnings} if isinstance(counts, Counts) else {}
+        warnings = {"warnings": counts.warnings} if context else {}
         print_json({"path": str(path), **counts, **warnings})
     else:
         say(("Exported", "green"), f" {summary} to {one_line(str(path))}.")
@@ -114,7 +113,7 @@ def import_(
             approve=None if yes else approve,
         )
     if as_json:
-        print_json(counts | {"instances": counts.instances})
+        print_json({**counts, "instances": counts.instances})
         return
     say(("Imported", "green"), f" {_summary(counts)}.")
     if counts["skipped"]:

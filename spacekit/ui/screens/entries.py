@@ -59,7 +59,7 @@ def _erase(v: Visit, dry_run: bool, **what: Any) -> Counts:
     found = v.space.store.erase(
         **what, actor=v.link.name, dry_run=dry_run, only_instance=bool(v.link.instance)
     )
-    return Counts(found, _warnings(found))
+    return Counts(found.by_kind, _warnings(found))
 
 
 def _person(v: Visit) -> dict[str, str]:
@@ -68,8 +68,8 @@ def _person(v: Visit) -> dict[str, str]:
     return context
 
 
-def _warnings(counts: Mapping[str, int]) -> list[str]:
-    return list(map(for_the_page, counts.warnings)) if isinstance(counts, Counts) else []
+def _warnings(counts: Counts) -> list[str]:
+    return list(map(for_the_page, counts.warnings))
 
 
 def search(v: Visit) -> Response:

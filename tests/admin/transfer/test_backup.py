@@ -74,7 +74,7 @@ def test_a_store_moves_and_comes_back_with_the_same_records(open_space, other, c
     first = exported(other)
     clock.advance(seconds=1)
     counts = space.store.import_(io.StringIO(first), actor="olga")
-    assert counts | {"forgotten": 1} == json_lines(first)[-1]["counts"] | {
+    assert dict(counts) | {"forgotten": 1} == json_lines(first)[-1]["counts"] | {
         "skipped": 0,
         "erased": 0,
     }
