@@ -16,7 +16,7 @@ from pathlib import Path
 from benchmarks.measure import Result, Timing, fact, make_space, verdict
 from spacekit import Space
 from spacekit.core.times import SECOND
-from spacekit.runtime.erasure_records import ErasureTarget, hashed
+from spacekit.runtime.erasure_records import ErasureTarget, hashed_context
 from spacekit.store.deleting import erasures
 from spacekit.store.drivers.location import database_at
 
@@ -82,7 +82,7 @@ def import_past_erasures(root: Path, stores: Iterator[str]) -> Result:
     for records, kept in [*samples.items()] * 5:
         store, now = next(stores), round(time.time() * SECOND)
         # As `erase` would leave them, which takes far longer than the import.
-        targets = (ErasureTarget(hashed({"user": f"gone {n}"})) for n in range(records))
+        targets = (ErasureTarget(hashed_context({"user": f"gone {n}"})) for n in range(records))
         with closing(database_at(store, None)) as database, database.write() as tx:
             erasures.add(tx, [one.as_row("default", now) for one in targets])
         with Space.open(root, store) as space:

@@ -93,7 +93,7 @@ def _has_other_provider(name: str) -> bool:
     return True
 
 
-def explained(error: BaseException, model: Model) -> ModelError:
+def as_model_error(error: BaseException, model: Model) -> ModelError:
     where = f"The model '{model.model_name}' at {model.base_url or model.system}"
     if isinstance(error, exceptions.ModelHTTPError):
         said = error.body.get("message", error.body) if isinstance(error.body, dict) else error.body
@@ -186,7 +186,7 @@ class Asker:
             message = f"The model '{self.name}' gave no answer in {self._timeout:g} seconds."
             raise ModelError(message, "Try again, or with a faster --model.") from None
         except Exception as error:  # Each provider's SDK has its own, and the job must report it.
-            raise explained(error, self._model) from error
+            raise as_model_error(error, self._model) from error
 
 
 def _in_a_new_loop(request: Coroutine[Any, Any, ModelResponse]) -> ModelResponse:

@@ -18,7 +18,7 @@ from spacekit.definitions.sources.folder import FolderSource, is_space
 from spacekit.definitions.sources.location import source_at
 from spacekit.definitions.sources.source import NoFiles
 from spacekit.runtime.instance import Instance
-from spacekit.runtime.recall.modes import Modes
+from spacekit.runtime.recall.modes import SearchModes
 from spacekit.runtime.request import (
     PLAIN_DELIVERY,
     Caller,
@@ -167,12 +167,8 @@ class Space:
     ) -> Run:
         """Internal: `run`, for spacekit's own commands and servers."""
         delivery = delivery._replace(paths=checked_paths(paths, self._catalog.source))
-        agent, context, session, notebook, review = caller
-        given = context, inputs, session, notebook, review, delivery
-        return Run(self._instance, request_for(self._catalog, agent, *given), prompt, on_event)
-
-    def _delivery(self, paths: Paths, max_characters: int | None) -> Delivery:
-        return Delivery(checked_paths(paths, self._catalog.source), checked_cap(max_characters))
+        request = request_for(self._catalog, caller, inputs, delivery)
+        return Run(self._instance, request, prompt, on_event)
 
     def arun(
         self,
@@ -210,8 +206,8 @@ class Space:
 
         With `entries=False` it needs no store, and tells the model that the entries are missing.
         """
-        delivery = self._delivery(paths, max_characters)
-        request = request_for(self._catalog, agent, context, inputs, session, delivery=delivery)
+        delivery = Delivery(checked_paths(paths, self._catalog.source), checked_cap(max_characters))
+        request = request_for(self._catalog, Caller(agent, context, session), inputs, delivery)
         return preview(self._instance, request, entries)
 
     def overlay(
@@ -226,7 +222,7 @@ class Space:
         """The entries that `agent` has in `memory` for this context, to look at or change."""
         from spacekit.admin.entries.overlay_view import OverlayView
 
-        request = request_for(self._catalog, agent, context, None, session, notebook)
+        request = request_for(self._catalog, Caller(agent, context, session, notebook))
         return OverlayView(self._instance, request, memory)
 
     def tools(self, agent: str) -> list[Tool]:
@@ -261,7 +257,7 @@ class Space:
             raise DefinitionError(found)
         self.startup.check()
         reads = [read for agent in self.canvas().agents.values() for read in agent.reads]
-        Modes(self._instance).try_model([read.mode for read in reads])
+        SearchModes(self._instance).try_model([read.mode for read in reads])
         if any(read.rerank for read in reads):
             from spacekit.search.reranker import checked_scores
 
@@ -288,7 +284,7 @@ class Space:
         if agent is not None:  # One whose file has errors has failing cases.
             self._catalog.require(AGENT, agent, self._catalog.parse_agent)
         agents = None if agent is None else [given_name(AGENT, agent)]
-        return run_cases(self._catalog, agents, keyword, self._instance.models)
+        return run_cases(self._catalog, agents, keyword, self._instance.search_models)
 
     def watch(self, *, poll: bool = False, test: bool = True) -> "Watcher":
         """Reports on the Space's files: one at the start, then one after each change.
@@ -310,7 +306,7 @@ class Space:
         if folder is None:
             raise RefusedError("A bundle has no history.", "Compare refs in the Space's folder.")
         asked = None if runs is None else last_runs(self._instance, runs)
-        return diff_with_effects(folder, old, new, asked, self._instance.models)
+        return diff_with_effects(folder, old, new, asked, self._instance.search_models)
 
     def blame(self, memory: str) -> "list[SeedLine]":
         """The commit, author and date of each line of a seed."""
@@ -327,7 +323,7 @@ class Space:
     def _run_cases(self, catalog: Catalog, agents: Iterable[str] | None) -> "CaseReport":
         from spacekit.cases.running import run_cases
 
-        return run_cases(catalog, agents, None, self._instance.models)
+        return run_cases(catalog, agents, None, self._instance.search_models)
 
     @cached_property
     def edit(self) -> "Editor":

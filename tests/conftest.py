@@ -16,7 +16,7 @@ from spacekit.definitions.catalog import Catalog
 from spacekit.definitions.sources.folder import FolderSource
 from spacekit.runtime.auto_pruning import AutoPruner
 from spacekit.runtime.instance import Instance
-from spacekit.search import embedder
+from spacekit.search.embedder import embedder_for
 from spacekit.search.onnx.embedder import DEFAULT_MODEL
 from spacekit.store.drivers.location import database_at
 from tests.mock_openai import MockOpenAI
@@ -123,6 +123,11 @@ def plain_environment(monkeypatch):
         monkeypatch.setenv(f"GIT_{role}_EMAIL", "author@example.com")
 
 
+def embedder_or_stand_in(choice):
+    embedder = embedder_for(choice)
+    return KnowsNoLanguage() if embedder is embedder_for(DEFAULT_MODEL) else embedder
+
+
 @pytest.fixture(autouse=True)
 def no_model_unless_asked(request, monkeypatch):
     """Only a test with the marker `model` loads the real one. Other reads go by keyword.
@@ -130,7 +135,7 @@ def no_model_unless_asked(request, monkeypatch):
     In this process the default model knows no language, and a new process cannot get it.
     """
     if not request.node.get_closest_marker("model"):
-        monkeypatch.setattr(embedder, "_SHARED", {DEFAULT_MODEL: KnowsNoLanguage()})
+        monkeypatch.setattr("spacekit.runtime.instance.embedder_for", embedder_or_stand_in)
         monkeypatch.setenv("HF_HUB_CACHE", os.devnull)
         monkeypatch.setenv("HF_HUB_OFFLINE", "1")
         monkeypatch.setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")

@@ -25,9 +25,9 @@ from spacekit.runtime.entries.writer import Writer, changed_target, proposed_fac
 from spacekit.runtime.input_checks import checked_page, checked_reason
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.recall.match import Hit
-from spacekit.runtime.recall.modes import Modes
+from spacekit.runtime.recall.modes import SearchModes
 from spacekit.runtime.recall.similar import similar
-from spacekit.runtime.request import Request, request_for
+from spacekit.runtime.request import Caller, Request, request_for
 from spacekit.runtime.tracing.audit import Action, action
 from spacekit.runtime.tracing.events import ReviewApproved, ReviewRejected
 from spacekit.store import entries, overlays, proposals
@@ -123,9 +123,7 @@ def _writer_of(instance: Instance, renames: Renames, found: _Waiting) -> tuple[R
             f"The file of the {missing} is not at hand, so its rules cannot be checked.",
             "Pass --space, mend the file, or reject the proposal.",
         )
-    context = json.loads(row.context)
-    session = context.pop(SESSION, None)
-    request = request_for(instance.catalog, agent.name, context, None, session)
+    request = request_for(instance.catalog, Caller.of_stored(agent.name, row.context))
     memory = instance.catalog.memory(memory.name)  # Raises if the file has errors.
     require_stated_scope(memory, request.context)
     binding = bind(instance.name, request.agent, memory, request.scope_context)
@@ -231,7 +229,7 @@ class Review:
             ids = proposals.waiting_ids(tx, wanted, now, *checked_page(limit, offset))
             page = [waiting(tx, instance, id, now) for id in ids]
             targets = [_targets(tx, found, now) for found in page]
-        modes = Modes(instance, wait=False)
+        modes = SearchModes(instance, wait=False)
         return [
             _proposal(found, its_targets, *self._similar_and_conflict(modes, renames, found))
             for found, its_targets in zip(page, targets, strict=True)
@@ -283,7 +281,7 @@ class Review:
         return Decision(id, "rejected", act.id)
 
     def _similar_and_conflict(
-        self, modes: Modes, renames: Renames, found: _Waiting
+        self, modes: SearchModes, renames: Renames, found: _Waiting
     ) -> tuple[list[Hit], str | None]:
         instance, row, hits = self._instance, found.rows[0], list[Hit]()
         try:

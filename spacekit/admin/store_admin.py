@@ -5,26 +5,27 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TextIO, Unpack, get_args
+from typing import TYPE_CHECKING, Literal, TextIO, TypedDict, Unpack, get_args
 
+from spacekit.admin.counts import Counts
 from spacekit.admin.entries import editing, listing
 from spacekit.admin.entries.compaction import Compacted
 from spacekit.admin.entries.listing import Context, EntryQuery, OverlaySummary, PastVersion
 from spacekit.admin.entries.undo import Undone, undo
-from spacekit.admin.erasure.erase import Erased, Erasure, Filters
+from spacekit.admin.erasure.erase import Erasure, ErasureFilters
 from spacekit.admin.erasure.prune import prune
 from spacekit.core import limits
 from spacekit.core.credentials import redact
 from spacekit.core.errors import RefusedError
 from spacekit.core.times import GivenTime
 from spacekit.definitions.canvas import Canvas
-from spacekit.definitions.space_file import is_space_name
+from spacekit.definitions.names import is_space_name
 from spacekit.runtime.bindings import Renames
 from spacekit.runtime.entries.entry import Entry, whole_id
 from spacekit.runtime.input_checks import checked_name, checked_page
 from spacekit.runtime.instance import Instance, Progress
 from spacekit.runtime.ownership import belongs_to
-from spacekit.runtime.request import request_for
+from spacekit.runtime.request import Caller, request_for
 from spacekit.runtime.tracing.audit import action, actor_name
 from spacekit.runtime.tracing.events import SpaceRenamed
 from spacekit.store import merges, spaces
@@ -42,6 +43,17 @@ if TYPE_CHECKING:
 
 
 ExportFormat = Literal["jsonl", "markdown"]
+
+
+class ExportOptions(TypedDict, total=False):
+    only_instance: bool
+    context: Context
+    """Just what `erase` would take with this and `all_instances`, and with the same `warnings`."""
+    all_instances: bool
+    format: ExportFormat
+    """`markdown` needs a `context`."""
+    erasures: bool
+    """Only the records of erasures."""
 
 
 class StoreAdmin:
@@ -195,13 +207,13 @@ class StoreAdmin:
         contexts: Iterable[Mapping[str, object]] | None = None,
         all_instances: bool = False,
         only_instance: bool = False,
-    ) -> Erased:
-        """Delete for good all that matches every given filter. Returns a dict of counts.
+    ) -> Counts:
+        """Delete for good all that matches every given filter. Returns the counts.
 
         `contexts` erases many callers, each as `context` would. The result's `warnings` say what
         may have been missed. With `only_instance`, they say nothing of other instances.
         """
-        filters = Filters(context, contexts, entry, memory, agent, everything)
+        filters = ErasureFilters(context, contexts, entry, memory, agent, everything)
         return Erasure(self._instance, filters, all_instances, only_instance).run(actor, dry_run)
 
     def prune(
@@ -271,50 +283,31 @@ class StoreAdmin:
         return IndexAhead(self._instance, progress).run(wanted, embeddings, rebuild)
 
     def export(
-        self,
-        output: TextIO,
-        *,
-        only_instance: bool = False,
-        progress: Progress | None = None,
-        context: Context = None,
-        all_instances: bool = False,
-        format: ExportFormat = "jsonl",
-        erasures: bool = False,
-    ) -> dict[str, int]:
-        """Write a consistent copy of the whole store as JSON Lines. Returns the counts.
-
-        Given a `context`, it holds just what `erase` would take with the same `context` and
-        `all_instances`, and can be `markdown`. The result's `warnings` are then like an erasure's.
-        With `erasures`, it holds only the records of those.
-        """
-        export = self._export(only_instance, context, all_instances, format, erasures)
-        return export.write(output, progress)
+        self, output: TextIO, *, progress: Progress | None = None, **what: Unpack[ExportOptions]
+    ) -> Counts:
+        """Write a consistent copy of the whole store as JSON Lines. Returns the counts."""
+        return self._export(**what).write(output, progress)
 
     def export_to(
         self,
         path: str | os.PathLike[str],
         *,
-        only_instance: bool = False,
         progress: Progress | None = None,
-        context: Context = None,
-        all_instances: bool = False,
-        format: ExportFormat = "jsonl",
-        erasures: bool = False,
-    ) -> dict[str, int]:
+        **what: Unpack[ExportOptions],
+    ) -> Counts:
         """`export` to a private file that appears only when it is whole.
 
         It replaces nothing but an earlier export of its kind, and not even that if it is empty.
         """
-        export = self._export(only_instance, context, all_instances, format, erasures)
-        return export.write_file(Path(path), progress)
+        return self._export(**what).write_file(Path(path), progress)
 
     def _export(
         self,
-        only_instance: bool,
-        context: Context,
-        all_instances: bool,
-        format: ExportFormat,
-        erasures: bool,
+        only_instance: bool = False,
+        context: Context = None,
+        all_instances: bool = False,
+        format: ExportFormat = "jsonl",
+        erasures: bool = False,
     ) -> "Export":
         from spacekit.admin.transfer.export import ErasuresExport, StoreExport
         from spacekit.admin.transfer.personal_export import PersonalExport
@@ -398,8 +391,8 @@ class StoreAdmin:
         """
         from spacekit.admin.transfer.moving_in import MoveInOptions, MovingIn
 
-        given = context, inputs, session, notebook, review
-        common = request_for(self._instance.catalog, agent, *given)
+        caller = Caller(agent, context, session, notebook, review)
+        common = request_for(self._instance.catalog, caller, inputs)
         options = MoveInOptions(
             format, map, dry_run, skip_invalid, ignore_erasures, progress, on_result
         )

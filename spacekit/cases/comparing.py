@@ -21,9 +21,10 @@ from spacekit.definitions.catalog import Catalog, given_name
 from spacekit.definitions.names import MEMORY, SESSION
 from spacekit.definitions.sources.folder import FolderSource
 from spacekit.definitions.sources.git import RefSource
-from spacekit.runtime.instance import Instance, Models
+from spacekit.runtime.instance import Instance, SearchModelChoice
 from spacekit.runtime.prompt.selection import seed_prompt_size
 from spacekit.runtime.recall.match import RECALL_LIMIT, Match
+from spacekit.runtime.request import Caller
 from spacekit.runtime.tracing.events import MemoryRead, MemoryRecalled, RunStarted
 from spacekit.runtime.tracing.stored_events import events_from
 from spacekit.search.passages import Passage
@@ -56,7 +57,7 @@ def last_runs(instance: Instance, number: int) -> dict[str, RunQueries]:
     if instance.database.is_new():
         return {}
     with instance.database.read() as tx:
-        found = traces.runs(tx, instance.name, RunFilter((), {})._replace(people=False), number, 0)
+        found = traces.runs(tx, instance.name, RunFilter(people=False), number)
         return {run.id: _queries_of(tx, run, instance.now()) for run in found}
 
 
@@ -81,7 +82,11 @@ def _queries_of(tx: Transaction, run: RunRow, now: int) -> RunQueries:
 
 
 def diff_with_effects(
-    folder: Path, old: str, new: str | None, runs: Mapping[str, RunQueries] | None, models: Models
+    folder: Path,
+    old: str,
+    new: str | None,
+    runs: Mapping[str, RunQueries] | None,
+    models: SearchModelChoice,
 ) -> Diff:
     """Compare the Space at `folder` in two commits, or in one commit and the work tree."""
     old, new = versions_meant(folder, old, new)
@@ -184,9 +189,8 @@ def _passages_for_run(
 ) -> _PassagesGiven:
     """There are no entries, so any value will do for a scope."""
     context = {key: "any" for key in scratch.scope_keys(agent) if key != SESSION}
-    run = ScratchRun(
-        scratch, agent, context, dict(asked.inputs or ()), session="any", paths=asked.paths
-    )
+    caller = Caller(agent, context, session="any")
+    run = ScratchRun(scratch, caller, dict(asked.inputs or ()), paths=asked.paths)
     return _passages_given(
         run, asked.inputs is not None, [_renamed(one, names) for one in asked.searches]
     )

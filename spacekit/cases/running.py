@@ -25,10 +25,11 @@ from spacekit.definitions.cases import (
 )
 from spacekit.definitions.catalog import Catalog, given_name
 from spacekit.definitions.names import AGENT, SESSION
-from spacekit.runtime.instance import Models
+from spacekit.runtime.instance import SearchModelChoice
 from spacekit.runtime.prompt.parts import Prompt
 from spacekit.runtime.recall.indexing import searched_text
 from spacekit.runtime.recall.match import Match
+from spacekit.runtime.request import Caller
 from spacekit.search.passages import Passage
 
 _MOST_SEEN = 10
@@ -59,9 +60,8 @@ def failures_of(run: ScratchRun, case: Case) -> Iterator[CaseFailure]:
 def scratch_run_of(scratch: ScratchSpace, case: Case) -> ScratchRun:
     """A run for the case, with its `given` entries in place."""
     _check_scope_keys(scratch, case)
-    run = ScratchRun(
-        scratch, case.agent, case.context, case.inputs, case.session, case.now, case.paths
-    )
+    caller = Caller(case.agent, case.context, case.session)
+    run = ScratchRun(scratch, caller, case.inputs, case.now, case.paths)
     declared = run.agent.inputs
     if declared and (extra := sorted(case.inputs.keys() - set(declared))):
         message = f"The agent '{case.agent}' has no input '{extra[0]}'."
@@ -180,7 +180,7 @@ def run_cases(
     catalog: Catalog,
     agents: Iterable[str] | None = None,
     keyword: str | None = None,
-    models: Models | None = None,
+    models: SearchModelChoice | None = None,
 ) -> CaseReport:
     """The cases of `agents`, or of all, whose names have `keyword` in any letter case."""
     paths = catalog.source.paths() if agents is None else []
@@ -188,7 +188,7 @@ def run_cases(
     findings = (*misnamed_cases(paths), *(one for file in files for one in file.findings))
     part = (keyword or "").casefold()
     cases = [case for file in files for case in file.cases if part in case.name.casefold()]
-    with closing(ScratchSpace(catalog, models or Models())) as scratch:
+    with closing(ScratchSpace(catalog, models or SearchModelChoice())) as scratch:
         results = tuple(_run_case(scratch, case) for case in cases)
     return CaseReport(results, findings, sum(file.unreadable for file in files))
 

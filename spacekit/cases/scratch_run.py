@@ -13,13 +13,13 @@ from spacekit.definitions.memory import Memory
 from spacekit.runtime.bindings import bind_all, write_target
 from spacekit.runtime.entries.changes import fact_from
 from spacekit.runtime.entries.writer import Writer
-from spacekit.runtime.instance import Instance, Models
+from spacekit.runtime.instance import Instance, SearchModelChoice
 from spacekit.runtime.prompt.parts import Prompt
-from spacekit.runtime.prompt.selection import Selector
+from spacekit.runtime.prompt.selection import PromptSelector
 from spacekit.runtime.recall.match import RECALL_LIMIT, Match
-from spacekit.runtime.recall.modes import Modes
+from spacekit.runtime.recall.modes import SearchModes
 from spacekit.runtime.recall.query import Recall, recall
-from spacekit.runtime.request import Delivery, checked_paths, request_for
+from spacekit.runtime.request import Caller, Delivery, checked_paths, request_for
 from spacekit.runtime.tracing.audit import action
 from spacekit.search.cache import IndexCache
 from spacekit.search.passages import Passage, passages
@@ -40,7 +40,7 @@ class ScratchSpace:
     Each run is an instance of its own, so they share no entries. They do share seeds' indexes.
     """
 
-    def __init__(self, catalog: Catalog, models: Models) -> None:
+    def __init__(self, catalog: Catalog, models: SearchModelChoice) -> None:
         self.catalog, self._models = _ReadOnce(catalog), models
         self._database, self._indexes = SqliteDatabase(IN_MEMORY), IndexCache()
         self._numbers = count()
@@ -77,17 +77,15 @@ class ScratchRun:
     def __init__(
         self,
         scratch: ScratchSpace,
-        agent: str,
-        context: Mapping[str, str],
+        caller: Caller,
         inputs: Mapping[str, str],
-        session: str | None = None,
         now: datetime | None = None,
         paths: Sequence[str] = (),
     ) -> None:
         self._scratch, self._instance = scratch, scratch.new_instance(now)
-        self._modes, catalog = Modes(self._instance), scratch.catalog
+        self._modes, catalog = SearchModes(self._instance), scratch.catalog
         delivery = Delivery(checked_paths(paths, catalog.source))
-        self._request = request_for(catalog, agent, context, inputs, session, delivery=delivery)
+        self._request = request_for(catalog, caller, inputs, delivery)
         self.agent = self._request.agent
         self._bindings = bind_all(self._instance, self._request)
         self._bindings.require(self.agent)
@@ -101,7 +99,7 @@ class ScratchRun:
         instance, own = self._instance, self._request
         context = {**own.context, **given.context}
         writer = given.agent or self.agent.name
-        request = request_for(instance.catalog, writer, context, None, own.session)
+        request = request_for(instance.catalog, Caller(writer, context, own.session))
         bindings = bind_all(instance, request)
         bindings.require(request.agent)
         binding, fact = bindings.bound[write_target(request.agent)], fact_from(given.fields)
@@ -110,7 +108,7 @@ class ScratchRun:
 
     @cached_property
     def prompt(self) -> Prompt:
-        return Selector(self._modes, self._request, self._bindings).select()
+        return PromptSelector(self._modes, self._request, self._bindings).select()
 
     def recall(self, search: Search) -> list[Match]:
         if search not in self._hits:

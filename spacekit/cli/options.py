@@ -239,18 +239,6 @@ def open_files(space: Path | None) -> Space:
     return Space.open(space_path(space), ":memory:")
 
 
-def open_space(space: Path | None, store: str | None = None, instance: str = "default") -> Space:
-    return Location(space, store, instance).open_space()  # TEMP
-
-
-def open_store(space: Path | None, store: str | None, instance: str = "default") -> Space:
-    return Location(space, store, instance).open_store()  # TEMP
-
-
-def open_any_store(space: Path | None, store: str | None, instance: str = "default") -> Space:
-    return Location(space, store, instance).open_any_store()  # TEMP
-
-
 def pairs(given: list[str] | None, option: str = "--context") -> dict[str, str]:
     with _as_usage_error(option):
         found = by_key(option, (exact_pair(option, item) for item in given or ()))

@@ -55,7 +55,7 @@ _URL_LOGIN = (
     r"(?![^\s@]{0,256}+@sha\d+:[0-9a-f]{12})"  # An image's tag and digest.
     r"[^\s:/]{0,256}+:((?:(?!://)[^\s\"`]){1,256}?)@(?=[\w\[<${%][^\s/@]{0,256}+(?!@))"
 )
-_RULES = (
+RULES = (
     _KeyFormat("private key", "PRIVATE KEY", r"(?: BLOCK)?-----" + _KEY_LINES, 20),
     _KeyFormat(_URL, "://", _URL_LOGIN, 0),
     _KeyFormat(_URL, "assword=", r"(?<=[?&;][Pp]assword=)([^\s&;\"'`]{1,256})", 0),
@@ -95,13 +95,13 @@ _RULES = (
     _KeyFormat("spacekit token", "spacekit_", r"([0-9a-z]{52})\b", 30),
     _KeyFormat("npm token", "npm_", r"([A-Za-z0-9]{36})\b", 22),
 )
-KINDS = frozenset({PASSWORD, *(rule.kind for rule in _RULES)})
+KINDS = frozenset({PASSWORD, *(rule.kind for rule in RULES)})
 # For `bytes.translate`: an x for each character that a key may hold, and a space for any other.
 _SHAPES = re.sub(rb"[^ ]", b"x", re.sub(rb"[^\w+/=.%-]", b" ", bytes(range(256))))
 _END_OF_LONG_WORD = b"x" * 20 + b" "
 # Most text has none of these marks, and one quick search then skips every prefix that holds it.
-_MARKS = {rule: next(filter(rule.prefix.__contains__, "_=/-"), rule.prefix) for rule in _RULES}
-_BY_MARK = {mark: [rule for rule in _RULES if _MARKS[rule] == mark] for mark in _MARKS.values()}
+_MARKS = {rule: next(filter(rule.prefix.__contains__, "_=/-"), rule.prefix) for rule in RULES}
+_BY_MARK = {mark: [rule for rule in RULES if _MARKS[rule] == mark] for mark in _MARKS.values()}
 # These prefixes come before a secret, and are no part of it.
 _LABELS = {"://", "assword=", "sig=", "ecret", "ECRET", "Key="}
 # No ordinary word ends in these. The others count only at the start of a word: "task-" is no key.

@@ -58,8 +58,8 @@ INPUT_DAYS = 30
 HITS = 1_000
 RUNS_TRIED = 100_000
 """How many traced runs one `diff` tries again."""
-RECORD_CHARACTERS = 64 * 1024 * 1024
-"""One record of a file of facts."""
+JSON_CHARACTERS = 64 * 1024 * 1024
+"""One array, object or line in a file of facts. Parsing takes five to ten times as much memory."""
 REQUEST_BYTES = 4 * 1024 * 1024
 PAGE_ITEMS = 1_000
 """One page of a list over HTTP."""

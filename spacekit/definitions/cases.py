@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from spacekit.core import limits
 from spacekit.core.text import storable
+from spacekit.core.times import checked_time, parsed_time, to_datetime
 from spacekit.definitions.agent import MODES, Mode
 from spacekit.definitions.content import check_conflicts, check_credentials
 from spacekit.definitions.document import decode
@@ -250,14 +251,10 @@ def _paths(settings: Settings) -> tuple[str, ...]:
 def _now(settings: Settings) -> datetime | None:
     if not (written := settings.text("now")):
         return None
-    try:
-        moment = datetime.fromisoformat(written)
-    except ValueError:
-        moment = None
-    if not moment or not 1970 < moment.year < 3000:
+    if not (moment := parsed_time(written)) or not 1970 < moment.year < 3000:
         settings.reject("now", "a date or a time", "Write it as 2031-05-20 or 2031-05-20T14:00.")
         return None
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return to_datetime(checked_time("now", moment) or 0)
 
 
 def _given(node: Node, report: Report) -> Given:

@@ -13,7 +13,7 @@ from spacekit.core.errors import NotFoundError, RefusedError
 from spacekit.core.text import did_you_mean, one_line
 from spacekit.definitions.agent import Agent, read_agent
 from spacekit.definitions.content import check_conflicts, check_credentials
-from spacekit.definitions.document import Document, decode, split
+from spacekit.definitions.document import Document, decode, split_document
 from spacekit.definitions.findings import DefinitionError, FileError, Finding, Report, errors
 from spacekit.definitions.memory import Memory, read_memory
 from spacekit.definitions.names import AGENT, MEMORY, FileKind, is_hidden_or_temporary
@@ -78,7 +78,7 @@ def _parse(
         text = decode(data)
         check_credentials(text, report)
         check_conflicts(text, report)
-        document = split(text)
+        document = split_document(text)
         frontmatter = document.frontmatter
         draft = read(name, document, report)
     except FileError as error:

@@ -113,7 +113,7 @@ def parse_header(yaml: str, first_line: int) -> Node:
     return parse_yaml(quoted, first_line)[0]
 
 
-def split(text: str) -> Document:
+def split_document(text: str) -> Document:
     if not HANDLER.detect(text):
         return Document(text, Node({}, TOP), text, 1)
     yaml, body = HANDLER.split(text)

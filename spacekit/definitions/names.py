@@ -1,5 +1,6 @@
 """How names and paths of memories and agents map to each other."""
 
+import json
 import re
 from typing import NamedTuple
 
@@ -81,3 +82,17 @@ def is_hidden_or_temporary(path: str) -> bool:
         or (name.startswith("#") and name.endswith("#"))
         or name.endswith(("~", ".swp", ".swo", ".swx", ".bak", ".orig", ".rej", ".tmp", "___"))
     )
+
+
+def is_space_name(name: object) -> bool:
+    return (
+        isinstance(name, str)
+        and 0 < len(name) <= limits.NAME_CHARACTERS
+        and name.isprintable()
+        and name == name.strip()
+    )
+
+
+def name_line(name: str) -> str:
+    """The line that gives a Space this name. TOML quotes printable text as JSON does."""
+    return f"name = {json.dumps(name, ensure_ascii=False)}\n"

@@ -1,6 +1,5 @@
 """`spacekit.toml`: a Space's name, the pins of the seeds that it copies, and its clients."""
 
-import json
 import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -19,7 +18,7 @@ from spacekit.definitions.findings import (
     Report,
     errors,
 )
-from spacekit.definitions.names import AGENT, MEMORY, SPACE_FILE
+from spacekit.definitions.names import AGENT, MEMORY, SPACE_FILE, is_space_name
 from spacekit.definitions.sources.source import Source
 
 _TOP_KEYS = ("name", "vendor", "clients")
@@ -76,20 +75,6 @@ def parse_space_file(data: bytes) -> SpaceFile:
         report.add_error(error)
         file = SpaceFile()
     return file._replace(findings=report.findings)
-
-
-def is_space_name(name: object) -> bool:
-    return (
-        isinstance(name, str)
-        and 0 < len(name) <= limits.NAME_CHARACTERS
-        and name.isprintable()
-        and name == name.strip()
-    )
-
-
-def name_line(name: str) -> str:
-    """The line that gives a Space this name. TOML quotes printable text as JSON does."""
-    return f"name = {json.dumps(name, ensure_ascii=False)}\n"
 
 
 def check_pin_name(name: str) -> None:

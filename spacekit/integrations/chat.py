@@ -12,7 +12,7 @@ from spacekit.core.credentials import with_texts_changed
 from spacekit.core.errors import needs_extra
 from spacekit.core.text import storable
 from spacekit.integrations.run_starter import RunStarter
-from spacekit.runtime.runs.startup_checks import Caller
+from spacekit.runtime.request import Caller
 from spacekit.runtime.tracing.recorder import Listener
 
 with needs_extra("chat", "spacekit chat"):
@@ -23,7 +23,7 @@ with needs_extra("chat", "spacekit chat"):
     from pydantic_ai.models import ModelRequestContext
 
     from spacekit.integrations.pydantic_ai import RunToolset
-    from spacekit.llm import explained, model_named
+    from spacekit.llm import as_model_error, model_named
 
 _FIRST_HALF = re.compile("[\ud800-\udbff]\\Z")
 _HALVES = re.compile("([\ud800-\udbff])([\udc00-\udfff])|[\ud800-\udfff]")
@@ -77,7 +77,7 @@ class Chat:
         try:
             self._runner.run(self._turn(message, on_text))
         except (exceptions.AgentRunError, exceptions.UserError, OpenAIError) as error:
-            raise explained(error, self._model) from error
+            raise as_model_error(error, self._model) from error
 
     def __enter__(self) -> "Chat":
         self._runner.run(self._model.__aenter__())

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Generic, TypeAlias, TypeVar
 
 from spacekit import AsyncRun, Run, Space
+from spacekit.runtime.request import Caller
 from spacekit.runtime.tracing.recorder import Listener
 
 D = TypeVar("D")
@@ -41,15 +42,14 @@ class RunStarter(Generic[D]):
         inputs = _resolved(self.inputs, data)
         if self.inputs is None and message:
             inputs = {next(iter(self.space.agent(self.agent).inputs), "message"): message}
-        return self.space.run(
+        caller = Caller(
             self.agent,
             _resolved(self.context, data),
-            inputs,
-            session=_resolved(self.session, data),
-            notebook=_resolved(self.notebook, data),
-            on_event=self.on_event,
-            review=_resolved(self.review, data),
+            _resolved(self.session, data),
+            _resolved(self.notebook, data),
+            _resolved(self.review, data),
         )
+        return self.space.run_for(caller, inputs, prompt=True, on_event=self.on_event)
 
     def arun(self, data: D, message: str | None = None) -> AsyncRun:
         """`run` for asyncio. All of it, the caller's functions too, happens in a worker thread."""

@@ -91,13 +91,13 @@ class ErasureRecord(NamedTuple):
         return _hashes(stored).issuperset(wanted.values()) and not has_more
 
 
-def hashed(context: Mapping[str, str]) -> dict[str, int]:
+def hashed_context(context: Mapping[str, str]) -> dict[str, int]:
     return {key: HashedPair.of(key, value).hash for key, value in context.items()}
 
 
 @lru_cache(maxsize=1024)
 def _hashes(stored_context: str) -> frozenset[int]:
-    return frozenset(hashed(json.loads(stored_context)).values())
+    return frozenset(hashed_context(json.loads(stored_context)).values())
 
 
 class Erasures:

@@ -29,7 +29,7 @@ Progress = Callable[[int], object]
 """A long job calls this now and then, with the number of records that it has done."""
 
 
-class Models(NamedTuple):
+class SearchModelChoice(NamedTuple):
     """What searches by meaning and reranks, for the agents that ask for that."""
 
     embedder: EmbedderChoice = None
@@ -59,7 +59,7 @@ class Instance:
         self._database = database
         self._closed = False
         self._clock = clock
-        self.models = Models(embedder, reranker)
+        self.search_models = SearchModelChoice(embedder, reranker)
 
     @property
     def database(self) -> Database:
@@ -90,18 +90,18 @@ class Instance:
 
     @cached_property
     def embedder(self) -> Embedder:
-        return embedder_for(self.models.embedder)
+        return embedder_for(self.search_models.embedder)
 
     @cached_property
     def reranker(self) -> "Reranker":
         from spacekit.search.reranker import reranker_for
 
-        return reranker_for(self.models.reranker)
+        return reranker_for(self.search_models.reranker)
 
     def sibling(self, name: str) -> "Instance":
         """Another instance of the same files in the same store. Do not close it."""
         other = Instance(name, self.catalog, self._database, self._clock)
-        other.before_write, other.models = self.before_write, self.models
+        other.before_write, other.search_models = self.before_write, self.search_models
         other.index_cache, other.outgrown = self.index_cache, self.outgrown
         other.auto_pruner = self.auto_pruner
         return other
@@ -116,7 +116,7 @@ class Instance:
     def without_store(self) -> "Instance":
         """The same files and models, on a store in memory that has no entries."""
         other = Instance(self.name, self.catalog, database_at(":memory:", None), self._clock)
-        other.models = self.models
+        other.search_models = self.search_models
         return other
 
     def now(self) -> int:

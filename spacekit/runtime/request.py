@@ -1,5 +1,6 @@
 """Who is calling, and what they ask of a run."""
 
+import json
 import os
 import posixpath
 from collections.abc import Callable, Iterable, Mapping
@@ -39,6 +40,12 @@ class Caller(NamedTuple):
     notebook: str | None = None
     review: bool = False
     """Whether its writes wait for a person, whatever the memory's file says."""
+
+    @classmethod
+    def of_stored(cls, agent: str, stored_context: str) -> "Caller":
+        """From a row of the store, whose context has the session id under its own key."""
+        context = json.loads(stored_context)
+        return cls(agent, context, context.pop(SESSION, None))
 
 
 class Cap(NamedTuple):
@@ -106,9 +113,8 @@ class Request(Struct, frozen=True, dict=True):
     session: str | None
     notebook: str | None
     origin: Origin
-    review: bool = False
-    """Whether its writes wait for a person, whatever the memory's file says."""
-    delivery: Delivery = PLAIN_DELIVERY
+    review: bool
+    delivery: Delivery
 
     @property
     def conversation(self) -> str | None:
@@ -145,29 +151,25 @@ class Request(Struct, frozen=True, dict=True):
 
 def request_for(
     catalog: Catalog,
-    agent: str,
-    context: Mapping[str, object] | None,
+    caller: Caller,
     inputs: Mapping[str, object] | None = None,
-    session: str | None = None,
-    notebook: str | None = None,
-    review: bool = False,
     delivery: Delivery = PLAIN_DELIVERY,
 ) -> Request:
-    checked = checked_context(context)
+    checked = checked_context(caller.context)
     if SESSION in checked:
         raise RefusedError(
             f"'{SESSION}' stands for the session id, so it cannot be a context key.",
             "Pass --session ID, or session=... in Python.",
         )
-    parsed = catalog.require(AGENT, agent, catalog.parse_agent)
+    parsed = catalog.require(AGENT, caller.agent, catalog.parse_agent)
     return Request(
         agent=parsed.value(),
         warnings=parsed.findings,
         context=checked,
         inputs=checked_inputs(inputs),
-        session=optional_name("The session id", session),
-        notebook=optional_name("The notebook id", notebook),
+        session=optional_name("The session id", caller.session),
+        notebook=optional_name("The notebook id", caller.notebook),
         origin=catalog.source.origin(),
-        review=bool(review),
+        review=bool(caller.review),
         delivery=delivery,
     )

@@ -83,7 +83,7 @@ class Index:
         self.footprint += 4 * len(found)
         return len(found)
 
-    def holders(self, term: str, end: int) -> TermCounts:
+    def term_counts(self, term: str, end: int) -> TermCounts:
         """Among the slots before `end`."""
         slots = self._slots.get(term)
         return Counter(slots[: bisect_left(slots, end)]) if slots else {}
@@ -145,7 +145,7 @@ class PagedIndex:
             start += length
         self._taken.add(number)
 
-    def holders(self, term: str, end: int) -> TermCounts:
+    def term_counts(self, term: str, end: int) -> TermCounts:
         """All slots are before `end`, since no text is ever added."""
         if not (value := self._values.get(term)):
             return {}

@@ -88,7 +88,7 @@ def erase(request: Request, body: bodies.EraseBody) -> Response:
     else:
         counts = space_of(request).store.erase(only_instance=True, actor=actor, **body.given())
         warnings = counts.warnings
-    return json_response({"counts": counts, "dry_run": dry_run, "warnings": warnings})
+    return json_response({"counts": dict(counts), "dry_run": dry_run, "warnings": warnings})
 
 
 @manage.post(

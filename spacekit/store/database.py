@@ -8,7 +8,7 @@ from spacekit.core.text import canonical_json
 from spacekit.definitions.names import SESSION
 
 T = TypeVar("T")
-Values = Sequence[Any]
+SqlValues = Sequence[Any]
 
 PAUSE_FOR_WRITERS = 0.005
 """The seconds that a long job rests between its transactions, to let a waiting writer in."""
@@ -37,19 +37,19 @@ class Transaction(Protocol):
     matches: str
     """Whether a text has a match of the regular expression that is passed. Fill in the text."""
 
-    def run(self, sql: str, values: Values = ()) -> list[Any]:
+    def run(self, sql: str, values: SqlValues = ()) -> list[Any]:
         """Run one statement and return its rows."""
 
-    def send(self, sql: str, values: Values) -> None:
+    def send(self, sql: str, values: SqlValues) -> None:
         """Run a statement whose result is not needed.
 
         A driver may hold it back until the next `run` or the commit, which then raises its error.
         """
 
-    def many(self, sql: str, rows: Iterable[Values]) -> None:
+    def many(self, sql: str, rows: Iterable[SqlValues]) -> None:
         """`send` one statement for each row of values."""
 
-    def check(self, sql: str, values: Values, check: Callable[..., None]) -> None:
+    def check(self, sql: str, values: SqlValues, check: Callable[..., None]) -> None:
         """Call `check` with the columns of each row. If it raises, the transaction is undone.
 
         A driver may hold it back until the next `run`, at no cost of a round trip. It is still

@@ -10,7 +10,7 @@ from spacekit.core.ids import SHORT_ID
 from spacekit.core.spelling import pattern_for, plain
 from spacekit.definitions.names import SESSION
 from spacekit.store import context_index
-from spacekit.store.database import Conditions, Transaction, Values
+from spacekit.store.database import Conditions, SqlValues, Transaction
 from spacekit.store.entries import LIVE, NO_FILTER, EntryFilter, ended, not_due
 from spacekit.store.overlays import SELECT, Overlay
 from spacekit.store.rows import HISTORY_FIELDS, SET_ASIDE, Address, Ended, Row
@@ -184,7 +184,7 @@ def _page(
     where: Conditions,
     limit: int,
     offset: int,
-) -> list[tuple[Values, Address]]:
+) -> list[tuple[SqlValues, Address]]:
     columns = ", ".join([*(f"e.{name}" for name in fields), *Address._fields])
     records = tx.run(
         f"SELECT {columns} FROM {source} WHERE {where} "

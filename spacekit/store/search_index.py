@@ -71,7 +71,7 @@ def read_pages(tx: Transaction, wanted: Sequence[tuple[int, int]]) -> dict[tuple
     return {(id - id % _MOST_PAGES, id % _MOST_PAGES): bytes(data) for id, data in pages}
 
 
-def add(
+def add_segment(
     tx: Transaction, overlay: int, entries: Sequence[str], facts: bytes, pages: Sequence[bytes]
 ) -> int:
     """Returns the id."""
@@ -151,7 +151,7 @@ def stored_bytes(tx: Transaction, overlay: int) -> int:
     return int(tx.run(sql, (_MOST_PAGES - 1, overlay))[0][0])
 
 
-def load(
+def load_vectors(
     tx: Transaction, instance: str, model: str, keys: Sequence[VectorKey]
 ) -> dict[VectorKey, bytes]:
     found = {}
@@ -165,7 +165,9 @@ def load(
     return found
 
 
-def save(tx: Transaction, instance: str, model: str, vectors: Mapping[VectorKey, bytes]) -> None:
+def save_vectors(
+    tx: Transaction, instance: str, model: str, vectors: Mapping[VectorKey, bytes]
+) -> None:
     """Skips the entries that have gone meanwhile, since their erasure has already passed.
 
     It also skips those that a writer has. Writers lock in another order, so waiting could deadlock.

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from spacekit.core.text import canonical_json
+from spacekit.core.times import DAY
 from spacekit.store import context_index, entries
 from spacekit.store.database import (
     Conditions,
@@ -47,8 +48,8 @@ IS_AN_ERASURE = (
     "(actor IS NOT NULL "
     "AND EXISTS (SELECT 1 FROM events WHERE run = runs.id AND type = 'store.erased'))"
 )
-STALE = 24 * 3600 * 1_000_000
-"""`used` may lag the last use by this much, so that most runs write nothing here."""
+_USED_MAY_LAG = DAY
+"""A text's `used` may lag its last use by this much, so that most runs need not update it."""
 
 
 def pack(data: str, refs: str | None) -> tuple[str, str | None, bytes]:
@@ -363,33 +364,33 @@ def mark(tx: Transaction, instance: str) -> tuple[object, ...]:
     return tuple(tx.run(sql, (instance,))[0] for sql in queries)
 
 
-def keep(tx: Transaction, instance: str, bodies: Mapping[str, str], now: int) -> None:
+def keep_texts(tx: Transaction, instance: str, bodies: Mapping[str, str], now: int) -> None:
     """Make sure that each body is stored under its digest."""
-    fresh = _select(tx, "used", instance, bodies)
+    fresh = _text_column(tx, "used", instance, bodies)
     tx.many(
         "INSERT INTO texts (instance, digest, used, body) VALUES (?, ?, ?, ?) "
         "ON CONFLICT (instance, digest) DO UPDATE SET used = excluded.used",
         [
             (instance, digest, now, bodies[digest])
             for digest in sorted(bodies)
-            if digest not in fresh or int(fresh[digest]) < now - STALE
+            if digest not in fresh or int(fresh[digest]) < now - _USED_MAY_LAG
         ],
     )
 
 
-def load(tx: Transaction, instance: str, digests: Collection[str]) -> dict[str, str]:
-    return _select(tx, "body", instance, digests)
+def load_texts(tx: Transaction, instance: str, digests: Collection[str]) -> dict[str, str]:
+    return _text_column(tx, "body", instance, digests)
 
 
-def drop_unused(tx: Transaction, instance: str, cutoff: int) -> None:
+def drop_unused_texts(tx: Transaction, instance: str, cutoff: int) -> None:
     """Call once the runs from before `cutoff` are gone, apart from those that ended after it."""
     first = "SELECT started FROM runs WHERE instance = ? AND actor IS NULL ORDER BY started LIMIT 1"
     oldest = next((started for (started,) in tx.run(first, (instance,))), None)
-    unused = min(cutoff, oldest or cutoff) - STALE
+    unused = min(cutoff, oldest or cutoff) - _USED_MAY_LAG
     tx.run("DELETE FROM texts WHERE instance = ? AND used < ?", (instance, unused))
 
 
-def _select(
+def _text_column(
     tx: Transaction, column: str, instance: str, digests: Collection[str]
 ) -> dict[str, str]:
     if not digests:

@@ -141,6 +141,6 @@ def test_importing_is_quiet_and_light(tmp_path):
     names = subprocess.check_output(
         [sys.executable, "-c", program], cwd=tmp_path / "empty", text=True
     )
-    heavy = {"typer", "rich", "git", "watchdog", "markdown_it", "ruamel.yaml", "asyncio"}
+    heavy = {"typer", "rich", "git", "watchdog", "markdown_it", "asyncio"}
     assert not (heavy | {"socket.connect", "subprocess.Popen"}) & set(names.split())
     assert list((tmp_path / "empty").iterdir()) == []

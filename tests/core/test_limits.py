@@ -20,7 +20,7 @@ from spacekit.admin.transfer import export_format
 from spacekit.core import credentials, limits
 from spacekit.definitions.catalog import parse_agent, parse_memory
 from spacekit.definitions.content import check_misplaced
-from spacekit.definitions.document import split
+from spacekit.definitions.document import split_document
 from spacekit.definitions.findings import FileError, Report, errors
 from spacekit.definitions.globs import any_matches
 from spacekit.runtime.entries.escaping import escape_marks
@@ -265,11 +265,11 @@ def test_a_trace_keeps_64_kb_of_the_inputs_and_says_that_it_cut_them(space, inpu
 
 def fences(text):
     with suppress(FileError):
-        split(text)
+        split_document(text)
 
 
 def misplaced(text):
-    check_misplaced(split(f"Text.\nscope: a\n{text}"), ("scope",), Report(NOTES))
+    check_misplaced(split_document(f"Text.\nscope: a\n{text}"), ("scope",), Report(NOTES))
 
 
 def seed(text):
@@ -281,7 +281,7 @@ def shapes(starts, units):
 
 
 GAPS = (" ", "\t", "\n", " \n")
-PREFIXES = sorted({rule.prefix for rule in credentials._RULES})
+PREFIXES = sorted({rule.prefix for rule in credentials.RULES})
 OPENINGS = (
     "PRIVATE KEY-----",
     "://a:",

@@ -1,1 +1,1 @@
-"""Bearer tokens, and what their holders may do."""
+"""Bearer tokens, and the rights that each gives."""

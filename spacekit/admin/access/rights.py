@@ -1,4 +1,4 @@
-"""What each kind of bearer token lets its holder do and see."""
+"""A token's rights: whose runs it starts, and what it may see and change."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -103,10 +103,7 @@ class OwnSessionsAndNotebooks:
 
     def __init__(self, instance: Instance, caller: Caller) -> None:
         self._instance, self._sessions = instance, Sessions(instance)
-        self._is_reviewed = caller.review
-        self._request = request_for(
-            instance.catalog, caller.agent, caller.context, None, caller.session
-        )
+        self._request = request_for(instance.catalog, caller)
 
     def sessions(self, *, limit: int, offset: int) -> list[SessionSummary]:
         request = self._request
@@ -133,7 +130,7 @@ class OwnSessionsAndNotebooks:
         return [notebook for notebook in made if notebook.scope == scope][offset : offset + limit]
 
     def delete_notebook(self, id: str, actor: str) -> Notebook:
-        if self._is_reviewed:
+        if self._request.review:
             message = "This token's changes wait for review, so it cannot delete a notebook."
             raise ForbiddenError(message, "Let the notebook expire, or use another token.")
         if not any(notebook.id == id for notebook in self.notebooks()):

@@ -9,10 +9,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TextIO, Unpack
 
+from spacekit.admin.counts import Counts
 from spacekit.admin.entries import listing
 from spacekit.admin.entries.editing import require_unchanged
 from spacekit.admin.entries.listing import EntryQuery, PastVersion
-from spacekit.admin.erasure.erase import Erasure, Filters
+from spacekit.admin.erasure.erase import Erasure, ErasureFilters
 from spacekit.admin.erasure.survey import ErasureSurvey, survey
 from spacekit.admin.transfer.personal_export import PersonalExport, words_of_others
 from spacekit.core.errors import ForbiddenError, NotFoundError, RefusedError
@@ -72,17 +73,19 @@ class UserEntries:
         row, address = self._live(id)
         if (text or "").strip() != row.text:
             require_unchanged(row, expected_run)
-        given = self._caller.context, None, self._session_for(row), address.notebook or None
-        request = request_for(self._instance.catalog, self._agent.name, *given, self._caller.review)
+        caller = self._caller._replace(session=self._session_for(row), notebook=address.notebook)
+        request = request_for(self._instance.catalog, caller)
         with Run(self._instance, request, False, None) as run:
             result = run.correct(version_of(row), text, pin)
         return run.id, replace(result, entry=self._own_part(result.entry, id))
 
-    def erase(self, entry: str | None, actor: str, dry_run: bool = False) -> dict[str, int]:
+    def erase(self, entry: str | None, actor: str, dry_run: bool = False) -> Counts:
         """One entry, or else all with their sessions and traced inputs. Returns the counts."""
         if entry is not None and not self._has_had(entry):
             raise no_such_entry()
-        filters = Filters(self._caller.context, entry=entry, agent=self._agent.name, exact=True)
+        filters = ErasureFilters(
+            self._caller.context, entry=entry, agent=self._agent.name, exact=True
+        )
         return Erasure(self._instance, filters, only_instance=True).run(actor, dry_run)
 
     def export(self, output: TextIO, format: str = "jsonl") -> None:

@@ -28,7 +28,7 @@ from spacekit.runtime.entries.entry import budget_cost, metadata_in, version_of
 from spacekit.runtime.entries.planning import provenance_of
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.learning.question import ABOUT_IDS, ONLY_DATA, about_memory, check_ids
-from spacekit.runtime.prompt.rendering import as_data
+from spacekit.runtime.prompt.rendering import entry_as_data
 from spacekit.runtime.tools.file_text import is_file
 from spacekit.store import entries, overlays
 from spacekit.store.deleting import statements
@@ -237,7 +237,7 @@ class ModelPlanner:
     def _ask_about(self, piece: list[Row], texts: dict[str, str]) -> Iterator[Step]:
         """`texts` has the id for each keyless text of the group, and gains those of the merges."""
         shown = {row.id: row for row in piece}
-        data = self._about | {"entries": [as_data(version_of(row)) for row in piece]}
+        data = self._about | {"entries": [entry_as_data(version_of(row)) for row in piece]}
         answer = self._asker.ask(_INSTRUCTIONS, data, Tidying)
         to_merge, to_drop = answer.merge or [], answer.drop or []
         dropped = [drop.id for drop in to_drop]

@@ -10,7 +10,7 @@ from spacekit.definitions.memory import Memory
 from spacekit.runtime.entries.entry import version_of
 from spacekit.runtime.instance import Instance, Progress
 from spacekit.runtime.recall.indexing import update_index
-from spacekit.runtime.recall.modes import Modes
+from spacekit.runtime.recall.modes import SearchModes
 from spacekit.search.passages import passages
 from spacekit.store import entries, overlays, search_index
 from spacekit.store.listing import Selection, overlays_of
@@ -64,7 +64,7 @@ class IndexAhead:
         memories = [one for one in canvas.memories.values() if one.name in names]
         if embeddings:
             return memories
-        modes = Modes(self._instance)
+        modes = SearchModes(self._instance)
         return [one for one in memories if modes.try_model(modes_of(canvas, one.name))]
 
     def _index(self, overlay: int, rebuild: bool) -> None:

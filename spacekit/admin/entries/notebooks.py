@@ -15,7 +15,7 @@ from spacekit.definitions.names import AGENT, MEMORY, SESSION
 from spacekit.runtime.bindings import names_to_match, require_notebook, scope_values, write_target
 from spacekit.runtime.input_checks import checked_days, checked_filter, optional_name
 from spacekit.runtime.instance import Instance
-from spacekit.runtime.request import request_for
+from spacekit.runtime.request import Caller, request_for
 from spacekit.runtime.tracing.audit import action
 from spacekit.runtime.tracing.events import NotebookCreated, NotebookDeleted
 from spacekit.store import notebooks, overlays
@@ -59,7 +59,7 @@ class Notebooks:
         advice = "That is how many days a notebook is kept."
         retention_days = checked_days(retention_days, limits.NOTEBOOK_DAYS, advice)
         instance, key = self._instance, optional_name("The key", key)
-        request = request_for(instance.catalog, agent, context, session=session)
+        request = request_for(instance.catalog, Caller(agent, context, session))
         memory = instance.catalog.bound(request.agent, write_target(request.agent)).value()
         scope, now = canonical_json(scope_values(memory, request.scope_context)), instance.now()
         # A key is unique through its claim, which may have been made under earlier names.

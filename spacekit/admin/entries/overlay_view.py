@@ -16,7 +16,7 @@ from spacekit.runtime.input_checks import check_text
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.prompt.searches import MemorySearch
 from spacekit.runtime.recall.match import RECALL_LIMIT, Hit
-from spacekit.runtime.recall.modes import Modes
+from spacekit.runtime.recall.modes import SearchModes
 from spacekit.runtime.recall.query import Recall, recall
 from spacekit.runtime.request import Request
 from spacekit.runtime.tracing.audit import action
@@ -67,7 +67,10 @@ class OverlayView:
         name = self._binding.memory.name
         only_this = Bindings({name: self._binding}, {}, [])
         matches = recall(
-            Modes(self._instance), self._request.agent, only_this, Recall(query, limit, mode, name)
+            SearchModes(self._instance),
+            self._request.agent,
+            only_this,
+            Recall(query, limit, mode, name),
         )
         return [match.hit() for match in matches]
 
@@ -82,7 +85,7 @@ class OverlayView:
                 bindings.bound[name] = bind(self._instance.name, request.agent, memory, context)
             except (DefinitionError, RefusedError) as error:
                 left_out[name] = error.message
-        matches = recall(Modes(self._instance), request.agent, bindings, Recall(query, limit))
+        matches = recall(SearchModes(self._instance), request.agent, bindings, Recall(query, limit))
         return [match.hit() for match in matches], left_out
 
     def corrections(self, id: str) -> list[EntryVersion]:
@@ -91,7 +94,7 @@ class OverlayView:
         with instance.database.read() as tx:
             found = [*map(version_of, entries.current(tx, [id], instance.now()).values())]
         read = self._request.agent.read_of(name) or Read(name)
-        search = MemorySearch(Modes(instance, wait=False), read, self._binding)
+        search = MemorySearch(SearchModes(instance, wait=False), read, self._binding)
         pinned = [one for one in found if one.pinned]
         return list(search.corrections(pinned, () if pinned else found).get(id, ()))
 

@@ -34,7 +34,7 @@ from spacekit.runtime.erasure_records import (
     ErasureRecord,
     Erasures,
     ErasureTarget,
-    hashed,
+    hashed_context,
 )
 from spacekit.runtime.input_checks import checked_filter, checked_items, item_of_batch
 from spacekit.runtime.instance import Instance, log
@@ -67,11 +67,7 @@ SCRUB_SECONDS = 60
 """How long an erasure waits for readers who still see what it deleted."""
 
 
-class Erased(Counts):
-    """What an erasure took."""
-
-
-class Filters(NamedTuple):
+class ErasureFilters(NamedTuple):
     """What to erase, as the caller gave it."""
 
     context: Context = None
@@ -90,7 +86,7 @@ class Erasure:
     def __init__(
         self,
         instance: Instance,
-        filters: Filters,
+        filters: ErasureFilters,
         all_instances: bool = False,
         only_instance: bool = False,
     ) -> None:
@@ -103,7 +99,7 @@ class Erasure:
         self._broken_merges: set[str] = set()
         self._edited_files: set[str] = set()
 
-    def run(self, actor: str | None, dry_run: bool = False) -> Erased:
+    def run(self, actor: str | None, dry_run: bool = False) -> Counts:
         here, actor = self._instance, actor_name(actor)
         targets = list(self._targets.values())
         with here.database.read() as tx:
@@ -138,7 +134,7 @@ class Erasure:
             log.warning("%s", one_line(warning))
         if not dry_run:
             scrub_erased(here.database)
-        return Erased(dict(totals), warnings)
+        return Counts(dict(totals), warnings)
 
     def _what_remains(self) -> Iterator[str]:
         if runs := sorted(self._broken_merges):
@@ -176,9 +172,9 @@ class Erasure:
             return self._preview(instance.name, target)
         given, wanted = self._filters, target._replace(instance=instance.name)
         with action(instance, actor, claim=False) as act:
-            erasures.begin_upkeep(act.tx)
+            erasures.begin_bulk_job(act.tx)
             if not wanted.entry:  # For one entry, the lock on its overlay holds writers off.
-                pairs = hashed(wanted.context).values()
+                pairs = hashed_context(wanted.context).values()
                 erasures.hold_off_writers(act.tx, [(instance.name, pairs)])
             found = survey(act.tx, wanted, act.ledger)
             self._edited_files |= files_edited_since(act.tx, found.versions)
@@ -247,7 +243,7 @@ def scrub_erased(database: Database) -> None:
     )
 
 
-def _targets(instance: Instance, filters: Filters) -> dict[int, Selection]:
+def _targets(instance: Instance, filters: ErasureFilters) -> dict[int, Selection]:
     """By their number among the `contexts`. All are checked here, before anything is erased."""
     context, contexts, entry, memory, agent, everything, exact = filters
     require_known_names(instance.catalog, MEMORY, memory)
@@ -279,7 +275,7 @@ def _targets(instance: Instance, filters: Filters) -> dict[int, Selection]:
 def _target_of(tx: Transaction, wanted: Selection, found: ErasureSurvey) -> ErasureTarget:
     """What the record of this erasure says. Call it before anything is deleted."""
     entry = _erased_entry(tx, wanted.entry, found) if wanted.entry else None
-    context = hashed(wanted.context)
+    context = hashed_context(wanted.context)
     return ErasureTarget(context, wanted.memories, wanted.agents, entry, wanted.exact)
 
 
@@ -305,7 +301,7 @@ def _erased_entry(tx: Transaction, id: str, found: ErasureSurvey) -> ErasedEntry
         tuple(found.writing_runs()),
         tuple(sorted(fingerprints)),
         home.memory,
-        hashed(json.loads(home.scope)),
+        hashed_context(json.loads(home.scope)),
     )
 
 
@@ -402,7 +398,7 @@ class DeletedMemory:
 
     def erase(self, memory: str) -> None:
         if not self._instance.database.is_new():
-            Erasure(self._instance, Filters(memory=memory)).run(self._actor)
+            Erasure(self._instance, ErasureFilters(memory=memory)).run(self._actor)
 
     def notes(self, names: Sequence[str]) -> tuple[str, ...]:
         try:

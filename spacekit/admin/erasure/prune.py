@@ -72,7 +72,7 @@ def _renewed_copies(instance: Instance, job: Pruning) -> Iterator[tuple[int, Seq
     if job.cutoff is None:
         return
     with instance.database.read() as tx:
-        renewed = pruning.entries_by_scope(tx, job)
+        renewed = pruning.renewed_entries_by_scope(tx, job)
     for scope, ids in renewed.items():
         with instance.database.read() as tx:
             found = _needless_copies(tx, job, scope, ids)
@@ -83,7 +83,7 @@ def _renewed_copies(instance: Instance, job: Pruning) -> Iterator[tuple[int, Seq
 def _drop_renewed_copies(instance: Instance, job: Pruning) -> Iterator[dict[str, int]]:
     for overlay, copies in _renewed_copies(instance, job):
         with instance.database.write() as tx:
-            dropped = pruning.drop(tx, overlay, copies)
+            dropped = pruning.drop_renewed_copies(tx, overlay, copies)
         yield {"history": dropped}
 
 
@@ -104,7 +104,7 @@ def _needless_copies(
         needed.update(one for one in versions_in_session(snapshot) if one[0] in wanted)
     found = defaultdict(list)
     for some in batches(ids):
-        current, expired = entries.current(tx, some), pruning.expired(tx, job, some)
+        current, expired = entries.current(tx, some), pruning.expired_versions(tx, job, some)
         pasts = defaultdict[str, list[Ended]](list)
         for past in entries.history(tx, some):
             if (past.row.id, past.row.version) not in expired:

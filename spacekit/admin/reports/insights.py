@@ -17,7 +17,7 @@ from spacekit.admin.reports.alike_texts import groups_of
 from spacekit.core.credentials import redact
 from spacekit.core.errors import RefusedError
 from spacekit.core.text import canonical_json, digest, shortened
-from spacekit.core.times import GivenTime, checked_time
+from spacekit.core.times import GivenTime, checked_period
 from spacekit.definitions.agent import MODES, Read
 from spacekit.definitions.findings import FileError
 from spacekit.definitions.memory import Memory
@@ -250,7 +250,8 @@ class InsightsPass:
     def __init__(
         self, instance: Instance, name: str, since: GivenTime | None, keep_sources: bool = False
     ) -> None:
-        self.memory, start = instance.catalog.memory(name), checked_time("since", since)
+        self.memory = instance.catalog.memory(name)
+        start = checked_period(instance.now(), since).since
         self.said = _Tally[str](keep_sources)
         self.searches = _TracedSearches(self.memory, Renames(instance.catalog), keep_sources)
         if instance.database.is_new():

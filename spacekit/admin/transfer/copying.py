@@ -32,7 +32,7 @@ def copy_entries(
         raise RefusedError("An instance cannot be copied into itself.", "Name another.")
     added, done, check = Counter[str](), 0, ErasureCheck(ignore_erasures)
     with action(target, actor) as act:
-        erasures.begin_upkeep(act.tx)
+        erasures.begin_bulk_job(act.tx)
         _check_source(act, target.space, source.instance)
         records = map(ErasureRecord.of, erasures.in_order(act.tx))
         # What the source has kept past an erasure of its own was said later, whatever its date.

@@ -19,7 +19,7 @@ from spacekit.core import limits
 from spacekit.core.errors import RefusedError
 from spacekit.core.text import canonical_json, digest, storable
 from spacekit.core.times import from_datetime, iso, to_datetime
-from spacekit.definitions.space_file import is_space_name
+from spacekit.definitions.names import is_space_name
 from spacekit.runtime.entries.changes import checked_key, checked_text
 from spacekit.runtime.entries.metadata import checked_metadata
 from spacekit.runtime.erasure_records import ErasureTarget

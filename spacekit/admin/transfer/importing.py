@@ -307,7 +307,7 @@ class Import:
     def _load(self, reader: ExportReader, rows: Iterator[tuple[str, Fields]]) -> Imported:
         instance, progress, done = self._instance, self._options.progress, 0
         with action(instance, self._options.actor, claim=False) as act:
-            erasures.begin_upkeep(act.tx)
+            erasures.begin_bulk_job(act.tx)
             self._check_owners(act.tx)
             new = self._new_erasures(act.tx)
             self._hold_off_writers(act.tx, new)

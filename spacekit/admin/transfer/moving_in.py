@@ -26,7 +26,6 @@ from spacekit.core.errors import RefusedError, StoreError
 from spacekit.core.text import canonical_json, count, one_line
 from spacekit.core.times import to_datetime
 from spacekit.definitions.canvas import Canvas
-from spacekit.definitions.names import SESSION
 from spacekit.runtime.bindings import (
     Binding,
     bind_all,
@@ -42,8 +41,8 @@ from spacekit.runtime.entries.write_set import WriteSet
 from spacekit.runtime.erasure_records import ErasureCheck, Erasures
 from spacekit.runtime.input_checks import checked_context
 from spacekit.runtime.instance import Instance, Progress, log
-from spacekit.runtime.recall.modes import Modes
-from spacekit.runtime.request import Request, request_for
+from spacekit.runtime.recall.modes import SearchModes
+from spacekit.runtime.request import Caller, Request, request_for
 from spacekit.runtime.runs.start import RunStart
 from spacekit.runtime.tracing.events import MemoryRefused
 from spacekit.runtime.tracing.recorder import Recorder
@@ -240,7 +239,7 @@ class MovingIn:
 
     def _try_model(self) -> bool:
         """Whether to embed what is brought, so that no request has to."""
-        modes = Modes(self._instance, logs=False)
+        modes = SearchModes(self._instance, logs=False)
         embeds = modes.try_model(modes_of(Canvas.load(self._instance.catalog), self._memory.name))
         self._warn([RunWarning(modes.notice)] if modes.notice else [])
         return embeds
@@ -293,9 +292,10 @@ class MovingIn:
         return context
 
     def _request(self, stored_context: str) -> Request:
-        context, common = json.loads(stored_context), self._common
-        given = common.inputs, context.pop(SESSION, None), common.notebook, common.review
-        return request_for(self._instance.catalog, common.agent.name, context, *given)
+        common = self._common
+        caller = Caller.of_stored(common.agent.name, stored_context)
+        caller = caller._replace(notebook=common.notebook, review=common.review)
+        return request_for(self._instance.catalog, caller, common.inputs)
 
     def _rehearse(self, context: str, facts: list[_FileFact]) -> list[_FileFact]:
         """The facts that can be written, as `before_write` lets them pass."""

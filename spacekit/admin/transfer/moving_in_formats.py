@@ -19,8 +19,6 @@ from spacekit.runtime.entries.metadata import is_plain
 
 FactFormat = Literal["spacekit", "mem0", "langgraph"]
 
-JSON_CHARACTERS = 64 * 1024 * 1024
-"""The most JSON that is read at once. Parsing it takes five to ten times as much memory."""
 _NOT_JSON = object()
 """Stands for a line of JSON Lines that cannot be read."""
 _NOT_SPACE = re.compile(r"\S")
@@ -303,7 +301,7 @@ def records_in(file: TextIO, pages: Mem0Pages) -> Iterator[tuple[int, object]]:
 def _json_values(file: TextIO) -> Iterator[tuple[int, object]]:
     """Line by line, until a value spans lines. From there, the rest of the file is read whole."""
     is_first = True
-    for line, text in enumerate(iter(lambda: file.readline(JSON_CHARACTERS + 1), ""), 1):
+    for line, text in enumerate(iter(lambda: file.readline(limits.JSON_CHARACTERS + 1), ""), 1):
         _require_within_limit(text, line)
         text = text.removeprefix("\ufeff")  # A caller's open file may still have its BOM.
         if not text.strip():
@@ -314,7 +312,7 @@ def _json_values(file: TextIO) -> Iterator[tuple[int, object]]:
             # After the first line, one that breaks off is more likely a damaged record.
             breaks_off = isinstance(error, json.JSONDecodeError) and error.pos == len(text)
             if breaks_off and (is_first or text.strip() in ("[", "{")):
-                yield from _values_read_whole(text + file.read(JSON_CHARACTERS), line)
+                yield from _values_read_whole(text + file.read(limits.JSON_CHARACTERS), line)
                 return
             value = _NOT_JSON
         is_first = False
@@ -338,7 +336,7 @@ def _values_read_whole(text: str, first_line: int) -> Iterator[tuple[int, object
 
 
 def _require_within_limit(text: str, line: int) -> None:
-    if len(text) > JSON_CHARACTERS:
+    if len(text) > limits.JSON_CHARACTERS:
         raise RefusedError(
             f"Line {line}: The JSON that starts here is past the limit of 64 MB.",
             "JSON Lines may be of any size, so put one record on each line: `jq -c '.[]' FILE` "

@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 from spacekit.core.errors import RefusedError
 from spacekit.core.text import digest, lines_of
-from spacekit.definitions.document import split
+from spacekit.definitions.document import split_document
 from spacekit.definitions.findings import FileError
 from spacekit.definitions.yaml_nodes import Node
 
@@ -38,7 +38,7 @@ class MarkedText(NamedTuple):
         """It is no edit to trim white space, or to lay out a header as a formatter does."""
         settings: object = self.header
         with suppress(FileError):
-            settings = _plain(split(self.header).header)
+            settings = _plain(split_document(self.header).header)
         return digest(f"{settings}\n{_trimmed(self.text) or self.source}")[:16]
 
     @property

@@ -26,7 +26,7 @@ from spacekit.core.text import lines_of
 from spacekit.definitions import agent, memory
 from spacekit.definitions.agent import Agent
 from spacekit.definitions.catalog import given_name, parse_memory
-from spacekit.definitions.document import decode, split
+from spacekit.definitions.document import decode, split_document
 from spacekit.definitions.findings import DefinitionError, FileError, Finding, errors
 from spacekit.definitions.names import KINDS, MEMORY, FileKind, is_hidden_or_temporary
 from spacekit.definitions.settings import fold
@@ -128,7 +128,7 @@ def _read_file(file: Path) -> bytes:
 def _settings_notes(kind: FileKind, name: str, data: bytes) -> tuple[str, ...]:
     """Point out the frontmatter keys of an added file that spacekit will read as settings."""
     try:
-        header = split(decode(data)).header
+        header = split_document(decode(data)).header
     except FileError:  # Validation refuses the file, and says why.
         return ()
     settings = {fold(key) for key in (memory.KEYS if kind == MEMORY else agent.KEYS)}

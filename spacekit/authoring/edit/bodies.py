@@ -7,13 +7,13 @@ from spacekit.authoring.edit.yaml_text import YamlText
 from spacekit.core.errors import RefusedError
 from spacekit.core.files import encode_like
 from spacekit.core.text import lines_of
-from spacekit.definitions.document import HANDLER, decode, split, with_lf_line_ends
+from spacekit.definitions.document import HANDLER, decode, split_document, with_lf_line_ends
 from spacekit.definitions.examples import Example
 from spacekit.definitions.markdown import blocks, yaml_block_lines
 
 
 def with_body(data: bytes, body: str) -> bytes:
-    frontmatter = split(decode(data)).frontmatter
+    frontmatter = split_document(decode(data)).frontmatter
     body = with_lf_line_ends(body)
     if body and not body.endswith("\n"):
         body += "\n"

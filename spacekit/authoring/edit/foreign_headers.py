@@ -12,7 +12,7 @@ from spacekit.core.text import listed, nearest
 from spacekit.definitions import agent, memory
 from spacekit.definitions.agent import Agent
 from spacekit.definitions.catalog import Parsed
-from spacekit.definitions.document import HANDLER, decode, parse_header, split
+from spacekit.definitions.document import HANDLER, decode, parse_header, split_document
 from spacekit.definitions.findings import FileError
 from spacekit.definitions.globs import HEADER_KEYS, header_globs
 from spacekit.definitions.memory import Memory
@@ -47,7 +47,7 @@ class HeaderScope(NamedTuple):
         """With `alwaysApply`, Cursor ignores the globs. Copilot applies no rule without any."""
         if not (file.draft and file.data):
             return cls()
-        header = split(decode(file.data)).header
+        header = split_document(decode(file.data)).header
         said = {fold(key): str(pair.node.value).casefold() for key, pair in header.pairs.items()}
         if said.get("alwaysapply") == "true":
             return cls()

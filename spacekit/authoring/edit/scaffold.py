@@ -10,10 +10,17 @@ from spacekit.authoring.edit.yaml_text import inline
 from spacekit.core.errors import RefusedError
 from spacekit.core.files import write_all
 from spacekit.definitions.cases import CASES
-from spacekit.definitions.names import AGENT, KINDS, MEMORY, SPACE_FILE, is_loaded
+from spacekit.definitions.names import (
+    AGENT,
+    KINDS,
+    MEMORY,
+    SPACE_FILE,
+    is_loaded,
+    is_space_name,
+    name_line,
+)
 from spacekit.definitions.sources.folder import FolderSource
 from spacekit.definitions.sources.worktrees import same_place_in_main_checkout
-from spacekit.definitions.space_file import is_space_name, name_line
 from spacekit.store.drivers.default_store import left_by_earlier_space
 
 FIRST_AGENT = "assistant"

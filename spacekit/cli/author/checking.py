@@ -23,6 +23,7 @@ _LONGEST_EXCERPT = 160
 _MOST_UNUSED = 10
 """More unused memories than this are summed up, so that they bury no other finding."""
 
+StagedOption = Annotated[bool, typer.Option("--staged", help="Take the files from the git index.")]
 CasesFormat = Literal["text", "json", "github", "junit"]
 
 FindingsFormat = Literal["text", "json", "github", "sarif"]
@@ -66,8 +67,8 @@ def test(
         str | None, typer.Option("-k", metavar="TEXT", help="Only cases with this in their name.")
     ] = None,
     format: Annotated[CasesFormat, typer.Option(help="How to print the results.")] = "text",
-    staged: Annotated[bool, typer.Option("--staged", help="Test the git index.")] = False,
-    ref: Annotated[str | None, typer.Option("--ref", metavar="REF", help="Test a commit.")] = None,
+    staged: StagedOption = False,
+    ref: opt.RefOption = None,
     space: opt.SpaceOption = None,
     as_json: opt.JsonOption = False,
 ) -> None:
@@ -126,8 +127,8 @@ def _cases_summary(cases: Sequence[CaseResult]) -> str:
 def validate(
     format: Annotated[FindingsFormat, typer.Option(help="How to print the findings.")] = "text",
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
-    staged: Annotated[bool, typer.Option("--staged", help="Check the git index.")] = False,
-    ref: Annotated[str | None, typer.Option("--ref", metavar="REF", help="Check a commit.")] = None,
+    staged: StagedOption = False,
+    ref: opt.RefOption = None,
     space: opt.SpaceOption = None,
     as_json: opt.JsonOption = False,
 ) -> None:
@@ -174,7 +175,7 @@ def watch(
     """
     with (
         suppress(KeyboardInterrupt),
-        opt.open_space(space, ":memory:") as opened,
+        opt.open_files(space) as opened,
         opened.watch(poll=poll, test=test) as watcher,
     ):
         for report in watcher:

@@ -28,14 +28,12 @@ KeyArgument = Annotated[str, typer.Argument(metavar="KEY", help="The example's h
 
 
 @contextmanager
-def _open_editor(
-    space: Path | None, store: str | None, instance: str, actor: str | None
-) -> Iterator["Editor"]:
+def _open_editor(location: opt.Location, actor: str | None) -> Iterator["Editor"]:
     """Edits are traced if there is a store. A store that cannot be opened only gives a warning."""
     try:
-        opened = opt.open_space(space, store, instance)
+        opened = location.open_space()
     except SpacekitError as error:
-        opened = opt.open_space(space, ":memory:")  # Raises if the fault is the Space's.
+        opened = opt.open_files(location.space)  # Raises if the fault is the Space's.
         note(f"warning: Edits are not traced. {error}")
     with opened:
         yield opened.edit_as(actor, needs_store=False)
@@ -92,6 +90,7 @@ def init(
 
 
 def new(
+    location: opt.Location,
     what: Annotated[Literal["memory", "agent"], typer.Argument(metavar="memory|agent")],
     name: Annotated[str, typer.Argument(metavar="NAME", help="Such as billing/refunds.")],
     description: Annotated[str | None, typer.Option(metavar="TEXT", help="What it is for.")] = None,
@@ -106,10 +105,7 @@ def new(
         int | None, typer.Option(metavar="N", help="How long a memory's entries live.")
     ] = None,
     kind: Annotated[Kind | None, typer.Option(help="What a memory holds.")] = None,
-    space: opt.SpaceOption = None,
     as_json: opt.JsonOption = False,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
     actor: opt.ActorOption = None,
 ) -> None:
     """Start a memory or an agent file.
@@ -118,7 +114,7 @@ def new(
     """
     if what == "agent" and (scope or shared or kind or retention_days is not None):
         raise typer.BadParameter("--scope, --shared, --retention-days and --kind are for a memory.")
-    with _open_editor(space, store, instance, actor) as edit:
+    with _open_editor(location, actor) as edit:
         if what == "agent":
             made = edit.new_agent(name, description=description, instructions=text)
         else:
@@ -135,6 +131,7 @@ def new(
 
 
 def add(
+    location: opt.Location,
     paths: Annotated[
         list[Path], typer.Argument(metavar="PATH...", help="Markdown files or folders.")
     ],
@@ -150,10 +147,7 @@ def add(
     skip_invalid: Annotated[
         bool, typer.Option("--skip-invalid", help="Add the rest, and name each file with an error.")
     ] = False,
-    space: opt.SpaceOption = None,
     as_json: opt.JsonOption = False,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
     actor: opt.ActorOption = None,
 ) -> None:
     """Copy existing Markdown into the Space, with its body unchanged.
@@ -162,7 +156,7 @@ def add(
     """
     if name and len(paths) > 1:
         raise typer.BadParameter("--name takes a single PATH.", param_hint="--name")
-    with _open_editor(space, store, instance, actor) as edit:
+    with _open_editor(location, actor) as edit:
         added = edit.add(paths, name, skip_invalid=skip_invalid, attach=agent)
     if as_json:
         print_json({"files": [one.as_dict() for one in added]})
@@ -172,6 +166,7 @@ def add(
 
 
 def attach(
+    location: opt.Location,
     agent: opt.AgentArgument,
     memory: opt.MemoryArgument,
     write: Annotated[bool, typer.Option("--write", help="Make it the write target.")] = False,
@@ -214,10 +209,7 @@ def attach(
     reset: Annotated[
         bool, typer.Option("--reset", help="Restore the read options that are not given.")
     ] = False,
-    space: opt.SpaceOption = None,
     as_json: opt.JsonOption = False,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
     actor: opt.ActorOption = None,
 ) -> None:
     """Add a memory to an agent's read set, change its read options, or write to it.
@@ -240,7 +232,7 @@ def attach(
         "paths": [glob for written in paths or () for glob in split_globs(written)] or None,
     }
     options = {key: value for key, value in given.items() if value is not None}
-    with _open_editor(space, store, instance, actor) as edit:
+    with _open_editor(location, actor) as edit:
         done = edit.attach(
             agent,
             memory,
@@ -263,27 +255,26 @@ def _weights(fields: list[str] | None) -> dict[str, float]:
 
 
 def detach(
+    location: opt.Location,
     agent: opt.AgentArgument,
     memory: opt.MemoryArgument,
     read: Annotated[bool, typer.Option("--read", help="Only stop reading it.")] = False,
     write: Annotated[bool, typer.Option("--write", help="Only stop writing to it.")] = False,
-    space: opt.SpaceOption = None,
     as_json: opt.JsonOption = False,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
     actor: opt.ActorOption = None,
 ) -> None:
     """Take a memory out of an agent's read and write sets. Its file and entries stay.
 
     Example: spacekit detach support house-style
     """
-    with _open_editor(space, store, instance, actor) as edit:
+    with _open_editor(location, actor) as edit:
         done = edit.detach(agent, memory, read=read or not write, write=write or not read)
     _print_edit(done, as_json)
 
 
 @app.command("add")
 def add_example(
+    location: opt.Location,
     memory: opt.MemoryArgument,
     key: KeyArgument,
     text: Annotated[
@@ -297,10 +288,7 @@ def add_example(
     ] = None,
     description: Annotated[str | None, typer.Option(metavar="TEXT", help="What it shows.")] = None,
     metadata: Annotated[str | None, typer.Option(metavar="JSON", help="A JSON object.")] = None,
-    space: opt.SpaceOption = None,
     as_json: opt.JsonOption = False,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
     actor: opt.ActorOption = None,
 ) -> None:
     """Add an example, or update the one with this key. An empty value clears a setting.
@@ -309,7 +297,7 @@ def add_example(
     """
     if text is None and sys.stdin.isatty():
         raise typer.BadParameter("give the example as an argument or on stdin.", param_hint="TEXT")
-    with _open_editor(space, store, instance, actor) as edit:
+    with _open_editor(location, actor) as edit:
         done = edit.add_example(
             memory,
             key,
@@ -330,7 +318,7 @@ def list_(
 
     Example: spacekit example list solved-tickets
     """
-    with opt.open_space(space, ":memory:") as opened:
+    with opt.open_files(space) as opened:
         items = opened.edit.examples(memory)
     if as_json:
         print_json({"examples": [item._asdict() for item in items]})
@@ -346,18 +334,16 @@ def list_(
 
 @app.command()
 def remove(
+    location: opt.Location,
     memory: opt.MemoryArgument,
     key: KeyArgument,
-    space: opt.SpaceOption = None,
     as_json: opt.JsonOption = False,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
     actor: opt.ActorOption = None,
 ) -> None:
     """Remove an example.
 
     Example: spacekit example remove solved-tickets late-parcel
     """
-    with _open_editor(space, store, instance, actor) as edit:
+    with _open_editor(location, actor) as edit:
         done = edit.remove_example(memory, key)
     _print_edit(done, as_json)

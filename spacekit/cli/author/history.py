@@ -15,13 +15,14 @@ from spacekit.cli.inspect.show import print_entries
 from spacekit.cli.output import note, print_exact, print_json, print_json_of_spaces, say
 from spacekit.core.text import one_line
 from spacekit.definitions.sources.folder import is_space
-from spacekit.runtime.instance import Models
+from spacekit.runtime.instance import SearchModelChoice
 from spacekit.runtime.ownership import OtherSpaceError
 
 DiffFormat = Literal["text", "json", "markdown"]
 
 
 def diff(
+    location: opt.Location,
     old: Annotated[
         str, typer.Argument(metavar="[REF]", help="The older commit, or a range: main...HEAD.")
     ] = "HEAD",
@@ -37,9 +38,6 @@ def diff(
         int | None,
         typer.Option(metavar="N", help="Also try the last N traced runs on both versions."),
     ] = None,
-    space: opt.SpaceOption = None,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
 ) -> None:
     """Say what a change means: for text, bindings, prompts, cases and deployed entries.
@@ -51,6 +49,7 @@ def diff(
     forms = {form, "json" if as_json else None, "markdown" if markdown else None} - {None}
     if len(forms) > 1:
         raise typer.BadParameter("choose one of --format, --json and --markdown.")
+    space, store, instance = location
     store = ":memory:" if runs is None else store
     path, is_one = place_meant(space and space.expanduser())
     top = path or Path.cwd()
@@ -61,7 +60,7 @@ def diff(
         if not (is_one or is_space(folder)):  # Only a commit has it.
             from spacekit.cases.comparing import diff_with_effects  # Search is slow to import.
 
-            found[name] = diff_with_effects(folder, old, new, None, Models())
+            found[name] = diff_with_effects(folder, old, new, None, SearchModelChoice())
             continue
         with Space.open(folder, store, instance) as opened:
             try:
@@ -78,21 +77,19 @@ def diff(
 
 
 def blame(
+    location: opt.Location,
     name: opt.MemoryArgument,
     agent: opt.AgentOption = None,
     context: opt.ContextOption = None,
     limit: opt.LimitOption = 100,
     offset: opt.OffsetOption = 0,
-    space: opt.SpaceOption = None,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
 ) -> None:
     """Show the commit behind each line of a seed, and the run behind each entry.
 
     Example: spacekit blame customer-notes
     """
-    with opt.open_space(space, store, instance) as opened:
+    with location.open_space() as opened:
         memory, lines = opened.memory(name), opened.blame(name)
         found = opened.store.entries(
             memory=name, agent=agent, context=opt.pairs(context), limit=limit + 1, offset=offset
@@ -112,7 +109,7 @@ def blame(
         return
     say(("Seed", "bold"), (f" ({memory.path})", "dim"))
     _print_seed(lines)
-    print_entries(entries, instance, offset + limit if more else None)
+    print_entries(entries, location.instance, offset + limit if more else None)
 
 
 def _print_seed(lines: list[SeedLine]) -> None:

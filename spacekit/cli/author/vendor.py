@@ -46,7 +46,7 @@ def add(
 
     Example: spacekit vendor add company ../policies
     """
-    with opt.open_space(space, ":memory:") as opened:
+    with opt.open_files(space) as opened:
         added = opened.vendor.add(name, source, ref=ref, path=path)
     _print_copy(added, as_json)
 
@@ -109,7 +109,7 @@ def remove(
 
     Example: spacekit vendor remove company
     """
-    with opt.open_space(space, ":memory:") as opened:
+    with opt.open_files(space) as opened:
         removed = opened.vendor.remove(name, force=force)
     _print_copy(removed, as_json)
 

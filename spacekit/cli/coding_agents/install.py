@@ -109,7 +109,7 @@ def sync(
 def _open(space: Path | None) -> Space:
     from spacekit.authoring.validate.finding_spaces import space_for_clients
 
-    return opt.open_space(space or space_for_clients(), ":memory:")
+    return opt.open_files(space or space_for_clients())
 
 
 def _report(done: "Synced", as_json: bool, is_written: bool) -> None:

@@ -18,10 +18,7 @@ def pack(
     output: Annotated[
         str, typer.Option("--output", "-o", metavar="FILE", help="Where to write the bundle.")
     ],
-    ref: Annotated[
-        str | None,
-        typer.Option("--ref", metavar="REF", help="Pack this commit, not the working tree."),
-    ] = None,
+    ref: opt.RefOption = None,
     test: Annotated[bool, typer.Option(help="Refuse a Space whose cases fail.")] = True,
     space: opt.SpaceOption = None,
     as_json: opt.JsonOption = False,

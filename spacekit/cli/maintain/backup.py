@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 
 def export(
+    location: opt.Location,
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", metavar="FILE", help="Where to write. By default stdout."),
@@ -42,9 +43,6 @@ def export(
     erasures: Annotated[
         bool, typer.Option("--erasures", help="Only the records of erasures, to keep with backups.")
     ] = False,
-    space: opt.SpaceOption = None,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
 ) -> None:
     """Write a consistent copy of the whole store, or of one person's part, while writers go on.
@@ -56,7 +54,7 @@ def export(
     what |= {"context": opt.pairs(context) or None, "format": format, "erasures": erasures}
     # A display would draw over the records if both went to the terminal.
     shown = progress("Exporting") if path or not sys.stdout.isatty() else nullcontext()
-    with opt.open_any_store(space, store, instance) as opened, shown as report:
+    with location.open_any_store() as opened, shown as report:
         if path:
             counts = opened.store.export_to(path, **what, progress=report)
         else:
@@ -72,6 +70,7 @@ def export(
 
 
 def import_(
+    location: opt.Location,
     file: Annotated[str, typer.Argument(metavar="FILE", help="An export, or - for stdin.")],
     replace: Annotated[
         bool,
@@ -80,9 +79,6 @@ def import_(
     ignore_erasures: opt.IgnoreErasuresOption = False,
     yes: opt.YesOption = False,
     actor: opt.ActorOption = None,
-    space: opt.SpaceOption = None,
-    store: opt.StoreOption = None,
-    instance: opt.InstanceOption = "default",
     as_json: opt.JsonOption = False,
 ) -> None:
     """Add an export to the store: all of it or nothing, nothing twice, and nothing that was erased.
@@ -99,7 +95,7 @@ def import_(
 
     with (
         nullcontext(sys.stdin.buffer) if file == "-" else open(file, "rb") as raw,
-        opt.open_any_store(space, store, instance) as opened,
+        location.open_any_store() as opened,
         progress("Importing") as report,
     ):
         # Bad bytes get through as surrogates, so that the refusal names their own line.
@@ -122,6 +118,7 @@ def import_(
     for name, entries in counts.instances.items():
         held = count(entries, "entry", "entries")
         say(f"The instance '{one_line(name)}' has the export's {held}.")
+    _, store, instance = location
     if counts.instances and instance not in counts.instances:
         copy = shlex.join(["spacekit", "store", "copy", next(iter(counts.instances)), instance])
         note(
@@ -145,7 +142,7 @@ def copy(
 
     Example: spacekit store copy prod staging
     """
-    with opt.open_store(space, store, target) as opened, progress("Copying") as report:
+    with opt.Location(space, store, target).open_store() as opened, progress("Copying") as report:
         counts = opened.store.copy_from(
             source,
             memory=memory,

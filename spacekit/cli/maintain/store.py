@@ -3,7 +3,7 @@
 import io
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any
@@ -11,9 +11,9 @@ from typing import Annotated, Any
 import typer
 
 from spacekit import Entry, RefusedError
+from spacekit.admin.counts import Counts
 from spacekit.admin.entries.listing import OverlaySummary
 from spacekit.admin.entries.undo import Undone
-from spacekit.admin.erasure.erase import Erased
 from spacekit.admin.store_admin import StoreAdmin
 from spacekit.cli import options as opt
 from spacekit.cli.inspect.show import print_entry
@@ -360,22 +360,22 @@ def rename_space(
 
 def _delete(
     verb: str,
-    step: Callable[..., dict[str, int]],
+    step: Callable[..., Mapping[str, int]],
     instance: str | None,
     dry_run: bool,
     yes: bool,
     as_json: bool,
 ) -> None:
-    def said(counts: dict[str, int], planned: bool) -> str:
+    def said(counts: Mapping[str, int], planned: bool) -> str:
         start = f"Would {verb}" if planned else f"{verb.capitalize()}d"
         place = f"the instance '{instance}'" if instance else "all instances"
         return f"{start} in {place}: {counted(counts)}."
 
     opt.confirm(lambda: said(step(dry_run=True), True), yes or dry_run)
     counts = step(dry_run=dry_run)
-    warnings = {"warnings": counts.warnings} if isinstance(counts, Erased) else {}
+    warnings = {"warnings": counts.warnings} if isinstance(counts, Counts) else {}
     if as_json:
-        print_json({"counts": counts, "dry_run": dry_run, **warnings})
+        print_json({"counts": dict(counts), "dry_run": dry_run, **warnings})
     else:
         say(said(counts, dry_run))
 

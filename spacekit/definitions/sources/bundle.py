@@ -20,9 +20,8 @@ from spacekit.core import limits
 from spacekit.core.errors import NotFoundError, RefusedError, SpacekitError
 from spacekit.core.text import digest, one_line
 from spacekit.definitions.findings import FileError
-from spacekit.definitions.names import KINDS, SPACE_FILE
+from spacekit.definitions.names import KINDS, SPACE_FILE, is_space_name, name_line
 from spacekit.definitions.sources.source import Origin, Source
-from spacekit.definitions.space_file import is_space_name, name_line
 
 _FORMAT = 2
 """Format 2 adds `name`. A Space without one is still packed in format 1."""

@@ -30,17 +30,17 @@ from spacekit.runtime.learning import question
 from spacekit.runtime.learning.applying import Applier, Learned
 from spacekit.runtime.learning.messages import Said, Turn
 from spacekit.runtime.learning.question import Decisions, check_ids
-from spacekit.runtime.prompt.auto import Candidates
+from spacekit.runtime.prompt.auto import EntryCandidates
 from spacekit.runtime.prompt.budget import oldest_first
 from spacekit.runtime.prompt.searches import MemorySearch
-from spacekit.runtime.recall.modes import Modes
+from spacekit.runtime.recall.modes import SearchModes
 from spacekit.runtime.recall.similar import only_own
 from spacekit.runtime.request import Request
 from spacekit.runtime.tracing.events import MemoryLearned, MemoryRecalled, MemoryRefused, TracedHit
 from spacekit.runtime.tracing.recorder import Recorder
 from spacekit.store import context_index, entries, learners, proposals, traces
 from spacekit.store.database import Transaction
-from spacekit.store.learners import Place
+from spacekit.store.learners import QueuePlace
 from spacekit.store.listing import Selection, digest_of_writes
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ def turn_of(instance: Instance, caller: int) -> Iterator[None]:
             learners.leave(tx, place)
 
 
-def _wait_until_first(instance: Instance, place: Place) -> None:
+def _wait_until_first(instance: Instance, place: QueuePlace) -> None:
     pause = 0.01
     while True:
         with instance.database.read() as tx:
@@ -91,10 +91,10 @@ def _wait_until_first(instance: Instance, place: Place) -> None:
         time.sleep(pause := min(2 * pause, _LONGEST_PAUSE))
 
 
-def _renew_place(instance: Instance, place: Place, done: threading.Event) -> None:
+def _renew_place(instance: Instance, place: QueuePlace, done: threading.Event) -> None:
     while not done.wait(LAPSE_SECONDS / 3):
         with suppress(SpacekitError), instance.database.write() as tx:  # The call will report it.
-            learners.keep(tx, place, _lapse_time(instance))
+            learners.renew(tx, place, _lapse_time(instance))
 
 
 def _lapse_time(instance: Instance) -> int:
@@ -169,7 +169,7 @@ class Learner:
         self._agent = agent = request.agent
         self._recorder, self._alone = recorder, alone
         self._binding, self._result = write_set.binding, Learned()
-        self._memory, self.modes = self._binding.memory.name, Modes(instance, logs=False)
+        self._memory, self.modes = self._binding.memory.name, SearchModes(instance, logs=False)
         self._erasures, self._may_do_more_later = Erasures(), False
         if "remember" not in agent.tools:
             message = f"The agent '{agent.name}' is not granted `remember`, which `learn` needs."
@@ -232,7 +232,7 @@ class Learner:
         instance, binding = self._instance, self._binding
         with instance.database.read() as tx:
             found = binding.overlays(tx, instance.now())
-            candidates = Candidates.read(tx, found, _ENTRY_BUDGET)
+            candidates = EntryCandidates.read(tx, found, _ENTRY_BUDGET)
         chosen = candidates.newest
         if cost_of_all(found) > _ENTRY_BUDGET:
             read = Read(self._memory, mode=own_read.mode)

@@ -11,7 +11,7 @@ from spacekit.definitions.memory import Memory
 from spacekit.runtime.entries.entry import EntryVersion
 from spacekit.runtime.entries.expiry import FOR_GOOD
 from spacekit.runtime.learning.messages import Said
-from spacekit.runtime.prompt.rendering import DO_NOT_KEEP, WHAT_TO_PIN, as_data
+from spacekit.runtime.prompt.rendering import DO_NOT_KEEP, WHAT_TO_PIN, entry_as_data
 from spacekit.runtime.tools.arguments import ids_in
 
 ONLY_DATA = (
@@ -101,7 +101,7 @@ def data(
     lead_in = before and _as_data(before._replace(text=before.text[-_LEAD_IN_CHARACTERS:]))
     return {
         **about_memory(memory.name, memory.description, now),
-        "entries": [as_data(entry) for entry in entries],
+        "entries": [entry_as_data(entry) for entry in entries],
         **({"already_read": lead_in} if lead_in else {}),
         "messages": [_as_data(said) for said in piece],
     }

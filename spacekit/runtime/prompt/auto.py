@@ -36,7 +36,7 @@ _FOREMOST_MATCHES = 2
 """The answer is likely to rest on these, as on a pin."""
 
 
-class Candidates(NamedTuple):
+class EntryCandidates(NamedTuple):
     """The entries that can be chosen without a search."""
 
     shown: Sequence[EntryVersion]
@@ -47,7 +47,7 @@ class Candidates(NamedTuple):
     newest: Sequence[EntryVersion] = ()
 
     @classmethod
-    def read(cls, tx: Transaction, overlays: Sequence[Overlay], budget: int) -> "Candidates":
+    def read(cls, tx: Transaction, overlays: Sequence[Overlay], budget: int) -> "EntryCandidates":
         pinned = pinned_entries(tx, overlays)
         room = budget - cost_of(pinned)
         keyed = enough_for(map(version_of, entries.newest(tx, overlays, entries.KEYED)), room)
@@ -88,13 +88,13 @@ class AutoRead:
         self._memory, self._live = memory, live
         self._inputs = weighted_inputs(request.agent, memory.read, request.inputs)
 
-    def alone(self, section: Section, candidates: Candidates) -> ShownMemory:
+    def alone(self, section: Section, candidates: EntryCandidates) -> ShownMemory:
         """For a run whose choice no session keeps. `section` has all but the entries."""
         chosen = _pins(candidates) + candidates.choose(self._memory, self._inputs)
         kinds = "the pinned, the keyed, the newest and the best matches for this run's input"
         return self._shown(self._filled(section, chosen, kinds)._replace(rank=FRESH), chosen)
 
-    def starting_session(self, section: Section, candidates: Candidates) -> ShownMemory:
+    def starting_session(self, section: Section, candidates: EntryCandidates) -> ShownMemory:
         """The session keeps the entries, and leaves half of the room for each run's matches."""
         to_keep = candidates._replace(room=candidates.room // 2)
         chosen = _pins(candidates) + to_keep.choose(self._memory, ())
@@ -107,7 +107,7 @@ class AutoRead:
         shown = kept.section.versions()
         room = self._memory.read.budget - cost_of(shown)
         older = () if self._inputs else self._next_newest(shown, room)
-        matches = Candidates(shown, room, newest=older).choose(self._memory, self._inputs)
+        matches = EntryCandidates(shown, room, newest=older).choose(self._memory, self._inputs)
         section = kept.section._replace(matches=entries_of(matches))
         reasons = (first and first.chosen) or {}
         by_id = {one.id: one for one in reversed(shown)}
@@ -155,5 +155,5 @@ def _in_turn_with_meaning(best_first: list[Match]) -> list[Match]:
     return list({match.id: match for match in in_turn}.values())
 
 
-def _pins(candidates: Candidates) -> list[Choice]:
+def _pins(candidates: EntryCandidates) -> list[Choice]:
     return [Choice(entry, "pinned") for entry in candidates.shown]

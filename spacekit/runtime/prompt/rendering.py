@@ -159,7 +159,7 @@ def _tag(entry: EntryVersion | str, shared: bool) -> str:
     return f'<entry id="{entry.id}" date="{date}"{more}>{escape_marks(entry.text)}</entry>\n'
 
 
-def as_data(entry: EntryVersion) -> dict[str, object]:
+def entry_as_data(entry: EntryVersion) -> dict[str, object]:
     """What a prompt shows of an entry, for a model that is given JSON."""
     shown = {"id": entry.id, "date": _date(entry.stated // DAY), "key": entry.subject}
     expires = entry.expires and _date(entry.expires // DAY)

@@ -22,9 +22,9 @@ from spacekit.runtime.prompt.budget import (
 from spacekit.runtime.prompt.parts import NO_MATCH, ShownMemory, read_event, section_of, with_pinned
 from spacekit.runtime.prompt.rendering import Section, SeedBlock
 from spacekit.runtime.recall.corrections import Corrections, corrections, page_of, with_corrections
-from spacekit.runtime.recall.indexes import Only
+from spacekit.runtime.recall.indexes import SearchFilter
 from spacekit.runtime.recall.match import Match, SearchTarget
-from spacekit.runtime.recall.modes import Modes
+from spacekit.runtime.recall.modes import SearchModes
 from spacekit.runtime.recall.searching import search
 from spacekit.runtime.request import Request
 from spacekit.runtime.tracing.events import MemoryRead
@@ -39,7 +39,7 @@ _SHARE_OF_BEST = 0.5
 
 class MemorySearch:
     def __init__(
-        self, modes: Modes, read: Read, binding: Binding, only: Only | None = None
+        self, modes: SearchModes, read: Read, binding: Binding, only: SearchFilter | None = None
     ) -> None:
         self.instance, self.read, self.binding = modes.instance, read, binding
         self._modes, self._only = modes, only

@@ -28,7 +28,7 @@ from spacekit.runtime.prompt.budget import (
 from spacekit.runtime.prompt.parts import Prompt, ShownMemory, read_event, section_of
 from spacekit.runtime.prompt.rendering import FOLLOW_UP, Section, SeedBlock, protocol_for, render
 from spacekit.runtime.prompt.snapshots import PromptOrigin, SessionStart
-from spacekit.runtime.recall.modes import Modes
+from spacekit.runtime.recall.modes import SearchModes
 from spacekit.runtime.request import Request
 from spacekit.runtime.tracing.events import MemoryRead, MemoryReadFailed
 from spacekit.store import entries, overlays, sessions
@@ -48,10 +48,10 @@ _Reading = ShownMemory | Callable[[], ShownMemory]
 """A search may wait for a model, so it is called only after the transaction of the other reads."""
 
 
-class Selector:
+class PromptSelector:
     """Selects one run's prompt. It writes no trace."""
 
-    def __init__(self, modes: Modes, request: Request, bindings: Bindings) -> None:
+    def __init__(self, modes: SearchModes, request: Request, bindings: Bindings) -> None:
         self._modes, self._request, self._bindings = modes, request, bindings
         self._instance, self._agent, self._now = modes.instance, request.agent, modes.instance.now()
         self._reads = [read.for_paths(request.delivery.paths) for read in self._agent.reads]
@@ -217,12 +217,12 @@ class Selector:
             return self._shown(read, section._replace(entries=tuple(newest[::-1])), 0)
         if read.load == "full":
             return partial(self._newest, read, section, pinned_entries(tx, found), newest, live)
-        from spacekit.runtime.prompt.auto import AutoRead, Candidates
+        from spacekit.runtime.prompt.auto import AutoRead, EntryCandidates
 
         auto = AutoRead(self._search(read), self._request, live)
         is_kept = self._request.conversation and not parts.is_fresh(read, memory)
         choose = auto.starting_session if is_kept else auto.alone
-        return partial(choose, section, Candidates.read(tx, found, read.budget))
+        return partial(choose, section, EntryCandidates.read(tx, found, read.budget))
 
     def _newest(
         self,
@@ -287,7 +287,7 @@ def _whole_seed(read: Read, memory: Memory) -> list[SeedBlock]:
     return [SeedBlock(memory.seed)] if read.is_whole and memory.seed.strip() else []
 
 
-def _follow_up(modes: Modes, request: Request, bindings: Bindings) -> Prompt:
+def _follow_up(modes: SearchModes, request: Request, bindings: Bindings) -> Prompt:
     """What a client's hook adds to a user's prompt: what matches it, and was not shown yet."""
     instance, to_search = modes.instance, []
     with instance.database.read() as tx:

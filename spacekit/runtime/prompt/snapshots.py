@@ -143,7 +143,7 @@ class SnapshotReader:
         return render(instructions, protocol, sections, start.format)
 
     def _texts(self, digests: list[str]) -> list[str]:
-        found = traces.load(self._tx, self._instance, digests)
+        found = traces.load_texts(self._tx, self._instance, digests)
         self.lacks_text |= not found.keys() >= set(digests)
         return [found.get(key, _GAP) for key in digests]
 

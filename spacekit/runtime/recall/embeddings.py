@@ -85,13 +85,13 @@ def vectors_of(instance: Instance, items: Sequence[IndexedItem]) -> tuple[list[b
     keyed = list(map(_key_and_text, items))
     wanted = dict(keyed)
     with database.read() as tx:
-        stored = search_index.load(tx, instance.name, embedder.name, list(wanted))
+        stored = search_index.load_vectors(tx, instance.name, embedder.name, list(wanted))
     if missing := {key: text for key, text in wanted.items() if key not in stored}:
         distinct = list(dict.fromkeys(missing.values()))
         made = dict(zip(distinct, embed(embedder, distinct), strict=True))
         stored |= (new := {key: made[text] for key, text in missing.items()})
         with database.write() as tx:
-            search_index.save(tx, instance.name, embedder.name, new)
+            search_index.save_vectors(tx, instance.name, embedder.name, new)
     return [stored[key] for key, _ in keyed], len(missing)
 
 

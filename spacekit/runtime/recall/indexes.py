@@ -41,7 +41,7 @@ class SegmentGoneError(Exception):
     """Another process has dropped a stored segment since the snapshot was taken."""
 
 
-class Only(NamedTuple):
+class SearchFilter(NamedTuple):
     """What a search is limited to."""
 
     entry_filter: EntryFilter = NO_FILTER
@@ -115,7 +115,7 @@ class IndexSnapshot:
         found: dict[str, Postings] = {}
         for segment, start, live in self.spans:
             for term in terms:
-                if slots := segment.words.holders(term, len(live)):
+                if slots := segment.words.term_counts(term, len(live)):
                     texts, runs = found.get(term, (0, []))
                     texts += sum([live[at] for at in slots]) if 0 in live else len(slots)
                     found[term] = Postings(texts, [*runs, (start, slots)])
@@ -136,7 +136,7 @@ class SeedSnapshot(IndexSnapshot):
     def items(self, slots: Iterable[int]) -> dict[int, IndexedItem]:
         return {slot: self._passages[slot] for slot in slots}
 
-    def slots_of(self, only: Only | None) -> Sequence[int]:
+    def slots_of(self, only: SearchFilter | None) -> Sequence[int]:
         """Those of `order` that a search is limited to."""
         return [at for at in self.order if only.accepts(self._passages[at])] if only else self.order
 
@@ -185,7 +185,7 @@ class OverlaySnapshot(IndexSnapshot):
             found |= {unread[version]: version_of(row) for version, row in rows.items()}
         return found
 
-    def slots_of(self, only: Only | None) -> Sequence[int]:
+    def slots_of(self, only: SearchFilter | None) -> Sequence[int]:
         """Those of `order` that a search is limited to."""
         if not only:
             return self.order

@@ -113,7 +113,7 @@ class _IndexUpdate:
             if entries.versions(tx, read) != read:  # An erasure has passed, and would miss these.
                 raise _OvertakenError
             indexed_ids = [row.id for row in rows]
-            id = search_index.add(tx, self._overlay, indexed_ids, facts.packed(), pages)
+            id = search_index.add_segment(tx, self._overlay, indexed_ids, facts.packed(), pages)
         self._segments.add(id)
         self.indexed += len(rows)
         if self._progress:

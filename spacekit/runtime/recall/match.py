@@ -12,7 +12,7 @@ from spacekit.definitions.agent import Mode
 from spacekit.definitions.memory import Memory
 from spacekit.runtime.bindings import Binding
 from spacekit.runtime.entries.entry import EntryVersion, metadata_in
-from spacekit.runtime.recall.indexes import Only
+from spacekit.runtime.recall.indexes import SearchFilter
 from spacekit.runtime.tracing.events import TracedHit
 from spacekit.search.passages import Passage
 
@@ -56,7 +56,7 @@ class SearchTarget(NamedTuple):
     threshold: float
     rerank: bool = False
     with_seed: bool = True
-    only: Only | None = None
+    only: SearchFilter | None = None
     literal: bool = False
     """For comparing facts: dates in the text are only words, and each copy is found."""
     best_effort: bool = False

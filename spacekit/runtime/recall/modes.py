@@ -15,7 +15,7 @@ SECONDS_TO_EMBED = 2
 """How long a call that must not wait may spend on embedding texts."""
 
 
-class Modes:
+class SearchModes:
     """For the reads of one call. Ask only right before a search, since that loads the model."""
 
     def __init__(self, instance: Instance, *, wait: bool = True, logs: bool = True) -> None:

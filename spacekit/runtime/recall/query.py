@@ -12,9 +12,9 @@ from spacekit.runtime.bindings import Bindings
 from spacekit.runtime.entries.metadata import Metadata, checked_entry_filter
 from spacekit.runtime.input_checks import checked_page
 from spacekit.runtime.recall.corrections import page_of, with_corrections
-from spacekit.runtime.recall.indexes import Only
+from spacekit.runtime.recall.indexes import SearchFilter
 from spacekit.runtime.recall.match import Match, SearchTarget
-from spacekit.runtime.recall.modes import Modes
+from spacekit.runtime.recall.modes import SearchModes
 from spacekit.runtime.recall.searching import browse, search
 from spacekit.search.terms import is_filler
 from spacekit.store.entries import NO_FILTER
@@ -35,7 +35,7 @@ class Recall(NamedTuple):
     rerank: bool | None = None
 
 
-def recall(modes: Modes, agent: Agent, bindings: Bindings, asked: Recall) -> list[Match]:
+def recall(modes: SearchModes, agent: Agent, bindings: Bindings, asked: Recall) -> list[Match]:
     query, limit, mode, memory, offset, threshold = asked[:6]
     checked_page(limit, offset, limits.HITS)
     if not isinstance(query, str | None) or len(query or "") > limits.ENTRY_CHARACTERS:
@@ -50,7 +50,7 @@ def recall(modes: Modes, agent: Agent, bindings: Bindings, asked: Recall) -> lis
         raise RefusedError(message, "To choose the model, pass `Space.open(reranker=...)`.")
     period = checked_period(modes.instance.now(), asked.since, asked.until)
     wanted, targets = checked_entry_filter(asked.where, period), []
-    only = None if wanted == NO_FILTER else Only(wanted)
+    only = None if wanted == NO_FILTER else SearchFilter(wanted)
     reads, is_search = _reads(agent, bindings, memory), bool(query and query.strip())
     if is_search and is_filler(query or ""):
         return []

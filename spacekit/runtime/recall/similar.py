@@ -12,9 +12,9 @@ from spacekit.runtime.entries.entry import Entry, EntryVersion, version_of
 from spacekit.runtime.entries.warnings import RunWarning
 from spacekit.runtime.entries.write_set import WriteSet
 from spacekit.runtime.instance import Instance
-from spacekit.runtime.recall.indexes import Only
+from spacekit.runtime.recall.indexes import SearchFilter
 from spacekit.runtime.recall.match import Match, SearchTarget
-from spacekit.runtime.recall.modes import Modes
+from spacekit.runtime.recall.modes import SearchModes
 from spacekit.runtime.recall.nearest import Neighbours, entries_at, ordinary_closeness
 from spacekit.runtime.recall.scoring import SearchedPart
 from spacekit.runtime.recall.searching import search, with_snapshots
@@ -34,12 +34,14 @@ _STANDING_OUT = 1.15
 """Times the ordinary closeness. It is less than for a correction: a hint costs no room later."""
 
 
-def only_own(binding: Binding) -> Only | None:
+def only_own(binding: Binding) -> SearchFilter | None:
     """Limits a search to the entries that a run could replace."""
-    return Only(writers=binding.writers) if binding.memory.shared else None
+    return SearchFilter(writers=binding.writers) if binding.memory.shared else None
 
 
-def similar(modes: Modes, agent: Agent, binding: Binding, fact: str | EntryVersion) -> list[Match]:
+def similar(
+    modes: SearchModes, agent: Agent, binding: Binding, fact: str | EntryVersion
+) -> list[Match]:
     """The most similar first. A match's score is its `likeness` or its closeness in meaning."""
     read = agent.read_of(binding.memory.name)
     target = SearchTarget(
@@ -151,7 +153,7 @@ class OwnEntries:
         return entry
 
     def similar(self, text: object) -> list[Match]:
-        modes = Modes(self._instance, logs=False)
+        modes = SearchModes(self._instance, logs=False)
         matches = self._alike(modes, checked_text(text))[:_MOST_SIMILAR]
         self._trace("similar", [match.traced() for match in matches], modes.notice)
         return matches
@@ -163,7 +165,7 @@ class OwnEntries:
         """
         with self._instance.database.read() as tx:
             rows = entries.current(tx, [entry.id]).values()
-        modes, hints = Modes(self._instance, wait=False, logs=False), []
+        modes, hints = SearchModes(self._instance, wait=False, logs=False), []
         for written in map(version_of, rows):
             try:
                 hints = self._alike(modes, written)[:_MOST_HINTS]
@@ -176,7 +178,7 @@ class OwnEntries:
             self._trace("similar", [match.traced() for match in hints], modes.notice)
         return hints
 
-    def _alike(self, modes: Modes, fact: str | EntryVersion) -> list[Match]:
+    def _alike(self, modes: SearchModes, fact: str | EntryVersion) -> list[Match]:
         if not self._agent.reads_write_set:
             return []
         return similar(modes, self._agent, self._write_set.binding, fact)

@@ -18,7 +18,7 @@ from spacekit.runtime.entries.warnings import RunWarning
 from spacekit.runtime.input_checks import checked_items, item_of_batch
 from spacekit.runtime.instance import Instance, log
 from spacekit.runtime.recall.match import RECALL_LIMIT, Hit
-from spacekit.runtime.recall.modes import Modes
+from spacekit.runtime.recall.modes import SearchModes
 from spacekit.runtime.request import Request
 from spacekit.runtime.runs.sessions import Session
 from spacekit.runtime.runs.start import RunStart
@@ -320,7 +320,7 @@ class Run:
 
         asked = Recall(*arguments, **options)
         with self.tracing_refusal(None):
-            modes = Modes(self._instance, logs=False)
+            modes = SearchModes(self._instance, logs=False)
             matches = recall(modes, self.agent, self._start.bindings, asked)
             query, hits = asked.query and self.redact(asked.query), [m.traced() for m in matches]
             mode = "keyword" if modes.notice else asked.mode

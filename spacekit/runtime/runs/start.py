@@ -11,9 +11,9 @@ from spacekit.runtime.entries.warnings import RunWarning
 from spacekit.runtime.erasure_records import Erasures
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.prompt.parts import Prompt
-from spacekit.runtime.prompt.selection import Selector, read_failure
+from spacekit.runtime.prompt.selection import PromptSelector, read_failure
 from spacekit.runtime.prompt.snapshots import PromptOrigin, PromptSnapshot
-from spacekit.runtime.recall.modes import Modes
+from spacekit.runtime.recall.modes import SearchModes
 from spacekit.runtime.request import Request
 from spacekit.runtime.tracing.events import PromptRefs, RunStarted
 from spacekit.runtime.tracing.recorder import Recorder
@@ -68,7 +68,7 @@ def preview(instance: Instance, request: Request, with_entries: bool = True) -> 
     instance = instance if with_entries else instance.without_store
     bindings = bind_all(instance, request)
     bindings.require(request.agent)
-    selector = Selector(Modes(instance), request, bindings)
+    selector = PromptSelector(SearchModes(instance), request, bindings)
     prompt = selector.select()
     if not with_entries and request.agent.reads:
         prompt = prompt._replace(protocol=prompt.protocol + _NO_ENTRIES)
@@ -119,8 +119,8 @@ class RunStart:
 
     def _start_with_prompt(self) -> None:
         # A client's hook has seconds to answer, so it waits for no download.
-        modes = Modes(self._instance, wait=not self._request.delivery.hook, logs=False)
-        selector = Selector(modes, self._request, self.bindings)
+        modes = SearchModes(self._instance, wait=not self._request.delivery.hook, logs=False)
+        selector = PromptSelector(modes, self._request, self.bindings)
         whole = selector.select()
         self.prompt = selector.delivered(whole)
         self.warnings += selector.warnings + ([RunWarning(modes.notice)] if modes.notice else [])
@@ -139,7 +139,7 @@ class RunStart:
                 stored = kept.for_session(self.bindings.bound, selector.source)
                 sessions.set_snapshot(tx, self.session.id, stored)
                 snapshot.texts |= kept.texts
-            traces.keep(tx, self._instance.name, snapshot.texts, now)
+            traces.keep_texts(tx, self._instance.name, snapshot.texts, now)
 
     def _trace_without_prompt(self) -> None:
         self._trace_start(None, PromptOrigin.of(self._request))

@@ -22,8 +22,7 @@ class StartupChecks:
 
     def request(self, caller: Caller) -> Request:
         """What a run would make of `caller`. Raises for its files, or if there is no store."""
-        agent, context, session, notebook, _ = caller
-        request = request_for(self._instance.catalog, agent, context, None, session, notebook)
+        request = request_for(self._instance.catalog, caller)
         bind_all(self._instance, request).require(request.agent)
         self._instance.database  # noqa: B018  Raises for a bundle without a store.
         return request

@@ -63,7 +63,7 @@ def check_after(tx: Transaction, number: int, take: Callable[[int, ErasureRow], 
     tx.check(sql, (number,), lambda n, *row: take(n, ErasureRow._make(row)))
 
 
-def begin_upkeep(tx: Transaction) -> None:
+def begin_bulk_job(tx: Transaction) -> None:
     """Erasures, imports and copies take turns, so records are numbered in order of commit."""
     tx.lock([_BULK_JOB_LOCK])
 

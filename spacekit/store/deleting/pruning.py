@@ -284,7 +284,7 @@ class Pruning(NamedTuple):
                 counts = statements.drop_overlay(tx, id)
             yield counts
         with database.write() as tx:
-            traces.drop_unused(tx, self.instance, cutoff)
+            traces.drop_unused_texts(tx, self.instance, cutoff)
 
     def _old(self, table: str) -> Conditions:
         """The condition that runs or sessions are from before the cutoff."""
@@ -323,7 +323,7 @@ class Pruning(NamedTuple):
         return counts
 
 
-def entries_by_scope(tx: Transaction, job: Pruning) -> dict[str, list[str]]:
+def renewed_entries_by_scope(tx: Transaction, job: Pruning) -> dict[str, list[str]]:
     """The ids of the entries that were renewed before the cutoff."""
     sql = (
         f"SELECT DISTINCT o.scope, e.id FROM {joined('history')} "
@@ -335,7 +335,7 @@ def entries_by_scope(tx: Transaction, job: Pruning) -> dict[str, list[str]]:
     return found
 
 
-def expired(tx: Transaction, job: Pruning, ids: Sequence[str]) -> set[Version]:
+def expired_versions(tx: Transaction, job: Pruning, ids: Sequence[str]) -> set[Version]:
     """The earlier versions of these entries that are pruned anyway."""
     sql = f"SELECT id, version FROM history e WHERE ({_STALE} OR {_WITH_ITS_ENTRY}) AND id IN"
     return set(run_in_batches(tx, sql, ids, job.now, job.now, job.now))
@@ -361,7 +361,7 @@ def kept_snapshots(tx: Transaction, job: Pruning, scope: str) -> Iterator[str]:
         yield tx.run("SELECT snapshot FROM sessions WHERE id = ?", (id,))[0][0]
 
 
-def drop(tx: Transaction, overlay: int, copies: Sequence[Version]) -> int:
+def drop_renewed_copies(tx: Transaction, overlay: int, copies: Sequence[Version]) -> int:
     """Returns how many of the copies were still in history."""
     overlays.by_id(tx, overlay, lock=True)
     merges.pass_on_parts(tx, copies)

@@ -26,9 +26,9 @@ from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
 from spacekit.core.errors import StoreError
 from spacekit.core.text import did_you_mean, hash64
 from spacekit.store import schema
-from spacekit.store.database import Horizon, Transaction, Values
+from spacekit.store.database import Horizon, SqlValues, Transaction
 
-_Statement = tuple[str, Values]
+_Statement = tuple[str, SqlValues]
 
 BUSY_SECONDS = 60
 POOL_SIZE = 10
@@ -181,7 +181,7 @@ class Pipeline:
             raise failures[0]
         return [_take_rows(cursors[at]) for at in wanted]
 
-    def _send(self, sql: str, values: Values, wanted_at: int | None) -> psycopg.Cursor[Any]:
+    def _send(self, sql: str, values: SqlValues, wanted_at: int | None) -> psycopg.Cursor[Any]:
         cursor = self._cursor_for(sql, wanted_at)  # No two wanted results may share a cursor.
         prepare = False if len(values) > _MOST_VALUES_TO_PREPARE else None
         return cursor.execute(_translate(sql, self._schema_name), values, prepare=prepare)
@@ -266,7 +266,7 @@ class _PostgresTransaction:
         """By the index of a waiting statement, what checks its rows."""
         self.pool, self.connection = database.take()
 
-    def run(self, sql: str, values: Values = ()) -> list[Any]:
+    def run(self, sql: str, values: SqlValues = ()) -> list[Any]:
         statements, self._waiting = [*self._waiting, (sql, values)], []
         first, self._begun, self._waiting_bytes = not self._begun, True, 0
         try:
@@ -288,18 +288,18 @@ class _PostgresTransaction:
                 check(*row)
         return rows
 
-    def check(self, sql: str, values: Values, check: Callable[..., None]) -> None:
+    def check(self, sql: str, values: SqlValues, check: Callable[..., None]) -> None:
         self._checks[len(self._waiting)] = check
         self._waiting.append((sql, values))
 
-    def send(self, sql: str, values: Values) -> None:
+    def send(self, sql: str, values: SqlValues) -> None:
         self._waiting_bytes += sum(map(sys.getsizeof, values), 1000)
         if self._waiting_bytes < _MOST_WAITING_BYTES:
             self._waiting.append((sql, values))
         else:
             self.run(sql, values)
 
-    def many(self, sql: str, rows: Iterable[Values]) -> None:
+    def many(self, sql: str, rows: Iterable[SqlValues]) -> None:
         for values in rows:
             self.send(sql, values)
 

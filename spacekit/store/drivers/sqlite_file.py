@@ -15,7 +15,7 @@ from spacekit.core.errors import StoreError
 from spacekit.core.text import storable
 from spacekit.definitions.names import STATE_FOLDER
 from spacekit.store import schema
-from spacekit.store.database import Horizon, Transaction, Values
+from spacekit.store.database import Horizon, SqlValues, Transaction
 
 IN_MEMORY = ":memory:"
 NOT_A_STORE = "Pass the path of a spacekit store, or of a file that does not exist yet."
@@ -43,19 +43,19 @@ class _SqliteTransaction:
     def __init__(self, connection: apsw.Connection) -> None:
         self._cursor = connection.cursor()
 
-    def run(self, sql: str, values: Values = ()) -> list[Any]:
+    def run(self, sql: str, values: SqlValues = ()) -> list[Any]:
         return self._cursor.execute(sql, values).fetchall()
 
-    def send(self, sql: str, values: Values) -> None:
+    def send(self, sql: str, values: SqlValues) -> None:
         self._cursor.execute(sql, values)
 
-    def many(self, sql: str, rows: Iterable[Values]) -> None:
+    def many(self, sql: str, rows: Iterable[SqlValues]) -> None:
         self._cursor.executemany(sql, rows)
 
     def plan_anew(self) -> None:
         """Without statistics, SQLite plans alike for tables of any size."""
 
-    def check(self, sql: str, values: Values, check: Callable[..., None]) -> None:
+    def check(self, sql: str, values: SqlValues, check: Callable[..., None]) -> None:
         for row in self.run(sql, values):
             check(*row)
 

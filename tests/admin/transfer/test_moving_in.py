@@ -15,6 +15,7 @@ from langgraph.store.memory import InMemoryStore
 
 from spacekit import Hold, RefusedError, Rewrite
 from spacekit.admin.transfer import moving_in_formats
+from spacekit.core import limits
 from tests.support import (
     BIN,
     GITHUB_TOKEN,
@@ -299,7 +300,7 @@ def test_every_layout_gives_the_same_records(records, indent):
 
 
 def test_only_json_lines_may_be_past_the_limit(space, monkeypatch):
-    monkeypatch.setattr(moving_in_formats, "JSON_CHARACTERS", 500)
+    monkeypatch.setattr(limits, "JSON_CHARACTERS", 500)
     records = [mem0(n, f"Fact {n}.") for n in range(100)]
     for indent in None, 2:
         file = io.StringIO(json.dumps({"results": records}, indent=indent))
