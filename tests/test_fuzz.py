@@ -22,6 +22,8 @@ from tests.fuzzing import altered, files, mutated, texts, tries
 from tests.stocked import ANN, FILES, exported, stock
 from tests.support import Clock, json_lines, prompt_of, write_files
 
+pytestmark = pytest.mark.slow
+
 MEMORY = """---
 description: "Notes: of all kinds"
 scope: [user]

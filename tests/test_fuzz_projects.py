@@ -21,6 +21,8 @@ from spacekit.ui.visit import Visit
 from tests.fuzzing import altered, mutated, texts, tries
 from tests.support import REPOSITORY, json_lines, notes_space, remember, snapshot, write_files
 
+pytestmark = pytest.mark.slow
+
 FIXTURES = REPOSITORY / "tests/fixtures"
 INSTALLED = json.loads((FIXTURES / "clients-v1.json").read_text())["installed"]
 CASES = [

@@ -5,9 +5,10 @@ import logging
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperArgument, TyperCommand, TyperGroup, TyperOption
 
 from spacekit import SpacekitError, __version__
 from spacekit.cli.options import with_groups_spelled_out
@@ -70,14 +71,43 @@ def _root(
         typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Git-native Markdown memory for LLM agents.
+    """Memory for LLM agents: Markdown in git, and what they learn about each user.
+
+    \b
+    Start with these:
+      spacekit init       Make a Space, the folder of agents and their memories
+      spacekit chat       Talk to an agent that remembers
+      spacekit install    Give coding agents that memory
+      spacekit trace      See what the last run read and wrote
+      spacekit ui         See and correct it all in a browser
 
     Options follow the command. Example: spacekit prompt support --context contract_id=88
     """
 
 
+class _Command(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _as_typed(super().get_params(ctx))
+
+
+class _Group(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _as_typed(super().get_params(ctx))
+
+
+def _as_typed(parameters: list[Any]) -> list[Any]:
+    """typer would show a flag as taking a `<bool>`, and `[RUN]` in two pairs of brackets."""
+    for one in parameters:
+        if isinstance(one, TyperOption) and one.is_flag:
+            one.metavar = ""
+        elif isinstance(one, TyperArgument) and one.metavar:
+            one.metavar = one.metavar.strip("[].")
+    return parameters
+
+
 def build(names: Sequence[str] = tuple(COMMANDS)) -> typer.Typer:
     app = typer.Typer(
+        cls=_Group,
         add_completion=False,
         no_args_is_help=True,
         pretty_exceptions_enable=False,
@@ -89,10 +119,11 @@ def build(names: Sequence[str] = tuple(COMMANDS)) -> typer.Typer:
         command = getattr(import_module(f"spacekit.cli.{module}"), attribute)
         if isinstance(command, typer.Typer):
             for member in command.registered_commands:
+                member.cls = _Command
                 member.callback = member.callback and with_groups_spelled_out(member.callback)
-            app.add_typer(command, name=name, rich_help_panel=group)
+            app.add_typer(command, name=name, cls=_Group, rich_help_panel=group)
         else:
-            app.command(name, rich_help_panel=group)(with_groups_spelled_out(command))
+            app.command(name, cls=_Command, rich_help_panel=group)(with_groups_spelled_out(command))
     return app
 
 

@@ -25,7 +25,7 @@ _WORTH_PACKING = 100
 """The length of an event's references, which only the events of a prompt reach."""
 _PACKED_FIELDS = {
     *("agent_digest", "bundle", "commit", "digest"),
-    *("characters", "load", "memory", "omitted", "shown"),
+    *("characters", "load", "memory", "omitted", "seed", "shown"),
 }
 _WINDOW = -12
 _PHRASES = (

@@ -8,7 +8,17 @@ import sys
 import pytest
 
 import spacekit
-from tests.support import BIN, GITHUB_TOKEN, cli, cli_json, json_lines, shown, types
+from tests.support import (
+    BIN,
+    GITHUB_TOKEN,
+    cli,
+    cli_json,
+    json_lines,
+    notes_space,
+    shown,
+    types,
+    write_files,
+)
 
 CONTRACT = ("--context", "contract_id=88")
 
@@ -144,3 +154,21 @@ def test_importing_is_quiet_and_light(tmp_path):
     heavy = {"typer", "rich", "git", "watchdog", "markdown_it", "asyncio"}
     assert not (heavy | {"socket.connect", "subprocess.Popen"}) & set(names.split())
     assert list((tmp_path / "empty").iterdir()) == []
+
+
+def test_help_leads_with_what_a_newcomer_needs_and_gives_flags_no_value():
+    top = cli("--help").stdout
+    assert top.index("spacekit init") < top.index("spacekit chat") < top.index("Author")
+    for command in [], ["trace"], ["store"], ["store", "erase"]:
+        text = cli(*command, "--help").stdout
+        assert "--help" in text and "<bool>" not in text and "[[" not in text
+
+
+def test_the_trace_says_which_seeds_were_shown(root):
+    agent = "---\nmemory: {read: [notes, empty, {name: part, load: relevant}]}\n---\n"
+    seeds = {"memory/empty.memory.md": "", "memory/part.memory.md": "Zebras have stripes."}
+    write_files(root, notes_space("", agent) | seeds)
+    cli("prompt", "a", "--input", "q=zebras", cwd=root)
+    trace = cli("trace", cwd=root).stdout
+    assert "notes: the seed and 0 entries shown" in trace and "empty: 0 entries shown" in trace
+    assert "part: part of the seed and 0 entries shown" in trace

@@ -35,6 +35,7 @@ from langgraph.types import Command, interrupt
 from spacekit import Space, SpacekitError
 from spacekit.core.errors import StoreError
 from spacekit.integrations.langchain import SpaceMiddleware
+from spacekit.runtime.entries.write_set import WriteSet
 from spacekit.runtime.runs.run import Run
 from tests.support import GITHUB_TOKEN, shown, types, write_files
 
@@ -149,20 +150,22 @@ def test_a_store_failure_reaches_the_caller(memory, invoke, events, monkeypatch)
     def fail(*arguments, **options):
         raise StoreError("The disk is full.")
 
-    monkeypatch.setattr(Run, "remember", fail)
+    monkeypatch.setattr(WriteSet, "apply", fail)
     with pytest.raises(StoreError, match="disk is full"):
         invoke(create_agent(Model(), middleware=[memory]), calling(REMEMBER))
     assert statuses(events) == ["failed"]
 
 
 def break_store(monkeypatch, part, times):
+    place = (WriteSet, "apply") if part == "remember" else (Run, part)
+
     def fail_at_first(*arguments, **options):
         if next(attempts) < times:
             raise StoreError("The disk is full.")
         return real(*arguments, **options)
 
-    real, attempts = getattr(Run, part), itertools.count()
-    monkeypatch.setattr(Run, part, fail_at_first)
+    real, attempts = getattr(*place), itertools.count()
+    monkeypatch.setattr(*place, fail_at_first)
 
 
 RETRIES = {

@@ -19,6 +19,7 @@ from agents.testing import ScriptedModel, assistant_message, function_call
 from spacekit import Space, SpacekitError
 from spacekit.core.errors import StoreError
 from spacekit.integrations.openai_agents import MemoryRuns, with_memory
+from spacekit.runtime.entries.write_set import WriteSet
 from spacekit.runtime.runs.run import Run
 from tests.support import GITHUB_TOKEN, notes_space, prompt_of, shown, texts, write_files
 
@@ -118,7 +119,7 @@ def test_failures_reach_the_caller_and_end_the_run(support, ask, events, monkeyp
     def fail(*arguments, **options):
         raise StoreError("The disk is full.")
 
-    monkeypatch.setattr(Run, "remember", fail)
+    monkeypatch.setattr(WriteSet, "apply", fail)
     with pytest.raises(StoreError, match="disk is full"):
         ask(support(REMEMBER, DONE))
     with pytest.raises(ConnectionError):
@@ -131,7 +132,7 @@ def test_a_failure_in_an_agent_used_as_a_tool_is_not_lost(support, ask, events, 
     def fail(*arguments, **options):
         raise StoreError("The disk is full.")
 
-    monkeypatch.setattr(Run, part, fail)
+    monkeypatch.setattr(*((WriteSet, "apply") if part == "remember" else (Run, part)), fail)
     tool = support(REMEMBER, DONE).as_tool("support", "Ask support.")
     model = ScriptedModel([call("support", {"input": "Hello"}), DONE])
     triage = Agent(name="Triage", model=model, tools=[tool])

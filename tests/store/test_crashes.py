@@ -8,10 +8,14 @@ import signal
 import time
 from contextlib import closing, suppress
 
+import pytest
+
 from spacekit import RefusedError, Space
 from spacekit.store import schema
 from spacekit.store.drivers.location import database_at
 from tests.support import notes_space, prompt_of, remember, shown
+
+pytestmark = pytest.mark.slow
 
 WRITERS = 8
 KILLS = 64

@@ -87,4 +87,5 @@ def read_event(section: Section, load: str, digest: str, omitted: int) -> Memory
     entries = section.versions()
     texts: Sequence[SeedBlock | EntryVersion] = [*section.blocks, *entries]
     characters, ids = sum(len(part.text) for part in texts), [entry.id for entry in entries]
-    return MemoryRead(section.memory, len(entries), omitted, characters, ids, load, digest)
+    counts = len(entries), omitted, characters
+    return MemoryRead(section.memory, *counts, ids, load, digest, seed=bool(section.blocks))

@@ -137,6 +137,8 @@ class MemoryRead(EventData):
     commit: Label | None = None
     bundle: Label | None = None
     """Where its seed is from, if the rest of the prompt is a session's from other files."""
+    seed: bool = False
+    """Whether the prompt has its seed, or with `load: relevant` passages of it."""
 
 
 class MemoryReadFailed(EventData):

@@ -93,8 +93,11 @@ def _headline(event: Event, data: EventData) -> str:
         case events.RunFinished():
             return data.status
         case events.MemoryRead():
+            shown = count(data.shown, "entry", "entries")
+            if data.seed:
+                shown = f"{'part of the seed' if data.hits else 'the seed'} and {shown}"
             return (
-                f"{data.memory}: {count(data.shown, 'entry', 'entries')} shown, "
+                f"{data.memory}: {shown} shown, "
                 f"{data.omitted:,} left out, {count(data.characters, 'character')}"
             )
         case events.MemoryReadFailed() | events.MemoryRefused():

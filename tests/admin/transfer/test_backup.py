@@ -296,6 +296,7 @@ def variants(value):
         yield from ([variant, *value[1:]] for variant in variants(value[0]))
 
 
+@pytest.mark.slow
 def test_whatever_is_imported_can_be_read(root, other, clock):
     remember(other, "One.", context=ANN)
     with other.run("a", ANN, session="s") as run:

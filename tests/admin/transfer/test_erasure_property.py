@@ -17,6 +17,8 @@ from spacekit import Space
 from tests.stocked import exported
 from tests.support import index_is_true, notes_space, texts
 
+pytestmark = pytest.mark.slow
+
 USERS, INSTANCES = ("ann", "bob", "cy"), ("default", "staging")
 
 

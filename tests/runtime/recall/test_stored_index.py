@@ -271,7 +271,7 @@ def test_a_store_that_takes_no_index_is_still_searched(open_space, monkeypatch, 
     def refuse(*_):
         raise StoreError("The disk is full.", "Free some space.")
 
-    monkeypatch.setattr(search_index, "add", refuse)
+    monkeypatch.setattr(search_index, "add_segment", refuse)
     space = filled(open_space)
     assert search(space) == in_memory(open_space, monkeypatch)
     assert "index was not saved, so searches may be slow. The disk is full." in caplog.text
