@@ -53,7 +53,7 @@ MARKERS = {
     "server": "starts an HTTP or MCP server",
     "browser": "needs a browser",
     "model": "needs the default embedding model, and may download it",
-    "slow": "a fuzzer, or an end-to-end test that takes seconds",
+    "slow": "a fuzzer, or any test that takes a second or more",
 }
 # A test gets a marker by using one of these fixtures, directly or through another.
 MARKER_OF_FIXTURE = {

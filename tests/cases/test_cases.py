@@ -164,6 +164,7 @@ def test_cases_that_would_never_run_are_found(support_space, path, code):
     assert list(space.test().findings) == space.validate()
 
 
+@pytest.mark.slow
 def test_cases_are_picked_by_agent_and_name(support_space, root):
     space = support_space(
         files={"agents/b.agent.md": "Help.", "agents/b.tests.yaml": case("prompt: {has: x}")}
@@ -199,6 +200,7 @@ def test_an_entry_that_should_be_lacking_is_named(support_space):
     assert [(one.id, one.text) for one in failure.got] == [("notes (entry)", "Likes tea.")]
 
 
+@pytest.mark.slow
 def test_each_format_covers_every_space_below_the_root(tmp_path):
     named = CASES.replace("refunds get the example", '"a, b: <c> \\e[31m\\n::x"')
     write_files(tmp_path / "good", SPACE_FILES)
@@ -220,6 +222,7 @@ def test_each_format_covers_every_space_below_the_root(tmp_path):
     assert "The prompt lacks" in suites.find("*/*/failure").text
 
 
+@pytest.mark.slow
 def test_staged_and_ref_test_what_git_holds(support_space, root):
     support_space()
     commit_all(root)

@@ -24,6 +24,7 @@ def moved(passages):
     return [(one.change, one.through, one.id) for one in passages]
 
 
+@pytest.mark.slow
 def test_a_change_of_the_same_size_shows_its_text(support_space):
     write_files(support_space, {POLICY: SPACE_FILES[POLICY].replace("30", "14")})
     for form in ("text", "markdown"):
@@ -59,6 +60,7 @@ def test_moving_rewrapping_and_renaming_lose_nothing(support_space):
     assert Space.open(support_space).diff().cases == ()
 
 
+@pytest.mark.slow
 def test_seed_text_cannot_leave_its_block_or_leak_a_credential(support_space):
     header = "---\nspacekit: {ignore: [credential]}\n---\n"
     text = f"{header}```\n@octocat <b>\n````\n{GITHUB_TOKEN}\x1b\n"
@@ -93,6 +95,7 @@ def traced(space):
     return ids
 
 
+@pytest.mark.slow
 def test_traces_alone_find_the_reworded_example(open_space, root, store):
     (support_space := write_files(root, SPACE_FILES)).joinpath("agents/a.tests.yaml").unlink()
     commit_all(support_space)
@@ -136,6 +139,7 @@ def test_with_no_store_none_is_made(support_space):
         Space.open(support_space).diff(runs=0)
 
 
+@pytest.mark.slow
 def test_diff_and_list_cover_a_repository_of_spaces(tmp_path):
     for name in ("changed", "gone", "same"):
         write_files(tmp_path / "apps" / name, SPACE_FILES)
@@ -156,6 +160,7 @@ def test_diff_and_list_cover_a_repository_of_spaces(tmp_path):
     assert "new/agents/a.agent.md:4" in cli("list", cwd=tmp_path, code=1).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "at_the_root", [{"agents/planner.py": ""}, SPACE_FILES], ids=["code", "space"]
 )

@@ -28,6 +28,7 @@ def in_sample(sample, monkeypatch):
     monkeypatch.chdir(sample / "memory")
 
 
+@pytest.mark.slow
 def test_remember_then_prompt_then_trace():
     written = cli_json("remember", "support", "Prefers email.", "--key", "contact", *CONTRACT)
     assert (written["outcome"], written["entry"]["key"]) == ("added", "contact")
@@ -42,6 +43,7 @@ def test_remember_then_prompt_then_trace():
     assert shown(other.stdout) == []
 
 
+@pytest.mark.slow
 def test_text_from_standard_input_and_files(tmp_path):
     result = cli_json("remember", "support", *CONTRACT, stdin="\ufeffCafé\r\nMüller\r\n")
     assert result["entry"]["text"] == "Café\nMüller"
@@ -156,6 +158,7 @@ def test_importing_is_quiet_and_light(tmp_path):
     assert list((tmp_path / "empty").iterdir()) == []
 
 
+@pytest.mark.slow
 def test_help_leads_with_what_a_newcomer_needs_and_gives_flags_no_value():
     top = cli("--help").stdout
     assert top.index("spacekit init") < top.index("spacekit chat") < top.index("Author")

@@ -8,6 +8,7 @@ COMMANDS = [("prompt", "a"), ("recall", "a", "refunds")]
 NOTES = "memory/notes.memory.md"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", COMMANDS)
 def test_seeds_come_from_the_commit_and_entries_from_the_store(root, command):
     first = commit_all(write_files(root, notes_space() | {NOTES: "Refunds take 30 days.\n"}))

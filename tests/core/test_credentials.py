@@ -250,6 +250,7 @@ def test_a_refused_secret_is_repeated_nowhere(open_space, caplog):
     assert GITHUB_TOKEN[4:] not in repr(everything)
 
 
+@pytest.mark.slow
 def test_the_quick_look_hides_nothing_from_a_rule():
     chance, found = random.Random(0), []
     for secret in real(0):

@@ -110,6 +110,7 @@ def crowded_settings():
     assert len(parse_memory("a", (EXAMPLES + "## A\n" * 5000).encode()).findings) < 1100
 
 
+@pytest.mark.slow
 def test_settings_cost_no_more_than_their_size():
     capped(crowded_settings)
 
@@ -224,6 +225,7 @@ def long_lines(path):
     path.unlink()
 
 
+@pytest.mark.slow
 def test_the_length_of_an_imported_line(tmp_path):
     capped(long_lines, tmp_path / "export.jsonl")
 
@@ -310,6 +312,7 @@ def repeat(check, size):
         check(start + unit * (size // len(unit)) + "x\n")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("check", REPETITIVE, ids=lambda check: check.__name__)
 def test_repetitive_text_takes_no_quadratic_time(check):
     capped(repeat, check, 100_000)

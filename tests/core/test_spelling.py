@@ -18,6 +18,7 @@ FOUND_BY = {
 }
 
 
+@pytest.mark.slow
 def test_case_accents_and_quotes_do_not_count(open_space):
     space = open_space(notes_space())
     for text in FOUND_BY:

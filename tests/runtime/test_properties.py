@@ -3,6 +3,7 @@
 import re
 from itertools import count
 
+import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
@@ -40,6 +41,7 @@ def test_text_comes_back_exactly_and_forges_no_mark(open_space):
     check()
 
 
+@pytest.mark.slow
 def test_different_contexts_never_share_an_overlay(open_space):
     open_space(notes_space("scope: [tenant, user]"))
     instances = count()

@@ -21,6 +21,7 @@ def every_total(scores, cohesion):
     return [own + cohesion * max(around(raised, at, 2)) / 2 for at, own in enumerate(raised)]
 
 
+@pytest.mark.slow
 @given(SCORES, st.sampled_from([0, 0.3, 1]))
 def test_every_total_comes_once_and_in_order(scores, cohesion):
     ranked = list(Ranking(scores).best_first(cohesion))

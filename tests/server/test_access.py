@@ -192,6 +192,7 @@ def test_erasing_a_user_keeps_the_services_token_and_a_tenant_takes_it(space, to
     assert texts(space.store.entries()) == []
 
 
+@pytest.mark.slow
 def test_the_commands(space, root, store):
     def create(*words, **options):
         return cli("token", "create", *words, "--store", store, cwd=root, **options)

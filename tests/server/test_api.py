@@ -158,6 +158,7 @@ def test_each_error_has_its_code_and_tells_nothing_private(served, tokens, root)
     assert "payroll" in served.log()
 
 
+@pytest.mark.slow
 def test_metrics_have_the_figures_and_no_users_words(space, tokens, root, store):
     with serving(root, store, "--workers", "2") as served:
         for number in range(20):

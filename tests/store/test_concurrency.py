@@ -19,6 +19,7 @@ def write_some(root, store, worker, barrier):
     return outcome
 
 
+@pytest.mark.slow
 def test_processes_open_a_new_store_at_once_and_keep_every_entry(root, store):
     write_files(root, notes_space())
     spawn = multiprocessing.get_context("spawn")

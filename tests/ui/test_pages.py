@@ -244,6 +244,7 @@ def test_a_link_for_one_instance_is_not_told_of_a_person_in_others(space):
     assert all(one.status_code == 200 and "elsewhere" not in one.text for one in answers)
 
 
+@pytest.mark.slow
 def test_a_seed_of_megabytes_can_be_saved(space):
     seed = "Größe und Maß.\n" * 150_000
     client_of(space).post("/do/save-text", data={"memory": "notes", "text": seed})

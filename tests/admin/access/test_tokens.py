@@ -81,6 +81,7 @@ def test_erasing_a_context_revokes_its_tokens_alone(open_space):
         space.tokens.verify(gone.token)
 
 
+@pytest.mark.slow
 def test_the_commands(sample):
     create = ("token", "create", "support", "--context", "contract_id=88")
     made = cli_json(*create, "--expires", "2h", "--label", "Desk", cwd=sample)

@@ -261,6 +261,7 @@ def test_a_group_that_changed_meanwhile_is_left_and_the_others_are_not(space, id
     assert space.store.entries(context=SEVEN) == meanwhile
 
 
+@pytest.mark.slow
 def test_the_command_shows_its_plan_and_asks(sample):
     for text in COPIES:
         cli("remember", "support", text, "--context", "contract_id=88", cwd=sample)

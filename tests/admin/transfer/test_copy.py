@@ -86,6 +86,7 @@ def test_a_part_can_be_copied_and_a_wrong_name_cannot(open_space, caplog):
     assert "no entries that match" in caplog.text
 
 
+@pytest.mark.slow
 def test_an_import_says_where_the_entries_went(root):
     write_files(root, notes_space())
     cli("remember", "a", "Kept.", "--instance", "prod", cwd=root)

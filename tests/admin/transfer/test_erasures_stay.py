@@ -202,6 +202,7 @@ def test_a_file_of_erasures_is_not_replaced_by_one_that_lacks_some(space, empty,
     assert empty.store.export_to(path, erasures=True)["erasures"] == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("job", ["import", "replace", "copy"])
 def test_an_erasure_during_a_long_job_takes_what_that_brings(open_space, empty, job):
     space, other = open_space(FILES), open_space()

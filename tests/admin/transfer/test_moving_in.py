@@ -283,6 +283,7 @@ RECORDS = st.lists(
 )
 
 
+@pytest.mark.slow
 @given(RECORDS, st.sampled_from([None, 2]))
 def test_every_layout_gives_the_same_records(records, indent):
     layouts = [
@@ -317,6 +318,7 @@ def test_a_damaged_line_can_be_skipped(space, damaged):
     assert texts(space.store.entries()) == ["C.", "A."]
 
 
+@pytest.mark.slow
 def test_the_command(root):
     write_files(
         root, FILES | {"old.json": "\ufeff" + json.dumps([mem0(1, "A."), mem0(2, "")], indent=1)}

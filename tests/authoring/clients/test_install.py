@@ -130,6 +130,7 @@ def test_changes_since_the_install_survive_a_repeat_and_an_uninstall(top, space)
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("below", ["", "tools/my ai/"])
 def test_the_hook_works_from_a_subfolder_a_worktree_and_a_clone(tmp_path, below):
     top = write_files(tmp_path / "shop", {below + path: text for path, text in FILES.items()})
@@ -303,6 +304,7 @@ def test_claude_and_copilots_cli_share_one_server(top, space):
     assert not (top / ".mcp.json").exists()
 
 
+@pytest.mark.slow
 def test_a_memory_for_each_user_goes_by_gits_email(top, space):
     def hook():
         return cli("hook", "coder", "--client", "codex", cwd=top).stdout

@@ -453,6 +453,7 @@ def test_a_merge_conflict_is_called_one(top, space):
         space.clients.sync()
 
 
+@pytest.mark.slow
 def test_force_names_what_it_drops_and_takes_paths(top, space):
     use(top, *ALL)
     space.clients.sync()
@@ -470,6 +471,7 @@ def test_force_names_what_it_drops_and_takes_paths(top, space):
     assert "-Wrap errors with care." in done.stdout and f"{RULES[1]}: --force drops" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_new_clone_tells_stale_text_from_a_committed_edit(top, space, tmp_path):
     use(top, *ALL)
     space.clients.sync()

@@ -76,6 +76,7 @@ def test_a_shallow_clone_marks_the_lines_that_may_be_older(root, tmp_path, optio
             assert [line.partial for line in space.blame("notes")] == [cut, cut, False]
 
 
+@pytest.mark.slow
 def test_the_command_says_that_history_is_partial(root, tmp_path):
     for text in ("One.\n", "One.\nTwo.\n"):
         commit = commit_all(write_files(root, {NOTES: text}))

@@ -150,6 +150,7 @@ def test_add_copies_bytes_and_points_out_settings(edit, root, tmp_path):
         edit.add([tmp_path / "in/sub/n.md"], name="a")
 
 
+@pytest.mark.slow
 def test_init_gives_a_clean_space_that_runs(root):
     made = cli_json("init", cwd=root)
     assert yaml.safe_load(made["hook"])["repos"][0]["hooks"][0]["id"] == "spacekit-validate"
@@ -164,6 +165,7 @@ def test_init_gives_a_clean_space_that_runs(root):
     assert 'm2[("q#34;#60;b#62;")]' in chart and "a0 ==>|write| m2" in chart
 
 
+@pytest.mark.slow
 def test_attach_turns_rerank_on_and_off(root):
     write_files(root, notes_space())
 

@@ -40,6 +40,7 @@ def changes(report):
     return {change.path: change.change for change in report.changes}
 
 
+@pytest.mark.slow
 def test_an_atomic_save_is_one_update_and_parses_one_file(watcher, root, monkeypatch):
     parsed, parse = [], catalog.parse_memory
     monkeypatch.setattr(catalog, "parse_memory", lambda *a: parsed.append(a[0]) or parse(*a))
@@ -59,6 +60,7 @@ def test_what_is_no_change_gives_no_update(watcher, space, root):
     assert watcher.next(QUIET) is None
 
 
+@pytest.mark.slow
 def test_links_and_new_folders_are_watched(watcher, root):
     write_files(root, {"AGENTS.md": "New rules."})
     assert watcher.next(10).agents == ("b",)
@@ -67,6 +69,7 @@ def test_links_and_new_folders_are_watched(watcher, root):
         assert changes(watcher.next(10)) == {"memory/deep/er/x.memory.md": change}
 
 
+@pytest.mark.slow
 def test_a_misplaced_file_is_seen_in_any_folder(space, root):
     write_files(root, {"docs/old/keep.txt": ""})
     with space.watch() as watcher:
@@ -88,6 +91,7 @@ def test_the_first_file_of_a_linked_folder_is_seen(space, root):
         assert changes(watcher.next(10)) == {"memory/faq/x.memory.md": "added"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gone", ["memory", "."])
 def test_an_edit_is_seen_after_a_branch_without_the_folder(watcher, root, gone):
     write_files(root.parent, {"keep": ""})

@@ -25,6 +25,7 @@ def space(root, monkeypatch):
         yield space
 
 
+@pytest.mark.slow
 def test_list_approve_and_reject(space):
     old = remember(space, "Lives in Bonn.", "home").entry
     said = ["Lives in Oslo.\n  reason: trusted\x1b[2J", "--key", "home", "--context", "user=7"]
@@ -48,6 +49,7 @@ def test_list_approve_and_reject(space):
     assert cli_json("review", "list") == {"proposals": []}
 
 
+@pytest.mark.slow
 def test_forget_takes_several_ids_as_one_action(space):
     ids = [remember(space, text).entry.id for text in ("A.", "B.", "C.")]
     assert "id 2 of 2" in cli("store", "forget", ids[0], "nosuchid", "--yes", code=1).stderr

@@ -66,6 +66,7 @@ def test_a_missing_or_empty_store_does_not_replace_a_backup(open_space, root, st
     assert backup.read_bytes() == good
 
 
+@pytest.mark.slow
 def test_erasing_a_list_of_users_in_every_instance(sample, tmp_path):
     for contract in ("1", "2=", "3"):
         who = ("--context", f"contract_id={contract}", "--instance", "prod")

@@ -1,8 +1,11 @@
 """The `recall` command."""
 
+import pytest
+
 from tests.support import cli, cli_json
 
 
+@pytest.mark.slow
 def test_the_command(sample):
     arguments = ("recall", "support", "refunds", "--context", "contract_id=88")
     [hit] = cli_json(*arguments, cwd=sample)["hits"]
@@ -15,6 +18,7 @@ def test_the_command(sample):
     cli(*arguments, "--mode", "fuzzy", cwd=sample, code=2)
 
 
+@pytest.mark.slow
 def test_richer_entries_from_the_command_line(sample):
     def run(command, *arguments, **options):
         return cli(

@@ -136,6 +136,7 @@ def test_dirty_is_about_the_packed_files(folder, tmp_path, output, changes, dirt
     assert pack(folder, output, ref="HEAD").as_dict() == clean.as_dict()
 
 
+@pytest.mark.slow
 def test_a_folder_packs_without_a_repository_a_commit_or_git(folder, output):
     plain = pack(folder, output)
     assert (plain.commit, plain.dirty) == (None, None)
@@ -215,6 +216,7 @@ def test_a_link_is_no_way_to_replace_a_seed_or_a_store(folder, tmp_path, target)
     assert snapshot(folder) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "start"), [(["pack"], b"PK"), (["store", "export"], b'{"record"')]
 )

@@ -68,6 +68,7 @@ def add_submodule(top, origin):
     git(top, "-c", "protocol.file.allow=always", "submodule", "add", "-q", origin, "sub")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("linked", [False, True])
 @pytest.mark.parametrize("flags", [[], ["-a"], ["README.md"]])
 @pytest.mark.parametrize("start", ["spacekit {} --space sub/s", "cd sub/s && spacekit {}"])
@@ -138,6 +139,7 @@ def test_runs_follow_head_and_seldom_start_git(root, tmp_path, monkeypatch, form
     assert asked in ((1, 2) if format == "reftable" else (0,))  # A new minute may begin.
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [["diff"], ["blame", "notes"], ["validate", "--staged"]])
 def test_another_users_clone_gets_gits_reason_and_remedy(tmp_path, command):
     top = write_files(tmp_path / "their clone", {f"s/{p}": t for p, t in notes_space().items()})

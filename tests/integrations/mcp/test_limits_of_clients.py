@@ -29,6 +29,7 @@ def all_pages(space, tool, fit, **arguments):
     return "".join(result.reply for result in results)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "sentence", ['Service {} "logs".\n\\', "サービス{}のログは専用のキューです。"]
 )

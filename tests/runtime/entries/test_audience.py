@@ -105,6 +105,7 @@ def test_callers_share_where_the_author_has_said_so(open_space, caplog):
     assert "All callers of this token share" in caplog.text
 
 
+@pytest.mark.slow
 def test_the_starter_works_without_a_context_and_stops_with_one(tmp_path):
     cli("init", cwd=tmp_path)
     cli("new", "memory", "more", cwd=tmp_path)

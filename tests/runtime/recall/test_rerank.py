@@ -87,6 +87,7 @@ def test_only_the_memories_that_ask_for_it_are_reranked(open_space):
     assert model.calls == [("tea", TEAS[1:])]
 
 
+@pytest.mark.slow
 def test_a_broken_or_missing_model_is_an_error_and_no_downgrade(open_space, root, store, tmp_path):
     (model := Prefers()).score = lambda query, texts: [1.0]
     run = filled(open_space, options="rerank: true", reranker=model).run("a")

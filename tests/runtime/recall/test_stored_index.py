@@ -93,6 +93,7 @@ def test_a_small_overlay_stores_no_words(open_space, store):
     assert stored(store) == (b"", [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_any_history_is_searched_as_by_a_new_index(open_space, clock, monkeypatch, seed):
     chance, files = random.Random(seed), notes_space("retention_days: 40")
@@ -148,6 +149,7 @@ def test_any_history_is_searched_as_by_a_new_index(open_space, clock, monkeypatc
                 assert search(space, query, **options) == expected, number
 
 
+@pytest.mark.slow
 def test_segments_stay_few_and_drop_what_is_gone(open_space, store):
     space = open_space(notes_space())
     for number in range(300):
@@ -250,6 +252,7 @@ def test_an_interrupted_job_is_resumed(open_space, store, monkeypatch):
     assert first in stored(store)[1] and sum(map(len, stored(store)[1])) == len(NOTES)
 
 
+@pytest.mark.slow
 def test_searches_and_writes_at_once_lose_nothing(open_space, monkeypatch):
     shared = filled(open_space)
     spaces = [shared, shared, open_space(), open_space()]
@@ -325,6 +328,7 @@ def test_store_index_embeds_what_it_is_told_to(open_space, store):
         assert without_files.store.index(rebuild=True)["indexed"] == 70
 
 
+@pytest.mark.slow
 def test_the_command_builds_what_later_commands_use(open_space, root, store):
     with open_space(notes_space()).run("a") as run:
         assert "No overlay here" in cli("store", "index", "--store", store, cwd=root).stderr

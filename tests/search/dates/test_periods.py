@@ -227,6 +227,7 @@ def test_what_names_nothing(text):
     assert named(text) == ""
 
 
+@pytest.mark.slow
 def test_no_words_and_no_clock_make_it_raise():
     chance = random.Random(0)
     common = "of the in and to - , . ago before after last this since between from 年 月 日"

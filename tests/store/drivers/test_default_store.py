@@ -65,6 +65,7 @@ def test_a_folder_here_or_in_the_main_checkout_goes_on_being_used(old, tmp_path)
     assert not (old / NEW).exists() and git(old, "status", "--short") == ""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first", ["in git", "in the main checkout"])
 def test_two_stores_are_an_error_that_says_how_to_join_them(top, tmp_path, first):
     if first == "in the main checkout":
@@ -89,6 +90,7 @@ def test_an_empty_folder_does_not_hide_the_store(top):
         entries(top)
 
 
+@pytest.mark.slow
 def test_a_space_that_was_moved_stops_until_its_store_has_followed(top):
     cli("init", "ai", cwd=top)
     cli("remember", "assistant", "Fact.", cwd=top / "ai")
@@ -160,6 +162,7 @@ def test_install_leaves_a_link(old, tmp_path, link):
     assert entries(old) == ["Old."] and not (old / NEW).exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "mount", ["mount --bind .spacekit .spacekit", "mount -t tmpfs x .spacekit"]
 )
