@@ -1,4 +1,4 @@
-# `spacekit serve`, for a bundle that is mounted at /space.zip. See docs/http.md.
+# `spacekit serve`, for a bundle that is mounted at /space.zip. See docs/deploying.md.
 FROM python:3.11-slim
 ARG EXTRAS=server,postgres,chat
 

@@ -10,6 +10,7 @@ from scripts.command_reference import commands
 from spacekit import Space
 from spacekit.server import application
 from tests.support import REPOSITORY
+from tests.test_docs import AN_ID
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").rglob("*.md"))]
 MANUAL = "\n".join(page.read_text(encoding="utf-8") for page in PAGES)
@@ -23,7 +24,7 @@ def found(pattern, text=MANUAL):
 
 
 def rows_under(heading):
-    """The two cells of each row, in the table of docs/runs.md that has this first heading."""
+    """The two cells of each row, in the manual's table that has this first heading."""
     [table] = found(rf"^\| {heading} \|.*\n\|[-|]+\n((?:\|.*\n)+)")
     return found(r"^\| (.+?) \| (.+) \|$", table)
 
@@ -87,5 +88,5 @@ def test_every_route_is_served(space):
     paths = application(space).openapi()["paths"]
     served = {re.sub(r"\{\w+\}", "ID", path): methods for path, methods in paths.items()}
     for method, path in found(r"(?:\b(GET|POST|PATCH|DELETE) )?(/v1/[\w/{}]+)"):
-        path = path.replace("{id}", "ID")
+        path = re.sub(rf"\{{id\}}|{AN_ID}", "ID", path)
         assert path in served and (not method or method.lower() in served[path]), (method, path)

@@ -65,8 +65,9 @@ def as_in_the_manual(sample, tmp_path, monkeypatch, server):
 
 
 def test_the_manuals_curl_commands(as_in_the_manual, tmp_path):
-    [block] = (block for block in BLOCKS if block.info == "console served")
-    run_console(block.content, tmp_path)
+    blocks = [block.content for block in BLOCKS if block.info == "console served"]
+    assert blocks
+    run_console("".join(blocks), tmp_path, {})
 
 
 def test_the_manuals_typescript_compiles_and_runs(as_in_the_manual, tmp_path, server):

@@ -30,7 +30,6 @@ from spacekit.store.rows import SHARED, Address, Ended
 Context = Mapping[str, object] | None
 
 _PUNCTUATION = ".,;:!?()[]`\"'“”‘’"
-_MOST_WORDS = 50
 
 
 @dataclass(frozen=True)
@@ -119,8 +118,9 @@ def _words_to_match(words: str | None) -> tuple[str, ...]:
     """Punctuation around a word is not part of it. A phrase in double quotes stays whole."""
     typed = re.findall(r'["“„]([^"“”„]+)["“”]|(\S+)', words or "")
     found = dict.fromkeys(phrase or word.strip(_PUNCTUATION) or word for phrase, word in typed)
-    if len(found) > _MOST_WORDS:
-        raise RefusedError(f"There are more than {_MOST_WORDS} words to match.", "Give fewer.")
+    if len(found) > limits.FILTER_WORDS:
+        message = f"There are more than {limits.FILTER_WORDS} words to match."
+        raise RefusedError(message, "Give fewer.")
     return tuple(found)
 
 

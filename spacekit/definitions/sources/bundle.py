@@ -26,7 +26,6 @@ from spacekit.definitions.sources.source import Origin, Source
 _FORMAT = 2
 """Format 2 adds `name`. A Space without one is still packed in format 1."""
 MANIFEST = "manifest.json"
-_MANIFEST_BYTES = 32 * 1024 * 1024
 
 _SHA256 = re.compile("[0-9a-f]{64}")
 _COMMIT = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
@@ -123,7 +122,7 @@ def check_limits(label: str, *, files: int = 0, size: int = 0, index: int = 0) -
         limit = f"{limits.BUNDLE_FILES:,} files"
     elif size > limits.BUNDLE_BYTES:
         limit = "1 GB, unpacked"
-    elif index > _MANIFEST_BYTES:
+    elif index > limits.MANIFEST_BYTES:
         limit = "32 MB for the manifest or the list of files"
     else:
         return
@@ -207,7 +206,7 @@ class _Archive:
                 raise _damaged(self.label, f"{quoted(name)} is a link")
             if not 0 <= entry.header_offset < length:
                 raise _damaged(self.label, f"{quoted(name)} lies outside the file")
-            most = _MANIFEST_BYTES if name == MANIFEST else limits.FILE_BYTES
+            most = limits.MANIFEST_BYTES if name == MANIFEST else limits.FILE_BYTES
             if max(entry.file_size, entry.compress_size) > most:
                 raise RefusedError(
                     f"{quoted(name)} in {self.label} is past the limit of {most >> 20} MB.",

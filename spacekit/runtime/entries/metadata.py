@@ -17,8 +17,6 @@ from spacekit.store.entries import EntryFilter, stored_pair
 
 Metadata = Mapping[str, object]
 
-_MOST_TO_MATCH = 100
-
 
 def checked_metadata(metadata: object) -> str:
     """The stored form. No message repeats a key or a value."""
@@ -51,12 +49,16 @@ def checked_entry_filter(where: object, period: Period) -> EntryFilter:
     if _is_object(where):
         choices = {k: v if isinstance(v, list | tuple) else [v] for k, v in where.items()}
         values = [value for some in choices.values() for value in some]
-        if all(choices.values()) and len(values) <= _MOST_TO_MATCH and all(map(is_plain, values)):
+        if (
+            all(choices.values())
+            and len(values) <= limits.WHERE_VALUES
+            and all(map(is_plain, values))
+        ):
             pairs = (_pairs_to_match(key, some) for key, some in choices.items())
             return EntryFilter(tuple(pairs), *period)
     raise RefusedError(
         "`where` must map keys of the metadata to values, or to lists of values, and have at most "
-        f"{_MOST_TO_MATCH} values.",
+        f"{limits.WHERE_VALUES} values.",
         'Write it as {"category": "food"} or {"category": ["food", "drink"]}.',
     )
 

@@ -1,4 +1,4 @@
-"""Score the texts of one seed or overlay for a query. `docs/search.md` explains each part."""
+"""Score the texts of one seed or overlay for a query. docs/reference/search.md has each part."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence

@@ -11,9 +11,6 @@ from spacekit.runtime.instance import Instance
 from spacekit.store import sessions
 from spacekit.store.sessions import SessionRow
 
-_MESSAGE_DEPTH = 200
-"""Python's stack bounds JSON, so a deeper message could be written and then never read."""
-
 
 class Session:
     """The messages of a conversation: `run.session`. They are kept as given."""
@@ -45,7 +42,7 @@ class Session:
             message = "A message is past the limit of 30 MB as JSON."
             raise RefusedError(message, "Keep large content elsewhere, and append a reference.")
         if _too_deep(values):
-            message = f"A message is nested past the limit of {_MESSAGE_DEPTH} levels."
+            message = f"A message is nested past the limit of {limits.MESSAGE_DEPTH} levels."
             raise RefusedError(message, "Append it as text.")
         with self._instance.database.write() as tx:
             if not sessions.append(tx, self._row, bodies, self._instance.now()):
@@ -53,7 +50,7 @@ class Session:
 
 
 def _too_deep(values: list[Any]) -> bool:
-    for _ in range(_MESSAGE_DEPTH + 1):
+    for _ in range(limits.MESSAGE_DEPTH + 1):
         if not (nested := [value for value in values if isinstance(value, dict | list | tuple)]):
             return False
         values = [v for one in nested for v in (one.values() if isinstance(one, dict) else one)]

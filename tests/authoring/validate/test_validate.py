@@ -104,6 +104,7 @@ def test_a_linked_folder_outside_is_an_error(root, tmp_path):
     assert [finding.code for finding in findings(root, {})] == ["outside-space"]
 
 
+@pytest.mark.slow
 def test_all_findings_come_in_one_pass_and_secrets_are_not_echoed(root):
     broken = {NOTES: f"---\nshared: maybe # {GITHUB_TOKEN}\n---\n"} | reader("[note, ../x]")
     write_files(root, notes_space() | broken)
@@ -179,6 +180,7 @@ def test_staged_and_ref_do_not_see_the_work_tree(root):
     assert "missing-memory" in cli("validate", "--staged", cwd=root, code=1).stdout
 
 
+@pytest.mark.slow
 def test_no_space_and_no_git(root, sample, tmp_path):
     assert "no Space" in cli("validate", cwd=root, code=1).stderr
     git(root, "init", "-q")
@@ -235,7 +237,7 @@ def test_the_hook_with_real_pre_commit(root, tmp_path, monkeypatch):
 
 
 def test_every_code_is_documented():
-    page = (REPOSITORY / "docs/findings.md").read_text(encoding="utf-8")
+    page = (REPOSITORY / "docs/reference/findings.md").read_text(encoding="utf-8")
     for name, code in CODES.items():
         silenced = "yes" if code.ignorable else "no"
         assert f"| `{name}` | {code.severity} | {silenced} | {code.summary} |" in page

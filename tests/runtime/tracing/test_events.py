@@ -35,7 +35,7 @@ def is_unmarked_text(annotation):
 @pytest.mark.parametrize("type", DEFINITIONS)
 def test_each_event_marks_its_text_and_is_in_the_manual(type):
     assert not is_unmarked_text(DEFINITIONS[type])
-    manual = (REPOSITORY / "docs/runs.md").read_text(encoding="utf-8")
+    manual = (REPOSITORY / "docs/reference/events.md").read_text(encoding="utf-8")
     [row] = re.findall(rf"^\| [^|]*`{re.escape(type)}`.*", manual, re.MULTILINE)
     own = set(DEFINITIONS[type].__struct_fields__) - set(EventData.__struct_fields__)
     assert [name for name in own if f"`{name}`" not in row] == []
