@@ -15,7 +15,7 @@ _EXPORTS = {
     "definitions.memory": ["Memory"],
     "runtime.entries.before_write": ["Hold", "Refuse", "Rewrite", "Write"],
     "runtime.entries.entry": ["Entry", "Remembered"],
-    "runtime.recall.match": ["Hit"],
+    "runtime.recall.hit": ["Hit"],
     "runtime.runs.async_run": ["AsyncRun"],
     "runtime.runs.run": ["Run"],
     "runtime.runs.sessions": ["Session"],
@@ -43,7 +43,7 @@ if TYPE_CHECKING:
     from spacekit.runtime.entries.before_write import Write as Write
     from spacekit.runtime.entries.entry import Entry as Entry
     from spacekit.runtime.entries.entry import Remembered as Remembered
-    from spacekit.runtime.recall.match import Hit as Hit
+    from spacekit.runtime.recall.hit import Hit as Hit
     from spacekit.runtime.runs.async_run import AsyncRun as AsyncRun
     from spacekit.runtime.runs.run import Run as Run
     from spacekit.runtime.runs.sessions import Session as Session

@@ -24,7 +24,7 @@ from spacekit.runtime.entries.planning import retention_of
 from spacekit.runtime.entries.writer import Writer, changed_target, proposed_fact
 from spacekit.runtime.input_checks import checked_page, checked_reason
 from spacekit.runtime.instance import Instance
-from spacekit.runtime.recall.match import Hit
+from spacekit.runtime.recall.hit import Hit
 from spacekit.runtime.recall.modes import SearchModes
 from spacekit.runtime.recall.similar import similar
 from spacekit.runtime.request import Caller, Request, request_for

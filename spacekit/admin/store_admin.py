@@ -23,8 +23,7 @@ from spacekit.definitions.names import is_space_name
 from spacekit.runtime.bindings import Renames
 from spacekit.runtime.entries.entry import Entry, whole_id
 from spacekit.runtime.input_checks import checked_name, checked_page
-from spacekit.runtime.instance import Instance, Progress
-from spacekit.runtime.ownership import belongs_to
+from spacekit.runtime.instance import Instance, Progress, belongs_to
 from spacekit.runtime.request import Caller, request_for
 from spacekit.runtime.tracing.audit import action, actor_name
 from spacekit.runtime.tracing.events import SpaceRenamed

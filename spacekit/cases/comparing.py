@@ -23,7 +23,8 @@ from spacekit.definitions.sources.folder import FolderSource
 from spacekit.definitions.sources.git import RefSource
 from spacekit.runtime.instance import Instance, SearchModelChoice
 from spacekit.runtime.prompt.selection import seed_prompt_size
-from spacekit.runtime.recall.match import RECALL_LIMIT, Match
+from spacekit.runtime.recall.hit import RECALL_LIMIT
+from spacekit.runtime.recall.match import Match
 from spacekit.runtime.request import Caller
 from spacekit.runtime.tracing.events import MemoryRead, MemoryRecalled, RunStarted
 from spacekit.runtime.tracing.stored_events import events_from

@@ -16,7 +16,8 @@ from spacekit.runtime.entries.writer import Writer
 from spacekit.runtime.instance import Instance, SearchModelChoice
 from spacekit.runtime.prompt.parts import Prompt
 from spacekit.runtime.prompt.selection import PromptSelector
-from spacekit.runtime.recall.match import RECALL_LIMIT, Match
+from spacekit.runtime.recall.hit import RECALL_LIMIT
+from spacekit.runtime.recall.match import Match
 from spacekit.runtime.recall.modes import SearchModes
 from spacekit.runtime.recall.query import Recall, recall
 from spacekit.runtime.request import Caller, Delivery, checked_paths, request_for

@@ -13,7 +13,6 @@ from spacekit.core.ids import is_id
 from spacekit.core.text import canonical_json, listed, one_line
 from spacekit.core.times import iso, to_datetime
 from spacekit.definitions.agent import Agent
-from spacekit.definitions.canvas import Canvas
 from spacekit.definitions.catalog import Catalog, Parsed, given_name
 from spacekit.definitions.findings import DefinitionError, Finding, errors
 from spacekit.definitions.memory import Memory
@@ -219,6 +218,8 @@ class Renames:
     """
 
     def __init__(self, catalog: Catalog) -> None:
+        from spacekit.definitions.canvas import Canvas  # No run needs it.
+
         self._catalog = catalog
         self._files: dict[tuple[FileKind, str], Any] = {}
         self.read_all_files = cache(lambda: Canvas.load(catalog))

@@ -1,32 +1,106 @@
-"""One deployment of one Space: what every part of the runtime works with."""
+"""One deployment of one Space: what every part of the runtime works with.
+
+One instance, one Space: a Space with a name uses only the instances that no other name has.
+"""
 
 import logging
 import os
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+import shlex
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from spacekit.core.errors import SpacekitError, StoreError
+from spacekit.core.errors import RefusedError, SpacekitError, StoreError
 from spacekit.core.times import SECOND
 from spacekit.definitions.catalog import Catalog
 from spacekit.definitions.sources.source import NoFiles
 from spacekit.definitions.space_file import space_name
 from spacekit.runtime.auto_pruning import AutoPruner
 from spacekit.runtime.input_checks import checked_name
-from spacekit.runtime.ownership import GuardedDatabase
 from spacekit.search.cache import IndexCache
 from spacekit.search.embedder import Embedder, EmbedderChoice, embedder_for
+from spacekit.store import spaces
 from spacekit.store.database import Database, Transaction
 from spacekit.store.drivers.location import database_at
 
 if TYPE_CHECKING:
     from spacekit.search.reranker import Reranker, RerankerChoice
 
-log = logging.getLogger("spacekit")
 
+OUTSIDE_A_SPACE = "run the command with --store outside any Space, or use `Space.open_store`"
+log = logging.getLogger("spacekit")
 Progress = Callable[[int], object]
 """A long job calls this now and then, with the number of records that it has done."""
+
+
+class OtherSpaceError(RefusedError):
+    """The instance belongs to a Space with another name."""
+
+
+class GuardedDatabase:
+    """The store as a Space with a name has it.
+
+    Every transaction checks whose the instance is, so no caller can forget to, and a process that
+    is running notices a rename or an erasure at once.
+    """
+
+    def __init__(self, database: Database, instance: str, space: str) -> None:
+        self._database, self._instance, self._space = database, instance, space
+        self.label = database.label
+
+    def read(self) -> AbstractContextManager[Transaction]:
+        return self._checked(self._database.read())
+
+    def write(self, claim: bool = False) -> AbstractContextManager[Transaction]:
+        return self._checked(self._database.write(), claim)
+
+    def is_new(self) -> bool:
+        return self._database.is_new()
+
+    def scrub(self, seconds: float) -> bool:
+        return self._database.scrub(seconds)
+
+    def close(self) -> None:
+        self._database.close()
+
+    @contextmanager
+    def _checked(
+        self, transaction: AbstractContextManager[Transaction], claim: bool = False
+    ) -> Iterator[Transaction]:
+        with transaction as tx:
+            if claim:
+                spaces.claim(tx, self._instance, self._space)
+            spaces.check_first(tx, self._instance, self._check)
+            yield tx
+
+    def _check(self, owner: str) -> None:
+        if owner != self._space:
+            rename = shlex.join([owner, self._space, "--instance", self._instance])
+            raise OtherSpaceError(
+                f"{belongs_to(self._instance, owner)}, and this Space is '{self._space}'.",
+                "Give this Space another --instance or --store. If it is the same Space under a "
+                f"new name, run `spacekit store rename-space {rename}` on this store.",
+            )
+
+
+def belongs_to(instance: str, owner: str) -> str:
+    return f"The instance '{instance}' belongs to the Space '{owner}'"
+
+
+def of_other_spaces(tx: Transaction, space: str | None) -> dict[str, str]:
+    """The instances that are closed to the Space with this name, each with its owner."""
+    owners = spaces.names(tx) if space else {}
+    return {instance: owner for instance, owner in owners.items() if owner != space}
+
+
+def require_all_instances(tx: Transaction, space: str | None, otherwise: str) -> None:
+    """For a job on the whole store. A backup or an erasure that left some out would mislead."""
+    for instance, owner in of_other_spaces(tx, space).items():
+        raise RefusedError(
+            f"{belongs_to(instance, owner)}, so '{space}' cannot act on the whole store.",
+            f"{otherwise} For all instances, {OUTSIDE_A_SPACE}.",
+        )
 
 
 class SearchModelChoice(NamedTuple):

@@ -17,8 +17,7 @@ from spacekit import NotFoundError, RefusedError, Space, SpacekitError
 from spacekit.admin.access.rights import Token, TokenKind
 from spacekit.core.errors import ForbiddenError
 from spacekit.integrations.mcp.http import bearer_secret
-from spacekit.runtime.instance import log
-from spacekit.runtime.ownership import OtherSpaceError
+from spacekit.runtime.instance import OtherSpaceError, log
 from spacekit.server.problems import DOCUMENTED
 
 _BEARER = HTTPBearer(scheme_name="token", auto_error=False)

@@ -16,8 +16,7 @@ from spacekit import NotFoundError, RefusedError, Space, SpacekitError, StoreErr
 from spacekit.core.credentials import redact
 from spacekit.core.errors import ConflictError, ForbiddenError
 from spacekit.core.text import one_line, shortened
-from spacekit.runtime.instance import log
-from spacekit.runtime.ownership import OtherSpaceError
+from spacekit.runtime.instance import OtherSpaceError, log
 
 METHODS = ("GET", "HEAD", "POST", "PATCH", "DELETE")
 ErrorCode = Literal[

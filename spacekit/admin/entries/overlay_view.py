@@ -15,7 +15,7 @@ from spacekit.runtime.entries.writer import Writer
 from spacekit.runtime.input_checks import check_text
 from spacekit.runtime.instance import Instance
 from spacekit.runtime.prompt.searches import MemorySearch
-from spacekit.runtime.recall.match import RECALL_LIMIT, Hit
+from spacekit.runtime.recall.hit import RECALL_LIMIT, Hit
 from spacekit.runtime.recall.modes import SearchModes
 from spacekit.runtime.recall.query import Recall, recall
 from spacekit.runtime.request import Request

@@ -37,8 +37,7 @@ from spacekit.runtime.erasure_records import (
     hashed_context,
 )
 from spacekit.runtime.input_checks import checked_filter, checked_items, item_of_batch
-from spacekit.runtime.instance import Instance, log
-from spacekit.runtime.ownership import of_other_spaces, require_all_instances
+from spacekit.runtime.instance import Instance, log, of_other_spaces, require_all_instances
 from spacekit.runtime.recall.indexing import rebuild_spoiled
 from spacekit.runtime.tracing.audit import Action, action, actor_name
 from spacekit.runtime.tracing.events import StoreErased

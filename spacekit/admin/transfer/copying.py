@@ -8,8 +8,14 @@ from spacekit.admin.transfer.merging import Merger
 from spacekit.core.errors import NotFoundError, RefusedError
 from spacekit.core.text import listed
 from spacekit.runtime.erasure_records import ErasureCheck, ErasureRecord, Erasures
-from spacekit.runtime.instance import Instance, Progress, log
-from spacekit.runtime.ownership import OtherSpaceError, belongs_to, of_other_spaces
+from spacekit.runtime.instance import (
+    Instance,
+    OtherSpaceError,
+    Progress,
+    belongs_to,
+    log,
+    of_other_spaces,
+)
 from spacekit.runtime.tracing.audit import Action, action
 from spacekit.runtime.tracing.events import StoreCopied
 from spacekit.store import entries, forgetting, merges, transfer

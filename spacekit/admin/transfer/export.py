@@ -13,8 +13,7 @@ from spacekit.admin.transfer.export_format import FORMAT, HEADER, TABLES, record
 from spacekit.core.errors import RefusedError, SpacekitError, StoreError
 from spacekit.core.files import first_bytes, replacing
 from spacekit.runtime.erasure_records import ErasureRecord
-from spacekit.runtime.instance import Instance, Progress
-from spacekit.runtime.ownership import require_all_instances
+from spacekit.runtime.instance import Instance, Progress, require_all_instances
 from spacekit.store import transfer
 from spacekit.store.database import Transaction
 from spacekit.store.deleting import erasures

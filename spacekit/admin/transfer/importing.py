@@ -20,8 +20,7 @@ from spacekit.core.text import listed
 from spacekit.core.times import DAY
 from spacekit.runtime.bindings import Renames
 from spacekit.runtime.erasure_records import ErasureCheck, ErasureRecord, Erasures
-from spacekit.runtime.instance import Instance, Progress, log
-from spacekit.runtime.ownership import belongs_to, of_other_spaces
+from spacekit.runtime.instance import Instance, Progress, belongs_to, log, of_other_spaces
 from spacekit.runtime.tracing.audit import Action, action
 from spacekit.runtime.tracing.events import StoreErased, StoreImported
 from spacekit.runtime.tracing.redaction import redacted

@@ -17,8 +17,7 @@ from spacekit.core.errors import RefusedError
 from spacekit.core.text import backticks_for, canonical_json, listed, one_line, visible
 from spacekit.core.times import to_datetime
 from spacekit.runtime.entries.entry import metadata_in
-from spacekit.runtime.instance import Instance, log
-from spacekit.runtime.ownership import require_all_instances
+from spacekit.runtime.instance import Instance, log, require_all_instances
 from spacekit.runtime.tools.file_text import is_file
 from spacekit.runtime.tracing.redaction import without_user_text
 from spacekit.store import entries, merges, overlays, proposals, transfer

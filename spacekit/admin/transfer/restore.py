@@ -10,7 +10,7 @@ from spacekit.admin.transfer.export_format import ADVICE, TABLES, to_line
 from spacekit.admin.transfer.merging import Merger, MisplacedError, address_from
 from spacekit.core.errors import RefusedError
 from spacekit.core.text import storable
-from spacekit.runtime.ownership import OUTSIDE_A_SPACE, belongs_to, of_other_spaces
+from spacekit.runtime.instance import OUTSIDE_A_SPACE, belongs_to, of_other_spaces
 from spacekit.runtime.tracing.audit import Action
 from spacekit.runtime.tracing.redaction import redact_run
 from spacekit.store import forgetting, spaces, transfer

@@ -15,8 +15,7 @@ from spacekit.cli.inspect.show import print_entries
 from spacekit.cli.output import note, print_exact, print_json, print_json_of_spaces, say
 from spacekit.core.text import one_line
 from spacekit.definitions.sources.folder import is_space
-from spacekit.runtime.instance import SearchModelChoice
-from spacekit.runtime.ownership import OtherSpaceError
+from spacekit.runtime.instance import OtherSpaceError, SearchModelChoice
 
 DiffFormat = Literal["text", "json", "markdown"]
 

@@ -10,7 +10,7 @@ from spacekit.cli.inspect.show import print_entry
 from spacekit.cli.output import indented, note, print_json, say
 from spacekit.core.text import one_line
 from spacekit.definitions.agent import Mode
-from spacekit.runtime.recall.match import RECALL_LIMIT
+from spacekit.runtime.recall.hit import RECALL_LIMIT
 
 
 def recall(

@@ -2,52 +2,17 @@
 
 from collections.abc import Mapping
 from copy import deepcopy
-from dataclasses import dataclass, field
-from datetime import datetime
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
-from spacekit.core.as_json import AsJson
 from spacekit.core.times import to_datetime
 from spacekit.definitions.agent import Mode
 from spacekit.definitions.memory import Memory
 from spacekit.runtime.bindings import Binding
 from spacekit.runtime.entries.entry import EntryVersion, metadata_in
+from spacekit.runtime.recall.hit import Hit
 from spacekit.runtime.recall.indexes import SearchFilter
 from spacekit.runtime.tracing.events import TracedHit
 from spacekit.search.passages import Passage
-
-RECALL_LIMIT = 5
-"""How many hits a search returns by default."""
-
-
-@dataclass(frozen=True)
-class Hit(AsJson):
-    """A passage or an example of a seed, or an entry."""
-
-    id: str
-    memory: str
-    source: Literal["seed", "runtime"]
-    key: str | None
-    text: str
-    score: float
-    """From 0 to 1, and 0 where there was no query."""
-    parts: Mapping[str, Any] = field(default_factory=dict)
-    """What the score is made of."""
-    # Set for a passage or an example of a seed:
-    headings: tuple[str, ...] = ()
-    line: int | None = None
-    end_line: int | None = None
-    # Set for an example:
-    type: str | None = None
-    description: str | None = None
-    feedback_id: str | None = None
-    # Set for an example or an entry:
-    metadata: Mapping[str, Any] = field(default_factory=dict)
-    # Set for an entry:
-    time: datetime | None = None
-    agent: str | None = None
-    stated: datetime | None = None
-    pinned: bool = False
 
 
 class SearchTarget(NamedTuple):

@@ -17,7 +17,7 @@ from spacekit.runtime.entries.metadata import Metadata
 from spacekit.runtime.entries.warnings import RunWarning
 from spacekit.runtime.input_checks import checked_items, item_of_batch
 from spacekit.runtime.instance import Instance, log
-from spacekit.runtime.recall.match import RECALL_LIMIT, Hit
+from spacekit.runtime.recall.hit import RECALL_LIMIT, Hit
 from spacekit.runtime.recall.modes import SearchModes
 from spacekit.runtime.request import Request
 from spacekit.runtime.runs.sessions import Session

@@ -6,7 +6,7 @@ Seeds are read-only files. The model's own files are entries whose key is their 
 import re
 from collections.abc import Callable, Collection, Iterable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from spacekit.core import limits
 from spacekit.core.errors import RefusedError
@@ -15,14 +15,16 @@ from spacekit.definitions.memory import Memory
 from spacekit.runtime.bindings import Bindings
 from spacekit.runtime.entries.changes import Change, Fact, Removal, checked_fact
 from spacekit.runtime.entries.entry import EntryVersion
-from spacekit.runtime.entries.write_set import WriteSet
-from spacekit.runtime.entries.writer import Writer
 from spacekit.runtime.input_checks import checked_name
 from spacekit.runtime.tools import file_text
 from spacekit.runtime.tools.file_text import ROOT
 from spacekit.runtime.tools.tool import RunCalls, Tool, schema_of, waits_for_review
 from spacekit.runtime.tracing.events import MemoryRecalled, TracedHit
 from spacekit.runtime.tracing.recorder import Recorder
+
+if TYPE_CHECKING:  # A run that only reads never loads these.
+    from spacekit.runtime.entries.write_set import WriteSet
+    from spacekit.runtime.entries.writer import Writer
 
 _SEEDS = f"{ROOT}/seeds"
 _NEEDS = {
@@ -80,7 +82,7 @@ class FileCommands:
         agent: Agent,
         bindings: Bindings,
         recorder: Recorder,
-        write_set: WriteSet,
+        write_set: "WriteSet",
         in_prompt: Collection[str],
     ) -> None:
         """`in_prompt` has the ids of the entries that the prompt showed as they then were."""
@@ -116,7 +118,7 @@ class FileCommands:
         return " ".join([reply, *dict.fromkeys(warnings)])
 
     def _plan(
-        self, command: str, paths: list[str], given: dict[str, Any], writer: Writer
+        self, command: str, paths: list[str], given: dict[str, Any], writer: "Writer"
     ) -> _Planned:
         path = paths[0]
         match command:
@@ -161,7 +163,7 @@ class FileCommands:
             self._viewed[own[path].id] = own[path].version
         return text
 
-    def _edit(self, writer: Writer, path: str, change: Callable[[str], str]) -> _Planned:
+    def _edit(self, writer: "Writer", path: str, change: Callable[[str], str]) -> _Planned:
         if not self._reads_own_files:
             message = f"'{self._own_memory}' is not in your read set, so you cannot edit files."
             raise RefusedError(message, "Create a new file instead.")
@@ -170,7 +172,7 @@ class FileCommands:
         edited = _file(path, change(file.text + "\n"), file.id)
         return [edited], f"The file {path} has been edited.{self._warn_of_others([file])}"
 
-    def _delete(self, writer: Writer, path: str) -> _Planned:
+    def _delete(self, writer: "Writer", path: str) -> _Planned:
         files = _existing(writer, path)
         for name, file in files.items():
             if file.pinned:
@@ -185,7 +187,7 @@ class FileCommands:
         reply = f"Successfully deleted {path}" + file_text.handed_back(unread)
         return [Removal(file.id, name) for name, file in files.items()], reply
 
-    def _rename(self, writer: Writer, old: str, new: str) -> _Planned:
+    def _rename(self, writer: "Writer", old: str, new: str) -> _Planned:
         files = _existing(writer, old)
         _check_free(writer, new)
         reply = f"Successfully renamed {old} to {new}{self._warn_of_others(files.values())}"
@@ -208,13 +210,13 @@ class FileCommands:
         return self._reads_own_files and not known and file.id not in self._in_prompt
 
 
-def _existing(writer: Writer, path: str) -> dict[str, EntryVersion]:
+def _existing(writer: "Writer", path: str) -> dict[str, EntryVersion]:
     if found := _files_at(path, writer.keyed_from(path)):
         return found
     raise _absent(path)
 
 
-def _check_free(writer: Writer, path: str) -> None:
+def _check_free(writer: "Writer", path: str) -> None:
     """Overwriting could drop what another run has just written."""
     folders = [path[: slash.start()] for slash in re.finditer("/", path)][2:]
     in_use = _files_at(path, writer.keyed_from(path))

@@ -7,7 +7,7 @@ from spacekit.definitions.agent import Agent
 from spacekit.definitions.memory import Memory
 from spacekit.runtime.entries.entry import EntryVersion
 from spacekit.runtime.prompt.rendering import Section, section_text
-from spacekit.runtime.recall.match import RECALL_LIMIT
+from spacekit.runtime.recall.hit import RECALL_LIMIT
 from spacekit.runtime.tools.tool import RunCalls, Tool, schema_of
 
 if TYPE_CHECKING:
