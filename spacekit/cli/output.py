@@ -78,7 +78,7 @@ def moment(time: datetime) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%SZ")
 
 
-def key_values(pairs: Mapping[str, object]) -> str:
+def pairs_as_text(pairs: Mapping[str, object]) -> str:
     return " ".join(one_line(f"{key}={value}") for key, value in pairs.items())
 
 

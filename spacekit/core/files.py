@@ -38,6 +38,8 @@ def write_all(files: Mapping[Path, bytes | None]) -> None:
 
         def delete(path: Path) -> None:
             with _writing(path):
+                if not path.is_symlink():
+                    _mode_of(path)  # Raises for a folder, which the rename would hide whole.
                 os.replace(path, old := _temporary_beside(path, leftovers))
             undo.callback(os.replace, old, path)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from spacekit.core.errors import RefusedError
 
 _TYPED_PAIR = r"""(?x) (?P<key>[^\s=,;&]++) \s*+ = \s*+
-    (?: ["“'‘] (?P<quoted>.+?) ["”'’] (?=[\s,;&]|$)
+    (?: (?P<quoted> ["“] .+? ["”] | ['‘] .+? ['’] ) (?=[\s,;&]|$)
       | (?P<bare>[^\s,;&].*?) (?=[\s,;&][\w.:-]++\s*+=|$) )"""
 """A value without quotes ends where the next key starts."""
 _SEPARATORS = " ,;&"
@@ -27,7 +27,8 @@ def typed_pairs(what: str, written: str) -> list[tuple[str, str]]:
         if not (pair := re.match(_TYPED_PAIR, rest)):
             advice = 'Write it as KEY=VALUE, or for several as user=7, team="a b".'
             raise RefusedError(f"The {what} needs a key and a value for each.", advice)
-        found.append((pair["key"], pair["quoted"] or pair["bare"].rstrip(_SEPARATORS)))
+        value = pair["quoted"][1:-1] if pair["quoted"] else pair["bare"].rstrip(_SEPARATORS)
+        found.append((pair["key"], value))
         rest = rest[pair.end() :].lstrip(_SEPARATORS)
     return found
 

@@ -55,14 +55,14 @@ def checked_time(name: str, given: object, *, end_of_day: bool = False) -> int |
     )
 
 
-class Period(NamedTuple):
+class TimeRange(NamedTuple):
     """Both ends count. None leaves that end open."""
 
     since: int | None = None
     until: int | None = None
 
 
-def checked_period(now: int, since: object = None, until: object = None) -> Period:
+def checked_period(now: int, since: object = None, until: object = None) -> TimeRange:
     """Every filter by time is read here. A date stands for its whole day, an age for a time ago."""
 
     def end(name: str, given: object) -> int | None:
@@ -74,7 +74,7 @@ def checked_period(now: int, since: object = None, until: object = None) -> Peri
     first, last = end("since", since), end("until", until)
     if first is not None and last is not None and first > last:
         raise RefusedError("`since` is later than `until`.", "Swap them, or leave one out.")
-    return Period(first, last)
+    return TimeRange(first, last)
 
 
 def last_moment(stated: object) -> int | None:

@@ -8,7 +8,7 @@ from spacekit.core import limits
 from spacekit.core.text import did_you_mean, digest
 from spacekit.definitions.content import check_misplaced, check_uncut_description
 from spacekit.definitions.document import Document
-from spacekit.definitions.findings import TOP, Location, Report
+from spacekit.definitions.findings import TOP, FilePosition, Report
 from spacekit.definitions.globs import any_matches, globs_in, number_of_forms, problem_with
 from spacekit.definitions.memory import OVERLAY_KEYS
 from spacekit.definitions.names import AGENT, MEMORY
@@ -53,7 +53,7 @@ class Read:
     limit: int = 3
     threshold: float = 0.0
     fields: tuple[tuple[str, float], ...] = ()
-    where: Location = field(default=TOP, compare=False, repr=False)
+    where: FilePosition = field(default=TOP, compare=False, repr=False)
     rerank: bool = False
     paths: tuple[str, ...] = ()
     """Globs. With any, the memory is loaded only for a run that has a path which matches."""
@@ -85,7 +85,7 @@ class Agent:
     instructions: str = field(repr=False)
     digest: str = field(compare=False)
     """The SHA-256 of the whole file, with `\\n` line ends."""
-    locations: dict[str, Location] = field(compare=False, repr=False)
+    locations: dict[str, FilePosition] = field(compare=False, repr=False)
     """Where `write` and `renamed_from` stand in the file, and where the `body` starts."""
     keep_inputs_days: int = limits.INPUT_DAYS
     """How long the trace keeps its runs' inputs and queries."""
@@ -114,7 +114,7 @@ class Agent:
     def read_of(self, memory: str) -> Read | None:
         return next((read for read in self.reads if read.name == memory), None)
 
-    def where(self, memory: str) -> Location:
+    def where(self, memory: str) -> FilePosition:
         """Where the file binds `memory`."""
         read = self.read_of(memory)
         return read.where if read else self.locations["write"]
@@ -144,7 +144,7 @@ def read_agent(name: str, document: Document, report: Report) -> Agent:
         keep_inputs_days=limits.INPUT_DAYS if input_days is None else input_days,
         keeps_hook_inputs=input_days is not None,
         locations={
-            "body": Location(document.body_line),
+            "body": FilePosition(document.body_line),
             "write": next((node.where for node in memory.items("write")), TOP),
             **{key: settings.where(key) for key in ["renamed_from"] if key in settings},
         },

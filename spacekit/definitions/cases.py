@@ -17,8 +17,8 @@ from spacekit.definitions.findings import (
     MOST_ERRORS,
     TOP,
     FileError,
+    FilePosition,
     Finding,
-    Location,
     Report,
     errors,
 )
@@ -304,7 +304,7 @@ def _recall(node: Node, report: Report) -> RecallCheck:
     return check
 
 
-def _expects_nothing(where: Location, name: str, keys: str, report: Report) -> None:
+def _expects_nothing(where: FilePosition, name: str, keys: str, report: Report) -> None:
     message = f"This `{name}:` expects nothing, so it could never fail."
     report.add(where, "bad-case", message, f"Give it {keys}.")
 

@@ -9,7 +9,7 @@ from itertools import groupby, islice, pairwise
 
 from spacekit.core import credentials
 from spacekit.definitions.document import ZERO_WIDTH, Document
-from spacekit.definitions.findings import MOST_FINDINGS, TOP, Location, Report
+from spacekit.definitions.findings import MOST_FINDINGS, TOP, FilePosition, Report
 from spacekit.definitions.markdown import code_lines
 from spacekit.definitions.settings import fold
 from spacekit.definitions.yaml_nodes import Node
@@ -24,7 +24,7 @@ _JSON_START = re.compile(ZERO_WIDTH + r"\s*+(?:;;;\s*+)?(?=\{)")
 def check_credentials(text: str, report: Report) -> None:
     for found in islice(credentials.find(text), MOST_FINDINGS):
         report.add(
-            Location.of(text, found.start),
+            FilePosition.of(text, found.start),
             # An error would stop every run over what may be a sample in a seed.
             "possible-password" if found.kind == credentials.PASSWORD else "credential",
             f"This looks like a real credential ({found.kind}).",
@@ -45,7 +45,7 @@ def check_conflicts(text: str, report: Report) -> None:
     starts = [number for number, mark in lines if mark == "<"]
     for number in (starts or [number for number, _ in lines])[:MOST_FINDINGS]:
         report.add(
-            Location(number + 1),
+            FilePosition(number + 1),
             "conflict-marker",
             "A merge conflict is not resolved.",
             "Keep the right text, and delete the <<<<<<<, ======= and >>>>>>> lines.",
@@ -59,7 +59,7 @@ def check_uncut_description(document: Document, node: Node | None, report: Repor
     line = document.frontmatter.split("\n")[node.where.line - 1]
     if cut := re.compile(r"(?<!\S)#[^\s#]").search(line, node.where.column - 1):
         report.add(
-            Location(node.where.line, cut.start() + 1),
+            FilePosition(node.where.line, cut.start() + 1),
             "cut-by-comment",
             "YAML takes the rest of this line for a comment, so the description ends here.",
             "Put the whole text in quotes. For a comment, write a space after the #.",
@@ -71,7 +71,7 @@ def check_misplaced(document: Document, keys: tuple[str, ...], report: Report) -
     line = _json_setting(document, keys) or _setting_in_body(document, keys)
     if line:
         report.add(
-            Location(line),
+            FilePosition(line),
             "misplaced-settings",
             "These settings are not in frontmatter at the top of the file, so they have no effect.",
             "Put them first in the file, as YAML between two lines of `---`. If they are only "
@@ -108,7 +108,7 @@ def _json_setting(document: Document, keys: tuple[str, ...]) -> int | None:
     names = {*map(fold, keys)} if rest.strip() else {"scope"}
     for key in header:
         if fold(key) in names:
-            return Location.of(document.text, max(document.text.find(f'"{key}"'), 0)).line
+            return FilePosition.of(document.text, max(document.text.find(f'"{key}"'), 0)).line
     return None
 
 

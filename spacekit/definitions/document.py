@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from frontmatter.default_handlers import BaseHandler
 
-from spacekit.definitions.findings import TOP, FileError, Location
+from spacekit.definitions.findings import TOP, FileError, FilePosition
 from spacekit.definitions.globs import with_globs_quoted
 from spacekit.definitions.yaml_nodes import Node, parse_yaml
 
@@ -43,7 +43,7 @@ class _FrontmatterHandler(BaseHandler):
                 "frontmatter",
                 "The frontmatter that opens here is never closed.",
                 "Add a line with `---` after the settings. For a rule at the top, write `***`.",
-                Location(text.count("\n", 0, opening.end())),
+                FilePosition(text.count("\n", 0, opening.end())),
             )
         return opening.end(), closing.start() + 1, closing.end()
 
@@ -100,7 +100,7 @@ def is_lfs_pointer(text: str) -> bool:
 
 
 def _not_utf8(good: str) -> FileError:
-    where = Location.of(good, len(good))
+    where = FilePosition.of(good, len(good))
     return FileError("encoding", "The file is not UTF-8 text.", "Save it as UTF-8.", where)
 
 

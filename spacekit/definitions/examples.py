@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from spacekit.core import limits
-from spacekit.definitions.findings import MOST_ERRORS, FileError, Location, Report
+from spacekit.definitions.findings import MOST_ERRORS, FileError, FilePosition, Report
 from spacekit.definitions.markdown import blocks, yaml_block_lines
 from spacekit.definitions.settings import Settings
 from spacekit.definitions.yaml_nodes import Node, parse_yaml
@@ -44,7 +44,7 @@ def parse_examples(body: str, body_line: int, report: Report) -> tuple[Example, 
     examples: dict[str, Example] = {}
     expanded = 0
     for (index, start), end in zip(starts, ends, strict=False):
-        key, where = tokens[index + 1].content.strip(), Location(body_line + start)
+        key, where = tokens[index + 1].content.strip(), FilePosition(body_line + start)
         settings, text_start, size = _settings(tokens[index + 3 : index + 4], body_line, report)
         if (expanded := expanded + size) > limits.FILE_BYTES:
             message = "The `yaml` blocks are past the limit of 5 MB, aliases counted as expanded."
@@ -116,7 +116,7 @@ def _check_last_fence(
             start, end = token.map
             if end - start == 1 or not lines[end - 1].lstrip().startswith(token.markup):
                 message, help = "This code fence is never closed.", f"Close it with {token.markup}."
-                report.add(Location(body_line + start), "bad-example", message, help)
+                report.add(FilePosition(body_line + start), "bad-example", message, help)
 
 
 def as_json(node: Node) -> Any:

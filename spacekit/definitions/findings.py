@@ -80,16 +80,16 @@ CODES = {
 }
 
 
-class Location(NamedTuple):
+class FilePosition(NamedTuple):
     line: int = 1
     column: int = 1
 
     @classmethod
-    def of(cls, text: str, offset: int) -> "Location":
+    def of(cls, text: str, offset: int) -> "FilePosition":
         return cls(text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset))
 
 
-TOP = Location()
+TOP = FilePosition()
 
 
 @dataclass(frozen=True, order=True)
@@ -105,7 +105,7 @@ class Finding:
     help: str
 
     @classmethod
-    def at(cls, path: str, where: Location, code: str, message: str, help: str) -> "Finding":
+    def at(cls, path: str, where: FilePosition, code: str, message: str, help: str) -> "Finding":
         message, help = one_line(redact(message)), one_line(redact(help))
         return cls(path, *where, code, CODES[code].severity, message, help)
 
@@ -130,7 +130,7 @@ class DefinitionError(SpacekitError):
 class FileError(Exception):
     """A problem after which nothing more can be learned from a file. It becomes a finding."""
 
-    def __init__(self, code: str, message: str, help: str, where: Location = TOP) -> None:
+    def __init__(self, code: str, message: str, help: str, where: FilePosition = TOP) -> None:
         self.code, self.message, self.help, self.where = code, message, help, where
 
     def finding(self, path: str) -> Finding:
@@ -151,7 +151,7 @@ class Report:
         """How many errors have been added that cannot be silenced."""
         self._findings: set[Finding] = set()
 
-    def add(self, where: Location, code: str, message: str, help: str) -> None:
+    def add(self, where: FilePosition, code: str, message: str, help: str) -> None:
         if CODES[code].severity == "error" and not CODES[code].ignorable:
             self.fatal += 1
         self._findings.add(Finding.at(self.path, where, code, message, help))

@@ -9,7 +9,7 @@ from spacekit.core.text import digest, storable
 from spacekit.definitions.content import check_misplaced, check_uncut_description
 from spacekit.definitions.document import Document
 from spacekit.definitions.examples import Example, parse_examples
-from spacekit.definitions.findings import Location, Report
+from spacekit.definitions.findings import FilePosition, Report
 from spacekit.definitions.names import MEMORY
 from spacekit.definitions.settings import Settings, choices_at_top, fold, pairs_named
 
@@ -48,7 +48,7 @@ class Memory:
     seed_line: int = field(compare=False)
     """The line of the file on which the seed starts."""
     examples: tuple[Example, ...] = field(compare=False, repr=False)
-    locations: dict[str, Location] = field(compare=False, repr=False)
+    locations: dict[str, FilePosition] = field(compare=False, repr=False)
     """Where each setting stands in the file."""
     review: ReviewSetting = "none"
     refuse: tuple[str, ...] = ()
@@ -99,7 +99,7 @@ def _read_labels(document: Document) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, (" ".join(label.split()) for label in labels))))
 
 
-def _bare_tags(where: Location, lines: list[str]) -> str | None:
+def _bare_tags(where: FilePosition, lines: list[str]) -> str | None:
     """The tags of `tags: #tea #green`, which YAML takes for a comment."""
     line = lines[where.line - 1] if where.line <= len(lines) else ""
     match = _BARE_TAGS.match(line, where.column - 1)

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import TypeVar
 
 from spacekit.core.text import did_you_mean, nearest, storable
-from spacekit.definitions.findings import CODES, TOP, FileError, Location, Report
+from spacekit.definitions.findings import CODES, TOP, FileError, FilePosition, Report
 from spacekit.definitions.names import FileKind
 from spacekit.definitions.yaml_nodes import KeyedNode, Node, duplicate_key
 
@@ -115,7 +115,7 @@ class Settings:
         """Like `node`, but also for a key that has no value."""
         return self._pairs[name].node if name in self._pairs else None
 
-    def where(self, name: str) -> Location:
+    def where(self, name: str) -> FilePosition:
         return self._pairs[name].key if name in self._pairs else TOP
 
     def __contains__(self, name: str) -> bool:

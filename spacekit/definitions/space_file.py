@@ -13,8 +13,8 @@ from spacekit.definitions.findings import (
     TOP,
     DefinitionError,
     FileError,
+    FilePosition,
     Finding,
-    Location,
     Report,
     errors,
 )
@@ -35,7 +35,7 @@ class Pin(NamedTuple):
     path: str | None
     digest: str | None
     commit: str | None
-    where: Location
+    where: FilePosition
 
 
 class ClientSettings(NamedTuple):
@@ -43,7 +43,7 @@ class ClientSettings(NamedTuple):
 
     agent: str
     use: tuple[str, ...]
-    where: Location = TOP
+    where: FilePosition = TOP
 
 
 class SpaceFile(NamedTuple):
@@ -126,12 +126,12 @@ class _Reader:
         for number, line in enumerate(self._text.split("\n"), 1):
             if line.count(".") > limits.SPACE_FILE_DOTS:
                 message = f"This line is past the limit of {limits.SPACE_FILE_DOTS} dots."
-                raise FileError("limit", message, "Shorten it.", Location(number, 1))
+                raise FileError("limit", message, "Shorten it.", FilePosition(number, 1))
         try:
             return tomllib.loads(self._text)
         except (ValueError, RecursionError) as error:
             place = re.search(r"line (\d+), column (\d+)", str(error))
-            where = Location(*map(int, place.groups())) if place else Location()
+            where = FilePosition(*map(int, place.groups())) if place else FilePosition()
             problem = str(error).partition(" (at ")[0]
             help = 'Write `key = "value"`, with text in quotes.'
             raise FileError("bad-toml", f"The TOML is not valid: {problem}.", help, where) from None
@@ -164,17 +164,19 @@ class _Reader:
             self._report.add(self._where(key), "unknown-setting", f"There is no key '{key}'.", help)
         return {key: value for key, value in given.items() if not keys or key in keys}
 
-    def _reject(self, key: str, expected: str, help: str, after: Location | None = None) -> None:
+    def _reject(
+        self, key: str, expected: str, help: str, after: FilePosition | None = None
+    ) -> None:
         where = self._where(key, after.line if after else 1)
         self._report.add(where, "bad-setting", f"'{key}' must be {expected}.", help)
 
-    def _where(self, key: str, first_line: int = 1) -> Location:
+    def _where(self, key: str, first_line: int = 1) -> FilePosition:
         """tomllib gives no positions, so this is the first line that seems to have the key."""
         pattern = re.compile(rf"""[^#=]*?(?<![\w-])(["']?{re.escape(key)}["']?)\s*[=.\]]""")
         for number, line in enumerate(self._text.split("\n")[first_line - 1 :], first_line):
             if key in line and (found := pattern.match(line)):
-                return Location(number, found.start(1) + 1)
-        return Location()
+                return FilePosition(number, found.start(1) + 1)
+        return FilePosition()
 
 
 def space_name(source: Source) -> str | None:

@@ -10,14 +10,14 @@ import yaml
 from msgspec import Struct
 
 from spacekit.core import limits
-from spacekit.definitions.findings import FileError, Location
+from spacekit.definitions.findings import FileError, FilePosition
 
 NULLS = ("", "~", "null", "Null", "NULL")
 
 
 class Node(NamedTuple):
     value: "str | list[Node] | dict[str, KeyedNode] | None"
-    where: Location
+    where: FilePosition
     plain: bool = False
     """Whether the value is a scalar written without quotes."""
 
@@ -33,7 +33,7 @@ class Node(NamedTuple):
 
 
 class KeyedNode(NamedTuple):
-    key: Location
+    key: FilePosition
     node: Node
 
 
@@ -50,7 +50,7 @@ def parse_yaml(
 ) -> tuple[Node, int]:
     """The tree of `text`, which starts on `first_line`, and its size with aliases expanded."""
     if len(text.encode()) > most:
-        raise _too_large(Location(first_line), most)
+        raise _too_large(FilePosition(first_line), most)
     try:
         return _Builder(text, first_line, most).document()
     except yaml.YAMLError as error:
@@ -58,7 +58,7 @@ def parse_yaml(
     except UnicodeDecodeError:  # libyaml decodes the % escapes of a tag without checking them.
         message = "The YAML is not valid: a tag's % escapes are not UTF-8."
         help = "If this is text that starts with !, put it in quotes."
-        raise FileError("frontmatter", message, help, Location(first_line)) from None
+        raise FileError("frontmatter", message, help, FilePosition(first_line)) from None
 
 
 class _Builder:
@@ -72,7 +72,7 @@ class _Builder:
     def document(self) -> tuple[Node, int]:
         self._next()
         if isinstance(self._next(), yaml.StreamEndEvent):
-            return Node(None, Location(self._first_line)), 0
+            return Node(None, FilePosition(self._first_line)), 0
         built = self._build(self._next(), 0)
         self._next()
         if not isinstance(event := self._next(), yaml.StreamEndEvent):
@@ -84,9 +84,9 @@ class _Builder:
             )
         return built.node, built.size
 
-    def _where(self, event: Any) -> Location:
+    def _where(self, event: Any) -> FilePosition:
         mark = event.start_mark
-        return Location(self._first_line + mark.line, mark.column + 1)
+        return FilePosition(self._first_line + mark.line, mark.column + 1)
 
     def _build(self, event: Any, level: int) -> _Built:
         where = self._where(event)
@@ -106,7 +106,7 @@ class _Builder:
             self._anchors[event.anchor] = built
         return built
 
-    def _alias(self, anchor: str | None, where: Location) -> _Built:
+    def _alias(self, anchor: str | None, where: FilePosition) -> _Built:
         if anchor not in self._anchors:
             raise FileError(
                 "frontmatter",
@@ -116,7 +116,7 @@ class _Builder:
             )
         return self._anchors[anchor]
 
-    def _collection(self, is_mapping: bool, where: Location, level: int) -> _Built:
+    def _collection(self, is_mapping: bool, where: FilePosition, level: int) -> _Built:
         children, size, depth = [], 0, 0
         while not isinstance(event := self._next(), yaml.CollectionEndEvent):
             child = self._build(event, level + 1)
@@ -144,7 +144,7 @@ def _mapping(children: list[Node]) -> dict[str, KeyedNode]:
     return merged | pairs
 
 
-def duplicate_key(name: str, first: Location, second: Location) -> FileError:
+def duplicate_key(name: str, first: FilePosition, second: FilePosition) -> FileError:
     return FileError(
         "duplicate-key",
         f"'{name}' is set twice, on line {first.line} and line {second.line}.",
@@ -153,7 +153,7 @@ def duplicate_key(name: str, first: Location, second: Location) -> FileError:
     )
 
 
-def _too_large(where: Location, most: int) -> FileError:
+def _too_large(where: FilePosition, most: int) -> FileError:
     in_header = most == limits.FRONTMATTER_BYTES
     size = f"{most >> 10} KB" if in_header else f"{most >> 20} MB"
     message = f"The YAML is past the limit of {size}, with aliases counted as expanded."
@@ -161,7 +161,7 @@ def _too_large(where: Location, most: int) -> FileError:
     return FileError("limit", message, help, where)
 
 
-def _too_deep(where: Location) -> FileError:
+def _too_deep(where: FilePosition) -> FileError:
     message = f"The YAML is nested past the limit of {limits.FRONTMATTER_DEPTH} levels."
     return FileError("limit", message, "Flatten it.", where)
 
@@ -171,14 +171,14 @@ def _explain(error: yaml.YAMLError, text: str, first_line: int) -> FileError:
     if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
         problem, mark = error.problem or "", error.problem_mark
         if "nesting" in problem:  # libyaml's own limit, which its look-ahead meets before ours.
-            return _too_deep(Location(first_line + mark.line))
+            return _too_deep(FilePosition(first_line + mark.line))
         if error.context_mark and ("expected ':'" in problem or mark.index >= len(text)):
             mark = error.context_mark
         row, column = mark.line, mark.column
     else:
         problem = "it holds a control character"
         before = text.encode()[: getattr(error, "position", 0)].decode(errors="ignore")
-        row, column = (number - 1 for number in Location.of(before, len(before)))
+        row, column = (number - 1 for number in FilePosition.of(before, len(before)))
     line = "".join(text.split("\n")[row : row + 1])
     indent = line[: len(line) - len(line.lstrip())]
     if "\t" in indent:
@@ -191,5 +191,5 @@ def _explain(error: yaml.YAMLError, text: str, first_line: int) -> FileError:
             "Write `key: value` with a space after the colon, line up the indents, and put "
             "values with special characters in quotes."
         )
-    where = Location(first_line + row, column + 1)
+    where = FilePosition(first_line + row, column + 1)
     return FileError("frontmatter", f"The YAML is not valid: {problem}.", help, where)

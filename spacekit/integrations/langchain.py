@@ -15,7 +15,7 @@ from uuid import UUID
 
 from spacekit import Reply, Run, Space, SpacekitError
 from spacekit.core.errors import StoreError, needs_extra
-from spacekit.integrations.run_starter import Flag, Id, RunStarter, Values
+from spacekit.integrations.run_starter import Flag, OptionalId, RunStarter, Values
 from spacekit.runtime.runs.async_run import in_thread, to_the_end
 from spacekit.runtime.tracing.recorder import Listener
 
@@ -269,8 +269,8 @@ class SpaceMiddleware(AgentMiddleware[Any, Any, Any]):
         *,
         context: Values[Any] = None,
         inputs: Values[Any] = None,
-        session: Id[Any] = None,
-        notebook: Id[Any] = None,
+        session: OptionalId[Any] = None,
+        notebook: OptionalId[Any] = None,
         on_event: Listener | None = None,
         review: Flag[Any] = False,
     ) -> None:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from spacekit import AsyncRun, Space, SpacekitError
 from spacekit.core.errors import StoreError, needs_extra
-from spacekit.integrations.run_starter import Flag, Id, RunStarter, Values
+from spacekit.integrations.run_starter import Flag, OptionalId, RunStarter, Values
 from spacekit.runtime.runs.async_run import to_the_end
 from spacekit.runtime.tracing.recorder import Listener
 
@@ -109,8 +109,8 @@ def with_memory(
     *,
     context: Values[D] = None,
     inputs: Values[D] = None,
-    session: Id[D] = None,
-    notebook: Id[D] = None,
+    session: OptionalId[D] = None,
+    notebook: OptionalId[D] = None,
     on_event: Listener | None = None,
     review: Flag[D] = False,
 ) -> Agent[D]:

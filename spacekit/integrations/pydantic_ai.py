@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from spacekit import AsyncRun, Space, StoreError
 from spacekit.core.errors import needs_extra
-from spacekit.integrations.run_starter import Flag, Id, RunStarter, Values
+from spacekit.integrations.run_starter import Flag, OptionalId, RunStarter, Values
 from spacekit.runtime.tracing.recorder import Listener
 
 with needs_extra("pydantic-ai", "The pydantic-ai capability"):
@@ -39,8 +39,8 @@ class SpaceMemory(AbstractCapability[D]):
         *,
         context: Values[RunContext[D]] = None,
         inputs: Values[RunContext[D]] = None,
-        session: Id[RunContext[D]] = None,
-        notebook: Id[RunContext[D]] = None,
+        session: OptionalId[RunContext[D]] = None,
+        notebook: OptionalId[RunContext[D]] = None,
         on_event: Listener | None = None,
         review: Flag[RunContext[D]] = False,
     ) -> None:

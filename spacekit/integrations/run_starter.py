@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 Values: TypeAlias = Mapping[str, object] | Callable[[D], Mapping[str, object] | None] | None
 """A context or inputs: fixed, or a function of the run data."""
-Id: TypeAlias = str | Callable[[D], str | None] | None
+OptionalId: TypeAlias = str | Callable[[D], str | None] | None
 """A session or notebook id: fixed, or a function of the run data."""
 Flag: TypeAlias = bool | Callable[[D], bool]
 """Whether to hold a run's writes for review: fixed, or a function of the run data."""
@@ -32,8 +32,8 @@ class RunStarter(Generic[D]):
     agent: str
     context: Values[D] = None
     inputs: Values[D] = None
-    session: Id[D] = None
-    notebook: Id[D] = None
+    session: OptionalId[D] = None
+    notebook: OptionalId[D] = None
     on_event: Listener | None = None
     review: Flag[D] = False
 

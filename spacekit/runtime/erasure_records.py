@@ -122,7 +122,10 @@ class Erasures:
         erasures.check_last_number(tx, lambda number: setattr(self, "_last_number", number))
 
     def catch_up(self, tx: Transaction, then: Callable[[], None] = lambda: None) -> None:
-        """Take in the store's new records by the transaction's next query. `then` follows each."""
+        """Learn of the erasures since the last call, and call `then` after each.
+
+        To save a round trip, they may arrive only with the result of the transaction's next query.
+        """
 
         def take(number: int, row: ErasureRow) -> None:
             self._last_number = number

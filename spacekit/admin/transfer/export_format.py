@@ -69,7 +69,7 @@ def _passes(rule: Callable[[Any], Any], value: Any) -> Any:
 
 
 def _context(pairs: dict[str, str]) -> str:
-    """Raises for a credential only once the other pairs have passed."""
+    """Raises for a credential last, since a caller may allow that and no other fault."""
     secret = None
     for key, value in pairs.items():
         try:
@@ -96,7 +96,7 @@ def _time(text: str) -> int:
 
 
 _Text = Annotated[str, _Column(_storable)]
-_Word = Annotated[_Text, Meta(min_length=1, max_length=4096)]
+_ShortText = Annotated[_Text, Meta(min_length=1, max_length=4096)]
 _Name = Annotated[str, _Column(partial(checked_name, "It"))]
 _Time = Annotated[str, _Column(_time, lambda time: iso(to_datetime(time)))]
 _Pairs = Annotated[dict[str, str], _Column(_context, json.loads)]
@@ -125,7 +125,7 @@ class _SpaceLine(_Record):
 
 class _OverlayLine(_Record):
     instance: _Name
-    memory: _Word
+    memory: _ShortText
     owner: _Text
     scope: _Pairs
     notebook: Annotated[str, Meta(pattern=r"^[0-9a-z]{0,64}\Z")]
@@ -164,12 +164,12 @@ class _EntryLine(_OverlayLine):
     version: _VersionNumber
     text: _EntryText
     key: _Key | None
-    agent: _Word
+    agent: _ShortText
     written: _Time
     expires: _Time | None
     run: Id
-    agent_digest: _Word | None
-    source_commit: _Word | None
+    agent_digest: _ShortText | None
+    source_commit: _ShortText | None
     context: _Pairs
     actor: _Name | None
     own_key: _Flag
@@ -186,7 +186,7 @@ class _EntryLine(_OverlayLine):
 class _HistoryLine(_EntryLine):
     ended: _Time
     ended_by: Id
-    ended_how: _Word
+    ended_how: _ShortText
     due: _Time | None
 
 
@@ -195,7 +195,7 @@ class _ProposalLine(_OverlayLine):
     run: Id
     entry: Id
     targets: Annotated[list[tuple[Id, _VersionNumber]], _Column(canonical_json, json.loads)]
-    agent: _Word
+    agent: _ShortText
     text: _EntryText | None
     key: _Key | None
     pin: _Flag | None
@@ -204,8 +204,8 @@ class _ProposalLine(_OverlayLine):
     retention_days: Annotated[int, Meta(ge=1, le=limits.RETENTION_DAYS)] | None
     written: _Time
     expires: _Time | None
-    agent_digest: _Word | None
-    source_commit: _Word | None
+    agent_digest: _ShortText | None
+    source_commit: _ShortText | None
     context: _Pairs
     actor: _Name | None
     merged_from: _Parts | None
@@ -222,12 +222,12 @@ class _ProposalLine(_OverlayLine):
 class _RunLine(_Record):
     id: Id
     instance: _Name
-    agent: _Word | None
+    agent: _ShortText | None
     actor: _Name | None
     context: _Pairs
     started: _Time
     finished: _Time | None
-    status: _Word | None
+    status: _ShortText | None
     erased: _Flag
 
 
@@ -243,7 +243,7 @@ class _EventLine(_Record):
 
 class _TextLine(_Record):
     instance: _Name
-    digest: _Word
+    digest: _ShortText
     used: _Time
     body: _Text
 
@@ -251,7 +251,7 @@ class _TextLine(_Record):
 class _SessionLine(_Record):
     id: _Name
     instance: _Name
-    agent: _Word
+    agent: _ShortText
     context: _Pairs
     started: _Time
     used: _Time
@@ -267,17 +267,17 @@ class _MessageLine(_Record):
 class _NotebookLine(_Record):
     id: Id
     instance: _Name
-    agent: _Word
-    memory: _Word
+    agent: _ShortText
+    memory: _ShortText
     scope: _Pairs
     context: _Pairs
     key: _Name | None
     label: _Text | None
     created: _Time
     expires: _Time
-    agent_digest: _Word | None
-    source_commit: _Word | None
-    claim: _Word | None
+    agent_digest: _ShortText | None
+    source_commit: _ShortText | None
+    claim: _ShortText | None
     due: _Time | None
 
 
@@ -286,7 +286,7 @@ class _TokenLine(_Record):
 
     id: Id
     instance: _Name
-    agent: _Word
+    agent: _ShortText
     context: _Pairs
     label: _Text | None
     created: _Time

@@ -5,10 +5,11 @@ mem0's records may come from Python or TypeScript, self-hosted or from the hoste
 
 import json
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import date, datetime
+from itertools import islice
 from typing import Any, Literal, NamedTuple, TextIO, get_args
 
 from spacekit.core import limits
@@ -21,8 +22,14 @@ FactFormat = Literal["spacekit", "mem0", "langgraph"]
 
 _NOT_JSON = object()
 """Stands for a line of JSON Lines that cannot be read."""
-_NOT_SPACE = re.compile(r"\S")
 _WRAPPERS = ("results", "items", "memories")
+_DECODER = json.JSONDecoder()
+_START_OF_A_VALUE = re.compile(r"[^\s\ufeff]")
+"""Files that were joined with `cat` can each have a BOM."""
+_OPENS_MANY_RECORDS = re.compile(rf'^[\s\ufeff]*(\[|\{{\s*$)|"({"|".join(_WRAPPERS)})"\s*:\s*\[')
+"""A list, an object that wraps one, or an indented object, whose lines are no records."""
+_LINES_OF_A_RECORD = 100
+"""How far any other value is followed past its line, before that line counts as damaged."""
 _DAY_FORMATS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
 _MEM0_BOOKKEEPING = {"id", "memory", "hash", "metadata", "score", "created_at", "updated_at"}
 _TEXT_FIELDS = ("text", "content", "memory", "fact", "data")
@@ -299,40 +306,58 @@ def records_in(file: TextIO, pages: Mem0Pages) -> Iterator[tuple[int, object]]:
 
 
 def _json_values(file: TextIO) -> Iterator[tuple[int, object]]:
-    """Line by line, until a value spans lines. From there, the rest of the file is read whole."""
-    is_first = True
-    for line, text in enumerate(iter(lambda: file.readline(limits.JSON_CHARACTERS + 1), ""), 1):
-        _require_within_limit(text, line)
-        text = text.removeprefix("\ufeff")  # A caller's open file may still have its BOM.
-        if not text.strip():
-            continue
-        try:
-            value = json.loads(text)
-        except (ValueError, RecursionError) as error:
-            # After the first line, one that breaks off is more likely a damaged record.
-            breaks_off = isinstance(error, json.JSONDecodeError) and error.pos == len(text)
-            if breaks_off and (is_first or text.strip() in ("[", "{")):
-                yield from _values_read_whole(text + file.read(limits.JSON_CHARACTERS), line)
-                return
-            value = _NOT_JSON
-        is_first = False
-        yield line, value
+    """Line by line, until a list spans lines. From there, the rest of the file is read whole."""
+    lines = enumerate(iter(lambda: file.readline(limits.JSON_CHARACTERS + 1), ""), 1)
+    ahead = deque[tuple[int, str]]()
+    """The lines that were read only to see whether a record goes on."""
+    while taken := ahead.popleft() if ahead else next(lines, None):
+        line, text = taken
+        values = _values_in(text, line)
+        if isinstance(values, _Invalid) and _OPENS_MANY_RECORDS.search(text):
+            if values.breaks_off:
+                text += "".join(later for _, later in ahead) + file.read(limits.JSON_CHARACTERS)
+                values = _values_in(text, line)
+            if isinstance(values, _Invalid):  # To skip it would lose an unknown number of records.
+                message = f"Line {values.line}: The JSON is not valid here."
+                raise RefusedError(message, "Mend the file, or export it again.")
+            yield from values
+            return
+        used = 0
+        while isinstance(values, _Invalid) and values.breaks_off and used < _LINES_OF_A_RECORD:
+            ahead.extend(islice(lines, 1 if used == len(ahead) else 0))
+            if used == len(ahead):
+                break
+            text, used = text + ahead[used][1], used + 1
+            values = _values_in(text, line)
+        if isinstance(values, _Invalid):
+            yield line, _NOT_JSON
+        else:
+            for _ in range(used):
+                ahead.popleft()
+            yield from values
 
 
-def _values_read_whole(text: str, first_line: int) -> Iterator[tuple[int, object]]:
+class _Invalid(NamedTuple):
+    line: int
+    breaks_off: bool
+    """Whether the text only ends too soon, so that further lines may complete it."""
+
+
+def _values_in(text: str, first_line: int) -> list[tuple[int, object]] | _Invalid:
+    """Each with its line. `json.dump` in a loop writes values with nothing between them."""
     _require_within_limit(text, first_line)
-    line, start, end = first_line, 0, 0
-    while found := _NOT_SPACE.search(text, end):
+    values, line, start, end = list[tuple[int, object]](), first_line, 0, 0
+    while found := _START_OF_A_VALUE.search(text, end):
         line += text.count("\n", start, found.start())
         start = found.start()
         try:
-            value, end = json.JSONDecoder().raw_decode(text, start)
-        except (ValueError, RecursionError) as error:
-            if isinstance(error, json.JSONDecodeError):
-                line = first_line + error.lineno - 1
-            message = f"Line {line}: The JSON is not valid here."
-            raise RefusedError(message, "Mend the file, or export it again.") from None
-        yield line, value
+            value, end = _DECODER.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            return _Invalid(first_line + error.lineno - 1, error.pos == len(text))
+        except (ValueError, RecursionError):
+            return _Invalid(line, False)
+        values.append((line, value))
+    return values
 
 
 def _require_within_limit(text: str, line: int) -> None:

@@ -139,7 +139,7 @@ class Configuration:
             hooks.remove(("version",))
 
     def agent(self) -> str | None:
-        """The one that its hook or else its own server names."""
+        """The agent that this client is set up for, by its hook's command or else its server's."""
         hooks = self._json(self._client.hooks_file)
         for route in self._our_hooks(hooks, self._client.start_event):
             with suppress(ValueError, IndexError):

@@ -12,7 +12,14 @@ from spacekit.core import personal_data
 from spacekit.definitions.agent import Agent
 from spacekit.definitions.canvas import Canvas
 from spacekit.definitions.catalog import Catalog, missing_memory
-from spacekit.definitions.findings import MOST_FINDINGS, TOP, FileError, Finding, Location, errors
+from spacekit.definitions.findings import (
+    MOST_FINDINGS,
+    TOP,
+    FileError,
+    FilePosition,
+    Finding,
+    errors,
+)
 from spacekit.definitions.markdown import code_lines
 from spacekit.definitions.memory import Memory
 from spacekit.definitions.names import AGENT, MEMORY, SPACE_FILE, FileKind
@@ -50,7 +57,7 @@ def _unexpanded_imports(path: str, body: str, first_line: int) -> Iterator[Findi
     for number, match in islice(found, MOST_FINDINGS):
         yield Finding.at(
             path,
-            Location(first_line + number, match.start() + 1),
+            FilePosition(first_line + number, match.start() + 1),
             "not-expanded",
             f"spacekit does not expand {match[0]}, so a model gets just these characters.",
             "Add that file as a memory and attach it. If this is only a mention, put it in "
@@ -71,10 +78,10 @@ def _check_personal_data(memory: Memory) -> Iterator[Finding]:
 
 def _personal_data_in(memory: Memory, kinds: Collection[str], message: str) -> Iterator[Finding]:
     for found in islice(personal_data.find(memory.seed, kinds), MOST_FINDINGS):
-        line, column = Location.of(memory.seed, found.start)
+        line, column = FilePosition.of(memory.seed, found.start)
         yield Finding.at(
             memory.path,
-            Location(memory.seed_line + line - 1, column),
+            FilePosition(memory.seed_line + line - 1, column),
             "personal-data",
             message.format(personal_data.KINDS[found.kind]),
             "Replace it with a placeholder such as [customer]: seeds ship to every deployment.",

@@ -2,7 +2,7 @@
 
 from spacekit import Entry
 from spacekit.cli import options as opt
-from spacekit.cli.output import indented, key_values, moment, note, print_json, say
+from spacekit.cli.output import indented, moment, note, pairs_as_text, print_json, say
 from spacekit.core.text import one_line
 
 
@@ -65,7 +65,7 @@ def print_entry(entry: Entry, *labels: str) -> None:
         f"stated {moment(entry.stated)}" if entry.stated != entry.time else "",
         f"by {entry.credit}",
         f"run {entry.run}",
-        key_values(entry.scope),
+        pairs_as_text(entry.scope),
         f"notebook {entry.notebook}" if entry.notebook else "",
         f"commit {entry.commit[:10]}" if entry.commit else "",
         f"expires {moment(entry.expires)}" if entry.expires else "",
@@ -74,4 +74,4 @@ def print_entry(entry: Entry, *labels: str) -> None:
     say((entry.id, "cyan"), (key, "bold"), ("  " + "  ".join(filter(None, origin)), "dim"))
     say(indented(entry.text))
     if entry.metadata:
-        say((f"  metadata: {key_values(entry.metadata)}", "dim"))
+        say((f"  metadata: {pairs_as_text(entry.metadata)}", "dim"))

@@ -13,7 +13,7 @@ from spacekit.admin.reports.sessions import SessionSummary, role_and_text
 from spacekit.admin.reports.traces import RunStatus, RunSummary
 from spacekit.cli import options as opt
 from spacekit.cli import output
-from spacekit.cli.output import indented, key_values, moment, note, print_json, say, table
+from spacekit.cli.output import indented, moment, note, pairs_as_text, print_json, say, table
 from spacekit.core.text import one_line, shortened
 from spacekit.runtime.tracing.timeline import describe, is_failure, tally
 
@@ -144,7 +144,9 @@ def _print_runs(runs: list[RunSummary], as_json: bool) -> None:
                 output.moment(run.started),
                 run.agent or f"{run.actor} (person)",
                 run.status,
-                output.key_values(run.context | ({"session": run.session} if run.session else {})),
+                output.pairs_as_text(
+                    run.context | ({"session": run.session} if run.session else {})
+                ),
                 "; ".join([tally(run.counts), *_remarks(run)]),
             ]
             for run in runs
@@ -200,4 +202,4 @@ def show(
 
 def _cells(one: SessionSummary) -> list[str]:
     times = moment(one.started), moment(one.used)
-    return [one.id, one.agent, key_values(one.context), *times, f"{one.messages:,}"]
+    return [one.id, one.agent, pairs_as_text(one.context), *times, f"{one.messages:,}"]

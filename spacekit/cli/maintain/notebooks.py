@@ -7,7 +7,7 @@ import typer
 
 from spacekit import Notebook
 from spacekit.cli import options as opt
-from spacekit.cli.output import key_values, moment, note, print_json, say, table
+from spacekit.cli.output import moment, note, pairs_as_text, print_json, say, table
 from spacekit.core.text import count
 
 app = typer.Typer(help="Create, list and delete notebooks.", no_args_is_help=True)
@@ -68,7 +68,14 @@ def list_(
     table(
         ["ID", "AGENT", "SCOPE", "ENTRIES", "EXPIRES", "LABEL"],
         (
-            [n.id, n.agent, key_values(n.scope), str(n.entries), moment(n.expires), n.label or ""]
+            [
+                n.id,
+                n.agent,
+                pairs_as_text(n.scope),
+                str(n.entries),
+                moment(n.expires),
+                n.label or "",
+            ]
             for n in notebooks
         ),
     )

@@ -10,7 +10,7 @@ from spacekit import Proposal, SpacekitError, StoreError
 from spacekit.admin.review import Decision
 from spacekit.cli import options as opt
 from spacekit.cli.options import read_text
-from spacekit.cli.output import indented, key_values, moment, note, print_json, say
+from spacekit.cli.output import indented, moment, note, pairs_as_text, print_json, say
 from spacekit.core.text import count, nothing_hidden, one_line
 from spacekit.definitions.names import SESSION
 
@@ -56,7 +56,7 @@ def _print_proposal(one: Proposal) -> None:
         moment(one.time),
         f"by {one.agent}",
         f"run {one.run}" + f" and {count(one.repeats, 'other')}" * bool(one.repeats),
-        key_values(one.context | ({SESSION: one.session} if one.session else {})),
+        pairs_as_text(one.context | ({SESSION: one.session} if one.session else {})),
         f"notebook {one.notebook}" if one.notebook else "",
         f"expires {moment(one.expires)}" if one.expires else "",
     ]
@@ -68,7 +68,7 @@ def _print_proposal(one: Proposal) -> None:
         "reason": one.reason,
         "stated": one.stated != one.time and moment(one.stated),
         "kept for": one.retention_days and count(one.retention_days, "day"),
-        "metadata": key_values(one.metadata),
+        "metadata": pairs_as_text(one.metadata),
     }
     for label in filter(details.get, details):
         say((f"  {label}: {one_line(str(details[label]))}", "dim"))

@@ -19,7 +19,7 @@ from spacekit.cli import options as opt
 from spacekit.cli.inspect.show import print_entry
 from spacekit.cli.maintain import backup, store_jobs
 from spacekit.cli.options import read_text
-from spacekit.cli.output import indented, key_values, note, print_json, progress, say, table
+from spacekit.cli.output import indented, note, pairs_as_text, print_json, progress, say, table
 from spacekit.core import limits
 from spacekit.core.ids import is_id
 from spacekit.core.key_values import exact_pair, typed_pairs
@@ -118,7 +118,13 @@ def _print_overlays(overlays: list[OverlaySummary], as_json: bool) -> None:
     table(
         ["MEMORY", "OWNER", "SCOPE", "ENTRIES", "UNCLAIMED BECAUSE"],
         (
-            [o.memory, o.owner or "(shared)", key_values(o.scope), str(o.entries), str(o.unclaimed)]
+            [
+                o.memory,
+                o.owner or "(shared)",
+                pairs_as_text(o.scope),
+                str(o.entries),
+                str(o.unclaimed),
+            ]
             for o in overlays
         ),
     )
@@ -297,7 +303,8 @@ def _context_in(item: object, place: str) -> object:
             return json.loads(item)
         key, written = map(str.strip, exact_pair("line", item))
         [(key, value)] = typed_pairs("line", item) if written else [(key, "")]
-        if value == written[1:-1] or (value == written and not _DOUBTFUL.search(value)):
+        is_quoted = value == written[1:-1] and not any(one in value for one in written[-1:])
+        if is_quoted or (value == written and not _DOUBTFUL.search(value)):
             return {key: value}
     message = f"{place}: This is not a context, so nothing was erased."
     raise RefusedError(message, _HOW_TO_WRITE_CONTEXTS)

@@ -10,9 +10,9 @@ from spacekit.admin.entries.compaction import Compacted
 from spacekit.cli import options as opt
 from spacekit.cli.output import (
     indented,
-    key_values,
     moment,
     note,
+    pairs_as_text,
     print_json,
     progress,
     say,
@@ -94,7 +94,7 @@ def compact(
 
 def _changes(result: Compacted) -> Iterator[str]:
     for change in result.changes:
-        scope = key_values(change.entries[0].scope)
+        scope = pairs_as_text(change.entries[0].scope)
         what = (
             f"merge {change.reason} into {change.into}" if change.into else f"drop {change.reason}"
         )

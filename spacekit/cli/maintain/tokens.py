@@ -6,7 +6,7 @@ import typer
 
 from spacekit.admin.access.rights import Role, Token
 from spacekit.cli import options as opt
-from spacekit.cli.output import key_values, moment, note, print_json, say, table
+from spacekit.cli.output import moment, note, pairs_as_text, print_json, say, table
 from spacekit.definitions.names import SESSION
 
 app = typer.Typer(
@@ -117,7 +117,7 @@ def revoke(
 
 
 def _cells(token: Token) -> list[str]:
-    context = key_values(token.context | ({SESSION: token.session} if token.session else {}))
+    context = pairs_as_text(token.context | ({SESSION: token.session} if token.session else {}))
     context = " ".join(filter(None, [context, *(f"{key}=*" for key in token.any_keys)]))
     label, review = token.label or "", "yes" if token.review else ""
     return [token.id, _whose(token), context, moment(token.created), _expiry(token), label, review]

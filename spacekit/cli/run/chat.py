@@ -36,7 +36,7 @@ def chat(
 ) -> None:
     """Talk to an agent, and watch it use its memory. Piped input gives one message a line.
 
-    Example: spacekit chat support --context contract_id=88 --model openai:gpt-5
+    Example: spacekit chat support --context contract_id=88 --model openai:gpt-5.4
     """
     if message is not None and message_option is not None:
         raise typer.BadParameter("give the message once.", param_hint="--message")

@@ -37,7 +37,7 @@ def learn(
 ) -> None:
     """Have a model decide what an agent keeps of a conversation.
 
-    Example: spacekit learn support chat.json --model openai:gpt-5 --context contract_id=88
+    Example: spacekit learn support chat.json --model openai:gpt-5.4 --context contract_id=88
     """
     messages, who = _messages_in(file), caller.of(agent, review)
     with location.open_space() as opened, opened.run_for(who) as run:

@@ -11,7 +11,7 @@ from spacekit.core import limits
 from spacekit.core.errors import RefusedError
 from spacekit.core.key_values import exact_pair
 from spacekit.core.text import canonical_json
-from spacekit.core.times import Period
+from spacekit.core.times import TimeRange
 from spacekit.runtime.input_checks import check_text
 from spacekit.store.entries import EntryFilter, stored_pair
 
@@ -42,7 +42,7 @@ def as_lines(metadata: Metadata) -> str:
     return "\n".join(f"{key}: {value}" for key, value in metadata.items())
 
 
-def checked_entry_filter(where: object, period: Period) -> EntryFilter:
+def checked_entry_filter(where: object, period: TimeRange) -> EntryFilter:
     """`where` maps each key to a value, or to a list of values of which any will do."""
     if where is None:
         return EntryFilter((), *period)

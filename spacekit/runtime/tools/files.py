@@ -36,7 +36,7 @@ _NEEDS = {
     "rename": ("old_path", "new_path"),
 }
 _ALSO_CHANGED = "\nAnother run has also written there since you last looked. View it again."
-_Planned = tuple[list[Change], str]
+_ChangesAndReply = tuple[list[Change], str]
 """A command's changes, and the reply once they are made."""
 
 
@@ -119,7 +119,7 @@ class FileCommands:
 
     def _plan(
         self, command: str, paths: list[str], given: dict[str, Any], writer: "Writer"
-    ) -> _Planned:
+    ) -> _ChangesAndReply:
         path = paths[0]
         match command:
             case "create":
@@ -163,7 +163,7 @@ class FileCommands:
             self._viewed[own[path].id] = own[path].version
         return text
 
-    def _edit(self, writer: "Writer", path: str, change: Callable[[str], str]) -> _Planned:
+    def _edit(self, writer: "Writer", path: str, change: Callable[[str], str]) -> _ChangesAndReply:
         if not self._reads_own_files:
             message = f"'{self._own_memory}' is not in your read set, so you cannot edit files."
             raise RefusedError(message, "Create a new file instead.")
@@ -172,7 +172,7 @@ class FileCommands:
         edited = _file(path, change(file.text + "\n"), file.id)
         return [edited], f"The file {path} has been edited.{self._warn_of_others([file])}"
 
-    def _delete(self, writer: "Writer", path: str) -> _Planned:
+    def _delete(self, writer: "Writer", path: str) -> _ChangesAndReply:
         files = _existing(writer, path)
         for name, file in files.items():
             if file.pinned:
@@ -187,7 +187,7 @@ class FileCommands:
         reply = f"Successfully deleted {path}" + file_text.handed_back(unread)
         return [Removal(file.id, name) for name, file in files.items()], reply
 
-    def _rename(self, writer: "Writer", old: str, new: str) -> _Planned:
+    def _rename(self, writer: "Writer", old: str, new: str) -> _ChangesAndReply:
         files = _existing(writer, old)
         _check_free(writer, new)
         reply = f"Successfully renamed {old} to {new}{self._warn_of_others(files.values())}"

@@ -303,11 +303,19 @@ def test_a_list_of_people_to_erase_is_read_as_meant(root, text):
         assert texts(space.store.entries()) == ["cy"]
 
 
+def test_a_quoted_value_may_hold_the_other_kind_of_quote(root):
+    with Space.open(write_files(root, FILES | {"people.txt": 'user="James\' car"'})) as space:
+        remember(space, "Goes.", context={"user": "James' car"})
+        cli("store", "erase", "--from", "people.txt", "--yes", cwd=root)
+        assert space.store.entries() == []
+
+
 @pytest.mark.parametrize(
     "text, cause",
     [
         ("user=ann # on Monday", "a comment on a line of its own"),
         *((f"user={value}", "not a context") for value in ('"ann', "ann,", "ann;")),
+        *((f"user={value}", "not a context") for value in ("\"ann'", '"ann"/"bob"', "'a''b'")),
         ('[{"user": "ann"},', "JSON list"),
     ],
 )

@@ -311,11 +311,40 @@ def test_only_json_lines_may_be_past_the_limit(space, monkeypatch):
     assert outcomes(move(space, "\n".join(map(json.dumps, records)), **BY_USER)) == {"added": 100}
 
 
-@pytest.mark.parametrize("damaged", ['{"text": "B.",', '{"text": "B', '["B.",', "[" * 5_000])
+@pytest.mark.parametrize("damaged", ['{"text": "B.",', '{"text": "B', '{"text":', '{"a":' * 5_000])
 def test_a_damaged_line_can_be_skipped(space, damaged):
     moved = move(space, f'"A."\n\n{damaged}\n"C."', context={"user": 7}, skip_invalid=True)
     assert [(one.record, one.line) for one in moved.refused] == [(2, 3)]
     assert texts(space.store.entries()) == ["C.", "A."]
+
+
+def test_a_damaged_first_line_can_be_skipped(space):
+    moved = move(space, '{"text": "A."\n"B."\n"C."', context={"user": 7}, skip_invalid=True)
+    assert [one.line for one in moved.refused] == [1]
+    assert texts(space.store.entries()) == ["C.", "B."]
+
+
+@pytest.mark.parametrize(
+    "damaged", ['{"results": ["B.", "C', '{"count": 2, "results": ["B.",', '["B.",]', "[" * 5_000]
+)
+def test_a_damaged_list_is_never_skipped_as_one_record(space, damaged):
+    with pytest.raises(RefusedError, match="The JSON is not valid"):
+        move(space, f'"A."\n{damaged}\n', context={"user": 7}, skip_invalid=True)
+    assert space.store.entries() == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"results": ["A."]}{"results": ["B."]}',
+        '["A."]["B."]',
+        '"A."\n{"text":\n "B.",\n "key": "b"}\n',
+        '\ufeff[\n"A."\n]\n\ufeff[\n"B."\n]',
+    ],
+)
+def test_values_may_follow_each_other_in_any_layout(space, text):
+    move(space, text, context={"user": 7})
+    assert texts(space.store.entries()) == ["B.", "A."]
 
 
 @pytest.mark.slow
