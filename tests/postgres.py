@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psycopg
 
-from tests.support import BIN
+from tests.support import BIN, POSTGRES_PASSWORD
 
 SETTINGS = {
     "listen_addresses": "127.0.0.1",
@@ -56,7 +56,7 @@ class Server:
 
     def __enter__(self):
         self.folder = Path(tempfile.mkdtemp(prefix="spacekit-postgres-"))
-        self.password = secrets.token_hex(12)
+        self.password = POSTGRES_PASSWORD
         self.process = None
         (self.folder / "password").write_text(self.password)
         if owner := unprivileged():

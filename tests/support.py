@@ -5,6 +5,7 @@ import json
 import os
 import random
 import re
+import secrets
 import string
 import subprocess
 import sys
@@ -19,6 +20,7 @@ REPOSITORY = Path(__file__).parent.parent
 SAMPLE = REPOSITORY / "sample_space"
 BIN = Path(sys.executable).parent
 DAY = 24 * 3600
+POSTGRES_PASSWORD = secrets.token_hex(12)
 _FIRST_PYTHONPATH = os.getenv("PYTHONPATH")
 
 WRITER = "---\nmemory:\n  read: notes\n  write: notes\n---\nHelp.\n"
@@ -152,7 +154,10 @@ def everything(space):
 @contextmanager
 def transaction(space):
     """A write transaction in the Space's store, on a connection of its own."""
-    with closing(database_at(space.store.location, None)) as database, database.write() as tx:
+    location = space.store.location
+    if location.startswith("postgresql://"):
+        location += f"&password={POSTGRES_PASSWORD}"
+    with closing(database_at(location, None)) as database, database.write() as tx:
         yield tx
 
 
