@@ -14,7 +14,7 @@ from spacekit.admin.entries import listing
 from spacekit.admin.entries.editing import require_unchanged
 from spacekit.admin.entries.listing import EntryQuery, PastVersion
 from spacekit.admin.erasure.erase import Erasure, ErasureFilters
-from spacekit.admin.erasure.survey import ErasureSurvey, survey
+from spacekit.admin.erasure.what_is_erased import ErasureSurvey, survey
 from spacekit.admin.transfer.personal_export import PersonalExport, words_of_others
 from spacekit.core.errors import ForbiddenError, NotFoundError, RefusedError
 from spacekit.core.ids import is_id

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from operator import itemgetter
 
-from spacekit.admin.erasure.survey import ErasureSurvey
+from spacekit.admin.erasure.what_is_erased import ErasureSurvey
 from spacekit.core.text import canonical_json
 from spacekit.runtime.bindings import Renames
 from spacekit.runtime.entries.duplicates import live_duplicate, slot_of

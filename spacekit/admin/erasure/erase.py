@@ -15,7 +15,7 @@ from spacekit.admin.counts import Counts
 from spacekit.admin.entries import listing
 from spacekit.admin.entries.listing import Context
 from spacekit.admin.erasure.entries import EntryEraser
-from spacekit.admin.erasure.survey import (
+from spacekit.admin.erasure.what_is_erased import (
     ErasureSurvey,
     doubtful_names,
     files_edited_since,

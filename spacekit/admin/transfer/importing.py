@@ -11,7 +11,7 @@ from typing import IO, NamedTuple
 from spacekit.admin.counts import Counts
 from spacekit.admin.erasure import erase
 from spacekit.admin.erasure.entries import EntryEraser
-from spacekit.admin.erasure.survey import ErasureSurvey, add_successors, survey
+from spacekit.admin.erasure.what_is_erased import ErasureSurvey, add_successors, survey
 from spacekit.admin.transfer.export_format import TABLES
 from spacekit.admin.transfer.merging import address_from, proposal_from, version_from
 from spacekit.admin.transfer.restore import TO_IMPORT_ANYWAY, ExportReader, RowLoader, bounded_lines

@@ -8,7 +8,12 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import TypeVar
 
-from spacekit.admin.erasure.survey import ErasureSurvey, other_instances, survey, unknown_keys
+from spacekit.admin.erasure.what_is_erased import (
+    ErasureSurvey,
+    other_instances,
+    survey,
+    unknown_keys,
+)
 from spacekit.admin.reports.sessions import role_and_text
 from spacekit.admin.transfer.export import Export
 from spacekit.admin.transfer.export_format import HEADER

@@ -41,7 +41,7 @@ class EntryCandidates(NamedTuple):
 
     shown: Sequence[EntryVersion]
     """Those that are in the prompt anyway: the pinned, or what a session keeps."""
-    room: int
+    budget_left: int
     """What they leave of the budget."""
     keyed: Sequence[EntryVersion] = ()
     newest: Sequence[EntryVersion] = ()
@@ -49,35 +49,39 @@ class EntryCandidates(NamedTuple):
     @classmethod
     def read(cls, tx: Transaction, overlays: Sequence[Overlay], budget: int) -> "EntryCandidates":
         pinned = pinned_entries(tx, overlays)
-        room = budget - cost_of(pinned)
-        keyed = enough_for(map(version_of, entries.newest(tx, overlays, entries.KEYED)), room)
-        newest = enough_for(map(version_of, entries.newest(tx, overlays)), room)
-        return cls(pinned, room, keyed, newest)
+        budget_left = budget - cost_of(pinned)
+        keyed = enough_for(
+            map(version_of, entries.newest(tx, overlays, entries.KEYED)), budget_left
+        )
+        newest = enough_for(map(version_of, entries.newest(tx, overlays)), budget_left)
+        return cls(pinned, budget_left, keyed, newest)
 
     def choose(self, memory: MemorySearch, texts: WeightedTexts) -> list[Choice]:
         """What fills the room: the corrections of pins, then matches, the keyed and the newest."""
-        if self.room < budget_cost(1):
+        if self.budget_left < budget_cost(1):
             return []
         matches, pinned = self._matches(memory, texts), [one for one in self.shown if one.pinned]
         foremost = [*pinned, *matches[:_FOREMOST_MATCHES]]
         corrections = memory.corrections(foremost, [*matches, *self.keyed])
-        first = in_shares({"pinned": pinned}, self.room, corrections, self.shown)
+        first = in_shares({"pinned": pinned}, self.budget_left, corrections, self.shown)
         shown = [*self.shown, *(choice.entry for choice in first)]
         lists = {"match": matches, "keyed": self.keyed, "newest": self.newest}
-        room = self.room - cost_of(choice.entry for choice in first)
-        return first + in_shares(lists, room, corrections, shown)
+        budget_left = self.budget_left - cost_of(choice.entry for choice in first)
+        return first + in_shares(lists, budget_left, corrections, shown)
 
     def _matches(self, memory: MemorySearch, texts: WeightedTexts) -> list[EntryVersion]:
         """Enough of the best to fill their share, with the shown ones that rank among them."""
         if not texts:
             return []
-        room = self.room * MATCH_SHARES // (MATCH_SHARES + bool(self.newest))
-        most = min(max(room // budget_cost(_SHORT_ENTRY), _FEWEST_SEARCHED), limits.HITS)
+        budget_left = self.budget_left * MATCH_SHARES // (MATCH_SHARES + bool(self.newest))
+        most = min(max(budget_left // budget_cost(_SHORT_ENTRY), _FEWEST_SEARCHED), limits.HITS)
         target = memory.target._replace(best_effort=True)
         found = varied(search(memory.instance, [target], texts, most + len(self.shown)))
         found = _in_turn_with_meaning(found) if target.mode == "hybrid" else found
         items = (match.item for match in found if isinstance(match.item, EntryVersion))
-        return enough_for(items, self.room, room, free={entry.id for entry in self.shown})
+        return enough_for(
+            items, self.budget_left, budget_left, free={entry.id for entry in self.shown}
+        )
 
 
 class AutoRead:
@@ -96,7 +100,7 @@ class AutoRead:
 
     def starting_session(self, section: Section, candidates: EntryCandidates) -> ShownMemory:
         """The session keeps the entries, and leaves half of the room for each run's matches."""
-        to_keep = candidates._replace(room=candidates.room // 2)
+        to_keep = candidates._replace(budget_left=candidates.budget_left // 2)
         chosen = _pins(candidates) + to_keep.choose(self._memory, ())
         kinds = "the pinned, the keyed and the newest. Matches may follow"
         return self.in_session(self._shown(self._filled(section, chosen, kinds), chosen))
@@ -105,9 +109,11 @@ class AutoRead:
         """What a session keeps, with the matches for this run's inputs."""
         first = kept.event if isinstance(kept.event, MemoryRead) else None
         shown = kept.section.versions()
-        room = self._memory.read.budget - cost_of(shown)
-        older = () if self._inputs else self._next_newest(shown, room)
-        matches = EntryCandidates(shown, room, newest=older).choose(self._memory, self._inputs)
+        budget_left = self._memory.read.budget - cost_of(shown)
+        older = () if self._inputs else self._next_newest(shown, budget_left)
+        matches = EntryCandidates(shown, budget_left, newest=older).choose(
+            self._memory, self._inputs
+        )
         section = kept.section._replace(matches=entries_of(matches))
         reasons = (first and first.chosen) or {}
         by_id = {one.id: one for one in reversed(shown)}
@@ -118,14 +124,14 @@ class AutoRead:
         ]
         return self._shown(section, chosen + matches, first)
 
-    def _next_newest(self, shown: Sequence[EntryVersion], room: int) -> list[EntryVersion]:
+    def _next_newest(self, shown: Sequence[EntryVersion], budget_left: int) -> list[EntryVersion]:
         """With nothing to match, the room goes to more of what was there when the session began."""
         instance, ids = self._memory.instance, {entry.id for entry in shown}
         last = max((entry.position for entry in shown if not entry.pinned), default=0)
         with instance.database.read() as tx:
             rows = entries.newest(tx, self._memory.binding.overlays(tx, instance.now()))
             older = (version_of(row) for row in rows if row.position < last and row.id not in ids)
-            return enough_for(older, room) if last else []
+            return enough_for(older, budget_left) if last else []
 
     def _filled(self, section: Section, chosen: Sequence[Choice], kinds: str) -> Section:
         notice = None

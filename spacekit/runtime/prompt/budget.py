@@ -45,28 +45,35 @@ def within_budget(
 
     The very first entry needs room only for its text.
     """
-    kept, room, pinned_ids = list(pinned), budget - cost_of(pinned), {one.id for one in pinned}
+    kept, budget_left, pinned_ids = (
+        list(pinned),
+        budget - cost_of(pinned),
+        {one.id for one in pinned},
+    )
     for entry in by_priority:
         if entry.id in pinned_ids:
             continue
         cost = _cost(entry)
-        if (cost if kept else len(entry.text)) > room:
+        if (cost if kept else len(entry.text)) > budget_left:
             break
         kept.append(entry)
-        room -= cost
+        budget_left -= cost
     return kept
 
 
 def enough_for(
-    by_priority: Iterable[EntryVersion], room: int, share: int = 0, free: Collection[str] = ()
+    by_priority: Iterable[EntryVersion],
+    budget_left: int,
+    share: int = 0,
+    free: Collection[str] = (),
 ) -> list[EntryVersion]:
-    """The first entries that could fill `room`, or only a `share` of it.
+    """The first entries that could fill `budget_left`, or only a `share` of it.
 
     The pinned and those too long for the room are left out. Those whose ids are `free` take none.
     """
-    kept, left, passed_over = list[EntryVersion](), share or room, 0
+    kept, left, passed_over = list[EntryVersion](), share or budget_left, 0
     for entry in by_priority:
-        if (cost := 0 if entry.id in free else _cost(entry)) > room:
+        if (cost := 0 if entry.id in free else _cost(entry)) > budget_left:
             passed_over += 1
         elif not entry.pinned:
             kept.append(entry)
@@ -78,11 +85,11 @@ def enough_for(
 
 def in_shares(
     candidates: Mapping[str, Iterable[EntryVersion]],
-    room: int,
+    budget_left: int,
     corrections: Mapping[str, Sequence[EntryVersion]],
     shown: Iterable[EntryVersion] = (),
 ) -> list[Choice]:
-    """Fill `room` from several lists, each by priority and under the reason to show it.
+    """Fill `budget_left` from several lists, each by priority and under the reason to show it.
 
     The list that is furthest below its share gives its next entry, so what one leaves unused goes
     to the others. An entry comes after its corrections, or not at all. What is `shown` anyway
@@ -98,11 +105,11 @@ def in_shares(
         later = reversed(corrections.get(entry.id, ()))
         group = [*(Choice(one, "correction") for one in later), Choice(entry, reason)]
         group = [one for one in group if one.entry.id not in taken]
-        if (cost := cost_of(one.entry for one in group)) <= room:
+        if (cost := cost_of(one.entry for one in group)) <= budget_left:
             chosen += group
             taken.update(one.entry.id for one in group)
             used[reason] += cost / (MATCH_SHARES if reason == "match" else 1)
-            room -= cost
+            budget_left -= cost
         elif reason == "newest":  # If one were skipped, an older fact could lack its update.
             del waiting[reason]
     return chosen

@@ -67,13 +67,14 @@ def capped(prompt: Prompt, cap: Cap, agent: Agent) -> Capped:
     seeds, the remaining entries, and the listings of memories that are read on demand.
     """
     memories = [shown for shown in prompt.memories if not shown.hidden]
-    room = cap.most - cap.size(_with_notice(prompt.protocol, _at_worst(prompt, cap), agent))
-    if room < 0:
+    length_left = cap.most - cap.size(_with_notice(prompt.protocol, _at_worst(prompt, cap), agent))
+    if length_left < 0:
         raise RefusedError(
             f"A prompt of '{agent.name}' cannot be cut to {cap.most:,} characters.",
-            f"Allow at least {cap.most - room:,}, for the protocol and a note of what is left out.",
+            f"Allow at least {cap.most - length_left:,}, for the protocol and a note of what is "
+            "left out.",
         )
-    fitter = _Fitter(cap, room, [shown.section for shown in memories])
+    fitter = _Fitter(cap, length_left, [shown.section for shown in memories])
     has_instructions = fitter.take(prompt.instructions + "\n")
     for shown in memories:
         if not isinstance(shown.event, MemoryRead):
@@ -82,7 +83,7 @@ def capped(prompt: Prompt, cap: Cap, agent: Agent) -> Capped:
     for section, entry in entries:
         if entry.pinned:
             fitter.add_entry(section, entry)
-    fitter.add_entries(entries, leaving=fitter.room * 2 // 3)
+    fitter.add_entries(entries, leaving=fitter.length_left * 2 // 3)
     for shown in memories:
         if shown.section.blocks:
             fitter.add_seed(shown.section)
@@ -100,7 +101,7 @@ def capped(prompt: Prompt, cap: Cap, agent: Agent) -> Capped:
 class _Fitter:
     """Counts the room that is left, as the parts of a prompt are taken in."""
 
-    def __init__(self, cap: Cap, room: int, sections: Sequence[Section]) -> None:
+    def __init__(self, cap: Cap, length_left: int, sections: Sequence[Section]) -> None:
         self._ambiguous = ambiguous_ids(sections)
         lists = (
             [one for one in its if isinstance(one, EntryVersion)]
@@ -111,15 +112,15 @@ class _Fitter:
         self._days = {entry.id: number for number, day in enumerate(days) for entry in day}
         """The entries under one date line have one number."""
         self._dated: set[int] = set()
-        self._size, self.room, self._long = cap.size, room, room // 2
+        self._size, self.length_left, self._long = cap.size, length_left, length_left // 2
         self._costs: dict[str, int] = {}
         """What each memory's section takes so far, apart from its entries."""
         self._seeds: set[str] = set()
         self._entries: set[str] = set()
 
     def take(self, text: str) -> bool:
-        fits = self._size(text) <= self.room
-        self.room -= self._size(text) if fits else 0
+        fits = self._size(text) <= self.length_left
+        self.length_left -= self._size(text) if fits else 0
         return fits
 
     def add_frame(self, section: Section, with_seed: bool = False, more: int = 0) -> bool:
@@ -131,10 +132,10 @@ class _Fitter:
             matches=("",) if section.matches else (),
         )
         cost = self._size(render("", "", [frame]) + "\n")
-        if (extra := cost - self._costs.get(section.memory, 0) + more) > self.room:
+        if (extra := cost - self._costs.get(section.memory, 0) + more) > self.length_left:
             return False
         self._costs[section.memory] = cost
-        self.room -= extra
+        self.length_left -= extra
         return True
 
     def add_seed(self, section: Section) -> None:
@@ -154,13 +155,13 @@ class _Fitter:
 
     def add_entries(self, entries: Sequence[tuple[Section, EntryVersion]], leaving: int) -> None:
         """Up to the first that does not fit. A very long one does not stop those after it."""
-        self.room -= leaving
+        self.length_left -= leaving
         for section, entry in entries:
             if entry.id in self._entries or self.add_entry(section, entry) or entry.pinned:
                 continue
             if self._size(entry.text) < self._long:
                 break
-        self.room += leaving
+        self.length_left += leaving
 
     def applied_to(self, shown: ShownMemory) -> ShownMemory:
         def kept(entries: Sequence[EntryVersion | str]) -> tuple[EntryVersion, ...]:

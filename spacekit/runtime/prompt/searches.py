@@ -71,10 +71,13 @@ class MemorySearch:
 
     def corrections_of_pins(self, shown: Sequence[EntryVersion]) -> list[Choice]:
         """Those that are not `shown` yet, as far as the budget goes."""
-        pinned, room = [entry for entry in shown if entry.pinned], self.read.budget - cost_of(shown)
-        if room <= 0:
+        pinned, budget_left = (
+            [entry for entry in shown if entry.pinned],
+            self.read.budget - cost_of(shown),
+        )
+        if budget_left <= 0:
             return []
-        return in_shares({"pinned": pinned}, room, self.corrections(pinned), shown)
+        return in_shares({"pinned": pinned}, budget_left, self.corrections(pinned), shown)
 
 
 def weighted_inputs(agent: Agent, read: Read, inputs: Mapping[str, str]) -> WeightedTexts:
