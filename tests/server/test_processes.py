@@ -140,9 +140,8 @@ def test_silent_connections_use_up_nothing(space, root, store, command, path, st
 IMPATIENT = """
 import asyncio, sys
 from spacekit import listener
-from spacekit.listener import connections
 
-connections.HEAD_SECONDS = connections.BODY_SECONDS = connections.IDLE_SECONDS = 0.5
+listener.HEAD_SECONDS = listener.BODY_SECONDS = listener.IDLE_SECONDS = 0.5
 
 async def app(scope, receive, send):
     if scope["type"] == "http":
